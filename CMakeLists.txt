@@ -1,0 +1,31 @@
+cmake_minimum_required(VERSION 3.25)
+project(mqgnn VERSION 0.1.0 LANGUAGES C CXX)
+
+option(BUILD_TESTING "Define the tests" ON)
+set(MQGNN_SANITIZE "" CACHE STRING "Sanitizers, as given to -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(common)
+add_subdirectory(partition)
+add_subdirectory(graph_server)
+add_subdirectory(trainer)
+add_subdirectory(launcher)
+add_custom_target(programs DEPENDS mqgnn mqgnn-partition mqgnn-serve mqgnn-train)
+
+if(BUILD_TESTING)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

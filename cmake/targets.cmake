@@ -1,0 +1,19 @@
+if(MQGNN_SANITIZE)
+  add_compile_options(-fsanitize=${MQGNN_SANITIZE} -fno-sanitize-recover=all -O1 -g1
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${MQGNN_SANITIZE})
+endif()
+add_link_options(LINKER:--as-needed)
+
+# What all of our own code is compiled with.
+add_library(mqgnn_settings INTERFACE)
+target_include_directories(mqgnn_settings INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(mqgnn_settings INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
+target_link_libraries(mqgnn_settings INTERFACE Threads::Threads)
+
+# mqgnn_library(NAME SOURCES file... [PUBLIC library...] [PRIVATE library...]) makes mqgnn_NAME.
+function(mqgnn_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  add_library(mqgnn_${name} STATIC ${ARG_SOURCES})
+  target_link_libraries(mqgnn_${name} PUBLIC mqgnn_settings ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()

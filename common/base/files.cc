@@ -1,0 +1,96 @@
+#include "common/base/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <vector>
+
+#include "common/base/checksum.h"
+#include "common/base/error.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr size_t kBufferBytes = size_t{1} << 20;
+
+Descriptor OpenForReading(const Path& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) throw InputError("cannot open {}: {}", path.string(), LastSystemError());
+  return file;
+}
+
+}  // namespace
+
+MappedFile::MappedFile(const Path& path) {
+  const Descriptor file = OpenForReading(path);
+  struct stat status{};
+  if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    throw InputError("{} is {}, where a file is needed", path.string(),
+                     S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
+  }
+  size_ = status.st_size;
+  if (size_ == 0) return;
+  void* memory = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.get(), 0);
+  if (memory == MAP_FAILED) throw Error("cannot map {}: {}", path.string(), LastSystemError());
+  mapping_.reset(memory, [size = size_](void* start) { munmap(start, size); });
+}
+
+std::string FileChecksum(const Path& path) {
+  const Descriptor file = OpenForReading(path);
+  std::vector<std::byte> buffer(kBufferBytes / 4);
+  Checksum checksum;
+  while (const ssize_t count = read(file.get(), buffer.data(), buffer.size())) {
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw Error("cannot read {}: {}", path.string(), LastSystemError());
+    checksum.Add(std::span(buffer).first(count));
+  }
+  return checksum.hex();
+}
+
+FileWriter::FileWriter(Path path)
+    : path_(std::move(path)),
+      file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+  if (!file_) throw Error("cannot create {}: {}", path_.string(), LastSystemError());
+}
+
+void FileWriter::Write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const size_t count = std::min(bytes.size(), kBufferBytes - buffer_.size());
+    buffer_.append(reinterpret_cast<const char*>(bytes.data()), count);
+    bytes = bytes.subspan(count);
+    if (buffer_.size() == kBufferBytes) Flush();
+  }
+}
+
+void FileWriter::Flush() {
+  while (!buffer_.empty()) {
+    const ssize_t count = write(file_.get(), buffer_.data(), buffer_.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw Error("cannot write {}: {}", path_.string(), LastSystemError());
+    buffer_.erase(0, count);
+  }
+}
+
+void FileWriter::Sync() {
+  Flush();
+  if (fsync(file_.get()) != 0) {
+    throw Error("cannot write {}: {}", path_.string(), LastSystemError());
+  }
+}
+
+Descriptor TryLock(const Path& path) {
+  Descriptor file = OpenForReading(path);
+  if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return Descriptor();
+  return file;
+}
+
+void MakeFolders(const Path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) throw InputError("cannot create the folder {}: {}", folder.string(), error.message());
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "common/base/descriptor.h"
+
+namespace mqgnn {
+
+using Path = std::filesystem::path;
+
+// A read-only mapping of a regular file. Copies share it.
+class MappedFile {
+ public:
+  explicit MappedFile(const Path& path);
+
+  std::string_view text() const { return {static_cast<const char*>(mapping_.get()), size_}; }
+  std::span<const std::byte> bytes() const { return std::as_bytes(std::span(text())); }
+
+ private:
+  std::shared_ptr<void> mapping_;
+  size_t size_ = 0;
+};
+
+// The checksum of a file, read through a small buffer.
+std::string FileChecksum(const Path& path);
+
+// Creates or empties a file and writes to it through a buffer. Every failure names the file.
+class FileWriter {
+ public:
+  explicit FileWriter(Path path);
+
+  void Write(std::span<const std::byte> bytes);
+  void Write(std::string_view text) { Write(std::as_bytes(std::span(text))); }
+  void Flush();  // Hands the buffer to the system. What was not flushed is lost with the writer.
+  void Sync();   // Flushes, and waits for the disk.
+
+ private:
+  Path path_;
+  Descriptor file_;
+  std::string buffer_;
+};
+
+// Locks a file or folder until the descriptor is closed or the process ends. Returns no descriptor
+// if another holds the lock. On a file system without locks it always succeeds.
+Descriptor TryLock(const Path& path);
+
+// Makes a folder and its parents, or throws naming it.
+void MakeFolders(const Path& folder);
+
+}  // namespace mqgnn

@@ -1,0 +1,56 @@
+#include "common/base/host.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <fstream>
+
+namespace mqgnn {
+namespace {
+
+// The bytes on a line such as "MemAvailable:  1234 kB", or 0 if there is none.
+int64_t ReadMemoryFigure(const char* file, const std::string& key) {
+  std::ifstream lines(file);
+  for (std::string line; std::getline(lines, line);) {
+    if (line.starts_with(key)) return std::stoll(line.substr(key.size())) * 1024;
+  }
+  return 0;
+}
+
+}  // namespace
+
+std::string HostName() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
+}
+
+std::vector<int> AllowedCpus(int process) {
+  cpu_set_t set;
+  if (sched_getaffinity(process, sizeof(set), &set) != 0) return {0};
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &set)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+int64_t AvailableMemory() {
+  const int64_t available = ReadMemoryFigure("/proc/meminfo", "MemAvailable:");
+  return available > 0 ? available : sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
+}
+
+// Not getrusage, whose figure starts at that of the process that forked this one.
+int64_t PeakResidentMemory() { return ReadMemoryFigure("/proc/self/status", "VmHWM:"); }
+
+std::optional<std::string> GetEnvironment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr) return std::nullopt;
+  return value;
+}
+
+void DefaultEnvironment(const char* name, const char* value) { setenv(name, value, 0); }
+
+}  // namespace mqgnn

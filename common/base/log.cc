@@ -1,0 +1,62 @@
+#include "common/base/log.h"
+
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+#include <cstdio>
+#include <mutex>
+
+namespace mqgnn {
+namespace {
+
+struct Console {
+  Console() {
+    notes.set_pattern("[%H:%M:%S] %v");
+    problems.set_pattern("%l: %v");
+  }
+
+  void DrawStatus(std::string_view text) const {
+    if (!status.empty() || !text.empty()) std::fputs(Format("\r{}\x1B[K", text).c_str(), stderr);
+  }
+
+  std::mutex mutex;
+  spdlog::logger notes{"notes", std::make_shared<spdlog::sinks::stderr_sink_st>()};
+  spdlog::logger problems{"problems", std::make_shared<spdlog::sinks::stderr_sink_st>()};
+  LogLevel least = LogLevel::kInfo;
+  std::string status;
+};
+
+Console& GetConsole() {
+  static Console console;
+  return console;
+}
+
+}  // namespace
+
+void WriteLog(LogLevel level, std::string_view message) {
+  Console& console = GetConsole();
+  const std::scoped_lock lock(console.mutex);
+  if (level < console.least) return;
+  console.DrawStatus("");
+  if (level == LogLevel::kInfo) {
+    console.notes.log(spdlog::level::info, message);
+  } else {
+    console.problems.log(level == LogLevel::kError ? spdlog::level::err : spdlog::level::warn,
+                         message);
+  }
+  console.DrawStatus(console.status);
+}
+
+void SetLogLevel(LogLevel least) {
+  const std::scoped_lock lock(GetConsole().mutex);
+  GetConsole().least = least;
+}
+
+void SetStatusLine(std::string_view text) {
+  Console& console = GetConsole();
+  const std::scoped_lock lock(console.mutex);
+  console.DrawStatus(text);
+  console.status = text;
+}
+
+}  // namespace mqgnn

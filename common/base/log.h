@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string_view>
+
+#include "common/base/format.h"
+
+namespace mqgnn {
+
+// Logs go to standard error, a whole line at a time, from any thread.
+enum class LogLevel : uint8_t { kInfo, kWarning, kError };
+
+void WriteLog(LogLevel level, std::string_view message);
+
+// Drops messages below `least`. All ranks but the first use it, so that a job speaks once.
+void SetLogLevel(LogLevel least);
+
+// Shows a line that stays below the log and is redrawn in place. Empty text removes it.
+void SetStatusLine(std::string_view text);
+
+template <class... Args>
+void LogInfo(std::format_string<const Args&...> pattern, const Args&... args) {
+  WriteLog(LogLevel::kInfo, Format(pattern, args...));
+}
+
+template <class... Args>
+void LogWarning(std::format_string<const Args&...> pattern, const Args&... args) {
+  WriteLog(LogLevel::kWarning, Format(pattern, args...));
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+
+namespace mqgnn {
+
+// 64-byte aligned memory. Large blocks are kept after release and handed out again, because a
+// fresh block costs a page fault for every 4 KiB that is touched. The pool, used and idle together,
+// stays under twice the most that was ever used at once. Safe to call from any thread.
+void* PoolAllocate(size_t bytes);
+void PoolRelease(void* memory) noexcept;
+
+}  // namespace mqgnn

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace mqgnn {
+
+using Arguments = std::vector<std::string>;
+
+// One command's options, read from the command line and from `--config FILE.toml`; the command line
+// wins. Every command also gets `--help`, `--version` and `--json`.
+//
+// A name is "--long", "-s,--long", or "NAME" for a positional argument. In a file its key is the
+// long name without dashes in front, or the positional's name in lower case. The variables hold the
+// defaults, and must outlive this object.
+class Options {
+ public:
+  // A setting as it is written to a file. Nothing means that it is not set.
+  using Value = std::variant<std::monostate, bool, int64_t, double, std::string>;
+
+  struct Option {
+    std::string name;
+    std::string placeholder;  // Stands for the value in the help. Empty for a flag.
+    std::string help;         // Empty hides the option.
+    std::function<void(const std::string&)> set;  // Throws InputError saying what it expects.
+    std::function<Value()> get;
+    bool required = false;
+    bool saved = true;  // Whether ToToml lists it.
+    bool given = false;
+  };
+
+  Options(std::string command, std::string summary, std::string examples);
+
+  // Each returns its option for adjustment, valid until the next one is added.
+  Option& Add(Option option);
+  Option& Flag(std::string name, bool& value, std::string help);
+  Option& Text(std::string name, std::string placeholder, std::string& value, std::string help);
+  Option& Choice(std::string name, std::string& value, const std::vector<std::string>& choices,
+                 std::string help);
+  Option& Integer(std::string name, int64_t& value, int64_t least, int64_t most, std::string help);
+  Option& AutoInteger(std::string name, std::optional<int64_t>& value, int64_t least, int64_t most,
+                      std::string help);
+  Option& Number(std::string name, double& value, double least, double most, std::string help);
+  Option& Size(std::string name, std::optional<int64_t>& bytes, std::string help);
+  Option& Integers(std::string name, std::vector<int>& values, int least, std::string help);
+
+  // Stops parsing at the first word that is not an option, or at `--`, and stores the rest.
+  void KeepRest(Arguments& rest) { rest_ = &rest; }
+
+  // False if the user asked for the help or the version, which is then printed unless `silent`.
+  // Throws InputError on bad usage.
+  bool Parse(const Arguments& arguments, bool silent = false);
+
+  bool Given(const std::string& key) const;
+  bool json() const { return json_; }
+
+  // The current value of every setting, as a file that `--config` accepts.
+  std::string ToToml() const;
+
+  static std::string KeyOf(const Option& option);
+
+ private:
+  Arguments TakeRest(const Arguments& arguments) const;
+
+  std::string command_;
+  std::string summary_;
+  std::string examples_;
+  std::vector<Option> options_;
+  Arguments* rest_ = nullptr;
+  bool json_ = false;
+};
+
+inline constexpr int64_t kLargestInteger = std::numeric_limits<int64_t>::max();
+
+// For custom options: reads an integer in [least, most], or throws saying so.
+int64_t RequireInteger(const std::string& text, int64_t least, int64_t most);
+
+}  // namespace mqgnn

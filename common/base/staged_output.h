@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string_view>
+
+#include "common/base/files.h"
+
+namespace mqgnn {
+
+// Makes a file or folder appear whole or not at all: write it at path(), sync its files, Commit().
+// Without a commit the draft is removed, by the destructor or, after a kill, by the next attempt.
+class StagedOutput {
+ public:
+  // Throws if another process is writing the same target.
+  explicit StagedOutput(const Path& target);
+  StagedOutput(const StagedOutput&) = delete;
+  StagedOutput& operator=(const StagedOutput&) = delete;
+  ~StagedOutput();
+
+  Path path() const { return staging_ / "new"; }
+
+  // Replaces whatever is at the target.
+  void Commit();
+
+ private:
+  Path target_;
+  Path staging_;
+  Descriptor lock_;
+};
+
+void WriteFileAtomically(const Path& path, std::string_view content);
+
+// Throws unless `folder` may receive a result: it is absent or empty, or `overwrite` is set and it
+// holds `marker`, which shows it to be an earlier result of this `kind`. So a mistyped path never
+// costs the user other files.
+void CheckOutputFolder(const Path& folder, bool overwrite, std::string_view marker,
+                       std::string_view kind);
+
+}  // namespace mqgnn

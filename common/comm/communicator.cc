@@ -1,0 +1,23 @@
+#include "common/comm/communicator.h"
+
+#include <algorithm>
+
+namespace mqgnn {
+
+std::vector<std::string> GatherStrings(Communicator& comm, const std::string& mine) {
+  const std::vector<size_t> sizes = GatherValues(comm, mine.size());
+  const size_t longest = std::ranges::max(sizes);
+  std::string padded = mine;
+  padded.resize(longest);
+  std::string all(longest * sizes.size(), '\0');
+  comm.AllGather(std::as_bytes(std::span(padded)), std::as_writable_bytes(std::span(all))).get();
+  std::vector<std::string> strings(sizes.size());
+  for (size_t rank = 0; rank < sizes.size(); ++rank) {
+    strings[rank] = all.substr(rank * longest, sizes[rank]);
+  }
+  return strings;
+}
+
+void Barrier(Communicator& comm) { GatherValues(comm, '\0'); }
+
+}  // namespace mqgnn

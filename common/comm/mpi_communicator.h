@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "common/base/clock.h"
+#include "common/comm/communicator.h"
+
+namespace mqgnn {
+
+// Initialises MPI and returns its world. One thread makes every MPI call and never blocks in one,
+// so collectives advance and heartbeats flow whatever the rank is doing. Once per process.
+std::unique_ptr<Communicator> MakeMpiCommunicator(Seconds timeout);
+
+}  // namespace mqgnn

@@ -1,0 +1,124 @@
+#include "common/comm/mpi_progress.h"
+
+#include <array>
+
+#include "common/base/error.h"
+#include "common/base/host.h"
+
+namespace mqgnn {
+namespace {
+
+using namespace std::chrono_literals;
+
+// MPI moves data only inside its calls. Between polls the thread sleeps for a tenth of the time
+// since anything happened, within these bounds: prompt while busy, and cheap while waiting.
+constexpr Seconds kShortestNap = 20us;
+constexpr Seconds kLongestNap = 500us;
+constexpr Seconds kLongestIdleNap = 20ms;
+constexpr int kPollsBetweenNaps = 8;
+
+std::string HostOfPreviousRank(int rank, int size) {
+  std::array<char, 256> mine{};
+  std::array<char, 256> previous{};
+  HostName().copy(mine.data(), mine.size() - 1);
+  CheckMpi(MPI_Sendrecv(mine.data(), mine.size(), MPI_CHAR, (rank + 1) % size, 0, previous.data(),
+                        previous.size(), MPI_CHAR, (rank + size - 1) % size, 0, MPI_COMM_WORLD,
+                        MPI_STATUS_IGNORE),
+           "MPI_Sendrecv");
+  return previous.data();
+}
+
+}  // namespace
+
+void MpiProgress::Initialize(Seconds timeout) {
+  int granted = 0;
+  CheckMpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &granted), "MPI_Init_thread");
+  if (granted < MPI_THREAD_FUNNELED) throw Error("this MPI does not allow a process with threads");
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  int rank = 0;
+  int size = 1;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  ring_.emplace(rank, size,
+                Format("rank {} on {}", (rank + size - 1) % size, HostOfPreviousRank(rank, size)),
+                timeout);
+  arbiter_.emplace(rank);
+  joined_.set_value({.rank = rank, .size = size});
+}
+
+void MpiProgress::Run(Seconds timeout) {
+  try {
+    Initialize(timeout);
+  } catch (const Error&) {
+    joined_.set_exception(std::current_exception());
+    ended_.set_value();
+    return;
+  }
+  while (!stopping_ && !ring_->closed()) {
+    const Seconds nap = std::clamp(Seconds(since_activity_.seconds() / 10), kShortestNap,
+                                   running_.empty() ? kLongestIdleNap : kLongestNap);
+    try {
+      if (std::optional<MpiOperation> operation = queue_.Pop(accepted_, nap)) {
+        Accept(std::move(*operation));
+      }
+      for (int i = 0; i < kPollsBetweenNaps; ++i) Poll();
+    } catch (const Error&) {
+      Fail(std::current_exception());
+    }
+  }
+  if (ring_->closed()) MPI_Finalize();
+  ended_.set_value();
+}
+
+void MpiProgress::Accept(MpiOperation operation) {
+  ++accepted_;
+  since_activity_.Restart();
+  MpiOperation& added = running_.emplace_back(std::move(operation));
+  if (failure_) std::rethrow_exception(failure_);
+  CheckMpi(added.start(added.buffer.data(), &added.request), "starting a collective");
+}
+
+void MpiProgress::Poll() {
+  arbiter_->Poll();
+  if (claiming_) {
+    if (const std::optional<bool> verdict = arbiter_->Claim()) {
+      claiming_ = false;
+      verdict_.set_value(*verdict);
+    }
+  }
+  while (!running_.empty() && IsComplete(running_.front().request)) {
+    MpiOperation& operation = running_.front();
+    const std::scoped_lock lock(delivery_);
+    if (!abandoned_) std::ranges::copy(operation.buffer, operation.result.begin());
+    operation.done.set_value();
+    running_.pop_front();
+    since_activity_.Restart();
+  }
+  if (finishing_) ring_->StartClosing();
+  ring_->Poll();
+}
+
+void MpiProgress::Fail(const std::exception_ptr& failure) {
+  if (!failure_) failure_ = failure;
+  for (MpiOperation& operation : running_) operation.done.set_exception(failure_);
+  failed_.splice(failed_.end(), running_);
+}
+
+std::future<void> MpiProgress::Submit(MpiOperation operation) {
+  std::future<void> future = operation.done.get_future();
+  queue_.Push(submitted_++, std::move(operation));
+  return future;
+}
+
+std::future<bool> MpiProgress::ClaimFailure() {
+  std::future<bool> future = verdict_.get_future();
+  claiming_ = true;
+  return future;
+}
+
+void MpiProgress::Abandon() {
+  const std::scoped_lock lock(delivery_);
+  abandoned_ = true;
+}
+
+}  // namespace mqgnn

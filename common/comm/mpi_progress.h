@@ -1,0 +1,74 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <atomic>
+#include <functional>
+#include <future>
+#include <list>
+#include <mutex>
+
+#include "common/base/array.h"
+#include "common/base/ordered_queue.h"
+#include "common/comm/mpi_watch.h"
+
+namespace mqgnn {
+
+// A non-blocking collective. MPI works in `buffer`, never in the caller's memory, because MPI
+// cannot cancel a collective: a failed rank must be able to free its own buffers and go on polling.
+struct MpiOperation {
+  Array<std::byte> buffer;
+  std::function<int(void* buffer, MPI_Request* request)> start;
+  std::span<std::byte> result;  // Receives `buffer` at the end.
+  std::promise<void> done;
+  MPI_Request request = MPI_REQUEST_NULL;
+};
+
+// The loop of the one thread that calls MPI, and the means to steer it from the rank's own thread.
+class MpiProgress {
+ public:
+  struct Membership {
+    int rank = 0;
+    int size = 1;
+  };
+
+  // Initialises MPI, then polls until Finish has taken effect or Stop is called.
+  void Run(Seconds timeout);
+
+  std::future<Membership> Joined() { return joined_.get_future(); }
+  std::future<void> Ended() { return ended_.get_future(); }
+
+  std::future<void> Submit(MpiOperation operation);
+  std::future<bool> ClaimFailure();
+  void Abandon();
+  void Finish() { finishing_ = true; }
+  void Stop() { stopping_ = true; }
+
+ private:
+  void Initialize(Seconds timeout);
+  void Accept(MpiOperation operation);
+  void Poll();
+  void Fail(const std::exception_ptr& failure);
+
+  OrderedQueue<MpiOperation> queue_{64};
+  int64_t submitted_ = 0;
+  std::promise<Membership> joined_;
+  std::promise<bool> verdict_;
+  std::promise<void> ended_;
+  std::atomic<bool> claiming_ = false;
+  std::atomic<bool> finishing_ = false;
+  std::atomic<bool> stopping_ = false;
+  std::mutex delivery_;  // Held while a result is copied out; guards the next.
+  bool abandoned_ = false;
+
+  // The rest belongs to the MPI thread.
+  int64_t accepted_ = 0;
+  std::list<MpiOperation> running_;
+  std::list<MpiOperation> failed_;  // MPI may still use their buffers.
+  std::exception_ptr failure_;
+  std::optional<HeartbeatRing> ring_;
+  std::optional<FailureArbiter> arbiter_;
+  Stopwatch since_activity_;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,92 @@
+#include "common/comm/mpi_watch.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "common/base/error.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr int kHeartbeatTag = 1;
+constexpr int kClaimTag = 2;
+constexpr int kVerdictTag = 3;
+
+void SendAndForget(bool value, int rank, int tag) {
+  static constexpr std::array<char, 2> kBytes = {0, 1};
+  MPI_Request request = MPI_REQUEST_NULL;
+  CheckMpi(MPI_Isend(&kBytes[value ? 1 : 0], 1, MPI_CHAR, rank, tag, MPI_COMM_WORLD, &request),
+           "MPI_Isend");
+  MPI_Request_free(&request);
+}
+
+}  // namespace
+
+void CheckMpi(int code, const char* call) {
+  if (code == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(code, text.data(), &length);
+  throw Error("{} failed: {}", call, text.data());
+}
+
+bool IsComplete(MPI_Request& request) {
+  int complete = 0;
+  CheckMpi(MPI_Test(&request, &complete, MPI_STATUS_IGNORE), "MPI_Test");
+  return complete != 0;
+}
+
+HeartbeatRing::HeartbeatRing(int rank, int size, std::string previous, Seconds timeout)
+    : next_((rank + 1) % size),
+      previous_((rank + size - 1) % size),
+      previous_name_(std::move(previous)),
+      timeout_(timeout) {}
+
+void HeartbeatRing::Poll() {
+  // A synchronous send, so that heartbeats cannot pile up in front of a frozen rank.
+  const bool due = closing_ || since_sent_.seconds() > std::min(timeout_.count() / 8, 0.5);
+  if (IsComplete(send_) && due && sent_ != kLast) {
+    sent_ = closing_ ? kLast : kAlive;
+    CheckMpi(MPI_Issend(&sent_, 1, MPI_CHAR, next_, kHeartbeatTag, MPI_COMM_WORLD, &send_),
+             "MPI_Issend");
+    since_sent_.Restart();
+  }
+  if (!received_last_ && IsComplete(receive_)) {
+    silence_.Heard();
+    received_last_ = received_ == kLast;
+    if (!received_last_) {
+      CheckMpi(
+          MPI_Irecv(&received_, 1, MPI_CHAR, previous_, kHeartbeatTag, MPI_COMM_WORLD, &receive_),
+          "MPI_Irecv");
+    }
+  }
+  if (!received_last_ && silence_.Tick() > timeout_.count()) {
+    throw Error("{} showed no sign of life for {:g} s; check that process and its host",
+                previous_name_, timeout_.count());
+  }
+}
+
+void FailureArbiter::Poll() {
+  if (rank_ != 0) return;
+  int arrived = 0;
+  MPI_Status status;
+  CheckMpi(MPI_Iprobe(MPI_ANY_SOURCE, kClaimTag, MPI_COMM_WORLD, &arrived, &status), "MPI_Iprobe");
+  if (arrived == 0) return;
+  char claim = 0;
+  CheckMpi(MPI_Recv(&claim, 1, MPI_CHAR, status.MPI_SOURCE, kClaimTag, MPI_COMM_WORLD, &status),
+           "MPI_Recv");
+  SendAndForget(!std::exchange(taken_, true), status.MPI_SOURCE, kVerdictTag);
+}
+
+std::optional<bool> FailureArbiter::Claim() {
+  if (!std::exchange(asked_, true)) {
+    CheckMpi(MPI_Irecv(&verdict_, 1, MPI_CHAR, 0, kVerdictTag, MPI_COMM_WORLD, &answer_),
+             "MPI_Irecv");
+    SendAndForget(true, 0, kClaimTag);
+  }
+  if (!IsComplete(answer_)) return std::nullopt;
+  return verdict_ != 0;
+}
+
+}  // namespace mqgnn

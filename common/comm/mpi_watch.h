@@ -1,0 +1,69 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <optional>
+#include <string>
+
+#include "common/base/clock.h"
+
+namespace mqgnn {
+
+// Throws unless an MPI call returned success.
+void CheckMpi(int code, const char* call);
+
+// Whether a request has completed. A null request has.
+bool IsComplete(MPI_Request& request);
+
+// Each rank sends heartbeats to the next and watches the one before, so a silent rank is noticed
+// by exactly one other, at constant cost per rank. For the MPI thread only; nothing blocks.
+class HeartbeatRing {
+ public:
+  // `previous` is what an error calls the watched rank.
+  HeartbeatRing(int rank, int size, std::string previous, Seconds timeout);
+
+  // Sends and receives what is due. Throws once the watched rank has been silent for too long.
+  void Poll();
+
+  // Makes the next heartbeat the last. The ring is closed once both neighbours have finished too.
+  void StartClosing() { closing_ = true; }
+  bool closed() const { return sent_ == kLast && send_ == MPI_REQUEST_NULL && received_last_; }
+
+ private:
+  static constexpr char kAlive = 1;
+  static constexpr char kLast = 2;
+
+  int next_;
+  int previous_;
+  std::string previous_name_;
+  Seconds timeout_;
+  SilenceTimer silence_;
+  Stopwatch since_sent_;
+  MPI_Request send_ = MPI_REQUEST_NULL;
+  MPI_Request receive_ = MPI_REQUEST_NULL;
+  char sent_ = 0;
+  char received_ = 0;
+  bool closing_ = false;
+  bool received_last_ = false;
+};
+
+// Decides which failed rank tells the user: the first to ask rank 0. For the MPI thread only.
+class FailureArbiter {
+ public:
+  explicit FailureArbiter(int rank) : rank_(rank) {}
+
+  // On rank 0, answers the claims that have arrived.
+  void Poll();
+
+  // Claims the failure on the first call. Returns the verdict once it is there.
+  std::optional<bool> Claim();
+
+ private:
+  int rank_;
+  bool taken_ = false;
+  bool asked_ = false;
+  char verdict_ = 0;
+  MPI_Request answer_ = MPI_REQUEST_NULL;
+};
+
+}  // namespace mqgnn

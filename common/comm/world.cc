@@ -1,0 +1,59 @@
+#include "common/comm/world.h"
+
+#include "common/base/error.h"
+#include "common/base/host.h"
+#include "common/base/text.h"
+#include "common/comm/mpi_communicator.h"
+#include "common/comm/thread_communicator.h"
+
+namespace mqgnn {
+namespace {
+
+std::optional<int64_t> EnvironmentNumber(const char* name) {
+  return ParseInteger(GetEnvironment(name).value_or(""));
+}
+
+std::optional<int64_t> RankFromEnvironment() {
+  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
+    if (const auto rank = EnvironmentNumber(name)) return rank;
+  }
+  return std::nullopt;
+}
+
+void TuneOpenMpi() {
+  // Our MPI thread sleeps between polls. Yielding too would cost it a time slice for each poll.
+  DefaultEnvironment("OMPI_MCA_mpi_yield_when_idle", "0");
+  const auto size = EnvironmentNumber("OMPI_COMM_WORLD_SIZE");
+  if (size && size == EnvironmentNumber("OMPI_COMM_WORLD_LOCAL_SIZE") &&
+      !GetEnvironment("OMPI_MCA_pml")) {
+    // On one host, probing the networks only costs time and warnings.
+    DefaultEnvironment("OMPI_MCA_pml", "ob1");
+    DefaultEnvironment("OMPI_MCA_btl", "sm,self");
+  }
+}
+
+}  // namespace
+
+int LaunchedRank() { return static_cast<int>(RankFromEnvironment().value_or(0)); }
+
+std::unique_ptr<Communicator> JoinWorld(Seconds timeout) {
+  std::unique_ptr<Communicator> world;
+  if (RankFromEnvironment() && EnvironmentNumber("OMPI_COMM_WORLD_SIZE") != 1) {
+    TuneOpenMpi();
+    world = MakeMpiCommunicator(timeout);
+  } else {
+    world = std::move(MakeThreadCommunicators(1)[0]);
+  }
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE"}) {
+    const int64_t started = EnvironmentNumber(name).value_or(world->size());
+    if (started != world->size()) {
+      throw InputError(
+          "{} is {}, but MPI's world has size {}, so the ranks would train apart; start the job "
+          "with the mpirun of the MPI that mqgnn was built with",
+          name, started, world->size());
+    }
+  }
+  return world;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "common/base/clock.h"
+#include "common/comm/communicator.h"
+
+namespace mqgnn {
+
+// This process's rank according to its launcher's environment, before joining; 0 without one.
+int LaunchedRank();
+
+// Joins the ranks that `mpirun` started, or makes a job of one without touching MPI. Refuses to run
+// alone where the environment shows that several ranks were started. Call once, before other
+// threads start. `timeout` bounds a rank's silence.
+std::unique_ptr<Communicator> JoinWorld(Seconds timeout);
+
+}  // namespace mqgnn

@@ -1,0 +1,241 @@
+#include "common/graph/dist_graph.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "common/base/error.h"
+#include "common/graph/node_index.h"
+#include "common/graph/stored_part.h"
+
+namespace mqgnn {
+namespace {
+
+// Small enough to cross a slow link well within a time-out.
+constexpr int64_t kPreferredReplyBytes = int64_t{256} << 20;
+
+int64_t RowsPerRequest(const Column& column) {
+  const int64_t bytes = column.ragged ? 1024 : column.row_bytes();
+  return std::clamp<int64_t>(kPreferredReplyBytes / bytes, 1, kMaxRequestNodes);
+}
+
+template <class T>
+std::vector<T> Collect(std::vector<std::future<T>> futures) {
+  std::vector<T> answers;
+  answers.reserve(futures.size());
+  for (std::future<T>& future : futures) answers.push_back(future.get());
+  return answers;
+}
+
+}  // namespace
+
+DistGraph::DistGraph(GraphInfo info, const std::vector<std::shared_ptr<Part>>& holders)
+    : info_(std::move(info)), ranges_(info_), mapped_features_(holders.size()) {
+  for (const bool mapped : {true, false}) {
+    for (int part = 0; part < info_.num_parts(); ++part) {
+      if ((holders[part]->Stored(part) != nullptr) == mapped &&
+          std::ranges::find(holders_, holders[part]) == holders_.end()) {
+        holders_.push_back(holders[part]);
+      }
+    }
+  }
+  for (int part = 0; part < info_.num_parts(); ++part) {
+    holder_of_part_.push_back(
+        static_cast<int>(std::ranges::find(holders_, holders[part]) - holders_.begin()));
+    const StoredPart* stored = holders[part]->Stored(part);
+    if (stored != nullptr && info_.feature_width() > 0) {
+      const std::span<const std::byte> data = stored->columns.find(kFeatureColumn)->second.data;
+      mapped_features_[part] = reinterpret_cast<const float*>(data.data());
+    }
+  }
+}
+
+bool DistGraph::all_mapped() const {
+  for (int part = 0; part < info_.num_parts(); ++part) {
+    if (holders_[holder_of_part_[part]]->Stored(part) == nullptr) return false;
+  }
+  return true;
+}
+
+DistGraph::Routes DistGraph::Route(std::span<const NodeId> nodes, int64_t most_per_request) const {
+  const int64_t count = std::ssize(nodes);
+  Array<int> holder_of(count);
+  std::vector<int64_t> next(holders_.size() + 1);
+  for (int64_t i = 0; i < count; ++i) {
+    holder_of[i] = holder_of_part_[ranges_.Owner(nodes[i])];
+    ++next[holder_of[i] + 1];
+  }
+  std::partial_sum(next.begin(), next.end(), next.begin());
+
+  Routes routes{.nodes = Array<NodeId>(count), .positions = Array<int64_t>(count)};
+  for (size_t holder = 0; holder < holders_.size(); ++holder) {
+    for (int64_t begin = next[holder]; begin < next[holder + 1]; begin += most_per_request) {
+      const int64_t size = std::min(most_per_request, next[holder + 1] - begin);
+      routes.requests.push_back({.holder = holders_[holder].get(),
+                                 .nodes = routes.nodes.span().subspan(begin, size),
+                                 .positions = routes.positions.span().subspan(begin, size)});
+    }
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t at = next[holder_of[i]]++;
+    routes.nodes[at] = nodes[i];
+    routes.positions[at] = i;
+  }
+  return routes;
+}
+
+Neighbors DistGraph::Sample(std::span<const NodeId> nodes, const SampleOptions& options) const {
+  const int64_t count = std::ssize(nodes);
+  if (holders_.size() == 1 && count > 0 && count <= kMaxRequestNodes) {
+    return holders_[0]->Sample(nodes, options).get();
+  }
+  const Routes routes = Route(nodes, kMaxRequestNodes);
+  std::vector<std::future<Neighbors>> futures;
+  futures.reserve(routes.requests.size());
+  for (const Request& request : routes.requests) {
+    futures.push_back(request.holder->Sample(request.nodes, options));
+  }
+  const std::vector<Neighbors> answers = Collect(std::move(futures));
+
+  Neighbors out{.ordinals = Array<Ordinal>(count),
+                .degrees = Array<uint32_t>(count),
+                .offsets = Array<int64_t>(count + 1, 0)};
+  for (size_t r = 0; r < answers.size(); ++r) {
+    const Neighbors& answer = answers[r];
+    for (int64_t i = 0; const int64_t at : routes.requests[r].positions) {
+      out.ordinals[at] = answer.ordinals[i];
+      out.degrees[at] = answer.degrees[i];
+      out.offsets[at + 1] = answer.offsets[i + 1] - answer.offsets[i];
+      ++i;
+    }
+    out.remote_bytes += answer.remote_bytes;
+  }
+  std::partial_sum(out.offsets.begin(), out.offsets.end(), out.offsets.begin());
+  out.sources = Array<NodeId>(out.offsets[count]);
+  if (options.source_degrees) out.source_degrees = Array<uint32_t>(out.offsets[count]);
+  for (size_t r = 0; r < answers.size(); ++r) {
+    for (int64_t from = 0; const int64_t at : routes.requests[r].positions) {
+      for (int64_t to = out.offsets[at]; to < out.offsets[at + 1]; ++to, ++from) {
+        out.sources[to] = answers[r].sources[from];
+        if (options.source_degrees) out.source_degrees[to] = answers[r].source_degrees[from];
+      }
+    }
+  }
+  return out;
+}
+
+std::vector<Rows> DistGraph::Fetch(const Routes& routes, const Column& column) const {
+  std::vector<std::future<Rows>> futures;
+  futures.reserve(routes.requests.size());
+  for (const Request& request : routes.requests) {
+    futures.push_back(request.holder->Read(request.nodes, column));
+  }
+  return Collect(std::move(futures));
+}
+
+FeatureRows DistGraph::LocateFeatures(std::span<const NodeId> nodes, int64_t max_bytes) const {
+  const Column& column = info_.GetColumn(kFeatureColumn);
+  FeatureRows out{.addresses = Array<const float*>(std::ssize(nodes))};
+  int64_t missing = 0;
+  for (int64_t i = 0; i < std::ssize(nodes); ++i) {
+    const int part = ranges_.Owner(nodes[i]);
+    const float* rows = mapped_features_[part];
+    const int64_t slot = Index(nodes[i]) - ranges_.range(part).begin;
+    out.addresses[i] = rows == nullptr ? nullptr : rows + slot * column.width;
+    missing += rows == nullptr ? 1 : 0;
+  }
+  if (missing == 0) return out;
+
+  NodeIndex index(std::min(missing, info_.nodes()));
+  Array<Row> row_of(std::ssize(nodes));
+  for (int64_t i = 0; i < std::ssize(nodes); ++i) {
+    if (out.addresses[i] == nullptr) row_of[i] = index.Insert(nodes[i]);
+  }
+  const Array<NodeId> distinct = index.TakeNodes();
+  if (distinct.size() * column.row_bytes() > max_bytes) {
+    throw InputError(
+        "the remote features of one batch need {} bytes, and {} are available for them; lower "
+        "--batch-size, --fanout or --queue-depth, or raise --memory",
+        FormatCount(distinct.size() * column.row_bytes()), FormatCount(max_bytes));
+  }
+  const Routes routes = Route(distinct, RowsPerRequest(column));
+  out.received = Fetch(routes, column);
+  Array<const float*> fetched(distinct.size());
+  for (size_t r = 0; r < out.received.size(); ++r) {
+    const float* row = out.received[r].As<float>().data();
+    for (const int64_t at : routes.requests[r].positions) {
+      fetched[at] = row;
+      row += column.width;
+    }
+    out.remote_bytes += out.received[r].remote_bytes;
+  }
+  for (int64_t i = 0; i < std::ssize(nodes); ++i) {
+    if (out.addresses[i] == nullptr) out.addresses[i] = fetched[Index(row_of[i])];
+  }
+  return out;
+}
+
+Rows DistGraph::Read(std::span<const NodeId> nodes, std::string_view name) const {
+  const Column& column = info_.GetColumn(name);
+  const Routes routes = Route(nodes, RowsPerRequest(column));
+  const std::vector<Rows> answers = Fetch(routes, column);
+  Rows out;
+  std::vector<std::span<const std::byte>> rows(nodes.size());
+  int64_t bytes = 0;
+  for (size_t r = 0; r < answers.size(); ++r) {
+    const auto start = [&](int64_t i) {
+      return column.ragged ? answers[r].offsets[i] : i * column.row_bytes();
+    };
+    for (int64_t i = 0; const int64_t at : routes.requests[r].positions) {
+      rows[at] = answers[r].data.span().subspan(start(i), start(i + 1) - start(i));
+      ++i;
+    }
+    bytes += answers[r].data.size();
+    out.remote_bytes += answers[r].remote_bytes;
+  }
+  out.data = Array<std::byte>(bytes);
+  if (column.ragged) out.offsets = Array<int64_t>(std::ssize(nodes) + 1, 0);
+  std::byte* next = out.data.data();
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    next = std::ranges::copy(rows[i], next).out;
+    if (column.ragged) out.offsets[i + 1] = next - out.data.data();
+  }
+  return out;
+}
+
+std::vector<std::string> DistGraph::UserIds(std::span<const NodeId> nodes) const {
+  const Rows rows = Read(nodes, kIdColumn);
+  std::vector<std::string> ids;
+  ids.reserve(nodes.size());
+  for (int64_t i = 0; i < std::ssize(nodes); ++i) {
+    if (rows.offsets.empty()) {
+      ids.push_back(std::to_string(rows.As<int64_t>()[i]));
+    } else {
+      ids.emplace_back(rows.As<char>().data() + rows.offsets[i],
+                       rows.offsets[i + 1] - rows.offsets[i]);
+    }
+  }
+  return ids;
+}
+
+Items DistGraph::List(const std::vector<ItemRange>& ranges) const {
+  std::vector<std::future<Items>> futures;
+  int64_t count = 0;
+  for (const ItemRange& whole : ranges) {
+    for (int64_t begin = whole.range.begin; begin < whole.range.end; begin += kMaxRequestNodes) {
+      ItemRange piece = whole;
+      piece.range = {.begin = begin, .end = std::min(whole.range.end, begin + kMaxRequestNodes)};
+      futures.push_back(holders_[holder_of_part_[whole.part]]->List(piece));
+    }
+    count += whole.range.size();
+  }
+  Items out{.nodes = Array<NodeId>(count), .indices = Array<int64_t>(count)};
+  int64_t at = 0;
+  for (const Items& answer : Collect(std::move(futures))) {
+    std::ranges::copy(answer.nodes, out.nodes.begin() + at);
+    std::ranges::copy(answer.indices, out.indices.begin() + at);
+    at += answer.nodes.size();
+  }
+  return out;
+}
+
+}  // namespace mqgnn

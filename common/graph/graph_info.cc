@@ -1,0 +1,65 @@
+#include "common/graph/graph_info.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "common/base/error.h"
+
+namespace mqgnn {
+namespace {
+
+template <class Field>
+int64_t Total(const std::vector<PartInfo>& parts, Field field) {
+  int64_t total = 0;
+  for (const PartInfo& part : parts) total += std::invoke(field, part);
+  return total;
+}
+
+double Ratio(int64_t above, int64_t below, double if_none) {
+  return below == 0 ? if_none : static_cast<double>(above) / static_cast<double>(below);
+}
+
+}  // namespace
+
+int64_t GraphInfo::nodes() const { return Total(parts, &PartInfo::nodes); }
+
+int64_t GraphInfo::edges() const { return Total(parts, &PartInfo::edges); }
+
+int64_t GraphInfo::items(Split split) const {
+  return Total(parts, [split](const PartInfo& part) { return part.items[Index(split)]; });
+}
+
+double GraphInfo::edge_cut() const { return Ratio(Total(parts, &PartInfo::cut_edges), edges(), 0); }
+
+double GraphInfo::train_imbalance() const {
+  int64_t largest = 0;
+  for (const PartInfo& part : parts) largest = std::max(largest, part.items[Index(Split::kTrain)]);
+  return Ratio(largest * num_parts(), items(Split::kTrain), 1);
+}
+
+int64_t GraphInfo::feature_width() const {
+  const Column* column = FindColumn(kFeatureColumn);
+  return column == nullptr ? 0 : column->width;
+}
+
+int64_t GraphInfo::classes() const {
+  const Column* column = FindColumn(kLabelColumn);
+  return column == nullptr ? 0 : std::ssize(column->categories);
+}
+
+const Column* GraphInfo::FindColumn(std::string_view name) const {
+  const auto found = std::ranges::find(columns, name, &Column::name);
+  return found == columns.end() ? nullptr : &*found;
+}
+
+const Column& GraphInfo::GetColumn(std::string_view name) const {
+  const Column* column = FindColumn(name);
+  if (column == nullptr) throw InputError("the dataset has no node column \"{}\"", name);
+  return *column;
+}
+
+PartRanges::PartRanges(const GraphInfo& info) : starts_{0} {
+  for (const PartInfo& part : info.parts) starts_.push_back(starts_.back() + part.nodes);
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,174 @@
+#include "common/graph/mapped_part.h"
+
+#include <cstring>
+#include <numeric>
+
+#include "common/base/error.h"
+#include "common/graph/draw.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr int64_t kPrefetchDistance = 16;
+
+// Nodes whose edges are chosen, and prefetched, before any of them is read.
+constexpr int64_t kSampleGroup = 32;
+
+// Writes the positions, in the part's edge list, of the edges drawn for one node.
+void ChooseEdges(const StoredPart& part, int64_t slot, RandomKey key, std::span<int64_t> edges) {
+  const int64_t first = part.offsets[slot];
+  const int64_t degree = part.offsets[slot + 1] - first;
+  const auto* slots = static_cast<const std::byte*>(part.slots);
+  if (degree == std::ssize(edges)) {
+    std::iota(edges.begin(), edges.end(), first);
+    __builtin_prefetch(slots + first * part.slot_bytes);
+    return;
+  }
+  DrawSubset(degree, key, edges);
+  for (int64_t& edge : edges) {
+    edge += first;
+    __builtin_prefetch(slots + edge * part.slot_bytes);
+  }
+}
+
+}  // namespace
+
+MappedPart::MappedPart(const GraphInfo& info, std::vector<StoredPart> parts,
+                       int64_t max_reply_bytes)
+    : ranges_(info),
+      held_(std::move(parts)),
+      by_index_(info.parts.size()),
+      max_reply_bytes_(max_reply_bytes) {
+  for (const StoredPart& part : held_) by_index_[part.index] = &part;
+}
+
+std::future<Neighbors> MappedPart::Sample(std::span<const NodeId> nodes,
+                                          const SampleOptions& options) {
+  return std::async(std::launch::deferred, [=, this] { return SampleNow(nodes, options); });
+}
+
+std::future<Rows> MappedPart::Read(std::span<const NodeId> nodes, const Column& column) {
+  return std::async(std::launch::deferred,
+                    [this, nodes, &column] { return ReadNow(nodes, column); });
+}
+
+std::future<Items> MappedPart::List(const ItemRange& items) {
+  return std::async(std::launch::deferred, [=, this] { return ListNow(items); });
+}
+
+const StoredPart* MappedPart::Stored(int part) const {
+  return part >= 0 && part < std::ssize(by_index_) ? by_index_[part] : nullptr;
+}
+
+Array<MappedPart::Place> MappedPart::Locate(std::span<const NodeId> nodes) const {
+  Array<Place> places(std::ssize(nodes));
+  for (int64_t i = 0; i < places.size(); ++i) {
+    if (!ranges_.Contains(nodes[i])) {
+      throw InputError("internal id {} is outside the graph", Index(nodes[i]));
+    }
+    const int owner = ranges_.Owner(nodes[i]);
+    const StoredPart* part = by_index_[owner];
+    if (part == nullptr) {
+      throw InputError("internal id {} is in part {}, which is not held here", Index(nodes[i]),
+                       owner);
+    }
+    places[i] = {.part = part, .slot = Index(nodes[i]) - part->ids.begin};
+  }
+  return places;
+}
+
+void MappedPart::CheckReplySize(int64_t bytes) const {
+  if (bytes > max_reply_bytes_) {
+    throw InputError(
+        "the answer would take {}, over the limit of {}; lower the batch size or fan-out",
+        FormatBytes(bytes), FormatBytes(max_reply_bytes_));
+  }
+}
+
+Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const {
+  if (options.fanout < kAllNeighbors) throw InputError("fan-out {} is negative", options.fanout);
+  const int64_t fanout = options.fanout == kAllNeighbors ? INT64_MAX : options.fanout;
+  const Array<Place> places = Locate(nodes);
+  const int64_t count = places.size();
+  Neighbors out{.ordinals = Array<Ordinal>(count),
+                .degrees = Array<uint32_t>(count),
+                .offsets = Array<int64_t>(count + 1)};
+  out.offsets[0] = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const auto [part, slot] = places[i];
+    out.ordinals[i] = part->ordinals[slot];
+    out.degrees[i] = part->DegreeAt(slot);
+    out.offsets[i + 1] = out.offsets[i] + std::min<int64_t>(fanout, out.degrees[i]);
+  }
+  CheckReplySize(out.offsets[count] * int64_t{sizeof(NodeId)});
+  out.sources = Array<NodeId>(out.offsets[count]);
+  if (options.source_degrees) out.source_degrees = Array<uint32_t>(out.offsets[count]);
+
+  std::vector<int64_t> edges;
+  for (int64_t begin = 0; begin < count; begin += kSampleGroup) {
+    const int64_t end = std::min(count, begin + kSampleGroup);
+    const int64_t base = out.offsets[begin];
+    edges.resize(out.offsets[end] - base);
+    for (int64_t i = begin; i < end; ++i) {
+      ChooseEdges(
+          *places[i].part, places[i].slot, options.key.With(Index(out.ordinals[i])),
+          std::span(edges).subspan(out.offsets[i] - base, out.offsets[i + 1] - out.offsets[i]));
+    }
+    for (int64_t i = begin; i < end; ++i) {
+      const StoredPart& part = *places[i].part;
+      for (int64_t at = out.offsets[i]; at < out.offsets[i + 1]; ++at) {
+        const int64_t slot = part.Slot(edges[at - base]);
+        out.sources[at] = part.NodeAt(slot);
+        if (options.source_degrees) out.source_degrees[at] = part.DegreeAt(slot);
+      }
+    }
+  }
+  return out;
+}
+
+Rows MappedPart::ReadNow(std::span<const NodeId> nodes, const Column& column) const {
+  const Array<Place> places = Locate(nodes);
+  std::vector<const StoredPart::ColumnData*> columns(by_index_.size());
+  for (const StoredPart& part : held_) columns[part.index] = &part.columns.at(column.name);
+  const auto row = [&](int64_t i) {
+    const auto [part, slot] = places[i];
+    const auto& [data, offsets] = *columns[part->index];
+    return column.ragged ? data.subspan(offsets[slot], offsets[slot + 1] - offsets[slot])
+                         : data.subspan(slot * column.row_bytes(), column.row_bytes());
+  };
+
+  Rows out;
+  int64_t bytes = places.size() * column.row_bytes();
+  if (column.ragged) {
+    out.offsets = Array<int64_t>(places.size() + 1, 0);
+    for (int64_t i = 0; i < places.size(); ++i) {
+      out.offsets[i + 1] = out.offsets[i] + std::ssize(row(i));
+    }
+    bytes = out.offsets[places.size()];
+  }
+  CheckReplySize(bytes);
+  out.data = Array<std::byte>(bytes);
+  std::byte* next = out.data.data();
+  for (int64_t i = 0; i < places.size(); ++i) {
+    if (i + kPrefetchDistance < places.size())
+      __builtin_prefetch(row(i + kPrefetchDistance).data());
+    next = std::ranges::copy(row(i), next).out;
+  }
+  return out;
+}
+
+Items MappedPart::ListNow(const ItemRange& items) const {
+  const StoredPart* part = Stored(items.part);
+  if (part == nullptr) throw InputError("part {} is not held here", items.part);
+  const auto& [nodes, indices] = part->splits[Index(items.split)];
+  const auto [begin, end] = items.range;
+  if (begin < 0 || end < begin || end > std::ssize(nodes)) {
+    throw InputError("part {} has {} {} nodes, so it cannot list {} to {}", items.part,
+                     nodes.size(), kSplitNames[Index(items.split)], begin, end);
+  }
+  CheckReplySize((end - begin) * int64_t{sizeof(NodeId)});
+  return {.nodes = Array<NodeId>::CopyOf(nodes.subspan(begin, end - begin)),
+          .indices = Array<int64_t>::CopyOf(indices.subspan(begin, end - begin))};
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "common/graph/part.h"
+#include "common/graph/stored_part.h"
+
+namespace mqgnn {
+
+// Answers from stored parts in this process. The work is done by the thread that reads the future,
+// so a caller can first send its remote requests and then do the local share while they travel.
+// A node or range that it does not hold, or an answer over `max_reply_bytes`, is an InputError.
+class MappedPart : public Part {
+ public:
+  MappedPart(const GraphInfo& info, std::vector<StoredPart> parts,
+             int64_t max_reply_bytes = INT64_MAX);
+
+  std::future<Neighbors> Sample(std::span<const NodeId> nodes,
+                                const SampleOptions& options) override;
+  std::future<Rows> Read(std::span<const NodeId> nodes, const Column& column) override;
+  std::future<Items> List(const ItemRange& items) override;
+  const StoredPart* Stored(int part) const override;
+
+ private:
+  struct Place {
+    const StoredPart* part;
+    int64_t slot;
+  };
+
+  Array<Place> Locate(std::span<const NodeId> nodes) const;
+  void CheckReplySize(int64_t bytes) const;
+  Neighbors SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const;
+  Rows ReadNow(std::span<const NodeId> nodes, const Column& column) const;
+  Items ListNow(const ItemRange& items) const;
+
+  PartRanges ranges_;
+  std::vector<StoredPart> held_;
+  std::vector<const StoredPart*> by_index_;  // Null for the others.
+  int64_t max_reply_bytes_;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <future>
+#include <span>
+#include <string>
+
+#include "common/base/array.h"
+#include "common/base/ids.h"
+#include "common/base/random.h"
+#include "common/graph/graph_info.h"
+
+namespace mqgnn {
+
+inline constexpr int kAllNeighbors = -1;
+
+// The most that one request may ask of a server. DistGraph splits larger questions by nodes.
+inline constexpr int64_t kMaxRequestNodes = int64_t{1} << 22;
+inline constexpr int64_t kMaxReplyBytes = int64_t{1} << 30;
+
+struct SampleOptions {
+  int fanout = kAllNeighbors;  // 0 asks only for the nodes' ordinals and degrees.
+  RandomKey key;
+  bool source_degrees = false;
+};
+
+// The drawn in-neighbours of some nodes, as CSR in the order asked. Degrees are in-degrees in the
+// whole graph.
+struct Neighbors {
+  Array<Ordinal> ordinals;
+  Array<uint32_t> degrees;
+  Array<int64_t> offsets;
+  Array<NodeId> sources;
+  Array<uint32_t> source_degrees;  // Empty unless asked for.
+  int64_t remote_bytes = 0;        // What came over the network for this answer.
+};
+
+// One column's values for some nodes, in the order asked.
+struct Rows {
+  Array<std::byte> data;
+  Array<int64_t> offsets;  // Into `data`, for a ragged column only.
+  int64_t remote_bytes = 0;
+
+  template <class T>
+  std::span<const T> As() const {
+    return {reinterpret_cast<const T*>(data.data()), data.size() / sizeof(T)};
+  }
+};
+
+// Positions in one part's list of a split's nodes.
+struct ItemRange {
+  int part = 0;
+  Split split = Split::kTrain;
+  Range range;
+};
+
+struct Items {
+  Array<NodeId> nodes;
+  Array<int64_t> indices;  // Each node's position in the whole split, which is in ordinal order.
+};
+
+struct StoredPart;
+
+// Answers questions about the nodes of one or more parts, mapped here or behind a socket.
+//
+// Calls return at once, and failures arrive through the future. `nodes` must stay valid until the
+// future is read or dropped; they may repeat. Safe to call from many threads.
+class Part {
+ public:
+  virtual ~Part() = default;
+
+  // Draws up to `fanout` in-neighbours of each node, uniformly and without replacement. The draw
+  // depends only on the key and the node's ordinal, so it is the same for every partition.
+  virtual std::future<Neighbors> Sample(std::span<const NodeId> nodes,
+                                        const SampleOptions& options) = 0;
+
+  virtual std::future<Rows> Read(std::span<const NodeId> nodes, const Column& column) = 0;
+
+  virtual std::future<Items> List(const ItemRange& items) = 0;
+
+  // The arrays of `part` if they are mapped here, so that its rows can be used in place.
+  virtual const StoredPart* Stored(int /*part*/) const { return nullptr; }
+};
+
+}  // namespace mqgnn

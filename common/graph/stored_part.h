@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/base/ids.h"
+
+namespace mqgnn {
+
+// One part's arrays, as views of memory that `owner` keeps alive. Immutable.
+//
+// Edges name their source by a *slot*: slot s < nodes is the part's own node s, and any other is
+// entry s - nodes of the halo, the foreign nodes with an edge into the part. So slots stay narrow
+// however large the whole graph is.
+struct StoredPart {
+  struct ColumnData {
+    std::span<const std::byte> data;
+    std::span<const int64_t> offsets;  // For a ragged column only.
+  };
+
+  struct SplitData {
+    std::span<const NodeId> nodes;
+    std::span<const int64_t> indices;
+  };
+
+  int64_t Slot(int64_t edge) const {
+    if (slot_bytes == 4) return static_cast<const uint32_t*>(slots)[edge];
+    if (slot_bytes == 2) return static_cast<const uint16_t*>(slots)[edge];
+    return static_cast<const int64_t*>(slots)[edge];
+  }
+
+  NodeId NodeAt(int64_t slot) const {
+    return slot < ids.size() ? NodeId{ids.begin + slot} : halo_nodes[slot - ids.size()];
+  }
+
+  uint32_t DegreeAt(int64_t slot) const {
+    return slot < ids.size() ? static_cast<uint32_t>(offsets[slot + 1] - offsets[slot])
+                             : halo_degrees[slot - ids.size()];
+  }
+
+  int index = 0;
+  Range ids;
+  std::span<const Ordinal> ordinals;
+  std::span<const int64_t> offsets;  // CSR of in-edges; each list is in its sources' ordinal order.
+  const void* slots = nullptr;
+  int slot_bytes = 4;
+  std::span<const NodeId> halo_nodes;
+  std::span<const Ordinal> halo_ordinals;
+  std::span<const uint32_t> halo_degrees;
+  std::map<std::string, ColumnData, std::less<>> columns;
+  std::array<SplitData, 3> splits;
+  std::shared_ptr<const void> owner;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "common/kernels/sparse_matrix.h"
+#include "common/sampling/block.h"
+
+namespace mqgnn {
+
+// How a layer weighs a destination's own row and its drawn neighbours.
+enum class AggregationRule : uint8_t {
+  // Two terms: the node itself, and the mean of the drawn. For GraphSAGE.
+  kSelfAndMean,
+  // One term: a row of D^-1/2 (A + I) D^-1/2, with drawn edges scaled by degree / drawn. For GCN.
+  // The block needs its source degrees.
+  kSymmetric,
+};
+
+constexpr int TermsOf(AggregationRule rule) {
+  return rule == AggregationRule::kSelfAndMean ? 2 : 1;
+}
+
+enum class Order : uint8_t { kAggregateFirst, kMultiplyFirst };
+
+struct LayerShape {
+  AggregationRule rule = AggregationRule::kSelfAndMean;
+  int64_t input_width = 0;
+  int64_t output_width = 0;
+
+  int64_t aggregated_width() const { return TermsOf(rule) * input_width; }
+};
+
+// A block's aggregation as one sparse matrix, so that one kernel serves every rule in both
+// directions. With T terms:
+//   kAggregateFirst: row T d + t is term t of destination d. The product, read as T times as wide,
+//                    is [self ; mean], ready for one dense product.
+//   kMultiplyFirst:  column T s + t is source s times the weights of term t.
+struct Aggregation {
+  Order order = Order::kAggregateFirst;
+  SparseMatrix forward;
+  SparseMatrix backward;  // The transpose; only made where the input needs a gradient.
+};
+
+// The order that is less work for this block.
+Order CheaperOrder(const Block& block, const LayerShape& shape);
+
+SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule, Order order);
+
+// For training. The first layer reads fixed features in place, so it aggregates first and has no
+// backward matrix.
+Aggregation PlanAggregation(const Block& block, const LayerShape& shape, bool first_layer);
+
+}  // namespace mqgnn

@@ -1,0 +1,44 @@
+#include "common/kernels/sparse_matrix.h"
+
+#include <numeric>
+
+namespace mqgnn {
+
+SparseMatrix Transpose(const SparseMatrix& matrix) {
+  // Counted two places on, so that filling leaves each row's start where it belongs.
+  SparseMatrix out{.columns = matrix.rows(),
+                   .offsets = Array<int64_t>(matrix.columns + 2, 0),
+                   .entries = Array<SparseMatrix::Entry>(matrix.entries.size())};
+  for (const auto& entry : matrix.entries) ++out.offsets[Index(entry.column) + 2];
+  std::partial_sum(out.offsets.begin(), out.offsets.end(), out.offsets.begin());
+  for (int64_t row = 0; row < matrix.rows(); ++row) {
+    for (int64_t e = matrix.offsets[row]; e < matrix.offsets[row + 1]; ++e) {
+      const auto [column, weight] = matrix.entries[e];
+      out.entries[out.offsets[Index(column) + 1]++] = {static_cast<Row>(row), weight};
+    }
+  }
+  out.offsets.Truncate(matrix.columns + 1);
+  return out;
+}
+
+SparseMatrix SliceColumns(const SparseMatrix& matrix, Range columns) {
+  const auto inside = [columns](const SparseMatrix::Entry& entry) {
+    return Index(entry.column) >= columns.begin && Index(entry.column) < columns.end;
+  };
+  SparseMatrix out{
+      .columns = columns.size(),
+      .offsets = Array<int64_t>(matrix.rows() + 1, 0),
+      .entries = Array<SparseMatrix::Entry>(std::ranges::count_if(matrix.entries, inside))};
+  int64_t next = 0;
+  for (int64_t row = 0; row < matrix.rows(); ++row) {
+    for (int64_t e = matrix.offsets[row]; e < matrix.offsets[row + 1]; ++e) {
+      if (!inside(matrix.entries[e])) continue;
+      const auto [column, weight] = matrix.entries[e];
+      out.entries[next++] = {static_cast<Row>(Index(column) - columns.begin), weight};
+    }
+    out.offsets[row + 1] = next;
+  }
+  return out;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "common/base/array.h"
+#include "common/base/ids.h"
+#include "common/kernels/views.h"
+
+namespace mqgnn {
+
+// Compressed sparse rows. A row may name a column more than once.
+struct SparseMatrix {
+  struct Entry {
+    Row column;
+    float weight;
+  };
+
+  int64_t columns = 0;
+  Array<int64_t> offsets;
+  Array<Entry> entries;
+
+  int64_t rows() const { return offsets.size() - 1; }
+  int64_t bytes() const { return offsets.bytes() + entries.bytes(); }
+};
+
+SparseMatrix Transpose(const SparseMatrix& matrix);
+
+// The entries within `columns`, renumbered from 0.
+SparseMatrix SliceColumns(const SparseMatrix& matrix, Range columns);
+
+enum class Output : uint8_t { kOverwrite, kAdd };
+
+// out = matrix x input, or out += it; threaded and vectorised. Each output row is summed by one
+// thread in the order of its entries, so the result does not depend on the number of threads.
+// `out` holds matrix.rows() x input.width values.
+void SparseProduct(const SparseMatrix& matrix, RowsView input, float* out,
+                   Output mode = Output::kOverwrite);
+
+}  // namespace mqgnn

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+namespace mqgnn {
+
+// A dense row-major matrix that someone else owns.
+template <class T>
+struct MatrixView {
+  T* data = nullptr;
+  int64_t rows = 0;
+  int64_t columns = 0;
+
+  T* row(int64_t i) const { return data + i * columns; }
+};
+
+// Input rows of one width: consecutive from `data`, or wherever `addresses` point.
+struct RowsView {
+  const float* data = nullptr;
+  const float* const* addresses = nullptr;
+  int64_t width = 0;
+
+  const float* row(int64_t i) const {
+    return addresses != nullptr ? addresses[i] : data + i * width;
+  }
+};
+
+}  // namespace mqgnn

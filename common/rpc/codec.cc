@@ -1,0 +1,175 @@
+#include "common/rpc/codec.h"
+
+#include "common/base/text.h"
+#include "proto/rpc.pb.h"
+
+namespace mqgnn {
+namespace {
+
+Array<std::byte> Serialize(const google::protobuf::MessageLite& message) {
+  Array<std::byte> frame(static_cast<int64_t>(message.ByteSizeLong()));
+  message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(frame.data()));
+  return frame;
+}
+
+template <class Message>
+Message Parse(std::span<const std::byte> frame) {
+  Message message;
+  if (!message.ParseFromArray(frame.data(), Narrow<int>(frame.size(), "a header's size")) ||
+      message.version() == 0) {
+    throw InputError("the header is cut short, or is not of this protocol");
+  }
+  return message;
+}
+
+void Require(bool holds) {
+  if (!holds) throw InputError("its arrays do not fit the request");
+}
+
+void RequireOffsets(const Array<int64_t>& offsets, int64_t count, int64_t total) {
+  Require(offsets.size() == count + 1 && offsets[0] == 0 && offsets[count] == total &&
+          std::ranges::is_sorted(offsets));
+}
+
+void RequireNodes(const Array<NodeId>& nodes, const PartRanges& ranges) {
+  Require(std::ranges::all_of(nodes, [&](NodeId node) { return ranges.Contains(node); }));
+}
+
+int64_t TotalBytes(const Frames& frames) {
+  int64_t bytes = 0;
+  for (const auto& frame : frames) bytes += frame.size();
+  return bytes;
+}
+
+}  // namespace
+
+Array<std::byte> Encode(const RequestHeader& header) {
+  proto::Request request;
+  request.set_version(header.version);
+  request.set_id(header.id);
+  request.set_fingerprint(header.fingerprint);
+  switch (header.call) {
+    case Call::kHello:
+      request.mutable_hello();
+      break;
+    case Call::kProbe:
+      request.mutable_probe();
+      break;
+    case Call::kSample:
+      request.mutable_sample()->set_fanout(header.sample.fanout);
+      request.mutable_sample()->set_key(header.sample.key.value);
+      request.mutable_sample()->set_source_degrees(header.sample.source_degrees);
+      break;
+    case Call::kRead:
+      request.mutable_read()->set_column(header.column);
+      break;
+    case Call::kList:
+      request.mutable_list()->set_part(header.items.part);
+      request.mutable_list()->set_split(Index(header.items.split));
+      request.mutable_list()->set_begin(header.items.range.begin);
+      request.mutable_list()->set_end(header.items.range.end);
+      break;
+    case Call::kUnknown:
+      break;
+  }
+  return Serialize(request);
+}
+
+RequestHeader DecodeRequest(std::span<const std::byte> frame) {
+  const auto request = Parse<proto::Request>(frame);
+  RequestHeader header{
+      .version = request.version(), .id = request.id(), .fingerprint = request.fingerprint()};
+  if (request.has_hello()) header.call = Call::kHello;
+  if (request.has_probe()) header.call = Call::kProbe;
+  if (request.has_sample()) {
+    header.call = Call::kSample;
+    header.sample = {.fanout = request.sample().fanout(),
+                     .key = {request.sample().key()},
+                     .source_degrees = request.sample().source_degrees()};
+  }
+  if (request.has_read()) {
+    header.call = Call::kRead;
+    header.column = request.read().column();
+  }
+  if (request.has_list() && request.list().split() < kSplits.size()) {
+    header.call = Call::kList;
+    header.items = {.part = request.list().part(),
+                    .split = kSplits[request.list().split()],
+                    .range = {.begin = request.list().begin(), .end = request.list().end()}};
+  }
+  return header;
+}
+
+Array<std::byte> Encode(const ReplyHeader& header) {
+  proto::Reply reply;
+  reply.set_version(kProtocolVersion);
+  reply.set_id(header.id);
+  reply.set_status(static_cast<proto::Reply::Status>(header.status));
+  reply.set_message(header.message);
+  if (!header.server.parts.empty()) {
+    reply.mutable_server()->set_host(header.server.host);
+    reply.mutable_server()->set_folder(header.server.folder);
+    for (const int part : header.server.parts) reply.mutable_server()->add_parts(part);
+  }
+  return Serialize(reply);
+}
+
+ReplyHeader DecodeReply(std::span<const std::byte> frame) {
+  const auto reply = Parse<proto::Reply>(frame);
+  const bool known = proto::Reply::Status_IsValid(reply.status());
+  const proto::Reply::Server& server = reply.server();
+  return {.id = reply.id(),
+          .status = known ? static_cast<Status>(reply.status()) : Status::kFailed,
+          .message = reply.message(),
+          .server = {.host = server.host(),
+                     .folder = server.folder(),
+                     .parts = {server.parts().begin(), server.parts().end()}}};
+}
+
+Frames ToFrames(const Neighbors& neighbors) {
+  return FramesOf(neighbors.ordinals, neighbors.degrees, neighbors.offsets, neighbors.sources,
+                  neighbors.source_degrees);
+}
+
+Frames ToFrames(const Rows& rows) { return FramesOf(rows.data, rows.offsets); }
+
+Frames ToFrames(const Items& items) { return FramesOf(items.nodes, items.indices); }
+
+Neighbors NeighborsFromFrames(const Frames& frames, int64_t count, const SampleOptions& options,
+                              const PartRanges& ranges) {
+  Require(frames.size() >= 5);
+  Neighbors out{.ordinals = FromFrame<Ordinal>(frames[0]),
+                .degrees = FromFrame<uint32_t>(frames[1]),
+                .offsets = FromFrame<int64_t>(frames[2]),
+                .sources = FromFrame<NodeId>(frames[3]),
+                .source_degrees = FromFrame<uint32_t>(frames[4]),
+                .remote_bytes = TotalBytes(frames)};
+  Require(out.ordinals.size() == count && out.degrees.size() == count &&
+          out.source_degrees.size() == (options.source_degrees ? out.sources.size() : 0));
+  RequireOffsets(out.offsets, count, out.sources.size());
+  RequireNodes(out.sources, ranges);
+  return out;
+}
+
+Rows RowsFromFrames(const Frames& frames, int64_t count, const Column& column) {
+  Require(frames.size() >= 2);
+  Rows out{.data = FromFrame<std::byte>(frames[0]),
+           .offsets = FromFrame<int64_t>(frames[1]),
+           .remote_bytes = TotalBytes(frames)};
+  if (column.ragged) {
+    RequireOffsets(out.offsets, count, out.data.size());
+  } else {
+    Require(out.data.size() == count * column.row_bytes());
+  }
+  return out;
+}
+
+Items ItemsFromFrames(const Frames& frames, int64_t count, const PartRanges& ranges) {
+  Require(frames.size() >= 2);
+  Items out{.nodes = FromFrame<NodeId>(frames[0]), .indices = FromFrame<int64_t>(frames[1])};
+  Require(out.nodes.size() == count && out.indices.size() == count);
+  RequireNodes(out.nodes, ranges);
+  return out;
+}
+
+}  // namespace mqgnn

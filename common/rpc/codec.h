@@ -1,0 +1,91 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/base/error.h"
+#include "common/graph/part.h"
+#include "common/rpc/socket.h"
+
+namespace mqgnn {
+
+inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr int64_t kMaxRequestFrameBytes = kMaxRequestNodes * int64_t{sizeof(NodeId)};
+
+// The calls, with the arrays that follow the header of the request and of the reply.
+enum class Call : uint8_t {
+  kUnknown,
+  kHello,   // none -> the manifest's text
+  kProbe,   // ids of requests -> those of them that the server does not have
+  kSample,  // nodes -> ordinals, degrees, offsets, sources, source degrees
+  kRead,    // nodes -> data, offsets
+  kList,    // none -> nodes, indices
+};
+
+struct RequestHeader {
+  uint32_t version = kProtocolVersion;
+  uint64_t id = 0;
+  std::string fingerprint;
+  Call call = Call::kUnknown;
+  SampleOptions sample;
+  std::string column;
+  ItemRange items;
+};
+
+enum class Status : uint8_t { kOk, kBadRequest, kWrongVersion, kWrongDataset, kFailed };
+
+struct ServerDescription {
+  std::string host;
+  std::string folder;  // The dataset's absolute path on that host.
+  std::vector<int> parts;
+};
+
+struct ReplyHeader {
+  uint64_t id = 0;
+  Status status = Status::kOk;
+  std::string message;
+  ServerDescription server;
+};
+
+// Decoding throws InputError for anything that is not a well-formed message.
+Array<std::byte> Encode(const RequestHeader& header);
+Array<std::byte> Encode(const ReplyHeader& header);
+RequestHeader DecodeRequest(std::span<const std::byte> frame);
+ReplyHeader DecodeReply(std::span<const std::byte> frame);
+
+Frames ToFrames(const Neighbors& neighbors);
+Frames ToFrames(const Rows& rows);
+Frames ToFrames(const Items& items);
+
+// These check the arrays against each other, the question and the graph, so that no reply can make
+// a client read out of bounds.
+Neighbors NeighborsFromFrames(const Frames& frames, int64_t count, const SampleOptions& options,
+                              const PartRanges& ranges);
+Rows RowsFromFrames(const Frames& frames, int64_t count, const Column& column);
+Items ItemsFromFrames(const Frames& frames, int64_t count, const PartRanges& ranges);
+
+// Views a frame as an array; copies it only if it arrived misaligned.
+template <class T>
+Array<T> FromFrame(const Array<std::byte>& frame) {
+  const int64_t count = frame.size() / int64_t{sizeof(T)};
+  if (count * int64_t{sizeof(T)} != frame.size()) {
+    throw InputError("a frame of {} bytes does not hold {}-byte values", frame.size(), sizeof(T));
+  }
+  if (reinterpret_cast<uintptr_t>(frame.data()) % alignof(int64_t) == 0) {
+    return {
+        frame.owner(),
+        {reinterpret_cast<T*>(const_cast<std::byte*>(frame.data())), static_cast<size_t>(count)}};
+  }
+  Array<T> aligned(count);
+  std::ranges::copy(frame, reinterpret_cast<std::byte*>(aligned.data()));
+  return aligned;
+}
+
+template <class... Arrays>
+Frames FramesOf(const Arrays&... arrays) {
+  Frames frames;
+  (frames.push_back(arrays.ShareBytes()), ...);
+  return frames;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,40 @@
+#include "common/rpc/remote_part.h"
+
+namespace mqgnn {
+
+template <class Decode>
+auto RemotePart::Ask(RequestHeader header, Frames arrays, Decode decode) {
+  header.fingerprint = fingerprint_;
+  std::future<Reply> reply = channel_->Call(std::move(header), std::move(arrays));
+  return std::async(std::launch::deferred, [this, reply = std::move(reply), decode]() mutable {
+    try {
+      return decode(reply.get().arrays);
+    } catch (const InputError& error) {
+      throw Error("{} sent a malformed reply: {}", channel_->name(), error.what());
+    }
+  });
+}
+
+std::future<Neighbors> RemotePart::Sample(std::span<const NodeId> nodes,
+                                          const SampleOptions& options) {
+  return Ask({.call = Call::kSample, .sample = options}, FramesOf(Array<NodeId>::CopyOf(nodes)),
+             [this, count = std::ssize(nodes), options](const Frames& frames) {
+               return NeighborsFromFrames(frames, count, options, ranges_);
+             });
+}
+
+std::future<Rows> RemotePart::Read(std::span<const NodeId> nodes, const Column& column) {
+  return Ask({.call = Call::kRead, .column = column.name}, FramesOf(Array<NodeId>::CopyOf(nodes)),
+             [count = std::ssize(nodes), &column](const Frames& frames) {
+               return RowsFromFrames(frames, count, column);
+             });
+}
+
+std::future<Items> RemotePart::List(const ItemRange& items) {
+  return Ask({.call = Call::kList, .items = items}, {},
+             [this, count = items.range.size()](const Frames& frames) {
+               return ItemsFromFrames(frames, count, ranges_);
+             });
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "common/graph/part.h"
+#include "common/rpc/channel.h"
+
+namespace mqgnn {
+
+// The parts that one graph server holds. Requests leave at once; a reply is checked and decoded by
+// the thread that reads its future. Every request names the dataset, so a server that comes back
+// with another one is refused.
+class RemotePart : public Part {
+ public:
+  RemotePart(const GraphInfo& info, std::unique_ptr<Channel> channel)
+      : fingerprint_(info.fingerprint), ranges_(info), channel_(std::move(channel)) {}
+
+  std::future<Neighbors> Sample(std::span<const NodeId> nodes,
+                                const SampleOptions& options) override;
+  std::future<Rows> Read(std::span<const NodeId> nodes, const Column& column) override;
+  std::future<Items> List(const ItemRange& items) override;
+
+ private:
+  template <class Decode>
+  auto Ask(RequestHeader header, Frames arrays, Decode decode);
+
+  std::string fingerprint_;
+  PartRanges ranges_;
+  std::unique_ptr<Channel> channel_;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,31 @@
+# The toolchain and libraries. scripts/build installs them outside the checkout.
+name: mqgnn
+channels: [conda-forge]
+dependencies:
+  - gxx_linux-64=14
+  - cmake>=3.25
+  - ninja
+  - ccache
+  - mold
+  - pkg-config
+  - libtorch=2.10.0=cpu_mkl*
+  - openmpi=5
+  - zeromq=4.3
+  - cppzmq
+  - libprotobuf
+  - metis=5.1.0
+  - libhwy
+  - cli11
+  - spdlog>=1.14
+  - nlohmann_json
+  - tomlplusplus
+  - xxhash
+  - gtest
+  - benchmark
+  - python=3.12
+  - numpy
+  - pytest
+  - clang-tools
+  - ruff
+  - mypy
+  - shellcheck

@@ -1,0 +1,64 @@
+// `mqgnn`: the one command that users type. Heavy commands replace it by exec, so that it works
+// under mpirun and a graph server never loads LibTorch.
+
+#include "common/base/error.h"
+#include "common/base/host.h"
+#include "common/base/program.h"
+#include "launcher/commands.h"
+#include "launcher/process.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr std::string_view kHelp =
+    R"(Train graph neural networks on graphs too large for one machine.
+
+Usage: mqgnn COMMAND [OPTIONS]
+
+Commands:
+  generate    Write a random graph to try things on
+  partition   Cut a graph into parts, and write a dataset
+  info        Describe a dataset, or the servers that hold one
+  serve       Serve parts of a dataset to trainers
+  train       Train a model, alone or under mpirun
+  predict     Write a model's predictions to a CSV file
+  launch      Start servers and trainers together on this host
+
+Examples:
+  mqgnn partition --edges edges.csv --nodes nodes.csv -o dataset --parts 4
+  mqgnn launch --servers 2 --trainers 2 train dataset -o run
+  mqgnn predict run dataset -o predictions.csv
+
+`mqgnn COMMAND --help` lists a command's options, and `mqgnn --version` prints the version.)";
+
+[[noreturn]] void HandOver(std::string_view program, Arguments arguments) {
+  // Idle OpenMP threads spin for 200 ms by default, on cores that samplers and servers need. The
+  // runtime reads this as it is loaded, so it has to be set before the exec.
+  DefaultEnvironment("KMP_BLOCKTIME", "1");
+  arguments.insert(arguments.begin(), SiblingProgram(program));
+  Execute(arguments);
+}
+
+int Dispatch(const Arguments& words) {
+  if (words.empty()) throw InputError("a command is missing\n\n{}", kHelp);
+  const std::string& command = words[0];
+  const Arguments rest(words.begin() + 1, words.end());
+  if (command == "partition" || command == "generate") HandOver("mqgnn-partition", words);
+  if (command == "train" || command == "predict") HandOver("mqgnn-train", words);
+  if (command == "serve") HandOver("mqgnn-serve", rest);
+  if (command == "launch") return RunLaunch(rest);
+  if (command == "info") return RunInfo(rest);
+  if (command == "--version") {
+    PrintLine(VersionText());
+  } else if (command == "--help" || command == "-h" || command == "help") {
+    PrintLine(kHelp);
+  } else {
+    throw InputError("\"{}\" is not a command; see `mqgnn --help`", command);
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace mqgnn
+
+int main(int argc, char** argv) { return mqgnn::RunProgram(argc, argv, mqgnn::Dispatch); }

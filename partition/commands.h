@@ -1,0 +1,10 @@
+#pragma once
+
+#include "common/base/options.h"
+
+namespace mqgnn {
+
+int RunPartition(const Arguments& arguments);
+int RunGenerate(const Arguments& arguments);
+
+}  // namespace mqgnn

@@ -1,0 +1,47 @@
+#include <nlohmann/json.hpp>
+
+#include "common/base/log.h"
+#include "common/base/program.h"
+#include "common/base/staged_output.h"
+#include "partition/commands.h"
+#include "partition/input_graph.h"
+#include "partition/synthetic_graph.h"
+
+namespace mqgnn {
+
+int RunGenerate(const Arguments& arguments) {
+  SyntheticShape shape;
+  std::string folder;
+  bool overwrite = false;
+  Options options("generate", "Write a random graph with communities, as input for `partition`.",
+                  "  mqgnn generate -o arrays --nodes 100000");
+  options.Text("-o,--output", "DIR", folder, "The folder of .npy arrays to write").required = true;
+  options.Integer("--nodes", shape.nodes, 1, kMaxVertices, "How many nodes");
+  options.Integer("--degree", shape.degree, 0, 100'000, "Mean neighbours per node");
+  options.Integer("--features", shape.features, 1, 100'000, "Features per node");
+  options.Integer("--classes", shape.classes, 2, 100'000, "How many classes");
+  options.Number("--train-share", shape.train_share, 0, 1,
+                 "The share of training nodes; the rest is halved into valid and test");
+  options.Integer("--seed", shape.seed, 0, kLargestInteger, "The same seed gives the same graph");
+  options.Flag("--overwrite", overwrite, "Replace a generated graph that is already there");
+  if (!options.Parse(arguments)) return 0;
+
+  constexpr std::string_view kSettingsFile = "generated.toml";
+  CheckOutputFolder(folder, overwrite, kSettingsFile, "a generated graph");
+  StagedOutput output(folder);
+  WriteSyntheticGraph(shape, output.path());
+  WriteFileAtomically(output.path() / kSettingsFile, options.ToToml());
+  output.Commit();
+  LogInfo("wrote {} with {} and {}", folder, FormatCount(shape.nodes, "node"),
+          FormatCount(shape.edges(), "edge"));
+  if (options.json()) {
+    PrintLine(nlohmann::ordered_json{{"nodes", shape.nodes},
+                                     {"edges", shape.edges()},
+                                     {"features", shape.features},
+                                     {"classes", shape.classes}}
+                  .dump());
+  }
+  return 0;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "common/comm/communicator.h"
+#include "common/graph/dist_graph.h"
+#include "trainer/engine/resources.h"
+#include "trainer/pipeline/shares.h"
+#include "trainer/pipeline/stages.h"
+
+namespace mqgnn {
+
+// One rank's place in a job: its peers, its share of the host, and the open graph.
+struct Job {
+  Communicator& comm;
+  Resources resources;
+  DistGraph graph;
+  std::vector<int> homes;  // Each part's home rank.
+
+  // This rank's even share of items that the parts have `count(part)` of.
+  std::vector<Slice> OwnSlices(const std::function<int64_t(const PartInfo&)>& count) const;
+
+  LabelledItems OwnItems(Split split) const;
+};
+
+// Stage 1, a collective: reaches the servers or the folder, gives each part a home, and maps what
+// `--map` allows.
+Job OpenJob(Communicator& comm, const JobOptions& options);
+
+}  // namespace mqgnn

@@ -1,0 +1,50 @@
+#include "trainer/engine/resources.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <bitset>
+
+#include "common/base/host.h"
+#include "common/base/log.h"
+
+namespace mqgnn {
+namespace {
+
+using CpuSet = std::bitset<1024>;
+
+CpuSet OwnCpus() {
+  CpuSet cpus;
+  for (const int cpu : AllowedCpus()) cpus.set(cpu);
+  return cpus;
+}
+
+}  // namespace
+
+Resources ShareHost(Communicator& comm, const JobOptions& options) {
+  const std::vector<std::string> hosts = GatherStrings(comm, HostName());
+  const std::vector<CpuSet> cpus = GatherValues(comm, OwnCpus());
+  const CpuSet& own = cpus[comm.rank()];
+  Resources share{.local_size = 0};
+  size_t rivals = 0;
+  CpuSet used;
+  for (int rank = 0; rank < comm.size(); ++rank) {
+    if (hosts[rank] != hosts[comm.rank()]) continue;
+    share.local_rank += rank < comm.rank() ? 1 : 0;
+    ++share.local_size;
+    rivals += (cpus[rank] & own).any() ? 1 : 0;
+    used |= cpus[rank];
+  }
+  share.threads =
+      static_cast<int>(options.threads.value_or(std::max<size_t>(1, own.count() / rivals)));
+  share.memory = options.memory.value_or(AvailableMemory() / 10 * 9 / share.local_size);
+
+  const size_t offered = AllowedCpus(getppid()).size();
+  if (GetEnvironment("OMPI_COMM_WORLD_SIZE") && 2 * used.count() <= offered) {
+    LogWarning("mpirun bound this host's ranks to {} of {} cores; pass --bind-to none to use all",
+               used.count(), offered);
+  }
+  return share;
+}
+
+}  // namespace mqgnn

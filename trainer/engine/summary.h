@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/comm/communicator.h"
+#include "trainer/engine/strategy.h"
+
+namespace mqgnn {
+
+// A run's results, as in summary.json. docs/training.md defines each figure.
+struct Summary {
+  std::string metric;
+  std::optional<double> valid;
+  std::optional<double> test;
+  int64_t steps = 0;
+  int64_t epochs = 0;
+  int64_t best_step = 0;
+  bool stopped_early = false;
+  int ranks = 1;
+  int threads = 1;
+  int64_t max_staleness = 0;
+  double step_seconds = 0;
+  double compute_busy = 0;
+  std::vector<double> layer_rows;
+  int64_t remote_bytes = 0;
+  int64_t peak_rss_mib = 0;
+
+  std::string ToJson(bool indented) const;
+};
+
+// Adds up one rank's steps.
+class StepMeter {
+ public:
+  explicit StepMeter(int64_t layers) : layer_rows_(layers) {}
+
+  // `seconds` is the step's wall time, waiting included.
+  void Add(const StepWork& work, double seconds);
+
+  // A collective: fills in the figures of speed, traffic and memory.
+  void Report(Communicator& comm, Summary& summary) const;
+
+ private:
+  int64_t steps_ = 0;
+  int64_t timed_steps_ = 0;
+  double timed_seconds_ = 0;
+  double compute_seconds_ = 0;
+  int64_t remote_bytes_ = 0;
+  std::vector<int64_t> layer_rows_;
+};
+
+}  // namespace mqgnn

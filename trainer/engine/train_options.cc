@@ -1,0 +1,101 @@
+#include "trainer/engine/train_options.h"
+
+#include <algorithm>
+
+#include "common/base/error.h"
+#include "trainer/models/model_spec.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr int64_t kDefaultEpochs = 100;
+constexpr int64_t kMostSteps = int64_t{1} << 50;
+
+void DeclareModel(Options& options, TrainOptions& train) {
+  options.Choice("--model", train.model, ModelNames(), "GraphSAGE with the mean, or GCN");
+  options.Integer("--hidden", train.hidden, 1, 65536, "Width of the hidden layers");
+  options.Number("--dropout", train.dropout, 0, 0.999, "Share of values dropped between layers");
+  options.Integers("--fanout", train.fanout, -1,
+                   "Neighbours drawn per node and layer, from the seeds outward; its length is the "
+                   "number of layers, and -1 takes all");
+  options.Choice("--task", train.task, {"node"}, "What is predicted");
+  options.Choice("--sampler", train.sampler, {"neighbor"}, "How a batch's nodes are drawn");
+}
+
+void DeclareSchedule(Options& options, TrainOptions& train) {
+  options.Integer("--batch-size", train.batch_size, 1, INT32_MAX, "Seeds per step, over all ranks");
+  options.AutoInteger(
+      "--epochs", train.epochs, 1, INT32_MAX,
+      Format("Passes over the training nodes; auto is {}, or as many as --steps needs",
+             kDefaultEpochs));
+  options.Integer("--steps", train.steps, 1, kMostSteps, "End the run after this many steps");
+  options.Number("--lr", train.learning_rate, 0, 1e38, "Adam's learning rate");
+  options.Number("--weight-decay", train.weight_decay, 0, 1e6, "L2 penalty, added to the gradient");
+  options.Integer("--seed", train.seed, 0, kLargestInteger, "Decides weights, batches and dropout");
+  options.Choice("--metric", train.metric, {"accuracy"}, "Picks the best model");
+  options.Integer("--eval-every", train.eval_every, 1, INT32_MAX, "Epochs between validations");
+  options.Integers("--eval-fanout", train.eval_fanout, -1,
+                   "Validate on sampled neighbours; the final scores stay exact");
+  options.Flag("--no-eval", train.no_eval, "Never evaluate, and keep the last model");
+  options.Integer("--patience", train.patience, 0, INT32_MAX,
+                  "Stop after this many validations without a new best; 0 never stops early");
+}
+
+void DeclareDistribution(Options& options, TrainOptions& train) {
+  options.Choice("--strategy", train.strategy, {"data"}, "How a step is divided among the ranks");
+  options.Choice("--sync", train.sync, {"racom", "lockstep"},
+                 "Share gradients while later steps compute, or wait for them after each step");
+  options.AutoInteger("--staleness", train.staleness, 0, 32,
+                      "Reductions that RaCoM may leave pending; auto is 1");
+  options.AutoInteger("--sync-period", train.sync_period, 1, INT32_MAX,
+                      "Steps between RaCoM's full synchronisations; auto is 4");
+  options.AutoInteger("--queue-depth", train.queue_depth, 0, 256,
+                      "Batches in each queue; 0 runs the stages in turn");
+}
+
+}  // namespace
+
+void TrainOptions::Declare(Options& options) {
+  job.DeclareGraph(options);
+  options.Text("-o,--output", "DIR", output, "The run folder to write").required = true;
+  options.Flag("--overwrite", overwrite, "Replace a run that is already there").saved = false;
+  DeclareModel(options, *this);
+  DeclareSchedule(options, *this);
+  DeclareDistribution(options, *this);
+  job.DeclareResources(options);
+}
+
+void TrainOptions::Validate() const {
+  if (!eval_fanout.empty() && eval_fanout.size() != fanout.size()) {
+    throw InputError("--eval-fanout has {}, but the model has {}, as --fanout says",
+                     FormatCount(std::ssize(eval_fanout), "value"),
+                     FormatCount(std::ssize(fanout), "layer"));
+  }
+  if (sync == "lockstep" && staleness.value_or(0) > 0) {
+    throw InputError("--sync lockstep means a staleness of 0; drop it or --staleness");
+  }
+}
+
+int64_t TrainOptions::TotalSteps(int64_t steps_per_epoch) const {
+  if (steps > 0 && !epochs) return steps;
+  const int64_t passes = std::min(epochs.value_or(kDefaultEpochs), kMostSteps / steps_per_epoch);
+  return std::min(passes * steps_per_epoch, steps > 0 ? steps : kMostSteps);
+}
+
+RacomOptions TrainOptions::Synchronisation() const {
+  const RacomOptions usual;
+  return {.staleness = sync == "lockstep" ? 0 : staleness.value_or(usual.staleness),
+          .period = sync_period.value_or(usual.period)};
+}
+
+std::string TrainOptions::SharedSettings() const {
+  return Format(
+      "model {}, hidden {}, dropout {}, fanout {}, batch-size {}, epochs {}, steps {}, lr {}, "
+      "weight-decay {}, seed {}, eval-every {}, eval-fanout {}, no-eval {}, patience {}, "
+      "staleness {}, sync-period {}",
+      model, hidden, dropout, Join(fanout, ","), batch_size, epochs.value_or(0), steps,
+      learning_rate, weight_decay, seed, eval_every, Join(eval_fanout, ","), no_eval, patience,
+      Synchronisation().staleness, Synchronisation().period);
+}
+
+}  // namespace mqgnn

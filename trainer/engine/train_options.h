@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "trainer/engine/job_options.h"
+#include "trainer/racom/racom.h"
+
+namespace mqgnn {
+
+struct TrainOptions {
+  JobOptions job;
+  std::string output;
+  bool overwrite = false;
+
+  std::string model = "sage";
+  int64_t hidden = 128;
+  double dropout = 0.5;
+  std::vector<int> fanout = {15, 10};
+  std::string task = "node";
+  std::string metric = "accuracy";
+  std::string sampler = "neighbor";
+
+  int64_t batch_size = 1024;
+  std::optional<int64_t> epochs;
+  int64_t steps = 0;  // 0 for no limit but the epochs.
+  double learning_rate = 0.005;
+  double weight_decay = 0.0005;
+  int64_t seed = 0;
+
+  int64_t eval_every = 1;
+  std::vector<int> eval_fanout;
+  bool no_eval = false;
+  int64_t patience = 20;
+
+  std::string strategy = "data";
+  std::string sync = "racom";
+  std::optional<int64_t> staleness;
+  std::optional<int64_t> sync_period;
+  std::optional<int64_t> queue_depth;
+
+  void Declare(Options& options);
+
+  // Throws InputError for options that contradict each other.
+  void Validate() const;
+
+  int64_t TotalSteps(int64_t steps_per_epoch) const;
+  RacomOptions Synchronisation() const;
+
+  // The settings that decide which collectives a rank joins, and so must agree across ranks.
+  std::string SharedSettings() const;
+};
+
+}  // namespace mqgnn

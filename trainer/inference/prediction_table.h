@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/base/files.h"
+#include "common/comm/communicator.h"
+#include "trainer/inference/layerwise.h"
+
+namespace mqgnn {
+
+// One rank's rows of the predictions' CSV file.
+class PredictionTable {
+ public:
+  PredictionTable(const std::vector<std::string>& label_names, bool probabilities);
+
+  void Add(Ordinal ordinal, const std::string& id, std::span<const float> logits);
+
+  // Merges all ranks' rows in input order, a bounded window at a time, into rank 0's `file`; the
+  // others pass null. `nodes` is the size of the graph. Returns the number of rows.
+  int64_t Write(Communicator& comm, int64_t nodes, FileWriter* file);
+
+ private:
+  std::vector<std::string> labels_;  // As CSV fields.
+  std::string header_;
+  bool probabilities_;
+  std::vector<std::pair<Ordinal, std::string>> rows_;
+};
+
+}  // namespace mqgnn

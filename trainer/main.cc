@@ -1,0 +1,62 @@
+// `mqgnn train` and `mqgnn predict`: the commands that run on ranks.
+
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "common/base/error.h"
+#include "common/base/log.h"
+#include "common/base/program.h"
+#include "common/comm/world.h"
+#include "trainer/command.h"
+
+namespace mqgnn {
+namespace {
+
+// mpirun ends a job when the first rank exits, so a rank that says nothing waits this long for the
+// one that does; and that one stays briefly, to let the others know.
+constexpr Seconds kSilentRankDelay{1.5};
+constexpr Seconds kReportingRankDelay{0.3};
+
+int RunOnWorld(Command& command, const JobOptions& options) {
+  const std::unique_ptr<Communicator> world = JoinWorld(Seconds(options.timeout));
+  if (world->rank() != 0) SetLogLevel(LogLevel::kError);
+  try {
+    const std::string result = command.Run(*world);
+    world->Finish();
+    if (world->rank() == 0 && !result.empty()) PrintLine(result);
+    return 0;
+  } catch (const std::exception& failure) {
+    world->Abandon();
+    const bool first = world->ClaimFailure();
+    if (first) ReportFailure(failure);
+    if (world->size() > 1)
+      std::this_thread::sleep_for(first ? kReportingRankDelay : kSilentRankDelay);
+    return ExitStatus(failure);
+  }
+}
+
+int Run(const Arguments& words) {
+  if (words.empty()) throw InputError("run this program through `mqgnn`");
+  const std::unique_ptr<Command> command =
+      words[0] == "predict" ? MakePredictCommand() : MakeTrainCommand();
+  const bool silent = LaunchedRank() != 0;
+  const JobOptions* options = nullptr;
+  try {
+    options = command->Parse({words.begin() + 1, words.end()}, silent);
+  } catch (const std::exception&) {
+    // Rank 0 most likely has the same complaint. If the job outlives the wait, it does not.
+    if (silent) std::this_thread::sleep_for(4 * kSilentRankDelay);
+    throw;
+  }
+  if (options == nullptr) return 0;
+  if (options->print_graph) {
+    PrintLine(nlohmann::json{{"graph", options->graph}}.dump());
+    return 0;
+  }
+  return RunOnWorld(*command, *options);
+}
+
+}  // namespace
+}  // namespace mqgnn
+
+int main(int argc, char** argv) { return mqgnn::RunProgram(argc, argv, mqgnn::Run); }

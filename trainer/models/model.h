@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "trainer/models/model_spec.h"
+#include "trainer/pipeline/batch.h"
+
+namespace mqgnn {
+
+// A stack of layers, with ReLU and dropout between them and a softmax loss on top. It runs on
+// LibTorch, which this header hides. It keeps no weights: each call takes them as a flat buffer, so
+// the true, scratch and best weights all go through the same code.
+class Model {
+ public:
+  explicit Model(ModelSpec spec)
+      : spec_(std::move(spec)), shapes_(spec_.Shapes()), parameters_(spec_.Parameters()) {}
+
+  const ModelSpec& spec() const { return spec_; }
+  const std::vector<LayerShape>& shapes() const { return shapes_; }
+
+  // Stage 5. Returns the batch's terms of the global mean loss, and writes their gradient. Both are
+  // zero for a batch without seeds.
+  float LossAndGradient(const Batch& batch, float dropout, std::span<const float> weights,
+                        std::span<float> gradient) const;
+
+  // For inference: one layer's output rows, activated unless it is the last. Rows given by address
+  // need the order kAggregateFirst.
+  Array<float> ApplyLayer(int layer, const Aggregation& aggregation, RowsView input,
+                          std::span<const float> weights) const;
+
+  // The same, from rows that are already aggregated.
+  Array<float> ApplyLayerToSums(int layer, MatrixView<const float> sums,
+                                std::span<const float> weights) const;
+
+ private:
+  ModelSpec spec_;
+  std::vector<LayerShape> shapes_;
+  std::vector<Parameter> parameters_;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,35 @@
+#include "trainer/ops/runtime.h"
+
+#include <ATen/Parallel.h>
+#include <c10/core/CPUAllocator.h>
+
+#include "common/base/memory_pool.h"
+#include "common/base/parallel.h"
+
+namespace mqgnn {
+namespace {
+
+class PoolAllocator final : public c10::Allocator {
+ public:
+  c10::DataPtr allocate(size_t bytes) override {
+    void* memory = PoolAllocate(bytes);
+    return {memory, memory, PoolRelease, c10::Device(c10::kCPU)};
+  }
+
+  c10::DeleterFnPtr raw_deleter() const override { return PoolRelease; }
+
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+};
+
+}  // namespace
+
+void ConfigureCompute(int threads) {
+  static PoolAllocator allocator;
+  c10::SetCPUAllocator(&allocator, 1);
+  at::set_num_threads(threads);
+  SetParallelThreads(threads);
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <vector>
+
+#include "common/graph/dist_graph.h"
+#include "common/kernels/aggregation.h"
+#include "common/sampling/block.h"
+
+namespace mqgnn {
+
+// One rank's share of one step, as it moves through the pipeline. Without seeds it has no blocks.
+struct Batch {
+  Array<int64_t> labels;     // By seed.
+  int64_t global_seeds = 0;  // On all ranks together.
+  RandomKey dropout_key;
+  std::vector<Block> blocks;  // Input layer first, as is the next.
+  std::vector<Aggregation> aggregations;
+  FeatureRows features;  // Of the first block's sources; filled by the gathering stage.
+  int64_t remote_bytes = 0;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "common/base/random.h"
+
+namespace mqgnn {
+
+// Which of this rank's training items belong to each step.
+//
+// Each epoch, a keyed shuffle of all training indices gives every item a position, and consecutive
+// positions form the global batches. A rank evaluates the shuffle on its own items only, so the
+// batches are the same however the items are spread. Safe to call from many threads.
+class BatchPlan {
+ public:
+  struct Step {
+    std::vector<int64_t> items;  // Positions in `indices`. May be empty.
+    int64_t global_size = 0;
+    RandomKey sampling_key;
+    RandomKey dropout_key;
+  };
+
+  // `indices` are this rank's among `total` training items, and must outlive the plan.
+  BatchPlan(std::span<const int64_t> indices, int64_t total, int64_t batch_size, int64_t seed)
+      : indices_(indices), total_(total), batch_size_(batch_size), seed_(seed) {}
+
+  // Steps count from 0, on through the epochs.
+  Step At(int64_t step);
+
+ private:
+  using Order = std::vector<std::pair<int64_t, int64_t>>;  // (position, item), sorted.
+
+  std::shared_ptr<const Order> OrderOf(int64_t epoch);
+
+  std::span<const int64_t> indices_;
+  int64_t total_;
+  int64_t batch_size_;
+  int64_t seed_;
+  std::mutex mutex_;
+  std::map<int64_t, std::shared_ptr<const Order>> recent_;
+};
+
+}  // namespace mqgnn

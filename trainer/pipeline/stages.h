@@ -1,0 +1,47 @@
+#pragma once
+
+#include <vector>
+
+#include "common/sampling/sampler.h"
+#include "trainer/pipeline/batch.h"
+#include "trainer/pipeline/batch_plan.h"
+
+namespace mqgnn {
+
+// This rank's nodes of one split.
+struct LabelledItems {
+  Items items;
+  Array<int32_t> labels;
+};
+
+struct StageOptions {
+  std::vector<LayerShape> layers;
+  int64_t batch_size = 1;
+  int64_t seed = 0;
+  int64_t memory = INT64_MAX;  // For the step being computed and all batches in the queues.
+  int64_t queue_depth = 0;
+};
+
+// The work of the pipeline's two preparing stages. Safe to call from many threads.
+class Stages {
+ public:
+  // The references must outlive this object.
+  Stages(const DistGraph& graph, const Sampler& sampler, const LabelledItems& training,
+         StageOptions options);
+
+  // Stage 3: draws a step's blocks, and lays out their aggregations.
+  Batch Sample(int64_t step);
+
+  // Stage 4: finds the input rows, fetching those that are not mapped. It first refuses a batch
+  // that would not fit in memory, stating the bytes.
+  void Gather(Batch& batch) const;
+
+ private:
+  const DistGraph& graph_;
+  const Sampler& sampler_;
+  const LabelledItems& training_;
+  StageOptions options_;
+  BatchPlan plan_;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/base/files.h"
+#include "common/graph/graph_info.h"
+#include "trainer/models/model_spec.h"
+
+namespace mqgnn {
+
+inline constexpr int kModelFormatVersion = 1;
+
+// A model with all that is needed to apply it to a graph.
+struct TrainedModel {
+  ModelSpec spec;
+  std::vector<std::string> label_names;
+  std::vector<std::string> feature_names;  // Empty if the input did not name them.
+  bool directed = false;
+  std::vector<float> weights;
+
+  // Throws InputError unless `graph` is prepared as the training graph was.
+  void CheckFits(const GraphInfo& graph) const;
+};
+
+// The file is safetensors, with the rest in its metadata, and is replaced atomically.
+void SaveModel(const TrainedModel& model, const Path& file);
+
+// Throws InputError, naming the file, if it is damaged or from a later version.
+TrainedModel LoadModel(const Path& file);
+
+}  // namespace mqgnn

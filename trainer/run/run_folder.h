@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/base/files.h"
+#include "trainer/run/model_file.h"
+
+namespace mqgnn {
+
+inline constexpr std::string_view kModelFile = "model.safetensors";
+
+// The folder that a training run writes, locked against other jobs. Only rank 0 has one.
+class RunFolder {
+ public:
+  // Throws unless `folder` is new or empty, or `overwrite` is set and it holds a run.
+  static void Check(const Path& folder, bool overwrite);
+
+  // Removes an earlier run's results, but no other file, and writes config.toml.
+  RunFolder(Path folder, bool overwrite, const std::string& config);
+
+  // Each appends a line to metrics.jsonl, which others can read at once.
+  void LogStep(int64_t step, int64_t epoch, float loss);
+  void LogEvaluation(int64_t step, int64_t epoch, double score, double loss);
+
+  void WriteModel(const TrainedModel& model) const { SaveModel(model, folder_ / kModelFile); }
+  void WriteSummary(const std::string& json);
+
+ private:
+  Path folder_;
+  Descriptor lock_;
+  FileWriter metrics_;
+};
+
+}  // namespace mqgnn

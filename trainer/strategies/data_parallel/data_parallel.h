@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "trainer/engine/job.h"
+#include "trainer/engine/strategy.h"
+#include "trainer/engine/train_options.h"
+#include "trainer/models/model.h"
+
+namespace mqgnn {
+
+// Each rank samples, gathers and computes its own seeds of every global batch, with no exchange
+// between layers. Preparing batches starts at once. The references must outlive the strategy.
+std::unique_ptr<Strategy> MakeDataParallel(const Job& job, const Model& model,
+                                           const TrainOptions& options, int64_t steps);
+
+}  // namespace mqgnn

@@ -1,0 +1,86 @@
+#include "common/base/error.h"
+#include "common/base/log.h"
+#include "trainer/command.h"
+#include "trainer/engine/training.h"
+#include "trainer/ops/runtime.h"
+#include "trainer/strategies/data_parallel/data_parallel.h"
+
+namespace mqgnn {
+namespace {
+
+void RequireSameSettings(Communicator& comm, const TrainOptions& train) {
+  const std::vector<std::string> settings = GatherStrings(comm, train.SharedSettings());
+  for (int rank = 1; rank < comm.size(); ++rank) {
+    if (settings[rank] != settings[0]) {
+      throw InputError("the ranks were given different settings\n  rank 0: {}\n  rank {}: {}",
+                       settings[0], rank, settings[rank]);
+    }
+  }
+}
+
+// The weights, Adam's moments, their scratch and best copies, and the gradient queue.
+void RequireRoomForWeights(const ModelSpec& spec, const TrainOptions& train, int64_t memory) {
+  const int64_t copies = 7 + 3 * (train.Synchronisation().staleness + 1);
+  const int64_t needed = copies * spec.Parameters().back().values.end * int64_t{sizeof(float)};
+  if (needed > memory) {
+    throw InputError(
+        "the model needs {} bytes, and {} are available to this rank; lower --hidden, or raise "
+        "--memory",
+        FormatCount(needed), FormatCount(memory));
+  }
+}
+
+void LogResult(const Summary& summary, const TrainOptions& train) {
+  if (summary.stopped_early) {
+    LogInfo("stopped early: no better model in {}", FormatCount(train.patience, "validation"));
+  }
+  std::string scores;
+  if (summary.valid) scores += Format("valid {} {:.4f}, ", summary.metric, *summary.valid);
+  if (summary.test) scores += Format("test {} {:.4f}, ", summary.metric, *summary.test);
+  LogInfo("{}model of step {} saved in {}", scores, summary.best_step, train.output);
+}
+
+class TrainCommand final : public Command {
+ public:
+  const JobOptions* Parse(const Arguments& arguments, bool silent) override {
+    train_.Declare(options_);
+    if (!options_.Parse(arguments, silent)) return nullptr;
+    train_.Validate();
+    // Only rank 0's host has the folder, and only until it starts to write is this check valid.
+    if (!silent) RunFolder::Check(train_.output, train_.overwrite);
+    return &train_.job;
+  }
+
+  std::string Run(Communicator& comm) override {
+    RequireSameSettings(comm, train_);
+    const Job job = OpenJob(comm, train_.job);
+    const GraphInfo& info = job.graph.info();
+    ConfigureCompute(job.resources.threads);
+    const Model model(ModelFor(info, train_));
+    RequireRoomForWeights(model.spec(), train_, job.resources.memory);
+    LogInfo("training {} on {} of {} with {} of {}", train_.model,
+            FormatCount(info.items(Split::kTrain)), FormatCount(info.nodes(), "node"),
+            FormatCount(comm.size(), "rank"), FormatCount(job.resources.threads, "thread"));
+
+    const std::unique_ptr<Strategy> strategy =
+        MakeDataParallel(job, model, train_, train_.TotalSteps(StepsPerEpoch(info, train_)));
+    std::optional<RunFolder> folder;
+    if (comm.rank() == 0) folder.emplace(train_.output, train_.overwrite, options_.ToToml());
+    const Summary summary = Train(job, model, *strategy, train_, folder ? &*folder : nullptr);
+    if (folder) folder->WriteSummary(summary.ToJson(true));
+    LogResult(summary, train_);
+    return options_.json() ? summary.ToJson(false) : "";
+  }
+
+ private:
+  TrainOptions train_;
+  Options options_{"train", "Train a node classifier, alone or as one of mpirun's ranks.",
+                   "  mqgnn train dataset -o run --model gcn --fanout 15,10\n"
+                   "  mpirun -np 4 --bind-to none mqgnn train tcp://a:5601,tcp://b:5601 -o run"};
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeTrainCommand() { return std::make_unique<TrainCommand>(); }
+
+}  // namespace mqgnn
