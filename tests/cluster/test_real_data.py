@@ -1,0 +1,60 @@
+"""Accuracy on public graphs, in the folder that MQGNN_TEST_DATA names."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support.commands import mqgnn_json, partition, predict
+from support.graphs import accuracy_of
+
+DATA = Path(os.environ.get("MQGNN_TEST_DATA", "absent"))
+
+# PyTorch Geometric 2.7 on the whole graph, with MODEL, Adam at 0.01 and 200 steps.
+REFERENCE = {
+    "cora": {"gcn": 80.4, "sage": 79.7},
+    "amazon-photo": {"gcn": 94.0, "sage": 94.3},
+}
+MODEL = ["--hidden", 64, "--dropout", 0.5, "--weight-decay", 0.0005]
+SETTINGS = {
+    "cora": ["--lr", 0.01, "--fanout", "15,10", "--batch-size", 64, "--epochs", 40],
+    "amazon-photo": ["--lr", 0.01, "--fanout", "15,10", "--batch-size", 1024, "--epochs", 30],
+}
+STORED_EDGES = {"cora": 10_556, "amazon-photo": 238_162}
+
+
+@pytest.fixture(scope="module", params=REFERENCE)
+def name(request):
+    if not (DATA / request.param).is_dir():
+        pytest.skip(f"MQGNN_TEST_DATA does not name a folder that holds {request.param}")
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def dataset(name, tmp_path_factory):
+    folder = partition(DATA / name, tmp_path_factory.mktemp(name), 4)
+    assert mqgnn_json("info", folder)["edges"] == STORED_EDGES[name]
+    return folder
+
+
+@pytest.mark.parametrize("model", ["gcn", "sage"])
+def test_racom_through_servers_reaches_the_reference(name, dataset, processes, tmp_path, model):
+    servers = processes.serve_in_halves(dataset)
+    job = ["--map", "none", "--model", model, *MODEL, *SETTINGS[name]]
+    scores = []
+    for seed in range(5):
+        run = tmp_path / str(seed)
+        summary = mqgnn_json("train", servers, "-o", run, "--seed", seed, *job, ranks=2)
+        assert summary["max_staleness"] == 1
+        scores.append(100 * summary["test"])
+    print(f"{name}, {model}: {np.mean(scores):.1f}, standard deviation {np.std(scores):.1f}")
+    assert np.mean(scores) >= REFERENCE[name][model] - 1.5
+    labels, test = (np.load(DATA / name / f"{array}.npy") for array in ("labels", "test_idx"))
+    assert accuracy_of(predict(run, servers, "--map", "none"), labels, test) == summary["test"]
+
+
+def test_the_defaults_give_a_good_model(name, dataset, tmp_path):
+    score = 100 * mqgnn_json("train", dataset, "-o", tmp_path)["test"]
+    print(f"{name}, no options: {score:.1f}")
+    assert score >= REFERENCE[name]["sage"] - 3

@@ -1,0 +1,146 @@
+import json
+import math
+import os
+import pty
+import re
+import subprocess
+import tomllib
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from support.commands import command_line, metrics, mqgnn, mqgnn_json, partition, predict, refusal
+from support.graphs import accuracy_of, community_graph, read_weights, write_arrays
+
+
+def dataset_of(arrays, folder):
+    return partition(write_arrays(folder / "in", arrays), folder / "dataset", 2)
+
+
+def test_the_run_folder_records_the_run(datasets, tmp_path):
+    summary = mqgnn_json("train", datasets[4], "-o", tmp_path, "--batch-size", 100, "--epochs", 4)
+    assert summary == json.loads((tmp_path / "summary.json").read_text())
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "config.toml",
+        "metrics.jsonl",
+        "model.safetensors",
+        "summary.json",
+    }
+    assert (summary["metric"], summary["steps"], summary["ranks"]) == ("accuracy", 12, 1)
+    assert summary["layer_rows"][0] > summary["layer_rows"][1] == 100
+    assert 0 < summary["compute_busy"] <= 1
+    assert min(summary["step_seconds"], summary["peak_rss_mib"]) > 0
+    assert summary["remote_bytes"] == summary["cache_hit_rate"] == 0
+    assert metrics(tmp_path, "step") == [1, 2, 3, 3, 4, 5, 6, 6, 7, 8, 9, 9, 10, 11, 12, 12]
+    assert metrics(tmp_path, "loss")[0] == pytest.approx(math.log(4), abs=0.2)
+    assert summary["valid"] == max(metrics(tmp_path, "valid"))
+
+
+def test_a_runs_config_repeats_it(datasets, tmp_path):
+    first, second = tmp_path / 'a "b"', tmp_path / "c"
+    mqgnn("train", datasets[1], "-o", first, "--model", "gcn", "--fanout", "-1,3", "--steps", 5)
+    assert tomllib.loads((first / "config.toml").read_text())["lr"] == 0.005
+    mqgnn("train", "--config", first / "config.toml", "-o", second)
+    assert metrics(second, "loss") == metrics(first, "loss")
+
+
+def test_early_stopping_keeps_the_best_model(arrays, datasets, tmp_path):
+    summary = mqgnn_json(
+        "train", datasets[4], "-o", tmp_path, "--patience", 3, "--lr", 0.1, ranks=2
+    )
+    assert summary["stopped_early"]
+    assert summary["steps"] == summary["best_step"] + 3
+    rows, labels = predict(tmp_path, datasets[4]), np.load(arrays / "labels.npy")
+    for split in ("valid", "test"):
+        assert accuracy_of(rows, labels, np.load(arrays / f"{split}_idx.npy")) == summary[split]
+
+
+def test_sampled_validation_leaves_the_final_scores_exact(datasets, tmp_path):
+    job = ["train", datasets[4], "--steps", 3, "--eval-every", 3]
+    exact = mqgnn_json(*job, "-o", tmp_path / "exact")
+    sampled = mqgnn_json(*job, "-o", tmp_path / "sampled", "--eval-fanout", "1,1")
+    assert metrics(tmp_path / "sampled", "valid")[0] < exact["valid"]
+    assert (sampled["valid"], sampled["test"]) == (exact["valid"], exact["test"])
+
+
+def test_without_validation_nodes_the_last_model_is_kept(tmp_path):
+    dataset = dataset_of(community_graph(80, valid=0), tmp_path)
+    summary = mqgnn_json("train", dataset, "-o", tmp_path / "run", "--steps", 30, ranks=4)
+    assert (summary["valid"], summary["best_step"]) == (None, 30)
+    assert summary["test"] > 0.5
+
+
+def test_no_eval_gives_no_scores(datasets, tmp_path):
+    summary = mqgnn_json("train", datasets[1], "-o", tmp_path, "--steps", 2, "--no-eval")
+    assert (summary["valid"], summary["test"], metrics(tmp_path, "valid")) == (None, None, [])
+    assert read_weights(tmp_path)["layers.0.weight"].shape == (128, 24)
+
+
+def test_no_training_nodes_is_refused_once(tmp_path):
+    dataset = dataset_of(community_graph(80, train=0), tmp_path)
+    assert "no training nodes" in refusal("train", dataset, "-o", tmp_path / "run", ranks=4)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("missing", ["features", "labels"])
+def test_a_graph_without_features_or_labels_is_refused(tmp_path, missing):
+    arrays = community_graph(80)
+    kept = {name: arrays[name] for name in {"edge_index", "features", "labels"} - {missing}}
+    assert f"no {missing}" in refusal("train", dataset_of(kept, tmp_path), "-o", tmp_path / "run")
+
+
+@pytest.mark.parametrize("model", ["sage", "gcn"])
+def test_only_isolated_seeds_train(tmp_path, model):
+    arrays = community_graph(80) | {"train_idx": [77, 78, 79], "valid_idx": [], "test_idx": []}
+    run = tmp_path / "run"
+    summary = mqgnn_json("train", dataset_of(arrays, tmp_path), "-o", run, "--model", model)
+    assert summary["layer_rows"] == [3, 3]
+    assert metrics(run, "loss")[-1] < 0.1
+
+
+def test_an_infinite_loss_stops_all_ranks_and_names_the_step(datasets, tmp_path):
+    job = ["train", datasets[4], "-o", tmp_path, "--lr", 1e30, "--batch-size", 50]
+    assert "the loss is not finite at step 2" in refusal(*job, ranks=3, status=1)
+    assert len(metrics(tmp_path, "loss")) == 1
+
+
+def test_the_best_model_outlives_a_divergence(datasets, tmp_path):
+    # Each step moves a weight by about the rate, so the output overflows only after a few.
+    job = ["train", datasets[4], "-o", tmp_path, "--lr", 3e17, "--weight-decay", 0]
+    message = refusal(*job, "--patience", 0, ranks=2, status=1)
+    assert re.search(r"not finite (at|after) step \d+.*best model, from step \d+, is kept", message)
+    assert len(predict(tmp_path, datasets[4])) == 600
+
+
+def test_a_batch_or_model_larger_than_the_memory_states_both_sizes(datasets, tmp_path):
+    job = ["train", datasets[1], "-o", tmp_path, "--overwrite", "--memory", "512K"]
+    assert re.search(r"a step needs [\d,]+ bytes, and 524,288 are available", refusal(*job))
+    assert re.search(r"the model needs [\d,]+ bytes, and 524,288", refusal(*job, "--hidden", 4096))
+    mqgnn(*job, "--batch-size", 4, "--fanout", "2,2", "--steps", 2)
+
+
+def output_on_a_terminal(*words):
+    ours, theirs = pty.openpty()
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(command_line(*words), stderr=theirs, env=environment):
+        os.close(theirs)
+        text = b""
+        with suppress(OSError):  # How a terminal says that its other end is closed.
+            while chunk := os.read(ours, 4096):
+                text += chunk
+    os.close(ours)
+    return text.decode()
+
+
+@pytest.mark.parametrize("launcher", [[], ["launch", "--trainers", 2]])
+def test_progress_is_a_bar_on_a_terminal(datasets, tmp_path, launcher):
+    text = output_on_a_terminal(*launcher, "train", datasets[4], "-o", tmp_path, "--steps", 5)
+    assert re.search(r"\r\[#+-+\] 1/5  loss [\d.]+  [\d.]+ steps/s  \S+ left", text)
+
+
+def test_progress_is_plain_lines_elsewhere(datasets, tmp_path):
+    done = mqgnn("train", datasets[4], "-o", tmp_path, "--steps", 5)
+    assert re.search(r"step 1/5  loss [\d.]+  [\d.]+ steps/s  \S+ left\n", done.stderr)
+    assert "\x1b" not in done.stderr
+    assert done.stdout == ""

@@ -1,0 +1,23 @@
+import pytest
+
+from support.commands import Processes, partition
+from support.graphs import community_graph, write_arrays
+
+
+@pytest.fixture
+def processes():
+    with Processes() as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def arrays(tmp_path_factory):
+    """An ordinary graph of 600 nodes, as a folder of arrays."""
+    return write_arrays(tmp_path_factory.mktemp("arrays"), community_graph(600))
+
+
+@pytest.fixture(scope="session")
+def datasets(arrays, tmp_path_factory):
+    """That graph in 1, 3 and 4 parts."""
+    folder = tmp_path_factory.mktemp("datasets")
+    return {parts: partition(arrays, folder / str(parts), parts) for parts in (1, 3, 4)}

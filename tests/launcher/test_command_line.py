@@ -1,0 +1,89 @@
+import re
+import resource
+import signal
+
+import pytest
+
+from support.commands import metrics, mqgnn, mqgnn_json, partition, refusal
+
+COMMANDS = ["generate", "partition", "info", "serve", "train", "predict", "launch"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_help_a_version_and_strict_options(command, tmp_path):
+    assert f"\n  {command} " in mqgnn("--help").stdout
+    assert f"Examples:\n  mqgnn {command} " in mqgnn(command, "--help").stdout
+    assert re.fullmatch(r"mqgnn \d+\.\d+\.\d+\n", mqgnn(command, "--version").stdout)
+    assert "--frobnicate" in refusal(command, "--frobnicate")
+    (tmp_path / "c.toml").write_text("\nfrobnicate = 1\n")
+    assert 'c.toml:2: unknown key "frobnicate"' in refusal(command, "--config", tmp_path / "c.toml")
+
+
+def test_an_unknown_or_missing_command_is_bad_usage():
+    assert '"fly" is not a command' in refusal("fly")
+    assert "a command is missing" in refusal()
+
+
+def test_the_command_line_wins_over_the_config(datasets, tmp_path):
+    config = tmp_path / "c.toml"
+    config.write_text("steps = 9\nbatch_size = 10\nfanout = [2, 2, 2]\nno-eval = true\n")
+    job = ["train", datasets[1], "-o", tmp_path / "run", "--steps", 2, "--config", config]
+    summary = mqgnn_json(*job)
+    assert (summary["steps"], summary["layer_rows"][2], summary["valid"]) == (2, 10, None)
+    config.write_text('lr = "fast"\n')
+    assert 'c.toml:1: lr is "fast"; expected a number' in refusal(*job)
+    config.write_text("steps = \n")
+    assert "c.toml:1: " in refusal(*job)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--batch-size", 0], '--batch-size is "0"'),
+        (["--dropout", 1], '--dropout is "1"'),
+        (["--fanout", "5,x"], '--fanout is "5,x"'),
+        (["--model", "mlp"], "expected sage or gcn"),
+        (["--device", "cuda"], "only on the CPU"),
+        (["--eval-fanout", 5], "the model has 2 layers"),
+        (["--sync", "lockstep", "--staleness", 2], "staleness of 0"),
+    ],
+)
+def test_bad_training_options_are_named(datasets, tmp_path, options, message):
+    assert message in refusal("train", datasets[1], "-o", tmp_path, *options)
+
+
+def test_bad_usage_is_reported_once_per_job(datasets, tmp_path):
+    assert "--lr" in refusal("train", datasets[1], "-o", tmp_path, "--lr", -1, ranks=3)
+
+
+def test_results_are_replaced_only_with_overwrite(tmp_path):
+    for command in (
+        ["generate", "--nodes", 50, "-o", "arrays"],
+        ["partition", "arrays", "-o", "dataset/"],
+        ["train", "dataset", "--steps", 2, "-o", "run"],
+        ["predict", "run", "dataset", "-o", "p.csv"],
+    ):
+        mqgnn(*command, cwd=tmp_path)
+        assert "--overwrite" in refusal(*command, cwd=tmp_path)
+        mqgnn(*command, "--overwrite", cwd=tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {"arrays", "dataset", "run", "p.csv"}
+    assert len(metrics(tmp_path / "run", "loss")) == 2
+
+
+def test_overwrite_never_replaces_a_folder_of_other_files(arrays, datasets, tmp_path):
+    (tmp_path / "thesis.tex").write_text("years of work")
+    for command in (["generate"], ["partition", arrays], ["train", datasets[1]]):
+        assert "exists and is not a" in refusal(*command, "-o", tmp_path, "--overwrite")
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+def test_a_failed_write_leaves_the_earlier_dataset_whole(arrays, tmp_path):
+    def limit_file_size():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+
+    dataset = partition(arrays, tmp_path / "dataset", 3)
+    job = ["partition", arrays, "-o", dataset, "--overwrite"]
+    assert "cannot write" in refusal(*job, status=1, preexec_fn=limit_file_size)
+    assert mqgnn_json("info", dataset, "--verify")["parts"] == 3
+    assert [path.name for path in tmp_path.iterdir()] == ["dataset"]

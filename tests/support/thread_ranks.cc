@@ -1,0 +1,22 @@
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "common/comm/thread_communicator.h"
+#include "tests/support/ranks.h"
+
+namespace mqgnn {
+
+void RunOnRanks(const std::function<void(Communicator&)>& body) {
+  std::vector<std::jthread> threads;
+  for (std::unique_ptr<Communicator>& rank : MakeThreadCommunicators(4)) {
+    threads.emplace_back([&body, comm = std::move(rank)] {
+      EXPECT_NO_THROW({
+        body(*comm);
+        Barrier(*comm);
+      });
+    });
+  }
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,44 @@
+"""The layering of docs/architecture.md, checked on the #include lines."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+COMMON = ["base", "graph", "store", "sampling", "kernels", "rpc", "comm"]
+PROGRAMS = ["partition", "graph_server", "trainer", "launcher"]
+WRAPPERS = {
+    r"ATen/|c10/|torch/": r"trainer/(ops/ops\.h|(ops|models)/\w+\.cc)",
+    r"mpi\.h": r"common/comm/mpi_",
+    r"zmq": r"common/rpc/socket\.cc",
+    r"google/protobuf/|proto/": r"common/(rpc/codec|store/manifest)\.cc",
+    r"metis\.h": r"partition/methods/metis_method\.cc",
+    r"trainer/ops/ops\.h": r"trainer/(ops|models)/\w+\.cc",
+    r"trainer/strategies/": r"trainer/(train_command\.cc|strategies/)",
+}
+
+
+def includes():
+    found = [
+        (file.relative_to(ROOT).as_posix(), header)
+        for folder in ["common", *PROGRAMS]
+        for file in (ROOT / folder).rglob("*")
+        if file.suffix in (".h", ".cc")
+        for header in re.findall(r'^#include ["<](.+)[">]', file.read_text(), re.MULTILINE)
+    ]
+    assert found
+    return found
+
+
+def test_common_depends_only_downward_and_programs_only_on_common():
+    for file, header in includes():
+        owner, target = file.split("/"), header.split("/")
+        if target[0] in PROGRAMS:
+            assert target[0] == owner[0], (file, header)
+        if owner[0] == target[0] == "common":
+            assert COMMON.index(target[1]) <= COMMON.index(owner[1]), (file, header)
+
+
+def test_large_libraries_appear_only_in_their_wrappers():
+    for file, header in includes():
+        for library, wrappers in WRAPPERS.items():
+            assert not re.match(library, header) or re.match(wrappers, file), (file, header)

@@ -1,0 +1,142 @@
+#include "trainer/pipeline/pipeline.h"
+
+#include <latch>
+#include <numeric>
+#include <set>
+
+#include "tests/support/test_graph.h"
+#include "trainer/pipeline/batch_plan.h"
+#include "trainer/pipeline/shares.h"
+
+namespace mqgnn {
+namespace {
+
+using testing::ElementsAre;
+
+void Jitter(int64_t key) {
+  std::this_thread::sleep_for(std::chrono::microseconds(MixBits(key) % 900));
+}
+
+TEST(Pipeline, BatchesComeInStepOrderAndNoMoreThanTheQueuesHoldArePrepared) {
+  for (const int64_t depth : {0, 1, 8}) {
+    std::atomic<int64_t> asked = 0;
+    const auto sample = [&](int64_t step) {
+      EXPECT_LT(step, std::min<int64_t>(asked + 2 * depth, 100));
+      Jitter(step);
+      return Batch{.global_seeds = step};
+    };
+    const auto gather = [](Batch& batch) {
+      Jitter(-batch.global_seeds);
+      batch.remote_bytes = 2 * batch.global_seeds;
+    };
+    Pipeline pipeline({.steps = 100, .depth = depth, .workers = 4}, sample, gather);
+    for (int64_t step = 0; step < 100; ++step) {
+      ++asked;
+      EXPECT_EQ(pipeline.Next().remote_bytes, 2 * step);
+      Jitter(step + 1000);
+    }
+  }
+}
+
+TEST(Pipeline, BothQueuesFillWhileNobodyConsumes) {
+  std::latch sampled(6);
+  std::latch gathered(3);
+  const auto sample = [&](int64_t) {
+    sampled.count_down();
+    return Batch();
+  };
+  const Pipeline pipeline({.steps = 100, .depth = 3, .workers = 2}, sample,
+                          [&](Batch&) { gathered.count_down(); });
+  sampled.wait();
+  gathered.wait();
+  EXPECT_TRUE(sampled.try_wait());
+}
+
+TEST(Pipeline, AnErrorInEitherStageReachesTheCaller) {
+  for (const bool in_sampling : {true, false}) {
+    const auto sample = [&](int64_t step) {
+      if (in_sampling && step == 5) throw Error("broken step");
+      return Batch{.global_seeds = step};
+    };
+    const auto gather = [](const Batch& batch) {
+      if (batch.global_seeds == 5) throw Error("broken step");
+    };
+    Pipeline pipeline({.steps = 100, .depth = 2, .workers = 2}, sample, gather);
+    const auto consume = [&] {
+      for (int step = 0; step <= 5; ++step) pipeline.Next();
+    };
+    EXPECT_THAT(consume, FailsWith("broken step"));
+  }
+}
+
+// The global indices in each of the first steps, when `ranks` hold the items in turn.
+std::vector<std::multiset<int64_t>> GlobalBatches(int64_t total, int64_t batch, int ranks,
+                                                  int steps) {
+  std::vector<std::multiset<int64_t>> batches(steps);
+  for (int rank = 0; rank < ranks; ++rank) {
+    std::vector<int64_t> indices;
+    for (int64_t i = rank; i < total; i += ranks) indices.push_back(i);
+    BatchPlan plan(indices, total, batch, 3);
+    for (int step = steps - 1; step >= 0; --step) {
+      for (const int64_t item : plan.At(step).items) batches[step].insert(indices[item]);
+    }
+  }
+  return batches;
+}
+
+TEST(BatchPlan, EverySeedIsUsedOncePerEpochInTheBatchesOfOneRank) {
+  for (const auto& [total, batch, ranks] : {std::tuple(9, 8, 2), std::tuple(4097, 4096, 4)}) {
+    const auto batches = GlobalBatches(total, batch, ranks, 6);
+    EXPECT_EQ(batches, GlobalBatches(total, batch, 1, 6));
+    for (const int first : {0, 2, 4}) {
+      EXPECT_EQ(batches[first].size(), batch);
+      std::set<int64_t> epoch(batches[first].begin(), batches[first].end());
+      ASSERT_EQ(batches[first + 1].size(), 1);
+      epoch.insert(*batches[first + 1].begin());
+      EXPECT_EQ(epoch.size(), total);
+    }
+  }
+}
+
+TEST(BatchPlan, EachEpochIsShuffledAnew) {
+  const auto batches = GlobalBatches(100, 50, 1, 3);
+  EXPECT_NE(batches[0], batches[2]);
+}
+
+TEST(Shares, APartIsAtHomeOnItsOwnHostWherePossible) {
+  const std::array<int64_t, 4> loads = {10, 10, 10, 5};
+  EXPECT_THAT(AssignHomes(loads, {{false, true, true, false}, {true, false, false, false}}),
+              ElementsAre(1, 0, 0, 1));
+}
+
+TEST(Shares, RanksGetEqualSharesAndHomePartsFirst) {
+  for (int trial = 0; trial < 200; ++trial) {
+    const RandomKey key = RandomKey{6}.With(trial);
+    const int ranks = 1 + static_cast<int>(key.Below(6, -2));
+    std::vector<int64_t> counts(1 + key.Below(7, -3));
+    for (int64_t part = 0; part < std::ssize(counts); ++part) counts[part] = key.Below(12, part);
+    const int64_t total = std::reduce(counts.begin(), counts.end());
+    const auto homes = AssignHomes(counts, std::vector(ranks, std::vector(counts.size(), true)));
+    std::set<std::pair<int, int64_t>> seen;
+    for (int rank = 0; const std::vector<Slice>& share : DivideItems(counts, homes, ranks)) {
+      int64_t size = 0;
+      int64_t from_home = 0;
+      int64_t at_home = 0;
+      for (const auto& [part, range] : share) {
+        EXPECT_LE(range.end, counts[part]);
+        for (int64_t i = range.begin; i < range.end; ++i) EXPECT_TRUE(seen.emplace(part, i).second);
+        size += range.size();
+        from_home += homes[part] == rank ? range.size() : 0;
+      }
+      for (size_t part = 0; part < counts.size(); ++part)
+        at_home += homes[part] == rank ? counts[part] : 0;
+      EXPECT_THAT(size, testing::AnyOf(total / ranks, total / ranks + 1));
+      EXPECT_EQ(from_home, std::min(size, at_home));
+      ++rank;
+    }
+    EXPECT_EQ(std::ssize(seen), total);
+  }
+}
+
+}  // namespace
+}  // namespace mqgnn
