@@ -87,7 +87,7 @@ def test_trainers_wait_for_a_late_server_and_survive_its_restart(datasets, proce
     mqgnn("train", server.address, "-o", tmp_path / "calm", *job, ranks=2)
     server.kill()
     trainer = processes.start("train", server.address, "-o", tmp_path / "run", *job, ranks=2)
-    wait_until(lambda: f"for the graph server at {server.address}" in trainer.errors())
+    wait_until(lambda: f"for the graph server at {server.address}" in trainer.messages())
     server = processes.serve(datasets[1], 0, server.address)
     wait_for_steps(tmp_path / "run")
     server.kill()
@@ -106,7 +106,7 @@ def test_a_lost_server_ends_the_job_with_its_name(datasets, processes, tmp_path,
     wait_for_steps(tmp_path)
     lost.send_signal(fault)
     assert job.wait(60) == 1
-    assert f"parts 2,3 at {lost.address} did not answer for 3 s" in error_in(job.errors())
+    assert f"parts 2,3 at {lost.address} did not answer for 3 s" in error_in(job.messages())
     assert mqgnn_json("info", kept.address)["nodes"] == 600
 
 
@@ -117,7 +117,7 @@ def test_a_lost_rank_ends_the_job_with_its_name(datasets, processes, tmp_path, f
     ranks = descendants(job.pid)
     os.kill(rank_process(job, rank), signal.Signals[fault])
     assert job.wait(60) != 0
-    assert f"rank {rank} " in (error_in(job.errors()) if fault == "SIGSTOP" else job.errors())
+    assert f"rank {rank} " in (error_in(job.messages()) if fault == "SIGSTOP" else job.messages())
     wait_until(lambda: not any(map(is_running, ranks)))
 
 
@@ -178,4 +178,4 @@ def test_launch_leaves_no_process_behind(datasets, processes, tmp_path, fault, s
     assert launcher.wait(60) == status
     wait_until(lambda: not any(map(is_running, children)))
     if fault == "server":
-        assert "the server of parts 2,3" in error_in(launcher.errors())
+        assert "the server of parts 2,3" in error_in(launcher.messages())

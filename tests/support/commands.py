@@ -93,7 +93,7 @@ class Background(subprocess.Popen):
             line, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=self.log, text=True
         )
 
-    def errors(self):
+    def messages(self):
         self.log.seek(0)
         return self.log.read()
 
@@ -124,7 +124,7 @@ class Processes:
     def serve(self, dataset, parts, listen="tcp://127.0.0.1:0"):
         server = self.start("serve", dataset, "--parts", parts, "--listen", listen, "--json")
         ready = server.stdout.readline()
-        assert ready, server.errors()
+        assert ready, server.messages()
         server.address = json.loads(ready)["address"]
         return server
 
