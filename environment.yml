@@ -7,25 +7,24 @@ dependencies:
   - ninja
   - ccache
   - mold
-  - pkg-config
   - libtorch=2.10.0=cpu_mkl*
   - openmpi=5
   - zeromq=4.3
   - cppzmq
-  - libprotobuf
+  - libprotobuf>=6
   - metis=5.1.0
-  - libhwy
+  - libhwy>=1.3
   - cli11
   - spdlog>=1.14
   - nlohmann_json
   - tomlplusplus
   - xxhash
   - gtest
-  - benchmark
   - python=3.12
   - numpy
   - pytest
-  - clang-tools
-  - ruff
-  - mypy
-  - shellcheck
+  - clang-tools=22.1
+  - clang-22  # The compiler headers that clang-tidy needs.
+  - ruff=0.16
+  - mypy=1.20
+  - shellcheck=0.11

@@ -52,7 +52,7 @@ activate_toolchain() {
   [[ -e $prefix/.complete ]] || fail "the toolchain is not installed yet; run $root/scripts/build"
   export PATH=$root/build/bin:$prefix/bin:$PATH
   export CC=$prefix/bin/x86_64-conda-linux-gnu-gcc CXX=$prefix/bin/x86_64-conda-linux-gnu-g++
-  export CMAKE_PREFIX_PATH=$prefix PKG_CONFIG_PATH=$prefix/lib/pkgconfig:$prefix/share/pkgconfig
+  export CMAKE_PREFIX_PATH=$prefix
   export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
   export MQGNN_CACHE=$cache
   if [[ $EUID == 0 ]]; then # Containers often have no other user.
