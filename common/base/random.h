@@ -57,7 +57,7 @@ class Permutation {
  public:
   Permutation(int64_t size, RandomKey key)
       : size_(size),
-        half_bits_(std::max<int>(2, (static_cast<int>(std::bit_width(size_ - 1)) + 1) / 2)),
+        half_bits_(std::max<int>(2, (std::bit_width(size_ - 1) + 1) / 2)),
         key_(key) {}
 
   int64_t operator()(int64_t index) const {

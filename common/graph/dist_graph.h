@@ -36,7 +36,7 @@ class DistGraph {
   FeatureRows LocateFeatures(std::span<const NodeId> nodes, int64_t max_bytes = INT64_MAX) const;
 
   // A copy of a column's values.
-  Rows Read(std::span<const NodeId> nodes, std::string_view column) const;
+  Rows Read(std::span<const NodeId> nodes, std::string_view name) const;
 
   // The nodes' ids as the user wrote them.
   std::vector<std::string> UserIds(std::span<const NodeId> nodes) const;

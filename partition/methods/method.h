@@ -22,6 +22,6 @@ using Assignment = std::vector<int32_t>;
 std::vector<std::string> MethodNames();
 
 // Runs the method of that name. No part is left empty, so more parts than nodes are refused.
-Assignment AssignParts(const std::string& method, const PartitionProblem& problem);
+Assignment AssignParts(const std::string& name, const PartitionProblem& problem);
 
 }  // namespace mqgnn

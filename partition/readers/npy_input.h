@@ -10,6 +10,6 @@ namespace mqgnn {
 InputGraph ReadNpyFolder(const Path& folder);
 
 // Gives `graph` the features in a .npy file with one row per node.
-void AttachNpyFeatures(const Path& file, InputGraph& graph);
+void AttachNpyFeatures(const Path& path, InputGraph& graph);
 
 }  // namespace mqgnn

@@ -25,6 +25,7 @@ std::vector<int> AgreeOnHomes(Communicator& comm, const GraphInfo& info,
     for (const char mark : marks) row.push_back(mark == '1');
   }
   std::vector<int64_t> loads;
+  loads.reserve(info.parts.size());
   for (const PartInfo& part : info.parts) loads.push_back(part.items[Index(Split::kTrain)]);
   return AssignHomes(loads, all_nearby);
 }

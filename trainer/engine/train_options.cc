@@ -49,6 +49,8 @@ void DeclareDistribution(Options& options, TrainOptions& train) {
                       "Reductions that RaCoM may leave pending; auto is 1");
   options.AutoInteger("--sync-period", train.sync_period, 1, INT32_MAX,
                       "Steps between RaCoM's full synchronisations; auto is 4");
+  options.Integer("--lockstep-start", train.lockstep_start, 0, kMostSteps,
+                  "First steps that RaCoM takes in lockstep, while the weights change fastest");
   options.AutoInteger("--queue-depth", train.queue_depth, 0, 256,
                       "Batches in each queue; 0 runs the stages in turn");
 }
@@ -85,17 +87,18 @@ int64_t TrainOptions::TotalSteps(int64_t steps_per_epoch) const {
 RacomOptions TrainOptions::Synchronisation() const {
   const RacomOptions usual;
   return {.staleness = sync == "lockstep" ? 0 : staleness.value_or(usual.staleness),
-          .period = sync_period.value_or(usual.period)};
+          .period = sync_period.value_or(usual.period),
+          .lockstep_start = lockstep_start};
 }
 
 std::string TrainOptions::SharedSettings() const {
   return Format(
       "model {}, hidden {}, dropout {}, fanout {}, batch-size {}, epochs {}, steps {}, lr {}, "
       "weight-decay {}, seed {}, eval-every {}, eval-fanout {}, no-eval {}, patience {}, "
-      "staleness {}, sync-period {}",
+      "staleness {}, sync-period {}, lockstep-start {}",
       model, hidden, dropout, Join(fanout, ","), batch_size, epochs.value_or(0), steps,
       learning_rate, weight_decay, seed, eval_every, Join(eval_fanout, ","), no_eval, patience,
-      Synchronisation().staleness, Synchronisation().period);
+      Synchronisation().staleness, Synchronisation().period, lockstep_start);
 }
 
 }  // namespace mqgnn

@@ -38,6 +38,7 @@ struct TrainOptions {
   std::string sync = "racom";
   std::optional<int64_t> staleness;
   std::optional<int64_t> sync_period;
+  int64_t lockstep_start = RacomOptions().lockstep_start;
   std::optional<int64_t> queue_depth;
 
   void Declare(Options& options);

@@ -8,10 +8,11 @@ Racom::Racom(Communicator& comm, const Optimizer& optimizer, std::vector<float> 
              const RacomOptions& options, LossObserver observer)
     : comm_(comm),
       optimizer_(optimizer),
-      options_{.staleness = comm.size() > 1 ? options.staleness : 0, .period = options.period},
+      options_(options),
       observer_(std::move(observer)),
       state_(optimizer.Start(std::move(weights))),
-      queue_(comm, options_.staleness + 1, state_.weights.size() + 1),  // The loss travels last.
+      queue_(comm, (comm.size() > 1 ? options.staleness : 0) + 1,
+             state_.weights.size() + 1),  // The loss travels last.
       check_(comm) {
   AdoptFirstRank();
 }
@@ -30,11 +31,12 @@ std::span<const float> Racom::ScratchWeights() {
 void Racom::Submit(float loss, float own_share) {
   queue_.next().back() = loss;
   queue_.Push(own_share);
-  if ((state_.updates + pending()) % options_.period == 0) {
+  const int64_t step = state_.updates + pending();
+  if (step % options_.period == 0) {
     ApplyUntil(0);
     StartCheck();  // Read at the next drain, so that it costs no round trip.
   } else {
-    ApplyUntil(options_.staleness);
+    ApplyUntil(comm_.size() > 1 && step >= options_.lockstep_start ? options_.staleness : 0);
   }
 }
 

@@ -14,6 +14,10 @@ struct RacomOptions {
   int64_t staleness =
       1;               // Reductions that may be pending while a gradient is taken. 0 is lockstep.
   int64_t period = 4;  // Steps between drains.
+
+  // First steps, taken in lockstep. While Adam's moments are young, each update is as long as it
+  // can be; a scratch step on one rank's classes then overshoots, and units die for good.
+  int64_t lockstep_start = 10;
 };
 
 // Shares gradients while later steps compute: stages 6 and 7 of the pipeline.

@@ -62,7 +62,7 @@ TEST(Racom, ReplicasAreIdenticalAfterEveryDrain) {
   RunOnRanks([](Communicator& comm) {
     const Adam adam(0.05, 0.01);
     for (const RacomOptions options :
-         {RacomOptions{1, 4}, RacomOptions{3, 7}, RacomOptions{0, 1}}) {
+         {RacomOptions{1, 4}, RacomOptions{3, 7, 0}, RacomOptions{0, 1}}) {
       Racom racom(comm, adam, RandomValues(kWeights, 100 + comm.rank()), options, Ignore);
       for (int step = 1; step <= 30; ++step) {
         QuadraticStep(comm, racom);
@@ -86,10 +86,11 @@ TEST(Racom, StalenessReachesItsBoundAndNeverPassesIt) {
     for (const int64_t bound : {0, 1, 3}) {
       int64_t applied = 0;
       int64_t most = 0;
-      Racom racom(comm, descent, std::vector<float>(kWeights), {bound, 10},
+      Racom racom(comm, descent, std::vector<float>(kWeights), {bound, 10, 5},
                   [&](int64_t step, float) { EXPECT_EQ(step, ++applied); });
       for (int64_t taken = 0; taken < 25; ++taken) {
         most = std::max(most, taken - applied);  // Earlier steps that the true weights lack.
+        EXPECT_TRUE(taken >= 5 || most == 0) << "stale within the lockstep start";
         if (comm.rank() == 1) std::this_thread::sleep_for(std::chrono::milliseconds(1));
         QuadraticStep(comm, racom);
       }
@@ -107,7 +108,7 @@ bool RunsAheadOfAnOpenReduction(Communicator& comm, int64_t staleness, double pa
   const TemporaryFolder folder;
   const Path signal = Path(GatherStrings(comm, folder.path())[0]) / "third-gradient";
   const Descent descent;
-  Racom racom(comm, descent, std::vector<float>(kWeights), {staleness, 10}, Ignore);
+  Racom racom(comm, descent, std::vector<float>(kWeights), {staleness, 10, 0}, Ignore);
   const Stopwatch watch;
   while (comm.rank() == 1 && !std::filesystem::exists(signal) && watch.seconds() < patience) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
@@ -144,7 +145,7 @@ TEST(Racom, ScratchWeightsTakeOwnMeanGradientsAndTrueWeightsOnlySums) {
   RunOnRanks([](Communicator& comm) {
     const Descent descent;
     std::vector<float> losses;
-    Racom racom(comm, descent, {10}, {1, 100},
+    Racom racom(comm, descent, {10}, {1, 100, 0},
                 [&](int64_t, float loss) { losses.push_back(loss); });
     // Rank 0 has a quarter of the seeds, with mean gradient 4; rank 1 the rest, with 8.
     const std::array<float, 3> shares = {0.25, 0.75, 0};
