@@ -22,6 +22,7 @@ struct LaunchOptions {
   int64_t trainers = 1;
   std::string dataset;
   std::string mpirun = "mpirun";
+  bool no_verify = false;
   Arguments job;
 };
 
@@ -40,7 +41,7 @@ void Pause(Seconds time) {
 // The graph servers of one job, each on a free loopback port.
 class ServerGroup {
  public:
-  ServerGroup(const std::string& dataset, int64_t count) {
+  ServerGroup(const std::string& dataset, int64_t count, bool no_verify) {
     const int parts = Dataset(dataset).info().num_parts();
     if (count > parts) {
       throw InputError("{} has {}, too few for {} servers; lower --servers, or partition it finer",
@@ -52,7 +53,7 @@ class ServerGroup {
       for (int64_t part = share.begin; part < share.end; ++part) {
         held.push_back(static_cast<int>(part));
       }
-      servers_.emplace_back(held, dataset);
+      servers_.emplace_back(held, dataset, no_verify);
     }
     for (Server& server : servers_) server.AwaitAddress();
   }
@@ -74,11 +75,12 @@ class ServerGroup {
 
  private:
   struct Server {
-    Server(const std::vector<int>& held, const std::string& dataset)
+    Server(const std::vector<int>& held, const std::string& dataset, bool no_verify)
         : parts(held),
-          process({SiblingProgram("mqgnn-serve"), "--parts", Join(held, ","), "--listen",
-                   "tcp://127.0.0.1:0", "--json", "--", dataset},
-                  true) {}
+          process(
+              {SiblingProgram("mqgnn-serve"), "--parts", Join(held, ","), "--listen",
+               "tcp://127.0.0.1:0", "--json", Format("--no-verify={}", no_verify), "--", dataset},
+              true) {}
 
     // Checking a large part takes as long as it takes, so this ends only with the process.
     void AwaitAddress() {
@@ -98,8 +100,8 @@ class ServerGroup {
   std::list<Server> servers_;
 };
 
-// Has the command check its own options, before anything is started, and returns its GRAPH.
-std::string GraphOf(Arguments command) {
+// Has the command check its own options, before anything is started, and say what to serve.
+void AskForGraph(Arguments command, LaunchOptions& launch) {
   command.insert(command.begin() + 2, "--print-graph");
   ChildProcess check(command, true);
   while (!check.Poll()) {
@@ -109,7 +111,8 @@ std::string GraphOf(Arguments command) {
   if (check.Poll() != 0) throw EndWith{check.Poll() == 2 ? 2 : 1};
   const auto answer = nlohmann::json::parse(check.output(), nullptr, false);
   if (!answer.is_object()) Execute(command);  // It printed its help.
-  return answer.at("graph");
+  launch.dataset = answer.at("graph");
+  launch.no_verify = answer.at("no_verify");
 }
 
 Arguments UnderMpirun(const LaunchOptions& launch, const Arguments& command) {
@@ -136,8 +139,13 @@ Arguments RankCommand(LaunchOptions& launch, bool json) {
   if (!launch.dataset.empty()) {
     throw InputError("--dataset is for a program after `--`; {} names its own graph", command[0]);
   }
+  for (const std::string& word : command) {
+    if (word == "--servers" || word == "--trainers") {
+      throw InputError("{} is an option of launch, so it goes before {}", word, command[0]);
+    }
+  }
   command.insert(command.begin(), SiblingProgram("mqgnn"));
-  launch.dataset = GraphOf(command);
+  AskForGraph(command, launch);
   if (IsAddress(launch.dataset) && launch.servers > 0) {
     throw InputError("{} is already served; pass --servers 0, or a dataset folder", launch.dataset);
   }
@@ -150,7 +158,7 @@ int Launch(LaunchOptions& launch, bool json) {
   const Arguments command = RankCommand(launch, json);
   std::optional<ServerGroup> servers;
   if (launch.servers > 0) {
-    servers.emplace(launch.dataset, launch.servers);
+    servers.emplace(launch.dataset, launch.servers, launch.no_verify);
     setenv("MQGNN_SERVERS", servers->Addresses().c_str(), 1);
   }
   // Under mpirun a rank's standard error is a pipe, whatever ours is.

@@ -46,6 +46,7 @@ int Dispatch(const Arguments& words) {
   if (command == "partition" || command == "generate") HandOver("mqgnn-partition", words);
   if (command == "train" || command == "predict") HandOver("mqgnn-train", words);
   if (command == "serve") HandOver("mqgnn-serve", rest);
+  if (command == "help" && !rest.empty()) return Dispatch({rest[0], "--help"});
   if (command == "launch") return RunLaunch(rest);
   if (command == "info") return RunInfo(rest);
   if (command == "--version") {

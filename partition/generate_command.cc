@@ -26,11 +26,18 @@ int RunGenerate(const Arguments& arguments) {
   options.Flag("--overwrite", overwrite, "Replace a generated graph that is already there");
   if (!options.Parse(arguments)) return 0;
 
-  constexpr std::string_view kSettingsFile = "generated.toml";
-  CheckOutputFolder(folder, overwrite, kSettingsFile, "a generated graph");
+  constexpr const char* kSettingsFile = "generated.toml";
+  const auto check_output = [&] {
+    const bool generated = std::filesystem::exists(Path(folder) / kSettingsFile);
+    CheckOutputFolder(folder, overwrite, generated, "a generated graph");
+    CheckHoldsOnly(folder, {kSettingsFile, "edge_index.npy", "features.npy", "labels.npy",
+                            "train_idx.npy", "valid_idx.npy", "test_idx.npy"});
+  };
+  check_output();
   StagedOutput output(folder);
   WriteSyntheticGraph(shape, output.path());
   WriteFileAtomically(output.path() / kSettingsFile, options.ToToml());
+  check_output();
   output.Commit();
   LogInfo("wrote {} with {} and {}", folder, FormatCount(shape.nodes, "node"),
           FormatCount(shape.edges(), "edge"));

@@ -67,6 +67,12 @@ void Declare(Options& options, PartitionOptions& job) {
   options.Flag("--overwrite", job.overwrite, "Replace a dataset that is already there");
 }
 
+void CheckOutput(const PartitionOptions& job) {
+  const bool is_dataset = std::filesystem::exists(PartFolder(job.output, 0) / kOffsetsFile);
+  CheckOutputFolder(job.output, job.overwrite, is_dataset, "a dataset");
+  CheckHoldsOnly(job.output, {"manifest.json", "part-*", "part-*/node.*.npy", "part-*/edge.*.npy"});
+}
+
 InputGraph ReadInput(const Options& options, PartitionOptions& job) {
   if (job.input.empty() == job.tables.edges.empty()) {
     throw InputError("give either an INPUT folder or --edges; see `mqgnn partition --help`");
@@ -87,6 +93,10 @@ InputGraph ReadInput(const Options& options, PartitionOptions& job) {
     SplitAtRandom(job.split.value_or(SplitShares{0.8, 0.1, 0.1}), job.seed, graph);
   }
   NormalizeSplits(graph);
+  if (graph.label_names.size() == 1) LogWarning("all labelled nodes have the same class");
+  if (!graph.label_names.empty() && graph.splits[0].empty()) {
+    LogWarning("the split has no training nodes; --split draws one at random");
+  }
   // Bad features should show now, and not after minutes of partitioning.
   std::vector<float> row(graph.feature_width);
   for (int64_t node = 0; node < graph.nodes && !row.empty(); ++node) {
@@ -104,7 +114,8 @@ int RunPartition(const Arguments& arguments) {
                   "  mqgnn partition --edges edges.csv --nodes nodes.csv -o dataset --parts 4");
   Declare(options, job);
   if (!options.Parse(arguments)) return 0;
-  CheckOutputFolder(job.output, job.overwrite, "part-0/" + std::string(kOffsetsFile), "a dataset");
+  CheckOutput(job);
+  StagedOutput::Probe(job.output);
 
   const Stopwatch watch;
   const InputGraph input = ReadInput(options, job);
@@ -114,7 +125,6 @@ int RunPartition(const Arguments& arguments) {
   LogInfo("read {}; merged {} and dropped {}", FormatCount(input.nodes, "node"),
           FormatCount(repeats, "repeated edge"), FormatCount(loops, "self-loop"));
 
-  StagedOutput output(job.output);
   const int parts = static_cast<int>(job.parts);
   if (parts > 1) LogInfo("cutting into {} parts by {}", parts, job.method);
   const Assignment assignment = AssignParts(job.method, {.stored = edges,
@@ -122,8 +132,10 @@ int RunPartition(const Arguments& arguments) {
                                                          .training = input.splits[0],
                                                          .parts = parts,
                                                          .seed = job.seed});
+  StagedOutput output(job.output);
   const GraphInfo info =
       WriteDataset({input, edges, assignment, parts, job.directed, job.method}, output.path());
+  CheckOutput(job);
   output.Commit();
 
   LogInfo("wrote {} in {}\n{}", job.output, FormatDuration(watch.seconds()), DescribeAsText(info));

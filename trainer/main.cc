@@ -5,6 +5,7 @@
 
 #include "common/base/error.h"
 #include "common/base/log.h"
+#include "common/base/parallel.h"
 #include "common/base/program.h"
 #include "common/comm/world.h"
 #include "trainer/command.h"
@@ -39,6 +40,7 @@ int Run(const Arguments& words) {
   if (words.empty()) throw InputError("run this program through `mqgnn`");
   const std::unique_ptr<Command> command =
       words[0] == "predict" ? MakePredictCommand() : MakeTrainCommand();
+  SetParallelThreads(1);  // Until the rank knows its share of the host.
   const bool silent = LaunchedRank() != 0;
   const JobOptions* options = nullptr;
   try {
@@ -50,7 +52,7 @@ int Run(const Arguments& words) {
   }
   if (options == nullptr) return 0;
   if (options->print_graph) {
-    PrintLine(nlohmann::json{{"graph", options->graph}}.dump());
+    PrintLine(nlohmann::json{{"graph", options->graph}, {"no_verify", options->no_verify}}.dump());
     return 0;
   }
   return RunOnWorld(*command, *options);

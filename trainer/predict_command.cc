@@ -32,9 +32,9 @@ void Predict(const Job& job, const TrainedModel& trained, std::span<const NodeId
       table.Add(ordinals.As<Ordinal>()[i], ids[i], std::span(logits.row(i), logits.columns));
     }
   };
-  // The other half is for the table, and for idle blocks in the pool.
+  // The rest is for the table, and for idle blocks in the pool.
   Infer(job.graph, Model(trained.spec), trained.weights, nodes,
-        {.memory = job.resources.memory / 2}, add);
+        {.memory = job.resources.memory / 4 * 3}, add);
 }
 
 class PredictCommand final : public Command {
@@ -68,14 +68,19 @@ class PredictCommand final : public Command {
     std::vector<NodeId> nodes = OwnNodes(job);
     if (!nodes_.empty()) nodes = SelectNodes(comm, job.graph, nodes, nodes_);
 
+    if (comm.rank() == 0) StagedOutput::Probe(output_);
+    LogInfo("predicting on a graph of {} with {}", FormatCount(job.graph.info().nodes(), "node"),
+            FormatCount(comm.size(), "rank"));
+    PredictionTable table(trained.label_names, probabilities_);
+    Predict(job, trained, nodes, table);
+
     std::optional<StagedOutput> staged;
     std::optional<FileWriter> file;
     if (comm.rank() == 0) file.emplace(staged.emplace(output_).path());
-    PredictionTable table(trained.label_names, probabilities_);
-    Predict(job, trained, nodes, table);
     const int64_t rows = table.Write(comm, job.graph.info().nodes(), file ? &*file : nullptr);
     if (file && staged) {
       file->Sync();
+      CheckOutput();
       staged->Commit();
     }
     LogInfo("wrote {} to {}", FormatCount(rows, "prediction"), output_);

@@ -143,7 +143,9 @@ Option& Options::Number(std::string name, double& value, double least, double mo
 Option& Options::Size(std::string name, std::optional<int64_t>& bytes, std::string help) {
   const auto set = [&bytes](const std::string& text) {
     bytes = ParseSize(text);
-    if (!bytes && text != "auto") throw InputError("expected auto or a size such as 512M or 8G");
+    if (text != "auto" && bytes.value_or(0) < (1 << 20)) {
+      throw InputError("expected auto, or a size of at least 1M, such as 512M or 8G");
+    }
   };
   const auto get = [&bytes] { return bytes ? Value(*bytes) : "auto"; };
   return Add({std::move(name), "auto|SIZE", std::move(help), set, get});

@@ -1,11 +1,29 @@
 #include "common/base/parallel.h"
 
 #include <omp.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <exception>
+#include <mutex>
+
+#include "common/base/format.h"
 
 namespace mqgnn {
+namespace {
+
+// LLVM's OpenMP runtime registers in /dev/shm as it starts, only to detect a second copy of itself,
+// and leaves that file behind when a signal ends the process.
+void StartRuntime() {
+  static std::once_flag started;
+  std::call_once(started, [] {
+    omp_get_max_threads();
+    shm_unlink(Format("/__KMP_REGISTERED_LIB_{}_{}", getpid(), getuid()).c_str());
+  });
+}
+
+}  // namespace
 
 void ParallelFor(int64_t count, int64_t grain, const std::function<void(Range)>& body) {
 #ifdef __SANITIZE_THREAD__
@@ -13,6 +31,7 @@ void ParallelFor(int64_t count, int64_t grain, const std::function<void(Range)>&
 #else
   constexpr bool kUseTeam = true;
 #endif
+  StartRuntime();
   std::exception_ptr failure;
 #pragma omp parallel for schedule(dynamic) if (kUseTeam && count > grain)
   for (int64_t begin = 0; begin < count; begin += grain) {
@@ -26,6 +45,9 @@ void ParallelFor(int64_t count, int64_t grain, const std::function<void(Range)>&
   if (failure) std::rethrow_exception(failure);
 }
 
-void SetParallelThreads(int threads) { omp_set_num_threads(threads); }
+void SetParallelThreads(int threads) {
+  StartRuntime();
+  omp_set_num_threads(threads);
+}
 
 }  // namespace mqgnn

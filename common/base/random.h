@@ -56,9 +56,7 @@ struct RandomKey {
 class Permutation {
  public:
   Permutation(int64_t size, RandomKey key)
-      : size_(size),
-        half_bits_(std::max<int>(2, (std::bit_width(size_ - 1) + 1) / 2)),
-        key_(key) {}
+      : size_(size), half_bits_(std::max<int>(2, (std::bit_width(size_ - 1) + 1) / 2)), key_(key) {}
 
   int64_t operator()(int64_t index) const {
     const uint64_t mask = (uint64_t{1} << half_bits_) - 1;

@@ -1,7 +1,9 @@
 #include "common/base/staged_output.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include "common/base/error.h"
@@ -23,6 +25,7 @@ StagedOutput::StagedOutput(const Path& target)
     : target_(fs::weakly_canonical(fs::absolute(target))) {
   if (!target_.has_filename()) target_ = target_.parent_path();
   staging_ = target_.parent_path() / ("." + target_.filename().string() + ".partial");
+  MakeFolders(target_.parent_path());
   MakeFolders(staging_);
   lock_ = TryLock(staging_);
   if (!lock_) throw InputError("another process is writing {}", target.string());
@@ -61,10 +64,24 @@ void WriteFileAtomically(const Path& path, std::string_view content) {
   output.Commit();
 }
 
-void CheckOutputFolder(const Path& folder, bool overwrite, std::string_view marker,
-                       std::string_view kind) {
+void CheckHoldsOnly(const Path& folder, std::initializer_list<const char*> patterns) {
+  if (!fs::is_directory(folder)) return;
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    const Path inside = entry.path().lexically_relative(folder);
+    const auto matches = [&](const char* pattern) {
+      return fnmatch(pattern, inside.c_str(), FNM_PATHNAME) == 0;
+    };
+    if (std::ranges::none_of(patterns, matches)) {
+      throw InputError(
+          "replacing {} would also delete {}; move that away, or choose another folder",
+          folder.string(), entry.path().string());
+    }
+  }
+}
+
+void CheckOutputFolder(const Path& folder, bool overwrite, bool is_result, std::string_view kind) {
   if (!fs::exists(folder) || (fs::is_directory(folder) && fs::is_empty(folder))) return;
-  if (!fs::exists(folder / marker)) {
+  if (!is_result) {
     throw InputError("{} exists and is not {}; choose a new or empty folder", folder.string(),
                      kind);
   }

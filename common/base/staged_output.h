@@ -16,9 +16,12 @@ class StagedOutput {
   StagedOutput& operator=(const StagedOutput&) = delete;
   ~StagedOutput();
 
+  // Shows before a long computation that the target can be written, and leaves nothing behind.
+  static void Probe(const Path& target) { const StagedOutput trial(target); }
+
   Path path() const { return staging_ / "new"; }
 
-  // Replaces whatever is at the target.
+  // Replaces whatever is at the target, so check that just before.
   void Commit();
 
  private:
@@ -30,9 +33,10 @@ class StagedOutput {
 void WriteFileAtomically(const Path& path, std::string_view content);
 
 // Throws unless `folder` may receive a result: it is absent or empty, or `overwrite` is set and it
-// holds `marker`, which shows it to be an earlier result of this `kind`. So a mistyped path never
-// costs the user other files.
-void CheckOutputFolder(const Path& folder, bool overwrite, std::string_view marker,
-                       std::string_view kind);
+// `is_result`, an earlier one of this `kind`. So a mistyped path never costs the user other files.
+void CheckOutputFolder(const Path& folder, bool overwrite, bool is_result, std::string_view kind);
+
+// Throws if replacing `folder` would delete anything whose relative path matches no shell pattern.
+void CheckHoldsOnly(const Path& folder, std::initializer_list<const char*> patterns);
 
 }  // namespace mqgnn

@@ -101,6 +101,12 @@ Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptio
     out.offsets[i + 1] = out.offsets[i] + std::min<int64_t>(fanout, out.degrees[i]);
   }
   CheckReplySize(out.offsets[count] * int64_t{sizeof(NodeId)});
+  if (out.offsets[count] > options.memory / kBytesPerDrawnEdge) {
+    throw InputError(
+        "the edges of one hop need {} bytes, and {} are available to this rank; lower --batch-size "
+        "or --fanout, or raise --memory",
+        FormatCount(out.offsets[count] * kBytesPerDrawnEdge), FormatCount(options.memory));
+  }
   out.sources = Array<NodeId>(out.offsets[count]);
   if (options.source_degrees) out.source_degrees = Array<uint32_t>(out.offsets[count]);
 

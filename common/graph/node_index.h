@@ -27,7 +27,8 @@ class NodeIndex {
     return slots_[at] = Row{count_++};
   }
 
-  // The distinct nodes by row. Ends the index's use.
+  // The distinct nodes by row. Taking them ends the index's use.
+  std::span<const NodeId> nodes() const { return nodes_.span().first(count_); }
   Array<NodeId> TakeNodes() {
     nodes_.Truncate(count_);
     return std::move(nodes_);

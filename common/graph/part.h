@@ -17,10 +17,14 @@ inline constexpr int kAllNeighbors = -1;
 inline constexpr int64_t kMaxRequestNodes = int64_t{1} << 22;
 inline constexpr int64_t kMaxReplyBytes = int64_t{1} << 30;
 
+// What a drawn edge goes on to take in a batch: ids, relabelling, matrices and a row address.
+inline constexpr int64_t kBytesPerDrawnEdge = 48;
+
 struct SampleOptions {
   int fanout = kAllNeighbors;  // 0 asks only for the nodes' ordinals and degrees.
   RandomKey key;
   bool source_degrees = false;
+  int64_t memory = INT64_MAX;  // A mapped part refuses to draw more edges than fit in it.
 };
 
 // The drawn in-neighbours of some nodes, as CSR in the order asked. Degrees are in-degrees in the

@@ -40,7 +40,8 @@ std::vector<Block> NeighborSampler::Sample(std::span<const NodeId> seeds, Random
     const int layer = hops - 1 - hop;
     const SampleOptions options{.fanout = fanouts_[hop],
                                 .key = key.With(hop).With(kEdgeType),
-                                .source_degrees = source_degrees_};
+                                .source_degrees = source_degrees_,
+                                .memory = memory_};
     blocks[layer] = SampleBlock(graph_, frontier, options,
                                 layer == 0 ? SourceRows::kPerEdge : SourceRows::kDistinct);
     frontier = blocks[layer].nodes.span();

@@ -18,9 +18,13 @@ Block SampleBlock(const DistGraph& graph, std::span<const NodeId> destinations,
 // neighbours do not depend on which other nodes share its batch.
 class NeighborSampler : public Sampler {
  public:
-  // `fanouts` run from the seeds outward.
-  NeighborSampler(const DistGraph& graph, std::vector<int> fanouts, bool source_degrees)
-      : graph_(graph), fanouts_(std::move(fanouts)), source_degrees_(source_degrees) {}
+  // `fanouts` run from the seeds outward. A hop that would not fit in `memory` is refused.
+  NeighborSampler(const DistGraph& graph, std::vector<int> fanouts, bool source_degrees,
+                  int64_t memory = INT64_MAX)
+      : graph_(graph),
+        fanouts_(std::move(fanouts)),
+        source_degrees_(source_degrees),
+        memory_(memory) {}
 
   std::vector<Block> Sample(std::span<const NodeId> seeds, RandomKey key) const override;
 
@@ -28,6 +32,7 @@ class NeighborSampler : public Sampler {
   const DistGraph& graph_;
   std::vector<int> fanouts_;
   bool source_degrees_;
+  int64_t memory_;
 };
 
 }  // namespace mqgnn

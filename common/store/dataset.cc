@@ -55,7 +55,9 @@ StoredPart::ColumnData MapColumn(PartFiles& files, const Column& column, int64_t
 Dataset::Dataset(Path folder) : folder_(std::move(folder)) {
   const Path manifest = folder_ / kManifestFile;
   if (!std::filesystem::exists(folder_)) {
-    throw InputError("the dataset {} does not exist", folder_.string());
+    const bool has_port = folder_.string().find(':') != std::string::npos;
+    throw InputError("the dataset {} does not exist{}", folder_.string(),
+                     has_port ? "; a server's address starts with tcp://" : "");
   }
   if (!std::filesystem::exists(manifest)) {
     throw InputError("{} is not a dataset: it has no {}; make one with `mqgnn partition`",

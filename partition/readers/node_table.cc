@@ -106,6 +106,17 @@ class LabelNames {
     const std::string_view name = table.Text(column);
     const std::optional<double> number = ParseNumber(name);
     if (name.empty() || (number && std::isnan(*number))) return kNoLabel;
+    if (IsMissing(name) && ToLower(name) != "none") {  // "none" is a common class.
+      ++missing_[std::string(name)];
+      return kNoLabel;
+    }
+    if (number && std::isfinite(*number)) {
+      const std::string& spelling = spellings_.try_emplace(*number, name).first->second;
+      if (spelling != name) {
+        throw InputError("{}: the label {} was written {} before; write each class one way",
+                         table.Where(), name, spelling);
+      }
+    }
     if (number && *number != std::floor(*number)) {
       throw InputError("{}: the label is {}; labels are classes, so names or whole numbers",
                        table.Where(), name);
@@ -115,6 +126,13 @@ class LabelNames {
   }
 
   void Finish(InputGraph& graph) const {
+    for (const auto& [name, count] : missing_) {
+      graph.notes.push_back(
+          Format("read \"{}\" as no label on {}", name, FormatCount(count, "node")));
+    }
+    if (spellings_.contains(-1) && spellings_.contains(0)) {
+      graph.notes.emplace_back("read the label -1 as a class; leave a cell empty for no label");
+    }
     std::vector<int32_t> sorted(indices_.size());
     for (const auto& [key, index] : indices_) {
       sorted[index] = static_cast<int32_t>(graph.label_names.size());
@@ -125,6 +143,8 @@ class LabelNames {
 
  private:
   std::map<std::pair<double, std::string>, int32_t> indices_;  // Numbers by value, then names.
+  std::map<double, std::string> spellings_;
+  std::map<std::string, int64_t> missing_;
 };
 
 struct NodeColumns {
@@ -152,7 +172,14 @@ NodeColumns FindColumns(Table& table, const ColumnQuery& id, const NodeTableOpti
   if (!columns.label) graph.notes.emplace_back("no label column; --label-column names one");
   std::vector<ColumnSurvey> others;
   for (size_t column = 0; column < table.header().size() && options.read_features; ++column) {
-    if (!taken.contains(column)) others.push_back({.column = column});
+    if (taken.contains(column)) continue;
+    if (ToLower(table.header()[column]) == "train_mask") {
+      throw InputError(
+          "{} has the column train_mask, which would become a feature; give the split "
+          "as one column of train, valid and test, or list the masks in --ignore-columns",
+          table.name());
+    }
+    others.push_back({.column = column});
   }
   columns.features = ChooseFeatures(table, others, graph);
   return columns;

@@ -16,6 +16,10 @@ std::vector<Edge> ReadEdges(const TableInputOptions& options, IdIndex& index, In
   Table table(options.edges, queries);
   const size_t source_column = table.Find(queries[0]).value();
   const size_t target_column = table.Find(queries[1]).value();
+  if (source_column == target_column) {
+    throw InputError("the source and the target are both the column \"{}\"",
+                     table.header()[source_column]);
+  }
   const bool add = options.nodes.empty() || options.unknown_nodes == "add";
 
   std::string first_unknown;

@@ -74,13 +74,13 @@ def test_a_hub_of_a_million_neighbours_is_exact_in_bounded_memory(tmp_path):
     logits = layer(1, np.maximum(layer(0, hub, shares @ features), 0), shares @ leaf_states)
     found = np.loadtxt(output, delimiter=",", skiprows=1)[3:]
     np.testing.assert_allclose(found, np.exp(logits) / np.exp(logits).sum(), atol=1e-5)
-    # The whole process, libraries and dataset included, is smaller than the leaves' hidden rows.
-    assert report["peak_rss_mib"] * 2**20 < leaves * hidden * 4
+    # The whole process, libraries and dataset included, is far below the leaves' hidden rows.
+    assert report["peak_rss_mib"] * 2**20 < 0.6 * leaves * hidden * 4
 
 
 def test_nodes_picks_rows_in_input_order_and_names_unknown_ids(run, datasets, tmp_path):
     listed = tmp_path / "nodes.csv"
-    listed.write_text("note,ID\nx,599\ny,3\nz,599\n")
+    listed.write_text("note;ID\nx;599\ny;3\nz;599\n")
     everything = predict(run, datasets[4])
     picked = predict(run, datasets[4], "--nodes", listed, ranks=2)
     assert [(row["id"], row["prediction"]) for row in picked] == [

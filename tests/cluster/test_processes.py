@@ -177,5 +177,6 @@ def test_launch_leaves_no_process_behind(datasets, processes, tmp_path, fault, s
         launcher.send_signal(signal.Signals[fault])
     assert launcher.wait(60) == status
     wait_until(lambda: not any(map(is_running, children)))
+    assert not [file for pid in children for file in Path("/dev/shm").glob(f"*_{pid}_*")]
     if fault == "server":
         assert "the server of parts 2,3" in error_in(launcher.messages())

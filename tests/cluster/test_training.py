@@ -113,11 +113,30 @@ def test_the_best_model_outlives_a_divergence(datasets, tmp_path):
     assert len(predict(tmp_path, datasets[4])) == 600
 
 
-def test_a_batch_or_model_larger_than_the_memory_states_both_sizes(datasets, tmp_path):
-    job = ["train", datasets[1], "-o", tmp_path, "--overwrite", "--memory", "512K"]
-    assert re.search(r"a step needs [\d,]+ bytes, and 524,288 are available", refusal(*job))
-    assert re.search(r"the model needs [\d,]+ bytes, and 524,288", refusal(*job, "--hidden", 4096))
+def test_what_does_not_fit_in_memory_is_refused_with_both_sizes_at_no_loss(datasets, tmp_path):
+    job = ["train", datasets[1], "-o", tmp_path, "--overwrite", "--memory", "1M"]
     mqgnn(*job, "--batch-size", 4, "--fanout", "2,2", "--steps", 2)
+    earlier = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for options, subject in (([], "a step"), (["--hidden", 4096], "the model")):
+        assert re.search(rf"{subject} needs [\d,]+ bytes, and 1,048,576", refusal(*job, *options))
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == earlier
+
+
+def test_too_many_edges_are_refused_before_they_are_drawn(tmp_path):
+    job = ["train", dataset_of(community_graph(5000), tmp_path), "-o", tmp_path / "run"]
+    message = refusal(*job, "--memory", "1M", "--fanout", "-1,-1", "--hidden", 4)
+    assert re.search(r"the edges of one hop need [\d,]+ bytes, and 1,048,576", message)
+    mqgnn(*job, "--steps", 1)  # The refusal left no run in the way.
+
+
+def test_an_overwritten_model_is_kept_until_there_is_a_new_one(datasets, tmp_path):
+    job = ["train", datasets[1], "-o", tmp_path, "--overwrite", "--steps", 2]
+    mqgnn(*job)
+    earlier = (tmp_path / "model.safetensors").read_bytes()
+    refusal(*job, "--lr", 1e30, status=1)
+    assert (tmp_path / "model.earlier.safetensors").read_bytes() == earlier
+    mqgnn(*job)
+    assert not (tmp_path / "model.earlier.safetensors").exists()
 
 
 def output_on_a_terminal(*words):

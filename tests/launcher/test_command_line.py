@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from support.commands import metrics, mqgnn, mqgnn_json, partition, refusal
+from support.commands import metrics, mqgnn, mqgnn_json, partition, refusal, wait_until
 
 COMMANDS = ["generate", "partition", "info", "serve", "train", "predict", "launch"]
 
@@ -70,11 +70,32 @@ def test_results_are_replaced_only_with_overwrite(tmp_path):
     assert len(metrics(tmp_path / "run", "loss")) == 2
 
 
-def test_overwrite_never_replaces_a_folder_of_other_files(arrays, datasets, tmp_path):
-    (tmp_path / "thesis.tex").write_text("years of work")
+def test_overwrite_never_replaces_another_tools_folder(arrays, datasets, tmp_path):
+    theirs = {"config.toml", "metrics.jsonl", "manifest.json", "features.npy"}
+    for name in theirs:
+        (tmp_path / name).write_text("years of work")
     for command in (["generate"], ["partition", arrays], ["train", datasets[1]]):
         assert "exists and is not a" in refusal(*command, "-o", tmp_path, "--overwrite")
-    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+    assert {path.name for path in tmp_path.iterdir()} == theirs
+
+
+@pytest.mark.parametrize("place", ["notes.txt", "part-0/notes.txt"])
+def test_overwrite_never_deletes_a_file_that_the_user_added(arrays, tmp_path, place):
+    partition(arrays, tmp_path, 2)
+    (tmp_path / place).write_text("mine")
+    message = refusal("partition", arrays, "-o", tmp_path, "--overwrite")
+    assert f"would also delete {tmp_path / place}" in message
+    assert (tmp_path / place).read_text() == "mine"
+
+
+def test_a_folder_that_appears_during_the_work_is_not_replaced(processes, tmp_path):
+    mqgnn("generate", "-o", tmp_path / "in", "--nodes", 200_000, "--features", 1)
+    job = processes.start("partition", tmp_path / "in", "-o", tmp_path / "out", "--parts", 4)
+    wait_until(lambda: "cutting into" in job.messages())
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "thesis.tex").write_text("years of work")
+    assert job.wait(120) == 2
+    assert (tmp_path / "out" / "thesis.tex").exists()
 
 
 def test_a_failed_write_leaves_the_earlier_dataset_whole(arrays, tmp_path):

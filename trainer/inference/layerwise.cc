@@ -1,48 +1,56 @@
 #include "trainer/inference/layerwise.h"
 
 #include <cmath>
+#include <mutex>
 
+#include "common/base/log.h"
+#include "common/graph/node_index.h"
 #include "common/sampling/neighbor_sampler.h"
 
 namespace mqgnn {
 namespace {
 
-// What the ids, the index and the matrix of a block take.
-constexpr int64_t kBytesPerEdge = 64;
+constexpr int64_t kLargestRunBytes = int64_t{64} << 20;
+constexpr int64_t kIndexBytesPerNode = 24;
 
-constexpr int64_t kMostEdgesPerRun = kMaxReplyBytes / sizeof(NodeId);
+// Consecutive destinations whose edges are in memory together.
+struct Run {
+  Range positions;
+  int64_t entries = 0;  // Edges and destinations.
+};
 
-// Mapped features cost nothing to visit again, so their layer needs no long runs.
-constexpr int64_t kMappedRunBytes = int64_t{64} << 20;
+using RunSink = std::function<void(Range, Array<float>)>;
+
+// One layer's work for some nodes, within `memory`.
+struct Task {
+  int layer;
+  std::span<const NodeId> nodes;
+  int64_t memory;
+  const RunSink& sink;
+};
 
 class Layerwise {
  public:
-  using RunSink = std::function<void(Range, Array<float>)>;
-
   Layerwise(const DistGraph& graph, const Model& model, std::span<const float> weights,
             const InferenceOptions& options)
-      : graph_(graph),
-        model_(model),
-        weights_(weights),
-        options_(options),
-        // All layers are in progress at once, each with a run and a chunk of its sources.
-        budget_(options.memory / (2 * model.spec().layers)) {}
+      : graph_(graph), model_(model), weights_(weights), options_(options) {}
 
-  // Passes on the output of `layer` for `nodes`, run by run.
-  void Compute(int layer, std::span<const NodeId> nodes, const RunSink& sink) const {
-    const LayerShape& shape = model_.shapes()[layer];
-    const int fanout = SamplingOf(layer).fanout;
-    const int64_t limit = ReadsInPlace(layer) ? std::min(budget_, kMappedRunBytes) : budget_;
-    const Array<uint32_t> degrees = graph_.Sample(nodes, {.fanout = 0}).degrees;
-    for (Range run; run.end < std::ssize(nodes);) {
-      run.begin = run.end;
-      for (int64_t bytes = 0, edges = 0; run.end < std::ssize(nodes); ++run.end) {
-        const int64_t drawn = std::min<int64_t>(degrees[run.end], fanout < 0 ? INT64_MAX : fanout);
-        edges += drawn;
-        bytes += (drawn + 1) * kBytesPerEdge + 4 * (shape.aggregated_width() + shape.output_width);
-        if (run.size() > 0 && (bytes > limit || edges > kMostEdgesPerRun)) break;
+  // Passes on the layer's output, run by run.
+  void Compute(const Task& task) const {
+    const std::vector<Run> runs = CutRuns(task);
+    if (task.layer == 0 && graph_.all_mapped()) {
+      for (const Run& run : runs) {
+        const Block block = BlockOf(task, run);
+        Finish(task, run, MatrixOf(task, block), InputOf(0, block.nodes, 0).view);
       }
-      sink(run, ComputeRun(layer, nodes.subspan(run.begin, run.size())));
+      return;
+    }
+    if (runs.empty() || ComputeAtOnce(task, runs)) return;
+    const int64_t most_rows = task.memory / 4 / (4 * ShapeOf(task).aggregated_width());
+    for (size_t begin = 0, end = 1; begin < runs.size(); begin = end++) {
+      const int64_t first = runs[begin].positions.begin;
+      while (end < runs.size() && runs[end].positions.end - first <= most_rows) ++end;
+      ComputeInChunks(task, std::span(runs).subspan(begin, end - begin));
     }
   }
 
@@ -53,7 +61,13 @@ class Layerwise {
     RowsView view;
   };
 
-  bool ReadsInPlace(int layer) const { return layer == 0 && graph_.all_mapped(); }
+  // The distinct sources of some runs. Only the last run's matrix is kept; others are drawn again.
+  struct Sources {
+    NodeIndex index;
+    SparseMatrix last_matrix;
+  };
+
+  const LayerShape& ShapeOf(const Task& task) const { return model_.shapes()[task.layer]; }
 
   SampleOptions SamplingOf(int layer) const {
     const int64_t hop = model_.spec().layers - 1 - layer;
@@ -62,7 +76,60 @@ class Layerwise {
             .source_degrees = model_.spec().NeedsSourceDegrees()};
   }
 
-  Input InputOf(int layer, std::span<const NodeId> nodes) const {
+  std::vector<Run> CutRuns(const Task& task) const {
+    const int fanout = SamplingOf(task.layer).fanout;
+    const int64_t row_bytes = 4 * (ShapeOf(task).aggregated_width() + ShapeOf(task).output_width);
+    const int64_t limit = std::min(task.memory / 8, kLargestRunBytes);
+    const Array<uint32_t> degrees = graph_.Sample(task.nodes, {.fanout = 0}).degrees;
+    std::vector<Run> runs;
+    for (int64_t i = 0, bytes = 0; i < degrees.size(); ++i) {
+      const int64_t entries = 1 + std::min<int64_t>(degrees[i], fanout < 0 ? INT64_MAX : fanout);
+      const int64_t more = entries * kBytesPerDrawnEdge + row_bytes;
+      if (runs.empty() || bytes + more > limit) {
+        runs.push_back({.positions = {i, i}});
+        bytes = 0;
+      }
+      ++runs.back().positions.end;
+      runs.back().entries += entries;
+      bytes += more;
+    }
+    return runs;
+  }
+
+  Block BlockOf(const Task& task, const Run& run) const {
+    return SampleBlock(graph_, task.nodes.subspan(run.positions.begin, run.positions.size()),
+                       SamplingOf(task.layer), SourceRows::kPerEdge);
+  }
+
+  SparseMatrix MatrixOf(const Task& task, const Block& block) const {
+    return AggregationMatrix(block, ShapeOf(task).rule, Order::kAggregateFirst);
+  }
+
+  // With columns as `index` numbers them.
+  SparseMatrix MatrixOf(const Task& task, const Run& run, NodeIndex& index) const {
+    const Block block = BlockOf(task, run);
+    SparseMatrix matrix = MatrixOf(task, block);
+    for (auto& entry : matrix.entries)
+      entry.column = index.Insert(block.nodes[Index(entry.column)]);
+    matrix.columns = std::ssize(index.nodes());
+    return matrix;
+  }
+
+  Sources FindSources(const Task& task, std::span<const Run> runs) const {
+    int64_t entries = 0;
+    for (const Run& run : runs) entries += run.entries;
+    Sources sources{.index = NodeIndex(std::min(entries, graph_.info().nodes()))};
+    for (const Run& run : runs) sources.last_matrix = MatrixOf(task, run, sources.index);
+    return sources;
+  }
+
+  template <class Use>
+  void ForEachMatrix(const Task& task, std::span<const Run> runs, Sources& sources, Use use) const {
+    for (const Run& run : runs.first(runs.size() - 1)) use(run, MatrixOf(task, run, sources.index));
+    use(runs.back(), sources.last_matrix);
+  }
+
+  Input InputOf(int layer, std::span<const NodeId> nodes, int64_t memory) const {
     const int64_t width = model_.shapes()[layer].input_width;
     Input input;
     if (layer == 0) {
@@ -70,46 +137,74 @@ class Layerwise {
       input.view = {.addresses = input.features.addresses.data(), .width = width};
       return input;
     }
-    Compute(layer - 1, nodes, [&](Range run, Array<float> rows) {
-      if (run.size() == std::ssize(nodes)) {
-        input.hidden = std::move(rows);
-        return;
-      }
-      if (run.begin == 0) input.hidden = Array<float>(std::ssize(nodes) * width);
+    input.hidden = Array<float>(std::ssize(nodes) * width);
+    const RunSink keep = [&](Range run, const Array<float>& rows) {
       std::ranges::copy(rows, input.hidden.begin() + run.begin * width);
-    });
+    };
+    Compute({layer - 1, nodes, memory, keep});
     input.view = {.data = input.hidden.data(), .width = width};
     return input;
   }
 
-  Array<float> ComputeRun(int layer, std::span<const NodeId> nodes) const {
-    const LayerShape& shape = model_.shapes()[layer];
-    const Block block =
-        SampleBlock(graph_, nodes, SamplingOf(layer),
-                    ReadsInPlace(layer) ? SourceRows::kPerEdge : SourceRows::kDistinct);
-    const int64_t chunk = std::max<int64_t>(1, budget_ / (4 * shape.input_width));
-    if (ReadsInPlace(layer) || block.num_sources() <= chunk) {
-      const Input input = InputOf(layer, block.nodes);
-      Aggregation plan{.order = layer == 0 ? Order::kAggregateFirst : CheaperOrder(block, shape)};
-      plan.forward = AggregationMatrix(block, shape.rule, plan.order);
-      return model_.ApplyLayer(layer, plan, input.view, weights_);
+  void Emit(const Task& task, const Run& run, const float* sums) const {
+    const MatrixView<const float> rows{sums, run.positions.size(),
+                                       ShapeOf(task).aggregated_width()};
+    task.sink(run.positions, model_.ApplyLayerToSums(task.layer, rows, weights_));
+  }
+
+  void Finish(const Task& task, const Run& run, const SparseMatrix& matrix, RowsView input) const {
+    Array<float> sums(matrix.rows() * input.width);
+    SparseProduct(matrix, input, sums.data());
+    Emit(task, run, sums.data());
+  }
+
+  // False, having computed nothing, unless all source rows fit and leave room for those below.
+  bool ComputeAtOnce(const Task& task, std::span<const Run> runs) const {
+    Sources sources = FindSources(task, runs);
+    const std::span<const NodeId> nodes = sources.index.nodes();
+    const int64_t bytes = std::ssize(nodes) * (4 * ShapeOf(task).input_width + kIndexBytesPerNode);
+    if (bytes > task.memory / 4 * (task.layer <= 1 ? 3 : 2)) {
+      static std::once_flag warned;
+      std::call_once(warned, [&] {
+        LogWarning(
+            "the input of layer {} takes {}, too much to keep, so inference works in pieces "
+            "and repeats work; a larger --memory is faster",
+            task.layer + 1, FormatBytes(bytes));
+      });
+      return false;
     }
-    const SparseMatrix matrix = AggregationMatrix(block, shape.rule, Order::kAggregateFirst);
-    Array<float> sums(std::ssize(nodes) * shape.aggregated_width(), 0);
-    for (int64_t begin = 0; begin < block.num_sources(); begin += chunk) {
-      const Range sources{.begin = begin, .end = std::min(block.num_sources(), begin + chunk)};
-      const Input input = InputOf(layer, block.nodes.span().subspan(begin, sources.size()));
-      SparseProduct(SliceColumns(matrix, sources), input.view, sums.data(), Output::kAdd);
+    const Input input = InputOf(task.layer, nodes, task.memory - bytes);
+    ForEachMatrix(task, runs, sources, [&](const Run& run, const SparseMatrix& matrix) {
+      Finish(task, run, matrix, input.view);
+    });
+    return true;
+  }
+
+  // A quarter of the memory holds the sums, and a quarter one chunk of the sources.
+  void ComputeInChunks(const Task& task, std::span<const Run> runs) const {
+    const LayerShape& shape = ShapeOf(task);
+    const int64_t first = runs.front().positions.begin;
+    Array<float> sums((runs.back().positions.end - first) * shape.aggregated_width(), 0);
+    const auto sums_of = [&](const Run& run) {
+      return &sums[(run.positions.begin - first) * shape.aggregated_width()];
+    };
+    Sources sources = FindSources(task, runs);
+    const std::span<const NodeId> nodes = sources.index.nodes();
+    const int64_t chunk = std::max<int64_t>(1, task.memory / 4 / (4 * shape.input_width));
+    for (int64_t begin = 0; begin < std::ssize(nodes); begin += chunk) {
+      const Range part{.begin = begin, .end = std::min(std::ssize(nodes), begin + chunk)};
+      const Input input = InputOf(task.layer, nodes.subspan(begin, part.size()), task.memory / 2);
+      ForEachMatrix(task, runs, sources, [&](const Run& run, const SparseMatrix& matrix) {
+        SparseProduct(SliceColumns(matrix, part), input.view, sums_of(run), Output::kAdd);
+      });
     }
-    return model_.ApplyLayerToSums(
-        layer, {sums.data(), std::ssize(nodes), shape.aggregated_width()}, weights_);
+    for (const Run& run : runs) Emit(task, run, sums_of(run));
   }
 
   const DistGraph& graph_;
   const Model& model_;
   std::span<const float> weights_;
   const InferenceOptions& options_;
-  int64_t budget_;
 };
 
 }  // namespace
@@ -117,11 +212,11 @@ class Layerwise {
 void Infer(const DistGraph& graph, const Model& model, std::span<const float> weights,
            std::span<const NodeId> targets, const InferenceOptions& options,
            const LogitSink& sink) {
+  const RunSink pass_on = [&](Range run, const Array<float>& logits) {
+    sink(run, {logits.data(), run.size(), model.spec().classes});
+  };
   Layerwise(graph, model, weights, options)
-      .Compute(static_cast<int>(model.spec().layers) - 1, targets,
-               [&](Range run, const Array<float>& logits) {
-                 sink(run, {logits.data(), run.size(), model.spec().classes});
-               });
+      .Compute({static_cast<int>(model.spec().layers) - 1, targets, options.memory, pass_on});
 }
 
 Softmax::Softmax(std::span<const float> logits)

@@ -22,7 +22,7 @@ using LogitSink = std::function<void(Range positions, MatrixView<const float> lo
 // they depend on.
 //
 // While a layer's rows fit in memory, each is computed once. Past that, destinations are taken in
-// runs and their sources in chunks, whose partial sums are added up: lower layers are then partly
+// groups and their sources in chunks, whose partial sums are added up: lower layers are then partly
 // recomputed, but the result is the same. Only the ids of one node's neighbours must fit at once.
 void Infer(const DistGraph& graph, const Model& model, std::span<const float> weights,
            std::span<const NodeId> targets, const InferenceOptions& options, const LogitSink& sink);

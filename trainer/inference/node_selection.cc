@@ -14,25 +14,37 @@ struct ListedId {
   int64_t line;
 };
 
+// Leaves the reader on the header. Without one, it rewinds the reader and returns nothing.
+std::optional<size_t> FindIdColumn(CsvReader& reader) {
+  for (const char delimiter : {',', ';', '\t'}) {
+    reader.Rewind(delimiter);
+    try {
+      if (!reader.Next()) break;
+    } catch (const InputError&) {
+      continue;  // The quotes make no sense with this delimiter.
+    }
+    const auto found = std::ranges::find(reader.fields(), "id", ToLower);
+    if (found != reader.fields().end()) return found - reader.fields().begin();
+  }
+  reader.Rewind(',');
+  return std::nullopt;
+}
+
 std::vector<ListedId> ReadIds(const Path& file) {
   CsvReader reader(file);
-  if (!reader.Next()) throw InputError("{} lists no nodes", reader.name());
-  const std::vector<std::string_view>& fields = reader.fields();
-  const size_t width = fields.size();
-  size_t column = std::ranges::find(fields, "id", ToLower) - fields.begin();
+  const std::optional<size_t> column = FindIdColumn(reader);
+  const size_t width = column ? reader.fields().size() : 1;
   std::vector<ListedId> listed;
-  if (column == width) {
-    if (width > 1)
-      throw InputError("{} has several columns, and none is called id", reader.Where());
-    column = 0;
-    listed.push_back({std::string(fields[0]), reader.line()});
-  }
   while (reader.Next()) {
-    if (fields.size() != width) {
-      throw InputError("{}: the row has {} fields, not {}", reader.Where(), fields.size(), width);
+    if (reader.fields().size() != width) {
+      throw InputError(
+          "{}: the row has {} fields, not {}; give one id per line, or a table whose "
+          "first row has the column id",
+          reader.Where(), reader.fields().size(), width);
     }
-    listed.push_back({std::string(fields[column]), reader.line()});
+    listed.push_back({std::string(reader.fields()[column.value_or(0)]), reader.line()});
   }
+  if (listed.empty()) throw InputError("{} lists no nodes", reader.name());
   return listed;
 }
 

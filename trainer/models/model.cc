@@ -103,16 +103,6 @@ float Model::LossAndGradient(const Batch& batch, float dropout, std::span<const 
   return loss.item<float>();
 }
 
-Array<float> Model::ApplyLayer(int layer, const Aggregation& aggregation, RowsView input,
-                               std::span<const float> weights) const {
-  const Layer bound(shapes_[layer], parameters_, layer, weights);
-  if (aggregation.order == Order::kAggregateFirst) {
-    return ToArray(bound.Forward(aggregation, input, {}));
-  }
-  const int64_t sources = aggregation.forward.columns / TermsOf(shapes_[layer].rule);
-  return ToArray(bound.Forward(aggregation, View(input.data, {sources, input.width}), {}));
-}
-
 Array<float> Model::ApplyLayerToSums(int layer, MatrixView<const float> sums,
                                      std::span<const float> weights) const {
   const Layer bound(shapes_[layer], parameters_, layer, weights);

@@ -24,12 +24,7 @@ class Model {
   float LossAndGradient(const Batch& batch, float dropout, std::span<const float> weights,
                         std::span<float> gradient) const;
 
-  // For inference: one layer's output rows, activated unless it is the last. Rows given by address
-  // need the order kAggregateFirst.
-  Array<float> ApplyLayer(int layer, const Aggregation& aggregation, RowsView input,
-                          std::span<const float> weights) const;
-
-  // The same, from rows that are already aggregated.
+  // For inference: one layer's output from aggregated rows, activated unless it is the last.
   Array<float> ApplyLayerToSums(int layer, MatrixView<const float> sums,
                                 std::span<const float> weights) const;
 

@@ -6,6 +6,9 @@
 namespace mqgnn {
 namespace {
 
+constexpr std::string_view kConfigFile = "config.toml";
+constexpr std::string_view kConfigTitle = "# The settings of a run of mqgnn.";
+constexpr std::string_view kEarlierModelFile = "model.earlier.safetensors";
 constexpr std::string_view kMetricsFile = "metrics.jsonl";
 constexpr std::string_view kSummaryFile = "summary.json";
 
@@ -20,31 +23,42 @@ Descriptor Claim(const Path& folder, bool overwrite) {
 }  // namespace
 
 void RunFolder::Check(const Path& folder, bool overwrite) {
-  CheckOutputFolder(folder, overwrite, kMetricsFile, "a run");
+  const bool is_run = std::filesystem::is_regular_file(folder / kConfigFile) &&
+                      MappedFile(folder / kConfigFile).text().starts_with(kConfigTitle);
+  CheckOutputFolder(folder, overwrite, is_run, "a run");
 }
 
-RunFolder::RunFolder(Path folder, bool overwrite, const std::string& config)
-    : folder_(std::move(folder)),
-      lock_(Claim(folder_, overwrite)),
-      metrics_(folder_ / kMetricsFile) {
+RunFolder::RunFolder(Path folder, bool overwrite, std::string config)
+    : folder_(std::move(folder)), config_(std::move(config)), lock_(Claim(folder_, overwrite)) {}
+
+FileWriter& RunFolder::Metrics() {
+  if (metrics_) return *metrics_;
   std::filesystem::remove(folder_ / kSummaryFile);
-  std::filesystem::remove(folder_ / kModelFile);
-  WriteFileAtomically(folder_ / "config.toml", config);
+  if (std::filesystem::exists(folder_ / kModelFile)) {
+    std::filesystem::rename(folder_ / kModelFile, folder_ / kEarlierModelFile);
+  }
+  WriteFileAtomically(folder_ / kConfigFile, Format("{}\n{}", kConfigTitle, config_));
+  return metrics_.emplace(folder_ / kMetricsFile);
+}
+
+void RunFolder::WriteModel(const TrainedModel& model) const {
+  SaveModel(model, folder_ / kModelFile);
+  std::filesystem::remove(folder_ / kEarlierModelFile);
 }
 
 void RunFolder::LogStep(int64_t step, int64_t epoch, float loss) {
-  metrics_.Write(Format("{{\"step\": {}, \"epoch\": {}, \"loss\": {}}}\n", step, epoch, loss));
-  metrics_.Flush();
+  Metrics().Write(Format("{{\"step\": {}, \"epoch\": {}, \"loss\": {}}}\n", step, epoch, loss));
+  Metrics().Flush();
 }
 
 void RunFolder::LogEvaluation(int64_t step, int64_t epoch, double score, double loss) {
-  metrics_.Write(Format("{{\"step\": {}, \"epoch\": {}, \"valid\": {}, \"valid_loss\": {}}}\n",
-                        step, epoch, score, loss));
-  metrics_.Flush();
+  Metrics().Write(Format("{{\"step\": {}, \"epoch\": {}, \"valid\": {}, \"valid_loss\": {}}}\n",
+                         step, epoch, score, loss));
+  Metrics().Flush();
 }
 
 void RunFolder::WriteSummary(const std::string& json) {
-  metrics_.Sync();
+  Metrics().Sync();
   WriteFileAtomically(folder_ / kSummaryFile, json + "\n");
 }
 

@@ -16,20 +16,24 @@ class RunFolder {
   // Throws unless `folder` is new or empty, or `overwrite` is set and it holds a run.
   static void Check(const Path& folder, bool overwrite);
 
-  // Removes an earlier run's results, but no other file, and writes config.toml.
-  RunFolder(Path folder, bool overwrite, const std::string& config);
+  // Changes no file until the first step is logged, so a job that is refused costs nothing. An
+  // earlier run's model is then set aside until there is a new one. Other files are never touched.
+  RunFolder(Path folder, bool overwrite, std::string config);
 
   // Each appends a line to metrics.jsonl, which others can read at once.
   void LogStep(int64_t step, int64_t epoch, float loss);
   void LogEvaluation(int64_t step, int64_t epoch, double score, double loss);
 
-  void WriteModel(const TrainedModel& model) const { SaveModel(model, folder_ / kModelFile); }
+  void WriteModel(const TrainedModel& model) const;
   void WriteSummary(const std::string& json);
 
  private:
+  FileWriter& Metrics();
+
   Path folder_;
+  std::string config_;
   Descriptor lock_;
-  FileWriter metrics_;
+  std::optional<FileWriter> metrics_;
 };
 
 }  // namespace mqgnn

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "common/graph/mapped_part.h"
 #include "common/kernels/activation.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "tests/support/test_graph.h"
@@ -156,7 +157,7 @@ TEST_P(Models, ARankWithoutSeedsAddsZeros) {
 TEST_P(Models, InferenceIsExactHoweverLittleMemoryItHas) {
   const Matrix expected =
       reference_.Logits(std::vector<double>(weights_.begin(), weights_.end()), {});
-  for (const int64_t memory : {INT64_MAX, 12'000L, 600L}) {
+  for (const int64_t memory : {INT64_MAX, 4000L, 2000L, 600L}) {
     int64_t next = 0;
     const auto compare = [&](Range positions, MatrixView<const float> logits) {
       EXPECT_EQ(positions.begin, std::exchange(next, positions.end));
@@ -168,6 +169,25 @@ TEST_P(Models, InferenceIsExactHoweverLittleMemoryItHas) {
     Infer(graph_.mapped(), model_, weights_, graph_.AllNodes(), {.memory = memory}, compare);
     EXPECT_EQ(next, kNodes);
   }
+}
+
+TEST_P(Models, InferenceRepeatsNoLayerWhileItsRowsFitThoughItsEdgesDoNot) {
+  struct CountingPart : MappedPart {
+    using MappedPart::MappedPart;
+    std::future<Neighbors> Sample(std::span<const NodeId> nodes,
+                                  const SampleOptions& options) override {
+      drawn += options.fanout == 0 ? 0 : std::ssize(nodes);
+      return MappedPart::Sample(nodes, options);
+    }
+    int64_t drawn = 0;
+  };
+  const Dataset& dataset = graph_.dataset();
+  const auto part = std::make_shared<CountingPart>(dataset.info(), dataset.Map(dataset.AllParts()));
+  int runs = 0;
+  Infer(DistGraph(dataset.info(), {part, part, part}), model_, weights_, graph_.AllNodes(),
+        {.memory = 4000}, [&](Range, MatrixView<const float>) { ++runs; });
+  EXPECT_GT(runs, 5);
+  EXPECT_LE(part->drawn, 2 * kLayers * kNodes);  // Once to find the sources, once to sum them.
 }
 
 INSTANTIATE_TEST_SUITE_P(All, Models, testing::Values("sage", "gcn"),

@@ -43,7 +43,7 @@ TEST(ModelFile, ReadsBackAndNoFlippedByteChangesItUnnoticed) {
 TEST(RunFolder, TwoJobsCannotWriteOne) {
   const TemporaryFolder folder;
   const RunFolder first(folder.path(), false, "");
-  EXPECT_THAT([&] { RunFolder(folder.path(), true, ""); }, FailsWith<InputError>("another job"));
+  EXPECT_THAT([&] { RunFolder(folder.path(), false, ""); }, FailsWith<InputError>("another job"));
 }
 
 }  // namespace
