@@ -46,7 +46,7 @@ class TrainCommand final : public Command {
     train_.Declare(options_);
     if (!options_.Parse(arguments, silent)) return nullptr;
     train_.Validate();
-    // Only rank 0's host has the folder, and only until it starts to write is this check valid.
+    // Before any wait for servers. Only rank 0, which is not silent, writes the folder.
     if (!silent) RunFolder::Check(train_.output, train_.overwrite);
     return &train_.job;
   }
