@@ -20,6 +20,7 @@ dependencies:
   - tomlplusplus
   - xxhash
   - gtest
+  - benchmark
   - python=3.12
   - numpy
   - pytest

@@ -17,13 +17,14 @@ mqgnn_library(store
 mqgnn_library(sampling SOURCES sampling/neighbor_sampler.cc PUBLIC mqgnn_graph)
 
 mqgnn_library(kernels
-  SOURCES kernels/aggregation.cc kernels/sparse_matrix.cc kernels/cpu/activation.cc
-          kernels/cpu/sparse_product.cc
+  SOURCES kernels/aggregation.cc kernels/sparse_matrix.cc kernels/cpu/hidden_backward.cc
+          kernels/cpu/hidden_forward.cc kernels/cpu/sparse_product.cc
   PUBLIC mqgnn_sampling
   PRIVATE hwy::hwy)
-# One build of each kernel per vector width. Scalable vectors cannot be kept in arrays of sums.
+# One build of each kernel per vector width, and for the processors that multiply bfloat16. Scalable
+# vectors cannot be kept in arrays of sums.
 target_compile_definitions(mqgnn_kernels PUBLIC
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
 
 mqgnn_library(rpc
   SOURCES rpc/channel.cc rpc/cluster.cc rpc/codec.cc rpc/remote_part.cc rpc/socket.cc

@@ -4,7 +4,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 mqgnn_library(test_support
   SOURCES support/test_graph.cc
-  PUBLIC GTest::gmock mqgnn_partition)
+  PUBLIC GTest::gmock hwy::hwy mqgnn_partition)
 
 # Written once, against RunOnRanks, and run on threads and on MPI.
 add_library(rank_tests OBJECT common/comm/communicator_test.cc trainer/racom/racom_test.cc)
@@ -13,11 +13,12 @@ target_link_libraries(rank_tests PUBLIC mqgnn_racom mqgnn_test_support)
 # Everything that needs no LibTorch, and so also runs under the thread sanitizer.
 add_executable(unit_tests
   common/base/files_test.cc common/base/ordered_queue_test.cc common/base/values_test.cc
-  common/graph/sampling_test.cc common/kernels/kernels_test.cc graph_server/server_test.cc
+  common/graph/sampling_test.cc common/kernels/hidden_layer_test.cc common/kernels/kernels_test.cc
+  graph_server/server_test.cc
   partition/methods_test.cc support/thread_ranks.cc trainer/pipeline/pipeline_test.cc
   trainer/run/run_test.cc)
 target_link_libraries(unit_tests PRIVATE
-  rank_tests mqgnn_pipeline mqgnn_run mqgnn_server hwy::hwy GTest::gtest_main)
+  rank_tests mqgnn_pipeline mqgnn_run mqgnn_server GTest::gtest_main)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES LABELS unit TIMEOUT 120)
 
@@ -35,4 +36,8 @@ foreach(ranks 2 3)
   set_tests_properties(RankTestsOnMpi/${ranks} PROPERTIES LABELS mpi TIMEOUT 120)
 endforeach()
 
-add_custom_target(tests DEPENDS programs unit_tests model_tests mpi_tests)
+find_package(benchmark CONFIG REQUIRED)
+add_executable(kernels_bench bench/kernels_bench.cc)
+target_link_libraries(kernels_bench PRIVATE mqgnn_kernels benchmark::benchmark_main)
+
+add_custom_target(tests DEPENDS programs kernels_bench unit_tests model_tests mpi_tests)

@@ -58,6 +58,9 @@ class TrainCommand final : public Command {
     ConfigureCompute(job.resources.threads);
     const Model model(ModelFor(info, train_));
     RequireRoomForWeights(model.spec(), train_, job.resources.memory);
+    if (train_.precision == "bf16" && !HasBfloat16Products()) {
+      LogWarning("this processor has no bf16 products, so they are emulated; fp32 is faster here");
+    }
     LogInfo("training {} on {} of {} with {} of {}", train_.model,
             FormatCount(info.items(Split::kTrain)), FormatCount(info.nodes(), "node"),
             FormatCount(comm.size(), "rank"), FormatCount(job.resources.threads, "thread"));

@@ -50,4 +50,9 @@ void SetParallelThreads(int threads) {
   omp_set_num_threads(threads);
 }
 
+int ParallelThreads() {
+  StartRuntime();
+  return omp_get_max_threads();
+}
+
 }  // namespace mqgnn

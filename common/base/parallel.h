@@ -14,5 +14,6 @@ void ParallelFor(int64_t count, int64_t grain, const std::function<void(Range)>&
 
 // Sets the size of the calling thread's team.
 void SetParallelThreads(int threads);
+int ParallelThreads();
 
 }  // namespace mqgnn

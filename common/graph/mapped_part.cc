@@ -11,23 +11,23 @@ namespace {
 
 constexpr int64_t kPrefetchDistance = 16;
 
-// Nodes whose edges are chosen, and prefetched, before any of them is read.
-constexpr int64_t kSampleGroup = 32;
+// Edges that are chosen before any is read. Loops that do nothing but read let the processor wait
+// for many of them at once.
+constexpr size_t kEdgesAtOnce = 1024;
 
-// Writes the positions, in the part's edge list, of the edges drawn for one node.
-void ChooseEdges(const StoredPart& part, int64_t slot, RandomKey key, std::span<int64_t> edges) {
-  const int64_t first = part.offsets[slot];
-  const int64_t degree = part.offsets[slot + 1] - first;
-  const auto* slots = static_cast<const std::byte*>(part.slots);
-  if (degree == std::ssize(edges)) {
-    std::iota(edges.begin(), edges.end(), first);
-    __builtin_prefetch(slots + first * part.slot_bytes);
-    return;
-  }
-  DrawSubset(degree, key, edges);
-  for (int64_t& edge : edges) {
-    edge += first;
-    __builtin_prefetch(slots + edge * part.slot_bytes);
+// An edge of a part, and later its source's slot.
+struct Drawn {
+  const StoredPart* part;
+  int64_t at;
+};
+
+// Fills in the sources of the answer's edges from `first` on.
+void ReadSources(std::span<Drawn> drawn, int64_t first, Neighbors& out) {
+  for (Drawn& edge : drawn) edge.at = edge.part->Slot(edge.at);
+  for (int64_t to = first; const auto [part, slot] : drawn) out.sources[to++] = part->NodeAt(slot);
+  if (out.source_degrees.empty()) return;
+  for (int64_t to = first; const auto [part, slot] : drawn) {
+    out.source_degrees[to++] = part->DegreeAt(slot);
   }
 }
 
@@ -93,10 +93,17 @@ Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptio
   Neighbors out{.ordinals = Array<Ordinal>(count),
                 .degrees = Array<uint32_t>(count),
                 .offsets = Array<int64_t>(count + 1)};
+  Array<int64_t> first_edges(count);
   out.offsets[0] = 0;
   for (int64_t i = 0; i < count; ++i) {
+    if (i + kPrefetchDistance < count) {
+      const auto [part, slot] = places[i + kPrefetchDistance];
+      __builtin_prefetch(&part->ordinals[slot]);
+      __builtin_prefetch(&part->offsets[slot]);
+    }
     const auto [part, slot] = places[i];
     out.ordinals[i] = part->ordinals[slot];
+    first_edges[i] = part->offsets[slot];
     out.degrees[i] = part->DegreeAt(slot);
     out.offsets[i + 1] = out.offsets[i] + std::min<int64_t>(fanout, out.degrees[i]);
   }
@@ -110,23 +117,19 @@ Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptio
   out.sources = Array<NodeId>(out.offsets[count]);
   if (options.source_degrees) out.source_degrees = Array<uint32_t>(out.offsets[count]);
 
-  std::vector<int64_t> edges;
-  for (int64_t begin = 0; begin < count; begin += kSampleGroup) {
-    const int64_t end = std::min(count, begin + kSampleGroup);
-    const int64_t base = out.offsets[begin];
-    edges.resize(out.offsets[end] - base);
-    for (int64_t i = begin; i < end; ++i) {
-      ChooseEdges(
-          *places[i].part, places[i].slot, options.key.With(Index(out.ordinals[i])),
-          std::span(edges).subspan(out.offsets[i] - base, out.offsets[i + 1] - out.offsets[i]));
+  std::vector<int64_t> chosen;
+  std::vector<Drawn> drawn;
+  for (int64_t i = 0; i < count; ++i) {
+    chosen.resize(out.offsets[i + 1] - out.offsets[i]);
+    if (std::ssize(chosen) == out.degrees[i]) {
+      std::iota(chosen.begin(), chosen.end(), 0);
+    } else {
+      DrawSubset(out.degrees[i], options.key.With(Index(out.ordinals[i])), chosen);
     }
-    for (int64_t i = begin; i < end; ++i) {
-      const StoredPart& part = *places[i].part;
-      for (int64_t at = out.offsets[i]; at < out.offsets[i + 1]; ++at) {
-        const int64_t slot = part.Slot(edges[at - base]);
-        out.sources[at] = part.NodeAt(slot);
-        if (options.source_degrees) out.source_degrees[at] = part.DegreeAt(slot);
-      }
+    for (const int64_t edge : chosen) drawn.push_back({places[i].part, first_edges[i] + edge});
+    if (drawn.size() >= kEdgesAtOnce || i + 1 == count) {
+      ReadSources(drawn, out.offsets[i + 1] - std::ssize(drawn), out);
+      drawn.clear();
     }
   }
   return out;

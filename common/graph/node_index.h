@@ -19,12 +19,21 @@ class NodeIndex {
         nodes_(Narrow<int32_t>(most, "the number of nodes in a batch")) {}
 
   Row Insert(NodeId node) {
-    auto at = static_cast<int64_t>((Index(node) * uint64_t{0x9E3779B97F4A7C15}) >> shift_);
+    int64_t at = Home(node);
     for (; slots_[at] != kEmpty; at = (at + 1) & (slots_.size() - 1)) {
       if (nodes_[Index(slots_[at])] == node) return slots_[at];
     }
     nodes_[count_] = node;
     return slots_[at] = Row{count_++};
+  }
+
+  // The same for many, and faster: it requests the table's memory ahead.
+  void Insert(std::span<const NodeId> nodes, std::span<Row> rows) {
+    constexpr size_t kAhead = 16;
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      if (i + kAhead < nodes.size()) __builtin_prefetch(&slots_[Home(nodes[i + kAhead])]);
+      rows[i] = Insert(nodes[i]);
+    }
   }
 
   // The distinct nodes by row. Taking them ends the index's use.
@@ -36,6 +45,10 @@ class NodeIndex {
 
  private:
   static constexpr Row kEmpty{-1};
+
+  int64_t Home(NodeId node) const {
+    return static_cast<int64_t>((Index(node) * uint64_t{0x9E3779B97F4A7C15}) >> shift_);
+  }
 
   Array<Row> slots_;
   int shift_;

@@ -33,8 +33,12 @@ struct StoredPart {
     return static_cast<const int64_t*>(slots)[edge];
   }
 
+  // Without a branch on the slot, which is unpredictable.
   NodeId NodeAt(int64_t slot) const {
-    return slot < ids.size() ? NodeId{ids.begin + slot} : halo_nodes[slot - ids.size()];
+    if (halo_nodes.empty()) return NodeId{ids.begin + slot};
+    const int64_t own = (slot - ids.size()) >> 63;  // All ones, or none.
+    return NodeId{((ids.begin + slot) & own) |
+                  (Index(halo_nodes[(slot - ids.size()) & ~own]) & ~own)};
   }
 
   uint32_t DegreeAt(int64_t slot) const {

@@ -51,11 +51,17 @@ SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule, Order o
   return matrix;
 }
 
-Aggregation PlanAggregation(const Block& block, const LayerShape& shape, bool first_layer) {
-  Aggregation plan{.order = first_layer ? Order::kAggregateFirst : CheaperOrder(block, shape)};
-  plan.forward = AggregationMatrix(block, shape.rule, plan.order);
-  if (!first_layer) plan.backward = Transpose(plan.forward);
-  return plan;
+std::vector<Aggregation> PlanAggregations(std::span<const Block> blocks,
+                                          std::span<const LayerShape> shapes) {
+  std::vector<Aggregation> plans(blocks.size());
+  for (size_t layer = 0; layer < blocks.size(); ++layer) {
+    Aggregation& plan = plans[layer];
+    if (layer > 0 && layer + 1 == blocks.size())
+      plan.order = CheaperOrder(blocks[layer], shapes[layer]);
+    plan.forward = AggregationMatrix(blocks[layer], shapes[layer].rule, plan.order);
+    if (layer > 0) plan.backward = Transpose(plan.forward);
+  }
+  return plans;
 }
 
 }  // namespace mqgnn

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "common/kernels/sparse_matrix.h"
 #include "common/sampling/block.h"
 
@@ -44,8 +46,9 @@ Order CheaperOrder(const Block& block, const LayerShape& shape);
 
 SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule, Order order);
 
-// For training. The first layer reads fixed features in place, so it aggregates first and has no
-// backward matrix.
-Aggregation PlanAggregation(const Block& block, const LayerShape& shape, bool first_layer);
+// For training, by layer. The first reads fixed features in place, so it has no backward matrix.
+// Only the last may multiply first: the others are fused with their activation.
+std::vector<Aggregation> PlanAggregations(std::span<const Block> blocks,
+                                          std::span<const LayerShape> shapes);
 
 }  // namespace mqgnn

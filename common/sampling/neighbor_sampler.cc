@@ -25,7 +25,7 @@ Block SampleBlock(const DistGraph& graph, std::span<const NodeId> destinations,
   } else {
     NodeIndex index(std::min(most_rows, graph.info().nodes()));
     for (const NodeId node : destinations) index.Insert(node);
-    for (int64_t e = 0; e < edges; ++e) block.sources[e] = index.Insert(drawn.sources[e]);
+    index.Insert(drawn.sources, block.sources.span());
     block.nodes = index.TakeNodes();
   }
   return block;

@@ -18,6 +18,9 @@ void DeclareModel(Options& options, TrainOptions& train) {
   options.Integers("--fanout", train.fanout, -1,
                    "Neighbours drawn per node and layer, from the seeds outward; its length is the "
                    "number of layers, and -1 takes all");
+  options.Choice(
+      "--precision", train.precision, {"fp32", "bf16"},
+      "Of the factors in the hidden layers' forward products; sums and weights stay fp32");
   options.Choice("--task", train.task, {"node"}, "What is predicted");
   options.Choice("--sampler", train.sampler, {"neighbor"}, "How a batch's nodes are drawn");
 }

@@ -4,10 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "common/base/bfloat16.h"
 #include "trainer/engine/job_options.h"
 #include "trainer/racom/racom.h"
 
 namespace mqgnn {
+
+inline Precision PrecisionNamed(const std::string& name) {
+  return name == "bf16" ? Precision::kBfloat16 : Precision::kFloat32;
+}
 
 struct TrainOptions {
   JobOptions job;
@@ -18,6 +23,7 @@ struct TrainOptions {
   int64_t hidden = 128;
   double dropout = 0.5;
   std::vector<int> fanout = {15, 10};
+  std::string precision = "fp32";
   std::string task = "node";
   std::string metric = "accuracy";
   std::string sampler = "neighbor";

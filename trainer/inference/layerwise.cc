@@ -41,7 +41,8 @@ class Layerwise {
     if (task.layer == 0 && graph_.all_mapped()) {
       for (const Run& run : runs) {
         const Block block = BlockOf(task, run);
-        Finish(task, run, MatrixOf(task, block), InputOf(0, block.nodes, 0).view);
+        const SparseMatrix matrix = MatrixOf(task, block);
+        Emit(task, run, {&matrix, InputOf(0, block.nodes, 0).view});
       }
       return;
     }
@@ -146,16 +147,8 @@ class Layerwise {
     return input;
   }
 
-  void Emit(const Task& task, const Run& run, const float* sums) const {
-    const MatrixView<const float> rows{sums, run.positions.size(),
-                                       ShapeOf(task).aggregated_width()};
-    task.sink(run.positions, model_.ApplyLayerToSums(task.layer, rows, weights_));
-  }
-
-  void Finish(const Task& task, const Run& run, const SparseMatrix& matrix, RowsView input) const {
-    Array<float> sums(matrix.rows() * input.width);
-    SparseProduct(matrix, input, sums.data());
-    Emit(task, run, sums.data());
+  void Emit(const Task& task, const Run& run, SummedRows input) const {
+    task.sink(run.positions, model_.ApplyLayer(task.layer, input, run.positions.size(), weights_));
   }
 
   // False, having computed nothing, unless all source rows fit and leave room for those below.
@@ -175,7 +168,7 @@ class Layerwise {
     }
     const Input input = InputOf(task.layer, nodes, task.memory - bytes);
     ForEachMatrix(task, runs, sources, [&](const Run& run, const SparseMatrix& matrix) {
-      Finish(task, run, matrix, input.view);
+      Emit(task, run, {&matrix, input.view});
     });
     return true;
   }
@@ -198,7 +191,9 @@ class Layerwise {
         SparseProduct(SliceColumns(matrix, part), input.view, sums_of(run), Output::kAdd);
       });
     }
-    for (const Run& run : runs) Emit(task, run, sums_of(run));
+    for (const Run& run : runs) {
+      Emit(task, run, {.rows = {.data = sums_of(run), .width = shape.aggregated_width()}});
+    }
   }
 
   const DistGraph& graph_;

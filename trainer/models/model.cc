@@ -18,82 +18,66 @@ Array<float> ToArray(const at::Tensor& tensor) {
           {tensor.data_ptr<float>(), static_cast<size_t>(tensor.numel())}};
 }
 
-// One layer's parameters, as views of the flat buffer. It maps a block and its source rows to
-// destination rows, and knows nothing of where they come from.
-class Layer {
- public:
-  Layer(const LayerShape& shape, std::span<const Parameter> parameters, int index,
-        std::span<const float> weights)
-      : shape_(shape), last_(2 * (index + size_t{1}) == parameters.size()) {
-    for (const Parameter& parameter : parameters.subspan(2 * static_cast<size_t>(index), 2)) {
-      tensors_.push_back(View(&weights[parameter.values.begin], parameter.shape));
-    }
+// The last layer, which is a plain product: it is narrow, and has few rows.
+at::Tensor Linear(const at::Tensor& sums, const at::Tensor& weight, const at::Tensor& bias) {
+  return sums.view({-1, weight.size(1)}).mm(weight.t()).add(bias);
+}
+
+// The same from rows that are still to be aggregated, by a plan that multiplies first.
+at::Tensor LinearThenAggregate(const Aggregation& aggregation, const at::Tensor& rows,
+                               const at::Tensor& weight, const at::Tensor& bias) {
+  const int64_t outputs = weight.size(0);
+  const int64_t inputs = rows.size(1);
+  const at::Tensor by_term =
+      weight.view({outputs, -1, inputs}).transpose(0, 1).reshape({-1, inputs});
+  return Aggregate(aggregation, rows.mm(by_term.t()).view({-1, outputs})).add(bias);
+}
+
+// `parameters` are each layer's weight and bias.
+at::Tensor Logits(const Batch& batch, const std::vector<at::Tensor>& parameters, RowsView features,
+                  const TrainingMode& mode) {
+  const std::vector<Aggregation>& plans = batch.aggregations;
+  const size_t last = plans.size() - 1;
+  std::optional<at::Tensor> rows;
+  for (size_t layer = 0; layer < last; ++layer) {
+    const Aggregation& next = plans[layer + 1];
+    rows = ApplyHidden({.sums = rows,
+                        .fixed = {&plans[0].forward, features},
+                        .rows = batch.blocks[layer].num_destinations(),
+                        .dropout = {.rate = mode.dropout,
+                                    .key = batch.dropout_key.With(layer),
+                                    .ordinals = batch.blocks[layer].ordinals},
+                        .precision = mode.precision,
+                        .next = next.order == Order::kAggregateFirst ? &next : nullptr},
+                       parameters[2 * layer], parameters[2 * layer + 1]);
   }
-
-  const std::vector<at::Tensor>& parameters() const { return tensors_; }
-
-  // From fixed rows, which are read in place.
-  at::Tensor Forward(const Aggregation& aggregation, RowsView input, const Dropout& dropout) const {
-    return FromSums(AggregateFixed(aggregation.forward, input), dropout);
-  }
-
-  at::Tensor Forward(const Aggregation& aggregation, const at::Tensor& input,
-                     const Dropout& dropout) const {
-    if (aggregation.order == Order::kAggregateFirst) {
-      return FromSums(Aggregate(aggregation, input), dropout);
-    }
-    const at::Tensor by_term = weight()
-                                   .view({shape_.output_width, -1, shape_.input_width})
-                                   .transpose(0, 1)
-                                   .reshape({-1, shape_.input_width});
-    const at::Tensor products = input.mm(by_term.t()).view({-1, shape_.output_width});
-    return Finish(Aggregate(aggregation, products), dropout);
-  }
-
-  at::Tensor FromSums(const at::Tensor& sums, const Dropout& dropout) const {
-    return Finish(sums.view({-1, shape_.aggregated_width()}).mm(weight().t()), dropout);
-  }
-
- private:
-  const at::Tensor& weight() const { return tensors_[0]; }
-  const at::Tensor& bias() const { return tensors_[1]; }
-
-  at::Tensor Finish(const at::Tensor& values, const Dropout& dropout) const {
-    return last_ ? values.add(bias()) : ActivateInPlace(values, bias(), dropout);
-  }
-
-  LayerShape shape_;
-  bool last_;
-  std::vector<at::Tensor> tensors_;
-};
+  if (!rows) rows = AggregateFixed(plans[0].forward, features);
+  const at::Tensor& weight = parameters[2 * last];
+  return plans[last].order == Order::kAggregateFirst
+             ? Linear(*rows, weight, parameters.back())
+             : LinearThenAggregate(plans[last], *rows, weight, parameters.back());
+}
 
 }  // namespace
 
-float Model::LossAndGradient(const Batch& batch, float dropout, std::span<const float> weights,
-                             std::span<float> gradient) const {
+float Model::LossAndGradient(const Batch& batch, const TrainingMode& mode,
+                             std::span<const float> weights, std::span<float> gradient) const {
   if (batch.labels.empty()) {
     std::ranges::fill(gradient, 0.0F);
     return 0;
   }
   const c10::AutoGradMode recording(true);
   std::vector<at::Tensor> parameters;
-  at::Tensor rows;
-  for (int index = 0; index < spec_.layers; ++index) {
-    const Layer layer(shapes_[index], parameters_, index, weights);
-    for (const at::Tensor& tensor : layer.parameters()) {
-      parameters.push_back(tensor.requires_grad_());
-    }
-    const Dropout mask{.rate = dropout,
-                       .key = batch.dropout_key.With(index),
-                       .ordinals = batch.blocks[index].ordinals};
-    const RowsView features{.addresses = batch.features.addresses.data(), .width = spec_.features};
-    rows = index == 0 ? layer.Forward(batch.aggregations[0], features, mask)
-                      : layer.Forward(batch.aggregations[index], rows, mask);
+  parameters.reserve(parameters_.size());
+  for (const Parameter& parameter : parameters_) {
+    parameters.push_back(View(&weights[parameter.values.begin], parameter.shape).requires_grad_());
   }
+  const RowsView features{.addresses = batch.features.addresses.data(), .width = spec_.features};
+  const at::Tensor logits = Logits(batch, parameters, features, mode);
   const at::Tensor labels =
       at::from_blob(const_cast<int64_t*>(batch.labels.data()), {batch.labels.size()}, at::kLong);
   const at::Tensor loss =
-      at::cross_entropy_loss(rows, labels, {}, at::Reduction::Sum).div(batch.global_seeds);
+      at::cross_entropy_loss(logits, labels, {}, at::Reduction::Sum).div(batch.global_seeds);
 
   const std::vector<at::Tensor> gradients = Gradients(loss, parameters);
   const c10::NoGradGuard copying;
@@ -103,10 +87,18 @@ float Model::LossAndGradient(const Batch& batch, float dropout, std::span<const 
   return loss.item<float>();
 }
 
-Array<float> Model::ApplyLayerToSums(int layer, MatrixView<const float> sums,
-                                     std::span<const float> weights) const {
-  const Layer bound(shapes_[layer], parameters_, layer, weights);
-  return ToArray(bound.FromSums(View(sums.data, {sums.rows, sums.columns}), {}));
+Array<float> Model::ApplyLayer(int layer, SummedRows input, int64_t rows,
+                               std::span<const float> weights) const {
+  const int64_t inputs = shapes_[layer].aggregated_width();
+  const int64_t outputs = shapes_[layer].output_width;
+  const float* weight = &weights[parameters_[2L * layer].values.begin];
+  const float* bias = &weights[parameters_[2L * layer + 1].values.begin];
+  if (layer + 1 < spec_.layers) {
+    return HiddenForward({.weight = {weight, outputs, inputs}, .bias = bias}, input, rows).output;
+  }
+  const at::Tensor sums = input.matrix != nullptr ? AggregateFixed(*input.matrix, input.rows)
+                                                  : View(input.rows.data, {rows, inputs});
+  return ToArray(Linear(sums, View(weight, {outputs, inputs}), View(bias, {outputs})));
 }
 
 }  // namespace mqgnn

@@ -3,10 +3,16 @@
 #include <span>
 #include <vector>
 
+#include "common/kernels/hidden_layer.h"
 #include "trainer/models/model_spec.h"
 #include "trainer/pipeline/batch.h"
 
 namespace mqgnn {
+
+struct TrainingMode {
+  float dropout = 0;
+  Precision precision = Precision::kFloat32;
+};
 
 // A stack of layers, with ReLU and dropout between them and a softmax loss on top. It runs on
 // LibTorch, which this header hides. It keeps no weights: each call takes them as a flat buffer, so
@@ -21,12 +27,12 @@ class Model {
 
   // Stage 5. Returns the batch's terms of the global mean loss, and writes their gradient. Both are
   // zero for a batch without seeds.
-  float LossAndGradient(const Batch& batch, float dropout, std::span<const float> weights,
-                        std::span<float> gradient) const;
+  float LossAndGradient(const Batch& batch, const TrainingMode& mode,
+                        std::span<const float> weights, std::span<float> gradient) const;
 
-  // For inference: one layer's output from aggregated rows, activated unless it is the last.
-  Array<float> ApplyLayerToSums(int layer, MatrixView<const float> sums,
-                                std::span<const float> weights) const;
+  // For inference: `rows` rows of one layer's output, activated unless it is the last.
+  Array<float> ApplyLayer(int layer, SummedRows input, int64_t rows,
+                          std::span<const float> weights) const;
 
  private:
   ModelSpec spec_;

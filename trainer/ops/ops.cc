@@ -1,6 +1,7 @@
 #include "trainer/ops/ops.h"
 
 #include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/custom_function.h>
 
@@ -19,11 +20,6 @@ at::Tensor Multiply(const SparseMatrix& matrix, const at::Tensor& input) {
   return AggregateFixed(matrix, {.data = rows.const_data_ptr<float>(), .width = rows.size(1)});
 }
 
-MatrixView<float> ViewOf(const at::Tensor& matrix) {
-  TORCH_CHECK(matrix.dim() == 2 && matrix.is_contiguous(), "expected a contiguous matrix");
-  return {.data = matrix.data_ptr<float>(), .rows = matrix.size(0), .columns = matrix.size(1)};
-}
-
 struct AggregateFunction : torch::autograd::Function<AggregateFunction> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input,
                             const Aggregation* aggregation) {
@@ -37,25 +33,59 @@ struct AggregateFunction : torch::autograd::Function<AggregateFunction> {
   }
 };
 
-struct ActivateFunction : torch::autograd::Function<ActivateFunction> {
-  static at::Tensor forward(AutogradContext* context, const at::Tensor& values,
-                            const at::Tensor& bias, const Dropout* dropout) {
-    Activate(ViewOf(values), bias.const_data_ptr<float>(), *dropout);
-    context->mark_dirty({values});
-    context->save_for_backward({values});
-    context->saved_data["scale"] = dropout->scale();
-    return values;
+struct HiddenFunction : torch::autograd::Function<HiddenFunction> {
+  struct Saved : torch::CustomClassHolder {
+    HiddenStep step;
+    HiddenLayer layer;
+    HiddenActivations activations;
+  };
+
+  static at::Tensor forward(AutogradContext* context, const std::optional<at::Tensor>& sums,
+                            const at::Tensor& weight, const at::Tensor& bias,
+                            const HiddenStep* step) {
+    const int64_t inputs = weight.size(1);
+    const int64_t outputs = weight.size(0);
+    TORCH_CHECK(weight.is_contiguous() &&
+                    (!sums || (sums->is_contiguous() && sums->numel() == step->rows * inputs)),
+                "a hidden layer needs contiguous weights, and sums of as many columns");
+    auto saved = c10::make_intrusive<Saved>();
+    saved->step = *step;
+    saved->layer = {.weight = {weight.const_data_ptr<float>(), outputs, inputs},
+                    .bias = bias.const_data_ptr<float>(),
+                    .dropout = step->dropout,
+                    .precision = step->precision};
+    const SummedRows input =
+        sums ? SummedRows{.rows = {.data = sums->const_data_ptr<float>(), .width = inputs}}
+             : step->fixed;
+    saved->activations = HiddenForward(saved->layer, input, step->rows);
+    Array<float> output = std::move(saved->activations.output);
+    context->save_for_backward({weight});
+    context->saved_data["saved"] = c10::IValue::make_capsule(std::move(saved));
+    if (step->next != nullptr) {
+      return AggregateFixed(step->next->forward, {.data = output.data(), .width = outputs});
+    }
+    return at::from_blob(
+        output.data(), {step->rows, outputs}, [owner = output.owner()](void*) {}, at::kFloat);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& upstream) {
-    const at::Tensor output = context->get_saved_variables()[0];
+    const auto capsule = context->saved_data["saved"].toCapsule();
+    const auto& saved = static_cast<const Saved&>(*capsule);
+    const HiddenStep& step = saved.step;
+    const HiddenLayer& layer = saved.layer;
+    const HiddenActivations& activations = saved.activations;
     const at::Tensor above = upstream[0].contiguous();
-    const at::Tensor gradient = at::empty(output.sizes(), at::kFloat);
-    const at::Tensor bias_gradient = at::empty({output.size(1)}, at::kFloat);
-    ActivateBackward(above.const_data_ptr<float>(), output.const_data_ptr<float>(),
-                     static_cast<float>(context->saved_data["scale"].toDouble()), ViewOf(gradient),
-                     bias_gradient.data_ptr<float>());
-    return {gradient, bias_gradient, at::Tensor()};
+    const at::Tensor input = step.sums ? at::empty(step.sums->sizes(), at::kFloat) : at::Tensor();
+    const at::Tensor weight = at::empty({layer.outputs(), layer.inputs()}, at::kFloat);
+    const at::Tensor bias = at::empty({layer.outputs()}, at::kFloat);
+    const float* sums = step.sums ? step.sums->const_data_ptr<float>() : activations.input.data();
+    HiddenBackward(layer, {sums, step.rows, layer.inputs()}, activations.passes.data(),
+                   {.matrix = step.next != nullptr ? &step.next->backward : nullptr,
+                    .rows = {.data = above.const_data_ptr<float>(), .width = layer.outputs()}},
+                   {.weight = weight.data_ptr<float>(),
+                    .bias = bias.data_ptr<float>(),
+                    .input = step.sums ? input.data_ptr<float>() : nullptr});
+    return {input, weight, bias, at::Tensor()};
   }
 };
 
@@ -71,9 +101,8 @@ at::Tensor AggregateFixed(const SparseMatrix& matrix, RowsView input) {
   return out;
 }
 
-at::Tensor ActivateInPlace(const at::Tensor& values, const at::Tensor& bias,
-                           const Dropout& dropout) {
-  return ActivateFunction::apply(values, bias, &dropout);
+at::Tensor ApplyHidden(const HiddenStep& step, const at::Tensor& weight, const at::Tensor& bias) {
+  return HiddenFunction::apply(step.sums, weight, bias, &step);
 }
 
 std::vector<at::Tensor> Gradients(const at::Tensor& output, const std::vector<at::Tensor>& inputs) {

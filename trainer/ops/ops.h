@@ -2,10 +2,11 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <optional>
 #include <vector>
 
-#include "common/kernels/activation.h"
 #include "common/kernels/aggregation.h"
+#include "common/kernels/hidden_layer.h"
 
 // Our kernels as differentiable operations on float32 matrices.
 namespace mqgnn {
@@ -16,9 +17,18 @@ at::Tensor Aggregate(const Aggregation& aggregation, const at::Tensor& input);
 // matrix x input, for rows that get no gradient.
 at::Tensor AggregateFixed(const SparseMatrix& matrix, RowsView input);
 
-// dropout(relu(values + bias)), written over `values`, which must be contiguous.
-at::Tensor ActivateInPlace(const at::Tensor& values, const at::Tensor& bias,
-                           const Dropout& dropout);
+// One hidden layer. Its input is `sums`, or without them `fixed`, which gets no gradient. What the
+// pointers and `dropout` refer to must outlive the backward pass.
+struct HiddenStep {
+  std::optional<at::Tensor> sums;
+  SummedRows fixed;
+  int64_t rows = 0;
+  Dropout dropout;
+  Precision precision = Precision::kFloat32;
+  // Applied to the output, if given. The output's own gradient is then never stored.
+  const Aggregation* next = nullptr;
+};
+at::Tensor ApplyHidden(const HiddenStep& step, const at::Tensor& weight, const at::Tensor& bias);
 
 // The gradient of a scalar with respect to each input. Here so that only one file includes
 // autograd.

@@ -50,11 +50,8 @@ Batch Stages::Sample(int64_t step) {
     batch.labels[i] = training_.labels[plan.items[i]];
   }
   batch.blocks = sampler_.Sample(seeds, plan.sampling_key);
-  for (size_t layer = 0; layer < batch.blocks.size(); ++layer) {
-    const Block& block = batch.blocks[layer];
-    batch.aggregations.push_back(PlanAggregation(block, options_.layers[layer], layer == 0));
-    batch.remote_bytes += block.remote_bytes;
-  }
+  batch.aggregations = PlanAggregations(batch.blocks, options_.layers);
+  for (const Block& block : batch.blocks) batch.remote_bytes += block.remote_bytes;
   return batch;
 }
 

@@ -4,9 +4,8 @@
 #include <numeric>
 
 #include "common/graph/mapped_part.h"
-#include "common/kernels/activation.h"
 #include "common/sampling/neighbor_sampler.h"
-#include "tests/support/test_graph.h"
+#include "tests/support/matrices.h"
 #include "trainer/inference/layerwise.h"
 #include "trainer/ops/runtime.h"
 
@@ -89,7 +88,7 @@ class Models : public testing::TestWithParam<std::string> {
     batch.blocks =
         NeighborSampler(graph_.mapped(), {-1, -1, -1}, true).Sample(graph_.NodesAt(seeds), {});
     for (const Block& block : batch.blocks) {
-      Aggregation plan{.order = batch.aggregations.empty() ? Order::kAggregateFirst : order};
+      Aggregation plan{.order = &block == &batch.blocks.back() ? order : Order::kAggregateFirst};
       plan.forward = AggregationMatrix(block, model_.shapes()[0].rule, plan.order);
       plan.backward = Transpose(plan.forward);
       batch.aggregations.push_back(std::move(plan));
@@ -99,12 +98,9 @@ class Models : public testing::TestWithParam<std::string> {
   }
 
   static std::vector<std::vector<float>> Masks(RandomKey key, float rate) {
-    std::vector<Ordinal> ordinals(kNodes);
-    for (int64_t v = 0; v < kNodes; ++v) ordinals[v] = Ordinal{v};
-    std::vector masks(kLayers, std::vector<float>(kNodes * kHidden, 1));
+    std::vector<std::vector<float>> masks(kLayers);
     for (int layer = 0; layer < kLayers; ++layer) {
-      Activate({masks[layer].data(), kNodes, kHidden}, std::vector<float>(kHidden).data(),
-               {rate, key.With(layer), ordinals});
+      masks[layer] = DropoutFactors({rate, key.With(layer), Ordinals(kNodes)}, kHidden);
     }
     return masks;
   }
@@ -126,7 +122,8 @@ class Models : public testing::TestWithParam<std::string> {
       return loss / 10;
     };
     std::vector<float> gradient(weights_.size(), NAN);
-    EXPECT_NEAR(model_.LossAndGradient(batch, 0.25, weights_, gradient), loss_with(0, 0), 1e-5);
+    EXPECT_NEAR(model_.LossAndGradient(batch, {.dropout = 0.25}, weights_, gradient),
+                loss_with(0, 0), 1e-5);
     for (size_t i = 0; i < weights_.size(); ++i) {
       ASSERT_NEAR(gradient[i], (loss_with(i, 1e-6) - loss_with(i, -1e-6)) / 2e-6, 1e-5) << i;
     }
@@ -150,7 +147,7 @@ TEST_P(Models, ABatchOfOnlyIsolatedNodesKeepsItsSeeds) {
 
 TEST_P(Models, ARankWithoutSeedsAddsZeros) {
   std::vector<float> gradient(weights_.size(), NAN);
-  EXPECT_EQ(model_.LossAndGradient({.global_seeds = 4}, 0.5, weights_, gradient), 0);
+  EXPECT_EQ(model_.LossAndGradient({.global_seeds = 4}, {}, weights_, gradient), 0);
   EXPECT_THAT(gradient, testing::Each(0));
 }
 

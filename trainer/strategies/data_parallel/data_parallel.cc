@@ -21,7 +21,8 @@ class DataParallel final : public Strategy {
   DataParallel(const Job& job, const Model& model, const TrainOptions& options,
                const PipelineOptions& sizes)
       : model_(model),
-        dropout_(static_cast<float>(options.dropout)),
+        mode_{.dropout = static_cast<float>(options.dropout),
+              .precision = PrecisionNamed(options.precision)},
         training_(job.OwnItems(Split::kTrain)),
         sampler_(job.graph, options.fanout, model.spec().NeedsSourceDegrees(),
                  job.resources.memory),
@@ -37,7 +38,7 @@ class DataParallel final : public Strategy {
   StepWork Step(std::span<const float> weights, std::span<float> gradient) override {
     const Batch batch = pipeline_.Next();
     const Stopwatch watch;
-    StepWork work{.loss = model_.LossAndGradient(batch, dropout_, weights, gradient),
+    StepWork work{.loss = model_.LossAndGradient(batch, mode_, weights, gradient),
                   .own_share = static_cast<float>(batch.labels.size()) /
                                static_cast<float>(batch.global_seeds),
                   .compute_seconds = watch.seconds(),
@@ -48,7 +49,7 @@ class DataParallel final : public Strategy {
 
  private:
   const Model& model_;
-  float dropout_;
+  TrainingMode mode_;
   LabelledItems training_;
   NeighborSampler sampler_;
   Stages stages_;

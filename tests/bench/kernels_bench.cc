@@ -1,0 +1,108 @@
+// The kernels on the shapes of real steps. "flops" counts a dense product's operations, also where
+// a kernel skips zeros.
+#include <benchmark/benchmark.h>
+
+#include "common/base/parallel.h"
+#include "common/graph/node_index.h"
+#include "common/kernels/hidden_layer.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr int64_t kHidden = 256;
+constexpr int64_t kTableBytes = int64_t{256} << 20;  // Larger than the caches.
+
+Array<float> RandomValues(int64_t count) {
+  Array<float> values(count);
+  for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(RandomKey{1}.Uniform(i) - 0.5);
+  return values;
+}
+
+// A GraphSAGE layer: each row has its own source, and the mean of `fanout` others.
+struct Layer {
+  explicit Layer(const benchmark::State& state)
+      : rows(state.range(0)), width(state.range(1)), fanout(state.range(2)) {
+    SetParallelThreads(1);
+    for (int64_t row = 0; row < rows; ++row) {
+      ordinals[row] = Ordinal{row};
+      matrix.offsets[2 * row + 1] = row * (fanout + 1) + 1;
+      matrix.offsets[2 * row + 2] = (row + 1) * (fanout + 1);
+    }
+    for (int64_t e = 0; e < matrix.entries.size(); ++e) {
+      matrix.entries[e] = {static_cast<Row>(RandomKey{2}.Below(matrix.columns, e)), 0.5};
+    }
+  }
+
+  SummedRows input() const { return {&matrix, {.data = table.data(), .width = width}}; }
+  void CountFlops(benchmark::State& state, int products) const {
+    state.counters["flops"] = {4.0 * static_cast<double>(products * rows * width * kHidden),
+                               benchmark::Counter::kIsIterationInvariantRate};
+  }
+
+  int64_t rows;
+  int64_t width;
+  int64_t fanout;
+  Array<float> table = RandomValues(kTableBytes / 4);
+  Array<float> weights = RandomValues((2 * width + 1) * kHidden);
+  Array<Ordinal> ordinals{rows};
+  SparseMatrix matrix{.columns = table.size() / width,
+                      .offsets = Array<int64_t>(2 * rows + 1, 0),
+                      .entries = Array<SparseMatrix::Entry>(rows * (fanout + 1))};
+  HiddenLayer dense{.weight = {weights.data(), kHidden, 2 * width},
+                    .bias = weights.end() - kHidden,
+                    .dropout = {.rate = 0.5, .ordinals = ordinals}};
+};
+
+void Aggregate(benchmark::State& state) {
+  const Layer layer(state);
+  Array<float> sums(2 * layer.rows * layer.width);
+  while (state.KeepRunning()) SparseProduct(layer.matrix, layer.input().rows, sums.data());
+  state.SetBytesProcessed(state.iterations() * layer.matrix.entries.size() * layer.width * 4);
+}
+
+void Forward(benchmark::State& state, bool gathering, Precision precision) {
+  Layer layer(state);
+  layer.dense.precision = precision;
+  const SummedRows ready{.rows = {.data = layer.table.data(), .width = 2 * layer.width}};
+  while (state.KeepRunning()) {
+    HiddenForward(layer.dense, gathering ? layer.input() : ready, layer.rows);
+  }
+  layer.CountFlops(state, 1);
+}
+
+void Backward(benchmark::State& state, bool to_input) {
+  const Layer layer(state);
+  const HiddenActivations saved = HiddenForward(layer.dense, layer.input(), layer.rows);
+  Array<float> gradient(layer.weights.size());
+  Array<float> input(saved.input.size());
+  while (state.KeepRunning()) {
+    HiddenBackward(layer.dense, {saved.input.data(), layer.rows, 2 * layer.width},
+                   saved.passes.data(), {.rows = {.data = layer.table.data(), .width = kHidden}},
+                   {gradient.data(), gradient.end() - kHidden, to_input ? input.data() : nullptr});
+  }
+  layer.CountFlops(state, to_input ? 2 : 1);
+}
+
+void Relabel(benchmark::State& state) {
+  Array<NodeId> nodes(state.range(0));
+  for (int64_t i = 0; i < nodes.size(); ++i) nodes[i] = NodeId{RandomKey{3}.Below(nodes.size(), i)};
+  Array<Row> rows(nodes.size());
+  while (state.KeepRunning()) NodeIndex(nodes.size()).Insert(nodes, rows.span());
+  state.SetItemsProcessed(state.iterations() * nodes.size());
+}
+
+void Shapes(benchmark::Benchmark* cases) {
+  cases->ArgNames({"rows", "width", "fanout"})->Unit(benchmark::kMillisecond);
+  cases->Args({126'000, 100, 5})->Args({24'400, 602, 10})->Args({16'000, 256, 10});
+}
+
+BENCHMARK(Aggregate)->Apply(Shapes);
+BENCHMARK_CAPTURE(Forward, product, false, Precision::kFloat32)->Apply(Shapes);
+BENCHMARK_CAPTURE(Forward, fused, true, Precision::kFloat32)->Apply(Shapes);
+BENCHMARK_CAPTURE(Forward, fused_bf16, true, Precision::kBfloat16)->Apply(Shapes);
+BENCHMARK_CAPTURE(Backward, weights, false)->Apply(Shapes);
+BENCHMARK_CAPTURE(Backward, weights_and_input, true)->Apply(Shapes);
+BENCHMARK(Relabel)->Arg(176'000)->Unit(benchmark::kMillisecond);
+
+}  // namespace
+}  // namespace mqgnn
