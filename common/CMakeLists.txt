@@ -1,12 +1,13 @@
 mqgnn_library(base
   SOURCES base/checksum.cc base/config_file.cc base/csv.cc base/files.cc base/format.cc base/host.cc
           base/log.cc base/memory_pool.cc base/npy.cc base/options.cc base/parallel.cc
-          base/program.cc base/staged_output.cc base/text.cc
+          base/program.cc base/shared_memory.cc base/staged_output.cc base/text.cc
   PRIVATE CLI11::CLI11 OpenMP::OpenMP_CXX spdlog::spdlog tomlplusplus::tomlplusplus xxhash::xxhash)
 set_property(SOURCE base/program.cc PROPERTY COMPILE_DEFINITIONS MQGNN_VERSION="${PROJECT_VERSION}")
 
 mqgnn_library(graph
-  SOURCES graph/dist_graph.cc graph/draw.cc graph/graph_info.cc graph/mapped_part.cc
+  SOURCES graph/dist_graph.cc graph/draw.cc graph/feature_cache.cc graph/graph_info.cc
+          graph/mapped_part.cc
   PUBLIC mqgnn_base)
 
 mqgnn_library(store

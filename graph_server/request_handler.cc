@@ -1,6 +1,8 @@
 #include "graph_server/request_handler.h"
 
 #include "common/base/host.h"
+#include "common/base/parallel.h"
+#include "common/kernels/sparse_matrix.h"
 #include "common/store/manifest.h"
 
 namespace mqgnn {
@@ -45,6 +47,21 @@ Frames RequestHandler::Answer(const RequestHeader& request, const Frames& arrays
   }
 }
 
+Array<float> RequestHandler::WorkOut(Sums sums) const {
+  const Column& column = info_.GetColumn(kFeatureColumn);
+  parts_.CheckReplySize(sums.count() * column.row_bytes());
+  const Array<const float*> rows = parts_.Addresses(sums.nodes, column);
+  SparseMatrix matrix{.columns = rows.size(),
+                      .offsets = std::move(sums.offsets),
+                      .entries = Array<SparseMatrix::Entry>(rows.size())};
+  for (int64_t i = 0; i < rows.size(); ++i)
+    matrix.entries[i] = {static_cast<Row>(i), sums.weights[i]};
+  Array<float> values(matrix.rows() * column.width);
+  SetParallelThreads(1);  // The server's workers are its parallelism.
+  SparseProduct(matrix, {.addresses = rows.data(), .width = column.width}, values.data());
+  return values;
+}
+
 Frames RequestHandler::Arrays(const RequestHeader& request, const Frames& arrays) {
   switch (request.call) {
     case Call::kSample:
@@ -53,6 +70,8 @@ Frames RequestHandler::Arrays(const RequestHeader& request, const Frames& arrays
       return ToFrames(parts_.Read(NodesOf(arrays), info_.GetColumn(request.column)).get());
     case Call::kList:
       return ToFrames(parts_.List(request.items).get());
+    case Call::kSum:
+      return ToFrames(WorkOut(SumsFromFrames(arrays)), request.wire);
     default:
       throw InputError("this server does not know that call");
   }

@@ -20,6 +20,7 @@ class RequestHandler {
 
  private:
   Frames Arrays(const RequestHeader& request, const Frames& arrays);
+  Array<float> WorkOut(Sums sums) const;
 
   GraphInfo info_;
   ServerDescription description_;

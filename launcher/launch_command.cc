@@ -47,13 +47,14 @@ class ServerGroup {
       throw InputError("{} has {}, too few for {} servers; lower --servers, or partition it finer",
                        dataset, FormatCount(parts, "part"), count);
     }
+    const int64_t workers = std::clamp<int64_t>(std::ssize(AllowedCpus()) / count, 2, 32);
     for (int64_t i = 0; i < count; ++i) {
       const Range share = EvenShare(parts, count, i);
       std::vector<int> held;
       for (int64_t part = share.begin; part < share.end; ++part) {
         held.push_back(static_cast<int>(part));
       }
-      servers_.emplace_back(held, dataset, no_verify);
+      servers_.emplace_back(held, workers, dataset, no_verify);
     }
     for (Server& server : servers_) server.AwaitAddress();
   }
@@ -75,12 +76,13 @@ class ServerGroup {
 
  private:
   struct Server {
-    Server(const std::vector<int>& held, const std::string& dataset, bool no_verify)
+    Server(const std::vector<int>& held, int64_t workers, const std::string& dataset,
+           bool no_verify)
         : parts(held),
-          process(
-              {SiblingProgram("mqgnn-serve"), "--parts", Join(held, ","), "--listen",
-               "tcp://127.0.0.1:0", "--json", Format("--no-verify={}", no_verify), "--", dataset},
-              true) {}
+          process({SiblingProgram("mqgnn-serve"), "--parts", Join(held, ","), "--workers",
+                   std::to_string(workers), "--listen", "tcp://127.0.0.1:0", "--json",
+                   Format("--no-verify={}", no_verify), "--", dataset},
+                  true) {}
 
     // Checking a large part takes as long as it takes, so this ends only with the process.
     void AwaitAddress() {

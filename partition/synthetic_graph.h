@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string>
 
 #include "common/base/files.h"
 
@@ -13,9 +15,14 @@ struct SyntheticShape {
   int64_t classes = 10;
   double train_share = 0.6;  // The other nodes are halved into validation and test.
   int64_t seed = 0;
+  // Larger communities and hubs, and noisier labels and features.
+  bool hard = false;
 
   int64_t edges() const { return nodes * degree / 2; }
 };
+
+// Shapes that follow public data sets, by name.
+const std::map<std::string, SyntheticShape>& NamedShapes();
 
 // Writes a random graph as a new folder of .npy arrays, in constant memory. It has communities and
 // skewed degrees; a community mostly shares a class, and features are too noisy to tell the class

@@ -1,8 +1,11 @@
 mqgnn_library(pipeline
-  SOURCES pipeline/batch_plan.cc pipeline/pipeline.cc pipeline/shares.cc pipeline/stages.cc
-  PUBLIC mqgnn_kernels)
+  SOURCES pipeline/batch_plan.cc pipeline/depth_controller.cc pipeline/hot_rows.cc
+          pipeline/input_rows.cc pipeline/pipeline.cc pipeline/shares.cc pipeline/stages.cc
+  PUBLIC mqgnn_comm mqgnn_kernels)
 
-mqgnn_library(racom SOURCES racom/optimizer.cc racom/racom.cc PUBLIC mqgnn_comm)
+mqgnn_library(racom
+  SOURCES racom/optimizer.cc racom/racom.cc racom/sync_controller.cc
+  PUBLIC mqgnn_comm)
 # Vectorised, but without fused multiply-adds: replicas on different processors keep the same bits.
 set_property(SOURCE racom/optimizer.cc PROPERTY COMPILE_OPTIONS -fno-math-errno -fno-trapping-math
              -ffp-contract=off)

@@ -19,8 +19,11 @@ void RequireSameSettings(Communicator& comm, const TrainOptions& train) {
 }
 
 // The weights, Adam's moments, their scratch and best copies, and the gradient queue.
-void RequireRoomForWeights(const ModelSpec& spec, const TrainOptions& train, int64_t memory) {
-  const int64_t copies = 7 + 3 * (train.Synchronisation().staleness + 1);
+void RequireRoomForWeights(const ModelSpec& spec, const TrainOptions& train, const Job& job) {
+  const int64_t memory = job.resources.memory;
+  const RacomOptions racom = train.Synchronisation();
+  const int64_t pending = racom.adapt_staleness ? SyncController::kMostStaleness : racom.staleness;
+  const int64_t copies = 10 + (job.comm.size() > 1 ? 3 * pending : 0);
   const int64_t needed = copies * spec.Parameters().back().values.end * int64_t{sizeof(float)};
   if (needed > memory) {
     throw InputError(
@@ -34,6 +37,7 @@ void LogResult(const Summary& summary, const TrainOptions& train) {
   if (summary.stopped_early) {
     LogInfo("stopped early: no better model in {}", FormatCount(train.patience, "validation"));
   }
+  LogInfo("{}", summary.WhereTimeWent());
   std::string scores;
   if (summary.valid) scores += Format("valid {} {:.4f}, ", summary.metric, *summary.valid);
   if (summary.test) scores += Format("test {} {:.4f}, ", summary.metric, *summary.test);
@@ -53,11 +57,11 @@ class TrainCommand final : public Command {
 
   std::string Run(Communicator& comm) override {
     RequireSameSettings(comm, train_);
-    const Job job = OpenJob(comm, train_.job);
+    Job job = OpenJob(comm, train_.job);
     const GraphInfo& info = job.graph.info();
     ConfigureCompute(job.resources.threads);
     const Model model(ModelFor(info, train_));
-    RequireRoomForWeights(model.spec(), train_, job.resources.memory);
+    RequireRoomForWeights(model.spec(), train_, job);
     if (train_.precision == "bf16" && !HasBfloat16Products()) {
       LogWarning("this processor has no bf16 products, so they are emulated; fp32 is faster here");
     }

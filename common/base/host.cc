@@ -45,6 +45,8 @@ int64_t AvailableMemory() {
 // Not getrusage, whose figure starts at that of the process that forked this one.
 int64_t PeakResidentMemory() { return ReadMemoryFigure("/proc/self/status", "VmHWM:"); }
 
+int64_t PrivateMemory() { return ReadMemoryFigure("/proc/self/status", "RssAnon:"); }
+
 std::optional<std::string> GetEnvironment(const char* name) {
   const char* value = std::getenv(name);
   if (value == nullptr) return std::nullopt;

@@ -17,6 +17,8 @@ int64_t AvailableMemory();
 
 // This process's largest resident set so far, in bytes. It includes mapped files.
 int64_t PeakResidentMemory();
+// What it holds now, without mapped files and shared memory.
+int64_t PrivateMemory();
 
 std::optional<std::string> GetEnvironment(const char* name);
 

@@ -140,11 +140,13 @@ Option& Options::Number(std::string name, double& value, double least, double mo
   return Add({std::move(name), "X", std::move(help), set, [&value] { return value; }});
 }
 
-Option& Options::Size(std::string name, std::optional<int64_t>& bytes, std::string help) {
-  const auto set = [&bytes](const std::string& text) {
+Option& Options::Size(std::string name, std::optional<int64_t>& bytes, int64_t least,
+                      std::string help) {
+  const auto set = [&bytes, least](const std::string& text) {
     bytes = ParseSize(text);
-    if (text != "auto" && bytes.value_or(0) < (1 << 20)) {
-      throw InputError("expected auto, or a size of at least 1M, such as 512M or 8G");
+    if (text != "auto" && bytes.value_or(-1) < least) {
+      throw InputError("expected auto, or a size{} such as 512M or 8G",
+                       least > 0 ? Format(" of at least {},", FormatBytes(least)) : "");
     }
   };
   const auto get = [&bytes] { return bytes ? Value(*bytes) : "auto"; };

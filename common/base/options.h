@@ -46,7 +46,7 @@ class Options {
   Option& AutoInteger(std::string name, std::optional<int64_t>& value, int64_t least, int64_t most,
                       std::string help);
   Option& Number(std::string name, double& value, double least, double most, std::string help);
-  Option& Size(std::string name, std::optional<int64_t>& bytes, std::string help);
+  Option& Size(std::string name, std::optional<int64_t>& bytes, int64_t least, std::string help);
   Option& Integers(std::string name, std::vector<int>& values, int least, std::string help);
 
   // Stops parsing at the first word that is not an option, or at `--`, and stores the rest.

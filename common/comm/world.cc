@@ -23,6 +23,12 @@ std::optional<int64_t> RankFromEnvironment() {
 void TuneOpenMpi() {
   // Our MPI thread sleeps between polls. Yielding too would cost it a time slice for each poll.
   DefaultEnvironment("OMPI_MCA_mpi_yield_when_idle", "0");
+  // A gradient is small, so round trips are what a reduction costs: send it without asking first,
+  // and in the fewest rounds.
+  DefaultEnvironment("OMPI_MCA_btl_tcp_eager_limit", "4194304");
+  DefaultEnvironment("OMPI_MCA_btl_tcp_rndv_eager_limit", "4194304");
+  DefaultEnvironment("OMPI_MCA_btl_tcp_max_send_size", "4194304");
+  DefaultEnvironment("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "recursive_doubling");
   const auto size = EnvironmentNumber("OMPI_COMM_WORLD_SIZE");
   if (size && size == EnvironmentNumber("OMPI_COMM_WORLD_LOCAL_SIZE") &&
       !GetEnvironment("OMPI_MCA_pml")) {

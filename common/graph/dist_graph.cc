@@ -28,6 +28,18 @@ std::vector<T> Collect(std::vector<std::future<T>> futures) {
 
 }  // namespace
 
+Sums SumQuery::Piece(int64_t first, int64_t most) const {
+  const int64_t begin = offsets_[first];
+  const auto starts = std::span(offsets_).subspan(first, std::min(most, count() - first) + 1);
+  const auto past = std::ranges::lower_bound(starts, begin + kMaxRequestNodes);
+  Array<int64_t> offsets = Array<int64_t>::CopyOf({starts.begin(), past});
+  for (int64_t& offset : offsets) offset -= begin;
+  const int64_t terms = offsets[offsets.size() - 1];
+  return {.offsets = std::move(offsets),
+          .nodes = Array<NodeId>::CopyOf(std::span(nodes_).subspan(begin, terms)),
+          .weights = Array<float>::CopyOf(std::span(weights_).subspan(begin, terms))};
+}
+
 DistGraph::DistGraph(GraphInfo info, const std::vector<std::shared_ptr<Part>>& holders)
     : info_(std::move(info)), ranges_(info_), mapped_features_(holders.size()) {
   for (const bool mapped : {true, false}) {
@@ -61,7 +73,7 @@ DistGraph::Routes DistGraph::Route(std::span<const NodeId> nodes, int64_t most_p
   Array<int> holder_of(count);
   std::vector<int64_t> next(holders_.size() + 1);
   for (int64_t i = 0; i < count; ++i) {
-    holder_of[i] = holder_of_part_[ranges_.Owner(nodes[i])];
+    holder_of[i] = HolderOf(nodes[i]);
     ++next[holder_of[i] + 1];
   }
   std::partial_sum(next.begin(), next.end(), next.begin());
@@ -132,17 +144,24 @@ std::vector<Rows> DistGraph::Fetch(const Routes& routes, const Column& column) c
   return Collect(std::move(futures));
 }
 
-FeatureRows DistGraph::LocateFeatures(std::span<const NodeId> nodes, int64_t max_bytes) const {
-  const Column& column = info_.GetColumn(kFeatureColumn);
+FeatureRows DistGraph::LocateFeaturesHere(std::span<const NodeId> nodes) const {
+  const int64_t width = info_.GetColumn(kFeatureColumn).width;
   FeatureRows out{.addresses = Array<const float*>(std::ssize(nodes))};
-  int64_t missing = 0;
   for (int64_t i = 0; i < std::ssize(nodes); ++i) {
     const int part = ranges_.Owner(nodes[i]);
     const float* rows = mapped_features_[part];
     const int64_t slot = Index(nodes[i]) - ranges_.range(part).begin;
-    out.addresses[i] = rows == nullptr ? nullptr : rows + slot * column.width;
-    missing += rows == nullptr ? 1 : 0;
+    out.addresses[i] = rows == nullptr ? nullptr : rows + slot * width;
+    out.remote_rows += rows == nullptr ? 1 : 0;
   }
+  if (out.remote_rows > 0) out.cached_rows = cache_.Locate(nodes, out.addresses.span());
+  return out;
+}
+
+FeatureRows DistGraph::LocateFeatures(std::span<const NodeId> nodes) const {
+  const Column& column = info_.GetColumn(kFeatureColumn);
+  FeatureRows out = LocateFeaturesHere(nodes);
+  const int64_t missing = out.remote_rows - out.cached_rows;
   if (missing == 0) return out;
 
   NodeIndex index(std::min(missing, info_.nodes()));
@@ -151,12 +170,6 @@ FeatureRows DistGraph::LocateFeatures(std::span<const NodeId> nodes, int64_t max
     if (out.addresses[i] == nullptr) row_of[i] = index.Insert(nodes[i]);
   }
   const Array<NodeId> distinct = index.TakeNodes();
-  if (distinct.size() * column.row_bytes() > max_bytes) {
-    throw InputError(
-        "the remote features of one batch need {} bytes, and {} are available for them; lower "
-        "--batch-size, --fanout or --queue-depth, or raise --memory",
-        FormatCount(distinct.size() * column.row_bytes()), FormatCount(max_bytes));
-  }
   const Routes routes = Route(distinct, RowsPerRequest(column));
   out.received = Fetch(routes, column);
   Array<const float*> fetched(distinct.size());
@@ -172,6 +185,30 @@ FeatureRows DistGraph::LocateFeatures(std::span<const NodeId> nodes, int64_t max
     if (out.addresses[i] == nullptr) out.addresses[i] = fetched[Index(row_of[i])];
   }
   return out;
+}
+
+std::vector<Array<const float*>> DistGraph::FetchSums(const std::vector<SumQuery>& queries,
+                                                      Precision wire, FeatureRows& out) const {
+  const Column& column = info_.GetColumn(kFeatureColumn);
+  std::vector<std::vector<std::future<Rows>>> futures(queries.size());
+  for (size_t holder = 0; holder < queries.size(); ++holder) {
+    for (int64_t first = 0; first < queries[holder].count();) {
+      const Sums piece = queries[holder].Piece(first, RowsPerRequest(column));
+      futures[holder].push_back(holders_[holder]->Sum(piece, wire));
+      first += piece.count();
+    }
+  }
+  std::vector<Array<const float*>> addresses;
+  for (size_t holder = 0; holder < queries.size(); ++holder) {
+    const float** next = addresses.emplace_back(queries[holder].count()).data();
+    for (Rows& rows : Collect(std::move(futures[holder]))) {
+      const std::span<const float> values = rows.As<float>();
+      for (size_t at = 0; at < values.size(); at += column.width) *next++ = &values[at];
+      out.remote_bytes += rows.remote_bytes;
+      out.received.push_back(std::move(rows));
+    }
+  }
+  return addresses;
 }
 
 Rows DistGraph::Read(std::span<const NodeId> nodes, std::string_view name) const {

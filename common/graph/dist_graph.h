@@ -4,16 +4,42 @@
 #include <string>
 #include <vector>
 
+#include "common/graph/feature_cache.h"
 #include "common/graph/part.h"
 
 namespace mqgnn {
 
-// Where the feature rows of some nodes are, in the order asked: in a mapped part, or in one of the
-// `received` buffers. Valid for as long as this and the graph live.
+// Where the feature rows of some nodes are, in the order asked: in a mapped part, the cache, or one
+// of the `received` buffers. Valid for as long as this and the graph live.
 struct FeatureRows {
   Array<const float*> addresses;
   std::vector<Rows> received;
+  int64_t remote_rows = 0;  // Those asked for that are not mapped, repeats included.
+  int64_t cached_rows = 0;  // Those of them that the cache had.
   int64_t remote_bytes = 0;
+};
+
+// The sums to ask of one holder, built up term by term.
+class SumQuery {
+ public:
+  void Add(NodeId node, float weight) {
+    nodes_.push_back(node);
+    weights_.push_back(weight);
+  }
+  // Closes a sum of fewer than kMaxRequestNodes terms, and returns its number.
+  int64_t EndSum() {
+    offsets_.push_back(std::ssize(nodes_));
+    return count() - 1;
+  }
+
+  int64_t count() const { return std::ssize(offsets_) - 1; }
+  // As many sums from `first` on as one request can carry, and at most `most`.
+  Sums Piece(int64_t first, int64_t most) const;
+
+ private:
+  std::vector<int64_t> offsets_ = {0};
+  std::vector<NodeId> nodes_;
+  std::vector<float> weights_;
 };
 
 // The whole graph, over any mix of mapped and remote parts. A call sends one request to each holder
@@ -27,13 +53,26 @@ class DistGraph {
   const GraphInfo& info() const { return info_; }
   const PartRanges& ranges() const { return ranges_; }
   bool all_mapped() const;
+  int num_holders() const { return static_cast<int>(holders_.size()); }
+  int HolderOf(NodeId node) const { return holder_of_part_[ranges_.Owner(node)]; }
+  bool IsMapped(NodeId node) const { return mapped_features_[ranges_.Owner(node)] != nullptr; }
+
+  // Not while any other call is under way, or any FeatureRows live.
+  void set_cache(FeatureCache cache) { cache_ = std::move(cache); }
+  const FeatureCache& cache() const { return cache_; }
 
   // As Part::Sample.
   Neighbors Sample(std::span<const NodeId> nodes, const SampleOptions& options) const;
 
-  // Copies no mapped row, and fetches each distinct remote row once. If the remote rows take more
-  // than `max_bytes`, it throws before it fetches any.
-  FeatureRows LocateFeatures(std::span<const NodeId> nodes, int64_t max_bytes = INT64_MAX) const;
+  // Copies no mapped or cached row, and fetches each other row once.
+  FeatureRows LocateFeatures(std::span<const NodeId> nodes) const;
+  // The same without fetching: those addresses are null.
+  FeatureRows LocateFeaturesHere(std::span<const NodeId> nodes) const;
+
+  // Has each holder work out `queries[holder]`. Returns where the sums are, by holder; `out` takes
+  // their buffers and counts their bytes.
+  std::vector<Array<const float*>> FetchSums(const std::vector<SumQuery>& queries, Precision wire,
+                                             FeatureRows& out) const;
 
   // A copy of a column's values.
   Rows Read(std::span<const NodeId> nodes, std::string_view name) const;
@@ -65,6 +104,7 @@ class DistGraph {
   std::vector<std::shared_ptr<Part>> holders_;  // Distinct.
   std::vector<int> holder_of_part_;
   std::vector<const float*> mapped_features_;  // By part; null if remote.
+  FeatureCache cache_;
 };
 
 }  // namespace mqgnn

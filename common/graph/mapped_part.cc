@@ -77,6 +77,19 @@ Array<MappedPart::Place> MappedPart::Locate(std::span<const NodeId> nodes) const
   return places;
 }
 
+Array<const float*> MappedPart::Addresses(std::span<const NodeId> nodes,
+                                          const Column& column) const {
+  std::vector<const float*> starts(by_index_.size());
+  for (const StoredPart& part : held_) {
+    starts[part.index] = reinterpret_cast<const float*>(part.columns.at(column.name).data.data());
+  }
+  Array<const float*> addresses(std::ssize(nodes));
+  for (int64_t i = 0; const auto [part, slot] : Locate(nodes)) {
+    addresses[i++] = starts[part->index] + slot * column.width;
+  }
+  return addresses;
+}
+
 void MappedPart::CheckReplySize(int64_t bytes) const {
   if (bytes > max_reply_bytes_) {
     throw InputError(

@@ -22,6 +22,10 @@ class MappedPart : public Part {
   std::future<Items> List(const ItemRange& items) override;
   const StoredPart* Stored(int part) const override;
 
+  // Where the nodes' rows of a float32 column are.
+  Array<const float*> Addresses(std::span<const NodeId> nodes, const Column& column) const;
+  void CheckReplySize(int64_t bytes) const;
+
  private:
   struct Place {
     const StoredPart* part;
@@ -29,7 +33,6 @@ class MappedPart : public Part {
   };
 
   Array<Place> Locate(std::span<const NodeId> nodes) const;
-  void CheckReplySize(int64_t bytes) const;
   Neighbors SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const;
   Rows ReadNow(std::span<const NodeId> nodes, const Column& column) const;
   Items ListNow(const ItemRange& items) const;

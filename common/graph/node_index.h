@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <optional>
 
 #include "common/base/array.h"
 #include "common/base/error.h"
@@ -19,21 +20,27 @@ class NodeIndex {
         nodes_(Narrow<int32_t>(most, "the number of nodes in a batch")) {}
 
   Row Insert(NodeId node) {
-    int64_t at = Home(node);
-    for (; slots_[at] != kEmpty; at = (at + 1) & (slots_.size() - 1)) {
-      if (nodes_[Index(slots_[at])] == node) return slots_[at];
-    }
+    Row& row = slots_[SlotOf(node)];
+    if (row != kEmpty) return row;
     nodes_[count_] = node;
-    return slots_[at] = Row{count_++};
+    return row = Row{count_++};
   }
-
-  // The same for many, and faster: it requests the table's memory ahead.
   void Insert(std::span<const NodeId> nodes, std::span<Row> rows) {
-    constexpr size_t kAhead = 16;
     for (size_t i = 0; i < nodes.size(); ++i) {
-      if (i + kAhead < nodes.size()) __builtin_prefetch(&slots_[Home(nodes[i + kAhead])]);
+      RequestAhead(nodes, i);
       rows[i] = Insert(nodes[i]);
     }
+  }
+
+  std::optional<Row> Find(NodeId node) const {
+    const Row row = slots_[SlotOf(node)];
+    return row == kEmpty ? std::nullopt : std::optional(row);
+  }
+
+  // For a loop that has reached `nodes[i]`: requests the memory that a later node will need.
+  void RequestAhead(std::span<const NodeId> nodes, size_t i) const {
+    constexpr size_t kAhead = 16;
+    if (i + kAhead < nodes.size()) __builtin_prefetch(&slots_[Home(nodes[i + kAhead])]);
   }
 
   // The distinct nodes by row. Taking them ends the index's use.
@@ -48,6 +55,14 @@ class NodeIndex {
 
   int64_t Home(NodeId node) const {
     return static_cast<int64_t>((Index(node) * uint64_t{0x9E3779B97F4A7C15}) >> shift_);
+  }
+
+  // The slot that holds the node, or else the empty one that would.
+  int64_t SlotOf(NodeId node) const {
+    int64_t at = Home(node);
+    while (slots_[at] != kEmpty && nodes_[Index(slots_[at])] != node)
+      at = (at + 1) & (slots_.size() - 1);
+    return at;
   }
 
   Array<Row> slots_;

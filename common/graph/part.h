@@ -5,6 +5,8 @@
 #include <string>
 
 #include "common/base/array.h"
+#include "common/base/bfloat16.h"
+#include "common/base/error.h"
 #include "common/base/ids.h"
 #include "common/base/random.h"
 #include "common/graph/graph_info.h"
@@ -50,6 +52,15 @@ struct Rows {
   }
 };
 
+// Weighted sums of feature rows, as CSR.
+struct Sums {
+  Array<int64_t> offsets;
+  Array<NodeId> nodes;
+  Array<float> weights;
+
+  int64_t count() const { return offsets.size() - 1; }
+};
+
 // Positions in one part's list of a split's nodes.
 struct ItemRange {
   int part = 0;
@@ -80,6 +91,11 @@ class Part {
   virtual std::future<Rows> Read(std::span<const NodeId> nodes, const Column& column) = 0;
 
   virtual std::future<Items> List(const ItemRange& items) = 0;
+
+  // One float32 row for each sum, rounded to `wire` on the way. Only servers are asked for it.
+  virtual std::future<Rows> Sum(const Sums& /*sums*/, Precision /*wire*/) {
+    throw Error("mapped rows are summed where they are used");
+  }
 
   // The arrays of `part` if they are mapped here, so that its rows can be used in place.
   virtual const StoredPart* Stored(int /*part*/) const { return nullptr; }

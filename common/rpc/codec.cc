@@ -69,6 +69,9 @@ Array<std::byte> Encode(const RequestHeader& header) {
       request.mutable_list()->set_begin(header.items.range.begin);
       request.mutable_list()->set_end(header.items.range.end);
       break;
+    case Call::kSum:
+      request.mutable_sum()->set_bfloat16(header.wire == Precision::kBfloat16);
+      break;
     case Call::kUnknown:
       break;
   }
@@ -90,6 +93,10 @@ RequestHeader DecodeRequest(std::span<const std::byte> frame) {
   if (request.has_read()) {
     header.call = Call::kRead;
     header.column = request.read().column();
+  }
+  if (request.has_sum()) {
+    header.call = Call::kSum;
+    header.wire = request.sum().bfloat16() ? Precision::kBfloat16 : Precision::kFloat32;
   }
   if (request.has_list() && request.list().split() < kSplits.size()) {
     header.call = Call::kList;
@@ -134,6 +141,37 @@ Frames ToFrames(const Neighbors& neighbors) {
 Frames ToFrames(const Rows& rows) { return FramesOf(rows.data, rows.offsets); }
 
 Frames ToFrames(const Items& items) { return FramesOf(items.nodes, items.indices); }
+
+Frames ToFrames(const Sums& sums) { return FramesOf(sums.offsets, sums.nodes, sums.weights); }
+
+Frames ToFrames(const Array<float>& values, Precision wire) {
+  if (wire == Precision::kFloat32) return FramesOf(values);
+  Array<Bfloat16> halves(values.size());
+  std::ranges::transform(values, halves.begin(), [](float value) { return ToBfloat16(value); });
+  return FramesOf(halves);
+}
+
+Sums SumsFromFrames(const Frames& frames) {
+  Require(frames.size() >= 3);
+  Sums out{.offsets = FromFrame<int64_t>(frames[0]),
+           .nodes = FromFrame<NodeId>(frames[1]),
+           .weights = FromFrame<float>(frames[2])};
+  Require(!out.offsets.empty() && out.weights.size() == out.nodes.size());
+  RequireOffsets(out.offsets, out.count(), out.nodes.size());
+  return out;
+}
+
+Rows ValuesFromFrames(const Frames& frames, int64_t count, Precision wire) {
+  Require(!frames.empty() && frames[0].size() == count * (wire == Precision::kFloat32 ? 4 : 2));
+  Rows out{.data = FromFrame<std::byte>(frames[0]), .remote_bytes = TotalBytes(frames)};
+  if (wire == Precision::kBfloat16) {
+    Array<float> values(count);
+    std::ranges::transform(out.As<Bfloat16>(), values.begin(),
+                           [](Bfloat16 half) { return ToFloat(half); });
+    out.data = values.ShareBytes();
+  }
+  return out;
+}
 
 Neighbors NeighborsFromFrames(const Frames& frames, int64_t count, const SampleOptions& options,
                               const PartRanges& ranges) {

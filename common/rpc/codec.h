@@ -20,6 +20,7 @@ enum class Call : uint8_t {
   kSample,  // nodes -> ordinals, degrees, offsets, sources, source degrees
   kRead,    // nodes -> data, offsets
   kList,    // none -> nodes, indices
+  kSum,     // offsets, nodes, weights -> a row of features for each sum
 };
 
 struct RequestHeader {
@@ -30,6 +31,7 @@ struct RequestHeader {
   SampleOptions sample;
   std::string column;
   ItemRange items;
+  Precision wire = Precision::kFloat32;
 };
 
 enum class Status : uint8_t { kOk, kBadRequest, kWrongVersion, kWrongDataset, kFailed };
@@ -56,13 +58,17 @@ ReplyHeader DecodeReply(std::span<const std::byte> frame);
 Frames ToFrames(const Neighbors& neighbors);
 Frames ToFrames(const Rows& rows);
 Frames ToFrames(const Items& items);
+Frames ToFrames(const Sums& sums);
+Frames ToFrames(const Array<float>& values, Precision wire);
 
-// These check the arrays against each other, the question and the graph, so that no reply can make
-// a client read out of bounds.
+// These check the arrays against each other, the question and the graph, so that no message can
+// make its reader go out of bounds.
 Neighbors NeighborsFromFrames(const Frames& frames, int64_t count, const SampleOptions& options,
                               const PartRanges& ranges);
 Rows RowsFromFrames(const Frames& frames, int64_t count, const Column& column);
 Items ItemsFromFrames(const Frames& frames, int64_t count, const PartRanges& ranges);
+Sums SumsFromFrames(const Frames& frames);
+Rows ValuesFromFrames(const Frames& frames, int64_t count, Precision wire);
 
 // Views a frame as an array; copies it only if it arrived misaligned.
 template <class T>

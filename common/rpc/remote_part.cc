@@ -30,6 +30,13 @@ std::future<Rows> RemotePart::Read(std::span<const NodeId> nodes, const Column& 
              });
 }
 
+std::future<Rows> RemotePart::Sum(const Sums& sums, Precision wire) {
+  return Ask({.call = Call::kSum, .wire = wire}, ToFrames(sums),
+             [count = sums.count() * feature_width_, wire](const Frames& frames) {
+               return ValuesFromFrames(frames, count, wire);
+             });
+}
+
 std::future<Items> RemotePart::List(const ItemRange& items) {
   return Ask({.call = Call::kList, .items = items}, {},
              [this, count = items.range.size()](const Frames& frames) {

@@ -14,12 +14,16 @@ namespace mqgnn {
 class RemotePart : public Part {
  public:
   RemotePart(const GraphInfo& info, std::unique_ptr<Channel> channel)
-      : fingerprint_(info.fingerprint), ranges_(info), channel_(std::move(channel)) {}
+      : fingerprint_(info.fingerprint),
+        ranges_(info),
+        feature_width_(info.feature_width()),
+        channel_(std::move(channel)) {}
 
   std::future<Neighbors> Sample(std::span<const NodeId> nodes,
                                 const SampleOptions& options) override;
   std::future<Rows> Read(std::span<const NodeId> nodes, const Column& column) override;
   std::future<Items> List(const ItemRange& items) override;
+  std::future<Rows> Sum(const Sums& sums, Precision wire) override;
 
  private:
   template <class Decode>
@@ -27,6 +31,7 @@ class RemotePart : public Part {
 
   std::string fingerprint_;
   PartRanges ranges_;
+  int64_t feature_width_;
   std::unique_ptr<Channel> channel_;
 };
 

@@ -95,8 +95,6 @@ TEST_F(Serving, EachDistinctRowIsFetchedOnceInOneRequestPerServer) {
   }
   EXPECT_EQ(rows.remote_bytes, 5 * kTestFeatures * 4);
   EXPECT_EQ(reads, 1);
-  EXPECT_THAT([&] { remote.LocateFeatures(graph_.NodesAt(ordinals), 99); },
-              FailsWith<InputError>("need 100 bytes, and 99 are available"));
 }
 
 TEST_F(Serving, BadRequestsGetTypedRefusalsAndTheServerStaysUp) {

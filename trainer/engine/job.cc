@@ -36,7 +36,7 @@ Job OpenFolder(Communicator& comm, const Resources& resources, const JobOptions&
   if (options.map != "host")
     LogWarning("--map has no effect without servers: all parts are mapped");
   std::vector<int> to_verify;
-  for (int part = resources.local_rank; part < info.num_parts(); part += resources.local_size) {
+  for (int part = resources.local_rank; part < info.num_parts(); part += resources.local_size()) {
     to_verify.push_back(part);
   }
   if (!options.no_verify) dataset.Verify(to_verify);

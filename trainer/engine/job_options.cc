@@ -21,7 +21,7 @@ void JobOptions::DeclareResources(Options& options) {
   };
   options.AutoInteger("--threads", threads, 1, 4096,
                       "Computing threads per rank; auto divides a host's cores among its ranks");
-  options.Size("--memory", memory,
+  options.Size("--memory", memory, 1 << 20,
                "Memory per rank for batches and inference; auto divides what a host has free");
   options.Number("--timeout", timeout, 0.1, 1e6,
                  "Seconds that a server or rank may be silent; slow work does not count");

@@ -25,19 +25,21 @@ Resources ShareHost(Communicator& comm, const JobOptions& options) {
   const std::vector<std::string> hosts = GatherStrings(comm, HostName());
   const std::vector<CpuSet> cpus = GatherValues(comm, OwnCpus());
   const CpuSet& own = cpus[comm.rank()];
-  Resources share{.local_size = 0};
+  Resources share;
   size_t rivals = 0;
   CpuSet used;
   for (int rank = 0; rank < comm.size(); ++rank) {
     if (hosts[rank] != hosts[comm.rank()]) continue;
     share.local_rank += rank < comm.rank() ? 1 : 0;
-    ++share.local_size;
+    share.local_ranks.push_back(rank);
     rivals += (cpus[rank] & own).any() ? 1 : 0;
     used |= cpus[rank];
   }
-  share.threads =
-      static_cast<int>(options.threads.value_or(std::max<size_t>(1, own.count() / rivals)));
-  share.memory = options.memory.value_or(AvailableMemory() / 10 * 9 / share.local_size);
+  // Sampling and serving are about an eighth of the work. A thread that they push aside holds up
+  // its whole team, so where an eighth is a whole core, they get it.
+  const size_t cores = std::max<size_t>(1, own.count() / rivals);
+  share.threads = static_cast<int>(options.threads.value_or(cores - cores / 8));
+  share.memory = options.memory.value_or(AvailableMemory() / 10 * 9 / share.local_size());
 
   const size_t offered = AllowedCpus(getppid()).size();
   if (GetEnvironment("OMPI_COMM_WORLD_SIZE") && 2 * used.count() <= offered) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "common/comm/communicator.h"
 #include "trainer/engine/job_options.h"
@@ -9,10 +10,12 @@ namespace mqgnn {
 
 // This rank's share of its host.
 struct Resources {
-  int local_rank = 0;
-  int local_size = 1;
-  int threads = 1;
+  std::vector<int> local_ranks;  // All on this host, in order.
+  int local_rank = 0;            // This one's place among them.
+  int threads = 1;               // That compute.
   int64_t memory = 0;
+
+  int local_size() const { return static_cast<int>(local_ranks.size()); }
 };
 
 // A collective. Warns if mpirun's binding leaves most of the host's cores idle.

@@ -11,7 +11,13 @@ struct StepWork {
   float loss = 0;       // Its terms of the global mean.
   float own_share = 0;  // Its share of the step's seeds.
   double compute_seconds = 0;
+  double batch_wait_seconds = 0;
+  double sample_seconds = 0;  // This and the next overlap earlier steps, if there are queues.
+  double gather_seconds = 0;
+  int64_t queue_depth = 0;
   int64_t remote_bytes = 0;
+  int64_t remote_rows = 0;  // As in FeatureRows.
+  int64_t cached_rows = 0;
   std::vector<int64_t> layer_rows;  // Input layer first. Empty if it had no seeds.
 };
 

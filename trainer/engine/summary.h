@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,6 +9,10 @@
 #include "trainer/engine/strategy.h"
 
 namespace mqgnn {
+
+// The first four add up to a step. The last two run beside them, or inside the wait for a batch.
+enum class Phase : uint8_t { kCompute, kBatchWait, kGradientWait, kUpdate, kSample, kGather };
+using PhaseSeconds = std::array<double, 6>;
 
 // A run's results, as in summary.json. docs/training.md defines each figure.
 struct Summary {
@@ -21,13 +26,19 @@ struct Summary {
   int ranks = 1;
   int threads = 1;
   int64_t max_staleness = 0;
+  int64_t sync_period = 0;
+  int64_t queue_depth = 0;
   double step_seconds = 0;
+  PhaseSeconds phase_seconds{};
   double compute_busy = 0;
   std::vector<double> layer_rows;
   int64_t remote_bytes = 0;
+  double cache_hit_rate = 0;
   int64_t peak_rss_mib = 0;
+  int64_t private_mib = 0;
 
   std::string ToJson(bool indented) const;
+  std::string WhereTimeWent() const;
 };
 
 // Adds up one rank's steps.
@@ -36,7 +47,7 @@ class StepMeter {
   explicit StepMeter(int64_t layers) : layer_rows_(layers) {}
 
   // `seconds` is the step's wall time, waiting included.
-  void Add(const StepWork& work, double seconds);
+  void Add(const StepWork& work, double seconds, double gradient_wait_seconds);
 
   // A collective: fills in the figures of speed, traffic and memory.
   void Report(Communicator& comm, Summary& summary) const;
@@ -44,9 +55,11 @@ class StepMeter {
  private:
   int64_t steps_ = 0;
   int64_t timed_steps_ = 0;
-  double timed_seconds_ = 0;
-  double compute_seconds_ = 0;
+  PhaseSeconds seconds_{};
+  int64_t queue_depth_ = 0;
   int64_t remote_bytes_ = 0;
+  int64_t remote_rows_ = 0;
+  int64_t cached_rows_ = 0;
   std::vector<int64_t> layer_rows_;
 };
 

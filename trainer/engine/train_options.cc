@@ -49,13 +49,23 @@ void DeclareDistribution(Options& options, TrainOptions& train) {
   options.Choice("--sync", train.sync, {"racom", "lockstep"},
                  "Share gradients while later steps compute, or wait for them after each step");
   options.AutoInteger("--staleness", train.staleness, 0, 32,
-                      "Reductions that RaCoM may leave pending; auto is 1");
+                      "Reductions that RaCoM may leave pending; auto follows the network, and a "
+                      "number makes a run repeatable");
   options.AutoInteger("--sync-period", train.sync_period, 1, INT32_MAX,
-                      "Steps between RaCoM's full synchronisations; auto is 4");
+                      "Steps between RaCoM's full synchronisations; auto starts at 4, and stays "
+                      "there if --staleness is a number");
   options.Integer("--lockstep-start", train.lockstep_start, 0, kMostSteps,
                   "First steps that RaCoM takes in lockstep, while the weights change fastest");
-  options.AutoInteger("--queue-depth", train.queue_depth, 0, 256,
-                      "Batches in each queue; 0 runs the stages in turn");
+  options.AutoInteger(
+      "--queue-depth", train.queue_depth, 0, 256,
+      "Batches in each queue; auto follows the stages' times, and 0 runs them in turn");
+  options.Size("--cache", train.cache, 0,
+               "Memory per rank for the most used remote features; auto is up to a quarter of "
+               "--memory, and 0 is none");
+  options.Choice("--server-sums", train.server_sums, {"auto", "off"},
+                 "Have servers aggregate their features, where that moves fewer bytes");
+  options.Choice("--wire", train.wire, {"fp32", "bf16"},
+                 "Precision of the features that servers send for a step");
 }
 
 }  // namespace
@@ -89,19 +99,27 @@ int64_t TrainOptions::TotalSteps(int64_t steps_per_epoch) const {
 
 RacomOptions TrainOptions::Synchronisation() const {
   const RacomOptions usual;
+  const bool adapt = sync == "racom" && !staleness;
   return {.staleness = sync == "lockstep" ? 0 : staleness.value_or(usual.staleness),
           .period = sync_period.value_or(usual.period),
-          .lockstep_start = lockstep_start};
+          .lockstep_start = lockstep_start,
+          .adapt_staleness = adapt,
+          .adapt_period = adapt && !sync_period};
 }
 
 std::string TrainOptions::SharedSettings() const {
+  const RacomOptions racom = Synchronisation();
+  const auto unless = [](bool adapts, int64_t value) {
+    return adapts ? "auto" : std::to_string(value);
+  };
   return Format(
       "model {}, hidden {}, dropout {}, fanout {}, batch-size {}, epochs {}, steps {}, lr {}, "
       "weight-decay {}, seed {}, eval-every {}, eval-fanout {}, no-eval {}, patience {}, "
       "staleness {}, sync-period {}, lockstep-start {}",
       model, hidden, dropout, Join(fanout, ","), batch_size, epochs.value_or(0), steps,
       learning_rate, weight_decay, seed, eval_every, Join(eval_fanout, ","), no_eval, patience,
-      Synchronisation().staleness, Synchronisation().period, lockstep_start);
+      unless(racom.adapt_staleness, racom.staleness), unless(racom.adapt_period, racom.period),
+      lockstep_start);
 }
 
 }  // namespace mqgnn

@@ -46,6 +46,9 @@ struct TrainOptions {
   std::optional<int64_t> sync_period;
   int64_t lockstep_start = RacomOptions().lockstep_start;
   std::optional<int64_t> queue_depth;
+  std::optional<int64_t> cache;
+  std::string server_sums = "auto";
+  std::string wire = "fp32";
 
   void Declare(Options& options);
 

@@ -42,13 +42,14 @@ class TrainingLoop {
   Summary Run(Strategy& strategy) {
     int64_t step = 0;
     while (step < steps_ && !stopping_.exhausted()) {
-      Stopwatch watch;
+      const Stopwatch watch;
+      const double waited = racom_.waiting_seconds();
       const StepWork work = strategy.Step(racom_.ScratchWeights(), racom_.GradientBuffer());
       racom_.Submit(work.loss, work.own_share);
       const bool due = validates_ && (step + 1) % (steps_per_epoch_ * options_.eval_every) == 0;
       const bool pause = ++step == steps_ || due;
       if (pause) racom_.Drain();
-      meter_.Add(work, watch.seconds());
+      meter_.Add(work, watch.seconds(), racom_.waiting_seconds() - waited);
       if (pause) Review(step);
     }
     if (progress_) progress_->Finish();
@@ -108,7 +109,8 @@ class TrainingLoop {
                     .best_step = best_step_,
                     .stopped_early = steps < steps_,
                     .threads = job_.resources.threads,
-                    .max_staleness = racom_.max_staleness()};
+                    .max_staleness = racom_.max_staleness(),
+                    .sync_period = racom_.controller().period()};
     if (const std::optional<Score>& best = stopping_.best()) {
       summary.valid = options_.eval_fanout.empty() ? best->metric : ExactScore(validation_);
     }

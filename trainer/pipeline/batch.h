@@ -17,6 +17,10 @@ struct Batch {
   std::vector<Aggregation> aggregations;
   FeatureRows features;  // Of the first block's sources; filled by the gathering stage.
   int64_t remote_bytes = 0;
+  int64_t queued_bytes = 0;     // What such a batch holds in the two queues together.
+  int64_t computing_bytes = 0;  // What it needs beside them, while it is computed.
+  double sample_seconds = 0;
+  double gather_seconds = 0;
 };
 
 }  // namespace mqgnn

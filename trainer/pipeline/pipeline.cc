@@ -8,13 +8,10 @@ Pipeline::Pipeline(const PipelineOptions& options, SampleStage sample, GatherSta
     : options_(options),
       sample_(std::move(sample)),
       gather_(std::move(gather)),
-      host_queue_(options.depth),
-      device_queue_(options.depth) {
+      host_queue_(options.most_depth),
+      device_queue_(options.most_depth) {
   try {
-    for (int64_t i = 0; i < std::min(options.workers, options.depth); ++i) {
-      workers_.emplace_back([this] { Guard(&Pipeline::RunSampler); });
-      workers_.emplace_back([this] { Guard(&Pipeline::RunGatherer); });
-    }
+    SetDepth(options.depth);
   } catch (...) {
     Close();
     throw;
@@ -22,6 +19,15 @@ Pipeline::Pipeline(const PipelineOptions& options, SampleStage sample, GatherSta
 }
 
 Pipeline::~Pipeline() { Close(); }
+
+void Pipeline::SetDepth(int64_t depth) {
+  host_queue_.SetDepth(depth);
+  device_queue_.SetDepth(depth);
+  while (std::ssize(workers_) < 2 * std::min(options_.workers, depth)) {
+    workers_.emplace_back([this] { Guard(&Pipeline::RunSampler); });
+    workers_.emplace_back([this] { Guard(&Pipeline::RunGatherer); });
+  }
+}
 
 void Pipeline::Close() {
   host_queue_.Close();

@@ -15,7 +15,8 @@ namespace mqgnn {
 struct PipelineOptions {
   int64_t steps = 0;
   int64_t depth = 0;  // Of each queue. At 0 there are no threads, and Next runs the stages in turn.
-  int64_t workers = 1;  // For each stage.
+  int64_t workers = 1;  // For each stage, at most; and no more than the depth.
+  int64_t most_depth = depth;
 };
 
 // Prepares batches ahead of the computation:
@@ -34,6 +35,9 @@ class Pipeline {
 
   // The next step's batch. Throws the first error of any stage.
   Batch Next();
+
+  // From 1 to `most_depth`. For the thread that calls Next.
+  void SetDepth(int64_t depth);
 
  private:
   void RunSampler();

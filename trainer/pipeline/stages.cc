@@ -1,5 +1,6 @@
 #include "trainer/pipeline/stages.h"
 
+#include "common/base/clock.h"
 #include "common/base/error.h"
 
 namespace mqgnn {
@@ -17,12 +18,12 @@ int64_t StructureBytes(const Batch& batch) {
   return bytes;
 }
 
-// Each layer's aggregated rows, its output, and two gradients the size of the output.
+// Each layer's aggregated rows, its output, and a gradient of each.
 int64_t ActivationBytes(const Batch& batch, const std::vector<LayerShape>& layers) {
   int64_t values = 0;
   for (size_t layer = 0; layer < layers.size(); ++layer) {
-    values += batch.blocks[layer].num_destinations() *
-              (layers[layer].aggregated_width() + 3 * layers[layer].output_width);
+    values += batch.blocks[layer].num_destinations() * 2 *
+              (layers[layer].aggregated_width() + layers[layer].output_width);
   }
   return values * int64_t{sizeof(float)};
 }
@@ -38,7 +39,7 @@ Stages::Stages(const DistGraph& graph, const Sampler& sampler, const LabelledIte
       plan_(training.items.indices, graph.info().items(Split::kTrain), options_.batch_size,
             options_.seed) {}
 
-Batch Stages::Sample(int64_t step) {
+Batch Stages::Draw(int64_t step) {
   const BatchPlan::Step plan = plan_.At(step);
   Batch batch{.labels = Array<int64_t>(std::ssize(plan.items)),
               .global_seeds = plan.global_size,
@@ -50,24 +51,44 @@ Batch Stages::Sample(int64_t step) {
     batch.labels[i] = training_.labels[plan.items[i]];
   }
   batch.blocks = sampler_.Sample(seeds, plan.sampling_key);
+  return batch;
+}
+
+Array<NodeId> Stages::Inputs(int64_t step) {
+  Batch batch = Draw(step);
+  return batch.blocks.empty() ? Array<NodeId>() : std::move(batch.blocks[0].nodes);
+}
+
+Batch Stages::Sample(int64_t step) {
+  const Stopwatch watch;
+  Batch batch = Draw(step);
   batch.aggregations = PlanAggregations(batch.blocks, options_.layers);
   for (const Block& block : batch.blocks) batch.remote_bytes += block.remote_bytes;
+  batch.sample_seconds = watch.seconds();
   return batch;
 }
 
 void Stages::Gather(Batch& batch) const {
   if (batch.blocks.empty()) return;
-  const int64_t needed = ActivationBytes(batch, options_.layers) +
-                         (2 * options_.queue_depth + 1) * StructureBytes(batch);
+  const Stopwatch watch;
+  const int64_t structure = StructureBytes(batch);
+  const int64_t computing = ActivationBytes(batch, options_.layers) + structure;
+  const int64_t needed = computing + 2 * options_.queue_depth * structure;
   if (needed > options_.memory) {
     throw InputError(
         "a step needs {} bytes, and {} are available to this rank; lower --batch-size, --fanout or "
         "--hidden, or raise --memory",
         FormatCount(needed), FormatCount(options_.memory));
   }
-  batch.features = graph_.LocateFeatures(batch.blocks[0].nodes,
-                                         (options_.memory - needed) / (options_.queue_depth + 1));
+  batch.features =
+      GatherInputRows(graph_, batch.blocks[0].nodes, batch.aggregations[0].forward, options_.fetch,
+                      (options_.memory - needed) / (options_.queue_depth + 1));
+  int64_t received = 0;
+  for (const Rows& rows : batch.features.received) received += rows.data.size();
   batch.remote_bytes += batch.features.remote_bytes;
+  batch.queued_bytes = 2 * structure + received;
+  batch.computing_bytes = computing + received;
+  batch.gather_seconds = watch.seconds();
 }
 
 }  // namespace mqgnn

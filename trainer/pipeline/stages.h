@@ -5,6 +5,7 @@
 #include "common/sampling/sampler.h"
 #include "trainer/pipeline/batch.h"
 #include "trainer/pipeline/batch_plan.h"
+#include "trainer/pipeline/input_rows.h"
 
 namespace mqgnn {
 
@@ -19,7 +20,8 @@ struct StageOptions {
   int64_t batch_size = 1;
   int64_t seed = 0;
   int64_t memory = INT64_MAX;  // For the step being computed and all batches in the queues.
-  int64_t queue_depth = 0;
+  int64_t queue_depth = 0;     // The least that must fit.
+  FetchOptions fetch;
 };
 
 // The work of the pipeline's two preparing stages. Safe to call from many threads.
@@ -29,6 +31,9 @@ class Stages {
   Stages(const DistGraph& graph, const Sampler& sampler, const LabelledItems& training,
          StageOptions options);
 
+  // The nodes whose rows a step reads.
+  Array<NodeId> Inputs(int64_t step);
+
   // Stage 3: draws a step's blocks, and lays out their aggregations.
   Batch Sample(int64_t step);
 
@@ -37,6 +42,8 @@ class Stages {
   void Gather(Batch& batch) const;
 
  private:
+  Batch Draw(int64_t step);
+
   const DistGraph& graph_;
   const Sampler& sampler_;
   const LabelledItems& training_;

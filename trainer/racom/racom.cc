@@ -4,20 +4,29 @@
 
 namespace mqgnn {
 
+namespace {
+
+// Figures that are summed with each gradient, and follow it. Every rank has its own place for the
+// last, and leaves the others at zero.
+enum Figure : uint8_t { kLoss, kBusySeconds, kWaitingSeconds, kProbeSeconds, kDrainSeconds };
+
+}  // namespace
+
 Racom::Racom(Communicator& comm, const Optimizer& optimizer, std::vector<float> weights,
              const RacomOptions& options, LossObserver observer)
     : comm_(comm),
       optimizer_(optimizer),
       options_(options),
+      controller_(options),
       observer_(std::move(observer)),
       state_(optimizer.Start(std::move(weights))),
-      queue_(comm, (comm.size() > 1 ? options.staleness : 0) + 1,
-             state_.weights.size() + 1),  // The loss travels last.
+      queue_(comm, state_.weights.size() + kDrainSeconds + comm.size()),
       check_(comm) {
   AdoptFirstRank();
 }
 
 std::span<const float> Racom::ScratchWeights() {
+  since_scratch_.Restart();
   max_staleness_ = std::max(max_staleness_, pending());
   if (pending() == 0) return state_.weights;
   scratch_ = state_;
@@ -29,15 +38,30 @@ std::span<const float> Racom::ScratchWeights() {
 }
 
 void Racom::Submit(float loss, float own_share) {
-  queue_.next().back() = loss;
+  const std::span<float> figures = queue_.next().subspan(state_.weights.size());
+  std::ranges::fill(figures, 0.0F);
+  figures[kLoss] = loss;
+  figures[kBusySeconds] = static_cast<float>(since_scratch_.seconds());
+  figures[kWaitingSeconds] = static_cast<float>(last_wait_);
+  figures[kProbeSeconds] = static_cast<float>(last_probe_);
+  figures[kDrainSeconds + comm_.rank()] = static_cast<float>(last_drain_);
   queue_.Push(own_share);
+
+  // The controller has seen the same sums on every rank by now, so the collectives match.
   const int64_t step = state_.updates + pending();
-  if (step % options_.period == 0) {
-    ApplyUntil(0);
-    StartCheck();  // Read at the next drain, so that it costs no round trip.
-  } else {
-    ApplyUntil(comm_.size() > 1 && step >= options_.lockstep_start ? options_.staleness : 0);
+  const bool drain = step % controller_.period() == 0;
+  const bool overlap = !drain && comm_.size() > 1 && step >= options_.lockstep_start;
+  const double waited_before = waiting_seconds_;
+  ApplyUntil(overlap ? controller_.staleness() : 0);
+  const double drained = waiting_seconds_;
+  if (drain) {
+    StartCheck();  // Read at the next drain, so that it costs no round trip, unless one is to be
+                   // timed.
+    if (options_.adapt_staleness) FinishCheck();
   }
+  last_wait_ = waiting_seconds_ - waited_before;
+  last_drain_ = drain ? drained - waited_before : 0;
+  last_probe_ = waiting_seconds_ - drained;
 }
 
 void Racom::Drain() {
@@ -48,10 +72,26 @@ void Racom::Drain() {
 
 void Racom::ApplyUntil(int64_t pending) {
   while (queue_.size() > pending) {
+    const Stopwatch watch;
     const std::span<const float> sum = queue_.Pop();
-    observer_(state_.updates + 1, sum.back());
-    optimizer_.Update(state_, sum, 1);
+    waiting_seconds_ += watch.seconds();
+    Apply(sum);
   }
+}
+
+void Racom::Apply(std::span<const float> sum) {
+  const std::span<const float> figures = sum.subspan(state_.weights.size());
+  observer_(state_.updates + 1, figures[kLoss]);
+  optimizer_.Update(state_, sum, 1);
+  // Waiting for a late rank is no latency. So take the drain of the rank that waited least, which
+  // shows a lack of bandwidth; or the check, which all ranks began together, if that took longer.
+  const auto ranks = static_cast<float>(comm_.size());
+  const float latency =
+      std::max(std::ranges::min(figures.subspan(kDrainSeconds)), figures[kProbeSeconds] / ranks);
+  controller_.Observe({.loss = figures[kLoss],
+                       .busy_seconds = figures[kBusySeconds] / ranks,
+                       .waiting_seconds = figures[kWaitingSeconds] / ranks,
+                       .latency_seconds = latency});
 }
 
 void Racom::StartCheck() {
@@ -60,7 +100,10 @@ void Racom::StartCheck() {
 }
 
 void Racom::FinishCheck() {
-  if (check_.Finish()) return;
+  const Stopwatch watch;
+  const bool identical = check_.Finish();
+  waiting_seconds_ += watch.seconds();
+  if (identical) return;
   ++repairs_;
   LogWarning(
       "the ranks' weights differed by step {}, so all adopt those of rank 0; suspect faulty "

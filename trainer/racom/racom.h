@@ -3,29 +3,21 @@
 #include <functional>
 #include <span>
 
+#include "common/base/clock.h"
 #include "common/comm/communicator.h"
 #include "trainer/racom/gradient_queue.h"
 #include "trainer/racom/optimizer.h"
 #include "trainer/racom/replica_check.h"
+#include "trainer/racom/sync_controller.h"
 
 namespace mqgnn {
-
-struct RacomOptions {
-  int64_t staleness =
-      1;               // Reductions that may be pending while a gradient is taken. 0 is lockstep.
-  int64_t period = 4;  // Steps between drains.
-
-  // First steps, taken in lockstep. While Adam's moments are young, each update is as long as it
-  // can be; a scratch step on one rank's classes then overshoots, and units die for good.
-  int64_t lockstep_start = 10;
-};
 
 // Shares gradients while later steps compute: stages 6 and 7 of the pipeline.
 //
 // The true state takes only the reduced sums, in the same order on every rank, so replicas are
 // identical whenever nothing is pending. Gradients are taken at scratch weights: the true state
 // advanced by this rank's own pending gradients, which stand in for the sums still under way.
-// Nothing depends on timing, so a run can be repeated.
+// Unless the options adapt, nothing depends on timing, so a run can be repeated.
 //
 // Each step: write the gradient at ScratchWeights() into GradientBuffer(), then Submit. Every rank
 // must make the same calls.
@@ -51,11 +43,14 @@ class Racom {
 
   const TrainingState& state() const { return state_; }
   int64_t pending() const { return queue_.size(); }
+  const SyncController& controller() const { return controller_; }
+  double waiting_seconds() const { return waiting_seconds_; }  // For other ranks, in all.
   int64_t max_staleness() const { return max_staleness_; }
   int64_t repairs() const { return repairs_; }  // How often replicas were found to differ.
 
  private:
   void ApplyUntil(int64_t pending);
+  void Apply(std::span<const float> sum);
   void StartCheck();
   void FinishCheck();
   void AdoptFirstRank();
@@ -63,11 +58,17 @@ class Racom {
   Communicator& comm_;
   const Optimizer& optimizer_;
   RacomOptions options_;
+  SyncController controller_;
   LossObserver observer_;
   TrainingState state_;
   TrainingState scratch_;
   GradientQueue queue_;
   ReplicaCheck check_;
+  Stopwatch since_scratch_;
+  double waiting_seconds_ = 0;
+  double last_wait_ = 0;  // These three are of the last Submit, and travel with the next.
+  double last_drain_ = 0;
+  double last_probe_ = 0;
   int64_t max_staleness_ = 0;
   int64_t repairs_ = 0;
 };

@@ -131,7 +131,7 @@ TEST(Racom, LaterStepsOverlapAnOpenReductionUpToTheBound) {
 
 TEST(Racom, AReductionEndsWhileTheRankMakesNoCall) {
   RunOnRanks([](Communicator& comm) {
-    GradientQueue queue(comm, 2, 1'000'000);
+    GradientQueue queue(comm, 1'000'000);
     std::ranges::fill(queue.next(), 1.0F);
     queue.Push(1);
     // Waiting on a future does not enter the communicator, so the progress is not this thread's.

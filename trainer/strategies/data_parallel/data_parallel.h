@@ -10,8 +10,9 @@
 namespace mqgnn {
 
 // Each rank samples, gathers and computes its own seeds of every global batch, with no exchange
-// between layers. Preparing batches starts at once. The references must outlive the strategy.
-std::unique_ptr<Strategy> MakeDataParallel(const Job& job, const Model& model,
+// between layers. A collective: it fills the graph's cache, whose size it takes off the job's
+// memory, and then starts preparing batches. The references must outlive the strategy.
+std::unique_ptr<Strategy> MakeDataParallel(Job& job, const Model& model,
                                            const TrainOptions& options, int64_t steps);
 
 }  // namespace mqgnn

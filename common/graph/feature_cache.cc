@@ -1,0 +1,54 @@
+#include "common/graph/feature_cache.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr int64_t kIdBytes = sizeof(NodeId);
+
+int64_t CountOf(const SharedMemory& shard, int64_t width) {
+  return shard.handle().bytes / (kIdBytes + 4 * width);
+}
+
+}  // namespace
+
+SharedMemory FeatureCache::NewShard(std::span<const NodeId> nodes, int64_t width) {
+  SharedMemory shard(std::ssize(nodes) * (kIdBytes + 4 * width));
+  std::ranges::copy(nodes, shard.As<NodeId>(0, std::ssize(nodes)).begin());
+  return shard;
+}
+
+std::span<float> FeatureCache::RowsOf(const SharedMemory& shard, int64_t width) {
+  return shard.As<float>(CountOf(shard, width) * kIdBytes, CountOf(shard, width) * width);
+}
+
+FeatureCache::FeatureCache(std::vector<SharedMemory> shards, int64_t width)
+    : shards_(std::move(shards)) {
+  int64_t count = 0;
+  for (const SharedMemory& shard : shards_) count += CountOf(shard, width);
+  index_ = NodeIndex(count);
+  rows_ = Array<const float*>(count);
+  for (const SharedMemory& shard : shards_) {
+    const float* row = RowsOf(shard, width).data();
+    for (const NodeId node : shard.As<NodeId>(0, CountOf(shard, width))) {
+      rows_[Index(index_.Insert(node))] = row;
+      row += width;
+    }
+  }
+}
+
+int64_t FeatureCache::Locate(std::span<const NodeId> nodes,
+                             std::span<const float*> addresses) const {
+  if (size() == 0) return 0;
+  int64_t found = 0;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    index_.RequestAhead(nodes, i);
+    if (addresses[i] != nullptr) continue;
+    if (const std::optional<Row> row = index_.Find(nodes[i])) {
+      addresses[i] = rows_[Index(*row)];
+      ++found;
+    }
+  }
+  return found;
+}
+
+}  // namespace mqgnn

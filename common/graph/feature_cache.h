@@ -1,0 +1,32 @@
+#pragma once
+
+#include <vector>
+
+#include "common/base/shared_memory.h"
+#include "common/graph/node_index.h"
+
+namespace mqgnn {
+
+// Copies of some nodes' feature rows, which never change once they are made. Each rank of a host
+// fills one shard, and all of them read all shards.
+class FeatureCache {
+ public:
+  // A shard holds some nodes' ids, and then their rows.
+  static SharedMemory NewShard(std::span<const NodeId> nodes, int64_t width);
+  static std::span<float> RowsOf(const SharedMemory& shard, int64_t width);
+
+  FeatureCache() = default;
+  FeatureCache(std::vector<SharedMemory> shards, int64_t width);
+
+  int64_t size() const { return std::ssize(index_.nodes()); }
+
+  // Fills in those null `addresses` whose nodes it has, and returns how many.
+  int64_t Locate(std::span<const NodeId> nodes, std::span<const float*> addresses) const;
+
+ private:
+  std::vector<SharedMemory> shards_;
+  NodeIndex index_{0};
+  Array<const float*> rows_;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,53 @@
+"""Measures the figures of docs/performance.md, and fails if one misses its target."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from bench import accuracy, latency, speed, traffic
+from bench.workbench import ROOT, Workbench
+
+PARTS: dict[str, Callable[[Workbench], None]] = {
+    "kernels": speed.kernels,
+    "single": speed.single_process,
+    "cluster": speed.two_servers_two_ranks,
+    "cache": traffic.cache,
+    "sums": traffic.server_sums,
+    "delay": latency.delayed_links,
+    "depth": latency.queue_depth,
+    "accuracy": accuracy.against_lockstep,
+    "scale": speed.ten_times_the_graph,
+}
+
+
+def main() -> int:
+    cache = Path(os.environ["MQGNN_CACHE"])
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description=__doc__,
+        formatter_class=argparse.ArgumentDefaultsHelpFormatter,
+    )
+    add = parser.add_argument
+    add("parts", nargs="*", metavar="PART", default=list(PARTS), help="what to measure")
+    add("--rounds", type=int, default=3, help="runs per median")
+    add("--work", type=Path, default=cache / "bench", help="keeps graphs between runs")
+    add("--runners", type=Path, default=ROOT.parent / "shared/bench", help="the peers' runners")
+    add("--peers", type=Path, default=cache / "peers", help="holds the environments dgl and pyg")
+    add("--data", type=Path, default=os.environ.get("MQGNN_TEST_DATA"), help="has amazon-photo")
+    args = parser.parse_args()
+    if unknown := [part for part in args.parts if part not in PARTS]:
+        parser.error(f"there is no part {unknown[0]}; choose from {', '.join(PARTS)}")
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+
+    bench = Workbench(args.work.resolve(), args.runners, args.peers, args.data, args.rounds)
+    for part in args.parts:
+        print(f"\n== {part}", flush=True)
+        PARTS[part](bench)
+    print(f"\n{bench.met} targets met, {bench.missed} missed, {bench.skipped} skipped")
+    return 1 if bench.missed else 0
+
+
+sys.exit(main())

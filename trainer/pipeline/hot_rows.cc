@@ -1,0 +1,151 @@
+#include "trainer/pipeline/hot_rows.h"
+
+#include <algorithm>
+#include <deque>
+#include <future>
+
+#include "common/graph/node_index.h"
+
+namespace mqgnn {
+namespace {
+
+// A hundredth of the run is rehearsed, within these bounds.
+constexpr int64_t kLeastRehearsal = 48;
+constexpr int64_t kLongestRehearsal = 1024;
+constexpr int64_t kRehearsedAtOnce = 8;
+constexpr int64_t kMostCounted = int64_t{1} << 24;
+constexpr int64_t kFetchBytes = int64_t{16} << 20;
+
+// What a rank tells the others on its host.
+struct Offer {
+  SharedMemory::Handle memory;
+  int64_t rows = 0;
+};
+
+// A collective: the memory of those sharers that can be reached, `own` included, in rank order.
+struct Pool {
+  Pool(Communicator& comm, SharedMemory own, const CacheOptions& options) {
+    const std::vector<Offer> offers = GatherValues(comm, Offer{own.handle(), options.rows});
+    size_t place = 0;
+    for (const int rank : options.sharers) {
+      if (rank == comm.rank()) {
+        place = memories.size();
+        own_rows = {rows, rows + options.rows};
+        rows += options.rows;
+      } else if (std::optional<SharedMemory> memory = SharedMemory::Open(offers[rank].memory)) {
+        memories.push_back(std::move(*memory));
+        rows += offers[rank].rows;
+      }
+    }
+    memories.insert(memories.begin() + place, std::move(own));
+    Barrier(comm);  // Nobody lets go of its memory before the others have it.
+  }
+
+  std::vector<SharedMemory> memories;
+  int64_t rows = 0;
+  Range own_rows;
+};
+
+// The sum of the sharers' counts.
+std::vector<NodeUses> AddUp(const std::vector<SharedMemory>& lists) {
+  int64_t total = 0;
+  for (const SharedMemory& list : lists) total += list.handle().bytes / sizeof(NodeUses);
+  NodeIndex index(total);
+  std::vector<NodeUses> sums;
+  for (const SharedMemory& list : lists) {
+    for (const auto [node, steps] : list.As<NodeUses>(0, list.handle().bytes / sizeof(NodeUses))) {
+      const int64_t row = Index(index.Insert(node));
+      if (row == std::ssize(sums)) sums.push_back({node, 0});
+      sums[row].steps += steps;
+    }
+  }
+  return sums;
+}
+
+// A collective: this rank's share of the rows that its host should keep.
+std::vector<NodeId> ChooseRows(Communicator& comm, const std::vector<NodeUses>& own,
+                               int64_t least_uses, const CacheOptions& options) {
+  SharedMemory list(std::ssize(own) * int64_t{sizeof(NodeUses)});
+  std::ranges::copy(own, list.As<NodeUses>(0, std::ssize(own)).begin());
+  const Pool pool(comm, std::move(list), options);
+  std::vector<NodeUses> uses = AddUp(pool.memories);
+  std::erase_if(uses, [=](const NodeUses& use) { return use.steps < least_uses; });
+  std::ranges::stable_sort(uses, std::greater(), &NodeUses::steps);
+  const auto place = [&](int64_t row) {
+    const __int128_t kept = std::min(std::ssize(uses), pool.rows);
+    return static_cast<int64_t>(row * kept / std::max<int64_t>(pool.rows, 1));
+  };
+  std::vector<NodeId> nodes;
+  for (int64_t i = place(pool.own_rows.begin); i < place(pool.own_rows.end); ++i) {
+    nodes.push_back(uses[i].node);
+  }
+  std::ranges::sort(nodes);  // Neighbours in a part are often read together.
+  return nodes;
+}
+
+SharedMemory FetchShard(const DistGraph& graph, std::span<const NodeId> nodes) {
+  const int64_t width = graph.info().feature_width();
+  SharedMemory shard = FeatureCache::NewShard(nodes, width);
+  float* to = FeatureCache::RowsOf(shard, width).data();
+  const size_t at_once = CeilDiv(kFetchBytes, 4 * width);
+  for (size_t begin = 0; begin < nodes.size(); begin += at_once) {
+    const FeatureRows rows =
+        graph.LocateFeatures(nodes.subspan(begin, std::min(at_once, nodes.size() - begin)));
+    for (const float* row : rows.addresses) to = std::copy_n(row, width, to);
+  }
+  return shard;
+}
+
+}  // namespace
+
+std::vector<NodeUses> CountUses(const DistGraph& graph, const StepInputs& inputs, int64_t steps,
+                                int64_t most) {
+  const auto remote_inputs = [&](int64_t step) {
+    Array<NodeId> nodes = inputs(step);
+    int64_t kept = 0;
+    for (const NodeId node : nodes) {
+      nodes[kept] = node;
+      kept += graph.IsMapped(node) ? 0 : 1;
+    }
+    nodes.Truncate(kept);
+    return nodes;
+  };
+  NodeIndex index(most);
+  std::vector<NodeUses> uses;
+  std::vector<int64_t> last_step;
+  std::deque<std::future<Array<NodeId>>> ahead;
+  for (int64_t step = 0; step < steps; ++step) {
+    while (std::ssize(ahead) < std::min(kRehearsedAtOnce, steps - step)) {
+      ahead.push_back(std::async(std::launch::async, remote_inputs, step + std::ssize(ahead)));
+    }
+    const Array<NodeId> nodes = ahead.front().get();
+    ahead.pop_front();
+    for (int64_t i = 0; i < nodes.size(); ++i) {
+      index.RequestAhead(nodes, i);
+      const std::optional<Row> row =
+          std::ssize(uses) < most ? index.Insert(nodes[i]) : index.Find(nodes[i]);
+      if (!row) continue;
+      if (Index(*row) == std::ssize(uses)) {
+        uses.push_back({nodes[i], 0});
+        last_step.push_back(-1);
+      }
+      uses[Index(*row)].steps += std::exchange(last_step[Index(*row)], step) == step ? 0 : 1;
+    }
+  }
+  return uses;
+}
+
+FeatureCache CacheHotRows(Communicator& comm, const DistGraph& graph, const StepInputs& inputs,
+                          const CacheOptions& options) {
+  const int64_t rehearsed =
+      std::min(options.steps, std::clamp(options.steps / 100, kLeastRehearsal, kLongestRehearsal));
+  std::vector<NodeUses> uses;
+  if (options.rows > 0 && !graph.all_mapped()) {
+    uses = CountUses(graph, inputs, rehearsed, std::min(graph.info().nodes(), kMostCounted));
+  }
+  const int64_t least_uses = CeilDiv(2 * rehearsed, options.steps);
+  const std::vector<NodeId> nodes = ChooseRows(comm, uses, least_uses, options);
+  return {Pool(comm, FetchShard(graph, nodes), options).memories, graph.info().feature_width()};
+}
+
+}  // namespace mqgnn

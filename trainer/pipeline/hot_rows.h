@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "common/comm/communicator.h"
+#include "common/graph/dist_graph.h"
+
+namespace mqgnn {
+
+// In how many steps a node's row is needed.
+struct NodeUses {
+  NodeId node;
+  int64_t steps;
+};
+
+// The nodes whose rows a step reads, repeats included. Called from many threads.
+using StepInputs = std::function<Array<NodeId>(int64_t step)>;
+
+// Counts the uses of rows that are not mapped, over steps 0 to `steps` - 1. Only the first `most`
+// distinct nodes are counted: those that are often used turn up early.
+std::vector<NodeUses> CountUses(const DistGraph& graph, const StepInputs& inputs, int64_t steps,
+                                int64_t most);
+
+struct CacheOptions {
+  int64_t rows = 0;   // The most that this rank stores.
+  int64_t steps = 0;  // Of the whole run.
+  // The ranks on this host that map the same parts, this one included. They pool their rows.
+  std::vector<int> sharers;
+};
+
+// A collective: rehearses the sampling of the run's first steps, and fetches the remote rows that
+// were needed most often. A row that the whole run is expected to use only once is left out.
+FeatureCache CacheHotRows(Communicator& comm, const DistGraph& graph, const StepInputs& inputs,
+                          const CacheOptions& options);
+
+}  // namespace mqgnn

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+
+namespace mqgnn {
+
+struct RacomOptions {
+  // Reductions that may be pending while a gradient is taken. 0 is lockstep.
+  int64_t staleness = 1;
+  int64_t period = 4;  // Steps between drains.
+  // First steps, taken in lockstep. While Adam's moments are young, each update is as long as it
+  // can be; a scratch step on one rank's classes then overshoots, and units die for good.
+  int64_t lockstep_start = 10;
+  // Whether the first two are only where the run starts.
+  bool adapt_staleness = false;
+  bool adapt_period = false;
+};
+
+// Adapts RaCoM's staleness and period. It reads no clock: every rank feeds it the same reduced
+// figures in the same order, and so all reach the same decisions without a further message.
+//
+// The staleness is the least that hides a reduction behind the steps that follow it. If ranks still
+// wait, and the reduction has eaten a good part of the room for their unequal steps, it is one
+// more. The period doubles while ranks wait. If the loss rises by more than its noise, both are
+// cut.
+class SyncController {
+ public:
+  static constexpr int64_t kMostStaleness = 8;
+  static constexpr int64_t kLongestPeriod = 256;
+  static constexpr int64_t kStepsAtFirstStaleness = 50;
+
+  struct Step {
+    double loss = 0;
+    double busy_seconds = 0;  // This and the next are means over the ranks.
+    double waiting_seconds = 0;
+    double latency_seconds = 0;  // What a reduction itself takes, or zero if it was not measured.
+  };
+
+  explicit SyncController(const RacomOptions& options)
+      : options_(options), staleness_(options.staleness), period_(options.period) {}
+
+  void Observe(const Step& step);
+
+  int64_t staleness() const { return staleness_; }
+  int64_t period() const { return period_; }
+
+ private:
+  // Sums over the steps since the last decision.
+  struct Window {
+    double loss = 0;
+    double squared_loss = 0;
+    double busy_seconds = 0;
+    double waiting_seconds = 0;
+  };
+
+  bool LossRose();
+  void Decide();
+
+  RacomOptions options_;
+  int64_t staleness_;
+  int64_t period_;
+  int64_t steps_ = 0;
+  Window window_;
+  std::deque<double> latencies_;
+  std::optional<double> usual_loss_;
+  int64_t ceiling_ = kMostStaleness;  // Lowered when the loss rises, and slowly raised again.
+  int64_t calm_windows_ = 0;
+};
+
+}  // namespace mqgnn
