@@ -4,6 +4,7 @@
 #include "common/base/error.h"
 #include "common/base/host.h"
 #include "common/base/program.h"
+#include "common/comm/placement.h"
 #include "launcher/commands.h"
 #include "launcher/process.h"
 
@@ -35,6 +36,8 @@ Examples:
   // Idle OpenMP threads spin for 200 ms by default, on cores that samplers and servers need. The
   // runtime reads this as it is loaded, so it has to be set before the exec.
   DefaultEnvironment("KMP_BLOCKTIME", "1");
+  // MPI links UCX, which spends 0.4 s of its loading on hooks that only its own transports need.
+  if (NeedsNoNetwork()) DefaultEnvironment("UCX_MEM_EVENTS", "no");
   arguments.insert(arguments.begin(), SiblingProgram(program));
   Execute(arguments);
 }

@@ -2,23 +2,12 @@
 
 #include "common/base/error.h"
 #include "common/base/host.h"
-#include "common/base/text.h"
 #include "common/comm/mpi_communicator.h"
+#include "common/comm/placement.h"
 #include "common/comm/thread_communicator.h"
 
 namespace mqgnn {
 namespace {
-
-std::optional<int64_t> EnvironmentNumber(const char* name) {
-  return ParseInteger(GetEnvironment(name).value_or(""));
-}
-
-std::optional<int64_t> RankFromEnvironment() {
-  for (const char* name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
-    if (const auto rank = EnvironmentNumber(name)) return rank;
-  }
-  return std::nullopt;
-}
 
 void TuneOpenMpi() {
   // Our MPI thread sleeps between polls. Yielding too would cost it a time slice for each poll.
@@ -29,9 +18,7 @@ void TuneOpenMpi() {
   DefaultEnvironment("OMPI_MCA_btl_tcp_rndv_eager_limit", "4194304");
   DefaultEnvironment("OMPI_MCA_btl_tcp_max_send_size", "4194304");
   DefaultEnvironment("OMPI_MCA_coll_libnbc_iallreduce_algorithm", "recursive_doubling");
-  const auto size = EnvironmentNumber("OMPI_COMM_WORLD_SIZE");
-  if (size && size == EnvironmentNumber("OMPI_COMM_WORLD_LOCAL_SIZE") &&
-      !GetEnvironment("OMPI_MCA_pml")) {
+  if (NeedsNoNetwork()) {
     // On one host, probing the networks only costs time and warnings.
     DefaultEnvironment("OMPI_MCA_pml", "ob1");
     DefaultEnvironment("OMPI_MCA_btl", "sm,self");

@@ -2,6 +2,7 @@
 
 #include <ATen/Parallel.h>
 #include <c10/core/CPUAllocator.h>
+#include <malloc.h>
 
 #include "common/base/memory_pool.h"
 #include "common/base/parallel.h"
@@ -28,6 +29,9 @@ class PoolAllocator final : public c10::Allocator {
 void ConfigureCompute(int threads) {
   static PoolAllocator allocator;
   c10::SetCPUAllocator(&allocator, 1);
+  // Messages and small arrays come from the heap, which must then keep what is freed.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
   at::set_num_threads(threads);
   SetParallelThreads(threads);
 }

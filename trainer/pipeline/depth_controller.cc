@@ -8,6 +8,7 @@ namespace {
 
 constexpr size_t kWindow = 32;
 constexpr double kMuchSlower = 1.5;
+constexpr int64_t kLastingChange = 100;  // Steps.
 
 }  // namespace
 
@@ -28,7 +29,8 @@ int64_t DepthController::Observe(const Step& step) {
     largest = std::max(largest, past.batch_bytes);
   }
   const double pace = computation + waiting;
-  if (std::min(pace / best_pace_, pace / computation) > kMuchSlower) {
+  slow_steps_ = pace > kMuchSlower * std::max(best_pace_, computation) ? slow_steps_ + 1 : 0;
+  if (slow_steps_ == kLastingChange) {
     best_preparation_ = best_pace_ = INFINITY;
   }
   best_preparation_ = std::min(best_preparation_, preparation);

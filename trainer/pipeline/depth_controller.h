@@ -32,6 +32,7 @@ class DepthController {
   std::deque<Step> recent_;
   double best_preparation_ = INFINITY;
   double best_pace_ = INFINITY;
+  int64_t slow_steps_ = 0;
 };
 
 }  // namespace mqgnn

@@ -10,7 +10,7 @@ namespace mqgnn {
 namespace {
 
 // A hundredth of the run is rehearsed, within these bounds.
-constexpr int64_t kLeastRehearsal = 48;
+constexpr int64_t kLeastRehearsal = 32;
 constexpr int64_t kLongestRehearsal = 1024;
 constexpr int64_t kRehearsedAtOnce = 8;
 constexpr int64_t kMostCounted = int64_t{1} << 24;

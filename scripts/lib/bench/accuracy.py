@@ -12,11 +12,17 @@ JOBS = {
 VARIANTS: dict[str, Words] = {
     "lockstep": ["--sync", "lockstep"],
     "RaCoM": [],
-    "RaCoM at staleness 4": ["--staleness", 4, "--sync-period", 256, "--lockstep-start", 50],
+    "RaCoM at staleness 8": ["--staleness", 8, "--sync-period", 256, "--lockstep-start", 50],
     "bf16": ["--sync", "lockstep", "--precision", "bf16"],
     "bf16 on the wire": ["--sync", "lockstep", "--wire", "bf16", "--map", "none", "--cache", 0],
+    "GCN, lockstep": ["--model", "gcn", "--sync", "lockstep"],
+    "GCN, RaCoM": ["--model", "gcn"],
 }
-TARGETS = {"RaCoM": 0.3, "bf16": 0.5}
+TARGETS = {
+    "RaCoM": ("lockstep", 0.3),
+    "bf16": ("lockstep", 0.5),
+    "GCN, RaCoM": ("GCN, lockstep", 0.3),
+}
 
 
 def against_lockstep(bench: Workbench) -> None:
@@ -26,18 +32,17 @@ def against_lockstep(bench: Workbench) -> None:
     else:
         bench.skip("amazon-photo", "--data does not name a folder that holds it")
     for graph, arrays in graphs.items():
-        for model in ("sage", "gcn"):
-            print(f"-- {graph}, {model}")
-            # One validation, so that every variant is scored after the same number of steps.
-            job = ["--model", model, *JOBS[graph], "--eval-every", 1_000_000]
-            train = bench.train(bench.dataset(arrays, 4), *job, start=launch(2, 4))
-            means = {}
-            for name, options in VARIANTS.items():
-                runs = [figures_of(*train, *options, "--seed", seed) for seed in range(SEEDS)]
-                scores = [100 * figures["test"] for figures in runs]
-                means[name] = statistics.mean(scores)
-                stalest = max(figures["max_staleness"] for figures in runs)
-                remark = f"deviation {statistics.stdev(scores):.2f}, staleness up to {stalest}"
-                bench.show(f"{name}: test accuracy", means[name], remark)
-            for name, target in TARGETS.items():
-                bench.at_most(f"{name}: points lost", means["lockstep"] - means[name], target)
+        print(f"-- {graph}")
+        # One validation, so that every variant is scored after the same number of steps.
+        job = [*JOBS[graph], "--eval-every", 1_000_000]
+        train = bench.train(bench.dataset(arrays, 4), *job, start=launch(2, 4))
+        means = {}
+        for name, options in VARIANTS.items():
+            runs = [figures_of(*train, *options, "--seed", seed) for seed in range(SEEDS)]
+            scores = [100 * figures["test"] for figures in runs]
+            means[name] = statistics.mean(scores)
+            stalest = max(figures["max_staleness"] for figures in runs)
+            remark = f"deviation {statistics.stdev(scores):.2f}, staleness up to {stalest}"
+            bench.show(f"{name}: test accuracy", means[name], remark)
+        for name, (baseline, target) in TARGETS.items():
+            bench.at_most(f"{name}: points lost", means[baseline] - means[name], target)

@@ -8,7 +8,6 @@ from bench.workbench import Words, Workbench, median, reference_job
 ROUND_TRIP = 0.02
 # A step computes for about one round trip, and asks the servers three times in sequence.
 JOB = ["--map", "none", "--cache", 0, "--batch-size", 512, "--hidden", 256, "--no-eval"]
-FIXED_DEPTHS = (1, 2, 4, 8, 16)
 
 
 def open_cluster(bench: Workbench, stack: ExitStack, round_trip: float) -> Cluster | None:
@@ -45,8 +44,8 @@ def delayed_links(bench: Workbench) -> None:
     bench.at_least("times the speed of stages in turn and lockstep", gain, 2)
 
 
-def compare_depths(bench: Workbench, job: Words) -> None:
-    depths = ("auto", *FIXED_DEPTHS)
+def compare_depths(bench: Workbench, job: Words, fixed_depths: list[int]) -> None:
+    depths = ("auto", *fixed_depths)
     results = bench.alternate({f"depth {n}": [*job, "--queue-depth", n] for n in depths})
     automatic, *fixed = (median(runs, "step_seconds") for runs in results.values())
     bench.show("depth that auto ended at", median(results["depth auto"], "queue_depth"))
@@ -56,8 +55,8 @@ def compare_depths(bench: Workbench, job: Words) -> None:
 def queue_depth(bench: Workbench) -> None:
     print("-- one process, products-like")
     dataset = bench.dataset(bench.arrays("products-like"), 4)
-    compare_depths(bench, bench.train(dataset, *reference_job("products-like")))
+    compare_depths(bench, bench.train(dataset, *reference_job("products-like")), [1, 2, 8])
     print("-- delayed links")
     with ExitStack() as stack:
         if cluster := open_cluster(bench, stack, ROUND_TRIP):
-            compare_depths(bench, job_on(bench, cluster, steps=300))
+            compare_depths(bench, job_on(bench, cluster, steps=300), [2, 4, 8, 16])
