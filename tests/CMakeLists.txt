@@ -15,8 +15,9 @@ add_executable(unit_tests
   common/base/files_test.cc common/base/ordered_queue_test.cc common/base/values_test.cc
   common/graph/sampling_test.cc common/kernels/hidden_layer_test.cc common/kernels/kernels_test.cc
   graph_server/server_test.cc
-  partition/methods_test.cc support/thread_ranks.cc trainer/pipeline/pipeline_test.cc
-  trainer/run/run_test.cc)
+  partition/methods_test.cc support/thread_ranks.cc trainer/pipeline/depth_controller_test.cc
+  trainer/pipeline/pipeline_test.cc trainer/pipeline/remote_rows_test.cc
+  trainer/racom/sync_controller_test.cc trainer/run/run_test.cc)
 target_link_libraries(unit_tests PRIVATE
   rank_tests mqgnn_pipeline mqgnn_run mqgnn_server GTest::gtest_main)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

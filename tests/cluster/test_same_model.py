@@ -6,6 +6,7 @@ import pytest
 from support.commands import metrics, mqgnn_json, partition
 from support.graphs import community_graph, read_weights, write_arrays
 
+ROW_BYTES = 12 * 4
 JOB = ["--sync", "lockstep", "--dropout", 0.5, "--hidden", 32, "--fanout", "4,3,2", "--steps", 20]
 
 
@@ -22,6 +23,11 @@ def assert_same_run(run, baseline):
     np.testing.assert_allclose(metrics(run, "loss"), metrics(baseline, "loss"), rtol=1e-4)
     for name, expected in read_weights(baseline).items():
         np.testing.assert_allclose(read_weights(run)[name], expected, atol=1e-4)
+
+
+def assert_close_but_rounded(run, baseline):
+    assert metrics(run, "loss")[0] != metrics(baseline, "loss")[0]
+    np.testing.assert_allclose(metrics(run, "loss"), metrics(baseline, "loss"), atol=0.02)
 
 
 @pytest.fixture(scope="module", params=["sage", "gcn"])
@@ -61,10 +67,51 @@ def test_mapping_parts_only_changes_the_traffic(model, baseline, datasets, proce
     servers = processes.serve_in_halves(datasets[4])
     traffic = {}
     for mode in ("host", "own", "none"):
-        summary = train(servers, tmp_path / mode, *model, "--map", mode, ranks=2)
+        summary = train(servers, tmp_path / mode, *model, "--map", mode, "--cache", 0, ranks=2)
         traffic[mode] = summary["remote_bytes"]
         assert_same_run(tmp_path / mode, baseline)
     assert 0 == traffic["host"] < traffic["own"] < traffic["none"]
+
+
+def test_caches_of_0_1_n_and_2n_rows_only_change_the_traffic(
+    model, baseline, datasets, processes, tmp_path
+):
+    servers = processes.serve_in_halves(datasets[4])
+    hits, traffic = [], []
+    for rows in (0, 1, 600, 1200):
+        job = [*model, "--map", "own", "--cache", rows * ROW_BYTES]
+        summary = train(servers, tmp_path / str(rows), *job, ranks=2)
+        assert_same_run(tmp_path / str(rows), baseline)
+        hits.append(summary["cache_hit_rate"])
+        traffic.append(summary["remote_bytes"])
+    assert 0 == hits[0] < hits[1] < 0.9 < hits[2] == hits[3] <= 1
+    assert traffic[0] > traffic[1] > traffic[2] == traffic[3]
+
+
+def test_sums_at_the_servers_only_change_the_traffic(model, processes, tmp_path):
+    arrays = community_graph(5000)
+    arrays["features"] = np.tile(arrays["features"], 8)
+    dataset = partition(write_arrays(tmp_path / "in", arrays), tmp_path / "dataset", 4)
+    servers = processes.serve_in_halves(dataset)
+    job = [*model, "--map", "none", "--cache", 0, "--fanout", "3,8", "--no-eval"]
+    variants = {"rows": ["--server-sums", "off"], "sums": [], "bf16": ["--wire", "bf16"]}
+    traffic = {
+        name: train(servers, tmp_path / name, *job, *options, batch=16)["remote_bytes"]
+        for name, options in variants.items()
+    }
+    assert_same_run(tmp_path / "sums", tmp_path / "rows")
+    assert traffic["bf16"] / 0.7 < traffic["sums"] < 0.6 * traffic["rows"]
+    assert_close_but_rounded(tmp_path / "bf16", tmp_path / "rows")
+
+
+def test_bf16_products_stay_close_and_are_the_same_on_any_ranks(
+    model, baseline, datasets, tmp_path
+):
+    train(datasets[1], tmp_path / "one", *model, "--precision", "bf16")
+    assert_close_but_rounded(tmp_path / "one", baseline)
+    train(datasets[3], tmp_path / "two", *model, "--precision", "bf16", ranks=2)
+    one, two = (metrics(tmp_path / name, "loss") for name in ("one", "two"))
+    np.testing.assert_allclose(one[0], two[0], rtol=1e-6)
 
 
 @pytest.mark.parametrize("change", [["--seed", 1], ["--dropout", 0]])

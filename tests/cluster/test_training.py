@@ -30,6 +30,12 @@ def test_the_run_folder_records_the_run(datasets, tmp_path):
     assert (summary["metric"], summary["steps"], summary["ranks"]) == ("accuracy", 12, 1)
     assert summary["layer_rows"][0] > summary["layer_rows"][1] == 100
     assert 0 < summary["compute_busy"] <= 1
+    phases = [
+        summary["phase_seconds"][name]
+        for name in ("compute", "batch_wait", "gradient_wait", "update")
+    ]
+    assert min(phases) >= 0
+    assert sum(phases) == pytest.approx(summary["step_seconds"])
     assert min(summary["step_seconds"], summary["peak_rss_mib"]) > 0
     assert summary["remote_bytes"] == summary["cache_hit_rate"] == 0
     assert metrics(tmp_path, "step") == [1, 2, 3, 3, 4, 5, 6, 6, 7, 8, 9, 9, 10, 11, 12, 12]
@@ -117,7 +123,11 @@ def test_what_does_not_fit_in_memory_is_refused_with_both_sizes_at_no_loss(datas
     job = ["train", datasets[1], "-o", tmp_path, "--overwrite", "--memory", "1M"]
     mqgnn(*job, "--batch-size", 4, "--fanout", "2,2", "--steps", 2)
     earlier = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    for options, subject in (([], "a step"), (["--hidden", 4096], "the model")):
+    for options, subject in (
+        ([], "a step"),
+        (["--hidden", 4096], "the model"),
+        (["--cache", "2M"], "the cache"),
+    ):
         assert re.search(rf"{subject} needs [\d,]+ bytes, and 1,048,576", refusal(*job, *options))
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == earlier
 

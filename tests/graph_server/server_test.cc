@@ -3,39 +3,14 @@
 #include <list>
 
 #include "common/rpc/channel.h"
-#include "common/rpc/cluster.h"
 #include "common/sampling/neighbor_sampler.h"
-#include "graph_server/request_handler.h"
+#include "tests/support/servers.h"
 #include "tests/support/test_graph.h"
 
 namespace mqgnn {
 namespace {
 
 using testing::ElementsAre;
-
-// A real server on a loopback port, whose workers first run `before`.
-class RunningServer {
- public:
-  RunningServer(
-      const Dataset& dataset, const std::vector<int>& parts,
-      const std::function<void(const RequestHeader&)>& before = [](auto&) {},
-      const std::string& address = "tcp://127.0.0.1:0")
-      : handler_(dataset, parts),
-        server_(address, 4,
-                [this, before](const RequestHeader& header, const Frames& arrays) {
-                  before(header);
-                  return handler_.Answer(header, arrays);
-                }),
-        thread_([this] { server_.Run(); }) {}
-  ~RunningServer() { server_.Stop(); }
-
-  const std::string& address() const { return server_.address(); }
-
- private:
-  RequestHandler handler_;
-  Server server_;
-  std::jthread thread_;
-};
 
 DistGraph Connect(const std::string& addresses, double timeout = 20) {
   const Cluster cluster = ConnectCluster(addresses, Seconds(timeout));
@@ -125,6 +100,23 @@ TEST_F(Serving, BadRequestsGetTypedRefusalsAndTheServerStaysUp) {
   EXPECT_EQ(changed([](auto& h) { h.call = Call::kList, h.items.range = {0, 51}; }),
             Status::kBadRequest);
   EXPECT_EQ(ask(FramesOf(Encode(sample), Array<NodeId>(2, NodeId{3}))), Status::kOk);
+}
+
+TEST_F(Serving, SumsThatDoNotFitTogetherOrAreNotHeldAreRefused) {
+  RequestHandler handler(dataset_, {0});
+  const RequestHeader header{.fingerprint = dataset_.info().fingerprint, .call = Call::kSum};
+  const auto ask = [&](const std::vector<int64_t>& offsets, int64_t node, int64_t weights) {
+    const Frames arrays = FramesOf(Array<int64_t>::CopyOf(offsets), Array<NodeId>(2, NodeId{node}),
+                                   Array<float>(weights, 1));
+    return DecodeReply(handler.Answer(header, arrays)[0].span()).status;
+  };
+  EXPECT_EQ(ask({0, 0, 2}, 0, 2), Status::kOk);
+  for (const std::vector<int64_t>& offsets : {std::vector<int64_t>{}, {0, 3}, {0, 5, 2}, {-1, 2}}) {
+    EXPECT_EQ(ask(offsets, 0, 2), Status::kBadRequest);
+  }
+  EXPECT_EQ(ask({0, 2}, 0, 1), Status::kBadRequest);
+  for (const int64_t node : {-1, 199, 200}) EXPECT_EQ(ask({0, 2}, node, 2), Status::kBadRequest);
+  EXPECT_THROW(ValuesFromFrames(FramesOf(Array<float>(5)), 5, Precision::kBfloat16), InputError);
 }
 
 TEST_F(Serving, SlowWorkIsNotTakenForAFault) {

@@ -52,6 +52,26 @@ TEST(Pipeline, BothQueuesFillWhileNobodyConsumes) {
   EXPECT_TRUE(sampled.try_wait());
 }
 
+TEST(Pipeline, ANewDepthTakesEffectWhileBatchesAreUnderWay) {
+  std::latch together(6);  // Only six samplers at once get past it.
+  std::atomic<int64_t> allowed = 12;
+  const auto sample = [&](int64_t step) {
+    EXPECT_LT(step, allowed);
+    if (step < 6) together.arrive_and_wait();
+    Jitter(step);
+    return Batch{.global_seeds = step};
+  };
+  Pipeline pipeline({.steps = 200, .depth = 1, .workers = 8, .most_depth = 8}, sample,
+                    [](Batch&) {});
+  pipeline.SetDepth(6);
+  for (int64_t step = 0; step < 200; ++step) {
+    const int64_t depth = step < 6 ? 6 : 1 + step / 20 * 7 % 8;
+    allowed = std::max<int64_t>(allowed, step + 1 + 2 * depth);
+    pipeline.SetDepth(depth);
+    EXPECT_EQ(pipeline.Next().global_seeds, step);
+  }
+}
+
 TEST(Pipeline, AnErrorInEitherStageReachesTheCaller) {
   for (const bool in_sampling : {true, false}) {
     const auto sample = [&](int64_t step) {

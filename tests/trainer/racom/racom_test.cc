@@ -141,6 +141,54 @@ TEST(Racom, AReductionEndsWhileTheRankMakesNoCall) {
   });
 }
 
+// Delivers every result late, and by another delay on each rank.
+class SlowLink : public Communicator {
+ public:
+  explicit SlowLink(Communicator& inner) : inner_(inner) {}
+  int rank() const override { return inner_.rank(); }
+  int size() const override { return inner_.size(); }
+  std::future<void> AllReduce(std::span<const float> values, std::span<float> sums) override {
+    return Late(inner_.AllReduce(values, sums));
+  }
+  std::future<void> Broadcast(std::span<std::byte> bytes, int root) override {
+    return Late(inner_.Broadcast(bytes, root));
+  }
+  std::future<void> AllGather(std::span<const std::byte> mine, std::span<std::byte> all) override {
+    return Late(inner_.AllGather(mine, all));
+  }
+
+ private:
+  std::future<void> Late(std::future<void> result) const {
+    return std::async(std::launch::async,
+                      [delay = 4 + 3 * rank(), result = std::move(result)]() mutable {
+                        result.get();
+                        std::this_thread::sleep_for(std::chrono::milliseconds(delay));
+                      });
+  }
+
+  Communicator& inner_;
+};
+
+TEST(Racom, RanksWithOtherTimingsAdaptAtTheSameSteps) {
+  RunOnRanks([](Communicator& comm) {
+    SlowLink link(comm);
+    const Adam adam(0.05, 0);
+    Racom racom(link, adam, RandomValues(kWeights, 1),
+                {.adapt_staleness = true, .adapt_period = true}, Ignore);
+    std::string history;
+    for (int step = 0; step < 90; ++step) {
+      QuadraticStep(link, racom);
+      history += Format("{} ", racom.pending());
+    }
+    racom.Drain();
+    EXPECT_THAT(GatherStrings(comm, history), Each(history));
+    EXPECT_GT(racom.max_staleness(), 1);
+    EXPECT_GT(racom.controller().period(), 4);
+    ExpectIdenticalReplicas(comm, racom.state());
+    EXPECT_EQ(racom.repairs(), 0);
+  });
+}
+
 TEST(Racom, ScratchWeightsTakeOwnMeanGradientsAndTrueWeightsOnlySums) {
   RunOnRanks([](Communicator& comm) {
     const Descent descent;

@@ -1,0 +1,86 @@
+#include "trainer/racom/sync_controller.h"
+
+#include <gtest/gtest.h>
+
+#include "common/base/random.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr RacomOptions kAdaptive{.adapt_staleness = true, .adapt_period = true};
+
+// Steps of 10 ms, in which a reduction takes `latency` and the ranks wait for `waiting`.
+void Feed(SyncController& controller, int steps, double latency, double waiting, double loss = 1) {
+  for (int i = 0; i < steps; ++i) {
+    controller.Observe({.loss = loss,
+                        .busy_seconds = 0.01,
+                        .waiting_seconds = waiting,
+                        .latency_seconds = i % 4 == 0 ? latency : 0});
+  }
+}
+
+TEST(SyncController, StaysWhereItStartedWhileNobodyWaits) {
+  SyncController controller(kAdaptive);
+  Feed(controller, 500, 0.008, 0.0001);
+  EXPECT_EQ(controller.staleness(), 1);
+  EXPECT_EQ(controller.period(), 4);
+}
+
+TEST(SyncController, RaisesTheStalenessOnlyAfterFiftyStepsAndOnlyAsFarAsHidesAReduction) {
+  SyncController controller(kAdaptive);
+  Feed(controller, 49, 0.025, 0.015);
+  EXPECT_EQ(controller.staleness(), 1);
+  Feed(controller, 1, 0.025, 0.015);
+  Feed(controller, 100, 0.025, 0);
+  EXPECT_EQ(controller.staleness(), 3);
+  Feed(controller, 100, 0.025, 0.002);  // The ranks' steps are unequal too.
+  EXPECT_EQ(controller.staleness(), 4);
+  Feed(controller, 100, 5, 1);
+  EXPECT_EQ(controller.staleness(), SyncController::kMostStaleness);
+  Feed(controller, 10, 0.001, 0);
+  EXPECT_EQ(controller.staleness(), 1);
+}
+
+TEST(SyncController, ASlowRankOrOneSlowReductionRaisesOnlyThePeriod) {
+  SyncController controller(kAdaptive);
+  Feed(controller, 20, 0.0005, 0.005);
+  EXPECT_EQ(controller.period(), 16);
+  Feed(controller, 199, 0.0005, 0.005);
+  Feed(controller, 1, 0.5, 0.5);
+  EXPECT_EQ(controller.staleness(), 1);
+  EXPECT_EQ(controller.period(), SyncController::kLongestPeriod);
+}
+
+TEST(SyncController, CutsBothWhenTheLossRisesAndRecoversWhenItHasSettled) {
+  SyncController controller(kAdaptive);
+  Feed(controller, 200, 0.055, 0.001);
+  ASSERT_EQ(controller.staleness(), 7);
+  Feed(controller, 10, 0.055, 0.001, 1.5);
+  EXPECT_EQ(controller.staleness(), 3);
+  EXPECT_EQ(controller.period(), 128);
+  Feed(controller, 300, 0.055, 0.001, 0.9);
+  EXPECT_EQ(controller.staleness(), 7);
+}
+
+TEST(SyncController, NoiseOnAPlateauIsNoRise) {
+  SyncController controller(kAdaptive);
+  int64_t cut = 0;
+  for (int step = 0; step < 2000; ++step) {
+    Feed(controller, 1, 0.035, 0, 0.8 + 0.4 * RandomKey{1}.Uniform(step));
+    cut += step >= 50 && controller.staleness() < 4 ? 1 : 0;
+  }
+  EXPECT_EQ(cut, 0);
+}
+
+TEST(SyncController, LeavesAloneWhatTheUserFixed) {
+  SyncController fixed({.staleness = 2, .period = 5});
+  SyncController fixed_period({.period = 5, .adapt_staleness = true});
+  for (SyncController* controller : {&fixed, &fixed_period}) Feed(*controller, 100, 0.045, 0.01);
+  EXPECT_EQ(fixed.staleness(), 2);
+  EXPECT_EQ(fixed_period.staleness(), 6);
+  EXPECT_EQ(fixed.period(), 5);
+  EXPECT_EQ(fixed_period.period(), 5);
+}
+
+}  // namespace
+}  // namespace mqgnn
