@@ -26,6 +26,7 @@ class SharedMemory {
   static std::optional<SharedMemory> Open(const Handle& handle);
 
   const Handle& handle() const { return handle_; }
+  bool made_here() const { return handle_.process == getpid(); }
 
   template <class T>
   std::span<T> As(int64_t first_byte, int64_t count) const {

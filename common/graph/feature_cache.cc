@@ -36,6 +36,11 @@ FeatureCache::FeatureCache(std::vector<SharedMemory> shards, int64_t width)
   }
 }
 
+int64_t FeatureCache::own_bytes() const {
+  const auto own = std::ranges::find_if(shards_, &SharedMemory::made_here);
+  return own == shards_.end() ? 0 : own->handle().bytes;
+}
+
 int64_t FeatureCache::Locate(std::span<const NodeId> nodes,
                              std::span<const float*> addresses) const {
   if (size() == 0) return 0;

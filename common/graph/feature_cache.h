@@ -19,6 +19,7 @@ class FeatureCache {
   FeatureCache(std::vector<SharedMemory> shards, int64_t width);
 
   int64_t size() const { return std::ssize(index_.nodes()); }
+  int64_t own_bytes() const;  // Of the shard that this process made.
 
   // Fills in those null `addresses` whose nodes it has, and returns how many.
   int64_t Locate(std::span<const NodeId> nodes, std::span<const float*> addresses) const;

@@ -173,3 +173,17 @@ def test_progress_is_plain_lines_elsewhere(datasets, tmp_path):
     assert re.search(r"step 1/5  loss [\d.]+  [\d.]+ steps/s  \S+ left\n", done.stderr)
     assert "\x1b" not in done.stderr
     assert done.stdout == ""
+
+
+def test_the_automatic_cache_gives_way_to_a_step_that_barely_fits(processes, tmp_path):
+    arrays = community_graph(8000)
+    arrays["features"] = np.tile(arrays["features"], 8)
+    server = processes.serve(dataset_of(arrays, tmp_path), "0,1").address
+    job = ["train", server, "-o", tmp_path / "run", "--overwrite", "--map", "none", "--no-eval"]
+    job += ["--steps", 8, "--batch-size", 200, "--fanout", "10,1", "--hidden", 512]
+    job += ["--queue-depth", 0, "--sync", "lockstep"]
+    message = refusal(*job, "--memory", "8M")
+    needed = int(re.search(r"a step needs ([\d,]+) bytes", message)[1].replace(",", ""))
+    tight = ["--memory", int(1.2 * needed)]
+    assert mqgnn_json(*job, *tight)["steps"] == 8
+    assert "--cache" in refusal(*job, *tight, "--cache", "2M")

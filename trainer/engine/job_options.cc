@@ -21,8 +21,9 @@ void JobOptions::DeclareResources(Options& options) {
   };
   options.AutoInteger("--threads", threads, 1, 4096,
                       "Computing threads per rank; auto divides a host's cores among its ranks");
-  options.Size("--memory", memory, 1 << 20,
-               "Memory per rank for batches and inference; auto divides what a host has free");
+  options.Size(
+      "--memory", memory, 1 << 20,
+      "Memory per rank for batches, the cache and inference; auto divides what a host has free");
   options.Number("--timeout", timeout, 0.1, 1e6,
                  "Seconds that a server or rank may be silent; slow work does not count");
   options.Flag("--no-verify", no_verify, "Skip reading a dataset folder to compare its checksums");

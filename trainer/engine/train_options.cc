@@ -115,11 +115,11 @@ std::string TrainOptions::SharedSettings() const {
   return Format(
       "model {}, hidden {}, dropout {}, fanout {}, batch-size {}, epochs {}, steps {}, lr {}, "
       "weight-decay {}, seed {}, eval-every {}, eval-fanout {}, no-eval {}, patience {}, "
-      "staleness {}, sync-period {}, lockstep-start {}",
+      "staleness {}, sync-period {}, lockstep-start {}, precision {}, wire {}",
       model, hidden, dropout, Join(fanout, ","), batch_size, epochs.value_or(0), steps,
       learning_rate, weight_decay, seed, eval_every, Join(eval_fanout, ","), no_eval, patience,
       unless(racom.adapt_staleness, racom.staleness), unless(racom.adapt_period, racom.period),
-      lockstep_start);
+      lockstep_start, precision, wire);
 }
 
 }  // namespace mqgnn

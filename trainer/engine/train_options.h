@@ -58,7 +58,8 @@ struct TrainOptions {
   int64_t TotalSteps(int64_t steps_per_epoch) const;
   RacomOptions Synchronisation() const;
 
-  // The settings that decide which collectives a rank joins, and so must agree across ranks.
+  // The settings that decide the result, or which collectives a rank joins, and so must agree
+  // across ranks.
   std::string SharedSettings() const;
 };
 

@@ -14,6 +14,7 @@ constexpr int64_t kLeastRehearsal = 32;
 constexpr int64_t kLongestRehearsal = 1024;
 constexpr int64_t kRehearsedAtOnce = 8;
 constexpr int64_t kMostCounted = int64_t{1} << 24;
+constexpr int64_t kBytesPerCounted = 96;  // The tables, and the lists that are made of them.
 constexpr int64_t kFetchBytes = int64_t{16} << 20;
 
 // What a rank tells the others on its host.
@@ -99,7 +100,7 @@ SharedMemory FetchShard(const DistGraph& graph, std::span<const NodeId> nodes) {
 }  // namespace
 
 std::vector<NodeUses> CountUses(const DistGraph& graph, const StepInputs& inputs, int64_t steps,
-                                int64_t most) {
+                                int64_t most, int64_t at_once) {
   const auto remote_inputs = [&](int64_t step) {
     Array<NodeId> nodes = inputs(step);
     int64_t kept = 0;
@@ -115,7 +116,7 @@ std::vector<NodeUses> CountUses(const DistGraph& graph, const StepInputs& inputs
   std::vector<int64_t> last_step;
   std::deque<std::future<Array<NodeId>>> ahead;
   for (int64_t step = 0; step < steps; ++step) {
-    while (std::ssize(ahead) < std::min(kRehearsedAtOnce, steps - step)) {
+    while (std::ssize(ahead) < std::min(at_once, steps - step)) {
       ahead.push_back(std::async(std::launch::async, remote_inputs, step + std::ssize(ahead)));
     }
     const Array<NodeId> nodes = ahead.front().get();
@@ -141,7 +142,14 @@ FeatureCache CacheHotRows(Communicator& comm, const DistGraph& graph, const Step
       std::min(options.steps, std::clamp(options.steps / 100, kLeastRehearsal, kLongestRehearsal));
   std::vector<NodeUses> uses;
   if (options.rows > 0 && !graph.all_mapped()) {
-    uses = CountUses(graph, inputs, rehearsed, std::min(graph.info().nodes(), kMostCounted));
+    // Half of the memory counts, and half samples. Far more nodes than fit need not be told apart.
+    const int64_t most =
+        std::min({graph.info().nodes(), kMostCounted, options.memory / 2 / kBytesPerCounted,
+                  rehearsed * options.inputs_per_step,
+                  8 * std::min(options.rows, kMostCounted) + 2 * options.inputs_per_step});
+    const int64_t step_bytes = options.inputs_per_step * kBytesPerDrawnEdge;
+    uses = CountUses(graph, inputs, rehearsed, most,
+                     std::clamp<int64_t>(options.memory / 2 / step_bytes, 1, kRehearsedAtOnce));
   }
   const int64_t least_uses = CeilDiv(2 * rehearsed, options.steps);
   const std::vector<NodeId> nodes = ChooseRows(comm, uses, least_uses, options);

@@ -18,15 +18,18 @@ struct NodeUses {
 using StepInputs = std::function<Array<NodeId>(int64_t step)>;
 
 // Counts the uses of rows that are not mapped, over steps 0 to `steps` - 1. Only the first `most`
-// distinct nodes are counted: those that are often used turn up early.
+// distinct nodes are counted: those that are often used turn up early. `at_once` steps are sampled
+// together.
 std::vector<NodeUses> CountUses(const DistGraph& graph, const StepInputs& inputs, int64_t steps,
-                                int64_t most);
+                                int64_t most, int64_t at_once);
 
 struct CacheOptions {
   int64_t rows = 0;   // The most that this rank stores.
   int64_t steps = 0;  // Of the whole run.
   // The ranks on this host that map the same parts, this one included. They pool their rows.
   std::vector<int> sharers;
+  int64_t inputs_per_step = int64_t{1} << 20;  // Roughly.
+  int64_t memory = INT64_MAX;                  // For the rehearsal.
 };
 
 // A collective: rehearses the sampling of the run's first steps, and fetches the remote rows that

@@ -178,7 +178,7 @@ FeatureRows GatherInputRows(const DistGraph& graph, std::span<const NodeId> node
   if (const int64_t needed = plan.rows_to_fetch() * width * 4; needed > max_bytes) {
     throw InputError(
         "the remote features of one batch need {} bytes, and {} are available for them; lower "
-        "--batch-size, --fanout or --queue-depth, or raise --memory",
+        "--batch-size, --fanout, --queue-depth or --cache, or raise --memory",
         FormatCount(needed), FormatCount(max_bytes));
   }
   plan.Run(options.wire, rows);

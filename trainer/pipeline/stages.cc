@@ -59,6 +59,18 @@ Array<NodeId> Stages::Inputs(int64_t step) {
   return batch.blocks.empty() ? Array<NodeId>() : std::move(batch.blocks[0].nodes);
 }
 
+Stages::Size Stages::Measure(int64_t step) {
+  const Batch batch = Sample(step);
+  if (batch.blocks.empty()) return {};
+  const int64_t inputs = batch.blocks[0].num_sources();
+  const int64_t features =
+      std::min(inputs, graph_.info().nodes()) * graph_.info().feature_width() * 4;
+  return {.inputs = inputs,
+          .bytes = ActivationBytes(batch, options_.layers) +
+                   (2 * options_.queue_depth + 1) * StructureBytes(batch) +
+                   (options_.queue_depth + 1) * features};
+}
+
 Batch Stages::Sample(int64_t step) {
   const Stopwatch watch;
   Batch batch = Draw(step);
@@ -76,8 +88,8 @@ void Stages::Gather(Batch& batch) const {
   const int64_t needed = computing + 2 * options_.queue_depth * structure;
   if (needed > options_.memory) {
     throw InputError(
-        "a step needs {} bytes, and {} are available to this rank; lower --batch-size, --fanout or "
-        "--hidden, or raise --memory",
+        "a step needs {} bytes, and {} are available to this rank; lower --batch-size, --fanout, "
+        "--hidden or --cache, or raise --memory",
         FormatCount(needed), FormatCount(options_.memory));
   }
   batch.features =

@@ -34,6 +34,14 @@ class Stages {
   // The nodes whose rows a step reads.
   Array<NodeId> Inputs(int64_t step);
 
+  // Samples a step, to tell how many rows it reads, and the most memory that it and the least
+  // queues can need.
+  struct Size {
+    int64_t inputs = 0;
+    int64_t bytes = 0;
+  };
+  Size Measure(int64_t step);
+
   // Stage 3: draws a step's blocks, and lays out their aggregations.
   Batch Sample(int64_t step);
 

@@ -49,14 +49,14 @@ void Racom::Submit(float loss, float own_share) {
 
   // The controller has seen the same sums on every rank by now, so the collectives match.
   const int64_t step = state_.updates + pending();
-  const bool drain = step % controller_.period() == 0;
+  const bool drain = controller_.DrainsAt(step);
   const bool overlap = !drain && comm_.size() > 1 && step >= options_.lockstep_start;
   const double waited_before = waiting_seconds_;
   ApplyUntil(overlap ? controller_.staleness() : 0);
   const double drained = waiting_seconds_;
   if (drain) {
-    StartCheck();  // Read at the next drain, so that it costs no round trip, unless one is to be
-                   // timed.
+    // Read at the next drain, so that it costs no round trip, unless one is to be timed.
+    StartCheck();
     if (options_.adapt_staleness) FinishCheck();
   }
   last_wait_ = waiting_seconds_ - waited_before;

@@ -7,9 +7,12 @@ namespace mqgnn {
 namespace {
 
 constexpr int64_t kWindow = 10;
-constexpr size_t kLatenciesKept = 5;
-constexpr double kTolerableWait = 0.02;     // As a share of the time.
-constexpr double kNegligibleLatency = 0.2;  // In steps.
+constexpr int64_t kLatencyMemory = 60;  // Steps.
+constexpr size_t kLeastLatencies = 3;
+constexpr double kSchedulingSeconds = 0.001;  // This much of a latency is the hosts' own.
+constexpr double kNegligibleLatency = 0.2;    // In steps.
+constexpr double kTolerableWait = 0.02;       // This and the next are shares of the time.
+constexpr double kSuspiciousWait = 0.3;
 constexpr int64_t kCalmWindowsPerRaise = 5;
 
 }  // namespace
@@ -19,8 +22,7 @@ void SyncController::Observe(const Step& step) {
   window_.squared_loss += step.loss * step.loss;
   window_.busy_seconds += step.busy_seconds;
   window_.waiting_seconds += step.waiting_seconds;
-  if (step.latency_seconds > 0) latencies_.push_back(step.latency_seconds);
-  if (latencies_.size() > kLatenciesKept) latencies_.pop_front();
+  if (step.latency_seconds > 0) latencies_.push_back({steps_, step.latency_seconds});
   if (++steps_ % kWindow != 0) return;
   Decide();
   window_ = {};
@@ -35,6 +37,16 @@ bool SyncController::LossRose() {
   return mean - usual > std::max(usual / 10, 3 * std::sqrt(variance / (kWindow - 1)));
 }
 
+// The least of the recent ones, because a busy host only ever adds to a measurement.
+double SyncController::LatencyInSteps() {
+  while (latencies_.size() > kLeastLatencies && latencies_.front().step < steps_ - kLatencyMemory) {
+    latencies_.pop_front();
+  }
+  if (latencies_.empty()) return 0;
+  const double seconds = std::ranges::min(latencies_, {}, &Latency::seconds).seconds;
+  return std::max(0.0, seconds - kSchedulingSeconds) * kWindow / (window_.busy_seconds + 1e-9);
+}
+
 void SyncController::Decide() {
   const bool rose = LossRose();
   if (rose) {
@@ -43,21 +55,29 @@ void SyncController::Decide() {
   } else if (++calm_windows_ % kCalmWindowsPerRaise == 0) {
     ceiling_ = std::min(ceiling_ + 1, kMostStaleness);
   }
-  const bool waiting =
-      window_.waiting_seconds > kTolerableWait * (window_.busy_seconds + window_.waiting_seconds);
-  if (options_.adapt_staleness && steps_ >= kStepsAtFirstStaleness && !latencies_.empty()) {
-    // The least of several, because a busy host only ever adds to a measurement.
-    const double steps = std::ranges::min(latencies_) * kWindow / (window_.busy_seconds + 1e-9);
-    const double least = std::max(1.0, std::ceil(steps));
-    const double most = std::ceil(1 + steps - kNegligibleLatency);
-    const auto wanted = static_cast<double>(staleness_ + (waiting ? 1 : 0));
-    staleness_ = static_cast<int64_t>(
-        std::min({std::max(wanted, least), most, static_cast<double>(ceiling_)}));
+  const double total = window_.busy_seconds + window_.waiting_seconds;
+  const bool waiting = window_.waiting_seconds > kTolerableWait * total;
+  const double latency = LatencyInSteps();
+  if (options_.adapt_staleness && steps_ >= kStepsAtFirstStaleness) {
+    // One step at a time. The last gives back the room for unequal steps that the latency took.
+    const bool raise = waiting || static_cast<double>(staleness_) < latency;
+    const double most = std::min<double>(std::ceil(1 + latency - kNegligibleLatency), ceiling_);
+    staleness_ = std::min(staleness_ + (raise ? 1 : 0), static_cast<int64_t>(most));
+    const bool measured = !latencies_.empty() && latencies_.back().step >= steps_ - kWindow / 2;
+    if (!measured && window_.waiting_seconds > kSuspiciousWait * total) {
+      probe_step_ = steps_ + kMostStaleness + 1;  // No rank is past it yet.
+    }
   }
-  if (options_.adapt_period && rose) {
-    period_ = std::max(period_ / 2, options_.period);
-  } else if (options_.adapt_period && waiting) {
-    period_ = std::min(2 * period_, kLongestPeriod);
+  if (options_.adapt_period) {
+    // Whether drains this far apart take more than their share of the time.
+    const auto costly = [&](int64_t period) {
+      return latency > kTolerableWait * static_cast<double>(period);
+    };
+    if (rose || !costly(period_ / 2)) {
+      period_ = std::max(period_ / 2, options_.period);
+    } else if (waiting && costly(period_)) {
+      period_ = std::min(2 * period_, kLongestPeriod);
+    }
   }
 }
 

@@ -21,13 +21,11 @@ struct RacomOptions {
 // Adapts RaCoM's staleness and period. It reads no clock: every rank feeds it the same reduced
 // figures in the same order, and so all reach the same decisions without a further message.
 //
-// The staleness is the least that hides a reduction behind the steps that follow it. If ranks still
-// wait, and the reduction has eaten a good part of the room for their unequal steps, it is one
-// more. The period doubles while ranks wait. If the loss rises by more than its noise, both are
-// cut.
+// Stale gradients cost accuracy, so both stay as low as hides the network, and neither rises for a
+// rank that is merely slow. If the loss rises by more than its noise, both are cut.
 class SyncController {
  public:
-  static constexpr int64_t kMostStaleness = 8;
+  static constexpr int64_t kMostStaleness = 4;
   static constexpr int64_t kLongestPeriod = 256;
   static constexpr int64_t kStepsAtFirstStaleness = 50;
 
@@ -45,6 +43,9 @@ class SyncController {
 
   int64_t staleness() const { return staleness_; }
   int64_t period() const { return period_; }
+  // Whether to drain after `step`: each period, and once more when ranks wait so long that the
+  // latency should be measured again.
+  bool DrainsAt(int64_t step) const { return step % period_ == 0 || step == probe_step_; }
 
  private:
   // Sums over the steps since the last decision.
@@ -55,7 +56,13 @@ class SyncController {
     double waiting_seconds = 0;
   };
 
+  struct Latency {
+    int64_t step;
+    double seconds;
+  };
+
   bool LossRose();
+  double LatencyInSteps();
   void Decide();
 
   RacomOptions options_;
@@ -63,7 +70,8 @@ class SyncController {
   int64_t period_;
   int64_t steps_ = 0;
   Window window_;
-  std::deque<double> latencies_;
+  std::deque<Latency> latencies_;
+  int64_t probe_step_ = 0;
   std::optional<double> usual_loss_;
   int64_t ceiling_ = kMostStaleness;  // Lowered when the loss rises, and slowly raised again.
   int64_t calm_windows_ = 0;

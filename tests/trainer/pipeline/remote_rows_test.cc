@@ -158,7 +158,7 @@ TEST_F(RemoteRows, TheCacheTakesTheRowsOfTheMostStepsAndNoneThatIsUsedOnce) {
   EXPECT_THAT(cached(2, 6), ElementsAre(3, 4));
   EXPECT_THAT(cached(100, 6), ElementsAre(1, 2, 3, 4));
   EXPECT_THAT(cached(100, 500), ElementsAre(0, 1, 2, 3, 4));  // Only its start is rehearsed.
-  EXPECT_EQ(CountUses(Open(), inputs, 6, 2).size(), 2);
+  EXPECT_EQ(CountUses(Open(), inputs, 6, 2, 3).size(), 2);
 }
 
 TEST_F(RemoteRows, RanksOfAHostPoolTheirCachesAndKeepEachRowOnce) {

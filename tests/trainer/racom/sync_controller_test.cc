@@ -28,38 +28,56 @@ TEST(SyncController, StaysWhereItStartedWhileNobodyWaits) {
 
 TEST(SyncController, RaisesTheStalenessOnlyAfterFiftyStepsAndOnlyAsFarAsHidesAReduction) {
   SyncController controller(kAdaptive);
-  Feed(controller, 49, 0.025, 0.015);
+  Feed(controller, 49, 0.016, 0.006);
   EXPECT_EQ(controller.staleness(), 1);
-  Feed(controller, 1, 0.025, 0.015);
-  Feed(controller, 100, 0.025, 0);
+  Feed(controller, 101, 0.016, 0);
+  EXPECT_EQ(controller.staleness(), 2);
+  Feed(controller, 100, 0.016, 0.002);  // The ranks' steps are unequal too.
   EXPECT_EQ(controller.staleness(), 3);
-  Feed(controller, 100, 0.025, 0.002);  // The ranks' steps are unequal too.
-  EXPECT_EQ(controller.staleness(), 4);
   Feed(controller, 100, 5, 1);
   EXPECT_EQ(controller.staleness(), SyncController::kMostStaleness);
   Feed(controller, 10, 0.001, 0);
   EXPECT_EQ(controller.staleness(), 1);
 }
 
-TEST(SyncController, ASlowRankOrOneSlowReductionRaisesOnlyThePeriod) {
+TEST(SyncController, LengthensThePeriodUntilDrainsTakeTwoPercentAndShortensItAgain) {
   SyncController controller(kAdaptive);
-  Feed(controller, 20, 0.0005, 0.005);
+  Feed(controller, 20, 0.011, 0.005);
   EXPECT_EQ(controller.period(), 16);
+  Feed(controller, 200, 0.011, 0.005);
+  EXPECT_EQ(controller.period(), 64);  // 10 ms in 640.
+  Feed(controller, 50, 0.0005, 0);
+  EXPECT_EQ(controller.period(), 4);
+}
+
+TEST(SyncController, ASlowRankOrOneSlowReductionRaisesNothing) {
+  SyncController controller(kAdaptive);
   Feed(controller, 199, 0.0005, 0.005);
   Feed(controller, 1, 0.5, 0.5);
   EXPECT_EQ(controller.staleness(), 1);
-  EXPECT_EQ(controller.period(), SyncController::kLongestPeriod);
+  EXPECT_EQ(controller.period(), 4);
+}
+
+TEST(SyncController, NoticesASlowerNetworkLongBeforeTheNextPeriodEnds) {
+  SyncController controller({.period = 1000, .adapt_staleness = true});
+  Feed(controller, 100, 0.0005, 0);
+  for (int64_t step = 101; step <= 220; ++step) {
+    const double latency = controller.DrainsAt(step) ? 0.026 : 0;
+    controller.Observe(
+        {.loss = 1, .busy_seconds = 0.01, .waiting_seconds = 0.015, .latency_seconds = latency});
+  }
+  EXPECT_EQ(controller.staleness(), 4);
 }
 
 TEST(SyncController, CutsBothWhenTheLossRisesAndRecoversWhenItHasSettled) {
   SyncController controller(kAdaptive);
-  Feed(controller, 200, 0.055, 0.001);
-  ASSERT_EQ(controller.staleness(), 7);
-  Feed(controller, 10, 0.055, 0.001, 1.5);
-  EXPECT_EQ(controller.staleness(), 3);
+  Feed(controller, 200, 0.036, 0.001);
+  ASSERT_EQ(controller.staleness(), 4);
+  Feed(controller, 10, 0.036, 0.001, 1.5);
+  EXPECT_EQ(controller.staleness(), 2);
   EXPECT_EQ(controller.period(), 128);
-  Feed(controller, 300, 0.055, 0.001, 0.9);
-  EXPECT_EQ(controller.staleness(), 7);
+  Feed(controller, 300, 0.036, 0.001, 0.9);
+  EXPECT_EQ(controller.staleness(), 4);
 }
 
 TEST(SyncController, NoiseOnAPlateauIsNoRise) {
@@ -67,7 +85,7 @@ TEST(SyncController, NoiseOnAPlateauIsNoRise) {
   int64_t cut = 0;
   for (int step = 0; step < 2000; ++step) {
     Feed(controller, 1, 0.035, 0, 0.8 + 0.4 * RandomKey{1}.Uniform(step));
-    cut += step >= 50 && controller.staleness() < 4 ? 1 : 0;
+    cut += step >= 70 && controller.staleness() < 4 ? 1 : 0;
   }
   EXPECT_EQ(cut, 0);
 }
@@ -77,7 +95,7 @@ TEST(SyncController, LeavesAloneWhatTheUserFixed) {
   SyncController fixed_period({.period = 5, .adapt_staleness = true});
   for (SyncController* controller : {&fixed, &fixed_period}) Feed(*controller, 100, 0.045, 0.01);
   EXPECT_EQ(fixed.staleness(), 2);
-  EXPECT_EQ(fixed_period.staleness(), 6);
+  EXPECT_EQ(fixed_period.staleness(), 4);
   EXPECT_EQ(fixed.period(), 5);
   EXPECT_EQ(fixed_period.period(), 5);
 }

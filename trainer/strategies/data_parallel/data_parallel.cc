@@ -25,21 +25,26 @@ PipelineOptions SizePipeline(const Job& job, const TrainOptions& options, int64_
           .most_depth = most};
 }
 
-CacheOptions SizeCache(const Job& job, const TrainOptions& options, int64_t steps) {
-  const int64_t memory = job.resources.memory;
-  // A power of two, so that the run does not follow every change in the host's free memory.
-  const int64_t bytes = options.cache.value_or(std::bit_floor<uint64_t>(memory / 4));
-  if (bytes >= memory) {
+CacheOptions SizeCache(const Job& job, const TrainOptions& options, int64_t steps, Stages& stages) {
+  // `--map own` stands for one host per rank.
+  CacheOptions cache{.steps = steps,
+                     .sharers = options.job.map == "own" ? std::vector{job.comm.rank()}
+                                                         : job.resources.local_ranks,
+                     .memory = job.resources.memory};
+  if (options.cache >= cache.memory) {
     throw InputError(
         "the cache needs {} bytes, and {} are available to this rank; lower --cache, or raise "
         "--memory",
-        FormatCount(bytes), FormatCount(memory));
+        FormatCount(*options.cache), FormatCount(cache.memory));
   }
-  // `--map own` stands for one host per rank.
-  return {.rows = bytes / job.graph.info().GetColumn(kFeatureColumn).row_bytes(),
-          .steps = steps,
-          .sharers =
-              options.job.map == "own" ? std::vector{job.comm.rank()} : job.resources.local_ranks};
+  if (job.graph.all_mapped() || options.cache == 0) return cache;
+  const Stages::Size step = stages.Measure(0);
+  const int64_t spare = std::clamp<int64_t>((cache.memory - step.bytes) / 2, 0, cache.memory / 4);
+  // A power of two, so that the run does not follow every change in the host's free memory.
+  cache.rows = options.cache.value_or(std::bit_floor<uint64_t>(spare)) /
+               job.graph.info().GetColumn(kFeatureColumn).row_bytes();
+  cache.inputs_per_step = std::max<int64_t>(step.inputs, 1024);  // This rank may have had no seeds.
+  return cache;
 }
 
 class DataParallel final : public Strategy {
@@ -93,13 +98,13 @@ class DataParallel final : public Strategy {
   }
 
   void FillCache(Job& job, const TrainOptions& options, int64_t steps) const {
-    const CacheOptions cache = SizeCache(job, options, steps);
     Stages rehearsal(job.graph, sampler_, training_, StagesFor(options));
+    const CacheOptions cache = SizeCache(job, options, steps, rehearsal);
     job.graph.set_cache(
         CacheHotRows(job.comm, job.graph, std::bind_front(&Stages::Inputs, &rehearsal), cache));
     const int64_t rows = job.graph.cache().size();
     const int64_t row_bytes = job.graph.info().GetColumn(kFeatureColumn).row_bytes();
-    job.resources.memory -= std::min(cache.rows, rows / std::ssize(cache.sharers)) * row_bytes;
+    job.resources.memory -= job.graph.cache().own_bytes();
     if (rows > 0) {
       LogInfo("cached {} ({})", FormatCount(rows, "remote row"), FormatBytes(rows * row_bytes));
     }
