@@ -303,7 +303,7 @@ class TileWalk {
 void Forward(const HiddenLayer& layer, SummedRows input, int64_t rows, HiddenActivations& out) {
   const Panels panels(layer);
   // Long pieces, because nothing hides the gathering of a piece's first tile.
-  const int64_t tiles = std::clamp<int64_t>(rows / kTileRows / (4 * ParallelThreads()), 1, 16);
+  const int64_t tiles = std::clamp<int64_t>(rows / kTileRows / (4L * ParallelThreads()), 1, 16);
   ParallelFor(rows, tiles * kTileRows,
               [&](Range piece) { TileWalk(layer, panels, out).Run(input, piece); });
 }

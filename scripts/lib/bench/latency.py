@@ -55,7 +55,7 @@ def compare_depths(bench: Workbench, job: Words, fixed_depths: list[int]) -> Non
 def queue_depth(bench: Workbench) -> None:
     print("-- one process, products-like")
     dataset = bench.dataset(bench.arrays("products-like"), 4)
-    compare_depths(bench, bench.train(dataset, *reference_job("products-like")), [1, 2, 8])
+    compare_depths(bench, bench.train(dataset, *reference_job("products-like", 23)), [1, 2, 8])
     print("-- delayed links")
     with ExitStack() as stack:
         if cluster := open_cluster(bench, stack, ROUND_TRIP):

@@ -33,7 +33,7 @@ def single_process(bench: Workbench) -> None:
         if has_bf16:
             ours["bf16"] = [*ours["mqgnn"], "--precision", "bf16"]
         peers = {
-            name: [*runner, name, arrays, "--fanout", fanout]
+            name: [*runner, name, arrays, "--fanout", fanout, "--steps", 8]
             for name, runner in runners.items()
             if runner
         }
