@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import accuracy, latency, speed, traffic
+from bench import accuracy, cost_model, latency, speed, traffic
 from bench.workbench import ROOT, Workbench
 
 PARTS: dict[str, Callable[[Workbench], None]] = {
@@ -19,6 +19,7 @@ PARTS: dict[str, Callable[[Workbench], None]] = {
     "depth": latency.queue_depth,
     "accuracy": accuracy.against_lockstep,
     "scale": speed.ten_times_the_graph,
+    "model": cost_model.billion_edges,
 }
 
 
