@@ -13,6 +13,9 @@
 namespace mqgnn {
 namespace {
 
+// A team of one needs no runtime, which would otherwise keep a record of every server worker.
+thread_local bool alone = false;
+
 // LLVM's OpenMP runtime registers in /dev/shm as it starts, only to detect a second copy of itself,
 // and leaves that file behind when a signal ends the process.
 void StartRuntime() {
@@ -31,6 +34,11 @@ void ParallelFor(int64_t count, int64_t grain, const std::function<void(Range)>&
 #else
   constexpr bool kUseTeam = true;
 #endif
+  if (alone) {
+    for (int64_t begin = 0; begin < count; begin += grain)
+      body({.begin = begin, .end = std::min(count, begin + grain)});
+    return;
+  }
   StartRuntime();
   std::exception_ptr failure;
 #pragma omp parallel for schedule(dynamic) if (kUseTeam && count > grain)
@@ -47,12 +55,13 @@ void ParallelFor(int64_t count, int64_t grain, const std::function<void(Range)>&
 
 void SetParallelThreads(int threads) {
   StartRuntime();
-  omp_set_num_threads(threads);
+  alone = threads == 1;
+  if (!alone) omp_set_num_threads(threads);
 }
 
 int ParallelThreads() {
   StartRuntime();
-  return omp_get_max_threads();
+  return alone ? 1 : omp_get_max_threads();
 }
 
 }  // namespace mqgnn
