@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from bench.hosts import Cluster, NoHostsError, delayed_cluster
-from bench.workbench import Words, Workbench, median, reference_job
+from bench.workbench import Words, Workbench, median
 
 ROUND_TRIP = 0.02
 # A step computes for about one round trip, and asks the servers three times in sequence.
@@ -53,10 +53,11 @@ def compare_depths(bench: Workbench, job: Words, fixed_depths: list[int]) -> Non
 
 
 def queue_depth(bench: Workbench) -> None:
-    print("-- one process, products-like")
-    dataset = bench.dataset(bench.arrays("products-like"), 4)
-    compare_depths(bench, bench.train(dataset, *reference_job("products-like", 23)), [1, 2, 8])
+    # Hundreds of steps: a deep queue fills during the untimed warm-up, and so wins a short run.
+    print("-- one process")
+    dataset = bench.dataset(bench.arrays("arxiv-like"), 4)
+    compare_depths(bench, bench.train(dataset, "--steps", 300, "--no-eval"), [1, 2, 8])
     print("-- delayed links")
     with ExitStack() as stack:
         if cluster := open_cluster(bench, stack, ROUND_TRIP):
-            compare_depths(bench, job_on(bench, cluster, steps=300), [2, 4, 8, 16])
+            compare_depths(bench, job_on(bench, cluster, steps=300), [8, 16])
