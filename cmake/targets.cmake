@@ -8,12 +8,18 @@ add_link_options(LINKER:--as-needed)
 # What all of our own code is compiled with.
 add_library(mqgnn_settings INTERFACE)
 target_include_directories(mqgnn_settings INTERFACE ${PROJECT_SOURCE_DIR})
-target_compile_options(mqgnn_settings INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
+target_compile_options(mqgnn_settings INTERFACE
+  $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers>)
 target_link_libraries(mqgnn_settings INTERFACE Threads::Threads)
 
-# mqgnn_library(NAME SOURCES file... [PUBLIC library...] [PRIVATE library...]) makes mqgnn_NAME.
+# mqgnn_library(NAME [OBJECT] SOURCES file... [PUBLIC library...] [PRIVATE library...]) makes
+# mqgnn_NAME. The code of an OBJECT library reaches only the programs that name it themselves.
 function(mqgnn_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
-  add_library(mqgnn_${name} STATIC ${ARG_SOURCES})
+  cmake_parse_arguments(ARG "OBJECT" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  set(kind STATIC)
+  if(ARG_OBJECT)
+    set(kind OBJECT)
+  endif()
+  add_library(mqgnn_${name} ${kind} ${ARG_SOURCES})
   target_link_libraries(mqgnn_${name} PUBLIC mqgnn_settings ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()

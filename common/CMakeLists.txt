@@ -1,8 +1,7 @@
 mqgnn_library(base
-  SOURCES base/checksum.cc base/config_file.cc base/csv.cc base/files.cc base/format.cc base/host.cc
-          base/log.cc base/memory_pool.cc base/npy.cc base/options.cc base/parallel.cc
-          base/program.cc base/shared_memory.cc base/staged_output.cc base/text.cc
-  PRIVATE CLI11::CLI11 OpenMP::OpenMP_CXX spdlog::spdlog tomlplusplus::tomlplusplus xxhash::xxhash)
+  SOURCES base/format.cc base/host.cc base/memory_pool.cc base/parallel.cc base/program.cc
+          base/shared_memory.cc base/text.cc
+  PRIVATE OpenMP::OpenMP_CXX)
 set_property(SOURCE base/program.cc PROPERTY COMPILE_DEFINITIONS MQGNN_VERSION="${PROJECT_VERSION}")
 
 mqgnn_library(graph
@@ -10,29 +9,68 @@ mqgnn_library(graph
           graph/mapped_part.cc
   PUBLIC mqgnn_base)
 
-mqgnn_library(store
-  SOURCES store/dataset.cc store/description.cc store/manifest.cc
-  PUBLIC mqgnn_graph nlohmann_json::nlohmann_json
-  PRIVATE mqgnn_manifest_proto)
-
 mqgnn_library(sampling SOURCES sampling/neighbor_sampler.cc PUBLIC mqgnn_graph)
 
 mqgnn_library(kernels
-  SOURCES kernels/aggregation.cc kernels/sparse_matrix.cc kernels/cpu/hidden_backward.cc
-          kernels/cpu/hidden_forward.cc kernels/cpu/sparse_product.cc
-  PUBLIC mqgnn_sampling
-  PRIVATE hwy::hwy)
+  SOURCES kernels/aggregation.cc kernels/plain.cc kernels/sparse_matrix.cc kernels/weight_update.cc
+  PUBLIC mqgnn_sampling)
+# Vectorised, but without fused multiply-adds: replicas on different processors keep the same bits.
+set_property(SOURCE kernels/weight_update.cc PROPERTY COMPILE_OPTIONS -fno-math-errno
+             -fno-trapping-math -ffp-contract=off)
+
+mqgnn_library(device SOURCES device/arena.cc device/host_device.cc PUBLIC mqgnn_base)
+
+mqgnn_library(comm
+  SOURCES comm/communicator.cc comm/staged_communicator.cc comm/thread_communicator.cc
+  PUBLIC mqgnn_device)
+
+# All that calls CUDA or NCCL. A program links one of three forms of it: the real one, one that says
+# that it is absent, or the same sources on the emulation of tests/.
+set(cuda_sources
+  comm/nccl_communicator.cc device/cuda_device.cc kernels/cuda/aggregation.cu
+  kernels/cuda/hidden_layer.cu kernels/cuda/sampling.cu kernels/cuda/sparse_product.cu
+  kernels/cuda/status.cc kernels/cuda/weight_update.cu)
+list(TRANSFORM cuda_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+set(MQGNN_CUDA_SOURCES ${cuda_sources} PARENT_SCOPE)
+if(MQGNN_CUDA)
+  mqgnn_library(cuda OBJECT SOURCES ${cuda_sources} PUBLIC mqgnn_comm CUDA::cudart nccl::nccl)
+  set_target_properties(mqgnn_cuda PROPERTIES CUDA_STANDARD 20)
+  target_compile_options(mqgnn_cuda PRIVATE
+    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -lineinfo>)
+else()
+  mqgnn_library(cuda OBJECT SOURCES comm/no_nccl.cc device/no_cuda.cc PUBLIC mqgnn_comm)
+endif()
+
+if(MQGNN_CORE_ONLY)
+  target_sources(mqgnn_base PRIVATE base/log_unstamped.cc)
+  target_sources(mqgnn_kernels PRIVATE kernels/cpu/unvectorised.cc)
+  return()
+endif()
+
+target_sources(mqgnn_base PRIVATE
+  base/checksum.cc base/config_file.cc base/csv.cc base/files.cc base/log.cc base/npy.cc
+  base/options.cc base/staged_output.cc)
+target_link_libraries(mqgnn_base PRIVATE
+  CLI11::CLI11 spdlog::spdlog tomlplusplus::tomlplusplus xxhash::xxhash)
+
+set(vectorised kernels/cpu/hidden_backward.cc kernels/cpu/hidden_forward.cc
+               kernels/cpu/sparse_product.cc)
+target_sources(mqgnn_kernels PRIVATE ${vectorised})
+target_link_libraries(mqgnn_kernels PRIVATE hwy::hwy)
 # One build of each kernel per vector width, and for the processors that multiply bfloat16. Scalable
 # vectors cannot be kept in arrays of sums.
 target_compile_definitions(mqgnn_kernels PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
 
+mqgnn_library(store
+  SOURCES store/dataset.cc store/description.cc store/manifest.cc
+  PUBLIC mqgnn_graph nlohmann_json::nlohmann_json
+  PRIVATE mqgnn_manifest_proto)
+
 mqgnn_library(rpc
   SOURCES rpc/channel.cc rpc/cluster.cc rpc/codec.cc rpc/remote_part.cc rpc/socket.cc
   PUBLIC mqgnn_store
   PRIVATE cppzmq mqgnn_rpc_proto)
-
-mqgnn_library(comm SOURCES comm/communicator.cc comm/thread_communicator.cc PUBLIC mqgnn_base)
 
 mqgnn_library(mpi
   SOURCES comm/mpi_communicator.cc comm/mpi_progress.cc comm/mpi_watch.cc comm/world.cc

@@ -24,6 +24,7 @@ Commands:
   train       Train a model, alone or under mpirun
   predict     Write a model's predictions to a CSV file
   launch      Start servers and trainers together on this host
+  doctor      Describe this machine, and check the kernels and collectives on it
 
 Examples:
   mqgnn partition --edges edges.csv --nodes nodes.csv -o dataset --parts 4
@@ -47,7 +48,9 @@ int Dispatch(const Arguments& words) {
   const std::string& command = words[0];
   const Arguments rest(words.begin() + 1, words.end());
   if (command == "partition" || command == "generate") HandOver("mqgnn-partition", words);
-  if (command == "train" || command == "predict") HandOver("mqgnn-train", words);
+  if (command == "train" || command == "predict" || command == "doctor") {
+    HandOver("mqgnn-train", words);
+  }
   if (command == "serve") HandOver("mqgnn-serve", rest);
   if (command == "help" && !rest.empty()) return Dispatch({rest[0], "--help"});
   if (command == "launch") return RunLaunch(rest);

@@ -2,34 +2,41 @@ find_package(GTest CONFIG REQUIRED)
 include(GoogleTest)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+add_subdirectory(emulation)
+
 mqgnn_library(test_support
   SOURCES support/test_graph.cc
   PUBLIC GTest::gmock hwy::hwy mqgnn_partition)
 
 # Written once, against RunOnRanks, and run on threads and on MPI.
-add_library(rank_tests OBJECT common/comm/communicator_test.cc trainer/racom/racom_test.cc)
-target_link_libraries(rank_tests PUBLIC mqgnn_racom mqgnn_test_support)
+add_library(rank_tests OBJECT
+  common/comm/communicator_test.cc trainer/racom/device_racom_test.cc trainer/racom/racom_test.cc)
+target_link_libraries(rank_tests PUBLIC mqgnn_checks mqgnn_racom mqgnn_test_support)
 
 # Everything that needs no LibTorch, and so also runs under the thread sanitizer.
 add_executable(unit_tests
   common/base/files_test.cc common/base/ordered_queue_test.cc common/base/values_test.cc
   common/graph/sampling_test.cc common/kernels/hidden_layer_test.cc common/kernels/kernels_test.cc
-  graph_server/server_test.cc
+  common/comm/nccl_test.cc common/kernels/cuda_kernels_test.cc graph_server/server_test.cc
+  trainer/pipeline/device_feed_test.cc
   partition/methods_test.cc support/thread_ranks.cc trainer/pipeline/depth_controller_test.cc
   trainer/pipeline/pipeline_test.cc trainer/pipeline/remote_rows_test.cc
   trainer/racom/sync_controller_test.cc trainer/run/run_test.cc)
 target_link_libraries(unit_tests PRIVATE
-  rank_tests mqgnn_pipeline mqgnn_run mqgnn_server GTest::gtest_main)
+  rank_tests mqgnn_emulated_cuda mqgnn_pipeline mqgnn_run mqgnn_server GTest::gtest_main)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES LABELS unit TIMEOUT 120)
 
-add_executable(model_tests trainer/models/model_test.cc)
-target_link_libraries(model_tests PRIVATE mqgnn_inference mqgnn_test_support GTest::gtest_main)
+add_executable(model_tests
+  support/thread_ranks.cc trainer/models/model_test.cc trainer/strategies/gpu_training_test.cc)
+target_link_libraries(model_tests PRIVATE
+  mqgnn_emulated_cuda mqgnn_emulated_torch_stream mqgnn_inference mqgnn_test_support
+  mqgnn_training_checks GTest::gtest_main)
 gtest_discover_tests(model_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES LABELS model TIMEOUT 120)
 
 add_executable(mpi_tests support/mpi_ranks.cc)
-target_link_libraries(mpi_tests PRIVATE rank_tests mqgnn_mpi)
+target_link_libraries(mpi_tests PRIVATE rank_tests mqgnn_emulated_cuda mqgnn_mpi)
 foreach(ranks 2 3)
   add_test(NAME RankTestsOnMpi/${ranks}
            COMMAND ${MPIEXEC_EXECUTABLE} -n ${ranks} --oversubscribe --bind-to none
@@ -41,7 +48,8 @@ find_package(benchmark CONFIG REQUIRED)
 add_executable(kernels_bench bench/kernels_bench.cc)
 target_link_libraries(kernels_bench PRIVATE mqgnn_kernels benchmark::benchmark_main)
 add_executable(cache_oracle bench/cache_oracle.cc)
-target_link_libraries(cache_oracle PRIVATE mqgnn_pipeline mqgnn_store)
+target_link_libraries(cache_oracle PRIVATE mqgnn_cuda mqgnn_pipeline mqgnn_store)
 add_custom_target(benchmarks DEPENDS programs kernels_bench cache_oracle)
 
-add_custom_target(tests DEPENDS benchmarks unit_tests model_tests mpi_tests)
+add_custom_target(tests DEPENDS
+  benchmarks emulated_gpu_check emulated_train unit_tests model_tests mpi_tests)

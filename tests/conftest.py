@@ -1,7 +1,17 @@
+import os
+
 import pytest
 
 from support.commands import Processes, partition
 from support.graphs import community_graph, write_arrays
+
+
+@pytest.fixture(scope="session", autouse=True)
+def real_gpus():
+    """Hides this machine's GPUs from every test, and returns the environment that shows them."""
+    shown = dict(os.environ)
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    return shown
 
 
 @pytest.fixture

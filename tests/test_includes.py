@@ -4,16 +4,18 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-COMMON = ["base", "graph", "store", "sampling", "kernels", "rpc", "comm"]
+COMMON = ["base", "graph", "store", "sampling", "kernels", "device", "rpc", "comm"]
 PROGRAMS = ["partition", "graph_server", "trainer", "launcher"]
 WRAPPERS = {
     r"ATen/|c10/|torch/": r"trainer/(ops/ops\.h|(ops|models)/\w+\.cc)",
     r"mpi\.h": r"common/comm/mpi_",
+    r"nccl\.h": r"common/comm/nccl_communicator\.cc",
+    r"cuda|cub/|common/kernels/cuda/": r"common/(kernels/cuda/|device/cuda_device\.cc)",
     r"zmq": r"common/rpc/socket\.cc",
     r"google/protobuf/|proto/": r"common/(rpc/codec|store/manifest)\.cc",
     r"metis\.h": r"partition/methods/metis_method\.cc",
     r"trainer/ops/ops\.h": r"trainer/(ops|models)/\w+\.cc",
-    r"trainer/strategies/": r"trainer/(train_command\.cc|strategies/)",
+    r"trainer/strategies/": r"trainer/(train_command\.cc|doctor/training_checks\.cc|strategies/)",
 }
 
 
@@ -22,7 +24,7 @@ def includes():
         (file.relative_to(ROOT).as_posix(), header)
         for folder in ["common", *PROGRAMS]
         for file in (ROOT / folder).rglob("*")
-        if file.suffix in (".h", ".cc")
+        if file.suffix in (".h", ".cc", ".cuh", ".cu")
         for header in re.findall(r'^#include ["<](.+)[">]', file.read_text(), re.MULTILINE)
     ]
     assert found

@@ -1,38 +1,61 @@
 mqgnn_library(pipeline
-  SOURCES pipeline/batch_plan.cc pipeline/depth_controller.cc pipeline/hot_rows.cc
-          pipeline/input_rows.cc pipeline/pipeline.cc pipeline/shares.cc pipeline/stages.cc
+  SOURCES pipeline/batch_plan.cc pipeline/depth_controller.cc pipeline/device_cache.cc
+          pipeline/device_feed.cc pipeline/device_sampler.cc pipeline/device_slots.cc
+          pipeline/hot_rows.cc pipeline/input_rows.cc pipeline/pipeline.cc pipeline/queue_sizer.cc
+          pipeline/shares.cc pipeline/stages.cc
   PUBLIC mqgnn_comm mqgnn_kernels)
 
 mqgnn_library(racom
   SOURCES racom/optimizer.cc racom/racom.cc racom/sync_controller.cc
-  PUBLIC mqgnn_comm)
-# Vectorised, but without fused multiply-adds: replicas on different processors keep the same bits.
-set_property(SOURCE racom/optimizer.cc PROPERTY COMPILE_OPTIONS -fno-math-errno -fno-trapping-math
-             -ffp-contract=off)
+  PUBLIC mqgnn_comm mqgnn_kernels)
 
 mqgnn_library(model_spec SOURCES models/model_spec.cc PUBLIC mqgnn_kernels)
+
+# These two are the only targets that see LibTorch. The second has three forms, as mqgnn_cuda has.
+mqgnn_library(models
+  SOURCES models/model.cc ops/ops.cc ops/runtime.cc
+  PUBLIC mqgnn_model_spec mqgnn_pipeline
+  PRIVATE torch)
+if(MQGNN_CUDA)
+  mqgnn_library(torch_stream OBJECT SOURCES ops/torch_stream.cc PRIVATE torch CUDA::cudart)
+else()
+  mqgnn_library(torch_stream OBJECT SOURCES ops/no_torch_stream.cc)
+endif()
+
+mqgnn_library(job SOURCES engine/accelerator.cc engine/job.cc engine/resources.cc PUBLIC mqgnn_pipeline)
+
+mqgnn_library(data_parallel
+  SOURCES strategies/data_parallel/caches.cc strategies/data_parallel/data_parallel.cc
+  PUBLIC mqgnn_job mqgnn_models)
+
+mqgnn_library(checks
+  SOURCES doctor/collective_checks.cc doctor/kernel_checks.cc doctor/memory_graph.cc
+  PUBLIC mqgnn_pipeline)
+mqgnn_library(training_checks
+  SOURCES doctor/training_checks.cc
+  PUBLIC mqgnn_checks mqgnn_data_parallel mqgnn_racom)
+
+if(MQGNN_CORE_ONLY)
+  return()
+endif()
 
 mqgnn_library(run
   SOURCES run/model_file.cc run/progress.cc run/run_folder.cc
   PUBLIC mqgnn_model_spec
   PRIVATE nlohmann_json::nlohmann_json)
 
-# The only target that sees LibTorch.
-mqgnn_library(models
-  SOURCES models/model.cc ops/ops.cc ops/runtime.cc
-  PUBLIC mqgnn_model_spec mqgnn_pipeline
-  PRIVATE torch)
-
 mqgnn_library(inference
   SOURCES inference/layerwise.cc inference/node_selection.cc inference/prediction_table.cc
   PUBLIC mqgnn_comm mqgnn_models)
 
 mqgnn_library(engine
-  SOURCES engine/evaluation.cc engine/job.cc engine/job_options.cc engine/resources.cc
-          engine/summary.cc engine/train_options.cc engine/training.cc
-  PUBLIC mqgnn_inference mqgnn_racom mqgnn_rpc mqgnn_run)
+  SOURCES engine/evaluation.cc engine/job_options.cc engine/open_job.cc engine/summary.cc
+          engine/train_options.cc engine/training.cc
+  PUBLIC mqgnn_inference mqgnn_job mqgnn_racom mqgnn_rpc mqgnn_run)
 
-mqgnn_library(data_parallel SOURCES strategies/data_parallel/data_parallel.cc PUBLIC mqgnn_engine)
+mqgnn_library(commands OBJECT
+  SOURCES doctor_command.cc main.cc predict_command.cc train_command.cc
+  PUBLIC mqgnn_engine mqgnn_mpi mqgnn_training_checks)
 
-add_executable(mqgnn-train main.cc predict_command.cc train_command.cc)
-target_link_libraries(mqgnn-train PRIVATE mqgnn_data_parallel mqgnn_mpi)
+add_executable(mqgnn-train)
+target_link_libraries(mqgnn-train PRIVATE mqgnn_commands mqgnn_cuda mqgnn_torch_stream)

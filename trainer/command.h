@@ -22,5 +22,6 @@ class Command {
 
 std::unique_ptr<Command> MakeTrainCommand();
 std::unique_ptr<Command> MakePredictCommand();
+std::unique_ptr<Command> MakeDoctorCommand();
 
 }  // namespace mqgnn

@@ -1,4 +1,4 @@
-// `mqgnn train` and `mqgnn predict`: the commands that run on ranks.
+// `mqgnn train`, `predict` and `doctor`: the commands that run on ranks.
 
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -38,8 +38,9 @@ int RunOnWorld(Command& command, const JobOptions& options) {
 
 int Run(const Arguments& words) {
   if (words.empty()) throw InputError("run this program through `mqgnn`");
-  const std::unique_ptr<Command> command =
-      words[0] == "predict" ? MakePredictCommand() : MakeTrainCommand();
+  const std::unique_ptr<Command> command = words[0] == "predict"  ? MakePredictCommand()
+                                           : words[0] == "doctor" ? MakeDoctorCommand()
+                                                                  : MakeTrainCommand();
   SetParallelThreads(1);  // Until the rank knows its share of the host.
   const bool silent = LaunchedRank() != 0;
   const JobOptions* options = nullptr;

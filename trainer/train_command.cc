@@ -19,8 +19,9 @@ void RequireSameSettings(Communicator& comm, const TrainOptions& train) {
 }
 
 // The weights, Adam's moments, their scratch and best copies, and the gradient queue.
-void RequireRoomForWeights(const ModelSpec& spec, const TrainOptions& train, const Job& job) {
-  const int64_t memory = job.resources.memory;
+void ReserveWeights(const ModelSpec& spec, const TrainOptions& train, const Job& job) {
+  Accelerator* gpu = job.resources.gpu.get();
+  const int64_t memory = gpu != nullptr ? gpu->memory : job.resources.memory;
   const RacomOptions racom = train.Synchronisation();
   const int64_t pending = racom.adapt_staleness ? SyncController::kMostStaleness : racom.staleness;
   const int64_t copies = 10 + (job.comm.size() > 1 ? 3 * pending : 0);
@@ -28,9 +29,23 @@ void RequireRoomForWeights(const ModelSpec& spec, const TrainOptions& train, con
   if (needed > memory) {
     throw InputError(
         "the model needs {} bytes, and {} are available to this rank; lower --hidden, or raise "
-        "--memory",
-        FormatCount(needed), FormatCount(memory));
+        "--{}memory",
+        FormatCount(needed), FormatCount(memory), gpu != nullptr ? "device-" : "");
   }
+  if (gpu != nullptr) gpu->memory -= needed;
+}
+
+void LogStart(const Job& job, const TrainOptions& train) {
+  const Accelerator* gpu = job.resources.gpu.get();
+  if (gpu == nullptr && train.precision == "bf16" && !HasBfloat16Products()) {
+    LogWarning("this processor has no bf16 products, so they are emulated; fp32 is faster here");
+  }
+  if (gpu == nullptr && train.precision == "tf32") LogWarning("only a GPU has tf32; using fp32");
+  const GraphInfo& info = job.graph.info();
+  LogInfo("training {} on {} of {} with {} of {}{}", train.model,
+          FormatCount(info.items(Split::kTrain)), FormatCount(info.nodes(), "node"),
+          FormatCount(job.comm.size(), "rank"), FormatCount(job.resources.threads, "thread"),
+          gpu != nullptr ? ", on " + gpu->info.name : "");
 }
 
 void LogResult(const Summary& summary, const TrainOptions& train) {
@@ -61,13 +76,9 @@ class TrainCommand final : public Command {
     const GraphInfo& info = job.graph.info();
     ConfigureCompute(job.resources.threads);
     const Model model(ModelFor(info, train_));
-    RequireRoomForWeights(model.spec(), train_, job);
-    if (train_.precision == "bf16" && !HasBfloat16Products()) {
-      LogWarning("this processor has no bf16 products, so they are emulated; fp32 is faster here");
-    }
-    LogInfo("training {} on {} of {} with {} of {}", train_.model,
-            FormatCount(info.items(Split::kTrain)), FormatCount(info.nodes(), "node"),
-            FormatCount(comm.size(), "rank"), FormatCount(job.resources.threads, "thread"));
+    ReserveWeights(model.spec(), train_, job);
+    AllowTf32(train_.precision != "fp32");
+    LogStart(job, train_);
 
     const std::unique_ptr<Strategy> strategy =
         MakeDataParallel(job, model, train_, train_.TotalSteps(StepsPerEpoch(info, train_)));

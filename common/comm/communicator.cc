@@ -2,7 +2,20 @@
 
 #include <algorithm>
 
+#include "common/base/error.h"
+
 namespace mqgnn {
+
+void Exchange::Validate(int ranks) const {
+  const auto covers = [ranks](const std::vector<int64_t>& starts, int64_t bytes) {
+    return std::ssize(starts) == ranks + 1 && starts.front() == 0 && starts.back() == bytes &&
+           std::ranges::is_sorted(starts);
+  };
+  if (!covers(sent_starts, std::ssize(sent)) || !covers(received_starts, std::ssize(received))) {
+    throw Error("an all-to-all among {} ranks cuts {} bytes at {}, and {} bytes at {}", ranks,
+                sent.size(), Join(sent_starts, ","), received.size(), Join(received_starts, ","));
+  }
+}
 
 std::vector<std::string> GatherStrings(Communicator& comm, const std::string& mine) {
   const std::vector<size_t> sizes = GatherValues(comm, mine.size());

@@ -6,19 +6,44 @@
 #include <string>
 #include <vector>
 
+#include "common/device/device.h"
+
 namespace mqgnn {
+
+// The buffers of an all-to-all. Each holds one piece per rank, in rank order, and its starts end
+// with its size. A piece must be as long for its sender as for its receiver.
+struct Exchange {
+  std::span<const std::byte> sent;
+  std::vector<int64_t> sent_starts;
+  std::span<std::byte> received;
+  std::vector<int64_t> received_starts;
+
+  void Validate(int ranks) const;
+  std::span<const std::byte> To(int rank) const {
+    return sent.subspan(sent_starts[rank], sent_starts[rank + 1] - sent_starts[rank]);
+  }
+  std::span<std::byte> From(int rank) const {
+    return received.subspan(received_starts[rank],
+                            received_starts[rank + 1] - received_starts[rank]);
+  }
+};
 
 // Collective operations among the ranks of one job.
 //
 // One thread per rank makes the calls, in the same order on every rank. An operation advances in
-// the background, and its buffers belong to it until its future is ready. No wait is endless: if a
-// rank stops showing signs of life, futures fail with an Error that names it.
+// the background, and its buffers belong to it until its future has been read. No wait is endless:
+// if a rank stops showing signs of life, futures fail with an Error that names it.
+//
+// Buffers are on the device of stream(). An operation follows the work that is on that stream, and
+// reading its future makes later work there follow it. On a GPU that need not block, so a failure
+// may come later: call Check before trusting a result that was copied to the host.
 class Communicator {
  public:
   virtual ~Communicator() = default;
 
   virtual int rank() const = 0;
   virtual int size() const = 0;
+  virtual Stream& stream() const { return HostStream(); }
 
   // Every rank gets the same bits. `values` may be read meanwhile.
   virtual std::future<void> AllReduce(std::span<const float> values, std::span<float> sums) = 0;
@@ -28,6 +53,11 @@ class Communicator {
   // `all` receives every rank's equally long `mine`, in rank order.
   virtual std::future<void> AllGather(std::span<const std::byte> mine,
                                       std::span<std::byte> all) = 0;
+
+  virtual std::future<void> AllToAll(const Exchange& exchange) = 0;
+
+  // Throws if an operation has failed since its future was read.
+  virtual void Check() {}
 
   // Leaves the job in good order, once every rank does.
   virtual void Finish() {}
@@ -39,7 +69,7 @@ class Communicator {
   virtual bool ClaimFailure() { return true; }
 };
 
-// Waits for every rank's value, in rank order.
+// Waits for every rank's value, in rank order. This and the rest need a communicator of the host.
 template <class T>
   requires std::is_trivially_copyable_v<T>
 std::vector<T> GatherValues(Communicator& comm, const T& mine) {

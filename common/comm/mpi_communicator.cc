@@ -1,5 +1,6 @@
 #include "common/comm/mpi_communicator.h"
 
+#include <array>
 #include <thread>
 
 #include "common/base/error.h"
@@ -85,6 +86,30 @@ class MpiCommunicator final : public Communicator {
     return progress_->Submit({std::move(buffer), start, all});
   }
 
+  std::future<void> AllToAll(const Exchange& exchange) override {
+    exchange.Validate(size());
+    // The buffer holds what is received, and then what is sent. MPI reads the layout until the end.
+    const size_t gap = exchange.received.size();
+    const auto layout = std::make_shared<std::array<std::vector<int>, 4>>();
+    auto& [sent, sent_at, received, received_at] = *layout;
+    for (int peer = 0; peer < size(); ++peer) {
+      sent.push_back(Count(exchange.To(peer).size()));
+      sent_at.push_back(Count(exchange.sent_starts[peer]));
+      received.push_back(Count(exchange.From(peer).size()));
+      received_at.push_back(Count(exchange.received_starts[peer]));
+    }
+    const auto start = [layout, gap](void* buffer, MPI_Request* request) {
+      const auto& [out, out_at, in, in_at] = *layout;
+      return MPI_Ialltoallv(static_cast<std::byte*>(buffer) + gap + 1, out.data(), out_at.data(),
+                            MPI_BYTE, buffer, in.data(), in_at.data(), MPI_BYTE, MPI_COMM_WORLD,
+                            request);
+    };
+    // One byte apart, since MPI refuses two buffers with one address.
+    Array<std::byte> buffer(static_cast<int64_t>(gap + 1 + exchange.sent.size()));
+    std::ranges::copy(exchange.sent, buffer.begin() + gap + 1);
+    return progress_->Submit({std::move(buffer), start, exchange.received});
+  }
+
   void Finish() override {
     Barrier(*this);
     progress_->Finish();
@@ -110,6 +135,14 @@ class MpiCommunicator final : public Communicator {
 
 std::unique_ptr<Communicator> MakeMpiCommunicator(Seconds timeout) {
   return std::make_unique<MpiCommunicator>(timeout);
+}
+
+std::string MpiVersion() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  const std::string all = text.data();
+  return all.substr(0, all.find_first_of(",\n"));
 }
 
 }  // namespace mqgnn

@@ -11,4 +11,7 @@ namespace mqgnn {
 // so collectives advance and heartbeats flow whatever the rank is doing. Once per process.
 std::unique_ptr<Communicator> MakeMpiCommunicator(Seconds timeout);
 
+// The library's name and version. It does not initialise MPI.
+std::string MpiVersion();
+
 }  // namespace mqgnn

@@ -89,7 +89,9 @@ void MpiProgress::Poll() {
   while (!running_.empty() && IsComplete(running_.front().request)) {
     MpiOperation& operation = running_.front();
     const std::scoped_lock lock(delivery_);
-    if (!abandoned_) std::ranges::copy(operation.buffer, operation.result.begin());
+    if (!abandoned_) {
+      std::copy_n(operation.buffer.begin(), operation.result.size(), operation.result.begin());
+    }
     operation.done.set_value();
     running_.pop_front();
     since_activity_.Restart();

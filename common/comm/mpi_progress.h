@@ -19,7 +19,7 @@ namespace mqgnn {
 struct MpiOperation {
   Array<std::byte> buffer;
   std::function<int(void* buffer, MPI_Request* request)> start;
-  std::span<std::byte> result;  // Receives `buffer` at the end.
+  std::span<std::byte> result;  // Receives the front of `buffer` at the end.
   std::promise<void> done;
   MPI_Request request = MPI_REQUEST_NULL;
 };

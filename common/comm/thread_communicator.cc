@@ -13,6 +13,7 @@ namespace {
 struct Contribution {
   std::span<const std::byte> input;
   std::span<std::byte> output;
+  std::optional<Exchange> exchange;  // Of an all-to-all, whose sizes differ by rank.
   std::promise<void> done;
 };
 
@@ -65,6 +66,11 @@ class ThreadCommunicator final : public Communicator {
     });
   }
 
+  std::future<void> AllToAll(const Exchange& exchange) override {
+    exchange.Validate(size_);
+    return Join({}, {}, Deliver, exchange);
+  }
+
   void Abandon() noexcept override {
     const std::scoped_lock lock(group_->mutex);
     if (group_->departed < 0) group_->departed = rank_;
@@ -72,6 +78,20 @@ class ThreadCommunicator final : public Communicator {
   }
 
  private:
+  static void Deliver(Contributions& all) {
+    for (const auto& [from, sender] : all) {
+      for (const auto& [to, receiver] : all) {
+        const std::span<const std::byte> piece = sender.exchange->To(to);
+        const std::span<std::byte> place = receiver.exchange->From(from);
+        if (piece.size() != place.size()) {
+          throw Error("rank {} sent {} bytes to rank {}, which expected {}", from, piece.size(), to,
+                      place.size());
+        }
+        std::ranges::copy(piece, place.begin());
+      }
+    }
+  }
+
   static void CopyToAll(std::span<const std::byte> result, Contributions& all) {
     for (auto& [rank, part] : all) {
       if (part.output.data() != result.data()) std::ranges::copy(result, part.output.begin());
@@ -79,7 +99,8 @@ class ThreadCommunicator final : public Communicator {
   }
 
   std::future<void> Join(std::span<const std::byte> input, std::span<std::byte> output,
-                         const std::function<void(Contributions&)>& carry_out) {
+                         const std::function<void(Contributions&)>& carry_out,
+                         std::optional<Exchange> exchange = {}) {
     const std::scoped_lock lock(group_->mutex);
     const int64_t position = joined_++;
     Contributions& all = group_->open[position];
@@ -87,7 +108,7 @@ class ThreadCommunicator final : public Communicator {
       throw Error("rank {} joined a collective with {} bytes, but rank {} with {}", rank_,
                   input.size(), all.begin()->first, all.begin()->second.input.size());
     }
-    all[rank_] = {.input = input, .output = output};
+    all[rank_] = {.input = input, .output = output, .exchange = std::move(exchange)};
     std::future<void> future = all[rank_].done.get_future();
     if (group_->departed >= 0) {
       group_->FailOpen();

@@ -4,28 +4,10 @@
 #include <vector>
 
 namespace mqgnn {
-namespace {
-
-// Floyd's algorithm. To draw 2 of 4: take t from {0, 1, 2}; then take t from {0, 1, 2, 3}, and if
-// it is already chosen take 3, which cannot be. `claim(t, top, i)` says whether t is new.
-template <class Claim>
-void Floyd(int64_t population, RandomKey key, std::span<int64_t> out, Claim claim) {
-  for (int64_t i = 0; i < std::ssize(out); ++i) {
-    const int64_t top = population - std::ssize(out) + i;
-    const int64_t drawn = key.Below(top + 1, i);
-    out[i] = claim(drawn, top, i) ? drawn : top;
-  }
-}
-
-}  // namespace
 
 void DrawSubset(int64_t population, RandomKey key, std::span<int64_t> out) {
   if (out.size() <= 32) {  // Scanning a few cache lines beats hashing.
-    Floyd(population, key, out, [out](int64_t drawn, int64_t, int64_t count) {
-      bool seen = false;
-      for (int64_t i = 0; i < count; ++i) seen |= out[i] == drawn;
-      return !seen;
-    });
+    DrawSmallSubset(population, key, out.data(), std::ssize(out));
     return;
   }
   thread_local std::vector<int64_t> table;
@@ -37,11 +19,11 @@ void DrawSubset(int64_t population, RandomKey key, std::span<int64_t> out) {
     table[at] = value;
     return added;
   };
-  Floyd(population, key, out, [&](int64_t drawn, int64_t top, int64_t) {
-    if (insert(drawn)) return true;
-    insert(top);
-    return false;
-  });
+  for (int64_t i = 0; i < std::ssize(out); ++i) {
+    const int64_t top = population - std::ssize(out) + i;
+    out[i] = key.Below(top + 1, i);
+    if (!insert(out[i])) insert(out[i] = top);
+  }
 }
 
 }  // namespace mqgnn

@@ -23,15 +23,22 @@ std::span<float> FeatureCache::RowsOf(const SharedMemory& shard, int64_t width) 
 
 FeatureCache::FeatureCache(std::vector<SharedMemory> shards, int64_t width)
     : shards_(std::move(shards)) {
+  std::vector<Shard> views;
+  views.reserve(shards_.size());
+  for (const SharedMemory& shard : shards_) {
+    views.push_back({shard.As<NodeId>(0, CountOf(shard, width)), RowsOf(shard, width).data()});
+  }
+  MakeIndex(views, width);
+}
+
+void FeatureCache::MakeIndex(std::span<const Shard> shards, int64_t width) {
   int64_t count = 0;
-  for (const SharedMemory& shard : shards_) count += CountOf(shard, width);
+  for (const Shard& shard : shards) count += std::ssize(shard.nodes);
   index_ = NodeIndex(count);
   rows_ = Array<const float*>(count);
-  for (const SharedMemory& shard : shards_) {
-    const float* row = RowsOf(shard, width).data();
-    for (const NodeId node : shard.As<NodeId>(0, CountOf(shard, width))) {
-      rows_[Index(index_.Insert(node))] = row;
-      row += width;
+  for (const Shard& shard : shards) {
+    for (int64_t i = 0; i < std::ssize(shard.nodes); ++i) {
+      rows_[Index(index_.Insert(shard.nodes[i]))] = shard.rows + i * width;
     }
   }
 }

@@ -18,6 +18,13 @@ class FeatureCache {
   FeatureCache() = default;
   FeatureCache(std::vector<SharedMemory> shards, int64_t width);
 
+  // An index of rows that someone else owns. It never reads them, so they may be on a device.
+  struct Shard {
+    std::span<const NodeId> nodes;
+    const float* rows;
+  };
+  FeatureCache(std::span<const Shard> shards, int64_t width) { MakeIndex(shards, width); }
+
   int64_t size() const { return std::ssize(index_.nodes()); }
   int64_t own_bytes() const;  // Of the shard that this process made.
 
@@ -25,6 +32,8 @@ class FeatureCache {
   int64_t Locate(std::span<const NodeId> nodes, std::span<const float*> addresses) const;
 
  private:
+  void MakeIndex(std::span<const Shard> shards, int64_t width);
+
   std::vector<SharedMemory> shards_;
   NodeIndex index_{0};
   Array<const float*> rows_;

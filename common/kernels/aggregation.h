@@ -44,10 +44,12 @@ struct Aggregation {
 // The order that is less work for this block.
 Order CheaperOrder(const Block& block, const LayerShape& shape);
 
+// For training. Only the last layer may multiply first: the others are fused with their activation.
+Order PlannedOrder(std::span<const Block> blocks, std::span<const LayerShape> shapes, size_t layer);
+
 SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule, Order order);
 
 // For training, by layer. The first reads fixed features in place, so it has no backward matrix.
-// Only the last may multiply first: the others are fused with their activation.
 std::vector<Aggregation> PlanAggregations(std::span<const Block> blocks,
                                           std::span<const LayerShape> shapes);
 

@@ -34,4 +34,7 @@ enum class Output : uint8_t { kOverwrite, kAdd };
 void SparseProduct(const SparseMatrix& matrix, RowsView input, float* out,
                    Output mode = Output::kOverwrite);
 
+// Those that the kernels use on this processor, such as "AVX2".
+const char* VectorInstructions();
+
 }  // namespace mqgnn

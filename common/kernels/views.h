@@ -11,7 +11,7 @@ struct MatrixView {
   int64_t rows = 0;
   int64_t columns = 0;
 
-  T* row(int64_t i) const { return data + i * columns; }
+  constexpr T* row(int64_t i) const { return data + i * columns; }
 };
 
 // Input rows of one width: consecutive from `data`, or wherever `addresses` point.
@@ -20,7 +20,7 @@ struct RowsView {
   const float* const* addresses = nullptr;
   int64_t width = 0;
 
-  const float* row(int64_t i) const {
+  constexpr const float* row(int64_t i) const {
     return addresses != nullptr ? addresses[i] : data + i * width;
   }
 };

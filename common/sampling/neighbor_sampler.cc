@@ -32,14 +32,13 @@ Block SampleBlock(const DistGraph& graph, std::span<const NodeId> destinations,
 }
 
 std::vector<Block> NeighborSampler::Sample(std::span<const NodeId> seeds, RandomKey key) const {
-  constexpr int kEdgeType = 0;
   const int hops = static_cast<int>(fanouts_.size());
   std::vector<Block> blocks(hops);
   std::span<const NodeId> frontier = seeds;
   for (int hop = 0; hop < hops; ++hop) {
     const int layer = hops - 1 - hop;
     const SampleOptions options{.fanout = fanouts_[hop],
-                                .key = key.With(hop).With(kEdgeType),
+                                .key = HopKey(key, hop),
                                 .source_degrees = source_degrees_,
                                 .memory = memory_};
     blocks[layer] = SampleBlock(graph_, frontier, options,

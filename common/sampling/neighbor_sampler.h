@@ -10,6 +10,11 @@ enum class SourceRows : uint8_t {
   kPerEdge,   // One row per edge. It skips the hashing, for sources that are only read in place.
 };
 
+constexpr RandomKey HopKey(RandomKey key, int hop) {
+  constexpr int kEdgeType = 0;
+  return key.With(hop).With(kEdgeType);
+}
+
 // One hop from distinct `destinations`.
 Block SampleBlock(const DistGraph& graph, std::span<const NodeId> destinations,
                   const SampleOptions& options, SourceRows rows);

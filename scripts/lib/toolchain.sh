@@ -3,12 +3,47 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${MQGNN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mqgnn}
-# Named by content, so that checkouts share an environment exactly when they want the same one.
-prefix=$cache/env-$(sha256sum <"$root/environment.yml" | cut -c1-12)
+
+has_gpu() { [[ -e /dev/nvidiactl || -e /dev/dxg ]] && nvidia-smi -L 2>/dev/null | grep -q '^GPU'; }
+
+packages() {
+  if ((cuda)); then
+    grep -v libtorch= "$root/environment.yml"
+    grep '^  - ' "$root/environment-cuda.yml"
+  else
+    cat "$root/environment.yml"
+  fi
+}
+
+# With 1, the CUDA toolchain and its build folder; with 0, the CPU's.
+select_toolchain() {
+  cuda=$1
+  build=build
+  ((cuda == 0)) || build=build-cuda
+  # Named by content, so that checkouts share an environment exactly when they want the same one.
+  prefix=$cache/env-$(packages | sha256sum | cut -c1-12)
+}
+
+# MQGNN_CUDA decides; or else a GPU, or a checkout that has only been built for one.
+case ${MQGNN_CUDA:-} in
+  0 | 1) select_toolchain "$MQGNN_CUDA" ;;
+  *)
+    select_toolchain 0
+    if has_gpu || [[ -e $root/build-cuda/build.ninja && ! -e $root/build/build.ninja ]]; then
+      select_toolchain 1
+    fi
+    ;;
+esac
 
 fail() {
   echo "error: $*" >&2
   exit 1
+}
+
+# Prints the comment at the top of script $1, and exits: with 2 unless $2 asked for it.
+usage() {
+  sed -n '2,/^[^#]/s/^# //p' "$1"
+  [[ $2 == -h || $2 == --help ]] && exit 0 || exit 2
 }
 
 download_micromamba() {
@@ -40,9 +75,12 @@ install_toolchain() {
     flock 9
     [[ -e $prefix/.complete ]] && exit
     installer=$(find_installer) || exit
-    echo "Installing the toolchain into $prefix (about 4 GB, once)" >&2
+    echo "Installing the toolchain into $prefix (about $((4 + 4 * cuda)) GB, once)" >&2
     rm -rf "$prefix"
-    "$installer" env create --yes --quiet --prefix "$prefix" --file "$root/environment.yml" \
+    packages >"$prefix.yml"
+    # The override lets a machine without a driver build for one that has it.
+    ((cuda == 0)) || export CONDA_OVERRIDE_CUDA=13.0
+    "$installer" env create --yes --quiet --prefix "$prefix" --file "$prefix.yml" \
       >"$cache/install.log" 2>&1 || fail "the installation failed: $(tail -n 20 "$cache/install.log")"
     touch "$prefix/.complete"
   ) 9>"$cache/install.lock"
@@ -50,9 +88,10 @@ install_toolchain() {
 
 activate_toolchain() {
   [[ -e $prefix/.complete ]] || fail "the toolchain is not installed yet; run $root/scripts/build"
-  export PATH=$root/build/bin:$prefix/bin:$PATH
+  export PATH=$root/$build/bin:$prefix/bin:$PATH MQGNN_BUILD=$root/$build
   export CC=$prefix/bin/x86_64-conda-linux-gnu-gcc CXX=$prefix/bin/x86_64-conda-linux-gnu-g++
   export CMAKE_PREFIX_PATH=$prefix
+  ((cuda == 0)) || export CUDACXX=$prefix/bin/nvcc CUDAHOSTCXX=$CXX
   export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
   export MQGNN_CACHE=$cache
   if [[ $EUID == 0 ]]; then # Containers often have no other user.

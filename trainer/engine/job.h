@@ -18,6 +18,9 @@ struct Job {
   DistGraph graph;
   std::vector<int> homes;  // Each part's home rank.
 
+  // For the weights and gradients, on the device that computes.
+  Communicator& gradients() const { return resources.gpu ? *resources.gpu->comm : comm; }
+
   // This rank's even share of items that the parts have `count(part)` of.
   std::vector<Slice> OwnSlices(const std::function<int64_t(const PartInfo&)>& count) const;
 

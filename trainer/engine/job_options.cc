@@ -1,7 +1,5 @@
 #include "trainer/engine/job_options.h"
 
-#include "common/base/error.h"
-
 namespace mqgnn {
 
 void JobOptions::DeclareGraph(Options& options) {
@@ -9,23 +7,34 @@ void JobOptions::DeclareGraph(Options& options) {
       .required = true;
 }
 
+void JobOptions::DeclareDevice(Options& options) {
+  options.Choice("--device", device, {"auto", "cpu", "cuda"},
+                 "Where training computes; auto takes the GPUs if every rank has one");
+}
+
+void JobOptions::DeclareGpuUse(Options& options) {
+  options.Choice("--collectives", collectives, {"auto", "mpi"},
+                 "How GPUs share gradients; auto is NCCL, unless ranks share a GPU");
+  options.Size("--device-memory", device_memory, 1 << 10,
+               "GPU memory per rank; auto divides what a GPU has free among its ranks");
+}
+
+void JobOptions::DeclareTimeout(Options& options) {
+  options.Number("--timeout", timeout, 0.1, 1e6,
+                 "Seconds that a server or rank may be silent; slow work does not count");
+}
+
 void JobOptions::DeclareResources(Options& options) {
   options.Choice("--map", map, {"host", "own", "none"},
                  "Which served parts a rank maps instead of asking for: all on its host, only its "
                  "home parts, or none");
-  Options::Option& choice =
-      options.Choice("--device", device, {"auto", "cpu"}, "Where the model is computed");
-  choice.set = [set = choice.set](const std::string& text) {
-    if (text.starts_with("cuda")) throw InputError("this version computes only on the CPU");
-    set(text);
-  };
+  DeclareDevice(options);
   options.AutoInteger("--threads", threads, 1, 4096,
                       "Computing threads per rank; auto divides a host's cores among its ranks");
   options.Size(
       "--memory", memory, 1 << 20,
       "Memory per rank for batches, the cache and inference; auto divides what a host has free");
-  options.Number("--timeout", timeout, 0.1, 1e6,
-                 "Seconds that a server or rank may be silent; slow work does not count");
+  DeclareTimeout(options);
   options.Flag("--no-verify", no_verify, "Skip reading a dataset folder to compare its checksums");
   options.Flag("--print-graph", print_graph, "").saved = false;
   options.Flag("--launched-servers", launched_servers, "").saved = false;

@@ -12,6 +12,8 @@ struct JobOptions {
   std::string graph;
   std::string map = "host";
   std::string device = "auto";
+  std::string collectives = "auto";
+  std::optional<int64_t> device_memory;
   std::optional<int64_t> threads;
   std::optional<int64_t> memory;
   double timeout = 60;
@@ -22,7 +24,10 @@ struct JobOptions {
   bool launched_servers = false;
 
   void DeclareGraph(Options& options);
-  void DeclareResources(Options& options);
+  void DeclareResources(Options& options);  // With the next two.
+  void DeclareTimeout(Options& options);
+  void DeclareDevice(Options& options);
+  void DeclareGpuUse(Options& options);
 };
 
 }  // namespace mqgnn

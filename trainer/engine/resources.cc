@@ -46,6 +46,7 @@ Resources ShareHost(Communicator& comm, const JobOptions& options) {
     LogWarning("mpirun bound this host's ranks to {} of {} cores; pass --bind-to none to use all",
                used.count(), offered);
   }
+  share.gpu = OpenAccelerator(comm, share.local_rank, options);
   return share;
 }
 

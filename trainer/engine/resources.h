@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/comm/communicator.h"
+#include "trainer/engine/accelerator.h"
 #include "trainer/engine/job_options.h"
 
 namespace mqgnn {
@@ -14,11 +15,13 @@ struct Resources {
   int local_rank = 0;            // This one's place among them.
   int threads = 1;               // That compute.
   int64_t memory = 0;
+  std::shared_ptr<Accelerator> gpu;  // Null to compute on the CPU.
 
   int local_size() const { return static_cast<int>(local_ranks.size()); }
 };
 
-// A collective. Warns if mpirun's binding leaves most of the host's cores idle.
+// A collective, which also opens the rank's GPU. Warns if mpirun's binding leaves most of the
+// host's cores idle.
 Resources ShareHost(Communicator& comm, const JobOptions& options);
 
 }  // namespace mqgnn

@@ -4,20 +4,36 @@
 #include <span>
 #include <vector>
 
+#include "common/device/device.h"
+#include "trainer/models/model.h"
+
 namespace mqgnn {
+
+// Where input rows came from.
+struct Traffic {
+  int64_t remote_bytes = 0;
+  int64_t remote_rows = 0;  // This and the next as in FeatureRows.
+  int64_t cached_rows = 0;
+  int64_t input_rows = 0;
+  int64_t device_hits = 0;  // This and the next as in Batch.
+  int64_t bus_bytes = 0;
+
+  Traffic operator+(const Traffic& other) const {
+    return {remote_bytes + other.remote_bytes, remote_rows + other.remote_rows,
+            cached_rows + other.cached_rows,   input_rows + other.input_rows,
+            device_hits + other.device_hits,   bus_bytes + other.bus_bytes};
+  }
+};
 
 // What one rank did for one step.
 struct StepWork {
-  float loss = 0;       // Its terms of the global mean.
   float own_share = 0;  // Its share of the step's seeds.
-  double compute_seconds = 0;
-  double batch_wait_seconds = 0;
+  Interval batch_wait;  // This and the next are on the computing stream.
+  Interval compute;
   double sample_seconds = 0;  // This and the next overlap earlier steps, if there are queues.
   double gather_seconds = 0;
   int64_t queue_depth = 0;
-  int64_t remote_bytes = 0;
-  int64_t remote_rows = 0;  // As in FeatureRows.
-  int64_t cached_rows = 0;
+  Traffic traffic;
   std::vector<int64_t> layer_rows;  // Input layer first. Empty if it had no seeds.
 };
 
@@ -26,9 +42,12 @@ class Strategy {
  public:
   virtual ~Strategy() = default;
 
-  // Writes this rank's terms of the next step's gradient at `weights`. Their sum over the ranks is
+  // Queues this rank's terms of the next step's gradient at `weights`. Their sum over the ranks is
   // the gradient of the mean loss of the global batch.
-  virtual StepWork Step(std::span<const float> weights, std::span<float> gradient) = 0;
+  virtual StepWork Step(std::span<const float> weights, StepOutput output) = 0;
+
+  // A collective, after the last step.
+  virtual void Finish() = 0;
 };
 
 }  // namespace mqgnn

@@ -14,11 +14,13 @@ constexpr int64_t kWarmUpSteps = 3;
 constexpr std::array kPhaseNames = {"compute", "batch_wait", "gradient_wait",
                                     "update",  "sample",     "gather"};
 
-template <class T>
-double Total(Communicator& comm, T mine) {
-  double total = 0;
-  for (const T value : GatherValues(comm, mine)) total += static_cast<double>(value);
-  return total;
+double Total(Communicator& comm, int64_t mine) {
+  const std::vector<int64_t> all = GatherValues(comm, mine);
+  return static_cast<double>(std::reduce(all.begin(), all.end()));
+}
+
+double Share(int64_t part, int64_t whole) {
+  return static_cast<double>(part) / static_cast<double>(std::max<int64_t>(whole, 1));
 }
 
 int64_t Largest(Communicator& comm, int64_t mine) {
@@ -40,6 +42,8 @@ std::string Summary::ToJson(bool indented) const {
                      {"stopped_early", stopped_early},
                      {"ranks", ranks},
                      {"threads", threads},
+                     {"device", device},
+                     {"collectives", collectives.empty() ? Json() : Json(collectives)},
                      {"max_staleness", max_staleness},
                      {"sync_period", sync_period},
                      {"queue_depth", queue_depth},
@@ -49,6 +53,8 @@ std::string Summary::ToJson(bool indented) const {
                      {"compute_busy", compute_busy},
                      {"remote_bytes", remote_bytes},
                      {"cache_hit_rate", cache_hit_rate},
+                     {"device_hit_rate", device_hit_rate},
+                     {"bus_bytes", bus_bytes},
                      {"peak_rss_mib", peak_rss_mib},
                      {"private_mib", private_mib}};
   return json.dump(indented ? 2 : -1);
@@ -65,27 +71,37 @@ std::string Summary::WhereTimeWent() const {
       percent(Phase::kGradientWait), percent(Phase::kUpdate));
 }
 
-void StepMeter::Add(const StepWork& work, double seconds, double gradient_wait_seconds) {
-  // The warm-up is forgotten only once a later step exists, so that a shorter run has figures too.
-  if (steps_++ == kWarmUpSteps) {
-    timed_steps_ = 0;
-    seconds_ = {};
-  }
-  ++timed_steps_;
-  const double rest =
-      seconds - work.compute_seconds - work.batch_wait_seconds - gradient_wait_seconds;
-  const PhaseSeconds step = {work.compute_seconds,  work.batch_wait_seconds,
-                             gradient_wait_seconds, rest,
-                             work.sample_seconds,   work.gather_seconds};
-  for (size_t i = 0; i < step.size(); ++i) seconds_[i] += step[i];
-  queue_depth_ = work.queue_depth;
-  remote_bytes_ += work.remote_bytes;
-  remote_rows_ += work.remote_rows;
-  cached_rows_ += work.cached_rows;
-  for (size_t i = 0; i < work.layer_rows.size(); ++i) layer_rows_[i] += work.layer_rows[i];
+void StepMeter::Add(StepWork work, Interval whole, std::vector<Interval> gradient_waits) {
+  unfinished_.push_back({std::move(work), std::move(whole), std::move(gradient_waits)});
+  CountFinished();
 }
 
-void StepMeter::Report(Communicator& comm, Summary& summary) const {
+void StepMeter::CountFinished() {
+  for (; !unfinished_.empty() && unfinished_.front().whole.end->Reached();
+       unfinished_.pop_front()) {
+    const auto& [work, whole, gradient_waits] = unfinished_.front();
+    // The warm-up is forgotten only once a later step exists, so that a shorter run has figures
+    // too.
+    if (steps_++ == kWarmUpSteps) {
+      timed_steps_ = 0;
+      seconds_ = {};
+    }
+    ++timed_steps_;
+    const double compute = work.compute.seconds();
+    const double batch_wait = work.batch_wait.seconds();
+    const double gradient_wait = TotalSeconds(gradient_waits);
+    const double rest = whole.seconds() - compute - batch_wait - gradient_wait;
+    const PhaseSeconds step = {compute, batch_wait,          gradient_wait,
+                               rest,    work.sample_seconds, work.gather_seconds};
+    for (size_t i = 0; i < step.size(); ++i) seconds_[i] += step[i];
+    queue_depth_ = work.queue_depth;
+    traffic_ = traffic_ + work.traffic;
+    for (size_t i = 0; i < work.layer_rows.size(); ++i) layer_rows_[i] += work.layer_rows[i];
+  }
+}
+
+void StepMeter::Report(Communicator& comm, Summary& summary) {
+  CountFinished();
   summary.steps = steps_;
   summary.ranks = comm.size();
   PhaseSeconds& mean = summary.phase_seconds;
@@ -97,9 +113,12 @@ void StepMeter::Report(Communicator& comm, Summary& summary) const {
   summary.step_seconds = std::reduce(mean.begin(), mean.begin() + Index(Phase::kSample));
   summary.compute_busy = mean[Index(Phase::kCompute)] / summary.step_seconds;
   summary.queue_depth = Largest(comm, queue_depth_);
-  summary.remote_bytes = static_cast<int64_t>(Total(comm, remote_bytes_));
-  const double remote_rows = Total(comm, remote_rows_);
-  summary.cache_hit_rate = Total(comm, cached_rows_) / std::max(remote_rows, 1.0);
+  const std::vector<Traffic> traffic = GatherValues(comm, traffic_);
+  const Traffic all = std::reduce(traffic.begin(), traffic.end());
+  summary.remote_bytes = all.remote_bytes;
+  summary.cache_hit_rate = Share(all.cached_rows, all.remote_rows);
+  summary.device_hit_rate = Share(all.device_hits, all.input_rows);
+  summary.bus_bytes = all.bus_bytes;
   for (const int64_t rows : layer_rows_) {
     summary.layer_rows.push_back(Total(comm, rows) / static_cast<double>(steps_));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
@@ -25,6 +26,8 @@ struct Summary {
   bool stopped_early = false;
   int ranks = 1;
   int threads = 1;
+  std::string device;
+  std::string collectives;
   int64_t max_staleness = 0;
   int64_t sync_period = 0;
   int64_t queue_depth = 0;
@@ -34,6 +37,8 @@ struct Summary {
   std::vector<double> layer_rows;
   int64_t remote_bytes = 0;
   double cache_hit_rate = 0;
+  double device_hit_rate = 0;
+  int64_t bus_bytes = 0;
   int64_t peak_rss_mib = 0;
   int64_t private_mib = 0;
 
@@ -46,20 +51,28 @@ class StepMeter {
  public:
   explicit StepMeter(int64_t layers) : layer_rows_(layers) {}
 
-  // `seconds` is the step's wall time, waiting included.
-  void Add(const StepWork& work, double seconds, double gradient_wait_seconds);
+  // `whole` spans the step on the computing stream, which need not have done it yet.
+  void Add(StepWork work, Interval whole, std::vector<Interval> gradient_waits);
 
-  // A collective: fills in the figures of speed, traffic and memory.
-  void Report(Communicator& comm, Summary& summary) const;
+  // A collective, once the stream has done all steps: fills in the figures of speed, traffic and
+  // memory.
+  void Report(Communicator& comm, Summary& summary);
 
  private:
+  struct Step {
+    StepWork work;
+    Interval whole;
+    std::vector<Interval> gradient_waits;
+  };
+
+  void CountFinished();
+
+  std::deque<Step> unfinished_;
   int64_t steps_ = 0;
   int64_t timed_steps_ = 0;
   PhaseSeconds seconds_{};
   int64_t queue_depth_ = 0;
-  int64_t remote_bytes_ = 0;
-  int64_t remote_rows_ = 0;
-  int64_t cached_rows_ = 0;
+  Traffic traffic_;
   std::vector<int64_t> layer_rows_;
 };
 

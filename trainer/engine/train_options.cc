@@ -18,9 +18,9 @@ void DeclareModel(Options& options, TrainOptions& train) {
   options.Integers("--fanout", train.fanout, -1,
                    "Neighbours drawn per node and layer, from the seeds outward; its length is the "
                    "number of layers, and -1 takes all");
-  options.Choice(
-      "--precision", train.precision, {"fp32", "bf16"},
-      "Of the factors in the hidden layers' forward products; sums and weights stay fp32");
+  options.Choice("--precision", train.precision, {"fp32", "tf32", "bf16"},
+                 "Of the factors in products: tf32 in all, on a GPU; bf16 in the hidden layers' "
+                 "forward ones. Sums and weights stay fp32");
   options.Choice("--task", train.task, {"node"}, "What is predicted");
   options.Choice("--sampler", train.sampler, {"neighbor"}, "How a batch's nodes are drawn");
 }
@@ -68,6 +68,22 @@ void DeclareDistribution(Options& options, TrainOptions& train) {
                  "Precision of the features that servers send for a step");
 }
 
+void DeclareGpu(Options& options, TrainOptions& train) {
+  train.job.DeclareGpuUse(options);
+  options.Size("--device-cache", train.device_cache, 0,
+               "GPU memory per rank for the most used features; auto is most of what is left, and "
+               "0 is none");
+  options.Choice(
+      "--shard-cache", train.shard_cache, {"auto", "off"},
+      "Spread one device cache over a host's GPUs, if they can read each other's memory");
+  options.Choice(
+      "--sample-on", train.sample_on, {"auto", "host", "device"},
+      "Where a GPU job samples; auto is the GPU, if all parts are mapped and their edges fit");
+  options.Choice(
+      "--gpu-product", train.gpu_product, {"blas", "fused"},
+      "The first layer on a GPU: our aggregation and then cuBLAS, or one kernel of ours");
+}
+
 }  // namespace
 
 void TrainOptions::Declare(Options& options) {
@@ -78,6 +94,7 @@ void TrainOptions::Declare(Options& options) {
   DeclareSchedule(options, *this);
   DeclareDistribution(options, *this);
   job.DeclareResources(options);
+  DeclareGpu(options, *this);
 }
 
 void TrainOptions::Validate() const {

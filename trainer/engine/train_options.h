@@ -50,6 +50,11 @@ struct TrainOptions {
   std::string server_sums = "auto";
   std::string wire = "fp32";
 
+  std::optional<int64_t> device_cache;
+  std::string shard_cache = "auto";
+  std::string sample_on = "auto";
+  std::string gpu_product = "blas";
+
   void Declare(Options& options);
 
   // Throws InputError for options that contradict each other.

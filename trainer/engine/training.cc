@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "trainer/engine/evaluation.h"
@@ -28,7 +27,8 @@ class TrainingLoop {
               .feature_names = info_.GetColumn(kFeatureColumn).field_names,
               .directed = info_.directed},
         optimizer_(options.learning_rate, options.weight_decay),
-        racom_(job.comm, optimizer_,
+        stream_(job.gradients().stream()),
+        racom_(job.gradients(), optimizer_,
                model.spec().InitialWeights(RandomKey::For(Purpose::kWeights, options.seed)),
                options.Synchronisation(), std::bind_front(&TrainingLoop::OnLoss, this)),
         stopping_(options.patience),
@@ -41,17 +41,21 @@ class TrainingLoop {
 
   Summary Run(Strategy& strategy) {
     int64_t step = 0;
+    Event began = stream_.Record();
     while (step < steps_ && !stopping_.exhausted()) {
-      const Stopwatch watch;
-      const double waited = racom_.waiting_seconds();
-      const StepWork work = strategy.Step(racom_.ScratchWeights(), racom_.GradientBuffer());
-      racom_.Submit(work.loss, work.own_share);
+      StepWork work =
+          strategy.Step(racom_.ScratchWeights(), {racom_.GradientBuffer(), racom_.LossBuffer()});
+      Racom::Waits waits = racom_.Submit(work.own_share);
       const bool due = validates_ && (step + 1) % (steps_per_epoch_ * options_.eval_every) == 0;
       const bool pause = ++step == steps_ || due;
-      if (pause) racom_.Drain();
-      meter_.Add(work, watch.seconds(), racom_.waiting_seconds() - waited);
+      if (pause) std::ranges::move(racom_.Drain(), std::back_inserter(waits));
+      const Event ended = stream_.Record();
+      meter_.Add(std::move(work), {began, ended}, std::move(waits));
       if (pause) Review(step);
+      began = pause ? stream_.Record() : ended;
     }
+    strategy.Finish();
+    if (job_.resources.gpu) job_.resources.gpu->comm->Finish();
     if (progress_) progress_->Finish();
     return Summarize(step);
   }
@@ -80,7 +84,7 @@ class TrainingLoop {
 
   // Keeps the current weights if they are the best so far, or if nothing can tell.
   void Review(int64_t step) {
-    const std::vector<float>& weights = racom_.state().weights;
+    std::vector<float> weights = Download<float>(stream_, racom_.state().weights);
     if (!std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); })) {
       Diverged("the weights are not finite after", step);
     }
@@ -92,7 +96,7 @@ class TrainingLoop {
       if (progress_) progress_->OnEvaluation(score.metric);
       if (!stopping_.Observe(score)) return;
     }
-    best_.weights = weights;
+    best_.weights = std::move(weights);
     best_step_ = step;
     if (folder_ != nullptr) folder_->WriteModel(best_);
   }
@@ -103,12 +107,16 @@ class TrainingLoop {
     return score.metric;
   }
 
-  Summary Summarize(int64_t steps) const {
+  Summary Summarize(int64_t steps) {
+    const Accelerator* gpu = job_.resources.gpu.get();
+    const char* over_host = job_.comm.size() > 1 ? "mpi" : "";
     Summary summary{.metric = options_.metric,
                     .epochs = EpochOf(steps),
                     .best_step = best_step_,
                     .stopped_early = steps < steps_,
                     .threads = job_.resources.threads,
+                    .device = gpu != nullptr ? "cuda" : "cpu",
+                    .collectives = gpu != nullptr ? gpu->collectives : over_host,
                     .max_staleness = racom_.max_staleness(),
                     .sync_period = racom_.controller().period()};
     if (const std::optional<Score>& best = stopping_.best()) {
@@ -133,6 +141,7 @@ class TrainingLoop {
   TrainedModel best_;
   int64_t best_step_ = 0;
   Adam optimizer_;
+  Stream& stream_;
   Racom racom_;
   EarlyStopping stopping_;
   StepMeter meter_;

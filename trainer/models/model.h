@@ -12,6 +12,13 @@ namespace mqgnn {
 struct TrainingMode {
   float dropout = 0;
   Precision precision = Precision::kFloat32;
+  bool fused = false;  // Whether a GPU computes the first layer in one kernel, without cuBLAS.
+};
+
+// Where a step's results go, on the device that computes it.
+struct StepOutput {
+  std::span<float> gradient;
+  float* loss = nullptr;
 };
 
 // A stack of layers, with ReLU and dropout between them and a softmax loss on top. It runs on
@@ -25,12 +32,13 @@ class Model {
   const ModelSpec& spec() const { return spec_; }
   const std::vector<LayerShape>& shapes() const { return shapes_; }
 
-  // Stage 5. Returns the batch's terms of the global mean loss, and writes their gradient. Both are
-  // zero for a batch without seeds.
-  float LossAndGradient(const Batch& batch, const TrainingMode& mode,
-                        std::span<const float> weights, std::span<float> gradient) const;
+  // Stage 5. Queues the batch's terms of the global mean loss, and their gradient. Both are zero
+  // for a batch without seeds. The batch and the weights are on the stream's device.
+  void LossAndGradient(Stream& stream, const std::shared_ptr<const Batch>& batch,
+                       const TrainingMode& mode, std::span<const float> weights,
+                       StepOutput output) const;
 
-  // For inference: `rows` rows of one layer's output, activated unless it is the last.
+  // For inference, on the host: `rows` rows of one layer's output, activated unless it is the last.
   Array<float> ApplyLayer(int layer, SummedRows input, int64_t rows,
                           std::span<const float> weights) const;
 

@@ -5,17 +5,29 @@
 #include <optional>
 #include <vector>
 
+#include "common/device/device.h"
 #include "common/kernels/aggregation.h"
 #include "common/kernels/hidden_layer.h"
 
 // Our kernels as differentiable operations on float32 matrices.
 namespace mqgnn {
 
+// Where operations run: on the host, or inside QueueTorchWork on a GPU's stream, which then has all
+// their arrays. It must outlive the backward pass.
+struct Place {
+  Stream* gpu = nullptr;
+  at::TensorOptions floats = at::kFloat;
+
+  // A tensor over memory that someone else owns.
+  at::Tensor View(const float* data, at::IntArrayRef shape) const;
+  at::Tensor View(std::span<const int64_t> values) const;
+};
+
 // aggregation.forward x input. The aggregation must outlive the backward pass.
-at::Tensor Aggregate(const Aggregation& aggregation, const at::Tensor& input);
+at::Tensor Aggregate(const Place& place, const Aggregation& aggregation, const at::Tensor& input);
 
 // matrix x input, for rows that get no gradient.
-at::Tensor AggregateFixed(const SparseMatrix& matrix, RowsView input);
+at::Tensor AggregateFixed(const Place& place, const SparseMatrix& matrix, RowsView input);
 
 // One hidden layer. Its input is `sums`, or without them `fixed`, which gets no gradient. What the
 // pointers and `dropout` refer to must outlive the backward pass.
@@ -25,10 +37,12 @@ struct HiddenStep {
   int64_t rows = 0;
   Dropout dropout;
   Precision precision = Precision::kFloat32;
-  // Applied to the output, if given. The output's own gradient is then never stored.
+  bool fused = false;  // Whether a GPU aggregates and multiplies `fixed` in one kernel.
+  // Applied to the output, if given. The CPU then never stores the output's own gradient.
   const Aggregation* next = nullptr;
 };
-at::Tensor ApplyHidden(const HiddenStep& step, const at::Tensor& weight, const at::Tensor& bias);
+at::Tensor ApplyHidden(const Place& place, const HiddenStep& step, const at::Tensor& weight,
+                       const at::Tensor& bias);
 
 // The gradient of a scalar with respect to each input. Here so that only one file includes
 // autograd.

@@ -1,8 +1,10 @@
 #include "trainer/ops/runtime.h"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <c10/core/CPUAllocator.h>
 #include <malloc.h>
+#include <torch/version.h>
 
 #include "common/base/memory_pool.h"
 #include "common/base/parallel.h"
@@ -35,5 +37,9 @@ void ConfigureCompute(int threads) {
   at::set_num_threads(threads);
   SetParallelThreads(threads);
 }
+
+void AllowTf32(bool allowed) { at::globalContext().setAllowTF32CuBLAS(allowed); }
+
+std::string TorchVersion() { return TORCH_VERSION; }
 
 }  // namespace mqgnn

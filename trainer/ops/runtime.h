@@ -1,9 +1,16 @@
 #pragma once
 
+#include <string>
+
 namespace mqgnn {
 
 // Makes LibTorch and our kernels compute on `threads` cores for the calling thread, and makes
 // tensors take their memory from the pool, so that a steady step touches no fresh page.
 void ConfigureCompute(int threads);
+
+// Whether cuBLAS may round the factors of float32 products to ten bits after the point.
+void AllowTf32(bool allowed);
+
+std::string TorchVersion();
 
 }  // namespace mqgnn

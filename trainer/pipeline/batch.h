@@ -2,13 +2,19 @@
 
 #include <vector>
 
+#include "common/device/device.h"
 #include "common/graph/dist_graph.h"
 #include "common/kernels/aggregation.h"
 #include "common/sampling/block.h"
 
 namespace mqgnn {
 
+class DeviceSlot;
+
 // One rank's share of one step, as it moves through the pipeline. Without seeds it has no blocks.
+//
+// For a GPU, the gathering stage leaves all that the model reads in the slot's device memory: the
+// labels, ordinals, matrices and row addresses. Of the other arrays, only the sizes may be used.
 struct Batch {
   Array<int64_t> labels;     // By seed.
   int64_t global_seeds = 0;  // On all ranks together.
@@ -21,6 +27,11 @@ struct Batch {
   int64_t computing_bytes = 0;  // What it needs beside them, while it is computed.
   double sample_seconds = 0;
   double gather_seconds = 0;
+
+  DeviceSlot* slot = nullptr;
+  Event sent;               // Its arrays are on the device by then.
+  int64_t device_hits = 0;  // Input rows that the device cache had, repeats included.
+  int64_t bus_bytes = 0;    // Of the others.
 };
 
 }  // namespace mqgnn

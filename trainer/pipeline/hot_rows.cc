@@ -100,9 +100,10 @@ SharedMemory FetchShard(const DistGraph& graph, std::span<const NodeId> nodes) {
 }  // namespace
 
 std::vector<NodeUses> CountUses(const DistGraph& graph, const StepInputs& inputs, int64_t steps,
-                                int64_t most, int64_t at_once) {
-  const auto remote_inputs = [&](int64_t step) {
+                                int64_t most, int64_t at_once, bool mapped_too) {
+  const auto wanted_inputs = [&](int64_t step) {
     Array<NodeId> nodes = inputs(step);
+    if (mapped_too) return nodes;
     int64_t kept = 0;
     for (const NodeId node : nodes) {
       nodes[kept] = node;
@@ -117,7 +118,7 @@ std::vector<NodeUses> CountUses(const DistGraph& graph, const StepInputs& inputs
   std::deque<std::future<Array<NodeId>>> ahead;
   for (int64_t step = 0; step < steps; ++step) {
     while (std::ssize(ahead) < std::min(at_once, steps - step)) {
-      ahead.push_back(std::async(std::launch::async, remote_inputs, step + std::ssize(ahead)));
+      ahead.push_back(std::async(std::launch::async, wanted_inputs, step + std::ssize(ahead)));
     }
     const Array<NodeId> nodes = ahead.front().get();
     ahead.pop_front();
@@ -136,12 +137,12 @@ std::vector<NodeUses> CountUses(const DistGraph& graph, const StepInputs& inputs
   return uses;
 }
 
-FeatureCache CacheHotRows(Communicator& comm, const DistGraph& graph, const StepInputs& inputs,
-                          const CacheOptions& options) {
+std::vector<NodeId> ChooseHotRows(Communicator& comm, const DistGraph& graph,
+                                  const StepInputs& inputs, const CacheOptions& options) {
   const int64_t rehearsed =
       std::min(options.steps, std::clamp(options.steps / 100, kLeastRehearsal, kLongestRehearsal));
   std::vector<NodeUses> uses;
-  if (options.rows > 0 && !graph.all_mapped()) {
+  if (options.rows > 0 && (options.mapped_too || !graph.all_mapped())) {
     // Half of the memory counts, and half samples. Far more nodes than fit need not be told apart.
     const int64_t most =
         std::min({graph.info().nodes(), kMostCounted, options.memory / 2 / kBytesPerCounted,
@@ -149,10 +150,16 @@ FeatureCache CacheHotRows(Communicator& comm, const DistGraph& graph, const Step
                   8 * std::min(options.rows, kMostCounted) + 2 * options.inputs_per_step});
     const int64_t step_bytes = options.inputs_per_step * kBytesPerDrawnEdge;
     uses = CountUses(graph, inputs, rehearsed, most,
-                     std::clamp<int64_t>(options.memory / 2 / step_bytes, 1, kRehearsedAtOnce));
+                     std::clamp<int64_t>(options.memory / 2 / step_bytes, 1, kRehearsedAtOnce),
+                     options.mapped_too);
   }
   const int64_t least_uses = CeilDiv(2 * rehearsed, options.steps);
-  const std::vector<NodeId> nodes = ChooseRows(comm, uses, least_uses, options);
+  return ChooseRows(comm, uses, least_uses, options);
+}
+
+FeatureCache CacheHotRows(Communicator& comm, const DistGraph& graph, const StepInputs& inputs,
+                          const CacheOptions& options) {
+  const std::vector<NodeId> nodes = ChooseHotRows(comm, graph, inputs, options);
   return {Pool(comm, FetchShard(graph, nodes), options).memories, graph.info().feature_width()};
 }
 

@@ -17,11 +17,11 @@ struct NodeUses {
 // The nodes whose rows a step reads, repeats included. Called from many threads.
 using StepInputs = std::function<Array<NodeId>(int64_t step)>;
 
-// Counts the uses of rows that are not mapped, over steps 0 to `steps` - 1. Only the first `most`
-// distinct nodes are counted: those that are often used turn up early. `at_once` steps are sampled
-// together.
+// Counts the uses of rows that are not mapped, or of all, over steps 0 to `steps` - 1. Only the
+// first `most` distinct nodes are counted: those that are often used turn up early. `at_once` steps
+// are sampled together.
 std::vector<NodeUses> CountUses(const DistGraph& graph, const StepInputs& inputs, int64_t steps,
-                                int64_t most, int64_t at_once);
+                                int64_t most, int64_t at_once, bool mapped_too = false);
 
 struct CacheOptions {
   int64_t rows = 0;   // The most that this rank stores.
@@ -30,10 +30,16 @@ struct CacheOptions {
   std::vector<int> sharers;
   int64_t inputs_per_step = int64_t{1} << 20;  // Roughly.
   int64_t memory = INT64_MAX;                  // For the rehearsal.
+  bool mapped_too = false;                     // Whether mapped rows are wanted, as on a device.
 };
 
-// A collective: rehearses the sampling of the run's first steps, and fetches the remote rows that
-// were needed most often. A row that the whole run is expected to use only once is left out.
+// A collective: rehearses the sampling of the run's first steps, and returns this rank's share of
+// the rows that its sharers needed most often. A row that the whole run is expected to use only
+// once is left out.
+std::vector<NodeId> ChooseHotRows(Communicator& comm, const DistGraph& graph,
+                                  const StepInputs& inputs, const CacheOptions& options);
+
+// A collective: fetches those rows into memory that the sharers map.
 FeatureCache CacheHotRows(Communicator& comm, const DistGraph& graph, const StepInputs& inputs,
                           const CacheOptions& options);
 

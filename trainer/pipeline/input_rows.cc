@@ -169,8 +169,13 @@ class FetchPlan {
 }  // namespace
 
 FeatureRows GatherInputRows(const DistGraph& graph, std::span<const NodeId> nodes,
-                            SparseMatrix& matrix, const FetchOptions& options, int64_t max_bytes) {
+                            SparseMatrix& matrix, const FetchOptions& options, int64_t max_bytes,
+                            std::span<const float* const> held) {
   FeatureRows rows = graph.LocateFeaturesHere(nodes);
+  for (int64_t i = 0; i < std::ssize(held); ++i) {
+    if (held[i] == nullptr) continue;
+    rows.cached_rows += std::exchange(rows.addresses[i], held[i]) == nullptr ? 1 : 0;
+  }
   if (rows.remote_rows == rows.cached_rows) return rows;
   const int64_t width = graph.info().feature_width();
   FetchPlan plan(graph, nodes, rows, matrix);

@@ -17,8 +17,10 @@ struct FetchOptions {
 // one row for all of them. `matrix` is then rewritten to name the sum, in a new column, in their
 // place. The product stays the same but for the order of its sums.
 //
-// If what is to be fetched takes more than `max_bytes`, it throws first.
+// If what is to be fetched takes more than `max_bytes`, it throws first. Where `held` has an
+// address, the row is on a device already: that address is passed on, and never read.
 FeatureRows GatherInputRows(const DistGraph& graph, std::span<const NodeId> nodes,
-                            SparseMatrix& matrix, const FetchOptions& options, int64_t max_bytes);
+                            SparseMatrix& matrix, const FetchOptions& options, int64_t max_bytes,
+                            std::span<const float* const> held = {});
 
 }  // namespace mqgnn

@@ -4,31 +4,6 @@
 #include "common/base/error.h"
 
 namespace mqgnn {
-namespace {
-
-// The blocks, their matrices, and an address for each input row.
-int64_t StructureBytes(const Batch& batch) {
-  int64_t bytes = batch.blocks[0].nodes.bytes();
-  for (size_t layer = 0; layer < batch.blocks.size(); ++layer) {
-    const Block& block = batch.blocks[layer];
-    bytes += block.nodes.bytes() + block.ordinals.bytes() + block.degrees.bytes() +
-             block.offsets.bytes() + block.sources.bytes() + block.source_degrees.bytes() +
-             batch.aggregations[layer].forward.bytes() + batch.aggregations[layer].backward.bytes();
-  }
-  return bytes;
-}
-
-// Each layer's aggregated rows, its output, and a gradient of each.
-int64_t ActivationBytes(const Batch& batch, const std::vector<LayerShape>& layers) {
-  int64_t values = 0;
-  for (size_t layer = 0; layer < layers.size(); ++layer) {
-    values += batch.blocks[layer].num_destinations() * 2 *
-              (layers[layer].aggregated_width() + layers[layer].output_width);
-  }
-  return values * int64_t{sizeof(float)};
-}
-
-}  // namespace
 
 Stages::Stages(const DistGraph& graph, const Sampler& sampler, const LabelledItems& training,
                StageOptions options)
@@ -50,7 +25,12 @@ Batch Stages::Draw(int64_t step) {
     seeds[i] = training_.items.nodes[plan.items[i]];
     batch.labels[i] = training_.labels[plan.items[i]];
   }
-  batch.blocks = sampler_.Sample(seeds, plan.sampling_key);
+  if (DeviceFeed* device = options_.device; device != nullptr && device->sampler) {
+    batch.slot = &device->slots.Acquire();
+    batch.blocks = device->sampler->Sample(*batch.slot, seeds, plan.sampling_key);
+  } else {
+    batch.blocks = sampler_.Sample(seeds, plan.sampling_key);
+  }
   return batch;
 }
 
@@ -62,19 +42,19 @@ Array<NodeId> Stages::Inputs(int64_t step) {
 Stages::Size Stages::Measure(int64_t step) {
   const Batch batch = Sample(step);
   if (batch.blocks.empty()) return {};
-  const int64_t inputs = batch.blocks[0].num_sources();
-  const int64_t features =
-      std::min(inputs, graph_.info().nodes()) * graph_.info().feature_width() * 4;
-  return {.inputs = inputs,
-          .bytes = ActivationBytes(batch, options_.layers) +
-                   (2 * options_.queue_depth + 1) * StructureBytes(batch) +
-                   (options_.queue_depth + 1) * features};
+  Size size{.inputs = batch.blocks[0].num_sources(),
+            .bytes = Footprint::Of(batch, options_.layers)};
+  size.bytes.features =
+      std::min(size.inputs, graph_.info().nodes()) * graph_.info().feature_width() * 4;
+  return size;
 }
 
 Batch Stages::Sample(int64_t step) {
   const Stopwatch watch;
   Batch batch = Draw(step);
-  batch.aggregations = PlanAggregations(batch.blocks, options_.layers);
+  batch.aggregations = batch.slot != nullptr
+                           ? PlanAggregations(batch.slot->gpu(), batch.blocks, options_.layers)
+                           : PlanAggregations(batch.blocks, options_.layers);
   for (const Block& block : batch.blocks) batch.remote_bytes += block.remote_bytes;
   batch.sample_seconds = watch.seconds();
   return batch;
@@ -83,24 +63,65 @@ Batch Stages::Sample(int64_t step) {
 void Stages::Gather(Batch& batch) const {
   if (batch.blocks.empty()) return;
   const Stopwatch watch;
-  const int64_t structure = StructureBytes(batch);
-  const int64_t computing = ActivationBytes(batch, options_.layers) + structure;
-  const int64_t needed = computing + 2 * options_.queue_depth * structure;
+  if (options_.device != nullptr) {
+    GatherOnDevice(batch, *options_.device);
+  } else {
+    Fetch(batch, Footprint::Of(batch, options_.layers), batch.blocks[0].nodes, {});
+  }
+  batch.gather_seconds = watch.seconds();
+}
+
+void Stages::Fetch(Batch& batch, Footprint size, std::span<const NodeId> nodes,
+                   std::span<const float* const> held) const {
+  const int64_t needed = size.OnHost(options_.queue_depth);
   if (needed > options_.memory) {
     throw InputError(
         "a step needs {} bytes, and {} are available to this rank; lower --batch-size, --fanout, "
         "--hidden or --cache, or raise --memory",
         FormatCount(needed), FormatCount(options_.memory));
   }
-  batch.features =
-      GatherInputRows(graph_, batch.blocks[0].nodes, batch.aggregations[0].forward, options_.fetch,
-                      (options_.memory - needed) / (options_.queue_depth + 1));
-  int64_t received = 0;
-  for (const Rows& rows : batch.features.received) received += rows.data.size();
+  batch.features = GatherInputRows(graph_, nodes, batch.aggregations[0].forward, options_.fetch,
+                                   (options_.memory - needed) / (options_.queue_depth + 1), held);
+  for (const Rows& rows : batch.features.received) size.features += rows.data.size();
   batch.remote_bytes += batch.features.remote_bytes;
-  batch.queued_bytes = 2 * structure + received;
-  batch.computing_bytes = computing + received;
-  batch.gather_seconds = watch.seconds();
+  batch.queued_bytes = size.OnHost(1) - size.OnHost(0);
+  batch.computing_bytes = size.OnHost(0);
+}
+
+void Stages::GatherOnDevice(Batch& batch, DeviceFeed& device) const {
+  const bool sampled_there = batch.slot != nullptr;
+  Footprint size = Footprint::Of(batch, options_.layers);
+  const auto require_room = [&] {
+    if (size.OnDevice(options_.queue_depth) <= device.memory) return;
+    throw InputError(
+        "a step needs {} bytes on the GPU, and {} are available to this rank; lower --batch-size, "
+        "--fanout, --hidden, --queue-depth or --device-cache",
+        FormatCount(size.OnDevice(options_.queue_depth)), FormatCount(device.memory));
+  };
+  require_room();
+  std::span<const NodeId> nodes = batch.blocks[0].nodes;
+  if (const std::optional<RowsView> table = device.cache.table(); table && sampled_there) {
+    batch.features.addresses = RowAddresses(batch.slot->gpu(), nodes, *table);
+    batch.device_hits = std::ssize(nodes);
+  } else {
+    if (sampled_there) nodes = batch.slot->Receive(nodes);
+    const Array<const float*> held = device.cache.Locate(nodes);
+    batch.device_hits = held.size() - std::ranges::count(held, nullptr);
+    Fetch(batch, {.structure = size.structure}, nodes, held);
+    const MissingRows missing(batch.features.addresses, held);
+    size.features = missing.size() * graph_.info().feature_width() * 4;
+    require_room();
+    if (!sampled_there) {
+      batch.slot = &device.slots.Acquire();
+      SendStructure(batch);
+    }
+    batch.features.addresses = missing.Send(*batch.slot, graph_.info().feature_width());
+    batch.features.received.clear();
+  }
+  batch.labels = batch.slot->Send<int64_t>(batch.labels);
+  batch.sent = batch.slot->stream().Record();
+  batch.bus_bytes = size.features;
+  batch.queued_bytes += 2 * batch.slot->pinned_bytes();
 }
 
 }  // namespace mqgnn

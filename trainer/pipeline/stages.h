@@ -5,6 +5,8 @@
 #include "common/sampling/sampler.h"
 #include "trainer/pipeline/batch.h"
 #include "trainer/pipeline/batch_plan.h"
+#include "trainer/pipeline/device_feed.h"
+#include "trainer/pipeline/footprint.h"
 #include "trainer/pipeline/input_rows.h"
 
 namespace mqgnn {
@@ -22,6 +24,7 @@ struct StageOptions {
   int64_t memory = INT64_MAX;  // For the step being computed and all batches in the queues.
   int64_t queue_depth = 0;     // The least that must fit.
   FetchOptions fetch;
+  DeviceFeed* device = nullptr;  // Null to compute on the host.
 };
 
 // The work of the pipeline's two preparing stages. Safe to call from many threads.
@@ -31,26 +34,28 @@ class Stages {
   Stages(const DistGraph& graph, const Sampler& sampler, const LabelledItems& training,
          StageOptions options);
 
-  // The nodes whose rows a step reads.
+  // The nodes whose rows a step reads. This and the next are for stages without a device.
   Array<NodeId> Inputs(int64_t step);
 
-  // Samples a step, to tell how many rows it reads, and the most memory that it and the least
-  // queues can need.
+  // Samples a step, to tell how many rows it reads, and the most memory that it can need.
   struct Size {
     int64_t inputs = 0;
-    int64_t bytes = 0;
+    Footprint bytes;
   };
   Size Measure(int64_t step);
 
   // Stage 3: draws a step's blocks, and lays out their aggregations.
   Batch Sample(int64_t step);
 
-  // Stage 4: finds the input rows, fetching those that are not mapped. It first refuses a batch
-  // that would not fit in memory, stating the bytes.
+  // Stage 4: finds the input rows, fetching those that are not mapped, and queues the copies to
+  // the device. It first refuses a batch that would not fit in memory, stating the bytes.
   void Gather(Batch& batch) const;
 
  private:
   Batch Draw(int64_t step);
+  void Fetch(Batch& batch, Footprint size, std::span<const NodeId> nodes,
+             std::span<const float* const> held) const;
+  void GatherOnDevice(Batch& batch, DeviceFeed& device) const;
 
   const DistGraph& graph_;
   const Sampler& sampler_;

@@ -2,15 +2,16 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
+
+#include "common/device/device.h"
 
 namespace mqgnn {
 
-// Everything that an update reads and writes, in flat buffers, so that it can be copied, compared
-// and sent without knowing the model.
+// Everything that an update reads and writes, in flat buffers of one device, so that it can be
+// copied, compared and sent without knowing the model.
 struct TrainingState {
-  std::vector<float> weights;
-  std::vector<float> moments;  // The optimiser's own.
+  Array<float> weights;
+  Array<float> moments;  // The optimiser's own.
   int64_t updates = 0;
 };
 
@@ -18,10 +19,12 @@ class Optimizer {
  public:
   virtual ~Optimizer() = default;
 
-  virtual TrainingState Start(std::vector<float> weights) const = 0;
+  // From `weights` on the host.
+  virtual TrainingState Start(Stream& stream, std::span<const float> weights) const = 0;
 
-  // One update with `scale` times `gradient`. Equal arguments give equal bits.
-  virtual void Update(TrainingState& state, std::span<const float> gradient, float scale) const = 0;
+  // Queues one update with `scale` times `gradient`. Equal arguments give equal bits.
+  virtual void Update(Stream& stream, TrainingState& state, std::span<const float> gradient,
+                      float scale) const = 0;
 };
 
 // Adam as in PyTorch, with its default betas and epsilon; weight decay is added to the gradient.
@@ -30,8 +33,9 @@ class Adam : public Optimizer {
   Adam(double learning_rate, double weight_decay)
       : learning_rate_(learning_rate), weight_decay_(weight_decay) {}
 
-  TrainingState Start(std::vector<float> weights) const override;
-  void Update(TrainingState& state, std::span<const float> gradient, float scale) const override;
+  TrainingState Start(Stream& stream, std::span<const float> weights) const override;
+  void Update(Stream& stream, TrainingState& state, std::span<const float> gradient,
+              float scale) const override;
 
  private:
   double learning_rate_;

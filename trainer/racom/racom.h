@@ -2,8 +2,8 @@
 
 #include <functional>
 #include <span>
+#include <vector>
 
-#include "common/base/clock.h"
 #include "common/comm/communicator.h"
 #include "trainer/racom/gradient_queue.h"
 #include "trainer/racom/optimizer.h"
@@ -19,56 +19,86 @@ namespace mqgnn {
 // advanced by this rank's own pending gradients, which stand in for the sums still under way.
 // Unless the options adapt, nothing depends on timing, so a run can be repeated.
 //
-// Each step: write the gradient at ScratchWeights() into GradientBuffer(), then Submit. Every rank
-// must make the same calls.
+// Each step: write the gradient at ScratchWeights() into GradientBuffer(), and the loss into
+// LossBuffer(), then Submit. Every rank must make the same calls.
+//
+// All buffers are on the communicator's device, and all work is queued on its stream. The host
+// learns losses and timings StepsAhead() steps late, so it never waits for the step that it queued.
 class Racom {
  public:
-  // Told each step's global loss, in order, just before its update. Steps count from 1. If it
-  // throws, it does so on every rank, and the update is not applied.
+  // Told each step's global loss, in order, after its update. Steps count from 1. If it throws, it
+  // does so on every rank.
   using LossObserver = std::function<void(int64_t step, float loss)>;
+  // When the stream waited for other ranks.
+  using Waits = std::vector<Interval>;
 
   // Starts every rank from rank 0's `weights`. The references must outlive this object.
-  Racom(Communicator& comm, const Optimizer& optimizer, std::vector<float> weights,
+  Racom(Communicator& comm, const Optimizer& optimizer, std::span<const float> weights,
         const RacomOptions& options, LossObserver observer);
 
   std::span<const float> ScratchWeights();
   std::span<float> GradientBuffer() { return queue_.next().first(state_.weights.size()); }
+  float* LossBuffer() { return queue_.next().data() + state_.weights.size(); }
 
-  // The gradient and `loss` are this rank's terms of the global mean, over `own_share` of the
+  // The gradient and the loss are this rank's terms of the global mean, over `own_share` of the
   // seeds.
-  void Submit(float loss, float own_share);
+  Waits Submit(float own_share);
 
-  // Applies all that is pending, and makes sure that the replicas are identical.
-  void Drain();
+  // Applies all that is pending, waits for it, and makes sure that the replicas are identical.
+  Waits Drain();
 
   const TrainingState& state() const { return state_; }
   int64_t pending() const { return queue_.size(); }
   const SyncController& controller() const { return controller_; }
-  double waiting_seconds() const { return waiting_seconds_; }  // For other ranks, in all.
   int64_t max_staleness() const { return max_staleness_; }
   int64_t repairs() const { return repairs_; }  // How often replicas were found to differ.
 
  private:
-  void ApplyUntil(int64_t pending);
-  void Apply(std::span<const float> sum);
-  void StartCheck();
-  void FinishCheck();
+  // What one Submit or Drain sends to the device, and gets back.
+  struct Round {
+    Array<float> sent;      // The figures that follow the gradient.
+    Array<float> received;  // Those of each sum that was applied.
+    int64_t applied = 0;
+    Interval busy;
+    Waits for_sums;
+    Waits for_checks;
+    bool drains = false;
+    Event end;
+  };
+
+  // Of the last round that was read. They travel with the next gradient.
+  struct Timings {
+    double busy = 0;
+    double waiting = 0;
+    double drain = 0;
+    double probe = 0;
+  };
+
+  int64_t figures() const;
+  Round& OpenRound();
+  Waits CloseRound(Round& round, int64_t unread);
+  void Read(const Round& round);
+  void ApplyUntil(int64_t pending, Round& round);
+  void JoinCheck(Round& round);
+  void FinishCheck(Round& round);
   void AdoptFirstRank();
 
   Communicator& comm_;
+  Stream& stream_;
   const Optimizer& optimizer_;
   RacomOptions options_;
   SyncController controller_;
   LossObserver observer_;
   TrainingState state_;
   TrainingState scratch_;
-  GradientQueue queue_;
+  std::vector<Round> rounds_;  // A ring.
+  GradientQueue queue_;        // This and the next go first, and abandon what is open.
   ReplicaCheck check_;
-  Stopwatch since_scratch_;
-  double waiting_seconds_ = 0;
-  double last_wait_ = 0;  // These three are of the last Submit, and travel with the next.
-  double last_drain_ = 0;
-  double last_probe_ = 0;
+  Event step_began_;
+  Timings timings_;
+  int64_t opened_ = 0;  // This and the next count rounds.
+  int64_t read_ = 0;
+  int64_t observed_steps_ = 0;
   int64_t max_staleness_ = 0;
   int64_t repairs_ = 0;
 };

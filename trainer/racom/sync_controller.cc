@@ -65,7 +65,7 @@ void SyncController::Decide() {
     staleness_ = std::min(staleness_ + (raise ? 1 : 0), static_cast<int64_t>(most));
     const bool measured = !latencies_.empty() && latencies_.back().step >= steps_ - kWindow / 2;
     if (!measured && window_.waiting_seconds > kSuspiciousWait * total) {
-      probe_step_ = steps_ + kMostStaleness + 1;  // No rank is past it yet.
+      probe_step_ = steps_ + kMostStaleness + 1 + lag_;  // No rank is past it yet.
     }
   }
   if (options_.adapt_period) {

@@ -36,8 +36,9 @@ class SyncController {
     double latency_seconds = 0;  // What a reduction itself takes, or zero if it was not measured.
   };
 
-  explicit SyncController(const RacomOptions& options)
-      : options_(options), staleness_(options.staleness), period_(options.period) {}
+  // A step is observed up to `lag` steps after its update.
+  explicit SyncController(const RacomOptions& options, int64_t lag = 0)
+      : options_(options), lag_(lag), staleness_(options.staleness), period_(options.period) {}
 
   void Observe(const Step& step);
 
@@ -66,6 +67,7 @@ class SyncController {
   void Decide();
 
   RacomOptions options_;
+  int64_t lag_;
   int64_t staleness_;
   int64_t period_;
   int64_t steps_ = 0;

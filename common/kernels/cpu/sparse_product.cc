@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "common/kernels/cpu/sparse_product.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+#include <hwy/targets.h>
 
 #include "common/kernels/cpu/row_sums_inl.h"
 
@@ -16,6 +17,8 @@
 namespace mqgnn {
 
 HWY_EXPORT(SumRows);
+
+const char* VectorInstructions() { return hwy::TargetName(hwy::SupportedAndGeneratedTargets()[0]); }
 
 void SparseProduct(const SparseMatrix& matrix, RowsView input, float* out, Output mode) {
   if (input.width == 0) return;

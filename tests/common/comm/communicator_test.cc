@@ -1,37 +1,34 @@
 #include "common/comm/thread_communicator.h"
+#include "tests/support/gpus.h"
 #include "tests/support/ranks.h"
 #include "tests/support/test_graph.h"
+#include "trainer/doctor/collective_checks.h"
 
 namespace mqgnn {
 namespace {
 
 using testing::Each;
 
-TEST(Communicator, ManyOpenReductionsEachGetTheirOwnSum) {
-  RunOnRanks([](Communicator& comm) {
-    constexpr int kOpen = 100;
-    std::vector<std::vector<float>> values;
-    std::vector<std::vector<float>> sums;
-    std::vector<std::future<void>> done;
-    for (int i = 0; i < kOpen; ++i) {
-      const int length = i % 10 == 0 ? 100'000 : i;
-      values.emplace_back(length, static_cast<float>(i * (comm.rank() + 1)));
-      sums.emplace_back(length);
-      done.push_back(comm.AllReduce(values[i], sums[i]));
-    }
-    const int triangle = comm.size() * (comm.size() + 1) / 2;
-    for (int i = kOpen - 1; i >= 0; --i) {
-      done[i].get();
-      EXPECT_THAT(sums[i], Each(i * triangle));
-    }
-  });
+void ExpectContract(Communicator& comm) {
+  for (const Check& check : CollectiveChecks(comm, "")) EXPECT_NO_THROW(check.run()) << check.name;
 }
 
-TEST(Communicator, BroadcastDeliversTheRootsBytes) {
+TEST(Communicator, KeepsItsContractOnTheHost) { RunOnRanks(ExpectContract); }
+
+TEST(Communicator, KeepsItsContractOverEmulatedNccl) {
+  RunOnGpus(Collectives::kNccl, ExpectContract);
+}
+
+TEST(Communicator, KeepsItsContractThroughPinnedMemory) {
+  RunOnGpus(Collectives::kStaged, ExpectContract);
+}
+
+TEST(Communicator, AnAllToAllWhosePiecesDoNotCoverItsBuffersIsRefused) {
   RunOnRanks([](Communicator& comm) {
-    std::vector<int> values(1000, comm.rank());
-    comm.Broadcast(std::as_writable_bytes(std::span(values)), 1).get();
-    EXPECT_THAT(values, Each(1));
+    const std::array<std::byte, 2> bytes{};
+    const std::vector<int64_t> nothing(comm.size() + 1);
+    EXPECT_THAT([&] { comm.AllToAll({bytes, nothing, {}, nothing}); },
+                FailsWith("cuts 2 bytes at 0,0"));
   });
 }
 

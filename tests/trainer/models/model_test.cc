@@ -107,8 +107,8 @@ class Models : public testing::TestWithParam<std::string> {
 
   // The loss against the reference's, and the gradient against its central differences.
   void ExpectReferenceGradient(const std::vector<int64_t>& seeds, Order order) const {
-    const Batch batch = MakeBatch(seeds, order);
-    const auto masks = Masks(batch.dropout_key, 0.25);
+    const auto batch = std::make_shared<Batch>(MakeBatch(seeds, order));
+    const auto masks = Masks(batch->dropout_key, 0.25);
     const auto loss_with = [&](size_t index, double change) {
       std::vector<double> weights(weights_.begin(), weights_.end());
       weights[index] += change;
@@ -122,8 +122,9 @@ class Models : public testing::TestWithParam<std::string> {
       return loss / 10;
     };
     std::vector<float> gradient(weights_.size(), NAN);
-    EXPECT_NEAR(model_.LossAndGradient(batch, {.dropout = 0.25}, weights_, gradient),
-                loss_with(0, 0), 1e-5);
+    float loss = NAN;
+    model_.LossAndGradient(HostStream(), batch, {.dropout = 0.25}, weights_, {gradient, &loss});
+    EXPECT_NEAR(loss, loss_with(0, 0), 1e-5);
     for (size_t i = 0; i < weights_.size(); ++i) {
       ASSERT_NEAR(gradient[i], (loss_with(i, 1e-6) - loss_with(i, -1e-6)) / 2e-6, 1e-5) << i;
     }
@@ -147,7 +148,9 @@ TEST_P(Models, ABatchOfOnlyIsolatedNodesKeepsItsSeeds) {
 
 TEST_P(Models, ARankWithoutSeedsAddsZeros) {
   std::vector<float> gradient(weights_.size(), NAN);
-  EXPECT_EQ(model_.LossAndGradient({.global_seeds = 4}, {}, weights_, gradient), 0);
+  float loss = NAN;
+  model_.LossAndGradient(HostStream(), std::make_shared<Batch>(), {}, weights_, {gradient, &loss});
+  EXPECT_EQ(loss, 0);
   EXPECT_THAT(gradient, testing::Each(0));
 }
 

@@ -20,9 +20,12 @@ constexpr int64_t kWeights = 300;
 // Plain gradient descent at rate 1, so that expected weights can be worked out by hand.
 class Descent : public Optimizer {
  public:
-  TrainingState Start(std::vector<float> weights) const override { return {std::move(weights)}; }
-  void Update(TrainingState& state, std::span<const float> gradient, float scale) const override {
-    for (size_t i = 0; i < state.weights.size(); ++i) state.weights[i] -= scale * gradient[i];
+  TrainingState Start(Stream& stream, std::span<const float> weights) const override {
+    return {Upload(stream, weights)};
+  }
+  void Update(Stream& /*stream*/, TrainingState& state, std::span<const float> gradient,
+              float scale) const override {
+    for (int64_t i = 0; i < state.weights.size(); ++i) state.weights[i] -= scale * gradient[i];
     ++state.updates;
   }
 };
@@ -36,12 +39,13 @@ void QuadraticStep(Communicator& comm, Racom& racom) {
   const float share = 1 / static_cast<float>(comm.size());
   for (int64_t i = 0; i < kWeights; ++i)
     racom.GradientBuffer()[i] = share * (weights[i] - target[i]);
-  racom.Submit(0, share);
+  *racom.LossBuffer() = 0;
+  racom.Submit(share);
 }
 
 void ExpectIdenticalReplicas(Communicator& comm, const TrainingState& state) {
   std::string bytes;
-  for (const std::vector<float>& values : {state.weights, state.moments}) {
+  for (const std::span<const float> values : {state.weights.span(), state.moments.span()}) {
     bytes.append(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(float));
   }
   EXPECT_EQ(std::ranges::count(GatherStrings(comm, bytes), bytes), comm.size());
@@ -49,10 +53,11 @@ void ExpectIdenticalReplicas(Communicator& comm, const TrainingState& state) {
 
 TEST(Adam, MatchesItsFormulasWorkedByHand) {
   const Adam adam(0.1, 0.5);
-  TrainingState state = adam.Start({2});
-  adam.Update(state, std::vector<float>{1.5}, 2);  // g = 3 + 0.5 * 2; a first step is lr long.
+  TrainingState state = adam.Start(HostStream(), std::vector<float>{2});
+  adam.Update(HostStream(), state, std::vector<float>{1.5},
+              2);  // g = 3 + 0.5 * 2; a first step is lr long.
   EXPECT_NEAR(state.weights[0], 1.9, 1e-6);
-  adam.Update(state, std::vector<float>{-1.95}, 1);  // g = -1
+  adam.Update(HostStream(), state, std::vector<float>{-1.95}, 1);  // g = -1
   const double mean = (0.9 * 0.4 - 0.1) / (1 - 0.81);
   const double square = (0.999 * 0.016 + 0.001) / (1 - 0.998001);
   EXPECT_NEAR(state.weights[0], 1.9 - 0.1 * mean / std::sqrt(square), 1e-6);
@@ -156,6 +161,9 @@ class SlowLink : public Communicator {
   std::future<void> AllGather(std::span<const std::byte> mine, std::span<std::byte> all) override {
     return Late(inner_.AllGather(mine, all));
   }
+  std::future<void> AllToAll(const Exchange& exchange) override {
+    return Late(inner_.AllToAll(exchange));
+  }
 
  private:
   std::future<void> Late(std::future<void> result) const {
@@ -193,16 +201,17 @@ TEST(Racom, ScratchWeightsTakeOwnMeanGradientsAndTrueWeightsOnlySums) {
   RunOnRanks([](Communicator& comm) {
     const Descent descent;
     std::vector<float> losses;
-    Racom racom(comm, descent, {10}, {1, 100, 0},
+    Racom racom(comm, descent, std::vector<float>{10}, {1, 100, 0},
                 [&](int64_t, float loss) { losses.push_back(loss); });
     // Rank 0 has a quarter of the seeds, with mean gradient 4; rank 1 the rest, with 8.
     const std::array<float, 3> shares = {0.25, 0.75, 0};
     const std::array<float, 3> means = {4, 8, 0};
     const int role = std::min(comm.rank(), 2);
     racom.GradientBuffer()[0] = shares[role] * means[role];
-    racom.Submit(shares[role] * 2, shares[role]);
+    *racom.LossBuffer() = shares[role] * 2;
+    racom.Submit(shares[role]);
     EXPECT_THAT(racom.ScratchWeights(), ElementsAre(10 - means[role]));
-    EXPECT_THAT(racom.state().weights, ElementsAre(10));
+    EXPECT_THAT(racom.state().weights.span(), ElementsAre(10));
     racom.Drain();
     EXPECT_THAT(racom.ScratchWeights(), ElementsAre(10 - 7));
     EXPECT_THAT(losses, ElementsAre(FloatNear(2, 1e-6)));
@@ -213,8 +222,9 @@ TEST(Racom, AReplicaThatStraysIsNoticedAndRepaired) {
   class Faulty : public Descent {
    public:
     explicit Faulty(bool faulty) : faulty_(faulty) {}
-    void Update(TrainingState& state, std::span<const float> gradient, float scale) const override {
-      Descent::Update(state, gradient, scale);
+    void Update(Stream& stream, TrainingState& state, std::span<const float> gradient,
+                float scale) const override {
+      Descent::Update(stream, state, gradient, scale);
       if (faulty_ && state.updates == 2) state.weights[7] += 1e-3F;
     }
 

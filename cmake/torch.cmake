@@ -1,0 +1,35 @@
+# Defines `torch`, and in a CUDA build `nccl::nccl`: the NCCL that LibTorch itself loads.
+if(MQGNN_CUDA)
+  if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)  # With PTX, which later GPUs compile as they load it.
+  endif()
+  enable_language(CUDA)
+  find_package(CUDAToolkit REQUIRED)
+endif()
+
+if(MQGNN_TORCH_WHEEL)
+  # The wheel's own CMake package wants the headers of every CUDA library, and we use none of them.
+  set(lib ${MQGNN_TORCH_WHEEL}/lib)
+  add_library(torch INTERFACE IMPORTED)
+  target_include_directories(torch INTERFACE
+    ${MQGNN_TORCH_WHEEL}/include ${MQGNN_TORCH_WHEEL}/include/torch/csrc/api/include)
+  # Nothing of libtorch_cuda is called by name: it registers its operations as it is loaded.
+  target_link_libraries(torch INTERFACE
+    ${lib}/libtorch_cpu.so ${lib}/libc10.so ${lib}/libc10_cuda.so
+    "-Wl,--push-state,--no-as-needed,${lib}/libtorch_cuda.so,--pop-state")
+  target_link_options(torch INTERFACE LINKER:--allow-shlib-undefined)
+  set(nccl_home ${MQGNN_TORCH_WHEEL}/../nvidia/nccl)
+else()
+  # LibTorch's package adds flags for architectures of its own choice, and looks for a GPU unless it
+  # is given a list. It also warns if it cannot find its static profiler library, which we do not use.
+  block()
+    set(TORCH_CUDA_ARCH_LIST 8.0)
+    set(kineto_LIBRARY torch)
+    unset(CMAKE_CUDA_ARCHITECTURES)
+    find_package(Torch CONFIG REQUIRED)
+  endblock()
+endif()
+
+if(MQGNN_CUDA)
+  mqgnn_find_plain_library(nccl nccl.h NAMES libnccl.so.2 HINTS ${nccl_home})
+endif()

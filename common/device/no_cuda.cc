@@ -1,0 +1,33 @@
+// CUDA in a build without it. No GPU can be opened, so nothing reaches a kernel.
+
+#include "common/base/error.h"
+#include "common/device/cuda_device.h"
+#include "common/kernels/gpu_kernels.h"
+
+namespace mqgnn {
+namespace {
+
+[[noreturn]] void Absent() {
+  throw Error("this build has no CUDA; make one with `scripts/build --cuda`");
+}
+
+}  // namespace
+
+std::vector<GpuInfo> ListGpus() { Absent(); }
+std::unique_ptr<Device> OpenGpu(int) { Absent(); }
+std::string CudaVersions() { return "not in this build"; }
+
+void SparseProduct(Gpu&, const SparseMatrix&, RowsView, float*) { Absent(); }
+void Activate(Gpu&, const HiddenLayer&, int64_t, float*) { Absent(); }
+void ActivationGradient(Gpu&, std::span<const float>, const float*, float, float*) { Absent(); }
+void HiddenForward(Gpu&, const HiddenLayer&, SummedRows, float*, float*) { Absent(); }
+void AdamUpdate(Gpu&, const AdamStep&) { Absent(); }
+void Digest(Gpu&, std::span<const float>, uint64_t*) { Absent(); }
+Block CountEdges(Gpu&, const Hop&) { Absent(); }
+void DrawEdges(Gpu&, const Hop&, int64_t, Block&) { Absent(); }
+const int64_t* Relabel(Gpu&, Block&) { Absent(); }
+SparseMatrix AggregationMatrix(Gpu&, const Block&, AggregationRule, Order) { Absent(); }
+SparseMatrix Transpose(Gpu&, const SparseMatrix&) { Absent(); }
+Array<const float*> RowAddresses(Gpu&, std::span<const NodeId>, RowsView) { Absent(); }
+
+}  // namespace mqgnn

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <span>
+
+#include "common/kernels/aggregation.h"
+#include "common/kernels/gpu.h"
+#include "common/kernels/hidden_layer.h"
+#include "common/kernels/weight_update.h"
+
+// The CUDA kernels, which cuda/ defines. One that shares a name with a CPU function has its
+// contract. None adds floats atomically, so equal arguments give equal bits.
+namespace mqgnn {
+
+void SparseProduct(Gpu& gpu, const SparseMatrix& matrix, RowsView input, float* out);
+
+// Turns `rows` rows of input x weight' into the layer's output, in place.
+void Activate(Gpu& gpu, const HiddenLayer& layer, int64_t rows, float* products);
+
+// The gradient of those products, from the layer's output and its gradient.
+void ActivationGradient(Gpu& gpu, std::span<const float> output, const float* upstream, float scale,
+                        float* gradient);
+
+// Gathers, aggregates, multiplies and activates in one kernel. `input` must have a matrix. Its
+// product is kept in `sums`, for the backward pass.
+void HiddenForward(Gpu& gpu, const HiddenLayer& layer, SummedRows input, float* sums,
+                   float* output);
+
+void AdamUpdate(Gpu& gpu, const AdamStep& step);
+void Digest(Gpu& gpu, std::span<const float> values, uint64_t* digest);
+
+// The in-edges of a whole graph, as CSR by internal id.
+struct Topology {
+  const int64_t* offsets = nullptr;
+  const uint32_t* sources = nullptr;
+  const Ordinal* ordinals = nullptr;
+};
+
+// A hop takes three calls, because the host must learn each size before it can place the next
+// arrays. Together they give the block that SampleBlock gives.
+struct Hop {
+  Topology graph;
+  std::span<const NodeId> destinations;
+  int fanout = 0;
+  RandomKey key;
+  bool source_degrees = false;
+};
+
+// The block's ordinals, degrees and offsets. The last offset is the number of edges.
+Block CountEdges(Gpu& gpu, const Hop& hop);
+
+// The rest of it, with one source row per edge.
+void DrawEdges(Gpu& gpu, const Hop& hop, int64_t edges, Block& block);
+
+// Leaves one row per node. Returns where their number is; `block.nodes` must then be cut to it.
+const int64_t* Relabel(Gpu& gpu, Block& block);
+
+SparseMatrix AggregationMatrix(Gpu& gpu, const Block& block, AggregationRule rule, Order order);
+SparseMatrix Transpose(Gpu& gpu, const SparseMatrix& matrix);
+
+// The addresses of the nodes' rows in a table that has all nodes, in the order of their ids.
+Array<const float*> RowAddresses(Gpu& gpu, std::span<const NodeId> nodes, RowsView table);
+
+}  // namespace mqgnn

@@ -1,0 +1,13 @@
+# What `scripts/build --cuda` installs in place of the libtorch of environment.yml.
+dependencies:
+  - libtorch=2.10.0=cuda130_mkl*
+  - cuda-version=13.0
+  - cuda-nvcc
+  - cuda-cudart-dev
+  - nccl
+  # LibTorch's CMake package looks for these.
+  - cuda-nvrtc-dev
+  - cuda-nvtx-dev
+  - libcublas-dev
+  - libcusolver-dev
+  - libcusparse-dev

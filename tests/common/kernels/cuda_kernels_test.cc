@@ -1,0 +1,65 @@
+#include "common/device/arena.h"
+#include "common/kernels/gpu_kernels.h"
+#include "tests/support/gpus.h"
+#include "tests/support/matrices.h"
+#include "trainer/doctor/kernel_checks.h"
+
+namespace mqgnn {
+namespace {
+
+TEST(CudaKernels, AgreeWithTheReferenceOnTheEmulatedGrid) {
+  const emulation::Scope scope({.gpus = 2, .delay = kLongDelay});
+  const EmulatedGpu gpu(1);
+  for (const Check& check : GpuKernelChecks(*gpu.stream))
+    EXPECT_NO_THROW(check.run()) << check.name;
+}
+
+TEST(CudaKernels, AMatrixWithoutEntriesGivesZeros) {
+  const EmulatedGpu gpu;
+  Workspace work(*gpu.stream);
+  const SparseMatrix empty{.columns = 2,
+                           .offsets = Upload<int64_t>(*gpu.stream, std::vector<int64_t>(4))};
+  Array<float> out = work.Take<float>(21);
+  SparseProduct(work, empty, {.width = 7}, out.data());
+  EXPECT_THAT(Download<float>(*gpu.stream, out), testing::Each(0));
+}
+
+// That reference is itself checked against the CPU kernels, which have dense tests of their own.
+TEST(PlainKernels, AgreeWithTheVectorisedOnes) {
+  OnEveryInstructionSet([] {
+    for (const Check& check : CpuKernelChecks()) EXPECT_NO_THROW(check.run()) << check.name;
+  });
+}
+
+TEST(Digest, ChangesWithAnyBitAndWithTheOrder) {
+  const std::vector<float> values = {1, 2, 3, 4, 0};
+  for (const std::vector<float>& other :
+       {std::vector<float>{2, 1, 3, 4, 0}, {3, 4, 1, 2, 0}, {1, 2, 3, 4, -0.0F}}) {
+    EXPECT_NE(Digest(other), Digest(values));
+  }
+}
+
+TEST(Arena, AllocatesNoMoreOnceARoundFits) {
+  const EmulatedGpu gpu;
+  Arena arena(*gpu.device, Arena::Kind::kDevice);
+  const auto round = [&](int64_t bytes) {
+    arena.Reset();
+    for (int i = 0; i < 10; ++i)
+      EXPECT_EQ(std::bit_cast<uintptr_t>(arena.TakeBytes(bytes)) % 256, 0);
+  };
+  round(100'001);
+  round(100'001);
+  const emulation::Stalls before = emulation::CountStalls();
+  for (const int64_t bytes : {0, 120'000, 5}) round(bytes);
+  EXPECT_EQ(emulation::CountStalls(), before);
+}
+
+TEST(Device, RunningOutOfMemoryIsAnErrorWithTheSize) {
+  const emulation::Scope scope({.memory = 1 << 20});
+  const EmulatedGpu gpu;
+  EXPECT_THAT([&] { gpu.device->Allocate<float>(1 << 20); },
+              FailsWith("cannot allocate 4.0 MiB on GPU 0: out of memory"));
+}
+
+}  // namespace
+}  // namespace mqgnn

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "common/base/clock.h"
+
+struct CUstream_st;
+
+// Stands in for the CUDA runtime, CUB and NCCL, so that our GPU code runs unchanged on the host.
+// include/ has their headers, with just the calls that we use. docs/gpu.md says what it can show.
+namespace mqgnn::emulation {
+
+enum class Link : uint8_t { kWorking, kSilent, kBroken };
+
+struct Settings {
+  int gpus = 1;  // Or MQGNN_EMULATED_GPUS. CUDA_VISIBLE_DEVICES picks among them.
+  int64_t memory = int64_t{1} << 30;
+  bool peer_access = true;  // Only ever within one process.
+  // Each operation is held back this long, unless something is waiting for it. So work that nothing
+  // waits for is as late as it may be, and a missing wait reads stale data.
+  Seconds delay{0.002};
+  Link link = Link::kWorking;  // Between NCCL's ranks.
+};
+
+Settings GetSettings();
+void SetSettings(const Settings& settings);
+
+// Sets them for one test.
+class Scope {
+ public:
+  explicit Scope(const Settings& settings) { SetSettings(settings); }
+  Scope(const Scope&) = delete;
+  Scope& operator=(const Scope&) = delete;
+  ~Scope() { SetSettings(before_); }
+
+ private:
+  Settings before_ = GetSettings();
+};
+
+// Calls so far that would make a real host wait for its GPU.
+struct Stalls {
+  int64_t allocations = 0;
+  int64_t frees = 0;
+  int64_t pageable_copies = 0;
+  bool operator==(const Stalls&) const = default;
+};
+Stalls CountStalls();
+
+// Runs `work` on the stream's own thread, the only kind that may touch device memory. Called from
+// that thread, it runs at once. An exception is kept as the error of every later wait.
+void Enqueue(CUstream_st* stream, std::function<void()> work);
+
+}  // namespace mqgnn::emulation

@@ -1,0 +1,166 @@
+// Device memory and pinned memory. Fresh memory is all NaNs, and is unmapped as soon as it is
+// freed.
+
+#include <cuda_runtime.h>
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "tests/emulation/device_access.h"
+#include "tests/emulation/emulation.h"
+
+namespace {
+
+using mqgnn::emulation::GetSettings;
+
+constexpr int kPinned = -1;
+constexpr size_t kMargin = 4096;  // On both sides, for the address sanitizer.
+
+struct Allocation {
+  size_t bytes;
+  int device;
+  int mappings = 0;
+};
+
+struct Handle {
+  pid_t process;
+  char* memory;
+};
+
+std::mutex memory_mutex;  // Guards the next two.
+std::map<const char*, Allocation> allocations;
+mqgnn::emulation::Stalls stalls;
+
+int ProtectionKey() {
+  static const int key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
+  return key;
+}
+
+size_t FreeBytes(int device) {
+  int64_t free = GetSettings().memory;
+  for (const auto& [start, allocation] : allocations) {
+    if (allocation.device == device) free -= static_cast<int64_t>(allocation.bytes);
+  }
+  return std::max<int64_t>(free, 0);
+}
+
+cudaError_t Allocate(void** memory, size_t bytes, int device) {
+  const std::scoped_lock lock(memory_mutex);
+  ++stalls.allocations;
+  if (device != kPinned && bytes > FreeBytes(device)) return cudaErrorMemoryAllocation;
+  const size_t length = bytes + 2 * kMargin;
+  constexpr int kAccess = PROT_READ | PROT_WRITE;
+  auto* mapping =
+      static_cast<char*>(mmap(nullptr, length, kAccess, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  if (mapping == MAP_FAILED) return cudaErrorMemoryAllocation;
+  std::memset(mapping, 0xFF, length);
+  ASAN_POISON_MEMORY_REGION(mapping, kMargin);
+  ASAN_POISON_MEMORY_REGION(mapping + kMargin + bytes, kMargin);
+  if (device != kPinned && ProtectionKey() >= 0) {
+    pkey_mprotect(mapping, length, kAccess, ProtectionKey());
+  }
+  allocations[mapping + kMargin] = {bytes, device};
+  *memory = mapping + kMargin;
+  return cudaSuccess;
+}
+
+// Null for pageable memory.
+const Allocation* Holding(const void* memory) {
+  const auto* address = static_cast<const char*>(memory);
+  auto after = allocations.upper_bound(address);
+  if (after == allocations.begin()) return nullptr;
+  const auto& [start, allocation] = *--after;
+  return address < start + allocation.bytes ? &allocation : nullptr;
+}
+
+}  // namespace
+
+void mqgnn::emulation::AllowDeviceAccess() {
+  if (ProtectionKey() >= 0) pkey_set(ProtectionKey(), 0);
+}
+
+mqgnn::emulation::Stalls mqgnn::emulation::CountStalls() {
+  const std::scoped_lock lock(memory_mutex);
+  return stalls;
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  int device = 0;
+  cudaGetDevice(&device);
+  const std::scoped_lock lock(memory_mutex);
+  *free = FreeBytes(device);
+  *total = GetSettings().memory;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMalloc(void** memory, size_t bytes) {
+  int device = 0;
+  cudaGetDevice(&device);
+  return Allocate(memory, bytes, device);
+}
+
+cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
+  return Allocate(memory, bytes, kPinned);
+}
+
+cudaError_t cudaFree(void* memory) {
+  const std::scoped_lock lock(memory_mutex);
+  ++stalls.frees;
+  const Allocation allocation = allocations.extract(static_cast<char*>(memory)).mapped();
+  if (allocation.mappings > 0) {
+    std::fputs("device memory was freed while another rank maps it\n", stderr);
+    std::abort();
+  }
+  char* mapping = static_cast<char*>(memory) - kMargin;
+  ASAN_UNPOISON_MEMORY_REGION(mapping, allocation.bytes + 2 * kMargin);
+  munmap(mapping, allocation.bytes + 2 * kMargin);
+  return cudaSuccess;
+}
+
+cudaError_t cudaFreeHost(void* memory) { return cudaFree(memory); }
+
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* memory) {
+  const std::scoped_lock lock(memory_mutex);
+  if (!allocations.contains(static_cast<char*>(memory))) return cudaErrorInvalidValue;
+  const Handle made{getpid(), static_cast<char*>(memory)};
+  std::memcpy(handle->reserved, &made, sizeof(made));
+  return cudaSuccess;
+}
+
+cudaError_t cudaIpcOpenMemHandle(void** memory, cudaIpcMemHandle_t handle, unsigned /*flags*/) {
+  Handle made{};
+  std::memcpy(&made, handle.reserved, sizeof(made));
+  if (made.process != getpid() || !GetSettings().peer_access) return cudaErrorInvalidValue;
+  const std::scoped_lock lock(memory_mutex);
+  ++allocations.at(made.memory).mappings;
+  *memory = made.memory;
+  return cudaSuccess;
+}
+
+cudaError_t cudaIpcCloseMemHandle(void* memory) {
+  const std::scoped_lock lock(memory_mutex);
+  --allocations.at(static_cast<char*>(memory)).mappings;
+  return cudaSuccess;
+}
+
+// A real copy of pageable memory may block. This one never does, so nothing can count on it.
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
+                            cudaStream_t stream) {
+  {
+    const std::scoped_lock lock(memory_mutex);
+    if (Holding(to) == nullptr || Holding(from) == nullptr) ++stalls.pageable_copies;
+  }
+  mqgnn::emulation::Enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
+  mqgnn::emulation::Enqueue(stream, [=] { std::memset(to, value, bytes); });
+  return cudaSuccess;
+}

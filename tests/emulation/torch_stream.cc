@@ -1,0 +1,25 @@
+// LibTorch's CPU operations stand in for its CUDA ones. They run on the stream's thread, in turn.
+
+#include "trainer/ops/torch_stream.h"
+
+#include <ATen/Parallel.h>
+
+#include <mutex>
+
+#include "tests/emulation/emulation.h"
+
+namespace mqgnn {
+
+void QueueTorchWork(Stream& stream, std::function<void(int cuda_index)> work) {
+  emulation::Enqueue(stream.Use(), [work = std::move(work)] {
+    static std::mutex mutex;
+    thread_local bool alone = false;
+    if (!std::exchange(alone, true)) {
+      const std::scoped_lock lock(mutex);
+      at::set_num_threads(1);  // A team's other threads may not touch device memory.
+    }
+    work(-1);
+  });
+}
+
+}  // namespace mqgnn

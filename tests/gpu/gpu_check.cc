@@ -1,0 +1,191 @@
+// What `scripts/gpu-check` runs: the doctor's checks on one GPU, and then timings. It writes those,
+// and the batch that was timed, into a folder for scripts/lib/gpu_peers.py.
+
+#include <filesystem>
+#include <fstream>
+
+#include "common/base/log.h"
+#include "common/base/program.h"
+#include "common/comm/nccl_communicator.h"
+#include "common/comm/staged_communicator.h"
+#include "common/comm/thread_communicator.h"
+#include "common/sampling/neighbor_sampler.h"
+#include "trainer/doctor/collective_checks.h"
+#include "trainer/doctor/kernel_checks.h"
+#include "trainer/doctor/memory_graph.h"
+#include "trainer/doctor/training_checks.h"
+#include "trainer/ops/runtime.h"
+
+namespace mqgnn {
+namespace {
+
+using Folder = std::filesystem::path;
+
+// Returns how many failed.
+int RunChecks(Communicator& comm, const Resources& resources) {
+  Stream& stream = *resources.gpu->stream;
+  const auto nccl = MakeNcclCommunicator(comm, stream, Seconds(60));
+  const auto staged = MakeStagedCommunicator(comm, stream);
+  int failed = 0;
+  for (const Checks& checks :
+       {GpuKernelChecks(stream), CollectiveChecks(*nccl, "NCCL"),
+        CollectiveChecks(*staged, "staged"), TrainingChecks(comm, resources)}) {
+    for (const Check& check : checks) {
+      try {
+        check.run();
+        PrintLine(Format("ok      {}", check.name));
+      } catch (const Error& error) {
+        PrintLine(Format("FAILED  {}: {}", check.name, error.what()));
+        ++failed;
+      }
+    }
+  }
+  nccl->Finish();
+  return failed;
+}
+
+// GraphSAGE on a graph with the widths and the mean degree of ogbn-products.
+class Timings {
+ public:
+  Timings(Communicator& comm, const Resources& resources, Folder folder, int64_t nodes)
+      : comm_(comm),
+        resources_(resources),
+        stream_(*resources.gpu->stream),
+        folder_(std::move(folder)),
+        // A small graph only tries this program out.
+        repeats_(nodes >= 10'000 ? 200 : 1),
+        shape_{.nodes = nodes, .mean_degree = 50, .features = 100, .classes = 47},
+        options_{.hidden = 256,
+                 .fanout = {15, 10, 5},
+                 .batch_size = std::clamp<int64_t>(nodes / 100, 1, 1024),
+                 .steps = 2 * repeats_},
+        graph_(MakeMemoryGraph(shape_)),
+        results_(folder_ / "timings.tsv") {}
+
+  void TimeKernels() {
+    std::vector<NodeId> seeds(options_.batch_size);
+    for (int64_t i = 0; i < std::ssize(seeds); ++i) seeds[i] = NodeId{shape_.nodes - 1 - i};
+    SaveBatch(NeighborSampler(graph_, options_.fanout, false).Sample(seeds, {1}));
+    const ModelSpec spec{"sage", 3, shape_.features, options_.hidden, shape_.classes};
+    const DeviceCache cache(stream_, graph_);
+    const DeviceSampler sampler(stream_, graph_, options_.fanout, false);
+    DeviceSlot slot(stream_);
+    std::vector<Block> blocks;
+    std::vector<Aggregation> plans;
+    Time("sampling", [&] {
+      stream_.Finish();
+      slot.Reset();
+      blocks = sampler.Sample(slot, seeds, {1});
+      plans = PlanAggregations(slot.gpu(), blocks, spec.Shapes());
+    });
+
+    const Array<const float*> addresses = RowAddresses(slot.gpu(), blocks[0].nodes, *cache.table());
+    const RowsView features{.addresses = addresses.data(), .width = shape_.features};
+    const int64_t rows = blocks[0].num_destinations();
+    const int64_t hidden = options_.hidden;
+    float* sums = slot.gpu().Take<float>(2 * rows * shape_.features).data();
+    float* output = slot.gpu().Take<float>(rows * hidden).data();
+    const Array<float> above =
+        Upload<float>(stream_, NoiseValues(plans[1].forward.rows() * hidden, 1));
+    const Array<float> weights = Upload<float>(stream_, spec.InitialWeights({1}));
+    const HiddenLayer layer{.weight = {weights.data(), hidden, 2 * shape_.features},
+                            .bias = weights.data() + spec.Parameters()[1].values.begin,
+                            .dropout = {0.5, {1}, blocks[0].ordinals}};
+    TimeKernel("gathering product",
+               [&](Gpu& gpu) { SparseProduct(gpu, plans[0].forward, features, sums); });
+    TimeKernel("transposed product", [&](Gpu& gpu) {
+      SparseProduct(gpu, plans[1].backward, {.data = above.data(), .width = hidden}, output);
+    });
+    TimeKernel("fused layer", [&](Gpu& gpu) {
+      HiddenForward(gpu, layer, {&plans[0].forward, features}, sums, output);
+    });
+  }
+
+  // The second half of a run, with sampling.
+  void TimeStep(const std::string& name, const std::function<void(TrainOptions&)>& adjust) {
+    TrainOptions options = options_;
+    adjust(options);
+    std::vector<Event> ends;
+    TrainBriefly(comm_, resources_, MakeMemoryGraph(shape_), options,
+                 [&](const StepWork&) { ends.push_back(stream_.Record()); });
+    Report(name, {ends[repeats_ - 1], ends.back()});
+  }
+
+ private:
+  void Report(const std::string& name, const Interval& taken) {
+    const double milliseconds = 1000 * taken.seconds() / static_cast<double>(repeats_);
+    PrintLine(Format("{:9.3f} ms  {}", milliseconds, name));
+    results_ << name << '\t' << milliseconds << '\n' << std::flush;
+  }
+
+  void Time(const std::string& name, const std::function<void()>& work) {
+    for (int warm_up = 0; warm_up < 2; ++warm_up) work();
+    const Event begin = stream_.Record();
+    for (int64_t i = 0; i < repeats_; ++i) work();
+    const Event end = stream_.Record();
+    end->Await();
+    Report(name, {begin, end});
+  }
+
+  void TimeKernel(const std::string& name, const std::function<void(Gpu&)>& kernel) {
+    Workspace scratch(stream_);
+    Time(name, [&] {
+      scratch.arena().Reset();  // Safe without a wait: one stream makes every use of it.
+      kernel(scratch);
+    });
+  }
+
+  void SaveBatch(const std::vector<Block>& blocks) const {
+    const auto save = [&](const std::string& name, const auto& values) {
+      std::ofstream(folder_ / name, std::ios::binary)
+          .write(reinterpret_cast<const char*>(values.data()), values.bytes());
+    };
+    save("nodes.i64", blocks[0].nodes);
+    for (size_t layer = 0; layer < blocks.size(); ++layer) {
+      save(Format("offsets-{}.i64", layer), blocks[layer].offsets);
+      save(Format("sources-{}.i32", layer), blocks[layer].sources);
+    }
+    std::ofstream(folder_ / "shape.txt")
+        << Format("{} {} {} {}\n", shape_.nodes, shape_.features, options_.hidden, shape_.classes);
+  }
+
+  Communicator& comm_;
+  const Resources& resources_;
+  Stream& stream_;
+  Folder folder_;
+  int64_t repeats_;
+  MemoryGraphShape shape_;
+  TrainOptions options_;
+  DistGraph graph_;
+  std::ofstream results_;
+};
+
+int Run(const Arguments& words) {
+  if (words.size() != 2) throw InputError("usage: gpu_check FOLDER NODES");
+  SetLogLevel(LogLevel::kWarning);
+  const std::unique_ptr<Communicator> comm = std::move(MakeThreadCommunicators(1)[0]);
+  const Resources resources = ShareHost(*comm, {.device = "cuda"});
+  ConfigureCompute(resources.threads);
+  PrintLine(Format("{}; CUDA {}; NCCL {}; LibTorch {}; {} threads", resources.gpu->info.name,
+                   CudaVersions(), NcclVersion(), TorchVersion(), resources.threads));
+  if (const int failed = RunChecks(*comm, resources)) throw Error("{} checks failed", failed);
+
+  std::filesystem::create_directories(words[0]);
+  const int64_t nodes = std::stoll(words[1]);
+  Timings timings(*comm, resources, words[0], nodes);
+  timings.TimeKernels();
+  timings.TimeStep("step", [](TrainOptions&) {});
+  timings.TimeStep("step, fused layer", [](TrainOptions& train) { train.gpu_product = "fused"; });
+  timings.TimeStep("step, tf32", [](TrainOptions& train) { train.precision = "tf32"; });
+  timings.TimeStep("step, bf16", [](TrainOptions& train) { train.precision = "bf16"; });
+  timings.TimeStep("step, sampled on the CPU",
+                   [](TrainOptions& train) { train.sample_on = "host"; });
+  timings.TimeStep("step, a fifth of the rows cached",
+                   [&](TrainOptions& train) { train.device_cache = nodes / 5 * 400; });
+  return 0;
+}
+
+}  // namespace
+}  // namespace mqgnn
+
+int main(int argc, char** argv) { return mqgnn::RunProgram(argc, argv, mqgnn::Run); }

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "common/graph/dist_graph.h"
+
+namespace mqgnn {
+
+struct MemoryGraphShape {
+  int64_t nodes = 400;
+  int64_t mean_degree = 8;
+  int64_t features = 7;
+  int64_t classes = 3;
+};
+
+// A random directed graph of one part, which needs no file. Its degrees are skewed both ways: node
+// 1 is a hub, and every 17th node has no in-edges. All nodes train, and a node's class shows in its
+// features. Ordinals run against the ids.
+DistGraph MakeMemoryGraph(const MemoryGraphShape& shape);
+
+}  // namespace mqgnn

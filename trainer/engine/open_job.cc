@@ -1,0 +1,110 @@
+#include "common/base/host.h"
+#include "common/base/log.h"
+#include "common/graph/mapped_part.h"
+#include "common/rpc/cluster.h"
+#include "common/store/dataset.h"
+#include "trainer/engine/job.h"
+
+namespace mqgnn {
+namespace {
+
+// A collective. `nearby` has a '1' for each part on this rank's host.
+std::vector<int> AgreeOnHomes(Communicator& comm, const GraphInfo& info,
+                              const std::string& nearby) {
+  const std::vector<std::string> fingerprints = GatherStrings(comm, info.fingerprint);
+  for (int rank = 1; rank < comm.size(); ++rank) {
+    if (fingerprints[rank] != fingerprints[0]) {
+      throw InputError("ranks 0 and {} have different datasets ({} and {})", rank, fingerprints[0],
+                       fingerprints[rank]);
+    }
+  }
+  std::vector<std::vector<bool>> all_nearby;
+  for (const std::string& marks : GatherStrings(comm, nearby)) {
+    std::vector<bool>& row = all_nearby.emplace_back();
+    for (const char mark : marks) row.push_back(mark == '1');
+  }
+  std::vector<int64_t> loads;
+  loads.reserve(info.parts.size());
+  for (const PartInfo& part : info.parts) loads.push_back(part.items[Index(Split::kTrain)]);
+  return AssignHomes(loads, all_nearby);
+}
+
+Job OpenFolder(Communicator& comm, const Resources& resources, const JobOptions& options) {
+  const Dataset dataset(options.graph);
+  const GraphInfo& info = dataset.info();
+  if (options.map != "host")
+    LogWarning("--map has no effect without servers: all parts are mapped");
+  std::vector<int> to_verify;
+  for (int part = resources.local_rank; part < info.num_parts(); part += resources.local_size()) {
+    to_verify.push_back(part);
+  }
+  if (!options.no_verify) dataset.Verify(to_verify);
+  // This waits for the other ranks, so all parts are verified before any is used.
+  std::vector<int> homes = AgreeOnHomes(comm, info, std::string(info.parts.size(), '1'));
+  const auto mapped = std::make_shared<MappedPart>(info, dataset.Map(dataset.AllParts()));
+  return {comm, resources,
+          DistGraph(info, std::vector<std::shared_ptr<Part>>(info.parts.size(), mapped)),
+          std::move(homes)};
+}
+
+// Maps those `wanted` parts whose files this process can open. The server has verified them.
+std::vector<StoredPart> MapServedParts(const Cluster& cluster, std::vector<bool> wanted) {
+  std::vector<StoredPart> mapped;
+  for (const Cluster::Server& server : cluster.servers) {
+    std::vector<int> parts;
+    for (int part = 0; part < cluster.info.num_parts(); ++part) {
+      if (wanted[part] && cluster.ServerOf(part) == &server) parts.push_back(part);
+    }
+    if (parts.empty()) continue;
+    try {
+      const Dataset dataset(server.description.folder);
+      if (dataset.info().fingerprint != cluster.info.fingerprint) {
+        throw InputError("{} now holds another dataset", server.description.folder);
+      }
+      std::ranges::move(dataset.Map(parts), std::back_inserter(mapped));
+    } catch (const InputError& error) {
+      LogWarning("asking {} for {} instead of mapping: {}", server.address, NameParts(parts),
+                 error.what());
+    }
+  }
+  return mapped;
+}
+
+Job OpenServers(Communicator& comm, const Resources& resources, const std::string& addresses,
+                const JobOptions& options) {
+  const Cluster cluster = ConnectCluster(addresses, Seconds(options.timeout));
+  const GraphInfo& info = cluster.info;
+  if (const std::vector<int> missing = cluster.MissingParts(); !missing.empty()) {
+    throw InputError("no server among {} holds {}; add its address, or start one", addresses,
+                     NameParts(missing));
+  }
+  std::string nearby;
+  std::vector<std::shared_ptr<Part>> holders;
+  for (int part = 0; part < info.num_parts(); ++part) {
+    nearby += cluster.ServerOf(part)->description.host == HostName() ? '1' : '0';
+    holders.push_back(cluster.ServerOf(part)->part);
+  }
+  std::vector<int> homes = AgreeOnHomes(comm, info, nearby);
+  std::vector<bool> wanted(info.parts.size());
+  for (int part = 0; part < info.num_parts(); ++part) {
+    wanted[part] = nearby[part] == '1' &&
+                   (options.map == "host" || (options.map == "own" && homes[part] == comm.rank()));
+  }
+  const auto mapped = std::make_shared<MappedPart>(info, MapServedParts(cluster, wanted));
+  for (int part = 0; part < info.num_parts(); ++part) {
+    if (mapped->Stored(part) != nullptr) holders[part] = mapped;
+  }
+  return {comm, resources, DistGraph(info, holders), std::move(homes)};
+}
+
+}  // namespace
+
+Job OpenJob(Communicator& comm, const JobOptions& options) {
+  const Resources resources = ShareHost(comm, options);
+  const std::string graph =
+      options.launched_servers ? GetEnvironment("MQGNN_SERVERS").value_or("") : options.graph;
+  return IsAddress(graph) ? OpenServers(comm, resources, graph, options)
+                          : OpenFolder(comm, resources, options);
+}
+
+}  // namespace mqgnn

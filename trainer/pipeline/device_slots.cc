@@ -1,0 +1,47 @@
+#include "trainer/pipeline/device_slots.h"
+
+namespace mqgnn {
+namespace {
+
+// With the computing stream and NCCL's, that is within the eight queues that a GPU has by default.
+constexpr size_t kStreams = 4;
+
+}  // namespace
+
+DeviceSlots::DeviceSlots(Stream& computing) : computing_(computing), streams_(kStreams) {
+  for (std::unique_ptr<Stream>& stream : streams_) stream = computing.device().NewStream(false);
+}
+
+DeviceSlot& DeviceSlots::Acquire() {
+  std::unique_lock lock(mutex_);
+  if (std::ssize(idle_) <= StepsAhead(computing_) &&
+      (idle_.empty() || !idle_.front().consumed->Reached())) {
+    return slots_.emplace_back(*streams_[slots_.size() % kStreams]);
+  }
+  const auto [slot, consumed] = idle_.front();
+  idle_.pop_front();
+  lock.unlock();
+  consumed->Await();
+  slot->Reset();
+  return *slot;
+}
+
+void DeviceSlots::Release(DeviceSlot& slot) {
+  Event consumed = computing_.Record();
+  const std::scoped_lock lock(mutex_);
+  idle_.push_back({&slot, std::move(consumed)});
+}
+
+void DeviceSlots::Trim(int64_t most) {
+  const std::scoped_lock lock(mutex_);
+  for (; std::ssize(slots_) > most && !idle_.empty(); idle_.pop_front()) {
+    slots_.remove_if([&](const DeviceSlot& slot) { return &slot == idle_.front().slot; });
+  }
+}
+
+int64_t DeviceSlots::size() const {
+  const std::scoped_lock lock(mutex_);
+  return std::ssize(slots_);
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <deque>
+#include <list>
+#include <mutex>
+
+#include "common/device/arena.h"
+
+namespace mqgnn {
+
+// The device memory and the pinned memory of one batch, and the stream that fills them.
+class DeviceSlot {
+ public:
+  explicit DeviceSlot(Stream& stream)
+      : work_(stream), pinned_(stream.device(), Arena::Kind::kPinned) {}
+
+  Gpu& gpu() { return work_; }
+  Stream& stream() const { return work_.queue(); }
+
+  template <class T>
+  std::span<T> TakePinned(int64_t count) {
+    return pinned_.Take<T>(count);
+  }
+
+  // Queues a copy to the device. `values` may be dropped at once.
+  template <class T>
+  Array<T> Send(std::span<const T> values) {
+    const std::span<T> staged = TakePinned<T>(std::ssize(values));
+    std::ranges::copy(values, staged.begin());
+    Array<T> copy = work_.Take<T>(std::ssize(values));
+    stream().Copy<T>(staged, copy.data());
+    return copy;
+  }
+
+  // Waits for a copy from the device, which is valid until the slot is reused.
+  template <class T>
+  std::span<const T> Receive(std::span<const T> values) {
+    const std::span<T> copy = TakePinned<T>(std::ssize(values));
+    stream().Copy(values, copy.data());
+    stream().Finish();
+    return copy;
+  }
+
+  int64_t device_bytes() { return work_.arena().bytes(); }
+  int64_t pinned_bytes() const { return pinned_.bytes(); }
+
+  void Reset() {
+    work_.arena().Reset();
+    pinned_.Reset();
+  }
+
+ private:
+  Workspace work_;
+  Arena pinned_;
+};
+
+// Reuses slots, so that a steady step allocates nothing on the device. Safe to call from many
+// threads.
+class DeviceSlots {
+ public:
+  explicit DeviceSlots(Stream& computing);
+
+  // An empty slot. It is an old one, for which it may wait, unless that could hold up the device.
+  DeviceSlot& Acquire();
+
+  // Once the work now queued on the computing stream is done, the slot may be filled again.
+  void Release(DeviceSlot& slot);
+
+  // Frees idle slots until at most `most` exist. That waits for the device.
+  void Trim(int64_t most);
+
+  int64_t size() const;
+
+ private:
+  struct Idle {
+    DeviceSlot* slot;
+    Event consumed;
+  };
+
+  Stream& computing_;
+  std::vector<std::unique_ptr<Stream>> streams_;
+  mutable std::mutex mutex_;  // Guards the rest.
+  std::list<DeviceSlot> slots_;
+  std::deque<Idle> idle_;  // Oldest first.
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,130 @@
+#include "trainer/strategies/data_parallel/caches.h"
+
+#include <bit>
+
+#include "common/base/log.h"
+#include "trainer/pipeline/hot_rows.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr int64_t kLeastInputs = 1024;  // The rank may have had no seeds in the step measured.
+
+int64_t RowBytes(const Job& job) { return job.graph.info().GetColumn(kFeatureColumn).row_bytes(); }
+
+CacheOptions SizeHostCache(const Rehearsal& rehearsal) {
+  const auto& [job, options, steps, stages] = rehearsal;
+  // `--map own` stands for one host per rank.
+  CacheOptions cache{.steps = steps,
+                     .sharers = options.job.map == "own" ? std::vector{job.comm.rank()}
+                                                         : job.resources.local_ranks,
+                     .memory = job.resources.memory};
+  if (job.graph.all_mapped() || options.cache == 0) return cache;
+  if (options.cache >= cache.memory) {
+    throw InputError(
+        "the cache needs {} bytes, and {} are available to this rank; lower --cache, or raise "
+        "--memory",
+        FormatCount(*options.cache), FormatCount(cache.memory));
+  }
+  const Stages::Size step = stages.Measure(0);
+  const int64_t needed = step.bytes.OnHost(options.queue_depth.value_or(1));
+  const int64_t spare = std::clamp<int64_t>((cache.memory - needed) / 2, 0, cache.memory / 4);
+  // A power of two, so that the run does not follow every change in the host's free memory.
+  cache.rows = options.cache.value_or(std::bit_floor<uint64_t>(spare)) / RowBytes(job);
+  cache.inputs_per_step = std::max(step.inputs, kLeastInputs);
+  return cache;
+}
+
+// The bytes of the topology, if the GPU is to sample. It gets at most half of `spare` unless asked.
+std::optional<int64_t> SizeTopology(const Rehearsal& rehearsal, int64_t spare) {
+  const TrainOptions& options = rehearsal.options;
+  const DistGraph& graph = rehearsal.job.graph;
+  const std::optional<int64_t> bytes = DeviceSampler::Bytes(graph.info());
+  if (options.sample_on == "host") return std::nullopt;
+  if (options.sample_on == "auto") {
+    const bool fast = std::ranges::max(options.fanout) <= DeviceSampler::kLargestFastFanout;
+    return graph.all_mapped() && fast && bytes && *bytes <= spare / 2 ? bytes : std::nullopt;
+  }
+  if (!graph.all_mapped()) {
+    throw InputError("--sample-on device needs all parts mapped on this host, and some are remote");
+  }
+  if (!bytes) throw InputError("--sample-on device needs a graph of fewer than 2^32 nodes");
+  if (*bytes > spare) {
+    throw InputError(
+        "--sample-on device needs {} bytes for the topology, and the GPU has {} to spare",
+        FormatCount(*bytes), FormatCount(spare));
+  }
+  return bytes;
+}
+
+void FillDeviceCache(const Rehearsal& rehearsal, int64_t inputs, int64_t bytes,
+                     DeviceFeed& device) {
+  const auto& [job, options, steps, stages] = rehearsal;
+  // All ranks take the same branch, for the sake of its collectives.
+  const bool whole = job.graph.all_mapped() && job.graph.info().nodes() * RowBytes(job) <= bytes;
+  if (std::ranges::min(GatherValues<char>(job.comm, whole)) != 0) {
+    device.cache = DeviceCache(device.computing, job.graph);
+    return;
+  }
+  const CacheOptions cache{
+      .rows = bytes / (RowBytes(job) + int64_t{sizeof(NodeId)}),
+      .steps = steps,
+      .sharers = DeviceCache::FindSharers(
+          job.comm, device.computing.device(),
+          options.shard_cache == "auto" ? job.resources.local_ranks : std::vector{job.comm.rank()}),
+      .inputs_per_step = std::max(inputs, kLeastInputs),
+      .memory = job.resources.memory,
+      .mapped_too = true};
+  const std::vector<NodeId> own =
+      ChooseHotRows(job.comm, job.graph, std::bind_front(&Stages::Inputs, &stages), cache);
+  device.cache = DeviceCache(job.comm, device.computing, job.graph, own, cache.sharers);
+}
+
+}  // namespace
+
+void FillDevice(const Rehearsal& rehearsal, bool source_degrees, DeviceFeed& device) {
+  const auto& [job, options, steps, stages] = rehearsal;
+  device.memory = job.resources.gpu->memory;
+  if (options.device_cache >= device.memory) {
+    throw InputError(
+        "the device cache needs {} bytes, and {} are available to this rank; lower --device-cache",
+        FormatCount(*options.device_cache), FormatCount(device.memory));
+  }
+  const Stages::Size step = stages.Measure(0);
+  int64_t spare = std::max<int64_t>(0, device.memory - options.device_cache.value_or(0) -
+                                           step.bytes.OnDevice(options.queue_depth.value_or(2)));
+  const std::optional<int64_t> topology = SizeTopology(rehearsal, spare);
+  spare -= topology.value_or(0);
+  // A quarter stays free for larger batches and deeper queues.
+  FillDeviceCache(rehearsal, step.inputs, options.device_cache.value_or(spare / 4 * 3), device);
+  device.memory -= topology.value_or(0) + device.cache.own_bytes();
+  if (topology) {
+    device.sampler.emplace(device.computing, job.graph, options.fanout, source_degrees,
+                           device.memory);
+  }
+  LogInfo("sampling on the {}; the device cache has {} of {} ({} on this GPU)",
+          topology ? "GPU" : "CPU", FormatCount(device.cache.size()),
+          FormatCount(job.graph.info().nodes(), "row"), FormatBytes(device.cache.own_bytes()));
+}
+
+void FillHostCache(const Rehearsal& rehearsal, const DeviceFeed* device) {
+  Job& job = rehearsal.job;
+  const auto inputs = [&](int64_t step) {
+    Array<NodeId> nodes = rehearsal.stages.Inputs(step);
+    if (device == nullptr) return nodes;
+    int64_t kept = 0;
+    for (int64_t i = 0; const float* held : device->cache.Locate(nodes)) {
+      nodes[kept] = nodes[i++];
+      kept += held == nullptr ? 1 : 0;
+    }
+    nodes.Truncate(kept);
+    return nodes;
+  };
+  job.graph.set_cache(CacheHotRows(job.comm, job.graph, inputs, SizeHostCache(rehearsal)));
+  job.resources.memory -= job.graph.cache().own_bytes();
+  if (const int64_t rows = job.graph.cache().size(); rows > 0) {
+    LogInfo("cached {} ({})", FormatCount(rows, "remote row"), FormatBytes(rows * RowBytes(job)));
+  }
+}
+
+}  // namespace mqgnn
