@@ -4,6 +4,7 @@ dependencies:
   - cuda-version=13.0
   - cuda-nvcc
   - cuda-cudart-dev
+  - cuda-cuobjdump  # For the test of which GPUs the kernels were compiled for.
   - nccl
   # LibTorch's CMake package looks for these.
   - cuda-nvrtc-dev

@@ -56,7 +56,7 @@ class Communicator {
 
   virtual std::future<void> AllToAll(const Exchange& exchange) = 0;
 
-  // Throws if an operation has failed since its future was read.
+  // Throws once an operation or a rank is known to have failed. Any thread may call it.
   virtual void Check() {}
 
   // Leaves the job in good order, once every rank does.

@@ -110,6 +110,8 @@ class MpiCommunicator final : public Communicator {
     return progress_->Submit({std::move(buffer), start, exchange.received});
   }
 
+  void Check() override { progress_->Check(); }
+
   void Finish() override {
     Barrier(*this);
     progress_->Finish();

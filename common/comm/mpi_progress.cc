@@ -102,6 +102,7 @@ void MpiProgress::Poll() {
 
 void MpiProgress::Fail(const std::exception_ptr& failure) {
   if (!failure_) failure_ = failure;
+  has_failed_ = true;
   for (MpiOperation& operation : running_) operation.done.set_exception(failure_);
   failed_.splice(failed_.end(), running_);
 }

@@ -41,6 +41,9 @@ class MpiProgress {
   std::future<void> Submit(MpiOperation operation);
   std::future<bool> ClaimFailure();
   void Abandon();
+  void Check() const {
+    if (has_failed_) std::rethrow_exception(failure_);
+  }
   void Finish() { finishing_ = true; }
   void Stop() { stopping_ = true; }
 
@@ -58,7 +61,8 @@ class MpiProgress {
   std::atomic<bool> claiming_ = false;
   std::atomic<bool> finishing_ = false;
   std::atomic<bool> stopping_ = false;
-  std::mutex delivery_;  // Held while a result is copied out; guards the next.
+  std::atomic<bool> has_failed_ = false;  // From then on, `failure_` does not change.
+  std::mutex delivery_;                   // Held while a result is copied out; guards the next.
   bool abandoned_ = false;
 
   // The rest belongs to the MPI thread.

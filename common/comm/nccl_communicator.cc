@@ -4,10 +4,12 @@
 
 #include <list>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "common/base/error.h"
 #include "common/base/host.h"
+#include "common/base/watchdog.h"
 
 namespace mqgnn {
 namespace {
@@ -22,7 +24,10 @@ constexpr Seconds kWatchInterval = 10ms;
 class NcclCommunicator final : public Communicator {
  public:
   NcclCommunicator(Communicator& host, Stream& stream, Seconds timeout)
-      : host_(host), stream_(stream), own_(stream.device().NewStream(true)), timeout_(timeout) {}
+      : host_(host),
+        stream_(stream),
+        own_(stream.device().NewStream(true)),
+        timeout_(2 * timeout) {}
 
   ~NcclCommunicator() override { Abandon(); }
 
@@ -33,7 +38,7 @@ class NcclCommunicator final : public Communicator {
     watcher_ = std::jthread([this](const std::stop_token& stop) { Watch(stop); });
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
-    Issue("set-up", std::max(timeout_, kLeastStartUpTime),
+    Issue("set-up", patience(),
           [&](CudaStream) { return ncclCommInitRankConfig(&comm_, size(), id, rank(), &config); });
   }
 
@@ -114,6 +119,8 @@ class NcclCommunicator final : public Communicator {
     SilenceTimer waiting;
   };
 
+  Seconds patience() const { return std::max(timeout_, kLeastStartUpTime); }
+
   static bool Failed(ncclResult_t result) {
     return result != ncclSuccess && result != ncclInProgress;
   }
@@ -127,8 +134,10 @@ class NcclCommunicator final : public Communicator {
   }
 
   std::future<void> Start(const char* name, const Call& call) {
+    // NCCL connects as it goes, in the first operation of each kind.
+    const Seconds timeout = kinds_used_.insert(name).second ? patience() : timeout_;
     own_->WaitFor(stream_.Record());
-    return std::async(std::launch::deferred, [this, done = Issue(name, timeout_, call)] {
+    return std::async(std::launch::deferred, [this, done = Issue(name, timeout, call)] {
       stream_.WaitFor(done);
       Check();
     });
@@ -142,10 +151,11 @@ class NcclCommunicator final : public Communicator {
       Operation& operation = open_.emplace_back(name, timeout, own_->Record());
       const std::span token(operation.token);
       operation.started = host_.AllReduce(token.first(1), token.last(1));
+      const Stopwatch watch;
       for (ncclResult_t state = call(own_->Use()); state != ncclSuccess; state = State()) {
         Require(state, name);
         lock.unlock();
-        std::this_thread::sleep_for(10us);
+        watch.seconds() < 0.001 ? std::this_thread::yield() : std::this_thread::sleep_for(100us);
         lock.lock();
         if (failure_) std::rethrow_exception(failure_);
       }
@@ -180,10 +190,15 @@ class NcclCommunicator final : public Communicator {
   }
 
   void Watch(const std::stop_token& stop) {
+    // Our own calls can block behind another thread that waits, inside CUDA, for a stuck operation.
+    Watchdog watchdog(patience(), Format("CUDA or NCCL has not answered rank {} on {} for {:g} s",
+                                         rank(), HostName(), patience().count()));
     for (; !stop.stop_requested(); std::this_thread::sleep_for(kWatchInterval)) {
       const std::scoped_lock lock(mutex_);
+      watchdog.Feed();
       if (failure_) return;
       try {
+        if (!open_.empty()) host_.Check();
         while (!open_.empty() && HasEnded(open_.front())) open_.pop_front();
       } catch (...) {
         Abort(std::current_exception());
@@ -219,7 +234,8 @@ class NcclCommunicator final : public Communicator {
   Communicator& host_;
   Stream& stream_;
   std::unique_ptr<Stream> own_;
-  Seconds timeout_;
+  Seconds timeout_;  // Twice that of the heartbeats, so that they name a silent rank first.
+  std::set<std::string_view> kinds_used_;
   std::mutex mutex_;  // Guards the next three.
   ncclComm_t comm_ = nullptr;
   std::list<Operation> open_;

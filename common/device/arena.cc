@@ -10,11 +10,15 @@ namespace {
 constexpr int64_t kAlignment = 256;
 constexpr int64_t kLeastChunk = int64_t{64} << 10;
 
+// For a larger batch.
+int64_t WithRoom(int64_t bytes) { return bytes + bytes / 4; }
+
 }  // namespace
 
 void* Arena::TakeBytes(int64_t bytes) {
   const int64_t padded = (bytes / kAlignment + 1) * kAlignment;
-  if (chunks_.empty() || used_ + padded > chunks_.back().size()) Grow(std::max(padded, taken_ / 4));
+  if (chunks_.empty()) Grow(std::max(padded, WithRoom(expected_)));
+  if (used_ + padded > chunks_.back().size()) Grow(std::max(padded, taken_ / 4));
   std::byte* piece = chunks_.back().data() + used_;
   ASAN_UNPOISON_MEMORY_REGION(piece, bytes);
   used_ += padded;
@@ -25,7 +29,7 @@ void* Arena::TakeBytes(int64_t bytes) {
 void Arena::Reset() {
   if (chunks_.size() > 1) {
     chunks_.clear();
-    Grow(taken_ + taken_ / 4);  // Room for a larger batch.
+    Grow(WithRoom(taken_));
   }
   if (!chunks_.empty()) ASAN_POISON_MEMORY_REGION(chunks_[0].data(), chunks_[0].size());
   used_ = taken_ = 0;

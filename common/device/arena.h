@@ -12,7 +12,9 @@ class Arena {
  public:
   enum class Kind : uint8_t { kDevice, kPinned };
 
-  Arena(Device& device, Kind kind) : device_(device), kind_(kind) {}
+  // `expected` is what a round may take, if that is known.
+  Arena(Device& device, Kind kind, int64_t expected = 0)
+      : device_(device), kind_(kind), expected_(expected) {}
 
   void* TakeBytes(int64_t bytes);
   template <class T>
@@ -24,12 +26,14 @@ class Arena {
   void Reset();
 
   int64_t bytes() const;  // What it holds.
+  int64_t taken() const { return taken_; }
 
  private:
   void Grow(int64_t bytes);
 
   Device& device_;
   Kind kind_;
+  int64_t expected_;
   std::vector<Array<std::byte>> chunks_;
   int64_t used_ = 0;   // Of the last chunk.
   int64_t taken_ = 0;  // In this round.
@@ -38,7 +42,8 @@ class Arena {
 // A stream with an arena for its kernels.
 class Workspace final : public Gpu {
  public:
-  explicit Workspace(Stream& queue) : queue_(queue), arena_(queue.device(), Arena::Kind::kDevice) {}
+  explicit Workspace(Stream& queue, int64_t expected_bytes = 0)
+      : queue_(queue), arena_(queue.device(), Arena::Kind::kDevice, expected_bytes) {}
 
   CudaStream stream() override { return queue_.Use(); }
   Stream& queue() const { return queue_; }

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+EMULATION = ROOT / "tests/emulation/include"
 PASSED = Path(os.environ["MQGNN_CACHE"]) / "tidy"
 
 
@@ -19,6 +20,9 @@ def add_with_includes(file: Path, found: set[Path]) -> None:
     found.add(file)
     for name in re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE):
         add_with_includes(ROOT / name.replace(".pb.h", ".proto"), found)
+    for name in re.findall(r"^#include <(.+)>", file.read_text(), re.MULTILINE):
+        if (EMULATION / name).exists():
+            add_with_includes(EMULATION / name, found)
 
 
 def digest(file: Path, command: str) -> str:
@@ -33,7 +37,7 @@ def check(entry: dict[str, str]) -> bool:
     marker = PASSED / digest(Path(entry["file"]), entry["command"])
     if marker.exists():
         return True
-    command = ["clang-tidy", "--quiet", "-p", str(ROOT / "build"), entry["file"]]
+    command = ["clang-tidy", "--quiet", "-p", entry["directory"], entry["file"]]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode == 0:
         marker.touch()
@@ -44,8 +48,14 @@ def check(entry: dict[str, str]) -> bool:
 
 def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
-    entries = json.loads((ROOT / "build" / "compile_commands.json").read_text())
-    ours = [entry for entry in entries if not entry["file"].endswith(".pb.cc")]
+    # The CPU build has the kernels too, as C++. The CUDA build adds what only it compiles.
+    entries = {
+        entry["file"]: entry
+        for folder in ("build-cuda", "build")
+        for commands in (ROOT / folder).glob("compile_commands.json")
+        for entry in json.loads(commands.read_text())
+    }
+    ours = [entry for file, entry in entries.items() if not file.endswith(".pb.cc")]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(check, ours))
     print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")

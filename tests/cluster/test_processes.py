@@ -17,22 +17,13 @@ from support.commands import (
     metrics,
     mqgnn,
     mqgnn_json,
+    rank_process,
     refusal,
+    wait_for_steps,
     wait_until,
 )
 
 ENDLESS = ["--steps", 10**9, "--no-eval", "--batch-size", 32, "--map", "none"]
-
-
-def wait_for_steps(run):
-    wait_until(lambda: (run / "metrics.jsonl").exists() and len(metrics(run, "loss")) >= 5)
-
-
-def rank_process(job, rank):
-    marker = f"OMPI_COMM_WORLD_RANK={rank}\0".encode()
-    return next(
-        pid for pid in descendants(job.pid) if marker in Path(f"/proc/{pid}/environ").read_bytes()
-    )
 
 
 def test_a_server_does_not_load_libtorch_or_mpi(datasets, processes):

@@ -86,6 +86,17 @@ def is_running(pid):
         return False
 
 
+def wait_for_steps(run):
+    wait_until(lambda: (run / "metrics.jsonl").exists() and len(metrics(run, "loss")) >= 5)
+
+
+def rank_process(job, rank):
+    marker = f"OMPI_COMM_WORLD_RANK={rank}\0".encode()
+    return next(
+        pid for pid in descendants(job.pid) if marker in Path(f"/proc/{pid}/environ").read_bytes()
+    )
+
+
 class Background(subprocess.Popen):
     def __init__(self, line):
         self.log = tempfile.TemporaryFile("a+")  # noqa: SIM115

@@ -11,8 +11,14 @@ namespace mqgnn {
 // The device memory and the pinned memory of one batch, and the stream that fills them.
 class DeviceSlot {
  public:
-  explicit DeviceSlot(Stream& stream)
-      : work_(stream), pinned_(stream.device(), Arena::Kind::kPinned) {}
+  struct Bytes {
+    int64_t device;
+    int64_t pinned;
+  };
+
+  explicit DeviceSlot(Stream& stream, Bytes expected = {})
+      : work_(stream, expected.device),
+        pinned_(stream.device(), Arena::Kind::kPinned, expected.pinned) {}
 
   Gpu& gpu() { return work_; }
   Stream& stream() const { return work_.queue(); }
@@ -41,7 +47,7 @@ class DeviceSlot {
     return copy;
   }
 
-  int64_t device_bytes() { return work_.arena().bytes(); }
+  Bytes taken() { return {work_.arena().taken(), pinned_.taken()}; }
   int64_t pinned_bytes() const { return pinned_.bytes(); }
 
   void Reset() {
@@ -81,6 +87,8 @@ class DeviceSlots {
   std::vector<std::unique_ptr<Stream>> streams_;
   mutable std::mutex mutex_;  // Guards the rest.
   std::list<DeviceSlot> slots_;
+  DeviceSlot::Bytes
+      largest_{};          // A new slot starts this large, since growing waits for the device.
   std::deque<Idle> idle_;  // Oldest first.
 };
 

@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "common/base/watchdog.h"
 #include "common/comm/thread_communicator.h"
 #include "tests/support/gpus.h"
 #include "tests/support/test_graph.h"
@@ -64,7 +65,7 @@ class Nccl : public testing::Test {
 };
 
 TEST_F(Nccl, AnOperationThatNeverEndsIsAbortedAtItsDeadline) {
-  ExpectFailureOfLink(Link::kSilent, "all-reduce did not end within 0.5 s");
+  ExpectFailureOfLink(Link::kSilent, "all-reduce did not end within 1 s");
 }
 
 TEST_F(Nccl, AnErrorInTheBackgroundReachesTheRank) {
@@ -82,11 +83,24 @@ TEST_F(Nccl, ARankThatLeavesIsNamedLongBeforeTheDeadline) {
 }
 
 TEST_F(Nccl, ARankThatIsOnlySlowIsNoFault) {
-  OnTwoRanks(Seconds(1), [](Rank& rank) {
+  OnTwoRanks(Seconds(0.5), [](Rank& rank) {
+    EXPECT_EQ(rank.Reduce(), 2);
     if (rank.host->rank() == 1) std::this_thread::sleep_for(Seconds(1.5));
     EXPECT_EQ(rank.Reduce(), 2);
     rank.nccl->Finish();
   });
+}
+
+TEST(WatchdogDeathTest, EndsTheProcessOnlyOnceItIsNoLongerFed) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto starve = [] {
+    Watchdog watchdog(Seconds(1), "stuck");
+    for (const Stopwatch watch; watch.seconds() < 1.5; std::this_thread::sleep_for(Seconds(0.01)))
+      watchdog.Feed();
+    LogWarning("fed so far");
+    std::this_thread::sleep_for(Seconds(60));
+  };
+  EXPECT_EXIT(starve(), testing::ExitedWithCode(1), "fed so far\nerror: stuck");
 }
 
 }  // namespace

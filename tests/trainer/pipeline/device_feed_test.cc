@@ -162,6 +162,25 @@ TEST_F(DeviceStages, GpusWithPeerAccessReadEachOthersShards) {
   }
 }
 
+TEST_F(DeviceStages, NewSlotsStartLargeEnoughAndIdleOnesCanBeGivenBack) {
+  const emulation::Scope scope({.delay = Seconds(1000)});
+  DeviceSlots slots(*gpu_.stream);
+  const auto fill = [&] {
+    DeviceSlot& slot = slots.Acquire();
+    for (int i = 0; i < 8; ++i) slot.gpu().Take<float>(100'000);
+    slots.Release(slot);
+  };
+  fill();
+  const int64_t before = emulation::CountStalls().allocations;
+  fill();
+  EXPECT_EQ(emulation::CountStalls().allocations, before + 1);
+  EXPECT_EQ(slots.size(), 2);
+  const int64_t free = gpu_.device->FreeMemory();
+  slots.Trim(1);
+  EXPECT_EQ(slots.size(), 1);
+  EXPECT_GE(gpu_.device->FreeMemory(), free + 3'200'000);
+}
+
 TEST_F(DeviceStages, TheHottestRowsMayBeMappedOnes) {
   const auto inputs = [](int64_t step) { return Array<NodeId>::CopyOf(NodesIn({step, 6})); };
   const CacheOptions options{.rows = 2, .steps = 6, .sharers = {0}, .mapped_too = true};

@@ -1,0 +1,152 @@
+"""The whole trainer on emulated GPUs, as real processes under mpirun."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from support.commands import (
+    PATIENCE,
+    descendants,
+    error_in,
+    is_running,
+    metrics,
+    mqgnn,
+    mqgnn_json,
+    rank_process,
+    refusal,
+    wait_for_steps,
+    wait_until,
+)
+from support.graphs import read_weights
+
+BUILD = Path(os.environ["MQGNN_BUILD"])
+JOB = ["--hidden", 16, "--fanout", "4,3", "--batch-size", 64, "--steps", 14, "--sync", "lockstep"]
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("emulated")
+    for name in ("mqgnn", "mqgnn-serve"):
+        shutil.copy(BUILD / "bin" / name, folder)
+    shutil.copy(BUILD / "tests/emulated_train", folder / "mqgnn-train")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def two_gpus(programs, monkeypatch):
+    monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
+    monkeypatch.setenv("MQGNN_EMULATED_GPUS", "2")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    # For the emulated NCCL's messages, which a killed rank leaves behind.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        monkeypatch.setenv("TMPDIR", folder)
+        yield
+
+
+@pytest.fixture(scope="module")
+def on_cpu(datasets, tmp_path_factory):
+    run = tmp_path_factory.mktemp("on-cpu")
+    return run, mqgnn_json("train", datasets[1], "-o", run, *JOB, "--device", "cpu")
+
+
+def assert_same_run(run, summary, on_cpu):
+    baseline, expected = on_cpu
+    assert (summary["device"], expected["device"]) == ("cuda", "cpu")
+    np.testing.assert_allclose(metrics(run, "loss"), metrics(baseline, "loss"), rtol=1e-4)
+    for name, weights in read_weights(baseline).items():
+        np.testing.assert_allclose(read_weights(run)[name], weights, atol=1e-4)
+    assert summary["test"] == pytest.approx(expected["test"], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "options", "collectives"),
+    [(None, [], None), (2, [], "nccl"), (2, ["--collectives", "mpi"], "mpi")],
+)
+def test_gpus_are_taken_by_default_and_give_the_cpus_model(
+    on_cpu, datasets, tmp_path, ranks, options, collectives
+):
+    summary = mqgnn_json("train", datasets[4], "-o", tmp_path, *JOB, *options, ranks=ranks)
+    assert_same_run(tmp_path, summary, on_cpu)
+    assert summary["collectives"] == collectives
+    assert (summary["device_hit_rate"], summary["bus_bytes"]) == (1, 0)
+    assert min(summary["phase_seconds"].values()) >= -1e-6
+
+
+def test_more_ranks_than_gpus_share_them_and_say_so(datasets, tmp_path):
+    done = mqgnn("train", datasets[4], "-o", tmp_path, "--steps", 25, "--hidden", 8, ranks=3)
+    assert "3 ranks share 2 GPUs, so gradients are reduced through MPI" in done.stderr
+    assert metrics(tmp_path, "loss")[-1] < metrics(tmp_path, "loss")[0]
+
+
+def test_remote_rows_pass_through_both_caches(on_cpu, datasets, tmp_path):
+    job = ["train", datasets[4], "-o", tmp_path, *JOB, "--map", "none"]
+    caches = ["--device-cache", "4K", "--cache", "4K"]
+    summary = mqgnn_json("launch", "--servers", 2, "--trainers", 2, *job, *caches)
+    assert_same_run(tmp_path, summary, on_cpu)
+    assert 0 < summary["device_hit_rate"] < summary["cache_hit_rate"] < 1
+    assert summary["bus_bytes"] > 0
+
+
+def test_local_ranks_take_the_visible_gpus_in_order(monkeypatch):
+    monkeypatch.setenv("MQGNN_EMULATED_GPUS", "4")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,1")
+    report = mqgnn_json("doctor", ranks=2)
+    assert " at 0000:03:00" in report["gpus"]["rank 0"]
+    assert " at 0000:01:00" in report["gpus"]["rank 1"]
+    assert set(report["links"]) == {"MPI", "NCCL"}
+    assert {"NCCL all-to-all", "GPU fused layer", "training: bf16"} < set(report["checks"])
+    assert set(report["checks"].values()) == {"ok"}
+
+
+def test_one_rank_without_a_gpu_is_an_error_or_a_warning(datasets, tmp_path):
+    def job(device):
+        words = ["train", datasets[1], "-o", tmp_path / device, "--steps", 1, "--device", device]
+        return [*words, ":", "-np", 1, "env", "CUDA_VISIBLE_DEVICES=9", "mqgnn", *words]
+
+    message = refusal(*job("cuda"), ranks=1)
+    assert "rank 1 on " in message
+    assert 'device is detected (emulated), with CUDA_VISIBLE_DEVICES="9"' in message
+    assert "warning: computing on the CPU: rank 1 on " in mqgnn(*job("auto"), ranks=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--device-memory", "1K"], "raise --device-memory"),
+        (["--device-memory", "1M"], "bytes on the GPU, and "),
+        (["--device-cache", "2G"], "the device cache needs 2,147,483,648 bytes"),
+        (["--device-memory", "1M", "--sample-on", "device"], "bytes for the topology"),
+    ],
+)
+def test_what_does_not_fit_the_gpu_is_refused(datasets, tmp_path, options, message):
+    assert message in refusal("train", datasets[1], "-o", tmp_path, *options)
+
+
+def test_a_loss_that_is_not_finite_stops_every_rank(datasets, tmp_path):
+    job = ["train", datasets[1], "-o", tmp_path, *JOB, "--lr", 1e30, "--no-eval"]
+    assert "the loss is not finite at step 2" in refusal(*job, status=1, ranks=2)
+
+
+@pytest.mark.parametrize("fault", ["SIGSTOP", "SIGKILL"])
+def test_a_rank_lost_inside_nccl_ends_the_job_with_its_name(datasets, processes, tmp_path, fault):
+    endless = ["--steps", 10**9, "--no-eval", "--batch-size", 32, "--hidden", 8, "--timeout", 3]
+    job = processes.start("train", datasets[4], "-o", tmp_path, *endless, ranks=2)
+    wait_for_steps(tmp_path)
+    ranks = descendants(job.pid)
+    os.kill(rank_process(job, 1), signal.Signals[fault])
+    assert job.wait(60) != 0
+    assert "rank 1 " in (error_in(job.messages()) if fault == "SIGSTOP" else job.messages())
+    wait_until(lambda: not any(map(is_running, ranks)))
+
+
+def test_the_gpu_check_passes_and_reaches_its_timings(tmp_path):
+    line = [BUILD / "tests/emulated_gpu_check", tmp_path, "100"]
+    done = subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE, check=True)
+    assert "ok      NCCL all-to-all" in done.stdout
+    assert "step, bf16\t" in (tmp_path / "timings.tsv").read_text()
