@@ -20,7 +20,8 @@ struct Settings {
   // Each operation is held back this long, unless something is waiting for it. So work that nothing
   // waits for is as late as it may be, and a missing wait reads stale data.
   Seconds delay{0.002};
-  Link link = Link::kWorking;  // Between NCCL's ranks.
+  bool urgent_streams_rush = false;  // They are then as early as they may be.
+  Link link = Link::kWorking;        // Between NCCL's ranks.
 };
 
 Settings GetSettings();

@@ -24,6 +24,7 @@ struct Operation {
 
 // What outlives a destroyed stream, for its events.
 struct Progress {
+  bool urgent = false;
   std::mutex mutex;  // Guards the rest.
   std::condition_variable changed;
   std::deque<Operation> operations;
@@ -76,8 +77,9 @@ void Serve(Progress& stream) {
 }
 
 int64_t Push(Progress& stream, std::function<void()> work) {
-  const auto delay =
-      std::chrono::duration_cast<Clock::duration>(mqgnn::emulation::GetSettings().delay);
+  const mqgnn::emulation::Settings settings = mqgnn::emulation::GetSettings();
+  const auto delay = std::chrono::duration_cast<Clock::duration>(settings.delay) *
+                     (stream.urgent && settings.urgent_streams_rush ? 0 : 1);
   const std::scoped_lock lock(stream.mutex);
   stream.operations.push_back({std::move(work), Clock::now() + delay});
   if (stream.operations.size() == 1) stream.changed.notify_all();
@@ -129,9 +131,9 @@ cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned /*flags*/,
-                                         int /*priority*/) {
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned /*flags*/, int priority) {
   *stream = new CUstream_st;
+  (*stream)->progress->urgent = priority < 0;
   const std::scoped_lock lock(registry_mutex);
   devices_of_streams[(*stream)->progress] = (*stream)->device;
   return cudaSuccess;

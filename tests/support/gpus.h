@@ -20,18 +20,21 @@ struct EmulatedGpu {
 
 enum class Collectives : uint8_t { kNccl, kStaged };
 
-// Runs `body` on each rank, with a communicator for an emulated GPU of its own.
-inline void RunOnGpus(Collectives kind, const std::function<void(Communicator&)>& body,
-                      Seconds delay = kLongDelay) {
-  const emulation::Scope scope({.gpus = 8, .delay = delay});
-  RunOnRanks([&](Communicator& host) {
-    const EmulatedGpu gpu(host.rank());
-    const std::unique_ptr<Communicator> comm =
-        kind == Collectives::kNccl ? MakeNcclCommunicator(host, *gpu.stream, Seconds(60))
-                                   : MakeStagedCommunicator(host, *gpu.stream);
-    body(*comm);
-    comm->Finish();
-  });
+// Runs `body` on each rank, with a communicator for an emulated GPU of its own. With NCCL it runs
+// twice: with that stream as late as it may be, and as early.
+inline void RunOnGpus(Collectives kind, const std::function<void(Communicator&)>& body) {
+  for (const bool rush : {false, true}) {
+    if (rush && kind != Collectives::kNccl) return;
+    const emulation::Scope scope({.gpus = 8, .delay = kLongDelay, .urgent_streams_rush = rush});
+    RunOnRanks([&](Communicator& host) {
+      const EmulatedGpu gpu(host.rank());
+      const std::unique_ptr<Communicator> comm =
+          kind == Collectives::kNccl ? MakeNcclCommunicator(host, *gpu.stream, Seconds(60))
+                                     : MakeStagedCommunicator(host, *gpu.stream);
+      body(*comm);
+      comm->Finish();
+    });
+  }
 }
 
 }  // namespace mqgnn

@@ -54,6 +54,15 @@ TEST(Arena, AllocatesNoMoreOnceARoundFits) {
   EXPECT_EQ(emulation::CountStalls(), before);
 }
 
+TEST(Device, MemoryIsFreedOnlyAfterTheWorkThatUsesIt) {
+  const emulation::Scope scope({.delay = Seconds(1000)});
+  const EmulatedGpu gpu;
+  Array<float> copy = gpu.device->AllocatePinned<float>(1);
+  gpu.stream->Copy<float>(Upload<float>(*gpu.stream, std::vector<float>{7}), copy.data());
+  gpu.stream->Finish();
+  EXPECT_EQ(copy[0], 7);
+}
+
 TEST(Device, RunningOutOfMemoryIsAnErrorWithTheSize) {
   const emulation::Scope scope({.memory = 1 << 20});
   const EmulatedGpu gpu;

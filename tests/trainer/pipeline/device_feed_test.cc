@@ -5,6 +5,7 @@
 #include "tests/support/gpus.h"
 #include "tests/support/servers.h"
 #include "tests/support/test_graph.h"
+#include "trainer/doctor/memory_graph.h"
 #include "trainer/pipeline/hot_rows.h"
 #include "trainer/pipeline/pipeline.h"
 #include "trainer/pipeline/queue_sizer.h"
@@ -179,6 +180,14 @@ TEST_F(DeviceStages, NewSlotsStartLargeEnoughAndIdleOnesCanBeGivenBack) {
   slots.Trim(1);
   EXPECT_EQ(slots.size(), 1);
   EXPECT_GE(gpu_.device->FreeMemory(), free + 3'200'000);
+}
+
+TEST_F(DeviceStages, ACacheLargerThanItsStagingBufferArrivesWhole) {
+  const DistGraph wide = MakeMemoryGraph({.nodes = 45, .features = 100'000});
+  const DeviceCache cache(*gpu_.stream, wide);
+  const std::span<const float> rows(wide.LocateFeatures(NodesIn({0, 1})).addresses[0], 4'500'000);
+  EXPECT_TRUE(
+      std::ranges::equal(Download<float>(*gpu_.stream, {cache.table()->data, rows.size()}), rows));
 }
 
 TEST_F(DeviceStages, TheHottestRowsMayBeMappedOnes) {
