@@ -1,4 +1,5 @@
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "common/base/host.h"
 #include "common/base/log.h"
@@ -11,6 +12,7 @@
 #include "trainer/doctor/kernel_checks.h"
 #include "trainer/doctor/training_checks.h"
 #include "trainer/ops/runtime.h"
+#include "trainer/pipeline/device_cache.h"
 
 namespace mqgnn {
 namespace {
@@ -100,6 +102,7 @@ class DoctorCommand final : public Command {
       }
       add_link(lone_nccl ? *lone_nccl : *gpu->comm,
                lone_nccl || gpu->collectives == "nccl" ? "NCCL" : "GPU-through-MPI");
+      if (comm.size() > 1) DescribeSharing(comm, resources);
       add(GpuKernelChecks(*gpu->stream));
       add(TrainingChecks(comm, resources));
     }
@@ -135,6 +138,14 @@ class DoctorCommand final : public Command {
     for (int rank = 0; rank < comm.size(); ++rank)
       Say("ranks", Format("rank {}", rank), hosts[rank]);
     for (int rank = 0; rank < comm.size(); ++rank) Say("gpus", Format("rank {}", rank), gpus[rank]);
+  }
+
+  void DescribeSharing(Communicator& comm, const Resources& resources) {
+    const std::vector<int> sharers =
+        DeviceCache::FindSharers(comm, *resources.gpu->device, resources.local_ranks);
+    const std::vector<std::string> all = GatherStrings(comm, Join(sharers, ","));
+    const std::set<std::string> groups(all.begin(), all.end());
+    Say("links", "ranks that can shard one device cache", Join(groups, " | "));
   }
 
   // Returns the names of those that failed on any rank.

@@ -37,6 +37,15 @@ void Predict(const Job& job, const TrainedModel& trained, std::span<const NodeId
         {.memory = job.resources.memory / 4 * 3}, add);
 }
 
+void WarnOfIdleGpu() {
+  try {
+    ListGpus();
+  } catch (const Error& error) {
+    throw InputError("--device cuda: no usable GPU: {}", error.what());
+  }
+  LogWarning("predict computes on the CPU, also with --device cuda");
+}
+
 class PredictCommand final : public Command {
  public:
   const JobOptions* Parse(const Arguments& arguments, bool silent) override {
@@ -57,15 +66,15 @@ class PredictCommand final : public Command {
   }
 
   std::string Run(Communicator& comm) override {
-    job_.collectives = "mpi";  // No gradient is shared.
+    if (std::exchange(job_.device, "cpu") == "cuda") WarnOfIdleGpu();
     if (!std::filesystem::exists(Path(run_) / kModelFile)) {
       throw InputError("{} has no {}; give the folder that `mqgnn train -o` wrote", run_,
                        kModelFile);
     }
     const TrainedModel trained = LoadModel(Path(run_) / kModelFile);
-    if (job_.device == "auto") job_.device = "cpu";
+
     const Job job = OpenJob(comm, job_);
-    if (job.resources.gpu) LogWarning("predict computes on the CPU, also with --device cuda");
+
     trained.CheckFits(job.graph.info());
     ConfigureCompute(job.resources.threads);
     std::vector<NodeId> nodes = OwnNodes(job);

@@ -40,7 +40,10 @@ void LogStart(const Job& job, const TrainOptions& train) {
   if (gpu == nullptr && train.precision == "bf16" && !HasBfloat16Products()) {
     LogWarning("this processor has no bf16 products, so they are emulated; fp32 is faster here");
   }
-  if (gpu == nullptr && train.precision == "tf32") LogWarning("only a GPU has tf32; using fp32");
+  if (gpu == nullptr && (train.precision == "tf32" || train.sample_on == "device" ||
+                         train.gpu_product == "fused" || train.device_cache > 0)) {
+    LogWarning("on the CPU, tf32, --sample-on, --gpu-product and --device-cache have no effect");
+  }
   const GraphInfo& info = job.graph.info();
   LogInfo("training {} on {} of {} with {} of {}{}", train.model,
           FormatCount(info.items(Split::kTrain)), FormatCount(info.nodes(), "node"),

@@ -24,16 +24,23 @@ select_toolchain() {
   prefix=$cache/env-$(packages | sha256sum | cut -c1-12)
 }
 
-# MQGNN_CUDA decides; or else a GPU, or a checkout that has only been built for one.
-case ${MQGNN_CUDA:-} in
-  0 | 1) select_toolchain "$MQGNN_CUDA" ;;
-  *)
+# For building: MQGNN_CUDA decides, or else a GPU.
+select_toolchain_for_machine() {
+  if [[ ${MQGNN_CUDA:-} == 1 ]] || { [[ ${MQGNN_CUDA:-} != 0 ]] && has_gpu; }; then
+    select_toolchain 1
+  else
     select_toolchain 0
-    if has_gpu || [[ -e $root/build-cuda/build.ninja && ! -e $root/build/build.ninja ]]; then
-      select_toolchain 1
-    fi
-    ;;
-esac
+  fi
+}
+
+# For running: MQGNN_CUDA decides, or else the last scripts/build.
+select_toolchain_last_built() {
+  if [[ -z ${MQGNN_CUDA:-} && -s $root/.last-build ]]; then
+    select_toolchain "$(<"$root/.last-build")"
+  else
+    select_toolchain_for_machine
+  fi
+}
 
 fail() {
   echo "error: $*" >&2

@@ -18,6 +18,7 @@ from support.commands import (
     metrics,
     mqgnn,
     mqgnn_json,
+    partition,
     rank_process,
     refusal,
     wait_for_steps,
@@ -32,7 +33,7 @@ JOB = ["--hidden", 16, "--fanout", "4,3", "--batch-size", 64, "--steps", 14, "--
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("emulated")
-    for name in ("mqgnn", "mqgnn-serve"):
+    for name in ("mqgnn", "mqgnn-partition", "mqgnn-serve"):
         shutil.copy(BUILD / "bin" / name, folder)
     shutil.copy(BUILD / "tests/emulated_train", folder / "mqgnn-train")
     return folder
@@ -99,7 +100,7 @@ def test_local_ranks_take_the_visible_gpus_in_order(monkeypatch):
     report = mqgnn_json("doctor", ranks=2)
     assert " at 0000:03:00" in report["gpus"]["rank 0"]
     assert " at 0000:01:00" in report["gpus"]["rank 1"]
-    assert set(report["links"]) == {"MPI", "NCCL"}
+    assert set(report["links"]) == {"MPI", "NCCL", "ranks that can shard one device cache"}
     assert {"NCCL all-to-all", "GPU fused layer", "training: bf16"} < set(report["checks"])
     assert set(report["checks"].values()) == {"ok"}
 
@@ -120,12 +121,32 @@ def test_one_rank_without_a_gpu_is_an_error_or_a_warning(datasets, tmp_path):
     [
         (["--device-memory", "1K"], "raise --device-memory"),
         (["--device-memory", "1M"], "bytes on the GPU, and "),
-        (["--device-cache", "2G"], "the device cache needs 2,147,483,648 bytes"),
+        (["--device-memory", "2G"], "the GPU has 1.0 GiB free"),
+        (
+            ["--device-memory", "20K", "--hidden", 1, "--device-cache", "1G"],
+            "cache needs 28,800 bytes",
+        ),
         (["--device-memory", "1M", "--sample-on", "device"], "bytes for the topology"),
     ],
 )
 def test_what_does_not_fit_the_gpu_is_refused(datasets, tmp_path, options, message):
     assert message in refusal("train", datasets[1], "-o", tmp_path, *options)
+
+
+@pytest.mark.parametrize("cache", ["auto", "1G"])
+def test_all_rows_are_kept_where_slots_of_misses_would_not_fit(tmp_path, cache):
+    mqgnn("generate", "-o", tmp_path / "in", "--nodes", 500, "--features", 2000)  # 4 MB of rows.
+    dataset = partition(tmp_path / "in", tmp_path / "dataset", 1)
+    job = ["--steps", 1, "--no-eval", "--hidden", 4, "--batch-size", 8, "--device-memory", "20M"]
+    done = mqgnn("train", dataset, "-o", tmp_path / "run", *job, "--device-cache", cache)
+    assert "sampling on the GPU; the device cache has 500 of 500 rows" in done.stderr
+
+
+def test_predict_says_that_it_leaves_the_gpu_idle(on_cpu, datasets, tmp_path, monkeypatch):
+    job = ["predict", on_cpu[0], datasets[1], "-o", tmp_path / "p.csv", "--device", "cuda"]
+    assert "warning: predict computes on the CPU" in mqgnn(*job).stderr
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "no usable GPU" in refusal(*job, "--overwrite")
 
 
 def test_a_loss_that_is_not_finite_stops_every_rank(datasets, tmp_path):

@@ -72,8 +72,12 @@ std::unique_ptr<Accelerator> OpenAccelerator(Communicator& comm, int local_rank,
   Connect(comm, options, *gpu);
   const int64_t share = gpu->device->FreeMemory() / gpu->ranks;
   Barrier(comm);  // All that share a GPU have measured before one of them allocates.
+  if (options.device_memory > share) {
+    throw InputError("--device-memory is {}, and the GPU has {} free for this rank",
+                     FormatBytes(*options.device_memory), FormatBytes(share));
+  }
   // The tenth is for cuBLAS, NCCL's buffers and kernels that are loaded later.
-  gpu->memory = std::min(options.device_memory.value_or(share / 10 * 9), share);
+  gpu->memory = options.device_memory.value_or(share / 10 * 9);
   return gpu;
 }
 

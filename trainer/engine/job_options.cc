@@ -9,7 +9,8 @@ void JobOptions::DeclareGraph(Options& options) {
 
 void JobOptions::DeclareDevice(Options& options) {
   options.Choice("--device", device, {"auto", "cpu", "cuda"},
-                 "Where training computes; auto takes the GPUs if every rank has one");
+                 "Where training computes; auto takes the GPUs if every rank has one. Evaluation "
+                 "and predict use the CPU");
 }
 
 void JobOptions::DeclareGpuUse(Options& options) {

@@ -95,12 +95,12 @@ void Stages::GatherOnDevice(Batch& batch, DeviceFeed& device) const {
     if (size.OnDevice(options_.queue_depth) <= device.memory) return;
     throw InputError(
         "a step needs {} bytes on the GPU, and {} are available to this rank; lower --batch-size, "
-        "--fanout, --hidden, --queue-depth or --device-cache",
+        "--fanout or --hidden, or leave it more room with --device-memory or --device-cache",
         FormatCount(size.OnDevice(options_.queue_depth)), FormatCount(device.memory));
   };
-  require_room();
   std::span<const NodeId> nodes = batch.blocks[0].nodes;
   if (const std::optional<RowsView> table = device.cache.table(); table && sampled_there) {
+    require_room();
     batch.features.addresses = RowAddresses(batch.slot->gpu(), nodes, *table);
     batch.device_hits = std::ssize(nodes);
   } else {

@@ -1,4 +1,5 @@
 #include "tests/support/gpus.h"
+#include "tests/support/slow_link.h"
 #include "tests/support/test_graph.h"
 #include "trainer/racom/racom.h"
 
@@ -76,6 +77,30 @@ TEST_P(RacomOnGpus, GivesTheLossesAndWeightsThatItGivesOnTheHost) {
 }
 
 TEST_P(RacomOnGpus, RepairsAReplicaThatStrays) { ExpectTheHostsOutcome({0, 100}, 3, 1); }
+
+TEST(RacomOnASlowLink, GpusThatLearnTheirTimingsLateAdaptAtTheSameSteps) {
+  const emulation::Scope scope({.gpus = 8, .delay = Seconds(0)});
+  RunOnRanks([](Communicator& host) {
+    const EmulatedGpu gpu(host.rank());
+    SlowLink link(host);
+    const std::unique_ptr<Communicator> comm = MakeStagedCommunicator(link, *gpu.stream);
+    const Adam adam(0.05, 0);
+    Racom racom(*comm, adam, RandomValues(kWeights, 1),
+                {.adapt_staleness = true, .adapt_period = true}, [](int64_t, float) {});
+    std::string history;
+    for (int step = 0; step < 90; ++step) {
+      racom.ScratchWeights();
+      gpu.stream->Zero(racom.GradientBuffer());
+      gpu.stream->Zero({racom.LossBuffer(), 1});
+      racom.Submit(0);
+      history += Format("{} ", racom.pending());
+    }
+    racom.Drain();
+    EXPECT_THAT(GatherStrings(host, history), testing::Each(history));
+    EXPECT_GT(racom.max_staleness(), 1);
+    EXPECT_GT(racom.controller().period(), 4);
+  });
+}
 
 INSTANTIATE_TEST_SUITE_P(All, RacomOnGpus,
                          testing::Values(Collectives::kNccl, Collectives::kStaged),

@@ -26,6 +26,13 @@ TEST(SyncController, StaysWhereItStartedWhileNobodyWaits) {
   EXPECT_EQ(controller.period(), 4);
 }
 
+TEST(SyncController, AsksForAnExtraDrainOnlyAtAStepThatNoRankHasPassed) {
+  SyncController controller({.period = 1000, .adapt_staleness = true}, 2);
+  Feed(controller, 50, 0, 0.01);
+  // Four steps may be pending, and two more applied but not yet observed.
+  for (int step = 51; step < 60; ++step) EXPECT_EQ(controller.DrainsAt(step), step == 57) << step;
+}
+
 TEST(SyncController, RaisesTheStalenessOnlyAfterFiftyStepsAndOnlyAsFarAsHidesAReduction) {
   SyncController controller(kAdaptive);
   Feed(controller, 49, 0.016, 0.006);

@@ -80,9 +80,12 @@ TEST_F(GpuTraining, TheHostNeverWaitsForTheStepThatItQueuesNorTheOneBefore) {
       TrainOptions options = BriefOptions();
       options.staleness = staleness;
       options.steps = 14;
-      options.queue_depth = 2;
-      options.sample_on = "host";
-      options.device_cache = 1500;
+      options.batch_size = 8;  // Within a slot's first memory, whose growth would wait.
+      if (staleness == 0) {    // The other run has the defaults.
+        options.queue_depth = 2;
+        options.sample_on = "host";
+        options.device_cache = 1500;
+      }
       const Resources resources = ShareHost(comm, {.device = "cuda"});
       Event before;
       TrainBriefly(comm, resources, MakeMemoryGraph({.nodes = 100}), options,

@@ -9,6 +9,7 @@ namespace mqgnn {
 namespace {
 
 constexpr int64_t kLeastInputs = 1024;  // The rank may have had no seeds in the step measured.
+constexpr int64_t kIdBytes = sizeof(NodeId);  // Kept with each hot row.
 
 int64_t RowBytes(const Job& job) { return job.graph.info().GetColumn(kFeatureColumn).row_bytes(); }
 
@@ -57,17 +58,22 @@ std::optional<int64_t> SizeTopology(const Rehearsal& rehearsal, int64_t spare) {
   return bytes;
 }
 
-void FillDeviceCache(const Rehearsal& rehearsal, int64_t inputs, int64_t bytes,
-                     DeviceFeed& device) {
+// A collective: whether every rank can keep all features. No slot then needs room for rows.
+bool KeepsAllRows(const Rehearsal& rehearsal, Footprint step, int64_t memory) {
   const auto& [job, options, steps, stages] = rehearsal;
-  // All ranks take the same branch, for the sake of its collectives.
-  const bool whole = job.graph.all_mapped() && job.graph.info().nodes() * RowBytes(job) <= bytes;
-  if (std::ranges::min(GatherValues<char>(job.comm, whole)) != 0) {
-    device.cache = DeviceCache(device.computing, job.graph);
-    return;
-  }
+  step.features = 0;
+  const int64_t room = (memory - step.OnDevice(options.queue_depth.value_or(2))) / 10 * 9;
+  const bool fits = job.graph.all_mapped() &&
+                    job.graph.info().nodes() * RowBytes(job) <= options.device_cache.value_or(room);
+  return std::ranges::min(GatherValues<char>(job.comm, fits)) != 0;
+}
+
+// A collective.
+DeviceCache CacheHotRowsOnDevice(const Rehearsal& rehearsal, int64_t inputs, int64_t bytes,
+                                 DeviceFeed& device) {
+  const auto& [job, options, steps, stages] = rehearsal;
   const CacheOptions cache{
-      .rows = bytes / (RowBytes(job) + int64_t{sizeof(NodeId)}),
+      .rows = bytes / (RowBytes(job) + kIdBytes),
       .steps = steps,
       .sharers = DeviceCache::FindSharers(
           job.comm, device.computing.device(),
@@ -77,7 +83,7 @@ void FillDeviceCache(const Rehearsal& rehearsal, int64_t inputs, int64_t bytes,
       .mapped_too = true};
   const std::vector<NodeId> own =
       ChooseHotRows(job.comm, job.graph, std::bind_front(&Stages::Inputs, &stages), cache);
-  device.cache = DeviceCache(job.comm, device.computing, job.graph, own, cache.sharers);
+  return {job.comm, device.computing, job.graph, own, cache.sharers};
 }
 
 }  // namespace
@@ -85,18 +91,23 @@ void FillDeviceCache(const Rehearsal& rehearsal, int64_t inputs, int64_t bytes,
 void FillDevice(const Rehearsal& rehearsal, bool source_degrees, DeviceFeed& device) {
   const auto& [job, options, steps, stages] = rehearsal;
   device.memory = job.resources.gpu->memory;
-  if (options.device_cache >= device.memory) {
+  Stages::Size step = stages.Measure(0);
+  const bool whole = KeepsAllRows(rehearsal, step.bytes, device.memory);
+  const int64_t most = job.graph.info().nodes() * (RowBytes(job) + (whole ? 0 : kIdBytes));
+  const int64_t reserved = whole ? most : std::min(most, options.device_cache.value_or(0));
+  if (reserved >= device.memory) {
     throw InputError(
         "the device cache needs {} bytes, and {} are available to this rank; lower --device-cache",
-        FormatCount(*options.device_cache), FormatCount(device.memory));
+        FormatCount(reserved), FormatCount(device.memory));
   }
-  const Stages::Size step = stages.Measure(0);
-  int64_t spare = std::max<int64_t>(0, device.memory - options.device_cache.value_or(0) -
-                                           step.bytes.OnDevice(options.queue_depth.value_or(2)));
+  if (whole) step.bytes.features = 0;
+  const int64_t spare = std::max<int64_t>(
+      0, device.memory - reserved - step.bytes.OnDevice(options.queue_depth.value_or(2)));
   const std::optional<int64_t> topology = SizeTopology(rehearsal, spare);
-  spare -= topology.value_or(0);
   // A quarter stays free for larger batches and deeper queues.
-  FillDeviceCache(rehearsal, step.inputs, options.device_cache.value_or(spare / 4 * 3), device);
+  const int64_t bytes = options.device_cache ? reserved : (spare - topology.value_or(0)) / 4 * 3;
+  device.cache = whole ? DeviceCache(device.computing, job.graph)
+                       : CacheHotRowsOnDevice(rehearsal, step.inputs, bytes, device);
   device.memory -= topology.value_or(0) + device.cache.own_bytes();
   if (topology) {
     device.sampler.emplace(device.computing, job.graph, options.fanout, source_degrees,
