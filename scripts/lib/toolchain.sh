@@ -19,7 +19,7 @@ packages() {
 select_toolchain() {
   cuda=$1
   build=build
-  ((cuda == 0)) || build=build-cuda
+  ((cuda == 0)) || build='build-cuda'
   # Named by content, so that checkouts share an environment exactly when they want the same one.
   prefix=$cache/env-$(packages | sha256sum | cut -c1-12)
 }
