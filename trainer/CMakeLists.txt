@@ -40,7 +40,8 @@ if(MQGNN_CORE_ONLY)
 endif()
 
 mqgnn_library(run
-  SOURCES run/model_file.cc run/progress.cc run/run_folder.cc
+  SOURCES run/checkpoint.cc run/checkpoint_folder.cc run/model_file.cc run/progress.cc
+          run/run_folder.cc run/signal_watch.cc run/tensor_file.cc
   PUBLIC mqgnn_model_spec
   PRIVATE nlohmann_json::nlohmann_json)
 
@@ -49,8 +50,8 @@ mqgnn_library(inference
   PUBLIC mqgnn_comm mqgnn_models)
 
 mqgnn_library(engine
-  SOURCES engine/evaluation.cc engine/job_options.cc engine/open_job.cc engine/summary.cc
-          engine/train_options.cc engine/training.cc
+  SOURCES engine/evaluation.cc engine/job_options.cc engine/open_job.cc engine/starting_point.cc
+          engine/summary.cc engine/train_options.cc engine/training.cc
   PUBLIC mqgnn_inference mqgnn_job mqgnn_racom mqgnn_rpc mqgnn_run)
 
 mqgnn_library(commands OBJECT

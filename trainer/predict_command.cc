@@ -67,11 +67,7 @@ class PredictCommand final : public Command {
 
   std::string Run(Communicator& comm) override {
     if (std::exchange(job_.device, "cpu") == "cuda") WarnOfIdleGpu();
-    if (!std::filesystem::exists(Path(run_) / kModelFile)) {
-      throw InputError("{} has no {}; give the folder that `mqgnn train -o` wrote", run_,
-                       kModelFile);
-    }
-    const TrainedModel trained = LoadModel(Path(run_) / kModelFile);
+    const TrainedModel trained = LoadModel(ModelFileOf(run_));
 
     const Job job = OpenJob(comm, job_);
 

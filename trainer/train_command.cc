@@ -1,6 +1,7 @@
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "trainer/command.h"
+#include "trainer/engine/starting_point.h"
 #include "trainer/engine/training.h"
 #include "trainer/ops/runtime.h"
 #include "trainer/strategies/data_parallel/data_parallel.h"
@@ -9,7 +10,10 @@ namespace mqgnn {
 namespace {
 
 void RequireSameSettings(Communicator& comm, const TrainOptions& train) {
-  const std::vector<std::string> settings = GatherStrings(comm, train.SharedSettings());
+  std::vector<std::string> own;
+  for (const auto& [name, value] : train.SharedSettings())
+    own.push_back(Format("{} {}", name, value));
+  const std::vector<std::string> settings = GatherStrings(comm, Join(own, ", "));
   for (int rank = 1; rank < comm.size(); ++rank) {
     if (settings[rank] != settings[0]) {
       throw InputError("the ranks were given different settings\n  rank 0: {}\n  rank {}: {}",
@@ -55,7 +59,7 @@ void LogResult(const Summary& summary, const TrainOptions& train) {
   if (summary.stopped_early) {
     LogInfo("stopped early: no better model in {}", FormatCount(train.patience, "validation"));
   }
-  LogInfo("{}", summary.WhereTimeWent());
+  if (summary.step_seconds > 0) LogInfo("{}", summary.WhereTimeWent());
   std::string scores;
   if (summary.valid) scores += Format("valid {} {:.4f}, ", summary.metric, *summary.valid);
   if (summary.test) scores += Format("test {} {:.4f}, ", summary.metric, *summary.test);
@@ -69,7 +73,8 @@ class TrainCommand final : public Command {
     if (!options_.Parse(arguments, silent)) return nullptr;
     train_.Validate();
     // Before any wait for servers. Only rank 0, which is not silent, writes the folder.
-    if (!silent) RunFolder::Check(train_.output, train_.overwrite);
+    if (!silent) RunFolder::Check(train_.output, train_.overwrite || train_.resume);
+    signals_.emplace();
     return &train_.job;
   }
 
@@ -83,18 +88,32 @@ class TrainCommand final : public Command {
     AllowTf32(train_.precision != "fp32");
     LogStart(job, train_);
 
-    const std::unique_ptr<Strategy> strategy =
-        MakeDataParallel(job, model, train_, train_.TotalSteps(StepsPerEpoch(info, train_)));
+    // A new run makes its folder only once nothing else can refuse it.
     std::optional<RunFolder> folder;
-    if (comm.rank() == 0) folder.emplace(train_.output, train_.overwrite, options_.ToToml());
-    const Summary summary = Train(job, model, *strategy, train_, folder ? &*folder : nullptr);
-    if (folder) folder->WriteSummary(summary.ToJson(true));
-    LogResult(summary, train_);
-    return options_.json() ? summary.ToJson(false) : "";
+    const auto claim = [&] {
+      if (comm.rank() == 0 && !folder)
+        folder.emplace(train_.output, train_.overwrite || train_.resume, options_.ToToml());
+      return folder ? &*folder : nullptr;
+    };
+    const Checkpoint start =
+        FindStartingPoint(job, model.spec(), train_, train_.resume ? claim() : nullptr);
+    const int64_t steps = train_.TotalSteps(StepsPerEpoch(info, train_));
+    const std::unique_ptr<Strategy> strategy =
+        MakeDataParallel(job, model, train_, {start.step, std::max(steps, start.step + 1)});
+    const std::optional<Summary> summary =
+        Train({job, model, train_, start, claim(), *signals_}, *strategy);
+    if (!summary) SignalWatch::Terminate();
+    // A finished run keeps the figures of the job that took its last steps.
+    if (folder && (summary->steps > start.step || !folder->finished())) {
+      folder->WriteSummary(summary->ToJson(true));
+    }
+    LogResult(*summary, train_);
+    return options_.json() ? summary->ToJson(false) : "";
   }
 
  private:
   TrainOptions train_;
+  std::optional<SignalWatch> signals_;
   Options options_{"train", "Train a node classifier, alone or as one of mpirun's ranks.",
                    "  mqgnn train dataset -o run --model gcn --fanout 15,10\n"
                    "  mpirun -np 4 --bind-to none mqgnn train tcp://a:5601,tcp://b:5601 -o run"};

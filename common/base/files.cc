@@ -50,10 +50,14 @@ std::string FileChecksum(const Path& path) {
   return checksum.hex();
 }
 
-FileWriter::FileWriter(Path path)
+FileWriter::FileWriter(Path path, int64_t kept)
     : path_(std::move(path)),
-      file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+      file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (kept > 0 ? O_APPEND : O_TRUNC),
+                 0666)) {
   if (!file_) throw Error("cannot create {}: {}", path_.string(), LastSystemError());
+  if (kept > 0 && lseek(file_.get(), 0, SEEK_END) > kept && ftruncate(file_.get(), kept) != 0) {
+    throw Error("cannot shorten {}: {}", path_.string(), LastSystemError());
+  }
 }
 
 void FileWriter::Write(std::span<const std::byte> bytes) {

@@ -32,7 +32,8 @@ std::string FileChecksum(const Path& path);
 // Creates or empties a file and writes to it through a buffer. Every failure names the file.
 class FileWriter {
  public:
-  explicit FileWriter(Path path);
+  // An existing file keeps up to its first `kept` bytes.
+  explicit FileWriter(Path path, int64_t kept = 0);
 
   void Write(std::span<const std::byte> bytes);
   void Write(std::string_view text) { Write(std::as_bytes(std::span(text))); }

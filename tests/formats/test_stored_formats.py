@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.commands import mqgnn_json, predict
+from support.commands import metrics, mqgnn, mqgnn_json, predict
 
 
 @pytest.mark.parametrize("version", ["version-1"])
@@ -18,3 +18,13 @@ def test_a_stored_dataset_and_model_give_their_stored_predictions(tmp_path, vers
     for row, wanted in zip(predict(tmp_path, stored / "dataset"), expected, strict=True):
         assert (row["id"], row["prediction"]) == (wanted["id"], wanted["prediction"])
         assert float(row["score"]) == pytest.approx(float(wanted["score"]), abs=1e-5)
+
+
+@pytest.mark.parametrize("version", ["version-1"])
+def test_a_stored_checkpoint_resumes_to_its_stored_losses(tmp_path, version):
+    stored = Path(__file__).parent / version
+    run = shutil.copytree(stored / "run", tmp_path / "run")
+    expected = metrics(run, "loss")
+    job = ["train", stored / "dataset", "-o", run, "--config", run / "config.toml", "--resume"]
+    assert "resuming after step 3" in mqgnn(*job).stderr
+    assert metrics(run, "loss") == pytest.approx(expected, rel=1e-4)

@@ -79,6 +79,14 @@ def test_gpus_are_taken_by_default_and_give_the_cpus_model(
     assert min(summary["phase_seconds"].values()) >= -1e-6
 
 
+def test_a_run_moves_between_the_cpu_and_gpus_by_its_checkpoints(on_cpu, datasets, tmp_path):
+    job = ["train", datasets[1], "-o", tmp_path, *JOB[:-4], "--sync", "lockstep", "--resume"]
+    mqgnn(*job, "--steps", 4, "--device", "cpu")
+    mqgnn(*job, "--steps", 9, ranks=2)
+    mqgnn(*job, "--steps", 14, "--device", "cpu")
+    np.testing.assert_allclose(metrics(tmp_path, "loss"), metrics(on_cpu[0], "loss"), rtol=1e-4)
+
+
 def test_more_ranks_than_gpus_share_them_and_say_so(datasets, tmp_path):
     done = mqgnn("train", datasets[4], "-o", tmp_path, "--steps", 25, "--hidden", 8, ranks=3)
     assert "3 ranks share 2 GPUs, so gradients are reduced through MPI" in done.stderr

@@ -65,7 +65,8 @@ BriefRun TrainBriefly(Communicator& comm, const Resources& resources, DistGraph 
   const std::vector<int> homes(graph.info().parts.size());
   Job job{comm, resources, std::move(graph), homes};
   if (resources.gpu) AllowTf32(options.precision != "fp32");
-  const std::unique_ptr<Strategy> strategy = MakeDataParallel(job, model, options, options.steps);
+  const std::unique_ptr<Strategy> strategy =
+      MakeDataParallel(job, model, options, {0, options.steps});
   BriefRun run;
   const Adam adam(options.learning_rate, options.weight_decay);
   Racom racom(job.gradients(), adam, model.spec().InitialWeights({1}),

@@ -102,16 +102,16 @@ void StepMeter::CountFinished() {
 
 void StepMeter::Report(Communicator& comm, Summary& summary) {
   CountFinished();
-  summary.steps = steps_;
+
   summary.ranks = comm.size();
   PhaseSeconds& mean = summary.phase_seconds;
   for (const PhaseSeconds& rank : GatherValues(comm, seconds_)) {
     for (size_t i = 0; i < mean.size(); ++i) {
-      mean[i] += rank[i] / static_cast<double>(timed_steps_ * comm.size());
+      mean[i] += rank[i] / static_cast<double>(std::max<int64_t>(timed_steps_, 1) * comm.size());
     }
   }
   summary.step_seconds = std::reduce(mean.begin(), mean.begin() + Index(Phase::kSample));
-  summary.compute_busy = mean[Index(Phase::kCompute)] / summary.step_seconds;
+  if (steps_ > 0) summary.compute_busy = mean[Index(Phase::kCompute)] / summary.step_seconds;
   summary.queue_depth = Largest(comm, queue_depth_);
   const std::vector<Traffic> traffic = GatherValues(comm, traffic_);
   const Traffic all = std::reduce(traffic.begin(), traffic.end());
@@ -120,7 +120,8 @@ void StepMeter::Report(Communicator& comm, Summary& summary) {
   summary.device_hit_rate = Share(all.device_hits, all.input_rows);
   summary.bus_bytes = all.bus_bytes;
   for (const int64_t rows : layer_rows_) {
-    summary.layer_rows.push_back(Total(comm, rows) / static_cast<double>(steps_));
+    summary.layer_rows.push_back(Total(comm, rows) /
+                                 static_cast<double>(std::max<int64_t>(steps_, 1)));
   }
   summary.peak_rss_mib = Largest(comm, PeakResidentMemory()) >> 20;
   summary.private_mib = Largest(comm, PrivateMemory()) >> 20;

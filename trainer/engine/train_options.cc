@@ -68,6 +68,19 @@ void DeclareDistribution(Options& options, TrainOptions& train) {
                  "Precision of the features that servers send for a step");
 }
 
+void DeclareCheckpoints(Options& options, TrainOptions& train) {
+  options
+      .Flag("--resume", train.resume,
+            "Go on from the run folder's newest checkpoint, if it has one")
+      .saved = false;
+  options.Text("--init-from", "RUN", train.init_from,
+               "Start a new run from that one's best weights");
+  options.Integer("--checkpoint-every", train.checkpoint_every, 0, kMostSteps,
+                  "Steps between checkpoints; 0 goes only by time");
+  options.Number("--checkpoint-seconds", train.checkpoint_seconds, 0, 1e9,
+                 "Seconds between checkpoints; 0 goes only by steps");
+}
+
 void DeclareGpu(Options& options, TrainOptions& train) {
   train.job.DeclareGpuUse(options);
   options.Size("--device-cache", train.device_cache, 0,
@@ -90,6 +103,7 @@ void TrainOptions::Declare(Options& options) {
   job.DeclareGraph(options);
   options.Text("-o,--output", "DIR", output, "The run folder to write").required = true;
   options.Flag("--overwrite", overwrite, "Replace a run that is already there").saved = false;
+  DeclareCheckpoints(options, *this);
   DeclareModel(options, *this);
   DeclareSchedule(options, *this);
   DeclareDistribution(options, *this);
@@ -124,19 +138,32 @@ RacomOptions TrainOptions::Synchronisation() const {
           .adapt_period = adapt && !sync_period};
 }
 
-std::string TrainOptions::SharedSettings() const {
+std::map<std::string, std::string> TrainOptions::SharedSettings() const {
   const RacomOptions racom = Synchronisation();
   const auto unless = [](bool adapts, int64_t value) {
     return adapts ? "auto" : std::to_string(value);
   };
-  return Format(
-      "model {}, hidden {}, dropout {}, fanout {}, batch-size {}, epochs {}, steps {}, lr {}, "
-      "weight-decay {}, seed {}, eval-every {}, eval-fanout {}, no-eval {}, patience {}, "
-      "staleness {}, sync-period {}, lockstep-start {}, precision {}, wire {}",
-      model, hidden, dropout, Join(fanout, ","), batch_size, epochs.value_or(0), steps,
-      learning_rate, weight_decay, seed, eval_every, Join(eval_fanout, ","), no_eval, patience,
-      unless(racom.adapt_staleness, racom.staleness), unless(racom.adapt_period, racom.period),
-      lockstep_start, precision, wire);
+  const auto text = [](const auto& value) { return Format("{}", value); };
+  return {{"model", model},
+          {"hidden", text(hidden)},
+          {"dropout", text(dropout)},
+          {"fanout", Join(fanout, ",")},
+          {"batch-size", text(batch_size)},
+          {"epochs", text(epochs.value_or(0))},
+          {"steps", text(steps)},
+          {"lr", text(learning_rate)},
+          {"weight-decay", text(weight_decay)},
+          {"seed", text(seed)},
+          {"eval-every", text(eval_every)},
+          {"eval-fanout", eval_fanout.empty() ? "all" : Join(eval_fanout, ",")},
+          {"no-eval", text(no_eval)},
+          {"patience", text(patience)},
+          {"staleness", unless(racom.adapt_staleness, racom.staleness)},
+          {"sync-period", unless(racom.adapt_period, racom.period)},
+          {"lockstep-start", text(lockstep_start)},
+          {"precision", precision},
+          {"wire", wire},
+          {"checkpoint-every", text(checkpoint_every)}};
 }
 
 }  // namespace mqgnn

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,6 +19,10 @@ struct TrainOptions {
   JobOptions job;
   std::string output;
   bool overwrite = false;
+  bool resume = false;
+  std::string init_from;
+  int64_t checkpoint_every = 0;
+  double checkpoint_seconds = 600;
 
   std::string model = "sage";
   int64_t hidden = 128;
@@ -64,8 +69,8 @@ struct TrainOptions {
   RacomOptions Synchronisation() const;
 
   // The settings that decide the result, or which collectives a rank joins, and so must agree
-  // across ranks.
-  std::string SharedSettings() const;
+  // across ranks. By option.
+  std::map<std::string, std::string> SharedSettings() const;
 };
 
 }  // namespace mqgnn

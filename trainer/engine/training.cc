@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "trainer/engine/evaluation.h"
@@ -12,48 +13,50 @@ namespace {
 
 class TrainingLoop {
  public:
-  TrainingLoop(const Job& job, const Model& model, const TrainOptions& options, RunFolder* folder)
-      : job_(job),
-        info_(job.graph.info()),
-        model_(model),
-        options_(options),
-        folder_(folder),
-        steps_per_epoch_(StepsPerEpoch(info_, options)),
-        steps_(options.TotalSteps(steps_per_epoch_)),
-        validates_(!options.no_eval && info_.items(Split::kValid) > 0),
-        validation_(validates_ ? job.OwnItems(Split::kValid) : LabelledItems()),
-        best_{.spec = model.spec(),
+  explicit TrainingLoop(const Training& training)
+      : job_(training.job),
+        info_(job_.graph.info()),
+        model_(training.model),
+        options_(training.options),
+        start_(training.start),
+        folder_(training.folder),
+        signals_(training.signals),
+        steps_per_epoch_(StepsPerEpoch(info_, options_)),
+        steps_(options_.TotalSteps(steps_per_epoch_)),
+        validates_(!options_.no_eval && info_.items(Split::kValid) > 0),
+        validation_(validates_ ? job_.OwnItems(Split::kValid) : LabelledItems()),
+        best_{.spec = model_.spec(),
               .label_names = info_.GetColumn(kLabelColumn).categories,
               .feature_names = info_.GetColumn(kFeatureColumn).field_names,
-              .directed = info_.directed},
-        optimizer_(options.learning_rate, options.weight_decay),
-        stream_(job.gradients().stream()),
-        racom_(job.gradients(), optimizer_,
-               model.spec().InitialWeights(RandomKey::For(Purpose::kWeights, options.seed)),
-               options.Synchronisation(), std::bind_front(&TrainingLoop::OnLoss, this)),
-        stopping_(options.patience),
-        meter_(model.spec().layers) {
-    if (folder != nullptr) progress_.emplace(steps_, steps_per_epoch_);
-    if (!validates_ && !options.no_eval) {
+              .directed = info_.directed,
+              .weights = start_.best_weights},
+        best_step_(start_.best_step),
+        optimizer_(options_.learning_rate, options_.weight_decay),
+        stream_(job_.gradients().stream()),
+        racom_(job_.gradients(), optimizer_, start_.weights, options_.Synchronisation(),
+               std::bind_front(&TrainingLoop::OnLoss, this)),
+        stopping_(options_.patience, start_.stopping),
+        meter_(model_.spec().layers) {
+    if (start_.step > 0) racom_.Restore(start_.step, start_.moments, start_.sync);
+    if (folder_ != nullptr) {
+      progress_.emplace(start_.step, steps_, steps_per_epoch_);
+      // The earlier job may have saved another model after its last checkpoint.
+      if (best_step_ > 0) folder_->WriteModel(best_);
+    }
+    if (!validates_ && !options_.no_eval) {
       LogWarning("the dataset has no validation nodes, so the last model is kept");
     }
   }
 
-  Summary Run(Strategy& strategy) {
-    int64_t step = 0;
-    Event began = stream_.Record();
+  std::optional<Summary> Run(Strategy& strategy) {
+    int64_t step = start_.step;
+    signals_.DeferTermination();
+    began_ = stream_.Record();
     while (step < steps_ && !stopping_.exhausted()) {
-      StepWork work =
-          strategy.Step(racom_.ScratchWeights(), {racom_.GradientBuffer(), racom_.LossBuffer()});
-      Racom::Waits waits = racom_.Submit(work.own_share);
-      const bool due = validates_ && (step + 1) % (steps_per_epoch_ * options_.eval_every) == 0;
-      const bool pause = ++step == steps_ || due;
-      if (pause) std::ranges::move(racom_.Drain(), std::back_inserter(waits));
-      const Event ended = stream_.Record();
-      meter_.Add(std::move(work), {began, ended}, std::move(waits));
-      if (pause) Review(step);
-      began = pause ? stream_.Record() : ended;
+      if (!Step(strategy, ++step)) return std::nullopt;
     }
+    signals_.AllowTermination();
+    if (best_step_ == 0) Review(step);  // Resumed at its end, or past it.
     strategy.Finish();
     if (job_.resources.gpu) job_.resources.gpu->comm->Finish();
     if (progress_) progress_->Finish();
@@ -61,6 +64,68 @@ class TrainingLoop {
   }
 
  private:
+  // False if the job is to stop.
+  bool Step(Strategy& strategy, int64_t step) {
+    StepWork work =
+        strategy.Step(racom_.ScratchWeights(), {racom_.GradientBuffer(), racom_.LossBuffer()});
+    Racom::Waits waits = racom_.Submit(work.own_share, OwnRequests());
+    const Racom::Requests asked = racom_.TakeRequests();
+    checkpoint_wanted_ |= asked.checkpoint;
+    const bool review =
+        step == steps_ || (validates_ && step % (steps_per_epoch_ * options_.eval_every) == 0);
+    const bool counted = options_.checkpoint_every > 0 && step % options_.checkpoint_every == 0;
+    // A checkpoint that was asked for waits for a drain that is due anyway, so it changes no
+    // result.
+    const bool pause =
+        review || counted || asked.stop || (checkpoint_wanted_ && racom_.pending() == 0);
+    if (pause) std::ranges::move(racom_.Drain(), std::back_inserter(waits));
+    const Event ended = stream_.Record();
+    meter_.Add(std::move(work), {std::exchange(began_, ended), ended}, std::move(waits));
+    if (!pause) return true;
+
+    if (review) Review(step);
+    if (counted || asked.stop || checkpoint_wanted_ || step == steps_ || stopping_.exhausted())
+      Save(step);
+    began_ = stream_.Record();
+    if (!asked.stop) return true;
+    LogWarning("stopped by SIGTERM after step {}; go on with --resume", step);
+    Barrier(job_.comm);  // The first rank to end takes the others with it.
+    return false;
+  }
+
+  Racom::Requests OwnRequests() {
+    const double limit = options_.checkpoint_seconds;
+    const bool late = folder_ != nullptr && limit > 0 && since_checkpoint_.seconds() > limit;
+    if (late) since_checkpoint_.Restart();
+    return {.checkpoint = signals_.TakeUserSignal() || late,
+            .stop = signals_.termination_pending()};
+  }
+
+  std::vector<float> FiniteWeights(int64_t step) const {
+    std::vector<float> weights = Download<float>(stream_, racom_.state().weights);
+    if (!std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); })) {
+      Diverged("the weights are not finite after", step);
+    }
+    return weights;
+  }
+
+  void Save(int64_t step) {
+    checkpoint_wanted_ = false;
+    std::vector<float> weights = FiniteWeights(step);
+    if (folder_ == nullptr) return;
+    folder_->WriteCheckpoint({.spec = start_.spec,
+                              .dataset = start_.dataset,
+                              .settings = start_.settings,
+                              .step = step,
+                              .weights = std::move(weights),
+                              .moments = Download<float>(stream_, racom_.state().moments),
+                              .best_weights = best_.weights,
+                              .best_step = best_step_,
+                              .stopping = stopping_.state(),
+                              .sync = racom_.controller().state()});
+    since_checkpoint_.Restart();
+  }
+
   int64_t EpochOf(int64_t step) const { return CeilDiv(step, steps_per_epoch_); }
 
   // Every rank sees the same numbers, so all of them stop together.
@@ -84,10 +149,7 @@ class TrainingLoop {
 
   // Keeps the current weights if they are the best so far, or if nothing can tell.
   void Review(int64_t step) {
-    std::vector<float> weights = Download<float>(stream_, racom_.state().weights);
-    if (!std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); })) {
-      Diverged("the weights are not finite after", step);
-    }
+    std::vector<float> weights = FiniteWeights(step);
     if (validates_) {
       const Score score =
           Evaluate(job_, model_, weights, validation_, Inference(options_.eval_fanout));
@@ -111,6 +173,7 @@ class TrainingLoop {
     const Accelerator* gpu = job_.resources.gpu.get();
     const char* over_host = job_.comm.size() > 1 ? "mpi" : "";
     Summary summary{.metric = options_.metric,
+                    .steps = steps,
                     .epochs = EpochOf(steps),
                     .best_step = best_step_,
                     .stopped_early = steps < steps_,
@@ -119,8 +182,10 @@ class TrainingLoop {
                     .collectives = gpu != nullptr ? gpu->collectives : over_host,
                     .max_staleness = racom_.max_staleness(),
                     .sync_period = racom_.controller().period()};
-    if (const std::optional<Score>& best = stopping_.best()) {
-      summary.valid = options_.eval_fanout.empty() ? best->metric : ExactScore(validation_);
+    if (const std::optional<Score>& best = stopping_.state().best; best && validates_) {
+      summary.valid = options_.eval_fanout.empty() && best_step_ > start_.step
+                          ? best->metric
+                          : ExactScore(validation_);
     }
     if (!options_.no_eval && info_.items(Split::kTest) > 0) {
       summary.test = ExactScore(job_.OwnItems(Split::kTest));
@@ -133,19 +198,24 @@ class TrainingLoop {
   const GraphInfo& info_;
   const Model& model_;
   const TrainOptions& options_;
+  const Checkpoint& start_;
   RunFolder* folder_;
+  SignalWatch& signals_;
   int64_t steps_per_epoch_;
   int64_t steps_;
   bool validates_;
   LabelledItems validation_;
   TrainedModel best_;
-  int64_t best_step_ = 0;
+  int64_t best_step_;
   Adam optimizer_;
   Stream& stream_;
   Racom racom_;
   EarlyStopping stopping_;
   StepMeter meter_;
   std::optional<Progress> progress_;
+  Event began_;  // Of the next step.
+  Stopwatch since_checkpoint_;
+  bool checkpoint_wanted_ = false;
 };
 
 }  // namespace
@@ -172,9 +242,8 @@ int64_t StepsPerEpoch(const GraphInfo& graph, const TrainOptions& options) {
   return CeilDiv(graph.items(Split::kTrain), options.batch_size);
 }
 
-Summary Train(const Job& job, const Model& model, Strategy& strategy, const TrainOptions& options,
-              RunFolder* folder) {
-  return TrainingLoop(job, model, options, folder).Run(strategy);
+std::optional<Summary> Train(const Training& training, Strategy& strategy) {
+  return TrainingLoop(training).Run(strategy);
 }
 
 }  // namespace mqgnn

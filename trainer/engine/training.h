@@ -6,6 +6,7 @@
 #include "trainer/engine/train_options.h"
 #include "trainer/models/model.h"
 #include "trainer/run/run_folder.h"
+#include "trainer/run/signal_watch.h"
 
 namespace mqgnn {
 
@@ -14,9 +15,18 @@ ModelSpec ModelFor(const GraphInfo& graph, const TrainOptions& options);
 
 int64_t StepsPerEpoch(const GraphInfo& graph, const TrainOptions& options);
 
-// The epoch loop, a collective: steps, validation, early stopping and the final scores. Rank 0
-// records the run in `folder`; the others pass null.
-Summary Train(const Job& job, const Model& model, Strategy& strategy, const TrainOptions& options,
-              RunFolder* folder);
+struct Training {
+  const Job& job;
+  const Model& model;
+  const TrainOptions& options;
+  const Checkpoint& start;
+  RunFolder* folder;  // Null but on rank 0.
+  SignalWatch& signals;
+};
+
+// The epoch loop, a collective: steps, validation, early stopping, checkpoints and the final
+// scores. Nothing if a rank got SIGTERM; a checkpoint is then on the disk, and the job should end
+// at once.
+std::optional<Summary> Train(const Training& training, Strategy& strategy);
 
 }  // namespace mqgnn

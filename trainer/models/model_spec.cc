@@ -63,6 +63,15 @@ bool ModelSpec::NeedsSourceDegrees() const {
   return KindOf(name).rule == AggregationRule::kSymmetric;
 }
 
+void ModelSpec::RequirePlausible(int64_t most_layers) const {
+  const double widest = static_cast<double>(std::max({features, hidden, classes}));
+  const double widths = static_cast<double>(std::max(hidden, classes));
+  if (layers < 1 || layers > most_layers || std::min({features, hidden, classes}) < 1 ||
+      widest * widths * static_cast<double>(layers) > 0x1p56) {
+    throw Error("its sizes make no sense");
+  }
+}
+
 std::vector<Parameter> ModelSpec::Parameters() const {
   std::vector<Parameter> parameters;
   const auto add = [&](std::string label, std::vector<int64_t> shape, double bound) {

@@ -26,6 +26,10 @@ struct ModelSpec {
 
   std::vector<LayerShape> Shapes() const;  // Input layer first. Throws for an unknown name.
   bool NeedsSourceDegrees() const;
+  bool operator==(const ModelSpec&) const = default;
+
+  // For one read from a file: throws unless its parameters can be counted without overflow.
+  void RequirePlausible(int64_t most_layers) const;
 
   // Each layer's weight, of shape (output, aggregated width), then its bias.
   std::vector<Parameter> Parameters() const;

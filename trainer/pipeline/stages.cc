@@ -15,7 +15,7 @@ Stages::Stages(const DistGraph& graph, const Sampler& sampler, const LabelledIte
             options_.seed) {}
 
 Batch Stages::Draw(int64_t step) {
-  const BatchPlan::Step plan = plan_.At(step);
+  const BatchPlan::Step plan = plan_.At(options_.first_step + step);
   Batch batch{.labels = Array<int64_t>(std::ssize(plan.items)),
               .global_seeds = plan.global_size,
               .dropout_key = plan.dropout_key};

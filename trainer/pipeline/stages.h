@@ -21,6 +21,7 @@ struct StageOptions {
   std::vector<LayerShape> layers;
   int64_t batch_size = 1;
   int64_t seed = 0;
+  int64_t first_step = 0;      // Of the run, from which the stages count theirs.
   int64_t memory = INT64_MAX;  // For the step being computed and all batches in the queues.
   int64_t queue_depth = 0;     // The least that must fit.
   FetchOptions fetch;

@@ -7,7 +7,15 @@ namespace {
 
 // Figures that are summed with each gradient, and follow it. Every rank has its own place for the
 // last, and leaves the others at zero.
-enum Figure : uint8_t { kLoss, kBusySeconds, kWaitingSeconds, kProbeSeconds, kDrainSeconds };
+enum Figure : uint8_t {
+  kLoss,
+  kBusySeconds,
+  kWaitingSeconds,
+  kProbeSeconds,
+  kCheckpoint,
+  kStop,
+  kDrainSeconds
+};
 
 }  // namespace
 
@@ -33,6 +41,13 @@ Racom::Racom(Communicator& comm, const Optimizer& optimizer, std::span<const flo
   AdoptFirstRank();
 }
 
+void Racom::Restore(int64_t updates, std::span<const float> moments,
+                    const SyncController::State& sync) {
+  state_.moments = Upload(stream_, moments);
+  state_.updates = observed_steps_ = updates;
+  controller_.Restore(updates, sync);
+}
+
 int64_t Racom::figures() const { return int64_t{kDrainSeconds} + comm_.size(); }
 
 std::span<const float> Racom::ScratchWeights() {
@@ -49,7 +64,7 @@ std::span<const float> Racom::ScratchWeights() {
   return scratch_.weights;
 }
 
-Racom::Waits Racom::Submit(float own_share) {
+Racom::Waits Racom::Submit(float own_share, Requests requests) {
   Round& round = OpenRound();
   round.busy = {step_began_, stream_.Record()};
   const Timings timings = std::exchange(timings_, {});
@@ -57,6 +72,8 @@ Racom::Waits Racom::Submit(float own_share) {
   round.sent[kBusySeconds] = static_cast<float>(timings.busy);
   round.sent[kWaitingSeconds] = static_cast<float>(timings.waiting);
   round.sent[kProbeSeconds] = static_cast<float>(timings.probe);
+  round.sent[kCheckpoint] = requests.checkpoint ? 1 : 0;
+  round.sent[kStop] = requests.stop ? 1 : 0;
   round.sent[kDrainSeconds + comm_.rank()] = static_cast<float>(timings.drain);
   stream_.Copy<float>(round.sent.span().subspan(kBusySeconds), LossBuffer() + kBusySeconds);
   queue_.Push(own_share);
@@ -116,6 +133,8 @@ void Racom::Read(const Round& round) {
   for (int64_t i = 0; i < round.applied; ++i) {
     const std::span<const float> sum = round.received.span().subspan(i * figures(), figures());
     observer_(++observed_steps_, sum[kLoss]);
+    requests_.checkpoint |= sum[kCheckpoint] > 0;
+    requests_.stop |= sum[kStop] > 0;
     // Waiting for a late rank is no latency. So take the drain of the rank that waited least, which
     // shows a lack of bandwidth; or the check, which all ranks began together, if that took longer.
     const float latency =

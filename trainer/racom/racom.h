@@ -32,9 +32,19 @@ class Racom {
   // When the stream waited for other ranks.
   using Waits = std::vector<Interval>;
 
+  // What one rank asks of all. It travels with a gradient, so all learn of it at the same step.
+  struct Requests {
+    bool checkpoint;
+    bool stop;
+  };
+
   // Starts every rank from rank 0's `weights`. The references must outlive this object.
   Racom(Communicator& comm, const Optimizer& optimizer, std::span<const float> weights,
         const RacomOptions& options, LossObserver observer);
+
+  // Goes on from a drained state, of which the constructor was given the weights. `moments` are on
+  // the host, and the same on every rank.
+  void Restore(int64_t updates, std::span<const float> moments, const SyncController::State& sync);
 
   std::span<const float> ScratchWeights();
   std::span<float> GradientBuffer() { return queue_.next().first(state_.weights.size()); }
@@ -42,7 +52,10 @@ class Racom {
 
   // The gradient and the loss are this rank's terms of the global mean, over `own_share` of the
   // seeds.
-  Waits Submit(float own_share);
+  Waits Submit(float own_share, Requests requests = {});
+
+  // Those of any rank that have arrived since the last call.
+  Requests TakeRequests() { return std::exchange(requests_, {}); }
 
   // Applies all that is pending, waits for it, and makes sure that the replicas are identical.
   Waits Drain();
@@ -96,6 +109,7 @@ class Racom {
   ReplicaCheck check_;
   Event step_began_;
   Timings timings_;
+  Requests requests_{};
   int64_t opened_ = 0;  // This and the next count rounds.
   int64_t read_ = 0;
   int64_t observed_steps_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace mqgnn {
 namespace {
@@ -24,8 +25,19 @@ void SyncController::Observe(const Step& step) {
   window_.waiting_seconds += step.waiting_seconds;
   if (step.latency_seconds > 0) latencies_.push_back({steps_, step.latency_seconds});
   if (++steps_ % kWindow != 0) return;
-  Decide();
+  if (!std::exchange(skips_window_, false)) Decide();
   window_ = {};
+}
+
+void SyncController::Restore(int64_t steps, const State& state) {
+  steps_ = steps;
+  // A window that began before is made up of fewer steps than it seems.
+  skips_window_ = steps % kWindow != 0;
+  ceiling_ = std::clamp<int64_t>(state.ceiling, 1, kMostStaleness);
+  if (options_.adapt_staleness)
+    staleness_ = std::clamp<int64_t>(state.staleness, 1, kMostStaleness);
+  if (options_.adapt_period)
+    period_ = std::max(std::min(state.period, kLongestPeriod), options_.period);
 }
 
 // By a tenth and by three standard errors, against a running mean of the windows before.

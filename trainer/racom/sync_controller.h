@@ -36,11 +36,22 @@ class SyncController {
     double latency_seconds = 0;  // What a reduction itself takes, or zero if it was not measured.
   };
 
+  // What it has decided. The timings behind that may not hold for the next job.
+  struct State {
+    int64_t staleness = 0;
+    int64_t period = 0;
+    int64_t ceiling = kMostStaleness;
+  };
+
   // A step is observed up to `lag` steps after its update.
   explicit SyncController(const RacomOptions& options, int64_t lag = 0)
       : options_(options), lag_(lag), staleness_(options.staleness), period_(options.period) {}
 
   void Observe(const Step& step);
+
+  State state() const { return {staleness_, period_, ceiling_}; }
+  // Goes on after `steps`. What does not adapt stays as the options have it.
+  void Restore(int64_t steps, const State& state);
 
   int64_t staleness() const { return staleness_; }
   int64_t period() const { return period_; }
@@ -72,6 +83,7 @@ class SyncController {
   int64_t period_;
   int64_t steps_ = 0;
   Window window_;
+  bool skips_window_ = false;
   std::deque<Latency> latencies_;
   int64_t probe_step_ = 0;
   std::optional<double> usual_loss_;

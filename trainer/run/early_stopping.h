@@ -14,25 +14,30 @@ struct Score {
 // on a small validation set.
 class EarlyStopping {
  public:
+  struct State {
+    std::optional<Score> best;
+    int64_t since_best;
+  };
+
   // Stops after `patience` evaluations in a row without a new best; 0 never stops.
-  explicit EarlyStopping(int64_t patience) : patience_(patience) {}
+  explicit EarlyStopping(int64_t patience, State state = {}) : patience_(patience), state_(state) {}
 
   // Returns whether `score` is the best so far.
   bool Observe(const Score& score) {
-    const bool better = !best_ || score.metric > best_->metric ||
-                        (score.metric == best_->metric && score.loss < best_->loss);
-    if (better) best_ = score;
-    since_best_ = better ? 0 : since_best_ + 1;
+    auto& [best, since_best] = state_;
+    const bool better = !best || score.metric > best->metric ||
+                        (score.metric == best->metric && score.loss < best->loss);
+    if (better) best = score;
+    since_best = better ? 0 : since_best + 1;
     return better;
   }
 
-  bool exhausted() const { return patience_ > 0 && since_best_ >= patience_; }
-  const std::optional<Score>& best() const { return best_; }
+  bool exhausted() const { return patience_ > 0 && state_.since_best >= patience_; }
+  const State& state() const { return state_; }
 
  private:
   int64_t patience_;
-  int64_t since_best_ = 0;
-  std::optional<Score> best_;
+  State state_;
 };
 
 }  // namespace mqgnn

@@ -27,13 +27,13 @@ int64_t TerminalColumns() {
 
 }  // namespace
 
-Progress::Progress(int64_t steps, int64_t steps_per_epoch)
-    : steps_(steps), steps_per_epoch_(steps_per_epoch), terminal_(OnTerminal()) {}
+Progress::Progress(int64_t done, int64_t steps, int64_t steps_per_epoch)
+    : done_(done), steps_(steps), steps_per_epoch_(steps_per_epoch), terminal_(OnTerminal()) {}
 
 Progress::~Progress() { SetStatusLine(""); }
 
 std::string Progress::Figures() const {
-  const double rate = static_cast<double>(step_) / since_start_.seconds();
+  const double rate = static_cast<double>(step_ - done_) / since_start_.seconds();
   return Format("loss {:.4f}{}  {:.1f} steps/s  {} left", loss_,
                 valid_ ? Format("  valid {:.4f}", *valid_) : "", rate,
                 FormatDuration(static_cast<double>(steps_ - step_) / rate));
@@ -52,7 +52,7 @@ void Progress::OnStep(int64_t step, float loss) {
   step_ = step;
   loss_ = loss;
   const double interval = terminal_ ? kSecondsBetweenBars : kSecondsBetweenLines;
-  if (step > 1 && since_shown_.seconds() < interval) return;
+  if (step > done_ + 1 && since_shown_.seconds() < interval) return;
   since_shown_.Restart();
   if (terminal_) {
     DrawBar();

@@ -12,7 +12,8 @@ namespace mqgnn {
 // and otherwise a plain line every few seconds.
 class Progress {
  public:
-  Progress(int64_t steps, int64_t steps_per_epoch);
+  // `done` steps were taken by an earlier job.
+  Progress(int64_t done, int64_t steps, int64_t steps_per_epoch);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress();
@@ -27,6 +28,7 @@ class Progress {
   std::string Figures() const;
   void DrawBar() const;
 
+  int64_t done_;
   int64_t steps_;
   int64_t steps_per_epoch_;
   bool terminal_;

@@ -22,6 +22,12 @@ Descriptor Claim(const Path& folder, bool overwrite) {
 
 }  // namespace
 
+Path ModelFileOf(const Path& run) {
+  if (std::filesystem::exists(run / kModelFile)) return run / kModelFile;
+  throw InputError("{} has no {}; give the folder that `mqgnn train -o` wrote", run.string(),
+                   kModelFile);
+}
+
 void RunFolder::Check(const Path& folder, bool overwrite) {
   const bool is_run = std::filesystem::is_regular_file(folder / kConfigFile) &&
                       MappedFile(folder / kConfigFile).text().starts_with(kConfigTitle);
@@ -31,14 +37,29 @@ void RunFolder::Check(const Path& folder, bool overwrite) {
 RunFolder::RunFolder(Path folder, bool overwrite, std::string config)
     : folder_(std::move(folder)), config_(std::move(config)), lock_(Claim(folder_, overwrite)) {}
 
+void RunFolder::ContinueFrom(const Checkpoint& checkpoint) {
+  kept_steps_ = checkpoint.step;
+  kept_metrics_bytes_ = checkpoint.metrics_bytes;
+}
+
+bool RunFolder::finished() const { return std::filesystem::exists(folder_ / kSummaryFile); }
+
 FileWriter& RunFolder::Metrics() {
   if (metrics_) return *metrics_;
+  checkpoints_.RemoveAfter(kept_steps_);
   std::filesystem::remove(folder_ / kSummaryFile);
-  if (std::filesystem::exists(folder_ / kModelFile)) {
+  if (kept_steps_ == 0 && std::filesystem::exists(folder_ / kModelFile)) {
     std::filesystem::rename(folder_ / kModelFile, folder_ / kEarlierModelFile);
   }
   WriteFileAtomically(folder_ / kConfigFile, Format("{}\n{}", kConfigTitle, config_));
-  return metrics_.emplace(folder_ / kMetricsFile);
+  return metrics_.emplace(folder_ / kMetricsFile, kept_metrics_bytes_);
+}
+
+void RunFolder::WriteCheckpoint(Checkpoint checkpoint) {
+  Metrics().Sync();
+  checkpoint.metrics_bytes =
+      static_cast<int64_t>(std::filesystem::file_size(folder_ / kMetricsFile));
+  checkpoints_.Save(checkpoint);
 }
 
 void RunFolder::WriteModel(const TrainedModel& model) const {

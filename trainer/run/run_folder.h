@@ -4,11 +4,15 @@
 #include <string>
 
 #include "common/base/files.h"
+#include "trainer/run/checkpoint_folder.h"
 #include "trainer/run/model_file.h"
 
 namespace mqgnn {
 
 inline constexpr std::string_view kModelFile = "model.safetensors";
+
+// Throws InputError unless the run has one.
+Path ModelFileOf(const Path& run);
 
 // The folder that a training run writes, locked against other jobs. Only rank 0 has one.
 class RunFolder {
@@ -20,11 +24,18 @@ class RunFolder {
   // earlier run's model is then set aside until there is a new one. Other files are never touched.
   RunFolder(Path folder, bool overwrite, std::string config);
 
+  // Before anything is logged: keeps the run up to there, in place of starting a new one.
+  void ContinueFrom(const Checkpoint& checkpoint);
+
+  const CheckpointFolder& checkpoints() const { return checkpoints_; }
+  bool finished() const;  // Whether it has a summary.
+
   // Each appends a line to metrics.jsonl, which others can read at once.
   void LogStep(int64_t step, int64_t epoch, float loss);
   void LogEvaluation(int64_t step, int64_t epoch, double score, double loss);
 
   void WriteModel(const TrainedModel& model) const;
+  void WriteCheckpoint(Checkpoint checkpoint);
   void WriteSummary(const std::string& json);
 
  private:
@@ -33,6 +44,9 @@ class RunFolder {
   Path folder_;
   std::string config_;
   Descriptor lock_;
+  CheckpointFolder checkpoints_{folder_};
+  int64_t kept_steps_ = 0;
+  int64_t kept_metrics_bytes_ = 0;
   std::optional<FileWriter> metrics_;
 };
 

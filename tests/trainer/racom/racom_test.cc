@@ -188,6 +188,22 @@ TEST(Racom, ScratchWeightsTakeOwnMeanGradientsAndTrueWeightsOnlySums) {
   });
 }
 
+TEST(Racom, OneRanksRequestReachesAllAtTheSameStep) {
+  RunOnRanks([](Communicator& comm) {
+    const Descent descent;
+    Racom racom(comm, descent, std::vector<float>{0}, {2, 100, 0}, Ignore);
+    for (int step = 1; step <= 9; ++step) {
+      racom.GradientBuffer()[0] = *racom.LossBuffer() = 0;
+      racom.Submit(
+          0, {.checkpoint = step == 3 && comm.rank() == 1, .stop = step == 5 && comm.rank() == 0});
+      const Racom::Requests asked = racom.TakeRequests();
+      EXPECT_EQ(asked.checkpoint, step == 5);
+      EXPECT_EQ(asked.stop, step == 7);
+    }
+    racom.Drain();
+  });
+}
+
 TEST(Racom, AReplicaThatStraysIsNoticedAndRepaired) {
   class Faulty : public Descent {
    public:

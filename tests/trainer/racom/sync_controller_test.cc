@@ -33,6 +33,14 @@ TEST(SyncController, AsksForAnExtraDrainOnlyAtAStepThatNoRankHasPassed) {
   for (int step = 51; step < 60; ++step) EXPECT_EQ(controller.DrainsAt(step), step == 57) << step;
 }
 
+TEST(SyncController, TakesUpEarlierDecisionsOnlyWhereItAdapts) {
+  SyncController adaptive(kAdaptive);
+  SyncController fixed({.staleness = 0, .period = 5});
+  for (SyncController* controller : {&adaptive, &fixed}) controller->Restore(77, {3, 32, 3});
+  EXPECT_EQ(std::pair(adaptive.staleness(), adaptive.period()), std::pair(3L, 32L));
+  EXPECT_EQ(std::pair(fixed.staleness(), fixed.period()), std::pair(0L, 5L));
+}
+
 TEST(SyncController, RaisesTheStalenessOnlyAfterFiftyStepsAndOnlyAsFarAsHidesAReduction) {
   SyncController controller(kAdaptive);
   Feed(controller, 49, 0.016, 0.006);

@@ -20,8 +20,9 @@ PipelineOptions SizePipeline(const Job& job, const TrainOptions& options, int64_
 
 class DataParallel final : public Strategy {
  public:
-  DataParallel(Job& job, const Model& model, const TrainOptions& options, int64_t steps)
+  DataParallel(Job& job, const Model& model, const TrainOptions& options, Range steps)
       : job_(job),
+        first_step_(steps.begin),
         stream_(job.gradients().stream()),
         model_(model),
         mode_{.dropout = static_cast<float>(options.dropout),
@@ -31,14 +32,14 @@ class DataParallel final : public Strategy {
         sampler_(job.graph, options.fanout, model.spec().NeedsSourceDegrees(),
                  job.resources.memory) {
     Stages on_host(job.graph, sampler_, training_, StagesFor(options));
-    const Rehearsal rehearsal{job, options, steps, on_host};
+    const Rehearsal rehearsal{job, options, steps.size(), on_host};
     if (stream_.on_gpu()) {
       device_ = std::make_unique<DeviceFeed>(stream_);
       FillDevice(rehearsal, model.spec().NeedsSourceDegrees(), *device_);
     }
     FillHostCache(rehearsal, device_.get());
 
-    const PipelineOptions sizes = SizePipeline(job, options, steps);
+    const PipelineOptions sizes = SizePipeline(job, options, steps.size());
     depth_ = sizes.depth;
     if (!options.queue_depth) {
       sizer_.emplace(QueueSizer::Budget{.memory = job.resources.memory,
@@ -91,6 +92,7 @@ class DataParallel final : public Strategy {
     return {.layers = model_.shapes(),
             .batch_size = options.batch_size,
             .seed = options.seed,
+            .first_step = first_step_,
             .memory = job_.resources.memory,
             .queue_depth = options.queue_depth.value_or(1),
             .fetch = {.server_sums = options.server_sums == "auto",
@@ -99,6 +101,7 @@ class DataParallel final : public Strategy {
   }
 
   const Job& job_;
+  int64_t first_step_;
   Stream& stream_;
   const Model& model_;
   TrainingMode mode_;
@@ -114,7 +117,7 @@ class DataParallel final : public Strategy {
 }  // namespace
 
 std::unique_ptr<Strategy> MakeDataParallel(Job& job, const Model& model,
-                                           const TrainOptions& options, int64_t steps) {
+                                           const TrainOptions& options, Range steps) {
   return std::make_unique<DataParallel>(job, model, options, steps);
 }
 

@@ -11,8 +11,9 @@ namespace mqgnn {
 
 // Each rank samples, gathers and computes its own seeds of every global batch, with no exchange
 // between layers. A collective: it fills the graph's cache, whose size it takes off the job's
-// memory, and then starts preparing batches. The references must outlive the strategy.
+// memory, and then starts preparing batches. The references must outlive the strategy. `steps`
+// are those still to take, at least one, counted from 0.
 std::unique_ptr<Strategy> MakeDataParallel(Job& job, const Model& model,
-                                           const TrainOptions& options, int64_t steps);
+                                           const TrainOptions& options, Range steps);
 
 }  // namespace mqgnn

@@ -1,0 +1,184 @@
+"""Runs that are killed, signalled, damaged and resumed."""
+
+import json
+import os
+import random
+import shutil
+import signal
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from support.commands import (
+    descendants,
+    is_running,
+    metrics,
+    mqgnn,
+    mqgnn_json,
+    rank_process,
+    refusal,
+    wait_for_steps,
+    wait_until,
+)
+from support.graphs import read_weights
+
+MODEL = ["--hidden", 16, "--fanout", "4,3", "--batch-size", 48, "--patience", 0]
+LOCKSTEP = [*MODEL, "--sync", "lockstep", "--lr", 0.001]
+ENDLESS = ["--steps", 10**9]
+
+
+def saved_steps(run):
+    return sorted(int(file.stem[5:]) for file in run.glob("checkpoints/step-*"))
+
+
+def assert_same_as_uninterrupted(run, job, steps, *, ranks=None, rtol=1e-3):
+    whole = run.with_name("whole")
+    expected = mqgnn_json(*job, "-o", whole, "--steps", steps, ranks=ranks)
+    summary = json.loads((run / "summary.json").read_text())
+    assert metrics(run, "step") == metrics(whole, "step")
+    np.testing.assert_allclose(metrics(run, "loss"), metrics(whole, "loss"), rtol=rtol)
+    assert (summary["steps"], summary["best_step"]) == (steps, expected["best_step"])
+    for name, weights in read_weights(whole).items():
+        np.testing.assert_allclose(read_weights(run)[name], weights, atol=rtol)
+
+
+@pytest.mark.parametrize(("seed", "before", "after"), [(1, 3, 2), (2, None, 3)])
+def test_a_run_killed_at_a_random_step_resumes_on_other_ranks(
+    datasets, processes, tmp_path, seed, before, after
+):
+    run, job = tmp_path / "run", ["train", datasets[4], *LOCKSTEP, "--checkpoint-every", 7]
+    first = processes.start(*job, "-o", run, *ENDLESS, ranks=before)
+    wait_for_steps(run)
+    target = random.Random(seed).randrange(10, 40)
+    wait_until(lambda: len(metrics(run, "loss")) >= target)
+    victims = list(descendants(first.pid)) if before else [first.pid]
+    for pid in victims:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    first.wait(60)
+    wait_until(lambda: not any(map(is_running, victims)))
+    steps, newest = len(metrics(run, "loss")) + 20, saved_steps(run)[-1]
+    done = mqgnn(*job, "-o", run, "--steps", steps, "--resume", ranks=after)
+    assert f"resuming after step {newest}," in done.stderr
+    assert_same_as_uninterrupted(run, job, steps)
+
+
+def test_sigusr1_and_the_clock_save_without_changing_a_repeatable_run(
+    datasets, processes, tmp_path
+):
+    run, job = tmp_path / "run", ["train", datasets[4], *MODEL, "--staleness", 2]
+    first = processes.start(*job, "-o", run, *ENDLESS, ranks=2)
+    wait_for_steps(run)
+    assert saved_steps(run) == []
+    first.send_signal(signal.SIGUSR1)
+    wait_until(lambda: saved_steps(run))
+    wait_until(lambda: len(metrics(run, "loss")) > saved_steps(run)[0])
+    ranks = descendants(first.pid)
+    os.kill(rank_process(first, 0), signal.SIGKILL)
+    wait_until(lambda: not any(map(is_running, ranks)))
+    start = saved_steps(run)[-1]
+    often = ["--checkpoint-seconds", 1e-6]
+    mqgnn(*job, "-o", run, "--steps", start + 30, "--resume", *often, ranks=2)
+    assert saved_steps(run)[0] > start
+    assert_same_as_uninterrupted(run, job, start + 30, ranks=2, rtol=0)
+
+
+@pytest.mark.parametrize(("ranks", "target"), [(None, "job"), (2, "rank"), (2, "job")])
+def test_sigterm_saves_the_last_step_and_ends_the_job(datasets, processes, tmp_path, ranks, target):
+    job = processes.start("train", datasets[4], *MODEL, "-o", tmp_path, *ENDLESS, ranks=ranks)
+    wait_for_steps(tmp_path)
+    os.kill(rank_process(job, 1) if target == "rank" else job.pid, signal.SIGTERM)
+    status = job.wait(60)
+    assert status != 0 if ranks else status == -signal.SIGTERM
+    assert saved_steps(tmp_path) == [len(metrics(tmp_path, "loss"))]
+    assert not (tmp_path / "summary.json").exists()
+
+
+def test_sigterm_before_the_first_step_ends_the_job_at_once(datasets, processes, tmp_path):
+    server = processes.serve(datasets[1], 0)
+    server.send_signal(signal.SIGSTOP)
+    job = processes.start("train", server.address, "-o", tmp_path, "--timeout", 1000)
+    wait_until(lambda: server.address in job.messages())
+    job.terminate()
+    assert job.wait(20) == -signal.SIGTERM
+
+
+@pytest.fixture(scope="module")
+def finished(datasets, tmp_path_factory):
+    run = tmp_path_factory.mktemp("finished")
+    job = ["train", datasets[3], *LOCKSTEP, "--steps", 20, "--checkpoint-every", 6]
+    return run, job, mqgnn_json(*job, "-o", run, "--resume")
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished[0], tmp_path / "run")
+
+
+def damage(run, step):
+    file = run / f"checkpoints/step-{step:09}.safetensors"
+    file.write_bytes(file.read_bytes()[:-9] + b"overwrite")
+    return file
+
+
+def test_resuming_a_finished_run_only_reports_it(finished, run):
+    summary = mqgnn_json("train", "--config", run / "config.toml", "-o", run, "--resume")
+    assert all(summary[key] == finished[2][key] for key in ("steps", "best_step", "valid", "test"))
+    assert metrics(run, "step") == metrics(finished[0], "step")
+    assert json.loads((run / "summary.json").read_text()) == finished[2]
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(finished, run):
+    assert saved_steps(run) == [18, 20]
+    file = damage(run, 20)
+    messages = mqgnn(*finished[1], "-o", run, "--resume").stderr
+    assert f"warning: {file} is damaged" in messages
+    assert "resuming after step 18" in messages
+    assert (run / "metrics.jsonl").read_text() == (finished[0] / "metrics.jsonl").read_text()
+    damage(run, 18), damage(run, 20)
+    assert "no whole checkpoint is left" in refusal(*finished[1], "-o", run, "--resume", ranks=2)
+    assert (run / "summary.json").exists()
+
+
+def test_a_checkpoint_of_a_later_release_is_not_passed_over(finished, run):
+    file = run / "checkpoints/step-000000020.safetensors"
+    file.write_bytes(file.read_bytes().replace(b'"format_version":"1"', b'"format_version":"2"'))
+    assert "upgrade mqgnn" in refusal(*finished[1], "-o", run, "--resume")
+
+
+def test_what_belongs_to_another_run_is_refused_by_name(datasets, run):
+    def resume(*options):
+        return "train", *options, "--config", run / "config.toml", "-o", run, "--resume"
+
+    assert "step-000000020.safetensors is of dataset " in refusal(*resume(datasets[4]))
+    assert "is of sage with 2 layers, --hidden 16" in refusal(*resume("--hidden", 8))
+    assert "was made with --batch-size 48" in refusal(*resume("--batch-size", 32))
+    messages = mqgnn(*resume("--lr", 0.1, "--steps", 22)).stderr
+    assert "warning: resuming with other settings: lr from 0.001 to 0.1\n" in messages
+
+
+def test_a_new_run_drops_old_checkpoints_and_resume_replaces_no_finished_one(
+    finished, datasets, run
+):
+    mqgnn("train", datasets[3], "-o", run, "--steps", 2, "--overwrite")
+    assert saved_steps(run) == [2]
+    shutil.rmtree(run / "checkpoints")
+    assert "finished run without checkpoints" in refusal(*finished[1], "-o", run, "--resume")
+
+
+def test_early_stopping_counts_on_across_a_resume(datasets, tmp_path):
+    job = ["train", datasets[1], "--lr", 0, "--patience", 4, "--resume"]
+    whole = mqgnn_json(*job, "-o", tmp_path / "whole")
+    mqgnn(*job, "-o", tmp_path / "run", "--epochs", 3)
+    resumed = mqgnn_json(*job, "-o", tmp_path / "run")
+    assert (resumed["epochs"], resumed["stopped_early"]) == (whole["epochs"], True) == (5, True)
+
+
+def test_init_from_starts_a_new_run_at_anothers_weights(datasets, run, tmp_path):
+    job = ["train", datasets[4], "-o", tmp_path / "tuned", "--init-from", run, "--steps", 1]
+    assert "is of sage with 2 layers, --hidden 16" in refusal(*job)
+    assert "has no model.safetensors" in refusal(*job[:5], tmp_path, *MODEL)
+    assert mqgnn_json(*job, *MODEL, "--lr", 0, ranks=2)["steps"] == 1
+    for name, weights in read_weights(run).items():
+        np.testing.assert_array_equal(read_weights(tmp_path / "tuned")[name], weights)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "common/base/files.h"
+#include "trainer/run/checkpoint.h"
+
+namespace mqgnn {
+
+// A run's `checkpoints` folder, for the job that has locked the run. Only files with our names are
+// ever touched.
+class CheckpointFolder {
+ public:
+  explicit CheckpointFolder(const Path& run) : folder_(run / "checkpoints") {}
+
+  // The newest that is whole, with a warning for each newer one. Nothing if there is no file; an
+  // InputError if all are damaged, or one is from a later release.
+  struct Found {
+    Path file;
+    Checkpoint checkpoint;
+  };
+  std::optional<Found> Newest() const;
+
+  // Atomically. The one before stays, to fall back on.
+  void Save(const Checkpoint& checkpoint) const;
+
+  void RemoveAfter(int64_t step) const;
+
+ private:
+  std::map<int64_t, Path, std::greater<>> List() const;  // By step.
+
+  Path folder_;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/base/error.h"
+#include "trainer/models/model_spec.h"
+
+namespace mqgnn {
+
+// A kind of safetensors file of ours: named pieces of one flat buffer, with a description, a format
+// version and a checksum in the metadata.
+struct TensorFormat {
+  const char* kind;  // Also the description's key.
+  int version;
+};
+
+// A whole file that only a later release can read.
+class LaterFormatError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+std::string EncodeTensors(const TensorFormat& format, const std::string& description,
+                          std::span<const Parameter> layout, std::span<const float> values);
+
+// Reads the description, and says which tensors follow from it. The file names `most_tensors`, so a
+// description that asks for more is damaged.
+using LayoutReader =
+    std::function<std::vector<Parameter>(const std::string& description, int64_t most_tensors)>;
+
+// Throws InputError, naming `file`, for any damage, also whatever `read_layout` throws.
+std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view content,
+                                 const std::string& file, const LayoutReader& read_layout);
+
+}  // namespace mqgnn
