@@ -63,7 +63,7 @@ class Stream {
 
   template <class T>
   void Copy(std::span<const T> from, T* to) {
-    CopyBytes(from.data(), to, from.size_bytes());
+    CopyBytes(std::as_bytes(from).data(), static_cast<void*>(to), from.size_bytes());
   }
   void Finish() { Record()->Await(); }
   bool on_gpu() const;

@@ -10,8 +10,8 @@
 
 namespace mqgnn {
 
-void QueueTorchWork(Stream& stream, std::function<void(int cuda_index)> work) {
-  emulation::Enqueue(stream.Use(), [work = std::move(work)] {
+void QueueTorchWork(Stream& stream, const std::function<void(int cuda_index)>& work) {
+  emulation::Enqueue(stream.Use(), [work] {
     static std::mutex mutex;
     thread_local bool alone = false;
     if (!std::exchange(alone, true)) {

@@ -5,7 +5,7 @@
 
 namespace mqgnn {
 
-void QueueTorchWork(Stream&, std::function<void(int)>) {  // NOLINT(performance-*)
+void QueueTorchWork(Stream&, const std::function<void(int)>&) {
   throw Error("this build has no CUDA");
 }
 

@@ -8,12 +8,12 @@
 namespace mqgnn {
 
 // The backward pass runs on another thread, where autograd makes this stream current too.
-void QueueTorchWork(Stream& stream, std::function<void(int cuda_index)> work) {
+void QueueTorchWork(Stream& stream, const std::function<void(int cuda_index)>& work) {
   const auto index = static_cast<c10::DeviceIndex>(stream.device().index());
   try {
     at::globalContext().lazyInitDevice(c10::kCUDA);
     const c10::cuda::CUDAStreamGuard guard(c10::cuda::getStreamFromExternal(stream.Use(), index));
-    std::move(work)(index);
+    work(index);
   } catch (const c10::OutOfMemoryError&) {
     throw Error(
         "GPU {} ran out of memory in a step; lower --batch-size, --hidden or --device-cache",

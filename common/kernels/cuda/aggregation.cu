@@ -56,7 +56,7 @@ SparseMatrix Transpose(Gpu& gpu, const SparseMatrix& matrix) {
   Entry* flipped = gpu.Take<Entry>(count).data();
   LaunchEach(gpu, count, FlipEntries, matrix.offsets.data(), matrix.rows(), matrix.entries.data(),
              columns, flipped);
-  const int bits = static_cast<int>(std::bit_width<uint64_t>(matrix.columns | 1));
+  const int bits = std::bit_width<uint64_t>(matrix.columns | 1);
   size_t bytes = 0;
   const auto sort = [&](void* scratch) {
     CheckCuda(cub::DeviceRadixSort::SortPairs(scratch, bytes, columns, sorted, flipped,

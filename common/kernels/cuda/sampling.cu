@@ -152,7 +152,7 @@ void DrawEdges(Gpu& gpu, const Hop& hop, int64_t edges, Block& block) {
 
 const int64_t* Relabel(Gpu& gpu, Block& block) {
   const int64_t count = block.nodes.size();
-  const int slot_bits = static_cast<int>(std::bit_width<uint64_t>(2 * count + 1));
+  const int slot_bits = std::bit_width<uint64_t>(2 * count + 1);
   Array<Relabelling::Slot> slots = gpu.Take<Relabelling::Slot>(int64_t{1} << slot_bits);
   Array<int64_t> rows = gpu.Take<int64_t>(count + 1);
   const Relabelling table{.nodes = block.nodes.data(),
