@@ -22,6 +22,7 @@ def test_the_run_folder_records_the_run(datasets, tmp_path):
     summary = mqgnn_json("train", datasets[4], "-o", tmp_path, "--batch-size", 100, "--epochs", 4)
     assert summary == json.loads((tmp_path / "summary.json").read_text())
     assert {path.name for path in tmp_path.iterdir()} == {
+        "checkpoints",
         "config.toml",
         "metrics.jsonl",
         "model.safetensors",
@@ -122,14 +123,14 @@ def test_the_best_model_outlives_a_divergence(datasets, tmp_path):
 def test_what_does_not_fit_in_memory_is_refused_with_both_sizes_at_no_loss(datasets, tmp_path):
     job = ["train", datasets[1], "-o", tmp_path, "--overwrite", "--memory", "1M"]
     mqgnn(*job, "--batch-size", 4, "--fanout", "2,2", "--steps", 2)
-    earlier = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    earlier = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
     for options, subject in (
         ([], "a step"),
         (["--hidden", 4096], "the model"),
         (["--cache", "2M"], "the cache"),
     ):
         assert re.search(rf"{subject} needs [\d,]+ bytes, and 1,048,576", refusal(*job, *options))
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == earlier
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == earlier
 
 
 def test_too_many_edges_are_refused_before_they_are_drawn(tmp_path):
