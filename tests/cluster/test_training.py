@@ -124,12 +124,12 @@ def test_what_does_not_fit_in_memory_is_refused_with_both_sizes_at_no_loss(datas
     job = ["train", datasets[1], "-o", tmp_path, "--overwrite", "--memory", "1M"]
     mqgnn(*job, "--batch-size", 4, "--fanout", "2,2", "--steps", 2)
     earlier = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
-    for options, subject in (
-        ([], "a step"),
-        (["--hidden", 4096], "the model"),
-        (["--cache", "2M"], "the cache"),
+    for line, subject in (
+        (job, "a step"),
+        ([*job, "--hidden", 4096], "the model"),
+        (["launch", "--trainers", 1, *job, "--map", "none", "--cache", "2M"], "the cache"),
     ):
-        assert re.search(rf"{subject} needs [\d,]+ bytes, and 1,048,576", refusal(*job, *options))
+        assert re.search(rf"{subject} needs [\d,]+ bytes, and 1,048,576", refusal(*line))
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == earlier
 
 
