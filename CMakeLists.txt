@@ -3,6 +3,7 @@ project(mqgnn VERSION 0.1.0 LANGUAGES C CXX)
 
 option(BUILD_TESTING "Define the tests" ON)
 option(MQGNN_CUDA "Build for NVIDIA GPUs too, with CUDA and NCCL" OFF)
+option(MQGNN_FUZZ "Build for libFuzzer, with checksums ignored; never for real use" OFF)
 option(MQGNN_CORE_ONLY "Build only gpu_check, which needs just CUDA, NCCL and LibTorch" OFF)
 set(MQGNN_TORCH_WHEEL "" CACHE PATH "The torch folder of a PyTorch wheel for CUDA, to use as LibTorch")
 set(MQGNN_SANITIZE "" CACHE STRING "Sanitizers, as given to -fsanitize=")
@@ -21,6 +22,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # A rank that ssh starts has no LD_LIBRARY_PATH.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/dependencies.cmake)
@@ -40,6 +42,7 @@ add_subdirectory(partition)
 add_subdirectory(graph_server)
 add_subdirectory(launcher)
 add_custom_target(programs DEPENDS mqgnn mqgnn-partition mqgnn-serve mqgnn-train)
+install(TARGETS mqgnn mqgnn-partition mqgnn-serve mqgnn-train)
 
 if(BUILD_TESTING)
   enable_testing()

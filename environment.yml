@@ -11,6 +11,7 @@ dependencies:
   - openmpi=5
   - zeromq=4.3
   - cppzmq
+  - libsodium
   - libprotobuf>=6
   - metis=5.1.0
   - libhwy>=1.3
@@ -19,13 +20,16 @@ dependencies:
   - nlohmann_json
   - tomlplusplus
   - xxhash
+  - cpp-httplib
+  - prometheus-cpp
   - gtest
   - benchmark
   - python=3.12
   - numpy
   - pytest
   - clang-tools=22.1
-  - clang-22  # The compiler headers that clang-tidy needs.
+  - clang-22  # For the fuzzers, and the compiler headers that clang-tidy needs.
+  - compiler-rt22  # libFuzzer.
   - ruff=0.16
   - mypy=1.20
   - shellcheck=0.11

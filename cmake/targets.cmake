@@ -3,6 +3,9 @@ if(MQGNN_SANITIZE)
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${MQGNN_SANITIZE})
 endif()
+if(MQGNN_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
+endif()
 add_link_options(LINKER:--as-needed)
 
 # What all of our own code is compiled with.

@@ -1,6 +1,6 @@
 mqgnn_library(base
-  SOURCES base/format.cc base/host.cc base/memory_pool.cc base/parallel.cc base/program.cc
-          base/shared_memory.cc base/text.cc
+  SOURCES base/cgroup.cc base/format.cc base/host.cc base/memory_pool.cc base/parallel.cc
+          base/program.cc base/shared_memory.cc base/text.cc
   PRIVATE OpenMP::OpenMP_CXX)
 set_property(SOURCE base/program.cc PROPERTY COMPILE_DEFINITIONS MQGNN_VERSION="${PROJECT_VERSION}")
 
@@ -48,10 +48,10 @@ if(MQGNN_CORE_ONLY)
 endif()
 
 target_sources(mqgnn_base PRIVATE
-  base/checksum.cc base/config_file.cc base/csv.cc base/files.cc base/log.cc base/npy.cc
-  base/options.cc base/staged_output.cc)
+  base/checksum.cc base/config_file.cc base/csv.cc base/files.cc base/log.cc base/network.cc
+  base/npy.cc base/options.cc base/staged_output.cc)
 target_link_libraries(mqgnn_base PRIVATE
-  CLI11::CLI11 spdlog::spdlog tomlplusplus::tomlplusplus xxhash::xxhash)
+  CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus xxhash::xxhash)
 
 set(vectorised kernels/cpu/hidden_backward.cc kernels/cpu/hidden_forward.cc
                kernels/cpu/sparse_product.cc)
@@ -68,9 +68,10 @@ mqgnn_library(store
   PRIVATE mqgnn_manifest_proto)
 
 mqgnn_library(rpc
-  SOURCES rpc/channel.cc rpc/cluster.cc rpc/codec.cc rpc/remote_part.cc rpc/socket.cc
+  SOURCES rpc/address.cc rpc/channel.cc rpc/cluster.cc rpc/codec.cc rpc/keys.cc rpc/link.cc
+          rpc/remote_part.cc rpc/socket.cc
   PUBLIC mqgnn_store
-  PRIVATE cppzmq mqgnn_rpc_proto)
+  PRIVATE cppzmq mqgnn_rpc_proto sodium::sodium)
 
 mqgnn_library(mpi
   SOURCES comm/mpi_communicator.cc comm/mpi_progress.cc comm/mpi_watch.cc comm/world.cc

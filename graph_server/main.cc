@@ -1,89 +1,142 @@
 // `mqgnn serve`: the graph server.
 
+#include <sys/resource.h>
+
 #include <csignal>
 #include <nlohmann/json.hpp>
 
-#include "common/base/host.h"
 #include "common/base/log.h"
 #include "common/base/program.h"
+#include "common/base/watchdog.h"
 #include "common/rpc/cluster.h"
-#include "graph_server/request_handler.h"
-#include "graph_server/server.h"
+#include "graph_server/http_status.h"
+#include "graph_server/serve_options.h"
+#include "graph_server/service_manager.h"
 
 namespace mqgnn {
 namespace {
 
-struct ServeOptions {
-  std::string dataset;
-  std::vector<int> parts;
-  std::string listen = "tcp://127.0.0.1:5601";
-  int64_t workers = std::clamp<int64_t>(std::ssize(AllowedCpus()), 2, 32);
-  bool insecure = false;
-  bool no_verify = false;
-};
+constexpr int64_t kSpareDescriptors = 128;
 
-void Declare(Options& options, ServeOptions& serve) {
-  options.Text("DATASET", "DIR", serve.dataset, "A folder written by `mqgnn partition`").required =
-      true;
-  options.Integers("--parts", serve.parts, 0, "The parts to serve (default: all)");
-  options.Text("--listen", "ADDRESS", serve.listen,
-               "tcp://IP:PORT, where port 0 picks a free one, or ipc://PATH");
-  options.Integer("--workers", serve.workers, 1, 1024, "Threads that answer requests");
-  options.Flag("--insecure", serve.insecure,
-               "Allow an address that other hosts can reach; anyone there can read the graph");
-  options.Flag("--no-verify", serve.no_verify, "Skip reading the parts to compare their checksums");
+sigset_t SetOf(std::initializer_list<int> numbers) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : numbers) sigaddset(&signals, number);
+  return signals;
 }
 
-// Stops a server on SIGINT or SIGTERM. The signals must be blocked in all threads.
-class StopOnSignal {
+// Raises the limit on descriptors as far as allowed, and returns how many clients fit in it.
+int64_t MakeRoomFor(int64_t clients) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+  const auto room = static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX));
+  return std::clamp<int64_t>(room - kSpareDescriptors, 1, clients);
+}
+
+// SIGINT or SIGTERM drains the server, and a second stops it. SIGHUP reads the allowed keys again,
+// if there are any. These must be blocked in all threads.
+class SignalHandler {
  public:
-  StopOnSignal(const sigset_t& signals, Server& server)
-      : thread_([signals, &server] {
-          int received = 0;
-          sigwait(&signals, &received);
-          server.Stop();
+  SignalHandler(Server& server, const std::string& allow)
+      : thread_([&server, allow](const std::stop_token& stop) {
+          const sigset_t signals =
+              allow.empty() ? SetOf({SIGINT, SIGTERM}) : SetOf({SIGINT, SIGTERM, SIGHUP});
+          bool draining = false;
+          for (int received = 0; sigwait(&signals, &received) == 0 && !stop.stop_requested();) {
+            if (received == SIGHUP) {
+              Reload(server, allow);
+            } else if (std::exchange(draining, true)) {
+              server.Stop();
+            } else {
+              server.Drain();
+            }
+          }
         }) {}
-  ~StopOnSignal() { pthread_kill(thread_.native_handle(), SIGINT); }
+  SignalHandler(const SignalHandler&) = delete;
+  SignalHandler& operator=(const SignalHandler&) = delete;
+
+  ~SignalHandler() {
+    thread_.request_stop();
+    pthread_kill(thread_.native_handle(), SIGINT);
+  }
 
  private:
+  static void Reload(Server& server, const std::string& allow) {
+    try {
+      const std::set<PublicKey> keys = ReadAllowedKeys(allow);
+      server.Allow(keys);
+      LogInfo("now admitting {} from {}", FormatCount(std::ssize(keys), "key"), allow);
+    } catch (const std::exception& error) {
+      LogWarning("the allowed keys stay as they were: {}", error.what());
+    }
+  }
+
   std::jthread thread_;
 };
 
+void Run(Server& server, std::optional<HttpStatus>& http, ServiceManager& manager) {
+  bool draining = false;
+  server.Run([&](const ServerStatus& status) {
+    if (http) http->Update(status);
+    if (!status.stuck) manager.ShowLife();
+    if (status.load.draining && !std::exchange(draining, true)) {
+      manager.Notify("STOPPING=1");
+      if (status.load.open_requests == 0) return;
+      LogInfo("stopping after {}", FormatCount(status.load.open_requests, "open request"));
+    }
+  });
+}
+
 int Serve(const Arguments& arguments) {
   ServeOptions serve;
-  Options options("serve", "Serve neighbours and features from parts of a dataset, until stopped.",
-                  "  mqgnn serve dataset --parts 0,1 --listen tcp://127.0.0.1:5601");
-  Declare(options, serve);
+  Options options(
+      "serve", "Serve neighbours and features from parts of a dataset, until stopped.",
+      "  mqgnn serve dataset --parts 0,1 --listen tcp://127.0.0.1:5601\n"
+      "  mqgnn serve dataset --listen 'tcp://*:5601' --key server.key --allow users.pub");
+  serve.Declare(options);
   if (!options.Parse(arguments)) return 0;
-  if (!IsLocalAddress(serve.listen) && !serve.insecure) {
-    throw InputError(
-        "{} can be reached from other hosts, and traffic is neither encrypted nor authenticated; "
-        "on a network that you trust, pass --insecure",
-        serve.listen);
-  }
+  if (serve.log_format == "json") LogAsJson();
+  serve.Resolve();
+  serve.server.max_clients = MakeRoomFor(serve.server.max_clients);
+  LimitIdleMemory(serve.server.memory / 4);
+  signal(SIGPIPE, SIG_IGN);  // A log that nobody reads any more is no reason to stop.
+
+  const sigset_t reload = SetOf({SIGHUP});
+  const sigset_t stop = SetOf({SIGINT, SIGTERM});
+  if (!serve.allow.empty()) pthread_sigmask(SIG_BLOCK, &reload, nullptr);
+  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+  std::optional<HttpStatus> http;
+  if (!serve.http.empty()) http.emplace(serve.http);
+
+  pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);  // Verifying can take minutes.
   const Dataset dataset(serve.dataset);
   const std::set distinct(serve.parts.begin(), serve.parts.end());
   const std::vector<int> parts =
       distinct.empty() ? dataset.AllParts() : std::vector(distinct.begin(), distinct.end());
   if (!serve.no_verify) dataset.Verify(parts);
   RequestHandler handler(dataset, parts);
+  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
 
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  Server server(serve.listen, static_cast<int>(serve.workers),
-                std::bind_front(&RequestHandler::Answer, &handler));
-  const StopOnSignal stopper(signals, server);
-  LogInfo("serving {} of {} at {}", NameParts(parts), serve.dataset, server.address());
+  std::optional<Watchdog> last_resort;  // Outlives the wait for the workers.
+  Server server(serve.server, handler);
+  const SignalHandler signals(server, serve.allow);
+  if (http) http->Update(server.status());
+  const std::string state = Format("serving {} of {} at {}{}", NameParts(parts), serve.dataset,
+                                   server.address(), serve.allow.empty() ? "" : ", encrypted");
+  LogInfo("{}", state);
   if (options.json()) {
-    const nlohmann::ordered_json ready = {{"address", server.address()},
-                                          {"parts", parts},
-                                          {"fingerprint", dataset.info().fingerprint}};
+    nlohmann::ordered_json ready = {{"address", server.address()},
+                                    {"parts", parts},
+                                    {"fingerprint", dataset.info().fingerprint}};
+    if (http) ready["http"] = http->address();
     PrintLine(ready.dump());
   }
-  server.Run();
+  ServiceManager manager;
+  manager.Notify("READY=1\nSTATUS=" + state);
+  Run(server, http, manager);
+  last_resort.emplace(Seconds(5), "a worker is stuck, so the server ends without it");
   return 0;
 }
 

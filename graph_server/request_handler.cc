@@ -2,35 +2,89 @@
 
 #include "common/base/host.h"
 #include "common/base/parallel.h"
+#include "common/base/program.h"
 #include "common/kernels/sparse_matrix.h"
+#include "common/store/layout.h"
 #include "common/store/manifest.h"
 
 namespace mqgnn {
 namespace {
+
+// For each node that is named: its place, a copy of its id, and its share of the answer's indices.
+constexpr int64_t kBytesPerNode = 56;
+constexpr int64_t kBytesPerEdge = 12;
+constexpr int64_t kBytesPerEdgeOfOneNode = 48;  // A node's edges are all chosen before any is read.
+constexpr int64_t kRoughCost = int64_t{16} << 20;  // Up to this, a bound will do.
 
 Array<NodeId> NodesOf(const Frames& arrays) {
   if (arrays.empty()) throw InputError("the request has no array of nodes");
   return FromFrame<NodeId>(arrays[0]);
 }
 
+int64_t CountIds(const Frames& arrays, size_t frame) {
+  return frame < arrays.size() ? arrays[frame].size() / int64_t{sizeof(NodeId)} : 0;
+}
+
 }  // namespace
 
-Frames Refusal(uint64_t id, Status status, const std::string& reason) {
-  return FramesOf(Encode(ReplyHeader{.id = id, .status = status, .message = reason}));
+Answer Refusal(uint64_t id, Status status, const std::string& reason) {
+  return {status, FramesOf(Encode(ReplyHeader{.id = id, .status = status, .message = reason}))};
 }
 
 RequestHandler::RequestHandler(const Dataset& dataset, const std::vector<int>& parts)
     : info_(dataset.info()),
       description_{.host = HostName(),
                    .folder = std::filesystem::canonical(dataset.folder()).string(),
-                   .parts = parts},
+                   .parts = parts,
+                   .version = VersionText()},
       manifest_(Array<char>::CopyOf(EncodeManifest(info_))),
       parts_(info_, dataset.Map(parts), kMaxReplyBytes) {}
 
-Frames RequestHandler::Answer(const RequestHeader& request, const Frames& arrays) {
-  if (request.call == Call::kHello) {
-    return FramesOf(Encode(ReplyHeader{.id = request.id, .server = description_}), manifest_);
+Answer RequestHandler::Greet(uint64_t id, const ServerLoad& load) const {
+  ReplyHeader header{.id = id, .server = description_};
+  header.server.load = load;
+  return {.frames = FramesOf(Encode(header), manifest_)};
+}
+
+int64_t RequestHandler::CostOfSample(const Frames& arrays, int fanout) const {
+  const int64_t nodes = CountIds(arrays, 0);
+  const auto cost = [nodes](int64_t edges, int64_t most) {
+    return nodes * kBytesPerNode + edges * kBytesPerEdge + most * kBytesPerEdgeOfOneNode;
+  };
+  if (fanout >= 0 && cost(nodes * fanout, fanout) <= kRoughCost) {
+    return cost(nodes * fanout, fanout);
   }
+  const MappedPart::EdgeCount count = parts_.CountEdges(NodesOf(arrays), fanout);
+  return cost(count.total, count.most);
+}
+
+int64_t RequestHandler::Cost(const RequestHeader& request, const Frames& arrays) const noexcept {
+  if (request.fingerprint != info_.fingerprint) return 0;
+  const int64_t count = CountIds(arrays, 0);
+  try {
+    switch (request.call) {
+      case Call::kSample:
+        return CostOfSample(arrays, request.sample.fanout);
+      case Call::kRead: {
+        const Column& column = info_.GetColumn(request.column);
+        return count * kBytesPerNode + (column.ragged ? parts_.CountBytes(NodesOf(arrays), column)
+                                                      : count * column.row_bytes());
+      }
+      case Call::kList: {
+        const auto [begin, end] = request.items.range;
+        return begin < 0 || end < begin || end > info_.nodes() ? 0 : 16 * (end - begin);
+      }
+      case Call::kSum:  // Six bytes a value: a float32, and perhaps its bfloat16.
+        return (count + CountIds(arrays, 1)) * kBytesPerNode + count * info_.feature_width() * 6;
+      default:
+        return kFilePieceBytes;
+    }
+  } catch (const std::exception&) {
+    return 0;
+  }
+}
+
+Answer RequestHandler::Handle(const RequestHeader& request, const Frames& arrays) {
   if (request.fingerprint != info_.fingerprint) {
     return Refusal(request.id, Status::kWrongDataset,
                    Format("it holds {} ({}), which is not the dataset asked for",
@@ -39,7 +93,7 @@ Frames RequestHandler::Answer(const RequestHeader& request, const Frames& arrays
   try {
     Frames reply = Arrays(request, arrays);
     reply.insert(reply.begin(), Encode(ReplyHeader{.id = request.id}));
-    return reply;
+    return {.frames = std::move(reply)};
   } catch (const InputError& error) {
     return Refusal(request.id, Status::kBadRequest, error.what());
   } catch (const std::exception& error) {
@@ -62,6 +116,20 @@ Array<float> RequestHandler::WorkOut(Sums sums) const {
   return values;
 }
 
+Array<std::byte> RequestHandler::ReadPiece(const FilePiece& piece) const {
+  if (parts_.Stored(piece.part) == nullptr)
+    throw InputError("part {} is not held here", piece.part);
+  if (!info_.parts[piece.part].checksums.contains(piece.name)) {
+    throw InputError("the manifest lists no such file in part {}", piece.part);
+  }
+  const MappedFile file(PartFolder(description_.folder, piece.part) / piece.name);
+  if (piece.offset < 0 || piece.offset > std::ssize(file.bytes())) {
+    throw InputError("{} has no byte {}", piece.name, piece.offset);
+  }
+  const std::span<const std::byte> rest = file.bytes().subspan(piece.offset);
+  return Array<std::byte>::CopyOf(rest.first(std::min(std::ssize(rest), kFilePieceBytes)));
+}
+
 Frames RequestHandler::Arrays(const RequestHeader& request, const Frames& arrays) {
   switch (request.call) {
     case Call::kSample:
@@ -72,6 +140,8 @@ Frames RequestHandler::Arrays(const RequestHeader& request, const Frames& arrays
       return ToFrames(parts_.List(request.items).get());
     case Call::kSum:
       return ToFrames(WorkOut(SumsFromFrames(arrays)), request.wire);
+    case Call::kFile:
+      return FramesOf(ReadPiece(request.file));
     default:
       throw InputError("this server does not know that call");
   }

@@ -1,106 +1,261 @@
 #include "graph_server/server.h"
 
-#include "graph_server/request_handler.h"
+#include <cmath>
+
+#include "common/base/log.h"
 
 namespace mqgnn {
 namespace {
 
-// Past this many open requests, new ones wait in the sockets.
-constexpr int64_t kMaxOpenRequests = 1024;
+constexpr int kReceiveBurst = 64;  // Finished replies go out at least this often under a flood.
+constexpr Seconds kPatrolInterval{0.05};
+constexpr double kRecentSeconds = 10;
 
-// Finished replies go out at least this often under a flood of requests.
-constexpr int kReceiveBurst = 64;
+std::optional<Answer> RefuseIfOversized(const Request& request) {
+  const Frames& arrays = request.arrays;
+  if (TotalBytes(arrays) > kMaxRequestBytes) {
+    return Refusal(request.header.id, Status::kTooLarge,
+                   Format("it is over the limit of {}", FormatBytes(kMaxRequestBytes)));
+  }
+  // One more, for the last offset of sums.
+  const int64_t most = request.header.call == Call::kProbe ? 4 * kWindowRequests
+                       : request.header.call == Call::kSum ? kMaxRequestNodes + 1
+                                                           : kMaxRequestNodes;
+  if (std::ranges::any_of(arrays, [most](const auto& array) { return array.size() > 8 * most; })) {
+    return Refusal(request.header.id, Status::kTooLarge,
+                   Format("it is over the limit of {}", FormatCount(most, "id")));
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
-Server::Server(const std::string& address, int workers, Handler handler)
-    : handler_(std::move(handler)),
-      socket_(Socket::Listen(address, kMaxRequestFrameBytes)),
+Server::Server(const ServerOptions& options, RequestHandler& handler)
+    : options_(options),
+      handler_(handler),
+      scheduler_(options.memory),
+      allowed_(options.allowed.value_or(std::set<PublicKey>{})),
+      socket_(Socket::Listen(options.address, HowToListen())),
       address_(socket_.address()),
-      jobs_(kMaxOpenRequests) {
+      connections_({options.max_clients, options.memory, Seconds(options.timeout)}, scheduler_) {
+  status_.load.memory = options.memory;
+  published_ = status_;
   try {
-    for (int i = 0; i < workers; ++i) workers_.emplace_back([this] { Work(); });
+    for (int64_t i = 0; i < options.workers; ++i) workers_.emplace_back([this] { Work(); });
   } catch (...) {
-    jobs_.Close();
+    scheduler_.Close();
     throw;
   }
 }
 
-Server::~Server() { jobs_.Close(); }
+Server::~Server() { scheduler_.Close(); }
+
+ListenOptions Server::HowToListen() {
+  ListenOptions listen{.max_frame_bytes = kMaxRequestBytes + kMaxHeaderBytes, .key = options_.key};
+  if (options_.allowed) listen.admits = std::bind_front(&Server::Admits, this);
+  return listen;
+}
+
+bool Server::Admits(const PublicKey& key, const std::string& peer) {
+  const std::scoped_lock lock(mutex_);
+  if (allowed_.contains(key)) return true;
+  ++status_.refused_keys;
+  if (!since_refusal_ || since_refusal_->seconds() > 1) {
+    since_refusal_.emplace();
+    LogWarning("refused the key {} from {}: it is not in --allow", key.Hex(), peer);
+  }
+  return false;
+}
+
+void Server::Allow(std::set<PublicKey> allowed) {
+  const std::scoped_lock lock(mutex_);
+  revoked_ = revoked_ || !std::ranges::includes(allowed, allowed_);
+  allowed_ = std::move(allowed);
+}
+
+ServerStatus Server::status() const {
+  const std::scoped_lock lock(mutex_);
+  return published_;
+}
+
+void Server::Drain() {
+  asked_to_drain_ = true;
+  waker_.Wake();
+}
 
 void Server::Stop() {
   stopping_ = true;
-  socket_.Wake();
+  waker_.Wake();
 }
 
-void Server::Run() {
-  const auto has_room = [this] { return std::ssize(open_) < kMaxOpenRequests; };
-  while (!stopping_) {
-    socket_.Wait(Seconds(1), has_room());
+void Server::Run(const std::function<void(const ServerStatus&)>& report) {
+  const std::array sockets = {&socket_};
+  Stopwatch since_asked;
+  for (Stopwatch since_serving; !stopping_;) {
+    Socket::Wait(sockets, waker_, kPatrolInterval);
+    if (!asked_to_drain_) {
+      since_asked.Restart();
+    } else if (connections_.count() == 0 || since_asked.seconds() >= options_.linger_seconds) {
+      draining_ = true;
+    }
     SendFinished();
-    for (int i = 0; i < kReceiveBurst && has_room(); ++i) {
-      std::optional<Frames> message = socket_.TryReceive();
-      if (!message) break;
-      Receive(std::move(*message));
+    ReceiveSome();
+    if (!draining_) since_serving.Restart();
+    if (since_patrol_.seconds() < kPatrolInterval.count()) continue;
+    Patrol();
+    if (report) report(status_);
+    if (status_.load.draining && status_.load.open_requests == 0) return;
+    if (status_.load.draining && since_serving.seconds() > options_.drain_seconds) {
+      LogWarning("stopping with {} unanswered", FormatCount(status_.load.open_requests, "request"));
+      return;
     }
   }
+}
+
+void Server::Patrol() {
+  TakeEvents();  // So that no descriptor has been closed and used again.
+  const Scheduler::Load load = scheduler_.load();
+  connections_.Patrol(load.starved);
+  const double passed = since_patrol_.Restart();
+  const double busy = (load.worked_seconds - status_.worked_seconds) / passed /
+                      static_cast<double>(options_.workers);
+  ServerLoad& shown = status_.load;
+  shown.busy += (busy - shown.busy) * -std::expm1(-2 * passed / kRecentSeconds);
+  shown.uptime_seconds = uptime_.seconds();
+  shown.connections = connections_.count();
+  shown.jobs = connections_.CountJobs(kRecentSeconds);
+  shown.open_requests = load.open_requests;
+  shown.memory_used = load.memory_used;
+  shown.draining = draining_;
+  status_.worked_seconds = load.worked_seconds;
+  status_.cut_connections = connections_.cuts();
+
+  // The timer excuses the workers of a process that has just been suspended.
+  if (load.longest_running <= options_.work_timeout) overdue_.Heard();
+  const bool stuck = overdue_.Tick() > std::min(options_.work_timeout, 2.0);
+  if (stuck != std::exchange(status_.stuck, stuck)) {
+    if (stuck) {
+      LogWarning(
+          "a request has taken over {:g} s, so this server is silent until it ends; check the "
+          "disk that holds the dataset",
+          options_.work_timeout);
+    } else {
+      LogInfo("no worker is stuck any more");
+    }
+  }
+  const std::scoped_lock lock(mutex_);
+  published_ = status_;
+  if (std::exchange(revoked_, false)) connections_.CutAll();
 }
 
 void Server::Work() {
-  while (std::optional<Job> job = jobs_.Pop(jobs_taken_++)) {
-    job->frames = handler_(job->header, job->frames);
-    const std::scoped_lock lock(finished_mutex_);
-    finished_.push_back(std::move(*job));
-    socket_.Wake();
+  while (Scheduler::Task* task = scheduler_.Take()) {
+    const Request& request = task->request;
+    Finished done{request.client, request.header.call, request.age};
+    const int64_t cost = task->cost ? *task->cost : handler_.Cost(request.header, request.arrays);
+    if (const int64_t limit = std::min(scheduler_.largest_cost(), kMaxReplyBytes); cost > limit) {
+      done.answer = Refusal(
+          request.header.id, Status::kTooLarge,
+          Format(
+              "the answer would take {}, over the limit of {}; lower the batch size or fan-out{}",
+              FormatBytes(cost), FormatBytes(limit),
+              cost > kMaxReplyBytes ? "" : ", or raise the server's --memory"));
+    } else if (task->cost || scheduler_.Reserve(*task, cost)) {
+      done.answer = handler_.Handle(request.header, request.arrays);
+    } else {
+      continue;
+    }
+    done.receipt = scheduler_.Finish(*task, TotalBytes(done.answer.frames));
+    const std::scoped_lock lock(mutex_);
+    finished_.push_back(std::move(done));
+    waker_.Wake();
   }
 }
 
-void Server::Receive(Frames message) {
+void Server::ReceiveSome() {
+  std::vector<std::pair<int, Frames>> messages;
+  for (int64_t bytes = 0; messages.size() < kReceiveBurst && bytes < kWindowBytes;) {
+    int connection = -1;
+    std::optional<Frames> message = socket_.TryReceive(&connection);
+    if (!message) break;
+    bytes += TotalBytes(*message);
+    messages.emplace_back(connection, std::move(*message));
+  }
+  TakeEvents();  // Now those of the connections that brought the messages are there.
+  for (auto& [connection, message] : messages) Receive(connection, std::move(message));
+}
+
+void Server::TakeEvents() {
+  while (const std::optional<SocketEvent> event = socket_.TryEvent()) {
+    if (event->kind == SocketEvent::Kind::kAccepted) connections_.Opened(event->connection);
+    if (event->kind == SocketEvent::Kind::kClosed) connections_.Closed(event->connection);
+  }
+}
+
+void Server::Receive(int connection, Frames message) {
   if (message.size() < 2) return;
   const std::string client(reinterpret_cast<const char*>(message[0].data()), message[0].size());
-  Job job;
+  connections_.Received(connection, client, message);
+  status_.received_bytes += TotalBytes(message) - message[0].size();
+  if (status_.stuck) return;
+  RequestHeader header;
+  std::optional<Answer> answer;
   try {
-    job.header = DecodeRequest(message[1].span());
-    job.key = {client, job.header.id};
+    header = DecodeRequest(message[1].span());
     message.erase(message.begin(), message.begin() + 2);
-    job.frames = std::move(message);
-    if (job.header.version != kProtocolVersion) {
-      Reply(client, Refusal(job.header.id, Status::kWrongVersion,
-                            Format("it speaks protocol version {}, and the client {}",
-                                   kProtocolVersion, job.header.version)));
-    } else if (job.header.call == Call::kProbe) {
-      Reply(client, AnswerProbe(job));
-    } else if (open_.insert(job.key).second) {
-      jobs_.Push(jobs_pushed_++, std::move(job));
-    }
+    answer = Accept(connection, {client, header, std::move(message)});
   } catch (const InputError& error) {
-    Reply(client, Refusal(job.header.id, Status::kBadRequest, error.what()));
+    answer = Refusal(header.id, Status::kBadRequest, error.what());
   }
+  if (!answer) return;
+  ++status_.requests[{header.call, answer->status}];
+  Send(client, std::move(*answer));
 }
 
-Frames Server::AnswerProbe(const Job& probe) const {
-  if (probe.frames.empty()) throw InputError("the probe has no array of ids");
-  const Array<uint64_t> asked = FromFrame<uint64_t>(probe.frames[0]);
+std::optional<Answer> Server::Accept(int connection, Request request) {
+  const uint64_t id = request.header.id;
+  if (request.header.version != kProtocolVersion) {
+    return Refusal(id, Status::kWrongVersion,
+                   Format("it speaks protocol version {}, and the client {}", kProtocolVersion,
+                          request.header.version));
+  }
+  if (std::optional<Answer> refusal = RefuseIfOversized(request)) return refusal;
+  if (request.header.call == Call::kProbe) return AnswerProbe(request);
+  if (request.header.call == Call::kHello) return handler_.Greet(id, status_.load);
+  connections_.Asked(connection, request.header.job);
+  if (draining_) return Refusal(id, Status::kDraining, "it is stopping");
+  if (scheduler_.Offer(std::move(request))) return std::nullopt;
+  return Refusal(id, Status::kBusy, "it has no room for more requests yet");
+}
+
+Answer Server::AnswerProbe(const Request& probe) const {
+  if (probe.arrays.empty()) throw InputError("the probe has no array of ids");
+  const Array<uint64_t> asked = FromFrame<uint64_t>(probe.arrays[0]);
   Array<uint64_t> absent(asked.size());
-  const auto is_absent = [&](uint64_t id) { return !open_.contains({probe.key.first, id}); };
+  const auto is_absent = [&](uint64_t id) { return !scheduler_.IsOpen(probe.client, id); };
   absent.Truncate(std::ranges::copy_if(asked, absent.begin(), is_absent).out - absent.begin());
-  return FramesOf(Encode(ReplyHeader{.id = probe.header.id}), absent);
+  return {.frames = FramesOf(Encode(ReplyHeader{.id = probe.header.id}), absent)};
 }
 
-void Server::Reply(const std::string& client, Frames reply) {
-  reply.insert(reply.begin(), Array<char>::CopyOf(client).ShareBytes());
-  socket_.Send(reply);
+void Server::Send(const std::string& client, Answer answer, std::shared_ptr<void> receipt) {
+  status_.sent_bytes += TotalBytes(answer.frames);
+  answer.frames.insert(answer.frames.begin(), Array<char>::CopyOf(client).ShareBytes());
+  socket_.Send(answer.frames, std::move(receipt));
 }
 
 void Server::SendFinished() {
-  std::vector<Job> jobs;
+  std::vector<Finished> finished;
   {
-    const std::scoped_lock lock(finished_mutex_);
-    jobs.swap(finished_);
+    const std::scoped_lock lock(mutex_);
+    finished.swap(finished_);
   }
-  for (Job& job : jobs) {
-    Reply(job.key.first, std::move(job.frames));
-    open_.erase(job.key);
+  for (Finished& done : finished) {
+    const auto& bounds = ServerStatus::kLatencyBounds;
+    ++status_.latencies[std::ranges::lower_bound(bounds, done.age.seconds()) - bounds.begin()];
+    status_.latency_sum += done.age.seconds();
+    ++status_.requests[{done.call, done.answer.status}];
+    ++status_.load.answered;
+    Send(done.client, std::move(done.answer), std::move(done.receipt));
   }
 }
 

@@ -8,55 +8,96 @@
 #include <thread>
 #include <vector>
 
-#include "common/base/ordered_queue.h"
-#include "common/rpc/codec.h"
-#include "common/rpc/socket.h"
+#include "graph_server/connections.h"
+#include "graph_server/request_handler.h"
+#include "graph_server/scheduler.h"
+#include "graph_server/server_status.h"
 
 namespace mqgnn {
 
+struct ServerOptions {
+  std::string address;
+  int64_t workers = 2;
+  int64_t memory = int64_t{256} << 20;
+  int64_t max_clients = 4096;
+  double timeout = 60;        // Seconds for which a client may leave its replies unread.
+  double work_timeout = 300;  // Seconds after which a worker counts as stuck.
+  double linger_seconds = 0;  // Before it drains, while it has clients.
+  double drain_seconds = 20;
+  // With both, traffic is encrypted. With only the key, it is not, and clients must hold that key.
+  std::optional<SecretKey> key;
+  std::optional<std::set<PublicKey>> allowed;
+};
+
 // A socket in front of a pool of workers. One thread owns the socket and answers probes itself, so
-// a client hears from the server however long the workers take.
+// a client hears from the server however long the work takes. But while a worker is stuck, as on a
+// dead disk, the server is silent: its clients then turn to a replica or fail, rather than hang.
+//
+// All but Run may be called from any thread.
 class Server {
  public:
-  // Returns a reply's frames. Called from all workers at once; must not throw.
-  using Handler = std::function<Frames(const RequestHeader&, const Frames&)>;
-
   // Listens at once; requests wait until Run.
-  Server(const std::string& address, int workers, Handler handler);
+  Server(const ServerOptions& options, RequestHandler& handler);
   ~Server();
 
   const std::string& address() const { return address_; }
+  ServerStatus status() const;
 
-  // Serves until Stop, which any thread may call. Open requests are dropped: clients send them
-  // again to whichever server next takes the address.
-  void Run();
+  // Serves until it has drained or is stopped, and reports its status several times a second.
+  void Run(const std::function<void(const ServerStatus&)>& report = nullptr);
+
+  // Turns new requests away, and stops once the open ones are answered or the time for it is up.
+  void Drain();
+
+  // Drops open requests. Clients send them again, to a replica or to the next server here.
   void Stop();
 
- private:
-  using Key = std::pair<std::string, uint64_t>;  // A client, and its id for a request.
+  // Replaces the allowed keys. If any is gone, all clients have to connect again.
+  void Allow(std::set<PublicKey> allowed);
 
-  struct Job {
-    Key key;
-    RequestHeader header;
-    Frames frames;  // The request's arrays, and later the reply.
+ private:
+  struct Finished {
+    std::string client;
+    Call call = Call::kUnknown;
+    Stopwatch age;
+    Answer answer;
+    std::shared_ptr<void> receipt;
   };
 
+  ListenOptions HowToListen();
+  bool Admits(const PublicKey& key, const std::string& peer);
   void Work();
-  void Receive(Frames message);
-  Frames AnswerProbe(const Job& probe) const;
-  void Reply(const std::string& client, Frames reply);
+  void ReceiveSome();
+  void TakeEvents();
+  void Receive(int connection, Frames message);
+  std::optional<Answer> Accept(int connection, Request request);
+  Answer AnswerProbe(const Request& probe) const;
+  void Send(const std::string& client, Answer answer, std::shared_ptr<void> receipt = nullptr);
   void SendFinished();
+  void Patrol();
 
-  Handler handler_;
-  Socket socket_;
-  std::string address_;
+  const ServerOptions options_;
+  RequestHandler& handler_;
+  Scheduler scheduler_;  // Before the socket, which holds its receipts.
+  Waker waker_;
+  bool draining_ = false;
+  std::atomic<bool> asked_to_drain_ = false;
   std::atomic<bool> stopping_ = false;
-  std::set<Key> open_;  // Queued or being worked on. Only the socket's thread uses it.
-  OrderedQueue<Job> jobs_;
-  int64_t jobs_pushed_ = 0;
-  std::atomic<int64_t> jobs_taken_ = 0;
-  std::mutex finished_mutex_;
-  std::vector<Job> finished_;
+
+  mutable std::mutex mutex_;  // Guards the next four.
+  std::vector<Finished> finished_;
+  std::set<PublicKey> allowed_;
+  bool revoked_ = false;
+  ServerStatus published_;
+
+  Socket socket_;  // The rest belongs to the thread that calls Run.
+  const std::string address_;
+  Connections connections_;
+  ServerStatus status_;
+  const Stopwatch uptime_;
+  Stopwatch since_patrol_;
+  SilenceTimer overdue_;
+  std::optional<Stopwatch> since_refusal_;
   std::vector<std::jthread> workers_;
 };
 

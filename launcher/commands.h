@@ -4,7 +4,10 @@
 
 namespace mqgnn {
 
-int RunLaunch(const Arguments& arguments);
+int RunAgent(const Arguments& arguments);
+int RunFetch(const Arguments& arguments);
 int RunInfo(const Arguments& arguments);
+int RunKeygen(const Arguments& arguments);
+int RunLaunch(const Arguments& arguments);
 
 }  // namespace mqgnn

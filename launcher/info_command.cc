@@ -2,6 +2,7 @@
 
 #include "common/base/log.h"
 #include "common/base/program.h"
+#include "common/rpc/address.h"
 #include "common/rpc/cluster.h"
 #include "common/store/dataset.h"
 #include "common/store/description.h"
@@ -10,14 +11,43 @@
 namespace mqgnn {
 namespace {
 
+nlohmann::ordered_json AsJson(const Cluster::Server& server) {
+  const ServerDescription& description = server.description;
+  if (!server.failure.empty()) return {{"address", server.address}, {"error", server.failure}};
+  const ServerLoad& load = description.load;
+  return {{"address", server.address},
+          {"host", description.host},
+          {"parts", description.parts},
+          {"version", description.version},
+          {"uptime_seconds", load.uptime_seconds},
+          {"busy", load.busy},
+          {"jobs", load.jobs},
+          {"connections", load.connections},
+          {"open_requests", load.open_requests},
+          {"answered", load.answered},
+          {"memory_used", load.memory_used},
+          {"memory", load.memory},
+          {"draining", load.draining}};
+}
+
+std::string AsText(const Cluster::Server& server) {
+  const ServerDescription& description = server.description;
+  if (!server.failure.empty()) return server.failure;
+  const ServerLoad& load = description.load;
+  return Format("{} on {}: {}\n{:<13}{}, up {}, {:.0f}% busy, {}, {}, {} of {}{}", server.address,
+                description.host, NameParts(description.parts), "", description.version,
+                FormatDuration(load.uptime_seconds), 100 * std::min(load.busy, 1.0),
+                FormatCount(load.jobs, "job"), FormatCount(load.open_requests, "open request"),
+                FormatBytes(load.memory_used), FormatBytes(load.memory),
+                load.draining ? ", draining" : "");
+}
+
 void PrintServers(const Cluster& cluster, bool json) {
   nlohmann::ordered_json report = DescribeAsJson(cluster.info);
   std::string text = DescribeAsText(cluster.info);
-  for (const auto& [address, description, part] : cluster.servers) {
-    report["servers"].push_back(
-        {{"address", address}, {"host", description.host}, {"parts", description.parts}});
-    text += Format("\n{:<13}{} on {}: {}", "server", address, description.host,
-                   NameParts(description.parts));
+  for (const Cluster::Server& server : cluster.servers) {
+    report["servers"].push_back(AsJson(server));
+    text += Format("\n{:<13}{}", server.failure.empty() ? "server" : "down", AsText(server));
   }
   const std::vector<int> missing = cluster.MissingParts();
   report["missing_parts"] = missing;
@@ -31,6 +61,8 @@ int RunInfo(const Arguments& arguments) {
   std::string graph;
   double timeout = 10;
   bool verify = false;
+  std::string key;
+  std::string server_key;
   Options options("info", "Describe a dataset, or the servers that hold one.",
                   "  mqgnn info dataset --verify\n"
                   "  mqgnn info tcp://127.0.0.1:5601,tcp://127.0.0.1:5602");
@@ -38,12 +70,16 @@ int RunInfo(const Arguments& arguments) {
       .required = true;
   options.Flag("--verify", verify, "Compare every file of a dataset folder with its checksum");
   options.Number("--timeout", timeout, 0.1, 1e6, "Seconds to wait for a server");
+  ClientKeys::Declare(options, key, server_key);
   if (!options.Parse(arguments)) return 0;
 
   if (IsAddress(graph)) {
     if (verify) throw InputError("--verify needs a dataset folder; servers verify as they start");
-    PrintServers(ConnectCluster(graph, Seconds(timeout)), options.json());
-    return 0;
+    const Cluster cluster =
+        ConnectCluster(graph, {Seconds(timeout), ClientKeys::Read(key, server_key)});
+    PrintServers(cluster, options.json());
+    const auto is_up = [](const Cluster::Server& server) { return server.failure.empty(); };
+    return std::ranges::all_of(cluster.servers, is_up) ? 0 : 1;
   }
   const Dataset dataset(graph);
   if (verify) {

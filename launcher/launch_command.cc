@@ -1,200 +1,173 @@
 #include <unistd.h>
 
-#include <cstdlib>
-#include <list>
-#include <nlohmann/json.hpp>
+#include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "common/base/error.h"
-#include "common/base/host.h"
 #include "common/base/log.h"
-#include "common/rpc/cluster.h"
-#include "common/store/dataset.h"
+#include "common/base/program.h"
+#include "common/comm/placement.h"
+#include "common/rpc/address.h"
+#include "common/rpc/keys.h"
 #include "launcher/commands.h"
-#include "launcher/process.h"
+#include "launcher/server_group.h"
 
 namespace mqgnn {
 namespace {
 
-constexpr Seconds kPollInterval{0.02};
+constexpr double kSecondsAfterError = 8;  // mpirun may wait for ever for a host that is gone.
+constexpr double kLongestPauseSeconds = 30;
 
-struct LaunchOptions {
-  int64_t servers = 1;
-  int64_t trainers = 1;
-  std::string dataset;
-  std::string mpirun = "mpirun";
-  bool no_verify = false;
-  Arguments job;
-};
+CommandLine RankCommand(const Launch& launch, const std::optional<ServerGroup>& servers) {
+  const LaunchOptions& options = launch.options;
+  CommandLine command;
+  if (options.foreign()) {
+    command.words.assign(options.job.begin() + 1, options.job.end());
+  } else {
+    Arguments flags;
+    if (servers) flags.emplace_back("--launched-servers");
+    if (options.json) flags.emplace_back("--json");
+    command.words = launch.OwnJob(flags);
+  }
+  Environment& environment = command.environment;
+  if (servers) environment = ClientEnvironment(launch, servers->plans());
+  if (options.max_restarts > 0) environment["MQGNN_RESTARTS"] = std::to_string(launch.attempt);
+  if (!options.interface.empty()) {
+    for (const auto& [name, value] : InterfaceSettings(options.interface))
+      environment[name] = value;
+    environment["OMPI_MCA_btl_tcp_if_exclude"] = std::nullopt;
+  }
+  if (GetEnvironment("SLURM_NTASKS")) {
+    const std::vector<int64_t>& ranks = launch.starter.ranks();
+    environment["SLURM_NTASKS"] = std::to_string(std::reduce(ranks.begin(), ranks.end()));
+  }
+  // A rank's standard error is a pipe, whatever ours is.
+  if (isatty(STDERR_FILENO) != 0 && !GetEnvironment("MQGNN_TERMINAL")) {
+    environment["MQGNN_TERMINAL"] = "1";
+  }
+  return launch.starter.OnAllRanks(command);
+}
 
-// Unwinds the launcher, which stops its children, when the outcome is already known and reported.
-struct EndWith {
-  int status;
-};
-
-void Pause(Seconds time) {
-  if (const std::optional<int> signal = WaitForEvent(time)) {
-    LogInfo("stopping the job on signal {}", *signal);
-    throw EndWith{128 + *signal};
+// Without servers, each rank reads the whole dataset itself.
+void RequireDatasetOnRanks(const Launch& launch, const Survey& survey) {
+  if (launch.starter.only_here() || launch.options.foreign()) return;
+  for (size_t host = 0; host < survey.hosts().size() && launch.starter.ranks()[host] > 0; ++host) {
+    const HostReport& report = survey.hosts()[host];
+    if (report.no_dataset.empty() && std::ssize(report.parts) == report.num_parts) continue;
+    throw InputError("with --servers 0, each host needs all of {}, and {} does not have it",
+                     report.graph, launch.starter.hosts()[host].name);
   }
 }
 
-// The graph servers of one job, each on a free loopback port.
-class ServerGroup {
- public:
-  ServerGroup(const std::string& dataset, int64_t count, bool no_verify) {
-    const int parts = Dataset(dataset).info().num_parts();
-    if (count > parts) {
-      throw InputError("{} has {}, too few for {} servers; lower --servers, or partition it finer",
-                       dataset, FormatCount(parts, "part"), count);
-    }
-    const int64_t workers = std::clamp<int64_t>(std::ssize(AllowedCpus()) / count, 2, 32);
-    for (int64_t i = 0; i < count; ++i) {
-      const Range share = EvenShare(parts, count, i);
-      std::vector<int> held;
-      for (int64_t part = share.begin; part < share.end; ++part) {
-        held.push_back(static_cast<int>(part));
-      }
-      servers_.emplace_back(held, workers, dataset, no_verify);
-    }
-    for (Server& server : servers_) server.AwaitAddress();
+// Lets training write a checkpoint, unless a second signal comes.
+[[noreturn]] void StopGently(const Launch& launch, ChildProcess& ranks, int signal) {
+  const bool checkpoint = signal != SIGINT && launch.options.job[0] == "train";
+  LogInfo("stopping the job on signal {}{}", signal, checkpoint ? ", after a checkpoint" : "");
+  if (checkpoint) ranks.Signal(SIGUSR2);
+  for (const Stopwatch waited;
+       checkpoint && !ranks.Poll() && waited.seconds() < kCheckpointSeconds;) {
+    if (launch.supervisor.Wait(Seconds(0.5)).value_or(SIGUSR1) != SIGUSR1) break;
   }
-
-  std::string Addresses() const {
-    std::vector<std::string> addresses;
-    for (const Server& server : servers_) addresses.push_back(server.address);
-    return Join(addresses, ",");
-  }
-
-  void CheckAlive() {
-    for (Server& server : servers_) {
-      if (const std::optional<int> status = server.process.Poll()) {
-        throw Error("the server of {} at {} ended with status {}, so the job is stopped",
-                    NameParts(server.parts), server.address, *status);
-      }
-    }
-  }
-
- private:
-  struct Server {
-    Server(const std::vector<int>& held, int64_t workers, const std::string& dataset,
-           bool no_verify)
-        : parts(held),
-          process({SiblingProgram("mqgnn-serve"), "--parts", Join(held, ","), "--workers",
-                   std::to_string(workers), "--listen", "tcp://127.0.0.1:0", "--json",
-                   Format("--no-verify={}", no_verify), "--", dataset},
-                  true) {}
-
-    // Checking a large part takes as long as it takes, so this ends only with the process.
-    void AwaitAddress() {
-      while (!process.output().ends_with('\n')) {
-        if (process.Poll() == 2) throw EndWith{2};
-        if (process.Poll()) throw Error("the server of {} did not start", NameParts(parts));
-        Pause(kPollInterval);
-      }
-      address = nlohmann::json::parse(process.output()).at("address");
-    }
-
-    std::vector<int> parts;
-    ChildProcess process;
-    std::string address;
-  };
-
-  std::list<Server> servers_;
-};
-
-// Has the command check its own options, before anything is started, and say what to serve.
-void AskForGraph(Arguments command, LaunchOptions& launch) {
-  command.insert(command.begin() + 2, "--print-graph");
-  ChildProcess check(command, true);
-  while (!check.Poll()) {
-    check.output();
-    Pause(kPollInterval);
-  }
-  if (check.Poll() != 0) throw EndWith{check.Poll() == 2 ? 2 : 1};
-  const auto answer = nlohmann::json::parse(check.output(), nullptr, false);
-  if (!answer.is_object()) Execute(command);  // It printed its help.
-  launch.dataset = answer.at("graph");
-  launch.no_verify = answer.at("no_verify");
+  throw EndWith{128 + signal};
 }
 
-Arguments UnderMpirun(const LaunchOptions& launch, const Arguments& command) {
-  // Unbound, because a rank is many threads; the ranks divide the cores among themselves.
-  Arguments words = {launch.mpirun,     "-np",       std::to_string(launch.trainers),
-                     "--oversubscribe", "--bind-to", "none"};
-  if (geteuid() == 0) words.emplace_back("--allow-run-as-root");
-  words.insert(words.end(), command.begin(), command.end());
-  return words;
-}
-
-// The command that each rank runs. For one of ours, it also finds the dataset.
-Arguments RankCommand(LaunchOptions& launch, bool json) {
-  Arguments command = launch.job;
-  if (command.size() > 1 && command[0] == "--") {
-    if (launch.servers > 0 && launch.dataset.empty()) {
-      throw InputError("name the dataset to serve with --dataset, or pass --servers 0");
-    }
-    return {command.begin() + 1, command.end()};
-  }
-  if (command.empty() || (command[0] != "train" && command[0] != "predict")) {
-    throw InputError("say what to launch: train, predict, or a program after `--`");
-  }
-  if (!launch.dataset.empty()) {
-    throw InputError("--dataset is for a program after `--`; {} names its own graph", command[0]);
-  }
-  for (const std::string& word : command) {
-    if (word == "--servers" || word == "--trainers") {
-      throw InputError("{} is an option of launch, so it goes before {}", word, command[0]);
-    }
-  }
-  command.insert(command.begin(), SiblingProgram("mqgnn"));
-  AskForGraph(command, launch);
-  if (IsAddress(launch.dataset) && launch.servers > 0) {
-    throw InputError("{} is already served; pass --servers 0, or a dataset folder", launch.dataset);
-  }
-  if (launch.servers > 0) command.insert(command.begin() + 2, "--launched-servers");
-  if (json) command.insert(command.begin() + 2, "--json");
-  return command;
-}
-
-int Launch(LaunchOptions& launch, bool json) {
-  const Arguments command = RankCommand(launch, json);
-  std::optional<ServerGroup> servers;
-  if (launch.servers > 0) {
-    servers.emplace(launch.dataset, launch.servers, launch.no_verify);
-    setenv("MQGNN_SERVERS", servers->Addresses().c_str(), 1);
-  }
-  // Under mpirun a rank's standard error is a pipe, whatever ours is.
-  if (isatty(STDERR_FILENO) != 0) DefaultEnvironment("MQGNN_TERMINAL", "1");
-  ChildProcess ranks(UnderMpirun(launch, command), false);
+int Supervise(const Launch& launch, ChildProcess& ranks, std::optional<ServerGroup>& servers) {
+  const bool foreign = launch.options.foreign();
   while (!ranks.Poll()) {
-    if (servers) servers->CheckAlive();
-    Pause(Seconds(1));
+    const std::optional<int> signal = launch.supervisor.Wait(Seconds(0.1));
+    if (signal == SIGUSR1) {
+      ranks.Signal(SIGUSR1);
+    } else if (signal) {
+      StopGently(launch, ranks, *signal);
+    }
+    if (servers) servers->Revive();
+    if (!foreign && ranks.SinceError() > kSecondsAfterError) return 1;
   }
-  const int status = ranks.Poll().value();
-  const bool foreign = launch.job[0] == "--";
-  return foreign || status <= 2 ? status : 1;
+  return foreign || ranks.Poll() <= 2 ? *ranks.Poll() : 1;
+}
+
+// Starts everything, and returns the ranks' status.
+int Attempt(const Launch& launch, bool& ranks_started) {
+  const Survey survey(launch);
+  std::optional<ServerGroup> servers;
+  // A job that names its servers needs none from us, unless they were asked for.
+  if (launch.options.servers.value_or(IsAddress(survey.hosts()[0].graph) ? 0 : 1) > 0) {
+    const std::vector<ServerPlan> plans = PlanServers(launch, survey);
+    if (!launch.options.send_parts.empty()) SendParts(launch, survey, plans);
+    servers.emplace(launch, plans);
+  } else {
+    RequireDatasetOnRanks(launch, survey);
+  }
+  const CommandLine command = RankCommand(launch, servers);
+  if (launch.options.dry_run) {
+    PrintLine(command.Text());
+    return 0;
+  }
+  // Slurm's SIGTERM reaches mpirun too, which would kill the ranks before their checkpoint.
+  const bool shielded = GetEnvironment("SLURM_JOB_NODELIST") && !launch.starter.uses_srun();
+  ChildProcess ranks(launch.supervisor, command,
+                     {.label = "trainers", .stop_signal = shielded ? SIGINT : SIGTERM});
+  ranks_started = true;
+  const auto stop_all = [](Supervisor* supervisor) { supervisor->RequestStopOfAll(); };
+  const std::unique_ptr<Supervisor, decltype(stop_all)> at_exit(&launch.supervisor);
+  return Supervise(launch, ranks, servers);
+}
+
+int AttemptUntilDone(Launch& launch) {
+  for (bool started = false;;) {
+    int status = 1;
+    // Once the job has run, a host that is not back yet is no mistake of the user's.
+    try {
+      status = Attempt(launch, started);
+    } catch (const EndWith& end) {
+      if (!started || end.status > 128) throw;
+      status = end.status;
+    } catch (const Error& failure) {
+      if (!started) throw;
+      ReportFailure(failure);
+      status = ExitStatus(failure);
+    }
+    const bool refused = status == 2 && !launch.options.foreign();
+    if (status == 0 || refused || launch.attempt == launch.options.max_restarts) return status;
+    const double pause =
+        std::min(std::ldexp(1.0, std::min<int64_t>(launch.attempt, 8)), kLongestPauseSeconds);
+    LogWarning("the job ended with status {}; restart {} of {} in {:g} s", status, ++launch.attempt,
+               launch.options.max_restarts, pause);
+    for (const Stopwatch waited; waited.seconds() < pause;) Pause(launch.supervisor, Seconds(0.1));
+  }
 }
 
 }  // namespace
 
 int RunLaunch(const Arguments& arguments) {
-  LaunchOptions launch;
+  LaunchOptions chosen;
   Options options(
       "launch",
-      "Start graph servers and trainers on this host, and stop them together. After the options "
-      "comes train or predict with its own options, or -- and any program, which finds the servers "
-      "in MQGNN_SERVERS.",
+      "Start graph servers and trainers, on this host or several, and stop them together. After "
+      "the "
+      "options comes train or predict with its own options, or -- and any program, which finds the "
+      "servers in MQGNN_SERVERS.",
       "  mqgnn launch --servers 2 --trainers 4 train dataset -o run\n"
+      "  mqgnn launch --hosts a:2,b:2 --send-parts /scratch/dataset train dataset -o run\n"
       "  mqgnn launch --servers 2 --trainers 2 --dataset dataset -- python job.py");
-  options.Integer("--servers", launch.servers, 0, 1024, "Graph servers, which share the parts");
-  options.Integer("--trainers", launch.trainers, 1, 1024, "Ranks, started by mpirun");
-  options.Text("--dataset", "DIR", launch.dataset, "What to serve to a program after --");
-  options.Text("--mpirun", "PROGRAM", launch.mpirun, "Open MPI's launcher");
-  options.KeepRest(launch.job);
+  chosen.Declare(options);
   if (!options.Parse(arguments)) return 0;
-  BlockSignals();
+  chosen.json = options.json();
+  chosen.Validate();
+  for (const char* question : {"--help", "-h", "--version"}) {
+    if (!chosen.foreign() && std::ranges::count(chosen.job, question) > 0) {
+      Execute({SiblingProgram("mqgnn"), chosen.job[0], question});
+    }
+  }
+  if (chosen.dry_run && chosen.json) throw InputError("--dry-run prints commands, not --json");
+  Supervisor supervisor;
   try {
-    return Launch(launch, options.json());
+    const Starter starter(chosen, supervisor);
+    Launch launch{chosen, starter, supervisor, Format("{:016x}", UnpredictableId())};
+    if (chosen.serves() && !chosen.insecure)
+      launch.key_file = Format("/tmp/mqgnn-{}.key", launch.id);
+    return AttemptUntilDone(launch);
   } catch (const EndWith& end) {
     return end.status;
   }

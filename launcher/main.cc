@@ -23,7 +23,9 @@ Commands:
   serve       Serve parts of a dataset to trainers
   train       Train a model, alone or under mpirun
   predict     Write a model's predictions to a CSV file
-  launch      Start servers and trainers together on this host
+  launch      Start servers and trainers together, on one host or many
+  keygen      Make a pair of keys for a server or a user
+  fetch       Copy parts of a dataset from its servers
   doctor      Describe this machine, and check the kernels and collectives on it
 
 Examples:
@@ -39,6 +41,7 @@ Examples:
   DefaultEnvironment("KMP_BLOCKTIME", "1");
   // MPI links UCX, which spends 0.4 s of its loading on hooks that only its own transports need.
   if (NeedsNoNetwork()) DefaultEnvironment("UCX_MEM_EVENTS", "no");
+  DefaultEnvironment("UCX_LOG_FILE", "stderr");  // Standard output is for results.
   arguments.insert(arguments.begin(), SiblingProgram(program));
   Execute(arguments);
 }
@@ -54,7 +57,10 @@ int Dispatch(const Arguments& words) {
   if (command == "serve") HandOver("mqgnn-serve", rest);
   if (command == "help" && !rest.empty()) return Dispatch({rest[0], "--help"});
   if (command == "launch") return RunLaunch(rest);
+  if (command == "agent") return RunAgent(rest);
   if (command == "info") return RunInfo(rest);
+  if (command == "keygen") return RunKeygen(rest);
+  if (command == "fetch") return RunFetch(rest);
   if (command == "--version") {
     PrintLine(VersionText());
   } else if (command == "--help" || command == "-h" || command == "help") {

@@ -15,15 +15,17 @@ target_link_libraries(rank_tests PUBLIC mqgnn_checks mqgnn_racom mqgnn_test_supp
 
 # Everything that needs no LibTorch, and so also runs under the thread sanitizer.
 add_executable(unit_tests
-  common/base/files_test.cc common/base/ordered_queue_test.cc common/base/values_test.cc
-  common/graph/sampling_test.cc common/kernels/hidden_layer_test.cc common/kernels/kernels_test.cc
-  common/comm/nccl_test.cc common/kernels/cuda_kernels_test.cc graph_server/server_test.cc
-  trainer/pipeline/device_feed_test.cc
-  partition/methods_test.cc support/thread_ranks.cc trainer/pipeline/depth_controller_test.cc
-  trainer/pipeline/pipeline_test.cc trainer/pipeline/remote_rows_test.cc
-  trainer/racom/sync_controller_test.cc trainer/run/run_test.cc)
+  common/base/cgroup_test.cc common/base/files_test.cc common/base/ordered_queue_test.cc
+  common/base/values_test.cc common/comm/nccl_test.cc common/graph/sampling_test.cc
+  common/kernels/cuda_kernels_test.cc common/kernels/hidden_layer_test.cc
+  common/kernels/kernels_test.cc graph_server/faults_test.cc graph_server/scheduler_test.cc
+  graph_server/server_test.cc launcher/hosts_test.cc partition/methods_test.cc
+  support/thread_ranks.cc trainer/pipeline/depth_controller_test.cc
+  trainer/pipeline/device_feed_test.cc trainer/pipeline/pipeline_test.cc
+  trainer/pipeline/remote_rows_test.cc trainer/racom/sync_controller_test.cc trainer/run/run_test.cc)
 target_link_libraries(unit_tests PRIVATE
-  rank_tests mqgnn_emulated_cuda mqgnn_pipeline mqgnn_run mqgnn_server GTest::gtest_main)
+  rank_tests mqgnn_emulated_cuda mqgnn_hosts mqgnn_pipeline mqgnn_run mqgnn_server
+  GTest::gtest_main)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES LABELS unit TIMEOUT 120)
 
@@ -49,7 +51,11 @@ add_executable(kernels_bench bench/kernels_bench.cc)
 target_link_libraries(kernels_bench PRIVATE mqgnn_kernels benchmark::benchmark_main)
 add_executable(cache_oracle bench/cache_oracle.cc)
 target_link_libraries(cache_oracle PRIVATE mqgnn_cuda mqgnn_pipeline mqgnn_store)
-add_custom_target(benchmarks DEPENDS programs kernels_bench cache_oracle)
+add_executable(load_client bench/load_client.cc)
+target_link_libraries(load_client PRIVATE mqgnn_rpc)
+add_custom_target(benchmarks DEPENDS programs kernels_bench cache_oracle load_client)
+
+add_subdirectory(fuzz)
 
 add_custom_target(tests DEPENDS
-  benchmarks emulated_gpu_check emulated_train unit_tests model_tests mpi_tests)
+  benchmarks emulated_gpu_check emulated_train fuzzers unit_tests model_tests mpi_tests)

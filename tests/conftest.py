@@ -1,7 +1,9 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 
+from bench.hosts import Hosts, NoHostsError
 from support.commands import Processes, partition
 from support.graphs import community_graph, write_arrays
 
@@ -18,6 +20,16 @@ def real_gpus():
 def processes():
     with Processes() as started:
         yield started
+
+
+@pytest.fixture
+def hosts(tmp_path):
+    """Three, as namespaces with their own networks and folders."""
+    with ExitStack() as stack:
+        try:
+            yield Hosts(stack, 3, tmp_path)
+        except NoHostsError as error:
+            pytest.skip(str(error))
 
 
 @pytest.fixture(scope="session")

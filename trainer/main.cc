@@ -19,6 +19,7 @@ constexpr Seconds kSilentRankDelay{1.5};
 constexpr Seconds kReportingRankDelay{0.3};
 
 int RunOnWorld(Command& command, const JobOptions& options) {
+  if (!options.interface.empty()) UseInterface(options.interface);
   const std::unique_ptr<Communicator> world = JoinWorld(Seconds(options.timeout));
   if (world->rank() != 0) SetLogLevel(LogLevel::kError);
   try {

@@ -61,16 +61,20 @@ class PredictCommand final : public Command {
     if (ToLower(Path(output_).extension().string()) != ".csv") {
       throw InputError("{} does not end in .csv, the only format that is written", output_);
     }
-    if (!silent) CheckOutput();
+    if (!silent && !job_.other_rank) {
+      CheckOutput();
+      ModelFileOf(run_);
+    }
     return &job_;
   }
 
   std::string Run(Communicator& comm) override {
     if (std::exchange(job_.device, "cpu") == "cuda") WarnOfIdleGpu();
-    const TrainedModel trained = LoadModel(ModelFileOf(run_));
-
+    // Only rank 0's host need have the run.
+    const std::string model =
+        comm.rank() == 0 ? std::string(MappedFile(ModelFileOf(run_)).text()) : "";
+    const TrainedModel trained = DecodeModel(BroadcastString(comm, model), Path(run_) / kModelFile);
     const Job job = OpenJob(comm, job_);
-
     trained.CheckFits(job.graph.info());
     ConfigureCompute(job.resources.threads);
     std::vector<NodeId> nodes = OwnNodes(job);

@@ -73,7 +73,13 @@ class TrainCommand final : public Command {
     if (!options_.Parse(arguments, silent)) return nullptr;
     train_.Validate();
     // Before any wait for servers. Only rank 0, which is not silent, writes the folder.
-    if (!silent) RunFolder::Check(train_.output, train_.overwrite || train_.resume);
+    if (!silent && !train_.job.other_rank) {
+      // A launch that tries again goes on with its own run, and with no other.
+      if (!train_.job.launch_id.empty() && RunFolder::HasConfigLine(train_.output, LaunchLine())) {
+        train_.resume = true;
+      }
+      RunFolder::Check(train_.output, train_.overwrite || train_.resume);
+    }
     signals_.emplace();
     return &train_.job;
   }
@@ -91,8 +97,10 @@ class TrainCommand final : public Command {
     // A new run makes its folder only once nothing else can refuse it.
     std::optional<RunFolder> folder;
     const auto claim = [&] {
-      if (comm.rank() == 0 && !folder)
-        folder.emplace(train_.output, train_.overwrite || train_.resume, options_.ToToml());
+      if (comm.rank() == 0 && !folder) {
+        const std::string note = train_.job.launch_id.empty() ? "" : LaunchLine() + "\n";
+        folder.emplace(train_.output, train_.overwrite || train_.resume, note + options_.ToToml());
+      }
       return folder ? &*folder : nullptr;
     };
     const Checkpoint start =
@@ -112,6 +120,8 @@ class TrainCommand final : public Command {
   }
 
  private:
+  std::string LaunchLine() const { return "# Begun by launch " + train_.job.launch_id; }
+
   TrainOptions train_;
   std::optional<SignalWatch> signals_;
   Options options_{"train", "Train a node classifier, alone or as one of mpirun's ranks.",

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 struct XXH3_state_s;
 
@@ -22,5 +23,15 @@ class Checksum {
  private:
   std::shared_ptr<XXH3_state_s> state_;
 };
+
+// In a build for fuzzing, all match: a fuzzer could never get past one.
+inline bool ChecksumsMatch([[maybe_unused]] std::string_view found,
+                           [[maybe_unused]] std::string_view expected) {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+  return true;
+#else
+  return found == expected;
+#endif
+}
 
 }  // namespace mqgnn

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/base/descriptor.h"
 
@@ -25,6 +26,14 @@ class MappedFile {
   std::shared_ptr<void> mapping_;
   size_t size_ = 0;
 };
+
+struct ListLine {
+  int64_t number = 0;
+  std::string text;
+};
+
+// The trimmed lines of a small text file, without empty ones and comments, which start at a #.
+std::vector<ListLine> ReadListFile(const Path& path);
 
 // The checksum of a file, read through a small buffer.
 std::string FileChecksum(const Path& path);

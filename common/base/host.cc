@@ -3,9 +3,12 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <fstream>
+
+#include "common/base/cgroup.h"
 
 namespace mqgnn {
 namespace {
@@ -17,6 +20,11 @@ int64_t ReadMemoryFigure(const char* file, const std::string& key) {
     if (line.starts_with(key)) return std::stoll(line.substr(key.size())) * 1024;
   }
   return 0;
+}
+
+const ControlGroups& OwnGroups() {
+  static const ControlGroups groups;
+  return groups;
 }
 
 }  // namespace
@@ -37,9 +45,16 @@ std::vector<int> AllowedCpus(int process) {
   return cpus;
 }
 
+std::optional<int64_t> CoreQuota() { return OwnGroups().Cores(); }
+
+int64_t UsableCores() {
+  return std::min<int64_t>(std::ssize(AllowedCpus()), CoreQuota().value_or(INT64_MAX));
+}
+
 int64_t AvailableMemory() {
-  const int64_t available = ReadMemoryFigure("/proc/meminfo", "MemAvailable:");
-  return available > 0 ? available : sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  int64_t available = ReadMemoryFigure("/proc/meminfo", "MemAvailable:");
+  if (available <= 0) available = sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  return std::min(available, OwnGroups().FreeMemory().value_or(available));
 }
 
 // Not getrusage, whose figure starts at that of the process that forked this one.

@@ -12,7 +12,13 @@ std::string HostName();
 // The processors that a process may run on; by default this one.
 std::vector<int> AllowedCpus(int process = 0);
 
-// Bytes that can be allocated without swapping.
+// How many cores the control group's quota can keep busy, rounded up. Nothing without a quota.
+std::optional<int64_t> CoreQuota();
+
+// The lesser of the last two.
+int64_t UsableCores();
+
+// Bytes that can be allocated without swapping, and within the control group's limit.
 int64_t AvailableMemory();
 
 // This process's largest resident set so far, in bytes. It includes mapped files.

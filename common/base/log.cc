@@ -5,6 +5,7 @@
 
 #include <cstdio>
 #include <mutex>
+#include <nlohmann/json.hpp>
 
 namespace mqgnn {
 namespace {
@@ -23,6 +24,7 @@ struct Console {
   spdlog::logger notes{"notes", std::make_shared<spdlog::sinks::stderr_sink_st>()};
   spdlog::logger problems{"problems", std::make_shared<spdlog::sinks::stderr_sink_st>()};
   LogLevel least = LogLevel::kInfo;
+  bool json = false;
   std::string status;
 };
 
@@ -37,13 +39,36 @@ void WriteLog(LogLevel level, std::string_view message) {
   Console& console = GetConsole();
   const std::scoped_lock lock(console.mutex);
   if (level < console.least) return;
+  const std::string text =
+      console.json
+          ? nlohmann::json(message).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)
+          : std::string(message);
   console.DrawStatus("");
   if (level == LogLevel::kInfo) {
-    console.notes.log(spdlog::level::info, message);
+    console.notes.log(spdlog::level::info, text);
   } else {
     console.problems.log(level == LogLevel::kError ? spdlog::level::err : spdlog::level::warn,
-                         message);
+                         text);
   }
+  console.DrawStatus(console.status);
+}
+
+void LogAsJson() {
+  Console& console = GetConsole();
+  const std::scoped_lock lock(console.mutex);
+  console.json = true;
+  for (spdlog::logger* logger : {&console.notes, &console.problems}) {
+    logger->set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":%v})",
+                        spdlog::pattern_time_type::utc);
+  }
+}
+
+void RelayLine(std::string_view line) {
+  Console& console = GetConsole();
+  const std::scoped_lock lock(console.mutex);
+  console.DrawStatus("");
+  const std::string text = Format("{}\n", line);
+  std::fwrite(text.data(), 1, text.size(), stderr);
   console.DrawStatus(console.status);
 }
 

@@ -14,6 +14,12 @@ void WriteLog(LogLevel level, std::string_view message);
 // Drops messages below `least`. All ranks but the first use it, so that a job speaks once.
 void SetLogLevel(LogLevel least);
 
+// From now on, each message is one JSON object with `time`, `level` and `message`.
+void LogAsJson();
+
+// Writes a line of another process's log as it is.
+void RelayLine(std::string_view line);
+
 // Shows a line that stays below the log and is redrawn in place. Empty text removes it.
 void SetStatusLine(std::string_view text);
 

@@ -48,14 +48,24 @@ class Pool {
     const std::scoped_lock lock(mutex_);
     used_ -= block->capacity;
     idle_.push_back(block);
+    while (mapped_ - used_ > most_idle_) UnmapOldest();
+  }
+
+  void LimitIdle(size_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    most_idle_ = bytes;
   }
 
  private:
+  void UnmapOldest() {
+    mapped_ -= idle_.front()->capacity;
+    munmap(idle_.front(), idle_.front()->capacity);
+    idle_.pop_front();
+  }
+
   Header* Map(size_t capacity) {
     while (!idle_.empty() && mapped_ + capacity > 2 * std::max(peak_, used_ + capacity)) {
-      mapped_ -= idle_.front()->capacity;
-      munmap(idle_.front(), idle_.front()->capacity);
-      idle_.pop_front();
+      UnmapOldest();
     }
     void* memory =
         mmap(nullptr, capacity, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -76,6 +86,7 @@ class Pool {
   size_t used_ = 0;
   size_t mapped_ = 0;
   size_t peak_ = 0;
+  size_t most_idle_ = SIZE_MAX;
 };
 
 // Never destroyed: threads of other libraries may release memory while the process exits.
@@ -92,6 +103,8 @@ void* PoolAllocate(size_t bytes) {
   if (bytes >= kSmallestPooled) return GlobalPool().Take(bytes) + 1;
   return new (::operator new(bytes, std::align_val_t{kAlignment})) Header{0} + 1;
 }
+
+void LimitIdleMemory(size_t bytes) { GlobalPool().LimitIdle(bytes); }
 
 void PoolRelease(void* memory) noexcept {
   if (memory == nullptr) return;

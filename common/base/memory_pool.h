@@ -10,4 +10,7 @@ namespace mqgnn {
 void* PoolAllocate(size_t bytes);
 void PoolRelease(void* memory) noexcept;
 
+// From now on, the pool keeps at most this much that is not in use.
+void LimitIdleMemory(size_t bytes);
+
 }  // namespace mqgnn

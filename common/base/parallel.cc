@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "common/base/format.h"
+#include "common/base/host.h"
 
 namespace mqgnn {
 namespace {
@@ -21,7 +22,7 @@ thread_local bool alone = false;
 void StartRuntime() {
   static std::once_flag started;
   std::call_once(started, [] {
-    omp_get_max_threads();
+    omp_set_num_threads(static_cast<int>(std::min<int64_t>(omp_get_max_threads(), UsableCores())));
     shm_unlink(Format("/__KMP_REGISTERED_LIB_{}_{}", getpid(), getuid()).c_str());
   });
 }

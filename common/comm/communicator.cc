@@ -31,6 +31,12 @@ std::vector<std::string> GatherStrings(Communicator& comm, const std::string& mi
   return strings;
 }
 
+std::string BroadcastString(Communicator& comm, std::string text) {
+  text.resize(GatherValues(comm, text.size())[0]);
+  comm.Broadcast(std::as_writable_bytes(std::span(text)), 0).get();
+  return text;
+}
+
 void Barrier(Communicator& comm) { GatherValues(comm, '\0'); }
 
 }  // namespace mqgnn

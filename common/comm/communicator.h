@@ -81,6 +81,9 @@ std::vector<T> GatherValues(Communicator& comm, const T& mine) {
 // The same for strings of any length.
 std::vector<std::string> GatherStrings(Communicator& comm, const std::string& mine);
 
+// Rank 0's string.
+std::string BroadcastString(Communicator& comm, std::string text);
+
 void Barrier(Communicator& comm);
 
 }  // namespace mqgnn

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/base/error.h"
+#include "common/base/network.h"
 
 namespace mqgnn {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 constexpr int kHeartbeatTag = 1;
 constexpr int kClaimTag = 2;
 constexpr int kVerdictTag = 3;
+constexpr int kPingTag = 4;
 
 void SendAndForget(bool value, int rank, int tag) {
   static constexpr std::array<char, 2> kBytes = {0, 1};
@@ -54,6 +56,7 @@ void HeartbeatRing::Poll() {
   }
   if (!received_last_ && IsComplete(receive_)) {
     silence_.Heard();
+    pinged_ = link_was_down_ = false;
     received_last_ = received_ == kLast;
     if (!received_last_) {
       CheckMpi(
@@ -61,9 +64,27 @@ void HeartbeatRing::Poll() {
           "MPI_Irecv");
     }
   }
-  if (!received_last_ && silence_.Tick() > timeout_.count()) {
-    throw Error("{} showed no sign of life for {:g} s; check that process and its host",
-                previous_name_, timeout_.count());
+  if (since_checked_.seconds() < std::min(timeout_.count() / 16, 0.25)) return;
+  since_checked_.Restart();
+  if (!received_last_) CheckSilence();
+  int arrived = 0;
+  CheckMpi(MPI_Iprobe(next_, kPingTag, MPI_COMM_WORLD, &arrived, MPI_STATUS_IGNORE), "MPI_Iprobe");
+  if (char ping = 0; arrived != 0) {
+    CheckMpi(MPI_Recv(&ping, 1, MPI_CHAR, next_, kPingTag, MPI_COMM_WORLD, MPI_STATUS_IGNORE),
+             "MPI_Recv");
+  }
+}
+
+void HeartbeatRing::CheckSilence() {
+  const double silence = silence_.Tick();
+  if (silence < std::min(timeout_.count() / 4, 2.0)) return;
+  // Only a sender learns that its packets are lost. A frozen rank's host still takes them.
+  if (!std::exchange(pinged_, true)) SendAndForget(true, previous_, kPingTag);
+  link_was_down_ = link_was_down_ || IsRetransmitting();
+  const double limit = (link_was_down_ ? 2 : 1) * timeout_.count();
+  if (silence > limit) {
+    throw Error("{} showed no sign of life for {:g} s; check {}", previous_name_, limit,
+                link_was_down_ ? "that host and the network" : "that process and its host");
   }
 }
 

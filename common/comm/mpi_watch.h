@@ -17,6 +17,9 @@ bool IsComplete(MPI_Request& request);
 
 // Each rank sends heartbeats to the next and watches the one before, so a silent rank is noticed
 // by exactly one other, at constant cost per rank. For the MPI thread only; nothing blocks.
+//
+// TCP doubles its wait after each lost packet, so it may stay silent for twice as long as a link
+// was down. A silence in which packets were lost may therefore last twice the time-out.
 class HeartbeatRing {
  public:
   // `previous` is what an error calls the watched rank.
@@ -33,6 +36,8 @@ class HeartbeatRing {
   static constexpr char kAlive = 1;
   static constexpr char kLast = 2;
 
+  void CheckSilence();
+
   int next_;
   int previous_;
   std::string previous_name_;
@@ -45,6 +50,9 @@ class HeartbeatRing {
   char received_ = 0;
   bool closing_ = false;
   bool received_last_ = false;
+  bool pinged_ = false;  // In this silence, as the next.
+  bool link_was_down_ = false;
+  Stopwatch since_checked_;
 };
 
 // Decides which failed rank tells the user: the first to ask rank 0. For the MPI thread only.

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <string>
 
 #include "common/base/host.h"
 #include "common/base/text.h"
@@ -28,6 +30,15 @@ inline bool NeedsNoNetwork() {
   const auto size = EnvironmentNumber("OMPI_COMM_WORLD_SIZE");
   return size && size == EnvironmentNumber("OMPI_COMM_WORLD_LOCAL_SIZE") &&
          !GetEnvironment("OMPI_MCA_pml");
+}
+
+// The variables that keep MPI and NCCL to one network interface. UCX and libfabric may stand
+// for RDMA devices too, so there the user's own choice wins.
+inline std::map<std::string, std::string> InterfaceSettings(const std::string& name) {
+  return {{"OMPI_MCA_btl_tcp_if_include", name},
+          {"NCCL_SOCKET_IFNAME", "=" + name},
+          {"UCX_NET_DEVICES", GetEnvironment("UCX_NET_DEVICES").value_or(name)},
+          {"FI_TCP_IFACE", GetEnvironment("FI_TCP_IFACE").value_or(name)}};
 }
 
 }  // namespace mqgnn

@@ -2,6 +2,7 @@
 
 #include "common/base/error.h"
 #include "common/base/host.h"
+#include "common/base/network.h"
 #include "common/comm/mpi_communicator.h"
 #include "common/comm/placement.h"
 #include "common/comm/thread_communicator.h"
@@ -29,6 +30,14 @@ void TuneOpenMpi() {
 
 int LaunchedRank() { return static_cast<int>(RankFromEnvironment().value_or(0)); }
 
+void UseInterface(const std::string& name) {
+  AddressOn(name, ListInterfaces(), HostName());
+  for (const auto& [variable, value] : InterfaceSettings(name)) {
+    setenv(variable.c_str(), value.c_str(), 1);
+  }
+  unsetenv("OMPI_MCA_btl_tcp_if_exclude");  // Open MPI refuses both at once.
+}
+
 std::unique_ptr<Communicator> JoinWorld(Seconds timeout) {
   std::unique_ptr<Communicator> world;
   if (RankFromEnvironment() && EnvironmentNumber("OMPI_COMM_WORLD_SIZE") != 1) {
@@ -45,6 +54,17 @@ std::unique_ptr<Communicator> JoinWorld(Seconds timeout) {
           "with the mpirun of the MPI that mqgnn was built with",
           name, started, world->size());
     }
+  }
+  // In a job step of mpirun's own, Slurm counts mpirun's helpers.
+  const bool counts_helpers =
+      GetEnvironment("OMPI_COMM_WORLD_SIZE") && GetEnvironment("SLURM_STEP_ID");
+  const int64_t tasks = EnvironmentNumber("SLURM_NTASKS").value_or(world->size());
+  if (tasks != world->size() && !counts_helpers) {
+    throw InputError(
+        "SLURM_NTASKS is {}, but MPI's world has size {}; start the ranks with `srun --mpi=pmix` "
+        "or "
+        "mpirun, or unset SLURM_NTASKS if that size is meant",
+        tasks, world->size());
   }
   return world;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "common/base/clock.h"
 #include "common/comm/communicator.h"
@@ -9,6 +10,9 @@ namespace mqgnn {
 
 // This process's rank according to its launcher's environment, before joining; 0 without one.
 int LaunchedRank();
+
+// Has MPI and NCCL use only this network interface, which must exist. Call before JoinWorld.
+void UseInterface(const std::string& name);
 
 // Joins the ranks that `mpirun` started, or makes a job of one without touching MPI. Refuses to run
 // alone where the environment shows that several ranks were started. Call once, before other

@@ -10,12 +10,17 @@
 namespace mqgnn {
 namespace {
 
-// Small enough to cross a slow link well within a time-out.
-constexpr int64_t kPreferredReplyBytes = int64_t{256} << 20;
+// Small enough to cross a slow link well within a time-out, and for the smallest server.
+constexpr int64_t kPreferredReplyBytes = int64_t{32} << 20;
 
 int64_t RowsPerRequest(const Column& column) {
   const int64_t bytes = column.ragged ? 1024 : column.row_bytes();
   return std::clamp<int64_t>(kPreferredReplyBytes / bytes, 1, kMaxRequestNodes);
+}
+
+int64_t NodesPerRequest(int fanout) {
+  const int64_t bytes = 32 + 12 * int64_t{fanout < 0 ? 32 : fanout};
+  return std::max<int64_t>(kPreferredReplyBytes / bytes, 1);
 }
 
 template <class T>
@@ -49,6 +54,7 @@ DistGraph::DistGraph(GraphInfo info, const std::vector<std::shared_ptr<Part>>& h
         holders_.push_back(holders[part]);
       }
     }
+    if (mapped) mapped_holders_ = holders_.size();
   }
   for (int part = 0; part < info_.num_parts(); ++part) {
     holder_of_part_.push_back(
@@ -61,12 +67,7 @@ DistGraph::DistGraph(GraphInfo info, const std::vector<std::shared_ptr<Part>>& h
   }
 }
 
-bool DistGraph::all_mapped() const {
-  for (int part = 0; part < info_.num_parts(); ++part) {
-    if (holders_[holder_of_part_[part]]->Stored(part) == nullptr) return false;
-  }
-  return true;
-}
+bool DistGraph::all_mapped() const { return mapped_holders_ == holders_.size(); }
 
 DistGraph::Routes DistGraph::Route(std::span<const NodeId> nodes, int64_t most_per_request) const {
   const int64_t count = std::ssize(nodes);
@@ -80,8 +81,9 @@ DistGraph::Routes DistGraph::Route(std::span<const NodeId> nodes, int64_t most_p
 
   Routes routes{.nodes = Array<NodeId>(count), .positions = Array<int64_t>(count)};
   for (size_t holder = 0; holder < holders_.size(); ++holder) {
-    for (int64_t begin = next[holder]; begin < next[holder + 1]; begin += most_per_request) {
-      const int64_t size = std::min(most_per_request, next[holder + 1] - begin);
+    const int64_t most = holder < mapped_holders_ ? kMaxRequestNodes : most_per_request;
+    for (int64_t begin = next[holder]; begin < next[holder + 1]; begin += most) {
+      const int64_t size = std::min(most, next[holder + 1] - begin);
       routes.requests.push_back({.holder = holders_[holder].get(),
                                  .nodes = routes.nodes.span().subspan(begin, size),
                                  .positions = routes.positions.span().subspan(begin, size)});
@@ -97,10 +99,11 @@ DistGraph::Routes DistGraph::Route(std::span<const NodeId> nodes, int64_t most_p
 
 Neighbors DistGraph::Sample(std::span<const NodeId> nodes, const SampleOptions& options) const {
   const int64_t count = std::ssize(nodes);
-  if (holders_.size() == 1 && count > 0 && count <= kMaxRequestNodes) {
+  const int64_t most = all_mapped() ? kMaxRequestNodes : NodesPerRequest(options.fanout);
+  if (holders_.size() == 1 && count > 0 && count <= most) {
     return holders_[0]->Sample(nodes, options).get();
   }
-  const Routes routes = Route(nodes, kMaxRequestNodes);
+  const Routes routes = Route(nodes, most);
   std::vector<std::future<Neighbors>> futures;
   futures.reserve(routes.requests.size());
   for (const Request& request : routes.requests) {

@@ -102,6 +102,7 @@ class DistGraph {
   GraphInfo info_;
   PartRanges ranges_;
   std::vector<std::shared_ptr<Part>> holders_;  // Distinct.
+  size_t mapped_holders_ = 0;
   std::vector<int> holder_of_part_;
   std::vector<const float*> mapped_features_;  // By part; null if remote.
   FeatureCache cache_;

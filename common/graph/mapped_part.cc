@@ -60,20 +60,19 @@ const StoredPart* MappedPart::Stored(int part) const {
   return part >= 0 && part < std::ssize(by_index_) ? by_index_[part] : nullptr;
 }
 
+inline MappedPart::Place MappedPart::PlaceOf(NodeId node) const {
+  if (!ranges_.Contains(node)) throw InputError("internal id {} is outside the graph", Index(node));
+  const int owner = ranges_.Owner(node);
+  const StoredPart* part = by_index_[owner];
+  if (part == nullptr) {
+    throw InputError("internal id {} is in part {}, which is not held here", Index(node), owner);
+  }
+  return {.part = part, .slot = Index(node) - part->ids.begin};
+}
+
 Array<MappedPart::Place> MappedPart::Locate(std::span<const NodeId> nodes) const {
   Array<Place> places(std::ssize(nodes));
-  for (int64_t i = 0; i < places.size(); ++i) {
-    if (!ranges_.Contains(nodes[i])) {
-      throw InputError("internal id {} is outside the graph", Index(nodes[i]));
-    }
-    const int owner = ranges_.Owner(nodes[i]);
-    const StoredPart* part = by_index_[owner];
-    if (part == nullptr) {
-      throw InputError("internal id {} is in part {}, which is not held here", Index(nodes[i]),
-                       owner);
-    }
-    places[i] = {.part = part, .slot = Index(nodes[i]) - part->ids.begin};
-  }
+  for (int64_t i = 0; i < places.size(); ++i) places[i] = PlaceOf(nodes[i]);
   return places;
 }
 
@@ -88,6 +87,27 @@ Array<const float*> MappedPart::Addresses(std::span<const NodeId> nodes,
     addresses[i++] = starts[part->index] + slot * column.width;
   }
   return addresses;
+}
+
+MappedPart::EdgeCount MappedPart::CountEdges(std::span<const NodeId> nodes, int fanout) const {
+  EdgeCount count;
+  for (const NodeId node : nodes) {
+    const auto [part, slot] = PlaceOf(node);
+    const int64_t edges = std::min<int64_t>(fanout < 0 ? INT64_MAX : fanout, part->DegreeAt(slot));
+    count = {count.total + edges, std::max(count.most, edges)};
+  }
+  return count;
+}
+
+int64_t MappedPart::CountBytes(std::span<const NodeId> nodes, const Column& column) const {
+  if (!column.ragged) return std::ssize(nodes) * column.row_bytes();
+  int64_t bytes = 0;
+  for (const NodeId node : nodes) {
+    const auto [part, slot] = PlaceOf(node);
+    const std::span<const int64_t> offsets = part->columns.at(column.name).offsets;
+    bytes += offsets[slot + 1] - offsets[slot];
+  }
+  return bytes;
 }
 
 void MappedPart::CheckReplySize(int64_t bytes) const {

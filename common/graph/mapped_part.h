@@ -24,6 +24,15 @@ class MappedPart : public Part {
 
   // Where the nodes' rows of a float32 column are.
   Array<const float*> Addresses(std::span<const NodeId> nodes, const Column& column) const;
+
+  struct EdgeCount {
+    int64_t total = 0;
+    int64_t most = 0;  // Of one node.
+  };
+
+  // The sizes of the answers to Sample and Read, without making them.
+  EdgeCount CountEdges(std::span<const NodeId> nodes, int fanout) const;
+  int64_t CountBytes(std::span<const NodeId> nodes, const Column& column) const;
   void CheckReplySize(int64_t bytes) const;
 
  private:
@@ -32,6 +41,7 @@ class MappedPart : public Part {
     int64_t slot;
   };
 
+  Place PlaceOf(NodeId node) const;
   Array<Place> Locate(std::span<const NodeId> nodes) const;
   Neighbors SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const;
   Rows ReadNow(std::span<const NodeId> nodes, const Column& column) const;

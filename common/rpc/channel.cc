@@ -2,141 +2,149 @@
 
 #include <utility>
 
+#include "common/base/random.h"
+
 namespace mqgnn {
 namespace {
 
-// Marks the id of a probe; the other bits count the probes.
-constexpr uint64_t kProbeBit = uint64_t{1} << 63;
-
-std::exception_ptr Failure(const std::string& message) {
-  return std::make_exception_ptr(Error("{}", message));
-}
+constexpr Seconds kTick{0.025};  // While calls are open.
 
 }  // namespace
 
-Channel::Channel(const std::string& address, Seconds timeout)
-    : address_(address),
-      timeout_(timeout),
-      socket_(Socket::Connect(address, kMaxReplyBytes)),
-      name_("the graph server at " + address),
-      thread_([this](const std::stop_token& stop) {
-        try {
-          Run(stop);
-          FailAll(Format("the connection to {} was closed", name()));
-        } catch (const std::exception& error) {
-          FailAll(Format("{} {}", name(), error.what()));
-        }
-      }) {}
+Channel::Channel(const std::vector<std::string>& addresses, const ClientOptions& options)
+    : timeout_(options.timeout), job_(options.job) {
+  links_.reserve(addresses.size());
+  for (const std::string& address : addresses) {
+    links_.emplace_back(address, options.keys.For(address), timeout_);
+  }
+  thread_ = std::jthread([this](const std::stop_token& stop) {
+    try {
+      Run(stop);
+      FailAll("the connection to the graph servers was closed");
+    } catch (const std::exception& error) {
+      FailAll(Format("the connection to the graph servers failed: {}", error.what()));
+    }
+  });
+}
 
 Channel::~Channel() {
   thread_.request_stop();
-  socket_.Wake();
+  waker_.Wake();
 }
 
-std::string Channel::name() const {
-  const std::scoped_lock lock(mutex_);
-  return name_;
+std::string Channel::NameOf(const Replicas& replicas) const {
+  std::vector<std::string> addresses;
+  addresses.reserve(replicas.servers.size());
+  for (const int server : replicas.servers) addresses.push_back(links_[server].address());
+  return Format("{} at {}", replicas.name, Join(addresses, " and "));
 }
 
-void Channel::set_name(std::string name) {
-  const std::scoped_lock lock(mutex_);
-  name_ = std::move(name);
-}
-
-std::future<Reply> Channel::Call(RequestHeader header, Frames arrays) {
+std::future<Reply> Channel::Call(std::shared_ptr<const Replicas> replicas, RequestHeader header,
+                                 Frames arrays) {
   const std::scoped_lock lock(mutex_);
   if (!failure_.empty()) throw Error("{}", failure_);
   header.id = ++last_id_;
+  header.job = job_;
   arrays.insert(arrays.begin(), Encode(header));
-  unsent_.push_back({.id = header.id, .request = std::move(arrays)});
-  socket_.Wake();
-  return unsent_.back().promise.get_future();
+  if (TotalBytes(arrays) > kMaxRequestBytes) {
+    throw Error("a request of {} is over the limit of {}", FormatBytes(TotalBytes(arrays)),
+                FormatBytes(kMaxRequestBytes));
+  }
+  OpenCall& call = new_[header.id] = {std::move(replicas), std::move(arrays)};
+  waker_.Wake();
+  return call.promise.get_future();
 }
 
 void Channel::Run(const std::stop_token& stop) {
-  const Seconds probe_interval = std::min(timeout_ / 8, Seconds(0.5));
-  SilenceTimer silence;
-  Stopwatch since_probe;
+  std::vector<Socket*> sockets;
+  sockets.reserve(links_.size());
+  for (Link& link : links_) sockets.push_back(&link.socket());
+  SilenceTimer clock;  // Stands still while this process is suspended.
   while (!stop.stop_requested()) {
-    socket_.Wait(probe_interval);
-    if (open_.empty()) {
-      silence.Heard();
-      since_probe.Restart();
+    const Seconds patience = open_.empty() ? Seconds(0.5) : kTick;
+    const std::vector<int> ready = Socket::Wait(sockets, waker_, patience);
+    const double now = clock.Tick();
+    for (const int link : ready) Receive(links_[link], now);
+    {
+      const std::scoped_lock lock(mutex_);
+      for (auto& [id, call] : new_) call.since = now;
+      open_.merge(new_);
     }
-    SendNewCalls();
-    while (std::optional<Frames> message = socket_.TryReceive()) {
-      silence.Heard();
-      try {
-        Dispatch(std::move(*message));
-      } catch (const InputError& error) {
-        throw Error("sent a malformed reply: {}", error.what());
+    for (auto it = open_.begin(); it != open_.end();) {
+      auto& [id, call] = *it;
+      if (const std::exception_ptr failure = FailureOf(call, now)) {
+        call.promise.set_exception(failure);
+        it = open_.erase(it);
+      } else {
+        Place(id, call, now);
+        ++it;
       }
     }
-    if (silence.Tick() > timeout_.count()) {
-      throw Error("did not answer for {:g} s; check that `mqgnn serve` is running there",
-                  timeout_.count());
-    }
-    if (since_probe.seconds() >= probe_interval.count()) {
-      SendProbe();
-      since_probe.Restart();
+    for (Link& link : links_) link.Probe(now);
+  }
+}
+
+void Channel::Receive(Link& link, double now) {
+  Link::News news = link.Receive(now);
+  for (const uint64_t id : news.returned) {
+    if (const auto call = open_.find(id); call != open_.end()) call->second.link = nullptr;
+  }
+  for (Reply& reply : news.replies) {
+    const auto found = open_.extract(reply.header.id);
+    if (found.empty()) continue;  // Answered twice.
+    OpenCall& call = found.mapped();
+    if (call.link != nullptr) call.link->Forget(reply.header.id);
+    if (reply.header.status == Status::kOk) {
+      call.promise.set_value(std::move(reply));
+    } else {
+      call.promise.set_exception(
+          std::make_exception_ptr(Error("{} at {} refused a request: {}", call.replicas->name,
+                                        link.address(), reply.header.message)));
     }
   }
 }
 
-void Channel::SendNewCalls() {
-  std::vector<OpenCall> calls;
-  {
-    const std::scoped_lock lock(mutex_);
-    calls.swap(unsent_);
+void Channel::Place(uint64_t id, OpenCall& call, double now) {
+  if (call.link != nullptr && !call.link->IsSilent(now)) return;
+  const std::vector<int>& servers = call.replicas->servers;
+  const size_t first = MixBits(id ^ job_) % servers.size();  // Spreads the calls of equal loads.
+  Link* best = nullptr;
+  for (size_t i = 0; i < servers.size(); ++i) {
+    Link& link = links_[servers[(first + i) % servers.size()]];
+    if (link.Accepts(now) && (best == nullptr || link.load() < best->load())) best = &link;
   }
-  for (OpenCall& call : calls) {
-    call.probes_before = probes_;
-    socket_.Send(call.request);
-    const uint64_t id = call.id;
-    open_.emplace(id, std::move(call));
-  }
+  if (best == nullptr) return;
+  if (call.link != nullptr) call.link->Forget(id);
+  call.link = best;
+  best->Send(id, call.request, now);
 }
 
-void Channel::SendProbe() {
-  Array<uint64_t> ids(std::ssize(open_));
-  for (int64_t i = 0; const auto& [id, call] : open_) ids[i++] = id;
-  socket_.Send(
-      FramesOf(Encode(RequestHeader{.id = kProbeBit | ++probes_, .call = Call::kProbe}), ids));
-}
-
-void Channel::Dispatch(Frames message) {
-  Reply reply{.header = DecodeReply(message[0].span())};
-  message.erase(message.begin());
-  reply.arrays = std::move(message);
-  const bool refused = reply.header.status != Status::kOk;
-
-  if ((reply.header.id & kProbeBit) != 0) {
-    if (refused || reply.arrays.empty()) throw Error("refused a request: {}", reply.header.message);
-    for (const uint64_t id : FromFrame<uint64_t>(reply.arrays[0])) {
-      // Messages keep their order, so only a probe sent after the request proves it lost.
-      const auto call = open_.find(id);
-      if (call != open_.end() && call->second.probes_before < (reply.header.id & ~kProbeBit)) {
-        call->second.probes_before = probes_;
-        socket_.Send(call->second.request);
-      }
-    }
-    return;
+std::exception_ptr Channel::FailureOf(const OpenCall& call, double now) {
+  const std::vector<int>& servers = call.replicas->servers;
+  for (const int server : servers) {
+    const Link& link = links_[server];
+    if (!link.fault() && now - std::max(call.since, link.heard()) <= timeout_.count()) return {};
   }
-  auto call = open_.extract(reply.header.id);
-  if (call.empty()) return;  // Answered twice.
-  if (refused) {
-    call.mapped().promise.set_exception(
-        Failure(Format("{} refused a request: {}", name(), reply.header.message)));
-  } else {
-    call.mapped().promise.set_value(std::move(reply));
+  std::vector<std::string> reasons;
+  bool users = true;
+  for (const int server : servers) {
+    Link& link = links_[server];
+    link.TimeOut();
+    reasons.push_back(Format("at {} {}", link.address(), link.fault()->reason));
+    users = users && link.fault()->users;
   }
+  const std::string message = Format("{} {}", call.replicas->name, Join(reasons, ". The replica "));
+  return users ? std::make_exception_ptr(InputError("{}", message))
+               : std::make_exception_ptr(Error("{}", message));
 }
 
 void Channel::FailAll(const std::string& failure) {
   const std::scoped_lock lock(mutex_);
   failure_ = failure;
-  for (OpenCall& call : std::exchange(unsent_, {})) call.promise.set_exception(Failure(failure));
-  for (auto& [id, call] : std::exchange(open_, {})) call.promise.set_exception(Failure(failure));
+  open_.merge(new_);
+  for (auto& [id, call] : std::exchange(open_, {})) {
+    call.promise.set_exception(std::make_exception_ptr(Error("{}", failure)));
+  }
 }
 
 }  // namespace mqgnn

@@ -7,62 +7,66 @@
 #include <thread>
 #include <vector>
 
-#include "common/rpc/codec.h"
-#include "common/rpc/socket.h"
+#include "common/rpc/link.h"
 
 namespace mqgnn {
 
-struct Reply {
-  ReplyHeader header;
-  Frames arrays;
+struct ClientOptions {
+  Seconds timeout{60};
+  ClientKeys keys;
+  uint64_t job = 0;  // The same on all ranks of a job, which servers then treat as one user.
 };
 
-// Any number of concurrent calls to one server, matched to their replies by id.
+// Servers that can all answer the same requests.
+struct Replicas {
+  std::vector<int> servers;  // Positions in the channel's addresses.
+  std::string name;          // What errors call them, such as "part 2".
+};
+
+// Any number of concurrent calls to some servers, matched to their replies by id.
 //
-// While calls are open, the channel probes the server a few times per time-out. The answer is a
-// sign of life, so slow work is never taken for a fault; and it lists the requests that the server
-// does not have, as after a restart, which are sent again. After `timeout` without a sign of life,
-// all calls fail, now and later. Safe to call from many threads.
+// A call goes to the least loaded replica that is well, and waits if there is none. It is sent
+// again if its server loses or returns it, or falls silent while another is well. Once none of its
+// replicas has shown a sign of life for the time-out, it fails, and they are given up for good.
+// Safe to call from many threads.
 class Channel {
  public:
-  Channel(const std::string& address, Seconds timeout);
+  Channel(const std::vector<std::string>& addresses, const ClientOptions& options);
   ~Channel();
 
-  const std::string& address() const { return address_; }
+  // Such as "part 2 at tcp://node7:5601".
+  std::string NameOf(const Replicas& replicas) const;
 
-  // What errors call the server, such as "part 2 at tcp://node7:5601".
-  std::string name() const;
-  void set_name(std::string name);
-
-  // A refusal by the server arrives as an Error.
-  std::future<Reply> Call(RequestHeader header, Frames arrays);
+  // A refusal by the server arrives as an Error, and one of our keys as an InputError.
+  std::future<Reply> Call(std::shared_ptr<const Replicas> replicas, RequestHeader header,
+                          Frames arrays);
 
  private:
   struct OpenCall {
-    uint64_t id = 0;
+    std::shared_ptr<const Replicas> replicas;
     Frames request;
     std::promise<Reply> promise;
-    uint64_t probes_before = 0;  // How many probes had gone out when it was last sent.
+    double since = 0;
+    Link* link = nullptr;  // Null while it waits for one.
   };
 
   void Run(const std::stop_token& stop);
-  void SendNewCalls();
-  void SendProbe();
-  void Dispatch(Frames message);
+  void Receive(Link& link, double now);
+  void Place(uint64_t id, OpenCall& call, double now);
+  std::exception_ptr FailureOf(const OpenCall& call, double now);
   void FailAll(const std::string& failure);
 
-  const std::string address_;
   const Seconds timeout_;
-  Socket socket_;
+  const uint64_t job_;
+  Waker waker_;
 
-  mutable std::mutex mutex_;  // Guards the next four.
-  std::string name_;
-  std::vector<OpenCall> unsent_;
+  std::mutex mutex_;  // Guards the next three.
+  std::map<uint64_t, OpenCall> new_;
   uint64_t last_id_ = 0;
   std::string failure_;
 
-  std::map<uint64_t, OpenCall> open_;  // The rest belongs to the thread.
-  uint64_t probes_ = 0;
+  std::vector<Link> links_;  // The rest belongs to the thread, but for the links' addresses.
+  std::map<uint64_t, OpenCall> open_;
   std::jthread thread_;
 };
 

@@ -8,58 +8,112 @@
 #include "common/store/manifest.h"
 
 namespace mqgnn {
+namespace {
 
-const Cluster::Server* Cluster::ServerOf(int part) const {
-  for (const Server& server : servers) {
-    if (std::ranges::count(server.description.parts, part) > 0) return &server;
+constexpr double kSecondsBeforeSaying = 1;
+constexpr double kSecondsForSpareReplicas = 3;
+
+void Admit(const Reply& hello, Cluster::Server& server, Cluster& cluster) {
+  if (hello.arrays.empty()) throw Error("the graph server at {} sent no manifest", server.address);
+  const std::string_view manifest(reinterpret_cast<const char*>(hello.arrays[0].data()),
+                                  hello.arrays[0].size());
+  const GraphInfo info = DecodeManifest(manifest, "the manifest from " + server.address);
+  for (const Cluster::Server& earlier : cluster.servers) {
+    if (earlier.description.parts.empty() || info.fingerprint == cluster.info.fingerprint) continue;
+    throw InputError("the servers hold different datasets: {} has {} ({}), but {} has {} ({})",
+                     earlier.address, earlier.description.folder, cluster.info.fingerprint,
+                     server.address, hello.header.server.folder, info.fingerprint);
   }
-  return nullptr;
+  cluster.info = info;
+  server.description = hello.header.server;
+  server.failure.clear();
+}
+
+}  // namespace
+
+Replicas Cluster::ReplicasOf(int part) const {
+  Replicas replicas{.name = NameParts({part})};
+  for (int i = 0; i < std::ssize(servers); ++i) {
+    if (servers[i].Holds(part)) replicas.servers.push_back(i);
+  }
+  return replicas;
 }
 
 std::vector<int> Cluster::MissingParts() const {
   std::vector<int> missing;
   for (int part = 0; part < info.num_parts(); ++part) {
-    if (ServerOf(part) == nullptr) missing.push_back(part);
+    if (ReplicasOf(part).servers.empty()) missing.push_back(part);
   }
   return missing;
+}
+
+std::vector<std::shared_ptr<Part>> Cluster::Holders() const {
+  if (const std::vector<int> missing = MissingParts(); !missing.empty()) {
+    std::vector<std::string> addresses;
+    for (const Server& server : servers) {
+      if (!server.failure.empty()) {
+        throw Error("{}. No other holds {}", server.failure, NameParts(missing));
+      }
+      addresses.push_back(server.address);
+    }
+    throw InputError("no server among {} holds {}; add its address, or start one",
+                     Join(addresses, ","), NameParts(missing));
+  }
+  std::map<std::vector<int>, std::vector<int>> groups;
+  for (int part = 0; part < info.num_parts(); ++part) {
+    groups[ReplicasOf(part).servers].push_back(part);
+  }
+  std::vector<std::shared_ptr<Part>> holders(info.parts.size());
+  for (const auto& [replicas, parts] : groups) {
+    const auto holder =
+        std::make_shared<RemotePart>(info, channel, Replicas{replicas, NameParts(parts)});
+    for (const int part : parts) holders[part] = holder;
+  }
+  return holders;
 }
 
 std::string NameParts(const std::vector<int>& parts) {
   return Format("part{} {}", parts.size() == 1 ? "" : "s", Join(parts, ","));
 }
 
-Cluster ConnectCluster(const std::string& addresses, Seconds timeout) {
+Cluster ConnectCluster(const std::string& addresses, const ClientOptions& options) {
   const std::vector<std::string> listed = SplitText(addresses, ',');
-  std::vector<std::unique_ptr<Channel>> channels;
-  std::vector<std::future<Reply>> greetings;
-  for (const std::string& address : std::set(listed.begin(), listed.end())) {
-    channels.push_back(std::make_unique<Channel>(address, timeout));
-    greetings.push_back(channels.back()->Call({.call = Call::kHello}, {}));
+  const std::set distinct(listed.begin(), listed.end());
+  if (distinct.empty()) throw InputError("no server's address is given");
+  Cluster cluster{
+      .channel = std::make_shared<Channel>(std::vector(distinct.begin(), distinct.end()), options)};
+  std::map<int, std::future<Reply>> greetings;
+  for (int i = 0; const std::string& address : distinct) {
+    cluster.servers.push_back(
+        {.address = address, .failure = Format("the graph server at {} did not answer", address)});
+    const auto one = std::make_shared<Replicas>(Replicas{{i}, "the graph server"});
+    greetings[i++] = cluster.channel->Call(one, {.call = Call::kHello}, {});
   }
-
-  Cluster cluster;
-  for (size_t i = 0; i < channels.size(); ++i) {
-    const std::string address = channels[i]->address();
-    if (greetings[i].wait_for(std::chrono::seconds(1)) == std::future_status::timeout) {
-      LogInfo("waiting up to {:g} s for the graph server at {}", timeout.count(), address);
+  const Stopwatch waited;
+  Stopwatch since_covered;
+  for (bool said = false;
+       !greetings.empty() && since_covered.seconds() < kSecondsForSpareReplicas;) {
+    greetings.begin()->second.wait_for(Seconds(0.05));
+    std::erase_if(greetings, [&](auto& entry) {
+      auto& [i, greeting] = entry;
+      if (greeting.wait_for(Seconds(0)) != std::future_status::ready) return false;
+      try {
+        Admit(greeting.get(), cluster.servers[i], cluster);
+      } catch (const InputError&) {
+        throw;
+      } catch (const Error& error) {
+        cluster.servers[i].failure = error.what();
+      }
+      return true;
+    });
+    if (cluster.info.parts.empty() || !cluster.MissingParts().empty()) since_covered.Restart();
+    if (waited.seconds() < kSecondsBeforeSaying || std::exchange(said, true)) continue;
+    for (const auto& [i, greeting] : greetings) {
+      LogInfo("waiting up to {:g} s for the graph server at {}", options.timeout.count(),
+              cluster.servers[i].address);
     }
-    const Reply hello = greetings[i].get();
-    if (hello.arrays.empty()) throw Error("the graph server at {} sent no manifest", address);
-    const std::string_view manifest(reinterpret_cast<const char*>(hello.arrays[0].data()),
-                                    hello.arrays[0].size());
-    const GraphInfo info = DecodeManifest(manifest, "the manifest from " + address);
-    if (i == 0) cluster.info = info;
-    if (info.fingerprint != cluster.info.fingerprint) {
-      const Cluster::Server& first = cluster.servers[0];
-      throw InputError("the servers hold different datasets: {} has {} ({}), but {} has {} ({})",
-                       first.address, first.description.folder, cluster.info.fingerprint, address,
-                       hello.header.server.folder, info.fingerprint);
-    }
-    channels[i]->set_name(Format("{} at {}", NameParts(hello.header.server.parts), address));
-    cluster.servers.push_back({.address = address,
-                               .description = hello.header.server,
-                               .part = std::make_shared<RemotePart>(info, std::move(channels[i]))});
   }
+  if (cluster.info.parts.empty()) throw Error("{}", cluster.servers[0].failure);
   return cluster;
 }
 

@@ -4,9 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "common/base/clock.h"
 #include "common/graph/part.h"
-#include "common/rpc/codec.h"
+#include "common/rpc/channel.h"
 
 namespace mqgnn {
 
@@ -14,20 +13,28 @@ namespace mqgnn {
 struct Cluster {
   struct Server {
     std::string address;
-    ServerDescription description;
-    std::shared_ptr<Part> part;
+    ServerDescription description;  // It has no parts if the server did not answer.
+    std::string failure;            // Why it did not.
+
+    bool Holds(int part) const { return std::ranges::count(description.parts, part) > 0; }
   };
 
   GraphInfo info;
   std::vector<Server> servers;  // By address, whatever order they were listed in.
+  std::shared_ptr<Channel> channel;
 
-  const Server* ServerOf(int part) const;  // Null if none holds it.
+  Replicas ReplicasOf(int part) const;
   std::vector<int> MissingParts() const;
+
+  // What answers for each part. Parts with the same servers share one, and so share requests.
+  // Throws, naming them, if parts are missing.
+  std::vector<std::shared_ptr<Part>> Holders() const;
 };
 
-// Greets a comma-separated list of servers, waiting up to `timeout` for those that are not up yet.
-// Throws if they hold different datasets.
-Cluster ConnectCluster(const std::string& addresses, Seconds timeout);
+// Greets a comma-separated list of servers. It waits up to the time-out for those that are not up
+// yet, but only briefly once the others hold every part. Throws if none answers, if one refuses our
+// keys, or if they hold different datasets.
+Cluster ConnectCluster(const std::string& addresses, const ClientOptions& options);
 
 // "part 2" or "parts 0,1".
 std::string NameParts(const std::vector<int>& parts);

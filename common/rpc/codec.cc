@@ -35,10 +35,37 @@ void RequireNodes(const Array<NodeId>& nodes, const PartRanges& ranges) {
   Require(std::ranges::all_of(nodes, [&](NodeId node) { return ranges.Contains(node); }));
 }
 
-int64_t TotalBytes(const Frames& frames) {
-  int64_t bytes = 0;
-  for (const auto& frame : frames) bytes += frame.size();
-  return bytes;
+void Encode(const ServerDescription& description, proto::Reply::Server& server) {
+  server.set_host(description.host);
+  server.set_folder(description.folder);
+  for (const int part : description.parts) server.add_parts(part);
+  server.set_version(description.version);
+  const ServerLoad& load = description.load;
+  server.set_uptime_seconds(load.uptime_seconds);
+  server.set_connections(load.connections);
+  server.set_jobs(load.jobs);
+  server.set_open_requests(load.open_requests);
+  server.set_answered(load.answered);
+  server.set_busy(load.busy);
+  server.set_memory_used(load.memory_used);
+  server.set_memory(load.memory);
+  server.set_draining(load.draining);
+}
+
+ServerDescription Decode(const proto::Reply::Server& server) {
+  return {.host = server.host(),
+          .folder = server.folder(),
+          .parts = {server.parts().begin(), server.parts().end()},
+          .version = server.version(),
+          .load = {.uptime_seconds = server.uptime_seconds(),
+                   .connections = server.connections(),
+                   .jobs = server.jobs(),
+                   .open_requests = server.open_requests(),
+                   .answered = server.answered(),
+                   .busy = server.busy(),
+                   .memory_used = server.memory_used(),
+                   .memory = server.memory(),
+                   .draining = server.draining()}};
 }
 
 }  // namespace
@@ -47,6 +74,7 @@ Array<std::byte> Encode(const RequestHeader& header) {
   proto::Request request;
   request.set_version(header.version);
   request.set_id(header.id);
+  request.set_job(header.job);
   request.set_fingerprint(header.fingerprint);
   switch (header.call) {
     case Call::kHello:
@@ -72,6 +100,11 @@ Array<std::byte> Encode(const RequestHeader& header) {
     case Call::kSum:
       request.mutable_sum()->set_bfloat16(header.wire == Precision::kBfloat16);
       break;
+    case Call::kFile:
+      request.mutable_file()->set_part(header.file.part);
+      request.mutable_file()->set_name(header.file.name);
+      request.mutable_file()->set_offset(header.file.offset);
+      break;
     case Call::kUnknown:
       break;
   }
@@ -79,9 +112,12 @@ Array<std::byte> Encode(const RequestHeader& header) {
 }
 
 RequestHeader DecodeRequest(std::span<const std::byte> frame) {
+  if (std::ssize(frame) > kMaxHeaderBytes) throw InputError("the header is too long");
   const auto request = Parse<proto::Request>(frame);
-  RequestHeader header{
-      .version = request.version(), .id = request.id(), .fingerprint = request.fingerprint()};
+  RequestHeader header{.version = request.version(),
+                       .id = request.id(),
+                       .job = request.job(),
+                       .fingerprint = request.fingerprint()};
   if (request.has_hello()) header.call = Call::kHello;
   if (request.has_probe()) header.call = Call::kProbe;
   if (request.has_sample()) {
@@ -98,6 +134,10 @@ RequestHeader DecodeRequest(std::span<const std::byte> frame) {
     header.call = Call::kSum;
     header.wire = request.sum().bfloat16() ? Precision::kBfloat16 : Precision::kFloat32;
   }
+  if (request.has_file()) {
+    header.call = Call::kFile;
+    header.file = {request.file().part(), request.file().name(), request.file().offset()};
+  }
   if (request.has_list() && request.list().split() < kSplits.size()) {
     header.call = Call::kList;
     header.items = {.part = request.list().part(),
@@ -113,24 +153,17 @@ Array<std::byte> Encode(const ReplyHeader& header) {
   reply.set_id(header.id);
   reply.set_status(static_cast<proto::Reply::Status>(header.status));
   reply.set_message(header.message);
-  if (!header.server.parts.empty()) {
-    reply.mutable_server()->set_host(header.server.host);
-    reply.mutable_server()->set_folder(header.server.folder);
-    for (const int part : header.server.parts) reply.mutable_server()->add_parts(part);
-  }
+  if (!header.server.parts.empty()) Encode(header.server, *reply.mutable_server());
   return Serialize(reply);
 }
 
 ReplyHeader DecodeReply(std::span<const std::byte> frame) {
   const auto reply = Parse<proto::Reply>(frame);
   const bool known = proto::Reply::Status_IsValid(reply.status());
-  const proto::Reply::Server& server = reply.server();
   return {.id = reply.id(),
           .status = known ? static_cast<Status>(reply.status()) : Status::kFailed,
           .message = reply.message(),
-          .server = {.host = server.host(),
-                     .folder = server.folder(),
-                     .parts = {server.parts().begin(), server.parts().end()}}};
+          .server = Decode(reply.server())};
 }
 
 Frames ToFrames(const Neighbors& neighbors) {

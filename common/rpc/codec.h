@@ -10,7 +10,13 @@
 namespace mqgnn {
 
 inline constexpr uint32_t kProtocolVersion = 1;
-inline constexpr int64_t kMaxRequestFrameBytes = kMaxRequestNodes * int64_t{sizeof(NodeId)};
+inline constexpr int64_t kMaxHeaderBytes = 4096;                // Of a request.
+inline constexpr int64_t kMaxRequestBytes = int64_t{96} << 20;  // Fits kMaxRequestNodes sums.
+inline constexpr int64_t kFilePieceBytes = int64_t{8} << 20;
+
+// A client sends a server no further request while it has this much open there.
+inline constexpr int64_t kWindowRequests = 256;
+inline constexpr int64_t kWindowBytes = int64_t{32} << 20;
 
 // The calls, with the arrays that follow the header of the request and of the reply.
 enum class Call : uint8_t {
@@ -21,25 +27,57 @@ enum class Call : uint8_t {
   kRead,    // nodes -> data, offsets
   kList,    // none -> nodes, indices
   kSum,     // offsets, nodes, weights -> a row of features for each sum
+  kFile,    // none -> bytes
+};
+
+struct FilePiece {
+  int part = 0;
+  std::string name;  // As the manifest lists it.
+  int64_t offset = 0;
 };
 
 struct RequestHeader {
   uint32_t version = kProtocolVersion;
   uint64_t id = 0;
+  uint64_t job = 0;
   std::string fingerprint;
   Call call = Call::kUnknown;
   SampleOptions sample;
   std::string column;
   ItemRange items;
   Precision wire = Precision::kFloat32;
+  FilePiece file;
 };
 
-enum class Status : uint8_t { kOk, kBadRequest, kWrongVersion, kWrongDataset, kFailed };
+enum class Status : uint8_t {
+  kOk,
+  kBadRequest,
+  kWrongVersion,
+  kWrongDataset,
+  kFailed,
+  kTooLarge,
+  kBusy,
+  kDraining
+};
+
+struct ServerLoad {
+  double uptime_seconds = 0;
+  int64_t connections = 0;
+  int64_t jobs = 0;           // That asked in the last ten seconds or so.
+  int64_t open_requests = 0;  // Queued or being worked on.
+  int64_t answered = 0;
+  double busy = 0;          // The share of the workers' time, over the last ten seconds or so.
+  int64_t memory_used = 0;  // By requests and replies.
+  int64_t memory = 0;
+  bool draining = false;
+};
 
 struct ServerDescription {
   std::string host;
   std::string folder;  // The dataset's absolute path on that host.
   std::vector<int> parts;
+  std::string version;
+  ServerLoad load;
 };
 
 struct ReplyHeader {

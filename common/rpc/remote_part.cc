@@ -5,12 +5,13 @@ namespace mqgnn {
 template <class Decode>
 auto RemotePart::Ask(RequestHeader header, Frames arrays, Decode decode) {
   header.fingerprint = fingerprint_;
-  std::future<Reply> reply = channel_->Call(std::move(header), std::move(arrays));
+  std::future<Reply> reply = channel_->Call(replicas_, std::move(header), std::move(arrays));
   return std::async(std::launch::deferred, [this, reply = std::move(reply), decode]() mutable {
+    const Frames frames = reply.get().arrays;
     try {
-      return decode(reply.get().arrays);
+      return decode(frames);
     } catch (const InputError& error) {
-      throw Error("{} sent a malformed reply: {}", channel_->name(), error.what());
+      throw Error("{} sent a malformed reply: {}", channel_->NameOf(*replicas_), error.what());
     }
   });
 }
@@ -42,6 +43,13 @@ std::future<Items> RemotePart::List(const ItemRange& items) {
              [this, count = items.range.size()](const Frames& frames) {
                return ItemsFromFrames(frames, count, ranges_);
              });
+}
+
+std::future<Array<std::byte>> RemotePart::ReadFile(const FilePiece& piece) {
+  return Ask({.call = Call::kFile, .file = piece}, {}, [](const Frames& frames) {
+    if (frames.empty()) throw InputError("it has no bytes");
+    return frames[0].ShareBytes();
+  });
 }
 
 }  // namespace mqgnn

@@ -8,22 +8,26 @@
 
 namespace mqgnn {
 
-// The parts that one graph server holds. Requests leave at once; a reply is checked and decoded by
-// the thread that reads its future. Every request names the dataset, so a server that comes back
-// with another one is refused.
+// The parts that one graph server holds, or its replicas. Requests leave at once; a reply is
+// checked and decoded by the thread that reads its future. Every request names the dataset, so a
+// server that comes back with another one is refused.
 class RemotePart : public Part {
  public:
-  RemotePart(const GraphInfo& info, std::unique_ptr<Channel> channel)
+  RemotePart(const GraphInfo& info, std::shared_ptr<Channel> channel, Replicas replicas)
       : fingerprint_(info.fingerprint),
         ranges_(info),
         feature_width_(info.feature_width()),
-        channel_(std::move(channel)) {}
+        channel_(std::move(channel)),
+        replicas_(std::make_shared<Replicas>(std::move(replicas))) {}
 
   std::future<Neighbors> Sample(std::span<const NodeId> nodes,
                                 const SampleOptions& options) override;
   std::future<Rows> Read(std::span<const NodeId> nodes, const Column& column) override;
   std::future<Items> List(const ItemRange& items) override;
   std::future<Rows> Sum(const Sums& sums, Precision wire) override;
+
+  // Up to kFilePieceBytes of one of a part's files; fewer only at its end.
+  std::future<Array<std::byte>> ReadFile(const FilePiece& piece);
 
  private:
   template <class Decode>
@@ -32,7 +36,8 @@ class RemotePart : public Part {
   std::string fingerprint_;
   PartRanges ranges_;
   int64_t feature_width_;
-  std::unique_ptr<Channel> channel_;
+  std::shared_ptr<Channel> channel_;
+  std::shared_ptr<const Replicas> replicas_;
 };
 
 }  // namespace mqgnn

@@ -35,7 +35,32 @@ void Encode(const PartInfo& part, proto::PartEntry& entry) {
   }
 }
 
+// Names become paths, and a manifest may come over the network.
+void RequirePlainName(const std::string& name) {
+  if (name.empty() || name[0] == '.' ||
+      name.find_first_of(std::string_view("/\0", 2)) != std::string::npos) {
+    throw InputError("\"{}\" is not a plain name", name);
+  }
+}
+
+// So that no sum or size in bytes overflows.
+void RequirePlausibleCounts(const GraphInfo& info) {
+  constexpr int64_t kMost = int64_t{1} << 56;
+  int64_t total = 0;
+  for (const PartInfo& part : info.parts) {
+    for (const int64_t count :
+         {part.nodes, part.edges, part.cut_edges, part.items[0], part.items[1], part.items[2]}) {
+      if (count < 0 || count > kMost - total) throw InputError("a part has a count of {}", count);
+      total += count;
+    }
+  }
+  for (const Column& column : info.columns) {
+    if (info.nodes() > kMost / column.row_bytes()) throw InputError("its columns are too large");
+  }
+}
+
 Column Decode(const proto::ColumnEntry& entry) {
+  RequirePlainName(entry.name());
   const std::optional<DType> dtype = DType::FromCode(entry.dtype());
   if (!dtype || entry.width() < 1 || entry.width() > INT32_MAX) {
     throw InputError("column \"{}\" has no valid type and width", entry.name());
@@ -57,7 +82,10 @@ PartInfo Decode(const proto::PartEntry& entry) {
                 .edges = entry.edges(0).count(),
                 .cut_edges = entry.edges(0).cut(),
                 .items = {nodes.train(), nodes.valid(), nodes.test()}};
-  for (const auto& file : entry.files()) part.checksums[file.name()] = file.xxh3();
+  for (const auto& file : entry.files()) {
+    RequirePlainName(file.name());
+    part.checksums[file.name()] = file.xxh3();
+  }
   return part;
 }
 
@@ -72,9 +100,10 @@ GraphInfo Decode(const proto::Manifest& manifest) {
     info.columns.push_back(Decode(column));
   }
   for (const auto& part : manifest.parts()) info.parts.push_back(Decode(part));
-  if (info.parts.empty() || Fingerprint(info) != info.fingerprint) {
+  if (info.parts.empty() || !ChecksumsMatch(Fingerprint(info), info.fingerprint)) {
     throw InputError("its content does not match its fingerprint");
   }
+  RequirePlausibleCounts(info);
   return info;
 }
 

@@ -76,7 +76,7 @@ find_installer() {
 install_toolchain() {
   [[ -e $prefix/.complete ]] && return
   [[ $(uname -sm) == "Linux x86_64" ]] ||
-    fail "environment.yml is for x86-64 Linux; elsewhere, build with CMake (docs/development.md)"
+    fail "environment.yml is for x86-64 Linux; elsewhere, build with CMake (docs/deploy.md)"
   mkdir -p "$cache"
   (
     flock 9

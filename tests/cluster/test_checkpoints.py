@@ -3,8 +3,10 @@
 import json
 import os
 import random
+import resource
 import shutil
 import signal
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -12,6 +14,7 @@ import pytest
 
 from support.commands import (
     descendants,
+    error_in,
     is_running,
     metrics,
     mqgnn,
@@ -30,6 +33,10 @@ ENDLESS = ["--steps", 10**9]
 
 def saved_steps(run):
     return sorted(int(file.stem[5:]) for file in run.glob("checkpoints/step-*"))
+
+
+def ignore_the_size_signal():
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 
 
 def assert_same_as_uninterrupted(run, job, steps, *, ranks=None, rtol=1e-3):
@@ -95,6 +102,35 @@ def test_sigterm_saves_the_last_step_and_ends_the_job(datasets, processes, tmp_p
     assert not (tmp_path / "summary.json").exists()
 
 
+@pytest.mark.faults
+@pytest.mark.parametrize("fault", ["kill", "full disk"])
+def test_a_write_that_is_cut_short_leaves_the_last_checkpoint_whole(
+    datasets, processes, tmp_path, fault
+):
+    job = ["train", datasets[1], "--hidden", 1024, "--checkpoint-every", 1, "--no-eval"]
+    first = processes.start(*job, "-o", tmp_path, *ENDLESS, preexec_fn=ignore_the_size_signal)
+    wait_for_steps(tmp_path)
+    if fault == "kill":
+
+        def caught_writing():
+            first.send_signal(signal.SIGCONT)
+            time.sleep(0.002)
+            first.send_signal(signal.SIGSTOP)
+            os.waitid(os.P_PID, first.pid, os.WSTOPPED)
+            return list(tmp_path.glob("checkpoints/.*.partial/new"))
+
+        wait_until(caught_writing)
+        first.kill()
+    else:
+        resource.prlimit(first.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
+    assert first.wait(60) != 0
+    assert fault == "kill" or "checkpoints/" in error_in(first.messages())
+    newest = saved_steps(tmp_path)[-1]
+    done = mqgnn(*job, "-o", tmp_path, "--steps", newest + 2, "--resume")
+    assert f"resuming after step {newest}," in done.stderr
+    assert not list(tmp_path.glob("checkpoints/.*"))
+
+
 def test_sigterm_before_the_first_step_ends_the_job_at_once(datasets, processes, tmp_path):
     server = processes.serve(datasets[1], 0)
     server.send_signal(signal.SIGSTOP)
@@ -129,6 +165,7 @@ def test_resuming_a_finished_run_only_reports_it(finished, run):
     assert json.loads((run / "summary.json").read_text()) == finished[2]
 
 
+@pytest.mark.faults
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(finished, run):
     assert saved_steps(run) == [18, 20]
     file = damage(run, 20)

@@ -1,10 +1,9 @@
 """Servers, ranks and the launcher as real processes, with real signals."""
 
-import json
 import os
+import re
 import shutil
 import signal
-import sys
 import time
 from pathlib import Path
 
@@ -19,11 +18,15 @@ from support.commands import (
     mqgnn_json,
     rank_process,
     refusal,
+    steps_in,
     wait_for_steps,
     wait_until,
 )
 
 ENDLESS = ["--steps", 10**9, "--no-eval", "--batch-size", 32, "--map", "none"]
+SHORT = ["--steps", 400, "--no-eval", "--batch-size", 32, "--map", "none", "--hidden", 16]
+
+pytestmark = pytest.mark.faults
 
 
 def test_a_server_does_not_load_libtorch_or_mpi(datasets, processes):
@@ -73,11 +76,10 @@ def test_listening_beyond_loopback_needs_consent(tmp_path):
 
 
 def test_trainers_wait_for_a_late_server_and_survive_its_restart(datasets, processes, tmp_path):
-    job = ["--steps", 400, "--no-eval", "--batch-size", 32, "--map", "none", "--hidden", 16]
     server = processes.serve(datasets[1], 0)
-    mqgnn("train", server.address, "-o", tmp_path / "calm", *job, ranks=2)
+    mqgnn("train", server.address, "-o", tmp_path / "calm", *SHORT, ranks=2)
     server.kill()
-    trainer = processes.start("train", server.address, "-o", tmp_path / "run", *job, ranks=2)
+    trainer = processes.start("train", server.address, "-o", tmp_path / "run", *SHORT, ranks=2)
     wait_until(lambda: f"for the graph server at {server.address}" in trainer.messages())
     server = processes.serve(datasets[1], 0, server.address)
     wait_for_steps(tmp_path / "run")
@@ -126,48 +128,65 @@ def test_a_rank_that_is_busy_for_three_time_outs_is_not_lost(datasets, processes
     assert both.wait(60) == 0
 
 
-def test_a_world_that_another_launcher_started_is_refused(datasets, tmp_path):
-    message = refusal("train", datasets[1], "-o", tmp_path, env=os.environ | {"WORLD_SIZE": "4"})
-    assert "WORLD_SIZE is 4, but MPI's world has size 1" in message
+@pytest.mark.parametrize(
+    ("variable", "ranks"), [("WORLD_SIZE", None), ("SLURM_NTASKS", None), ("SLURM_NTASKS", 2)]
+)
+def test_a_world_of_another_size_is_refused(datasets, tmp_path, variable, ranks):
+    job = ["train", datasets[1], "-o", tmp_path]
+    done = mqgnn(*job, ranks=ranks, status=2, env=os.environ | {variable: "4"})
+    assert f"{variable} is 4, but MPI's world has size {ranks or 1}" in done.stderr
 
 
-def test_launch_trains_and_predicts_with_one_json_object(datasets, tmp_path):
-    cluster = ["launch", "--servers", 2, "--trainers", 2]
-    run, output = tmp_path / "a run; $x", tmp_path / "p.csv"
-    summary = mqgnn_json(*cluster, "train", "--steps", 3, "--map", "none", datasets[4], "-o", run)
-    assert (summary["ranks"], summary["steps"]) == (2, 3)
-    assert summary["remote_bytes"] > 0
-    report = mqgnn(*cluster, "--json", "predict", run, datasets[4], "-o", output).stdout
-    assert json.loads(report)["nodes"] == len(output.read_text().splitlines()) - 1 == 600
+def test_a_replica_takes_over_from_a_lost_server(datasets, processes, tmp_path):
+    replicas = [processes.serve(datasets[1], 0) for _ in range(3)]
+    graph = ",".join(server.address for server in replicas)
+    job = processes.start("train", graph, "-o", tmp_path / "run", *SHORT, ranks=2)
+    wait_for_steps(tmp_path / "run")
+    replicas[0].kill()
+    replicas[1].send_signal(signal.SIGSTOP)
+    assert steps_in(tmp_path / "run") < 400
+    assert job.wait(120) == 0
+    mqgnn("train", replicas[2].address, "-o", tmp_path / "calm", *SHORT, ranks=2)
+    assert metrics(tmp_path / "run", "loss") == metrics(tmp_path / "calm", "loss")
 
 
-def test_launch_gives_any_program_the_servers_and_passes_on_its_status(datasets):
-    program = "import os; print(os.environ['MQGNN_SERVERS']); exit(7)"
-    cluster = ["launch", "--servers", 3, "--dataset", datasets[4]]
-    done = mqgnn(*cluster, "--", sys.executable, "-c", program, status=7)
-    assert done.stdout.count("tcp://127.0.0.1:") == 3
+def test_a_job_is_unaffected_by_the_order_of_servers_and_by_the_death_of_another(
+    datasets, processes, tmp_path
+):
+    graph = processes.serve_in_halves(datasets[4])
+    victim = processes.start("train", graph, "-o", tmp_path / "victim", *ENDLESS)
+    wait_for_steps(tmp_path / "victim")
+    job = processes.start("train", graph, "-o", tmp_path / "run", *SHORT)
+    wait_for_steps(tmp_path / "run")
+    victim.kill()
+    assert job.wait(120) == 0
+    mqgnn("train", ",".join(reversed(graph.split(","))), "-o", tmp_path / "calm", *SHORT)
+    assert metrics(tmp_path / "run", "loss") == metrics(tmp_path / "calm", "loss")
 
 
-def test_launch_refuses_bad_jobs_before_starting_anything(datasets, tmp_path):
-    job = ["train", datasets[4], "-o", tmp_path]
-    assert "too few for 5 servers" in refusal("launch", "--servers", 5, *job)
-    assert "--lr" in refusal("launch", *job, "--lr", "fast")
-    assert "say what to launch" in refusal("launch", "--servers", 2)
+def test_a_job_ends_with_requests_outstanding(datasets, processes, tmp_path):
+    server = processes.serve(datasets[1], 0)
+    job = processes.start("train", server.address, "-o", tmp_path / "a", *ENDLESS, "--timeout", 999)
+    wait_for_steps(tmp_path / "a")
+    early = ["--steps", 10**9, "--map", "none", "--eval-every", 2, "--patience", 1, "--lr", 0]
+    summary = mqgnn_json("train", server.address, "-o", tmp_path / "b", *early, "--queue-depth", 16)
+    assert summary["stopped_early"]
+    server.send_signal(signal.SIGSTOP)
+    job.send_signal(signal.SIGINT)
+    assert job.wait(20) == -signal.SIGINT
 
 
-@pytest.mark.parametrize(("fault", "status"), [("SIGINT", 130), ("SIGKILL", -9), ("server", 1)])
-def test_launch_leaves_no_process_behind(datasets, processes, tmp_path, fault, status):
+@pytest.mark.parametrize(("fault", "status"), [("SIGINT", 130), ("SIGKILL", -9)])
+def test_launch_leaves_nothing_behind(datasets, processes, tmp_path, fault, status):
     cluster = ["launch", "--servers", 2, "--trainers", 2]
     launcher = processes.start(*cluster, "train", datasets[4], "-o", tmp_path, *ENDLESS)
     wait_for_steps(tmp_path)
     children = descendants(launcher.pid)
-    assert len(children) == 5
-    if fault == "server":
-        os.kill(next(pid for pid, line in children.items() if "2,3" in line), signal.SIGKILL)
-    else:
-        launcher.send_signal(signal.Signals[fault])
+    assert len(children) == 6  # With the agent and mpirun.
+    (key,) = map(Path, set(re.findall(r"/tmp/mqgnn-\w+\.key", " ".join(children.values()))))
+    assert key.stat().st_mode & 0o777 == 0o600
+    launcher.send_signal(signal.Signals[fault])
     assert launcher.wait(60) == status
     wait_until(lambda: not any(map(is_running, children)))
     assert not [file for pid in children for file in Path("/dev/shm").glob(f"*_{pid}_*")]
-    if fault == "server":
-        assert "the server of parts 2,3" in error_in(launcher.messages())
+    assert not key.exists()

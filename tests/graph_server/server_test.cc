@@ -12,15 +12,6 @@ namespace {
 
 using testing::ElementsAre;
 
-DistGraph Connect(const std::string& addresses, double timeout = 20) {
-  const Cluster cluster = ConnectCluster(addresses, Seconds(timeout));
-  std::vector<std::shared_ptr<Part>> holders(cluster.info.parts.size());
-  for (int part = 0; part < cluster.info.num_parts(); ++part) {
-    holders[part] = cluster.ServerOf(part)->part;
-  }
-  return {cluster.info, holders};
-}
-
 class Serving : public testing::Test {
  protected:
   std::vector<Edge> edges_ = RandomEdges(200, 2000, 1);
@@ -74,23 +65,24 @@ TEST_F(Serving, EachDistinctRowIsFetchedOnceInOneRequestPerServer) {
 
 TEST_F(Serving, BadRequestsGetTypedRefusalsAndTheServerStaysUp) {
   const RunningServer server(dataset_, {0});
-  Socket client = Socket::Connect(server.address(), kMaxReplyBytes);
-  const auto ask = [&](const Frames& frames) {
-    client.Send(frames);
-    client.Wait(Seconds(20));
-    return DecodeReply(client.TryReceive().value()[0].span()).status;
+  RawClient client(server.address());
+  const auto ask = [&](const Frames& frames) { return client.Ask(frames); };
+  RequestHeader sample{.fingerprint = dataset_.info().fingerprint, .call = Call::kSample};
+  const auto next = [&sample] {
+    ++sample.id;
+    return Encode(sample);
   };
-  const RequestHeader sample{.fingerprint = dataset_.info().fingerprint, .call = Call::kSample};
   const auto changed = [&](auto change) {
+    ++sample.id;
     RequestHeader header = sample;
     change(header);
     return ask(FramesOf(Encode(header), Array<NodeId>(1, NodeId{0})));
   };
   for (const int64_t id : {-1, 200, 199}) {
-    EXPECT_EQ(ask(FramesOf(Encode(sample), Array<NodeId>(1, NodeId{id}))), Status::kBadRequest);
+    EXPECT_EQ(ask(FramesOf(next(), Array<NodeId>(1, NodeId{id}))), Status::kBadRequest);
   }
-  EXPECT_EQ(ask(FramesOf(Encode(sample))), Status::kBadRequest);
-  EXPECT_EQ(ask(FramesOf(Encode(sample), Array<char>(7, 0))), Status::kBadRequest);
+  EXPECT_EQ(ask(FramesOf(next())), Status::kBadRequest);
+  EXPECT_EQ(ask(FramesOf(next(), Array<char>(7, 0))), Status::kBadRequest);
   EXPECT_EQ(ask(FramesOf(Array<char>())), Status::kBadRequest);
   EXPECT_EQ(ask(FramesOf(Array<char>(50, '\xFF'))), Status::kBadRequest);
   EXPECT_EQ(changed([](auto& h) { h.version = 99; }), Status::kWrongVersion);
@@ -99,7 +91,15 @@ TEST_F(Serving, BadRequestsGetTypedRefusalsAndTheServerStaysUp) {
   EXPECT_EQ(changed([](auto& h) { h.call = Call::kRead; }), Status::kBadRequest);
   EXPECT_EQ(changed([](auto& h) { h.call = Call::kList, h.items.range = {0, 51}; }),
             Status::kBadRequest);
-  EXPECT_EQ(ask(FramesOf(Encode(sample), Array<NodeId>(2, NodeId{3}))), Status::kOk);
+  for (const FilePiece& piece : std::vector<FilePiece>{{0, "../manifest.json"},
+                                                       {1, "edge.slots.npy"},
+                                                       {0, "edge.slots.npy", -1},
+                                                       {0, "edge.slots.npy", 1 << 30}}) {
+    EXPECT_EQ(changed([&](auto& h) { h.call = Call::kFile, h.file = piece; }), Status::kBadRequest);
+  }
+  EXPECT_EQ(ask(FramesOf(next(), Array<NodeId>(kMaxRequestNodes + 1, NodeId{3}))),
+            Status::kTooLarge);
+  EXPECT_EQ(ask(FramesOf(next(), Array<NodeId>(2, NodeId{3}))), Status::kOk);
 }
 
 TEST_F(Serving, SumsThatDoNotFitTogetherOrAreNotHeldAreRefused) {
@@ -108,7 +108,7 @@ TEST_F(Serving, SumsThatDoNotFitTogetherOrAreNotHeldAreRefused) {
   const auto ask = [&](const std::vector<int64_t>& offsets, int64_t node, int64_t weights) {
     const Frames arrays = FramesOf(Array<int64_t>::CopyOf(offsets), Array<NodeId>(2, NodeId{node}),
                                    Array<float>(weights, 1));
-    return DecodeReply(handler.Answer(header, arrays)[0].span()).status;
+    return handler.Handle(header, arrays).status;
   };
   EXPECT_EQ(ask({0, 0, 2}, 0, 2), Status::kOk);
   for (const std::vector<int64_t>& offsets : {std::vector<int64_t>{}, {0, 3}, {0, 5, 2}, {-1, 2}}) {
@@ -140,7 +140,7 @@ TEST_F(Serving, ARequestLostInARestartIsSentAgain) {
   arrived.get_future().wait();
   server.reset();
   std::this_thread::sleep_for(std::chrono::milliseconds(200));  // ZeroMQ closes in the background.
-  server.emplace(dataset_, dataset_.AllParts(), [](auto&) {}, address);
+  server.emplace(dataset_, dataset_.AllParts(), nullptr, ServerOptions{.address = address});
   EXPECT_THAT(ids.get(), ElementsAre("42"));
 }
 

@@ -6,7 +6,17 @@ import pytest
 
 from support.commands import metrics, mqgnn, mqgnn_json, partition, refusal, wait_until
 
-COMMANDS = ["generate", "partition", "info", "serve", "train", "predict", "launch"]
+COMMANDS = [
+    "generate",
+    "partition",
+    "info",
+    "serve",
+    "train",
+    "predict",
+    "launch",
+    "keygen",
+    "fetch",
+]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -98,6 +108,7 @@ def test_a_folder_that_appears_during_the_work_is_not_replaced(processes, tmp_pa
     assert (tmp_path / "out" / "thesis.tex").exists()
 
 
+@pytest.mark.faults
 def test_a_failed_write_leaves_the_earlier_dataset_whole(arrays, tmp_path):
     def limit_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)

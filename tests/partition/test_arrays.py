@@ -160,6 +160,7 @@ def test_labelled_nodes_are_split_at_random_when_the_input_has_no_split(cut):
         assert [report[f"{split}_nodes"] for split in ("train", "valid", "test")] == sizes
 
 
+@pytest.mark.faults
 @pytest.mark.parametrize("name", ["node.column.features.npy", "edge.slots.npy"])
 def test_a_flipped_byte_is_reported_with_the_files_name(arrays, tmp_path, name):
     dataset = partition(arrays, tmp_path / "dataset", 2)

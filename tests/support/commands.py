@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import signal
 import subprocess
 import tempfile
@@ -32,7 +33,7 @@ def mqgnn_json(*words, **options):
 
 def error_in(stderr):
     """The one error message of a job."""
-    errors = [line for line in stderr.splitlines() if line.startswith("error: ")]
+    errors = re.findall(r"^(?:\[[^]]+\] )?(error: .*)", stderr, re.MULTILINE)
     assert len(errors) == 1, stderr
     return errors[0]
 
@@ -86,8 +87,12 @@ def is_running(pid):
         return False
 
 
-def wait_for_steps(run):
-    wait_until(lambda: (run / "metrics.jsonl").exists() and len(metrics(run, "loss")) >= 5)
+def steps_in(run):
+    return len(metrics(run, "loss")) if (run / "metrics.jsonl").exists() else 0
+
+
+def wait_for_steps(run, count=5):
+    wait_until(lambda: steps_in(run) >= count)
 
 
 def rank_process(job, rank):
@@ -98,11 +103,10 @@ def rank_process(job, rank):
 
 
 class Background(subprocess.Popen):
-    def __init__(self, line):
+    def __init__(self, line, **options):
         self.log = tempfile.TemporaryFile("a+")  # noqa: SIM115
-        super().__init__(
-            line, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=self.log, text=True
-        )
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": self.log}
+        super().__init__(line, text=True, **streams, **options)
 
     def messages(self):
         self.log.seek(0)
@@ -128,15 +132,20 @@ class Processes:
             process.stdout.close()
             process.log.close()
 
-    def start(self, *words, ranks=None):
-        self.started.append(Background(command_line(*words, ranks=ranks)))
+    def run(self, *line, **options):
+        self.started.append(Background(list(map(str, line)), **options))
         return self.started[-1]
 
-    def serve(self, dataset, parts, listen="tcp://127.0.0.1:0"):
-        server = self.start("serve", dataset, "--parts", parts, "--listen", listen, "--json")
+    def start(self, *words, ranks=None, **options):
+        return self.run(*command_line(*words, ranks=ranks), **options)
+
+    def serve(self, dataset, parts, listen="tcp://127.0.0.1:0", *, more=(), **options):
+        words = ["serve", dataset, "--parts", parts, "--listen", listen, "--json", *more]
+        server = self.start(*words, **options)
         ready = server.stdout.readline()
         assert ready, server.messages()
-        server.address = json.loads(ready)["address"]
+        server.ready = json.loads(ready)
+        server.address = server.ready["address"]
         return server
 
     def serve_in_halves(self, dataset):

@@ -1,5 +1,7 @@
 #include "trainer/engine/job_options.h"
 
+#include "common/rpc/keys.h"
+
 namespace mqgnn {
 
 void JobOptions::DeclareGraph(Options& options) {
@@ -25,6 +27,10 @@ void JobOptions::DeclareTimeout(Options& options) {
                  "Seconds that a server or rank may be silent; slow work does not count");
 }
 
+void JobOptions::DeclareInterface(Options& options) {
+  options.Text("--interface", "NAME", interface, "The network of MPI and NCCL, such as eth1");
+}
+
 void JobOptions::DeclareResources(Options& options) {
   options.Choice("--map", map, {"host", "own", "none"},
                  "Which served parts a rank maps instead of asking for: all on its host, only its "
@@ -36,8 +42,12 @@ void JobOptions::DeclareResources(Options& options) {
       "--memory", memory, 1 << 20,
       "Memory per rank for batches, the cache and inference; auto divides what a host has free");
   DeclareTimeout(options);
+  DeclareInterface(options);
+  ClientKeys::Declare(options, key, server_key);
   options.Flag("--no-verify", no_verify, "Skip reading a dataset folder to compare its checksums");
   options.Flag("--print-graph", print_graph, "").saved = false;
+  options.Flag("--other-rank", other_rank, "").saved = false;
+  options.Text("--launch-id", "ID", launch_id, "").saved = false;
   options.Flag("--launched-servers", launched_servers, "").saved = false;
 }
 

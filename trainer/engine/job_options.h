@@ -18,13 +18,19 @@ struct JobOptions {
   std::optional<int64_t> memory;
   double timeout = 60;
   bool no_verify = false;
+  std::string interface;
+  std::string key;
+  std::string server_key;
 
-  // For `mqgnn launch`: only name GRAPH; and take MQGNN_SERVERS in its place.
-  bool print_graph = false;
-  bool launched_servers = false;
+  // Set by `mqgnn launch`.
+  bool print_graph = false;       // Only check the options, and name GRAPH.
+  bool other_rank = false;        // Check them as a rank that writes nothing.
+  bool launched_servers = false;  // Take MQGNN_SERVERS and its keys in place of GRAPH.
+  std::string launch_id;          // Shared by all attempts at one job.
 
   void DeclareGraph(Options& options);
-  void DeclareResources(Options& options);  // With the next two.
+  void DeclareResources(Options& options);  // With the next three.
+  void DeclareInterface(Options& options);
   void DeclareTimeout(Options& options);
   void DeclareDevice(Options& options);
   void DeclareGpuUse(Options& options);

@@ -1,6 +1,7 @@
 #include "common/base/host.h"
 #include "common/base/log.h"
 #include "common/graph/mapped_part.h"
+#include "common/rpc/address.h"
 #include "common/rpc/cluster.h"
 #include "common/store/dataset.h"
 #include "trainer/engine/job.h"
@@ -47,13 +48,17 @@ Job OpenFolder(Communicator& comm, const Resources& resources, const JobOptions&
           std::move(homes)};
 }
 
+bool IsNearby(const Cluster::Server& server, int part) {
+  return server.Holds(part) && server.description.host == HostName();
+}
+
 // Maps those `wanted` parts whose files this process can open. The server has verified them.
 std::vector<StoredPart> MapServedParts(const Cluster& cluster, std::vector<bool> wanted) {
   std::vector<StoredPart> mapped;
   for (const Cluster::Server& server : cluster.servers) {
     std::vector<int> parts;
     for (int part = 0; part < cluster.info.num_parts(); ++part) {
-      if (wanted[part] && cluster.ServerOf(part) == &server) parts.push_back(part);
+      if (wanted[part] && IsNearby(server, part)) parts.push_back(part);
     }
     if (parts.empty()) continue;
     try {
@@ -62,6 +67,7 @@ std::vector<StoredPart> MapServedParts(const Cluster& cluster, std::vector<bool>
         throw InputError("{} now holds another dataset", server.description.folder);
       }
       std::ranges::move(dataset.Map(parts), std::back_inserter(mapped));
+      for (const int part : parts) wanted[part] = false;
     } catch (const InputError& error) {
       LogWarning("asking {} for {} instead of mapping: {}", server.address, NameParts(parts),
                  error.what());
@@ -71,18 +77,20 @@ std::vector<StoredPart> MapServedParts(const Cluster& cluster, std::vector<bool>
 }
 
 Job OpenServers(Communicator& comm, const Resources& resources, const std::string& addresses,
-                const JobOptions& options) {
-  const Cluster cluster = ConnectCluster(addresses, Seconds(options.timeout));
+                uint64_t id, const JobOptions& options) {
+  const ClientKeys keys = options.launched_servers
+                              ? ClientKeys::Read("", "")
+                              : ClientKeys::Read(options.key, options.server_key);
+  const Cluster cluster = ConnectCluster(addresses, {Seconds(options.timeout), keys, id});
   const GraphInfo& info = cluster.info;
-  if (const std::vector<int> missing = cluster.MissingParts(); !missing.empty()) {
-    throw InputError("no server among {} holds {}; add its address, or start one", addresses,
-                     NameParts(missing));
+  std::vector<std::shared_ptr<Part>> holders = cluster.Holders();
+  for (const Cluster::Server& server : cluster.servers) {
+    if (!server.failure.empty()) LogWarning("{}; going on with its replicas", server.failure);
   }
   std::string nearby;
-  std::vector<std::shared_ptr<Part>> holders;
   for (int part = 0; part < info.num_parts(); ++part) {
-    nearby += cluster.ServerOf(part)->description.host == HostName() ? '1' : '0';
-    holders.push_back(cluster.ServerOf(part)->part);
+    const auto is_nearby = [part](const auto& server) { return IsNearby(server, part); };
+    nearby += std::ranges::any_of(cluster.servers, is_nearby) ? '1' : '0';
   }
   std::vector<int> homes = AgreeOnHomes(comm, info, nearby);
   std::vector<bool> wanted(info.parts.size());
@@ -103,7 +111,8 @@ Job OpenJob(Communicator& comm, const JobOptions& options) {
   const Resources resources = ShareHost(comm, options);
   const std::string graph =
       options.launched_servers ? GetEnvironment("MQGNN_SERVERS").value_or("") : options.graph;
-  return IsAddress(graph) ? OpenServers(comm, resources, graph, options)
+  const uint64_t id = GatherValues(comm, UnpredictableId())[0];
+  return IsAddress(graph) ? OpenServers(comm, resources, graph, id, options)
                           : OpenFolder(comm, resources, options);
 }
 

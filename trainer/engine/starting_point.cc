@@ -87,9 +87,7 @@ Checkpoint FindStartingPoint(const Job& job, const ModelSpec& spec, const TrainO
                              RunFolder* folder) {
   std::string content =
       job.comm.rank() == 0 ? EncodeCheckpoint(Find(job.graph.info(), spec, options, folder)) : "";
-  content.resize(GatherValues(job.comm, content.size())[0]);
-  job.comm.Broadcast(std::as_writable_bytes(std::span(content)), 0).get();
-  return DecodeCheckpoint(content, "what rank 0 sent");
+  return DecodeCheckpoint(BroadcastString(job.comm, std::move(content)), "what rank 0 sent");
 }
 
 }  // namespace mqgnn

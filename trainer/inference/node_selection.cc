@@ -48,11 +48,34 @@ std::vector<ListedId> ReadIds(const Path& file) {
   return listed;
 }
 
+// A collective. Only rank 0's host need have the file.
+std::vector<ListedId> ShareIds(Communicator& comm, const Path& file) {
+  std::string packed;
+  if (comm.rank() == 0) {
+    for (const auto& [id, line] : ReadIds(file)) packed += Format("{} {} {}", line, id.size(), id);
+  }
+  packed = BroadcastString(comm, std::move(packed));
+  std::string_view rest = packed;
+  const auto take_number = [&rest] {
+    const std::string_view word = rest.substr(0, rest.find(' '));
+    rest.remove_prefix(word.size() + 1);
+    return ParseInteger(word).value();
+  };
+  std::vector<ListedId> listed;
+  while (!rest.empty()) {
+    const int64_t line = take_number();
+    const int64_t size = take_number();
+    listed.push_back({std::string(rest.substr(0, size)), line});
+    rest.remove_prefix(size);
+  }
+  return listed;
+}
+
 }  // namespace
 
 std::vector<NodeId> SelectNodes(Communicator& comm, const DistGraph& graph,
                                 const std::vector<NodeId>& nodes, const Path& file) {
-  const std::vector<ListedId> listed = ReadIds(file);
+  const std::vector<ListedId> listed = ShareIds(comm, file);
   std::unordered_map<std::string_view, size_t> first_entry;
   for (size_t i = 0; i < listed.size(); ++i) first_entry.try_emplace(listed[i].id, i);
 

@@ -9,8 +9,9 @@
 
 namespace mqgnn {
 
-// A collective: keeps those of this rank's `nodes` whose ids are listed in `file`, which has one id
-// per line or is a CSV table with an `id` column. Throws InputError for an id that no rank has.
+// A collective: keeps those of this rank's `nodes` whose ids are listed in rank 0's `file`, which
+// has one id per line or is a CSV table with an `id` column. Throws InputError for an id that no
+// rank has.
 std::vector<NodeId> SelectNodes(Communicator& comm, const DistGraph& graph,
                                 const std::vector<NodeId>& nodes, const Path& file);
 

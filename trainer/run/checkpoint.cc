@@ -41,6 +41,9 @@ Checkpoint Describe(const json& fields) {
                         .metrics_bytes = fields.at("metrics_bytes")};
   if (!fields.at("best_score").is_null())
     checkpoint.stopping.best = fields["best_score"].get<Score>();
+  if (std::min({checkpoint.step, checkpoint.best_step, checkpoint.metrics_bytes}) < 0) {
+    throw InputError("it holds a negative count");
+  }
   return checkpoint;
 }
 

@@ -57,14 +57,16 @@ void SaveModel(const TrainedModel& model, const Path& file) {
                       EncodeTensors(kFormat, description, model.spec.Parameters(), model.weights));
 }
 
-TrainedModel LoadModel(const Path& file) {
+TrainedModel LoadModel(const Path& file) { return DecodeModel(MappedFile(file).text(), file); }
+
+TrainedModel DecodeModel(std::string_view content, const std::string& file) {
   TrainedModel model;
-  model.weights = DecodeTensors(kFormat, MappedFile(file).text(), file,
-                                [&](const std::string& description, int64_t tensors) {
-                                  model = Describe(description);
-                                  model.spec.RequirePlausible(tensors);
-                                  return model.spec.Parameters();
-                                });
+  model.weights =
+      DecodeTensors(kFormat, content, file, [&](const std::string& description, int64_t tensors) {
+        model = Describe(description);
+        model.spec.RequirePlausible(tensors);
+        return model.spec.Parameters();
+      });
   return model;
 }
 

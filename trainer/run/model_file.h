@@ -28,5 +28,6 @@ void SaveModel(const TrainedModel& model, const Path& file);
 
 // Throws InputError, naming the file, if it is damaged or from a later version.
 TrainedModel LoadModel(const Path& file);
+TrainedModel DecodeModel(std::string_view content, const std::string& file);
 
 }  // namespace mqgnn

@@ -34,6 +34,11 @@ void RunFolder::Check(const Path& folder, bool overwrite) {
   CheckOutputFolder(folder, overwrite, is_run, "a run");
 }
 
+bool RunFolder::HasConfigLine(const Path& folder, std::string_view line) {
+  return std::filesystem::is_regular_file(folder / kConfigFile) &&
+         MappedFile(folder / kConfigFile).text().find(Format("\n{}\n", line)) != std::string::npos;
+}
+
 RunFolder::RunFolder(Path folder, bool overwrite, std::string config)
     : folder_(std::move(folder)), config_(std::move(config)), lock_(Claim(folder_, overwrite)) {}
 

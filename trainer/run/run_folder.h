@@ -20,6 +20,9 @@ class RunFolder {
   // Throws unless `folder` is new or empty, or `overwrite` is set and it holds a run.
   static void Check(const Path& folder, bool overwrite);
 
+  // Whether the run in `folder` was begun with a config that has this line.
+  static bool HasConfigLine(const Path& folder, std::string_view line);
+
   // Changes no file until the first step is logged, so a job that is refused costs nothing. An
   // earlier run's model is then set aside until there is a new one. Other files are never touched.
   RunFolder(Path folder, bool overwrite, std::string config);

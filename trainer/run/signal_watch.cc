@@ -15,6 +15,7 @@ sigset_t Watched() {
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);
   sigaddset(&signals, SIGUSR1);
+  sigaddset(&signals, SIGUSR2);
   return signals;
 }
 
@@ -39,6 +40,7 @@ void SignalWatch::AllowTermination() {
 void SignalWatch::Terminate() {
   sigset_t signals = Watched();
   sigdelset(&signals, SIGUSR1);
+  sigdelset(&signals, SIGUSR2);
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   raise(SIGTERM);
   std::_Exit(128 + SIGTERM);  // A container's first process does not get its own signal.
@@ -50,7 +52,9 @@ void SignalWatch::Watch(const std::stop_token& stop) {
   for (Stopwatch waiting; !stop.stop_requested();) {
     const int received = sigtimedwait(&signals, nullptr, &second);
     if (received == SIGUSR1) user_signal_ = true;
-    if (received == SIGTERM && !terminated_.exchange(true)) waiting.Restart();
+    // mpirun and srun pass SIGUSR2 on, where after SIGTERM they kill the ranks within seconds.
+    if ((received == SIGTERM || received == SIGUSR2) && !terminated_.exchange(true))
+      waiting.Restart();
     if (terminated_ && (!deferred_ || waiting.seconds() > kGraceSeconds)) Terminate();
   }
 }

@@ -5,8 +5,8 @@
 
 namespace mqgnn {
 
-// Takes SIGUSR1 and SIGTERM on a thread of its own, so that no other thread's call is interrupted.
-// Make it before any other thread starts.
+// Takes SIGUSR1, SIGTERM and SIGUSR2 (a second name for SIGTERM) on a thread of its own, so that no
+// other thread's call is interrupted. Make it before any other thread starts.
 //
 // SIGTERM ends the process at once, as usual, unless it is deferred; and then after a grace period.
 class SignalWatch {

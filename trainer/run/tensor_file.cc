@@ -67,7 +67,8 @@ std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view co
       const std::string description = metadata.at(format.kind);
       std::vector<float> values = ReadValues(header, read_layout(description, std::ssize(header)),
                                              content.substr(8 + length));
-      if (metadata.at("xxh3") != ChecksumOf(description, values)) {
+      if (!ChecksumsMatch(ChecksumOf(description, values),
+                          metadata.at("xxh3").get<std::string>())) {
         throw Error("its content does not match its checksum");
       }
       return values;

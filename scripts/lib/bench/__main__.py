@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import accuracy, cost_model, latency, speed, traffic
+from bench import accuracy, cost_model, latency, soak, speed, traffic
 from bench.workbench import ROOT, Workbench
 
 PARTS: dict[str, Callable[[Workbench], None]] = {
@@ -19,6 +19,8 @@ PARTS: dict[str, Callable[[Workbench], None]] = {
     "depth": latency.queue_depth,
     "accuracy": accuracy.against_lockstep,
     "scale": speed.ten_times_the_graph,
+    "keys": soak.cost_of_keys,
+    "soak": soak.soak,
     "model": cost_model.billion_edges,
 }
 
@@ -33,6 +35,7 @@ def main() -> int:
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", default=list(PARTS), help="what to measure")
     add("--rounds", type=int, default=3, help="runs per median")
+    add("--soak-seconds", type=float, default=600, help="the length of the part soak")
     add("--work", type=Path, default=cache / "bench", help="keeps graphs between runs")
     add("--runners", type=Path, default=ROOT.parent / "shared/bench", help="the peers' runners")
     add("--peers", type=Path, default=cache / "peers", help="holds the environments dgl and pyg")
@@ -42,8 +45,12 @@ def main() -> int:
         parser.error(f"there is no part {unknown[0]}; choose from {', '.join(PARTS)}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if args.soak_seconds < 10:
+        parser.error("--soak-seconds must be at least 10")
 
-    bench = Workbench(args.work.resolve(), args.runners, args.peers, args.data, args.rounds)
+    bench = Workbench(
+        args.work.resolve(), args.runners, args.peers, args.data, args.rounds, args.soak_seconds
+    )
     for part in args.parts:
         print(f"\n== {part}", flush=True)
         PARTS[part](bench)

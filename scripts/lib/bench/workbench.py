@@ -54,6 +54,7 @@ class Workbench:
     peers: Path
     data: Path | None
     rounds: int
+    soak_seconds: float
     met: int = 0
     missed: int = 0
     skipped: int = 0

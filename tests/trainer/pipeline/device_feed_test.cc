@@ -130,8 +130,8 @@ TEST_F(DeviceStages, OnlyDistinctMissesCrossTheBusWhereverTheBatchIsSampled) {
 
 TEST_F(DeviceStages, RowsOnTheDeviceAreNotAskedOfServersWhoseSumsStillArrive) {
   const RunningServer server(graph_.dataset(), {0, 1});
-  const Cluster cluster = ConnectCluster(server.address(), Seconds(30));
-  const DistGraph remote(cluster.info, {cluster.servers[0].part, cluster.servers[0].part});
+  const Cluster cluster = ConnectCluster(server.address(), {});
+  const DistGraph remote(cluster.info, cluster.Holders());
   std::vector<int64_t> remote_bytes;
   for (const int64_t cached : {0, 150}) {
     DeviceFeed feed(*gpu_.stream);

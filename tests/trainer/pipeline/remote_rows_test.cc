@@ -15,16 +15,15 @@ using testing::Pointwise;
 
 constexpr int64_t kRowBytes = 4 * kTestFeatures;
 
-// Part 0 is mapped, parts 1 and 2 have one server, and part 3 has another.
+// Part 0 is mapped, parts 1 and 2 come from one server, and part 3 has another.
 class RemoteRows : public testing::Test {
  protected:
   DistGraph Open() const {
-    const Cluster cluster = ConnectCluster(first_.address() + "," + second_.address(), Seconds(20));
+    const Cluster cluster = ConnectCluster(first_.address() + "," + second_.address(), {});
+    const auto holders = cluster.Holders();
     const auto mapped =
         std::make_shared<MappedPart>(cluster.info, graph_.dataset().Map(std::array{0}));
-    return {
-        cluster.info,
-        {mapped, cluster.ServerOf(1)->part, cluster.ServerOf(2)->part, cluster.ServerOf(3)->part}};
+    return {cluster.info, {mapped, holders[1], holders[2], holders[3]}};
   }
 
   NodeId Node(int part, int64_t slot) const {
@@ -60,7 +59,7 @@ class RemoteRows : public testing::Test {
   std::function<void(const RequestHeader&)> count_ = [this](const RequestHeader& header) {
     requests_ += header.call == Call::kSum ? 1 : 0;
   };
-  RunningServer first_{graph_.dataset(), {1, 2}, count_};
+  RunningServer first_{graph_.dataset(), {0, 1, 2}, count_};
   RunningServer second_{graph_.dataset(), {3}, count_};
 };
 

@@ -1,0 +1,74 @@
+#include "graph_server/serve_options.h"
+
+#include "common/base/host.h"
+#include "common/base/log.h"
+#include "common/rpc/address.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr int64_t kLeastMemory = int64_t{256} << 20;
+constexpr int64_t kMostAutomaticMemory = int64_t{4} << 30;
+
+}  // namespace
+
+void ServeOptions::Declare(Options& options) {
+  server.address = "tcp://127.0.0.1:5601";
+  server.workers = std::clamp<int64_t>(UsableCores(), 2, 32);
+  options.Text("DATASET", "DIR", dataset, "A folder written by `mqgnn partition`").required = true;
+  options.Integers("--parts", parts, 0, "The parts to serve (default: all)");
+  options.Text("--listen", "ADDRESS", server.address,
+               "tcp://IP:PORT, where IP may be * or an interface and port 0 picks a free one; or "
+               "ipc://PATH");
+  options.Text("--key", "FILE", key, "The server's secret key, from `mqgnn keygen`");
+  options.Text("--allow", "FILE", allow,
+               "The public keys of the clients to admit, one a line. With --key, it turns on "
+               "encryption. SIGHUP reads it again");
+  options.Flag("--insecure", insecure,
+               "Allow an address that other hosts can reach without keys; anyone there can read "
+               "the graph");
+  options.Integer("--workers", server.workers, 1, 1024, "Threads that answer requests");
+  options.Size("--memory", memory, kLeastMemory,
+               "For open requests and their replies; auto is a quarter of what is free, from 256M "
+               "to 4G");
+  options.Integer("--max-clients", server.max_clients, 1, 1 << 20, "Connections at once");
+  options.Number("--timeout", server.timeout, 0.1, 1e6,
+                 "Seconds for which a client may leave its replies unread");
+  options.Number("--work-timeout", server.work_timeout, 0.1, 1e6,
+                 "Seconds of work on one request, after which the server counts as stuck");
+  options.Number("--drain-seconds", server.drain_seconds, 0, 1e6,
+                 "How long it may finish open requests after SIGTERM");
+  options.Number("--linger-seconds", server.linger_seconds, 0, 1e6,
+                 "How long it may first go on serving after SIGTERM, while it has clients");
+  options.Text("--http", "HOST:PORT", http, "Serve /healthz and /metrics there, to anyone");
+  options.Choice("--log-format", log_format, {"text", "json"}, "Of the lines on standard error");
+  options.Flag("--no-verify", no_verify, "Skip reading the parts to compare their checksums");
+}
+
+void ServeOptions::Resolve() {
+  CheckAddress(server.address, true);
+  if (!allow.empty() && key.empty()) {
+    throw InputError("--allow needs --key too: the server's own key, from `mqgnn keygen`");
+  }
+  if (!IsLocalAddress(server.address) && allow.empty() && !key.empty()) {
+    throw InputError(
+        "{} can be reached from other hosts, so --key needs --allow too: the clients' "
+        "public keys",
+        server.address);
+  }
+  if (!IsLocalAddress(server.address) && key.empty() && !insecure) {
+    throw InputError(
+        "{} can be reached from other hosts, and traffic would be neither encrypted nor "
+        "authenticated; pass --key and --allow, or on a network that you trust, --insecure",
+        server.address);
+  }
+  if (!key.empty()) server.key = ReadSecretKey(key);
+  if (!allow.empty()) server.allowed = ReadAllowedKeys(allow);
+  if (server.allowed && server.allowed->empty()) {
+    LogWarning("{} lists no key, so no client is admitted yet", allow);
+  }
+  server.memory =
+      memory.value_or(std::clamp(AvailableMemory() / 4, kLeastMemory, kMostAutomaticMemory));
+}
+
+}  // namespace mqgnn

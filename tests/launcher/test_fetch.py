@@ -1,0 +1,37 @@
+import shutil
+
+from support.commands import mqgnn, mqgnn_json, partition, refusal
+
+
+def test_fetch_copies_what_is_missing_or_damaged_and_nothing_else(datasets, processes, tmp_path):
+    fetch = ["fetch", processes.serve_in_halves(datasets[4]), "-o", tmp_path / "copy"]
+    assert mqgnn_json(*fetch, "--parts", "1,2")["copied"] == [1, 2]
+    (tmp_path / "copy/part-1/edge.slots.npy").write_bytes(b"damaged")
+    assert mqgnn_json(*fetch)["copied"] == [0, 1, 3]
+    assert mqgnn_json("info", tmp_path / "copy", "--verify") == mqgnn_json("info", datasets[4])
+    assert "holds part 4" in refusal(*fetch, "--parts", 4)
+
+
+def test_a_file_of_several_pieces_arrives_whole(processes, tmp_path):
+    mqgnn("generate", "--nodes", 5000, "--features", 1000, "-o", tmp_path / "graph")
+    dataset = partition(tmp_path / "graph", tmp_path / "dataset", 1)
+    mqgnn("fetch", processes.serve(dataset, 0).address, "-o", tmp_path / "copy")
+    name = "part-0/node.column.features.npy"
+    assert (tmp_path / "copy" / name).read_bytes() == (dataset / name).read_bytes()
+
+
+def test_fetch_replaces_nothing_that_is_not_its_own(datasets, processes, tmp_path):
+    fetch = ["fetch", processes.serve(datasets[1], 0).address, "-o"]
+    assert "another dataset" in refusal(*fetch, shutil.copytree(datasets[3], tmp_path / "other"))
+    assert "is not a dataset" in refusal(*fetch, tmp_path)
+
+
+def test_damage_on_the_server_is_named_and_not_kept(datasets, processes, tmp_path):
+    source = shutil.copytree(datasets[1], tmp_path / "source")
+    server = processes.serve(source, 0)
+    with (source / "part-0/node.column.features.npy").open("r+b") as file:
+        file.seek(200)
+        file.write(b"flipped")
+    message = refusal("fetch", server.address, "-o", tmp_path / "copy")
+    assert "node.column.features.npy of part 0 is damaged on its server" in message
+    assert [file.name for file in (tmp_path / "copy").iterdir()] == ["manifest.json"]
