@@ -5,6 +5,7 @@
 #include <csignal>
 #include <nlohmann/json.hpp>
 
+#include "common/base/host.h"
 #include "common/base/log.h"
 #include "common/base/program.h"
 #include "common/base/watchdog.h"
@@ -97,7 +98,11 @@ int Serve(const Arguments& arguments) {
       "  mqgnn serve dataset --listen 'tcp://*:5601' --key server.key --allow users.pub");
   serve.Declare(options);
   if (!options.Parse(arguments)) return 0;
-  if (serve.log_format == "json") LogAsJson();
+  if (serve.log_format == "json") {
+    LogAsJson();
+  } else {
+    LogWithDates();
+  }
   serve.Resolve();
   serve.server.max_clients = MakeRoomFor(serve.server.max_clients);
   LimitIdleMemory(serve.server.memory / 4);
@@ -106,6 +111,8 @@ int Serve(const Arguments& arguments) {
   const sigset_t reload = SetOf({SIGHUP});
   const sigset_t stop = SetOf({SIGINT, SIGTERM});
   if (!serve.allow.empty()) pthread_sigmask(SIG_BLOCK, &reload, nullptr);
+  // There it is a reload, with nothing to read, and not the end of a terminal.
+  if (serve.allow.empty() && GetEnvironment("NOTIFY_SOCKET")) signal(SIGHUP, SIG_IGN);
   pthread_sigmask(SIG_BLOCK, &stop, nullptr);
   std::optional<HttpStatus> http;
   if (!serve.http.empty()) http.emplace(serve.http);

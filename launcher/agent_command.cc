@@ -1,6 +1,7 @@
 // `mqgnn agent`: what a launch runs first on each host. It reports on the host, and then keeps the
 // host's key for as long as the job lasts. So no secret ever leaves the host that made it.
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <sys/stat.h>
 
@@ -32,6 +33,9 @@ class JobKey {
   ~JobKey() {
     if (owned_) unlink(file_.c_str());
   }
+
+  // Keeps it from those that clean /tmp of old files.
+  void Touch() const { utimensat(AT_FDCWD, file_.c_str(), nullptr, AT_SYMLINK_NOFOLLOW); }
 
   PublicKey Public() const {
     struct stat status{};
@@ -115,7 +119,9 @@ int RunAgent(const Arguments& arguments) {
     report.users_fault = ExitStatus(failure) == 2;
   }
   PrintLine(report.ToLine());
-  while (!once && supervisor.Wait(Seconds(60)).value_or(SIGUSR1) == SIGUSR1) continue;
+  while (!once && supervisor.Wait(Seconds(60)).value_or(SIGUSR1) == SIGUSR1) {
+    if (key) key->Touch();
+  }
   return 0;
 }
 

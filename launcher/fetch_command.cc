@@ -1,4 +1,5 @@
 #include <set>
+#include <thread>
 
 #include "common/base/checksum.h"
 #include "common/base/log.h"
@@ -47,15 +48,41 @@ int64_t CopyPart(const Cluster& cluster, int part, const Path& folder) {
   return bytes;
 }
 
+// Hosts that share `folder` may all do this at once, and write the same.
+void PutManifest(const Path& folder, const GraphInfo& info) {
+  const std::string drafts = Format(".{}.", kManifestFile);
+  const auto is_draft = [&](const Path& file) {
+    return file.filename().string().starts_with(drafts);
+  };
+  MakeFolders(folder);
+  const bool empty = std::ranges::all_of(std::filesystem::directory_iterator(folder), is_draft);
+  if (std::filesystem::exists(folder / kManifestFile)) return;
+  if (!empty) CheckOutputFolder(folder, false, false, "a dataset");
+  const Path draft = folder / Format("{}{:x}", drafts, UnpredictableId());
+  FileWriter writer(draft);
+  writer.Write(EncodeManifest(info));
+  writer.Sync();
+  std::error_code error;
+  std::filesystem::create_hard_link(draft, folder / kManifestFile, error);  // It replaces nothing.
+  if (error && error != std::errc::file_exists)
+    std::filesystem::rename(draft, folder / kManifestFile);
+  std::filesystem::remove(draft);
+}
+
+// Such processes take turns. One that holds the lock is bound by its own time-out.
+Descriptor AwaitTurn(const Path& folder) {
+  const Stopwatch waited;
+  for (bool said = false;; std::this_thread::sleep_for(Seconds(0.05))) {
+    if (Descriptor lock = TryLock(folder / kManifestFile)) return lock;
+    if (waited.seconds() > 1 && !std::exchange(said, true)) {
+      LogInfo("waiting for another process that is fetching into {}", folder.string());
+    }
+  }
+}
+
 // Leaves `folder` with the manifest, unless it holds something else.
 Dataset Prepare(const Path& folder, const GraphInfo& info) {
-  if (!std::filesystem::exists(folder / kManifestFile)) {
-    CheckOutputFolder(folder, false, false, "a dataset");
-    StagedOutput output(folder);
-    MakeFolders(output.path());
-    WriteFileAtomically(output.path() / kManifestFile, EncodeManifest(info));
-    output.Commit();
-  }
+  PutManifest(folder, info);
   Dataset dataset(folder);
   if (dataset.info().fingerprint != info.fingerprint) {
     throw InputError("{} holds another dataset ({}, not {}); remove it, or choose another folder",
@@ -97,15 +124,13 @@ int RunFetch(const Arguments& arguments) {
   if (!options.Parse(arguments)) return 0;
 
   const Cluster cluster = ConnectCluster(
-      servers, {Seconds(timeout), ClientKeys::Read(key, server_key), UnpredictableId()});
+      servers, {Seconds(timeout), ClientKeys::Read(key, server_key), UnpredictableId()},
+      {.parts = listed});
   std::set<int> parts(listed.begin(), listed.end());
   for (int part = 0; listed.empty() && part < cluster.info.num_parts(); ++part) parts.insert(part);
-  for (const int part : parts) {
-    if (part >= cluster.info.num_parts() || cluster.ReplicasOf(part).servers.empty()) {
-      throw InputError("no server among {} holds part {}", servers, part);
-    }
-  }
+  cluster.Require({parts.begin(), parts.end()});
   const Dataset dataset = Prepare(output, cluster.info);
+  const Descriptor lock = AwaitTurn(output);
   std::vector<int> copied;
   int64_t bytes = 0;
   for (const int part : parts) {

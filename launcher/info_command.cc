@@ -47,7 +47,11 @@ void PrintServers(const Cluster& cluster, bool json) {
   std::string text = DescribeAsText(cluster.info);
   for (const Cluster::Server& server : cluster.servers) {
     report["servers"].push_back(AsJson(server));
-    text += Format("\n{:<13}{}", server.failure.empty() ? "server" : "down", AsText(server));
+    text += Format("\n{:<13}{}",
+                   server.failure.empty() ? "server"
+                   : server.refused       ? "unusable"
+                                          : "down",
+                   AsText(server));
   }
   const std::vector<int> missing = cluster.MissingParts();
   report["missing_parts"] = missing;
@@ -61,6 +65,7 @@ int RunInfo(const Arguments& arguments) {
   std::string graph;
   double timeout = 10;
   bool verify = false;
+  std::vector<int> parts;
   std::string key;
   std::string server_key;
   Options options("info", "Describe a dataset, or the servers that hold one.",
@@ -69,21 +74,24 @@ int RunInfo(const Arguments& arguments) {
   options.Text("GRAPH", "GRAPH", graph, "A dataset folder, or server addresses joined by commas")
       .required = true;
   options.Flag("--verify", verify, "Compare every file of a dataset folder with its checksum");
+  options.Integers("--parts", parts, 0, "The parts that --verify reads (default: all)");
   options.Number("--timeout", timeout, 0.1, 1e6, "Seconds to wait for a server");
   ClientKeys::Declare(options, key, server_key);
   if (!options.Parse(arguments)) return 0;
 
+  if (!parts.empty() && !verify) throw InputError("--parts is for --verify");
   if (IsAddress(graph)) {
     if (verify) throw InputError("--verify needs a dataset folder; servers verify as they start");
-    const Cluster cluster =
-        ConnectCluster(graph, {Seconds(timeout), ClientKeys::Read(key, server_key)});
+    const Cluster cluster = ConnectCluster(
+        graph, {Seconds(timeout), ClientKeys::Read(key, server_key)}, {.every_server = true});
     PrintServers(cluster, options.json());
+    if (std::ranges::any_of(cluster.servers, &Cluster::Server::refused)) return 2;
     const auto is_up = [](const Cluster::Server& server) { return server.failure.empty(); };
     return std::ranges::all_of(cluster.servers, is_up) ? 0 : 1;
   }
   const Dataset dataset(graph);
   if (verify) {
-    dataset.Verify(dataset.AllParts());
+    dataset.Verify(parts.empty() ? dataset.AllParts() : parts);
     LogInfo("every file matches its checksum");
   }
   PrintLine(options.json() ? DescribeAsJson(dataset.info()).dump()

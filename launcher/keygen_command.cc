@@ -21,7 +21,8 @@ int RunKeygen(const Arguments& arguments) {
   if (!options.Parse(arguments)) return 0;
   if (name.ends_with(".key") || name.ends_with(".pub")) name.resize(name.size() - 4);
   const std::string owner = Path(name).filename();
-  if (owner.empty()) throw InputError("{} is a folder; add a name for the keys", name);
+  if (owner.empty() || std::filesystem::is_directory(name))
+    throw InputError("{} is a folder; add a name for the keys", name);
   const std::string secret_file = name + ".key";
   const std::string public_file = name + ".pub";
   const auto refuse = [](const std::string& file) {

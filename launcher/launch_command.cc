@@ -117,6 +117,10 @@ int Attempt(const Launch& launch, bool& ranks_started) {
 int AttemptUntilDone(Launch& launch) {
   for (bool started = false;;) {
     int status = 1;
+    // An earlier attempt's agent may end late, and then removes its key.
+    if (launch.options.serves() && !launch.options.insecure) {
+      launch.key_file = Format("/tmp/mqgnn-{}-{}.key", launch.id, launch.attempt);
+    }
     // Once the job has run, a host that is not back yet is no mistake of the user's.
     try {
       status = Attempt(launch, started);
@@ -165,8 +169,6 @@ int RunLaunch(const Arguments& arguments) {
   try {
     const Starter starter(chosen, supervisor);
     Launch launch{chosen, starter, supervisor, Format("{:016x}", UnpredictableId())};
-    if (chosen.serves() && !chosen.insecure)
-      launch.key_file = Format("/tmp/mqgnn-{}.key", launch.id);
     return AttemptUntilDone(launch);
   } catch (const EndWith& end) {
     return end.status;

@@ -7,7 +7,10 @@
 #include "common/base/log.h"
 #include "common/base/parallel.h"
 #include "common/base/program.h"
+#include "common/base/text.h"
 #include "common/comm/world.h"
+#include "common/rpc/address.h"
+#include "common/rpc/keys.h"
 #include "trainer/command.h"
 
 namespace mqgnn {
@@ -54,6 +57,10 @@ int Run(const Arguments& words) {
   }
   if (options == nullptr) return 0;
   if (options->print_graph) {
+    if (IsAddress(options->graph)) {  // So that a launch names the host that lacks a key.
+      const ClientKeys keys = ClientKeys::Read(options->key, options->server_key);
+      for (const std::string& address : SplitText(options->graph, ',')) keys.For(address);
+    }
     PrintLine(nlohmann::json{{"graph", options->graph}, {"no_verify", options->no_verify}}.dump());
     return 0;
   }

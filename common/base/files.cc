@@ -104,7 +104,8 @@ void FileWriter::Sync() {
 }
 
 Descriptor TryLock(const Path& path) {
-  Descriptor file = OpenForReading(path);
+  Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
+  if (!file) file = OpenForReading(path);
   if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return Descriptor();
   return file;
 }

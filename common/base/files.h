@@ -56,7 +56,8 @@ class FileWriter {
 };
 
 // Locks a file or folder until the descriptor is closed or the process ends. Returns no descriptor
-// if another holds the lock. On a file system without locks it always succeeds.
+// if another holds the lock. On a file system without locks it always succeeds. On NFS, other
+// hosts see only the lock of a file that this process may write, and not that of a folder.
 Descriptor TryLock(const Path& path);
 
 // Makes a folder and its parents, or throws naming it.

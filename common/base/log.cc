@@ -13,7 +13,8 @@ namespace {
 struct Console {
   Console() {
     notes.set_pattern("[%H:%M:%S] %v");
-    problems.set_pattern("%l: %v");
+    warnings.set_pattern("%l: %v");
+    errors.set_pattern("%l: %v");
   }
 
   void DrawStatus(std::string_view text) const {
@@ -22,7 +23,8 @@ struct Console {
 
   std::mutex mutex;
   spdlog::logger notes{"notes", std::make_shared<spdlog::sinks::stderr_sink_st>()};
-  spdlog::logger problems{"problems", std::make_shared<spdlog::sinks::stderr_sink_st>()};
+  spdlog::logger warnings{"warnings", std::make_shared<spdlog::sinks::stderr_sink_st>()};
+  spdlog::logger errors{"errors", std::make_shared<spdlog::sinks::stderr_sink_st>()};
   LogLevel least = LogLevel::kInfo;
   bool json = false;
   std::string status;
@@ -46,18 +48,26 @@ void WriteLog(LogLevel level, std::string_view message) {
   console.DrawStatus("");
   if (level == LogLevel::kInfo) {
     console.notes.log(spdlog::level::info, text);
+  } else if (level == LogLevel::kWarning) {
+    console.warnings.log(spdlog::level::warn, text);
   } else {
-    console.problems.log(level == LogLevel::kError ? spdlog::level::err : spdlog::level::warn,
-                         text);
+    console.errors.log(spdlog::level::err, text);
   }
   console.DrawStatus(console.status);
+}
+
+void LogWithDates() {
+  Console& console = GetConsole();
+  const std::scoped_lock lock(console.mutex);
+  console.notes.set_pattern("[%Y-%m-%d %H:%M:%S] %v");
+  console.warnings.set_pattern("[%Y-%m-%d %H:%M:%S] %l: %v");
 }
 
 void LogAsJson() {
   Console& console = GetConsole();
   const std::scoped_lock lock(console.mutex);
   console.json = true;
-  for (spdlog::logger* logger : {&console.notes, &console.problems}) {
+  for (spdlog::logger* logger : {&console.notes, &console.warnings, &console.errors}) {
     logger->set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":%v})",
                         spdlog::pattern_time_type::utc);
   }

@@ -14,6 +14,9 @@ void WriteLog(LogLevel level, std::string_view message);
 // Drops messages below `least`. All ranks but the first use it, so that a job speaks once.
 void SetLogLevel(LogLevel least);
 
+// From now on, notes and warnings start with the date and time, for a program that runs for days.
+void LogWithDates();
+
 // From now on, each message is one JSON object with `time`, `level` and `message`.
 void LogAsJson();
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "common/base/log.h"
 #include "common/base/random.h"
 
 namespace mqgnn {
@@ -90,18 +91,35 @@ void Channel::Receive(Link& link, double now) {
     if (const auto call = open_.find(id); call != open_.end()) call->second.link = nullptr;
   }
   for (Reply& reply : news.replies) {
-    const auto found = open_.extract(reply.header.id);
+    auto found = open_.extract(reply.header.id);
     if (found.empty()) continue;  // Answered twice.
     OpenCall& call = found.mapped();
     if (call.link != nullptr) call.link->Forget(reply.header.id);
     if (reply.header.status == Status::kOk) {
       call.promise.set_value(std::move(reply));
+    } else if (Avoid(link, call, reply.header.message)) {
+      call.since = now;
+      open_.insert(std::move(found));
     } else {
       call.promise.set_exception(
           std::make_exception_ptr(Error("{} at {} refused a request: {}", call.replicas->name,
                                         link.address(), reply.header.message)));
     }
   }
+}
+
+// The server may have come back with other parts, or have less memory than its replicas.
+bool Channel::Avoid(const Link& link, OpenCall& call, const std::string& refusal) {
+  Replicas others = *call.replicas;
+  std::erase_if(others.servers, [&](int server) { return &links_[server] == &link; });
+  if (others.servers.empty()) return false;
+  if (refusers_.insert(&link).second) {
+    LogWarning("{} at {} refused a request, so a replica is asked: {}", others.name, link.address(),
+               refusal);
+  }
+  call.replicas = std::make_shared<Replicas>(std::move(others));
+  call.link = nullptr;
+  return true;
 }
 
 void Channel::Place(uint64_t id, OpenCall& call, double now) {

@@ -3,6 +3,7 @@
 #include <future>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -37,7 +38,7 @@ class Channel {
   // Such as "part 2 at tcp://node7:5601".
   std::string NameOf(const Replicas& replicas) const;
 
-  // A refusal by the server arrives as an Error, and one of our keys as an InputError.
+  // A refusal by the last replica arrives as an Error, and one of our keys as an InputError.
   std::future<Reply> Call(std::shared_ptr<const Replicas> replicas, RequestHeader header,
                           Frames arrays);
 
@@ -52,6 +53,7 @@ class Channel {
 
   void Run(const std::stop_token& stop);
   void Receive(Link& link, double now);
+  bool Avoid(const Link& link, OpenCall& call, const std::string& refusal);
   void Place(uint64_t id, OpenCall& call, double now);
   std::exception_ptr FailureOf(const OpenCall& call, double now);
   void FailAll(const std::string& failure);
@@ -67,6 +69,7 @@ class Channel {
 
   std::vector<Link> links_;  // The rest belongs to the thread, but for the links' addresses.
   std::map<uint64_t, OpenCall> open_;
+  std::set<const Link*> refusers_;  // Those that have been warned of.
   std::jthread thread_;
 };
 

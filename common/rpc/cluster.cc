@@ -1,5 +1,6 @@
 #include "common/rpc/cluster.h"
 
+#include <numeric>
 #include <set>
 
 #include "common/base/log.h"
@@ -12,6 +13,11 @@ namespace {
 
 constexpr double kSecondsBeforeSaying = 1;
 constexpr double kSecondsForSpareReplicas = 3;
+
+[[noreturn]] void Blame(const Cluster::Server& server, std::string_view more = "") {
+  if (server.refused) throw InputError("{}{}", server.failure, more);
+  throw Error("{}{}", server.failure, more);
+}
 
 void Admit(const Reply& hello, Cluster::Server& server, Cluster& cluster) {
   if (hello.arrays.empty()) throw Error("the graph server at {} sent no manifest", server.address);
@@ -39,26 +45,29 @@ Replicas Cluster::ReplicasOf(int part) const {
   return replicas;
 }
 
-std::vector<int> Cluster::MissingParts() const {
-  std::vector<int> missing;
-  for (int part = 0; part < info.num_parts(); ++part) {
-    if (ReplicasOf(part).servers.empty()) missing.push_back(part);
+std::vector<int> Cluster::MissingParts(std::vector<int> parts) const {
+  if (parts.empty()) {
+    parts.resize(info.parts.size());
+    std::iota(parts.begin(), parts.end(), 0);
   }
-  return missing;
+  std::erase_if(parts, [this](int part) { return !ReplicasOf(part).servers.empty(); });
+  return parts;
+}
+
+void Cluster::Require(const std::vector<int>& parts) const {
+  const std::vector<int> missing = MissingParts(parts);
+  if (missing.empty()) return;
+  std::vector<std::string> addresses;
+  for (const Server& server : servers) {
+    if (!server.failure.empty()) Blame(server, Format(". No other holds {}", NameParts(missing)));
+    addresses.push_back(server.address);
+  }
+  throw InputError("no server among {} holds {}; add its address, or start one",
+                   Join(addresses, ","), NameParts(missing));
 }
 
 std::vector<std::shared_ptr<Part>> Cluster::Holders() const {
-  if (const std::vector<int> missing = MissingParts(); !missing.empty()) {
-    std::vector<std::string> addresses;
-    for (const Server& server : servers) {
-      if (!server.failure.empty()) {
-        throw Error("{}. No other holds {}", server.failure, NameParts(missing));
-      }
-      addresses.push_back(server.address);
-    }
-    throw InputError("no server among {} holds {}; add its address, or start one",
-                     Join(addresses, ","), NameParts(missing));
-  }
+  Require();
   std::map<std::vector<int>, std::vector<int>> groups;
   for (int part = 0; part < info.num_parts(); ++part) {
     groups[ReplicasOf(part).servers].push_back(part);
@@ -76,7 +85,8 @@ std::string NameParts(const std::vector<int>& parts) {
   return Format("part{} {}", parts.size() == 1 ? "" : "s", Join(parts, ","));
 }
 
-Cluster ConnectCluster(const std::string& addresses, const ClientOptions& options) {
+Cluster ConnectCluster(const std::string& addresses, const ClientOptions& options,
+                       const Wanted& wanted) {
   const std::vector<std::string> listed = SplitText(addresses, ',');
   const std::set distinct(listed.begin(), listed.end());
   if (distinct.empty()) throw InputError("no server's address is given");
@@ -97,23 +107,32 @@ Cluster ConnectCluster(const std::string& addresses, const ClientOptions& option
     std::erase_if(greetings, [&](auto& entry) {
       auto& [i, greeting] = entry;
       if (greeting.wait_for(Seconds(0)) != std::future_status::ready) return false;
+      std::optional<Reply> hello;
       try {
-        Admit(greeting.get(), cluster.servers[i], cluster);
-      } catch (const InputError&) {
-        throw;
+        Admit(hello.emplace(greeting.get()), cluster.servers[i], cluster);
+      } catch (const InputError& error) {
+        if (hello && !wanted.every_server) throw;
+        cluster.servers[i].failure = error.what();
+        cluster.servers[i].refused = true;
       } catch (const Error& error) {
         cluster.servers[i].failure = error.what();
       }
       return true;
     });
-    if (cluster.info.parts.empty() || !cluster.MissingParts().empty()) since_covered.Restart();
+    if (cluster.info.parts.empty()) {
+      const auto refusing = std::ranges::find(cluster.servers, true, &Cluster::Server::refused);
+      if (greetings.empty())
+        Blame(refusing == cluster.servers.end() ? cluster.servers[0] : *refusing);
+      since_covered.Restart();
+    } else if (wanted.every_server || !cluster.MissingParts(wanted.parts).empty()) {
+      since_covered.Restart();
+    }
     if (waited.seconds() < kSecondsBeforeSaying || std::exchange(said, true)) continue;
     for (const auto& [i, greeting] : greetings) {
       LogInfo("waiting up to {:g} s for the graph server at {}", options.timeout.count(),
               cluster.servers[i].address);
     }
   }
-  if (cluster.info.parts.empty()) throw Error("{}", cluster.servers[0].failure);
   return cluster;
 }
 

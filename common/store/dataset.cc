@@ -77,6 +77,11 @@ const PartInfo& Dataset::GetPart(int part) const {
     throw InputError("{} has no part {}; its parts are 0 to {}", folder_.string(), part,
                      info_.num_parts() - 1);
   }
+  if (!std::filesystem::exists(PartFolder(folder_, part))) {
+    throw InputError(
+        "{} is missing; copy it there, or give `serve` or `info` the --parts that are here",
+        PartFolder(folder_, part).string());
+  }
   return info_.parts[part];
 }
 

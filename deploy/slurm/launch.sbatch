@@ -4,6 +4,9 @@
 #
 #   sbatch --nodes 4 --ntasks-per-node 2 --cpus-per-task 16 launch.sbatch DATASET RUN [OPTION OF train...]
 #
+# LAUNCH_OPTIONS may hold options of launch, such as "--interface ib0 --send-parts /tmp/dataset".
+# MAX_RESTARTS is 2 unless it is set.
+#
 #SBATCH --job-name=mqgnn
 #SBATCH --requeue
 #SBATCH --open-mode=append
@@ -11,5 +14,6 @@
 #SBATCH --signal=B:TERM@120
 set -euo pipefail
 
-exec mqgnn launch --max-restarts 2 train "${1:?name a dataset}" -o "${2:?name a run folder}" \
-  --resume "${@:3}"
+read -ra options <<<"${LAUNCH_OPTIONS:-}"
+exec mqgnn launch --max-restarts "${MAX_RESTARTS:-2}" "${options[@]}" \
+  train "${1:?name a dataset}" -o "${2:?name a run folder}" --resume "${@:3}"

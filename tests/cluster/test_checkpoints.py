@@ -1,5 +1,6 @@
 """Runs that are killed, signalled, damaged and resumed."""
 
+import fcntl
 import json
 import os
 import random
@@ -219,3 +220,12 @@ def test_init_from_starts_a_new_run_at_anothers_weights(datasets, run, tmp_path)
     assert mqgnn_json(*job, *MODEL, "--lr", 0, ranks=2)["steps"] == 1
     for name, weights in read_weights(run).items():
         np.testing.assert_array_equal(read_weights(tmp_path / "tuned")[name], weights)
+
+
+def test_a_job_on_another_host_is_known_by_its_lock_on_the_metrics(datasets, tmp_path):
+    job = ["train", datasets[1], "-o", tmp_path, "--resume", "--no-eval", "--steps"]
+    mqgnn(*job, 2)
+    with (tmp_path / "metrics.jsonl").open("r+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert "another job is writing" in refusal(*job, 4)
+    assert len(metrics(tmp_path, "loss")) == 2

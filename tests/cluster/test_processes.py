@@ -51,6 +51,11 @@ def test_missing_parts_and_mixed_datasets_are_refused_by_name(datasets, processe
     assert "holds part 2" in refusal("train", first.address, "-o", tmp_path, ranks=2)
     message = refusal("train", f"{first.address},{other.address}", "-o", tmp_path)
     assert all(word in message for word in ("different datasets", first.address, other.address))
+    listed = mqgnn_json("info", f"{first.address},{other.address}", status=2)["servers"]
+    assert sorted("different datasets" in entry.get("error", "") for entry in listed) == [
+        False,
+        True,
+    ]
 
 
 @pytest.mark.parametrize("transport", ["tcp", "ipc"])
@@ -150,6 +155,17 @@ def test_a_replica_takes_over_from_a_lost_server(datasets, processes, tmp_path):
     assert metrics(tmp_path / "run", "loss") == metrics(tmp_path / "calm", "loss")
 
 
+def test_a_replica_that_comes_back_with_other_parts_is_passed_over(datasets, processes, tmp_path):
+    first, second = (processes.serve(datasets[4], "0,1,2,3") for _ in range(2))
+    job = processes.start("train", f"{first.address},{second.address}", "-o", tmp_path, *ENDLESS)
+    wait_for_steps(tmp_path)
+    first.kill()
+    first.wait()
+    processes.serve(datasets[4], "0,1", first.address)
+    wait_until(lambda: "so a replica is asked" in job.messages())
+    wait_for_steps(tmp_path, steps_in(tmp_path) + 50)
+
+
 def test_a_job_is_unaffected_by_the_order_of_servers_and_by_the_death_of_another(
     datasets, processes, tmp_path
 ):
@@ -183,7 +199,7 @@ def test_launch_leaves_nothing_behind(datasets, processes, tmp_path, fault, stat
     wait_for_steps(tmp_path)
     children = descendants(launcher.pid)
     assert len(children) == 6  # With the agent and mpirun.
-    (key,) = map(Path, set(re.findall(r"/tmp/mqgnn-\w+\.key", " ".join(children.values()))))
+    (key,) = map(Path, set(re.findall(r"/tmp/mqgnn-[\w-]+\.key", " ".join(children.values()))))
     assert key.stat().st_mode & 0o777 == 0o600
     launcher.send_signal(signal.Signals[fault])
     assert launcher.wait(60) == status

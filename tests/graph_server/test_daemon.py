@@ -63,6 +63,7 @@ def test_one_of_32_clients_never_reads(datasets, processes):
     load = [Path(os.environ["MQGNN_BUILD"], "tests/load_client"), datasets[4], server.address]
     with RawClient(server.address) as deaf:
         ask_without_reading(deaf, server, 10)
+        wait_until(lambda: scrape(server)["mqgnn_memory_used_bytes"] > 9_600_000)
         others = [processes.run(*load, "--seconds", 1, "--seed", seed) for seed in range(31)]
         ask_without_reading(deaf, server, 300)
         for other in others:
@@ -70,7 +71,6 @@ def test_one_of_32_clients_never_reads(datasets, processes):
             assert other.wait(60) == 0, other.messages()
             assert sum(len(report["seconds"]) for report in reports) > 0
             assert not any(report["wrong"] for report in reports)
-        assert scrape(server)["mqgnn_memory_used_bytes"] > 9_600_000
     assert peak_memory(server) < 256 * MIB  # Unbounded, it would take 3 GB.
     wait_until(lambda: scrape(server)["mqgnn_memory_used_bytes"] == 0)
 
@@ -159,6 +159,7 @@ def test_systemd_hears_of_readiness_life_and_draining(
         server = processes.serve(datasets[1], 0, more=HTTP, env=environment)
         assert manager.recv(4096).startswith(b"READY=1\nSTATUS=serving part 0")
         assert [manager.recv(4096), manager.recv(4096)] == [b"WATCHDOG=1"] * 2
+        server.send_signal(signal.SIGHUP)  # A reload, with no keys to read.
         with RawClient(server.address) as slow:
             ask_without_reading(slow, server, 2)
             wait_until(lambda: scrape(server)["mqgnn_request_duration_seconds_count"] == 2)

@@ -1,4 +1,5 @@
 import shutil
+import signal
 
 from support.commands import mqgnn, mqgnn_json, partition, refusal
 
@@ -35,3 +36,23 @@ def test_damage_on_the_server_is_named_and_not_kept(datasets, processes, tmp_pat
     message = refusal("fetch", server.address, "-o", tmp_path / "copy")
     assert "node.column.features.npy of part 0 is damaged on its server" in message
     assert [file.name for file in (tmp_path / "copy").iterdir()] == ["manifest.json"]
+
+
+def test_several_processes_fetch_into_one_new_folder(datasets, processes, tmp_path):
+    servers = processes.serve_in_halves(datasets[4])
+    for attempt in range(5):
+        fetch = ["fetch", servers, "-o", tmp_path / str(attempt), "--parts"]
+        for process in [processes.start(*fetch, f"{part},3") for part in range(3)]:
+            assert process.wait(60) == 0, process.messages()
+        mqgnn("info", tmp_path / str(attempt), "--verify")
+        assert len(list((tmp_path / str(attempt)).iterdir())) == 5
+
+
+def test_a_server_that_is_down_matters_only_for_its_own_parts(datasets, processes, tmp_path):
+    up, down = (processes.serve(datasets[4], parts) for parts in ("0,1", "2,3"))
+    down.send_signal(signal.SIGSTOP)
+    fetch = ["fetch", f"{up.address},{down.address}", "-o", tmp_path]
+    mqgnn(*fetch, "--parts", 1, "--timeout", 10**6)
+    assert f"{down.address} did not answer" in refusal(*fetch, "--timeout", 1, status=1)
+    mqgnn("info", tmp_path, "--verify", "--parts", 1)
+    assert "part-0 is missing; copy it there, or give" in refusal("serve", tmp_path)

@@ -35,6 +35,7 @@ def test_a_secret_key_is_private_and_never_replaced(keys):
     assert "ann.pub already exists" in refusal("keygen", "-o", keys / "ann")
     (keys / "ann.pub").unlink()
     assert "ann.key already exists" in refusal("keygen", "-o", keys / "ann.key")
+    assert "is a folder" in refusal("keygen", "-o", keys)
     assert (keys / "ann.key").read_text() == before != (keys / "bob.key").read_text()
 
 
@@ -115,3 +116,16 @@ def overhear(address, *options):
 def test_traffic_with_keys_is_unreadable(datasets, processes, server, keys):
     assert b"fingerprint" in overhear(processes.serve(datasets[1], 0).address)
     assert b"fingerprint" not in overhear(server.address, *acting_as(keys, "ann"))
+
+
+def test_a_server_that_refuses_a_key_matters_only_without_a_replica(datasets, processes, keys):
+    def serve(parts, user):
+        secured = ["--key", keys / "server.key", "--allow", keys / f"{user}.pub"]
+        return processes.serve(datasets[4], parts, more=secured).address
+
+    closed, first, second = serve("2,3", "bob"), serve("0,1", "ann"), serve("2,3", "ann")
+    job = ["-o", keys / "run", "--steps", 2, *acting_as(keys, "ann")]
+    assert "does not admit the key" in refusal("train", f"{closed},{first}", *job)
+    assert "does not admit the key" in mqgnn("train", f"{closed},{first},{second}", *job).stderr
+    shown = mqgnn("info", f"{closed},{first}", *acting_as(keys, "ann"), status=2).stdout
+    assert "unusable" in shown and f"{first} on " in shown

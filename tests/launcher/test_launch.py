@@ -132,3 +132,9 @@ def test_restarts_run_out_and_any_program_can_count_them():
     launch = ["launch", "--servers", 0, "--max-restarts", 1]
     done = mqgnn(*launch, "--", "sh", "-c", "echo $MQGNN_RESTARTS; exit 7", status=7)
     assert done.stdout == "0\n1\n"
+
+
+def test_each_attempt_has_a_key_file_of_its_own(datasets):
+    launch = ["launch", "--dataset", datasets[1], "--max-restarts", 1]
+    done = mqgnn(*launch, "--", "sh", "-c", "ls $MQGNN_KEY; exit 7", status=7)
+    assert len(set(done.stdout.split())) == 2

@@ -104,3 +104,11 @@ def test_what_is_wrong_with_a_host_is_found_before_anything_starts(datasets, hos
     assert complaint().startswith("error: on host1: ")
     hosts.order("cut 1")
     assert "host1 did not report within 3 s" in complaint("--start-timeout", 3, status=1)
+
+
+def test_a_host_that_lacks_the_users_key_is_named(hosts):
+    for name in hosts.names[:2]:
+        mqgnn("keygen", "-o", hosts.work / name / "me")
+    keys = ["--key", hosts.local / "me.key", "--server-key", hosts.local / "me.pub"]
+    done = launch(hosts, "train", "tcp://host0:5601", "-o", hosts.local / "run", *keys, status=2)
+    assert error_in(done.stderr).startswith(f"error: on host2: cannot open {hosts.local}/me.")

@@ -1,5 +1,6 @@
 #include "trainer/engine/starting_point.h"
 
+#include "common/base/host.h"
 #include "common/base/log.h"
 
 namespace mqgnn {
@@ -72,7 +73,8 @@ Checkpoint Find(const GraphInfo& graph, const ModelSpec& spec, const TrainOption
           "{} holds a finished run without checkpoints; pass --overwrite to start again",
           options.output);
     }
-    LogInfo("{} has no checkpoint, so the run starts from the beginning", options.output);
+    LogInfo("{} has no checkpoint, so the run starts from the beginning on {}", options.output,
+            HostName());
   }
   fresh.weights = options.init_from.empty()
                       ? spec.InitialWeights(RandomKey::For(Purpose::kWeights, options.seed))

@@ -12,12 +12,16 @@ constexpr std::string_view kEarlierModelFile = "model.earlier.safetensors";
 constexpr std::string_view kMetricsFile = "metrics.jsonl";
 constexpr std::string_view kSummaryFile = "summary.json";
 
+Descriptor Lock(const Path& path, const Path& folder) {
+  Descriptor lock = TryLock(path);
+  if (!lock) throw InputError("another job is writing {}; choose another folder", folder.string());
+  return lock;
+}
+
 Descriptor Claim(const Path& folder, bool overwrite) {
   RunFolder::Check(folder, overwrite);
   MakeFolders(folder);
-  Descriptor lock = TryLock(folder);
-  if (!lock) throw InputError("another job is writing {}; choose another folder", folder.string());
-  return lock;
+  return Lock(folder, folder);
 }
 
 }  // namespace
@@ -40,7 +44,14 @@ bool RunFolder::HasConfigLine(const Path& folder, std::string_view line) {
 }
 
 RunFolder::RunFolder(Path folder, bool overwrite, std::string config)
-    : folder_(std::move(folder)), config_(std::move(config)), lock_(Claim(folder_, overwrite)) {}
+    : folder_(std::move(folder)), config_(std::move(config)), lock_(Claim(folder_, overwrite)) {
+  LockMetrics();
+}
+
+void RunFolder::LockMetrics() {
+  const Path file = folder_ / kMetricsFile;
+  if (!metrics_lock_ && std::filesystem::exists(file)) metrics_lock_ = Lock(file, folder_);
+}
 
 void RunFolder::ContinueFrom(const Checkpoint& checkpoint) {
   kept_steps_ = checkpoint.step;
@@ -51,13 +62,16 @@ bool RunFolder::finished() const { return std::filesystem::exists(folder_ / kSum
 
 FileWriter& RunFolder::Metrics() {
   if (metrics_) return *metrics_;
+  LockMetrics();
   checkpoints_.RemoveAfter(kept_steps_);
   std::filesystem::remove(folder_ / kSummaryFile);
   if (kept_steps_ == 0 && std::filesystem::exists(folder_ / kModelFile)) {
     std::filesystem::rename(folder_ / kModelFile, folder_ / kEarlierModelFile);
   }
   WriteFileAtomically(folder_ / kConfigFile, Format("{}\n{}", kConfigTitle, config_));
-  return metrics_.emplace(folder_ / kMetricsFile, kept_metrics_bytes_);
+  metrics_.emplace(folder_ / kMetricsFile, kept_metrics_bytes_);
+  LockMetrics();
+  return *metrics_;
 }
 
 void RunFolder::WriteCheckpoint(Checkpoint checkpoint) {

@@ -43,10 +43,12 @@ class RunFolder {
 
  private:
   FileWriter& Metrics();
+  void LockMetrics();
 
   Path folder_;
   std::string config_;
   Descriptor lock_;
+  Descriptor metrics_lock_;  // For jobs on other hosts of an NFS, which do not see a folder's lock.
   CheckpointFolder checkpoints_{folder_};
   int64_t kept_steps_ = 0;
   int64_t kept_metrics_bytes_ = 0;
