@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 3.25.2)
 project(mqgnn VERSION 0.1.0 LANGUAGES C CXX)
 
 option(BUILD_TESTING "Define the tests" ON)

@@ -147,4 +147,12 @@ std::string MpiVersion() {
   return all.substr(0, all.find_first_of(",\n"));
 }
 
+const char* OneHostTransports() {
+#if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION < 5
+  return "vader,self";
+#else
+  return "sm,self";
+#endif
+}
+
 }  // namespace mqgnn

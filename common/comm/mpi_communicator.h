@@ -14,4 +14,7 @@ std::unique_ptr<Communicator> MakeMpiCommunicator(Seconds timeout);
 // The library's name and version. It does not initialise MPI.
 std::string MpiVersion();
 
+// Open MPI's names for the transports that need no network.
+const char* OneHostTransports();
+
 }  // namespace mqgnn

@@ -22,7 +22,7 @@ void TuneOpenMpi() {
   if (NeedsNoNetwork()) {
     // On one host, probing the networks only costs time and warnings.
     DefaultEnvironment("OMPI_MCA_pml", "ob1");
-    DefaultEnvironment("OMPI_MCA_btl", "sm,self");
+    DefaultEnvironment("OMPI_MCA_btl", OneHostTransports());
   }
 }
 

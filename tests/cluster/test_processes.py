@@ -25,6 +25,7 @@ from support.commands import (
 
 ENDLESS = ["--steps", 10**9, "--no-eval", "--batch-size", 32, "--map", "none"]
 SHORT = ["--steps", 400, "--no-eval", "--batch-size", 32, "--map", "none", "--hidden", 16]
+SHORT += ["--staleness", 1]  # Otherwise RaCoM adapts to the timing, and no two runs need agree.
 
 pytestmark = pytest.mark.faults
 
