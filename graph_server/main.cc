@@ -1,5 +1,6 @@
 // `mqgnn serve`: the graph server.
 
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -18,6 +19,7 @@ namespace mqgnn {
 namespace {
 
 constexpr int64_t kSpareDescriptors = 128;
+constexpr double kSecondsBetweenTrims = 10;
 
 sigset_t SetOf(std::initializer_list<int> numbers) {
   sigset_t signals;
@@ -77,9 +79,21 @@ class SignalHandler {
   std::jthread thread_;
 };
 
+// The pool and the heap keep what the busiest moment needed, and over weeks such records creep up.
+void GiveBackIdleMemory(int64_t budget) {
+  LimitIdleMemory(0);
+  LimitIdleMemory(budget / 4);
+  malloc_trim(0);
+}
+
 void Run(Server& server, std::optional<HttpStatus>& http, ServiceManager& manager) {
   bool draining = false;
+  Stopwatch since_trim;
   server.Run([&](const ServerStatus& status) {
+    if (since_trim.seconds() > kSecondsBetweenTrims) {
+      GiveBackIdleMemory(status.load.memory);
+      since_trim.Restart();
+    }
     if (http) http->Update(status);
     if (!status.stuck) manager.ShowLife();
     if (status.load.draining && !std::exchange(draining, true)) {

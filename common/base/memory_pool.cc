@@ -54,6 +54,7 @@ class Pool {
   void LimitIdle(size_t bytes) {
     const std::scoped_lock lock(mutex_);
     most_idle_ = bytes;
+    while (mapped_ - used_ > most_idle_) UnmapOldest();
   }
 
  private:
