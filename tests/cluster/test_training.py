@@ -3,6 +3,7 @@ import math
 import os
 import pty
 import re
+import signal
 import subprocess
 import tomllib
 from contextlib import suppress
@@ -150,23 +151,28 @@ def test_an_overwritten_model_is_kept_until_there_is_a_new_one(datasets, tmp_pat
     assert not (tmp_path / "model.earlier.safetensors").exists()
 
 
-def output_on_a_terminal(*words):
+def output_on_a_terminal(*words, until):
+    """Interrupts the command once it has shown the pattern `until`."""
     ours, theirs = pty.openpty()
     environment = os.environ | {"TERM": "xterm"}
-    with subprocess.Popen(command_line(*words), stderr=theirs, env=environment):
+    with subprocess.Popen(command_line(*words), stderr=theirs, env=environment) as process:
         os.close(theirs)
-        text = b""
+        text, shown = b"", False
         with suppress(OSError):  # How a terminal says that its other end is closed.
             while chunk := os.read(ours, 4096):
                 text += chunk
+                if not shown and (shown := re.search(until.encode(), text)):
+                    process.send_signal(signal.SIGINT)
     os.close(ours)
     return text.decode()
 
 
 @pytest.mark.parametrize("launcher", [[], ["launch", "--trainers", 2]])
 def test_progress_is_a_bar_on_a_terminal(datasets, tmp_path, launcher):
-    text = output_on_a_terminal(*launcher, "train", datasets[4], "-o", tmp_path, "--steps", 5)
-    assert re.search(r"\r\[#+-+\] 1/5  loss [\d.]+  [\d.]+ steps/s  \S+ left", text)
+    # A short run may erase its bar before the launcher has read it.
+    job = ["train", datasets[4], "-o", tmp_path, "--steps", 20000, "--no-eval"]
+    bar = r"\r\[#*-+\] \d+/20000  loss [\d.]+  [\d.]+ steps/s  [\w .]+ left"
+    assert re.search(bar, output_on_a_terminal(*launcher, *job, until=bar))
 
 
 def test_progress_is_plain_lines_elsewhere(datasets, tmp_path):
