@@ -80,9 +80,8 @@ class SignalHandler {
 };
 
 // The pool and the heap keep what the busiest moment needed, and over weeks such records creep up.
-void GiveBackIdleMemory(int64_t budget) {
-  LimitIdleMemory(0);
-  LimitIdleMemory(budget / 4);
+void GiveBackIdleMemory() {
+  ReleaseIdleMemory();
   malloc_trim(0);
 }
 
@@ -91,7 +90,7 @@ void Run(Server& server, std::optional<HttpStatus>& http, ServiceManager& manage
   Stopwatch since_trim;
   server.Run([&](const ServerStatus& status) {
     if (since_trim.seconds() > kSecondsBetweenTrims) {
-      GiveBackIdleMemory(status.load.memory);
+      GiveBackIdleMemory();
       since_trim.Restart();
     }
     if (http) http->Update(status);

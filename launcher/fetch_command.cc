@@ -58,15 +58,7 @@ void PutManifest(const Path& folder, const GraphInfo& info) {
   const bool empty = std::ranges::all_of(std::filesystem::directory_iterator(folder), is_draft);
   if (std::filesystem::exists(folder / kManifestFile)) return;
   if (!empty) CheckOutputFolder(folder, false, false, "a dataset");
-  const Path draft = folder / Format("{}{:x}", drafts, UnpredictableId());
-  FileWriter writer(draft);
-  writer.Write(EncodeManifest(info));
-  writer.Sync();
-  std::error_code error;
-  std::filesystem::create_hard_link(draft, folder / kManifestFile, error);  // It replaces nothing.
-  if (error && error != std::errc::file_exists)
-    std::filesystem::rename(draft, folder / kManifestFile);
-  std::filesystem::remove(draft);
+  WriteFileIfAbsent(folder / kManifestFile, EncodeManifest(info));
 }
 
 // Such processes take turns. One that holds the lock is bound by its own time-out.
@@ -126,9 +118,9 @@ int RunFetch(const Arguments& arguments) {
   const Cluster cluster = ConnectCluster(
       servers, {Seconds(timeout), ClientKeys::Read(key, server_key), UnpredictableId()},
       {.parts = listed});
+  cluster.Require(listed);
   std::set<int> parts(listed.begin(), listed.end());
   for (int part = 0; listed.empty() && part < cluster.info.num_parts(); ++part) parts.insert(part);
-  cluster.Require({parts.begin(), parts.end()});
   const Dataset dataset = Prepare(output, cluster.info);
   const Descriptor lock = AwaitTurn(output);
   std::vector<int> copied;

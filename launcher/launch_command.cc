@@ -33,11 +33,7 @@ CommandLine RankCommand(const Launch& launch, const std::optional<ServerGroup>& 
   Environment& environment = command.environment;
   if (servers) environment = ClientEnvironment(launch, servers->plans());
   if (options.max_restarts > 0) environment["MQGNN_RESTARTS"] = std::to_string(launch.attempt);
-  if (!options.interface.empty()) {
-    for (const auto& [name, value] : InterfaceSettings(options.interface))
-      environment[name] = value;
-    environment["OMPI_MCA_btl_tcp_if_exclude"] = std::nullopt;
-  }
+  if (!options.interface.empty()) environment.merge(InterfaceSettings(options.interface));
   if (GetEnvironment("SLURM_NTASKS")) {
     const std::vector<int64_t>& ranks = launch.starter.ranks();
     environment["SLURM_NTASKS"] = std::to_string(std::reduce(ranks.begin(), ranks.end()));
@@ -149,9 +145,8 @@ int RunLaunch(const Arguments& arguments) {
   Options options(
       "launch",
       "Start graph servers and trainers, on this host or several, and stop them together. After "
-      "the "
-      "options comes train or predict with its own options, or -- and any program, which finds the "
-      "servers in MQGNN_SERVERS.",
+      "the options comes train or predict with its own options, or -- and any program, which finds "
+      "the servers in MQGNN_SERVERS.",
       "  mqgnn launch --servers 2 --trainers 4 train dataset -o run\n"
       "  mqgnn launch --hosts a:2,b:2 --send-parts /scratch/dataset train dataset -o run\n"
       "  mqgnn launch --servers 2 --trainers 2 --dataset dataset -- python job.py");

@@ -71,9 +71,9 @@ class PredictCommand final : public Command {
   std::string Run(Communicator& comm) override {
     if (std::exchange(job_.device, "cpu") == "cuda") WarnOfIdleGpu();
     // Only rank 0's host need have the run.
-    const std::string model =
-        comm.rank() == 0 ? std::string(MappedFile(ModelFileOf(run_)).text()) : "";
-    const TrainedModel trained = DecodeModel(BroadcastString(comm, model), Path(run_) / kModelFile);
+    const std::string model = BroadcastString(
+        comm, comm.rank() == 0 ? std::string(MappedFile(ModelFileOf(run_)).text()) : "");
+    const TrainedModel trained = DecodeModel(model, Path(run_) / kModelFile);
     const Job job = OpenJob(comm, job_);
     trained.CheckFits(job.graph.info());
     ConfigureCompute(job.resources.threads);

@@ -57,6 +57,11 @@ class Pool {
     while (mapped_ - used_ > most_idle_) UnmapOldest();
   }
 
+  void ReleaseIdle() {
+    const std::scoped_lock lock(mutex_);
+    while (!idle_.empty()) UnmapOldest();
+  }
+
  private:
   void UnmapOldest() {
     mapped_ -= idle_.front()->capacity;
@@ -106,6 +111,8 @@ void* PoolAllocate(size_t bytes) {
 }
 
 void LimitIdleMemory(size_t bytes) { GlobalPool().LimitIdle(bytes); }
+
+void ReleaseIdleMemory() { GlobalPool().ReleaseIdle(); }
 
 void PoolRelease(void* memory) noexcept {
   if (memory == nullptr) return;

@@ -13,4 +13,7 @@ void PoolRelease(void* memory) noexcept;
 // From now on, the pool keeps at most this much that is not in use.
 void LimitIdleMemory(size_t bytes);
 
+// Returns all that is not in use to the system.
+void ReleaseIdleMemory();
+
 }  // namespace mqgnn

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <random>
 
 #include "common/base/error.h"
 
@@ -62,6 +63,22 @@ void WriteFileAtomically(const Path& path, std::string_view content) {
   writer.Write(content);
   writer.Sync();
   output.Commit();
+}
+
+bool WriteFileIfAbsent(const Path& path, std::string_view content, int mode) {
+  const Path draft =
+      path.parent_path() / Format(".{}.{:x}", path.filename().string(), std::random_device()());
+  if (!Descriptor(open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode))) {
+    throw InputError("cannot create {}: {}", path.string(), LastSystemError());
+  }
+  const std::shared_ptr<void> at_exit(nullptr, [&](void*) { unlink(draft.c_str()); });
+  FileWriter writer(draft);
+  writer.Write(content);
+  writer.Sync();
+  if (link(draft.c_str(), path.c_str()) == 0) return true;  // Unlike a rename, it replaces nothing.
+  if (errno == EEXIST || fs::exists(path)) return false;
+  fs::rename(draft, path);  // This file system has no hard links.
+  return true;
 }
 
 void CheckHoldsOnly(const Path& folder, std::initializer_list<const char*> patterns) {

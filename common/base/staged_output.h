@@ -32,6 +32,10 @@ class StagedOutput {
 
 void WriteFileAtomically(const Path& path, std::string_view content);
 
+// Makes a file appear whole, unless one is there: then it returns false. Many processes may try at
+// once. Meanwhile a draft lies beside it, whose name is a dot, the file's name and a suffix.
+bool WriteFileIfAbsent(const Path& path, std::string_view content, int mode = 0666);
+
 // Throws unless `folder` may receive a result: it is absent or empty, or `overwrite` is set and it
 // `is_result`, an earlier one of this `kind`. So a mistyped path never costs the user other files.
 void CheckOutputFolder(const Path& folder, bool overwrite, bool is_result, std::string_view kind);

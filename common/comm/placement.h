@@ -33,9 +33,11 @@ inline bool NeedsNoNetwork() {
 }
 
 // The variables that keep MPI and NCCL to one network interface. UCX and libfabric may stand
-// for RDMA devices too, so there the user's own choice wins.
-inline std::map<std::string, std::string> InterfaceSettings(const std::string& name) {
+// for RDMA devices too, so there the user's own choice wins. One without a value is to be unset.
+inline std::map<std::string, std::optional<std::string>> InterfaceSettings(
+    const std::string& name) {
   return {{"OMPI_MCA_btl_tcp_if_include", name},
+          {"OMPI_MCA_btl_tcp_if_exclude", std::nullopt},  // Open MPI refuses both at once.
           {"NCCL_SOCKET_IFNAME", "=" + name},
           {"UCX_NET_DEVICES", GetEnvironment("UCX_NET_DEVICES").value_or(name)},
           {"FI_TCP_IFACE", GetEnvironment("FI_TCP_IFACE").value_or(name)}};

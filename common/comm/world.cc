@@ -33,9 +33,8 @@ int LaunchedRank() { return static_cast<int>(RankFromEnvironment().value_or(0));
 void UseInterface(const std::string& name) {
   AddressOn(name, ListInterfaces(), HostName());
   for (const auto& [variable, value] : InterfaceSettings(name)) {
-    setenv(variable.c_str(), value.c_str(), 1);
+    value ? setenv(variable.c_str(), value->c_str(), 1) : unsetenv(variable.c_str());
   }
-  unsetenv("OMPI_MCA_btl_tcp_if_exclude");  // Open MPI refuses both at once.
 }
 
 std::unique_ptr<Communicator> JoinWorld(Seconds timeout) {
@@ -62,8 +61,7 @@ std::unique_ptr<Communicator> JoinWorld(Seconds timeout) {
   if (tasks != world->size() && !counts_helpers) {
     throw InputError(
         "SLURM_NTASKS is {}, but MPI's world has size {}; start the ranks with `srun --mpi=pmix` "
-        "or "
-        "mpirun, or unset SLURM_NTASKS if that size is meant",
+        "or mpirun, or unset SLURM_NTASKS if that size is meant",
         tasks, world->size());
   }
   return world;

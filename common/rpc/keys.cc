@@ -7,6 +7,7 @@
 
 #include "common/base/error.h"
 #include "common/base/host.h"
+#include "common/base/staged_output.h"
 #include "common/base/text.h"
 #include "common/rpc/address.h"
 
@@ -109,25 +110,8 @@ bool SecretKey::HasPassword(std::string_view text) const {
 }
 
 bool WriteSecretKey(const SecretKey& key, const Path& file) {
-  std::string draft = file.string() + ".XXXXXX";
-  if (!Descriptor(mkstemp(draft.data()))) {
-    throw InputError("cannot create {}: {}", file.string(), LastSystemError());
-  }
-  std::error_code error;
-  try {
-    FileWriter writer(draft);
-    writer.Write(Format("{}{} {}\n", kSecretMark, kKeyFormatVersion, ToHex(key.bytes)));
-    writer.Sync();
-    std::filesystem::create_hard_link(draft, file, error);  // Unlike a rename, it replaces nothing.
-  } catch (...) {
-    unlink(draft.c_str());
-    throw;
-  }
-  unlink(draft.c_str());
-  if (error && error != std::errc::file_exists) {
-    throw Error("cannot create {}: {}", file.string(), error.message());
-  }
-  return !error;
+  const std::string line = Format("{}{} {}\n", kSecretMark, kKeyFormatVersion, ToHex(key.bytes));
+  return WriteFileIfAbsent(file, line, 0600);
 }
 
 SecretKey ReadSecretKey(const Path& file) {

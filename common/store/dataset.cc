@@ -78,9 +78,8 @@ const PartInfo& Dataset::GetPart(int part) const {
                      info_.num_parts() - 1);
   }
   if (!std::filesystem::exists(PartFolder(folder_, part))) {
-    throw InputError(
-        "{} is missing; copy it there, or give `serve` or `info` the --parts that are here",
-        PartFolder(folder_, part).string());
+    throw InputError("{} is missing; copy it there, or use only the parts that are here",
+                     PartFolder(folder_, part).string());
   }
   return info_.parts[part];
 }

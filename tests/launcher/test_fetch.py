@@ -55,4 +55,4 @@ def test_a_server_that_is_down_matters_only_for_its_own_parts(datasets, processe
     mqgnn(*fetch, "--parts", 1, "--timeout", 10**6)
     assert f"{down.address} did not answer" in refusal(*fetch, "--timeout", 1, status=1)
     mqgnn("info", tmp_path, "--verify", "--parts", 1)
-    assert "part-0 is missing; copy it there, or give" in refusal("serve", tmp_path)
+    assert "part-0 is missing; copy it there, or use" in refusal("serve", tmp_path)

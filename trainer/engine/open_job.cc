@@ -111,6 +111,7 @@ Job OpenJob(Communicator& comm, const JobOptions& options) {
   const Resources resources = ShareHost(comm, options);
   const std::string graph =
       options.launched_servers ? GetEnvironment("MQGNN_SERVERS").value_or("") : options.graph;
+  // Every rank takes part, also one that was given a folder while others were given servers.
   const uint64_t id = GatherValues(comm, UnpredictableId())[0];
   return IsAddress(graph) ? OpenServers(comm, resources, graph, id, options)
                           : OpenFolder(comm, resources, options);
