@@ -20,6 +20,13 @@ dependencies:
   - nlohmann_json
   - tomlplusplus
   - xxhash
+  - zlib
+  - libiconv
+  - libzip
+  - libarrow>=21
+  - libparquet
+  - yaml-cpp
+  - libcurl
   - cpp-httplib
   - prometheus-cpp
   - gtest
@@ -27,6 +34,8 @@ dependencies:
   - python=3.12
   - numpy
   - pytest
+  - pyarrow-core  # These two write the tests' inputs.
+  - scipy
   - clang-tools=22.1
   - clang-22  # For the fuzzers, and the compiler headers that clang-tidy needs.
   - compiler-rt22  # libFuzzer.

@@ -48,10 +48,11 @@ if(MQGNN_CORE_ONLY)
 endif()
 
 target_sources(mqgnn_base PRIVATE
-  base/checksum.cc base/config_file.cc base/csv.cc base/files.cc base/log.cc base/network.cc
-  base/npy.cc base/options.cc base/staged_output.cc)
+  base/checksum.cc base/config_file.cc base/csv.cc base/files.cc base/input_stream.cc base/log.cc
+  base/network.cc base/npy.cc base/options.cc base/staged_output.cc)
 target_link_libraries(mqgnn_base PRIVATE
-  CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus xxhash::xxhash)
+  CLI11::CLI11 iconv::iconv nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus
+  xxhash::xxhash ZLIB::ZLIB)
 
 set(vectorised kernels/cpu/hidden_backward.cc kernels/cpu/hidden_forward.cc
                kernels/cpu/sparse_product.cc)

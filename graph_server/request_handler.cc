@@ -25,6 +25,19 @@ int64_t CountIds(const Frames& arrays, size_t frame) {
   return frame < arrays.size() ? arrays[frame].size() / int64_t{sizeof(NodeId)} : 0;
 }
 
+// Accumulates in 32 bits, and widens one row at a time.
+Array<float> SumFloat16(const Sums& sums, std::span<const float* const> rows, int64_t width) {
+  Array<float> values(sums.count() * width, 0);
+  Array<float> row(width);
+  for (int64_t sum = 0; sum < sums.count(); ++sum) {
+    for (int64_t term = sums.offsets[sum]; term < sums.offsets[sum + 1]; ++term) {
+      WidenFinite(std::span(reinterpret_cast<const Float16*>(rows[term]), width), row.data());
+      for (int64_t i = 0; i < width; ++i) values[sum * width + i] += sums.weights[term] * row[i];
+    }
+  }
+  return values;
+}
+
 }  // namespace
 
 Answer Refusal(uint64_t id, Status status, const std::string& reason) {
@@ -103,8 +116,9 @@ Answer RequestHandler::Handle(const RequestHeader& request, const Frames& arrays
 
 Array<float> RequestHandler::WorkOut(Sums sums) const {
   const Column& column = info_.GetColumn(kFeatureColumn);
-  parts_.CheckReplySize(sums.count() * column.row_bytes());
+  parts_.CheckReplySize(sums.count() * column.width * 4);
   const Array<const float*> rows = parts_.Addresses(sums.nodes, column);
+  if (column.dtype == kFloat16Type) return SumFloat16(sums, rows, column.width);
   SparseMatrix matrix{.columns = rows.size(),
                       .offsets = std::move(sums.offsets),
                       .entries = Array<SparseMatrix::Entry>(rows.size())};

@@ -18,6 +18,7 @@ Usage: mqgnn COMMAND [OPTIONS]
 
 Commands:
   generate    Write a random graph to try things on
+  download    Download a data set of the Open Graph Benchmark
   partition   Cut a graph into parts, and write a dataset
   info        Describe a dataset, or the servers that hold one
   serve       Serve parts of a dataset to trainers
@@ -50,7 +51,9 @@ int Dispatch(const Arguments& words) {
   if (words.empty()) throw InputError("a command is missing\n\n{}", kHelp);
   const std::string& command = words[0];
   const Arguments rest(words.begin() + 1, words.end());
-  if (command == "partition" || command == "generate") HandOver("mqgnn-partition", words);
+  if (command == "partition" || command == "generate" || command == "download") {
+    HandOver("mqgnn-partition", words);
+  }
   if (command == "train" || command == "predict" || command == "doctor") {
     HandOver("mqgnn-train", words);
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -7,28 +9,42 @@
 
 namespace mqgnn {
 
-// Each node's in-neighbours, sorted, without repeats or loops.
+// The lists of consecutive nodes, in memory.
+struct ListBlock {
+  Range nodes;
+  const int64_t* offsets = nullptr;  // Those of the whole graph.
+  std::vector<Vertex> neighbors;
+  std::vector<uint16_t> types;  // These two are empty if the graph has none.
+  std::vector<float> weights;
+
+  // Where a node's list is in the three above.
+  Range span(int64_t node) const {
+    return {offsets[node] - offsets[nodes.begin], offsets[node + 1] - offsets[nodes.begin]};
+  }
+  template <class T>
+  std::span<const T> of(int64_t node, const std::vector<T>& values) const {
+    return std::span(values).subspan(span(node).begin, span(node).size());
+  }
+  std::span<const Vertex> of(int64_t node) const { return of(node, neighbors); }
+  float weight(int64_t at) const { return weights.empty() ? 1 : weights[at]; }
+};
+
+// Each node's in-edges, by type and then by source, without repeats. Only the offsets are in
+// memory. For one thread at a time.
 struct Adjacency {
   std::vector<int64_t> offsets{0};
-  std::vector<Vertex> neighbors;
+  std::unique_ptr<Spool> neighbors;
+  std::unique_ptr<Spool> types;  // These two may be null.
+  std::unique_ptr<Spool> weights;
 
   int64_t nodes() const { return std::ssize(offsets) - 1; }
-  int64_t edges() const { return std::ssize(neighbors); }
+  int64_t edges() const { return offsets.back(); }
   int64_t degree(int64_t node) const { return offsets[node + 1] - offsets[node]; }
-  std::span<const Vertex> of(int64_t node) const {
-    return std::span(neighbors).subspan(offsets[node], degree(node));
-  }
+
+  void Read(Range wanted, ListBlock& block) const;
+
+  // Passes all nodes in order, and shows its progress as `activity`.
+  void Scan(const std::string& activity, const std::function<void(const ListBlock&)>& visit) const;
 };
-
-struct CleanedEdges {
-  Adjacency adjacency;
-  int64_t repeats = 0;  // Edges that the input had already listed in the same direction.
-  int64_t loops = 0;
-};
-
-CleanedEdges BuildAdjacency(const InputGraph& graph);
-
-// The same graph with the reverse of every edge.
-Adjacency Symmetrize(const Adjacency& directed);
 
 }  // namespace mqgnn

@@ -1,78 +1,78 @@
 #include "partition/dataset_writer.h"
 
 #include <algorithm>
+#include <numeric>
 
+#include "common/base/error.h"
 #include "common/base/npy.h"
-#include "common/base/text.h"
+#include "common/base/parallel.h"
 #include "common/store/layout.h"
 #include "common/store/manifest.h"
+#include "partition/phase.h"
+#include "partition/slot_table.h"
 
 namespace mqgnn {
 namespace {
 
-constexpr Vertex kNoSlot = UINT32_MAX;
+constexpr int64_t kBytesPerOpenPart = int64_t{6} << 20;  // The buffers of up to three files.
+constexpr int64_t kMostOpenParts = 128;
 
-// Only if every id reads back as it was written: "007" and "+7" stay text.
-bool IdsAreIntegers(const InputGraph& input) {
-  return std::ranges::all_of(input.ids, [](const std::string& id) {
-    const std::optional<int64_t> number = ParseInteger(id);
-    return number && std::to_string(*number) == id;
-  });
+DegreeSummary SummarizeDegrees(const Adjacency& edges) {
+  std::vector<uint32_t> degrees(edges.nodes());
+  for (int64_t node = 0; node < edges.nodes(); ++node) {
+    degrees[node] = Narrow<uint32_t>(edges.degree(node), "a node's degree");
+  }
+  const auto percentile = [&](int64_t percent) {
+    const auto at = degrees.begin() + (edges.nodes() - 1) * percent / 100;
+    std::ranges::nth_element(degrees, at);
+    return int64_t{*at};
+  };
+  return {percentile(0), percentile(50), percentile(99), percentile(100),
+          std::ranges::count(degrees, 0)};
 }
 
-std::vector<Column> ColumnsOf(const InputGraph& input) {
-  const bool text_ids = !IdsAreIntegers(input);
-  std::vector<Column> columns = {
-      {.name = std::string(kOrdinalColumn), .dtype = DType::Of<int64_t>()},
-      {.name = std::string(kIdColumn),
-       .dtype = text_ids ? DType::Of<uint8_t>() : DType::Of<int64_t>(),
-       .ragged = text_ids}};
-  if (input.feature_width > 0) {
-    columns.push_back({.name = std::string(kFeatureColumn),
-                       .dtype = DType::Of<float>(),
-                       .width = input.feature_width,
-                       .field_names = input.feature_names});
+// An array of a part, which enters the manifest when it is finished.
+class PartArray {
+ public:
+  PartArray(const Path& folder, PartInfo& part, std::string_view name, DType dtype,
+            const std::vector<int64_t>& shape)
+      : writer_(folder / name, dtype, shape), part_(part), name_(name) {}
+
+  template <class Values>
+  void Append(const Values& values) {
+    writer_.Append(values);
   }
-  if (!input.label_names.empty()) {
-    columns.push_back({.name = std::string(kLabelColumn),
-                       .dtype = DType::Of<int32_t>(),
-                       .categories = input.label_names});
+
+  void Finish() {
+    part_.checksums[name_] = writer_.Finish();
+    part_.bytes += writer_.bytes();
   }
-  return columns;
-}
+
+ private:
+  NpyWriter writer_;
+  PartInfo& part_;
+  std::string name_;
+};
 
 class DatasetWriter {
  public:
   DatasetWriter(const PartitionedGraph& graph, Path folder)
-      : graph_(graph),
-        input_(graph.input),
-        folder_(std::move(folder)),
-        info_{.directed = graph.directed, .method = graph.method, .columns = ColumnsOf(input_)},
-        members_(graph.parts),
-        items_(graph.parts),
-        internal_(input_.nodes),
-        slot_(input_.nodes, kNoSlot) {
-    for (int64_t node = 0; node < input_.nodes; ++node) {
-      members_[graph.assignment[node]].push_back(static_cast<Vertex>(node));
-    }
-    for (int64_t next = 0; const std::vector<Vertex>& members : members_) {
-      for (const Vertex node : members) internal_[node] = NodeId{next++};
-    }
-    for (size_t split = 0; split < kSplits.size(); ++split) {
-      for (int64_t index = 0; const Vertex node : input_.splits[split]) {
-        items_[graph.assignment[node]][split].push_back(index++);
-      }
-    }
+      : graph_(graph), input_(graph.input), folder_(std::move(folder)), info_(input_.info) {
+    info_.method = graph.method;
+    info_.weighted = graph.edges.weights != nullptr;
+    info_.degrees = SummarizeDegrees(graph.edges);
+    info_.columns = {{.name = std::string(kOrdinalColumn), .dtype = DType::Of<int64_t>()}};
+    for (const NodeColumn& column : input_.columns) info_.columns.push_back(column.column);
+    std::ranges::stable_sort(info_.columns, {}, &Column::node_type);  // As a manifest lists them.
+    CountNodes();
   }
 
-  GraphInfo Write() {
-    for (part_ = 0; part_ < graph_.parts; ++part_) {
-      MakeFolders(PartFolder(folder_, part_));
-      info_.parts.push_back({.nodes = std::ssize(members())});
-      WriteEdges();
-      WriteIds();
-      WriteColumns();
-      WriteSplits();
+  GraphInfo Write(int64_t at_once) {
+    for (int64_t first = 0; first < graph_.parts; first += at_once) {
+      open_ = {first, std::min<int64_t>(graph_.parts, first + at_once)};
+      for (int64_t part = first; part < open_.end; ++part) MakeFolders(FolderOf(part));
+      WriteTopology();
+      for (const NodeColumn& column : input_.columns) WriteColumn(column);
     }
     info_.fingerprint = Fingerprint(info_);
     FileWriter manifest(folder_ / kManifestFile);
@@ -82,131 +82,229 @@ class DatasetWriter {
   }
 
  private:
-  const std::vector<Vertex>& members() const { return members_[part_]; }
-
-  template <class T, class Fill>
-  void WriteArray(std::string_view name, const std::vector<int64_t>& shape, Fill fill) {
-    NpyWriter writer(PartFolder(folder_, part_) / name, DType::Of<T>(), shape);
-    fill(writer);
-    info_.parts.back().checksums[std::string(name)] = writer.Finish();
-  }
-
-  // Writes `value(key)` for each key.
-  template <class Key, class Value>
-  void WriteEach(std::string_view name, const std::vector<Key>& keys, Value value) {
-    std::vector<decltype(value(keys[0]))> values(keys.size());
-    std::ranges::transform(keys, values.begin(), value);
-    WriteArray<decltype(value(keys[0]))>(name, {std::ssize(keys)},
-                                         [&](NpyWriter& writer) { writer.Append(values); });
-  }
-
-  // Writes where each member's `length(node)` entries start, and returns their total.
-  template <class Length>
-  int64_t WriteOffsets(std::string_view name, Length length) {
-    std::vector<int64_t> offsets = {0};
-    for (const Vertex node : members()) offsets.push_back(offsets.back() + length(node));
-    WriteEach(name, offsets, [](int64_t offset) { return offset; });
-    return offsets.back();
-  }
-
-  template <class Slot>
-  void WriteSlots() {
-    WriteArray<Slot>(kSlotsFile, {info_.parts.back().edges}, [&](NpyWriter& writer) {
-      std::vector<Slot> slots;
-      for (const Vertex node : members()) {
-        slots.clear();
-        for (const Vertex source : graph_.edges.of(node)) {
-          slots.push_back(static_cast<Slot>(slot_[source]));
-        }
-        writer.Append(slots);
+  void CountNodes() {
+    info_.parts.assign(graph_.parts,
+                       {.nodes_by_type = std::vector<int64_t>(info_.node_types.size()),
+                        .edges_by_type = std::vector<int64_t>(info_.edge_types.size())});
+    internal_.resize(input_.nodes);
+    split_index_.resize(input_.nodes);
+    std::array<uint32_t, 3> items{};
+    size_t types = 0;  // Those that have started.
+    for (int64_t node = 0; node < input_.nodes; ++node) {
+      PartInfo& part = info_.parts[graph_.assignment[node]];
+      internal_[node] = static_cast<uint32_t>(part.nodes++);
+      part.edges += graph_.edges.degree(node);
+      while (types < input_.type_starts.size() && input_.type_starts[types] <= node) ++types;
+      if (types > 0) ++part.nodes_by_type[types - 1];
+      if (const int8_t split = input_.splits[node]; split != kNoSplit) {
+        ++part.items[split];
+        split_index_[node] = items[split]++;
       }
+    }
+    const PartRanges ranges(info_);
+    for (int64_t node = 0; node < input_.nodes; ++node) {
+      internal_[node] += ranges.range(graph_.assignment[node]).begin;
+    }
+  }
+
+  Path FolderOf(int64_t part) const { return PartFolder(folder_, static_cast<int>(part)); }
+
+  PartArray Open(int64_t part, std::string_view name, DType dtype,
+                 const std::vector<int64_t>& shape) {
+    return {FolderOf(part), info_.parts[part], name, dtype, shape};
+  }
+
+  // The place of a node's part among the open ones, or a negative number.
+  int64_t PlaceOf(int64_t node) const {
+    const int64_t part = graph_.assignment[node];
+    return part < open_.end ? part - open_.begin : -1;
+  }
+
+  // Runs `body(place)` for each open part, on all threads.
+  void ForEachOpen(const std::function<void(int64_t)>& body) const {
+    ParallelFor(open_.size(), 1, [&](Range places) { body(places.begin); });
+  }
+
+  // Passes each open part the nodes that it has in each block of edges.
+  template <class Body>
+  void ScanEdges(const std::string& activity, Body body) const {
+    std::vector<std::vector<Vertex>> members(open_.size());
+    graph_.edges.Scan(activity, [&](const ListBlock& block) {
+      for (std::vector<Vertex>& nodes : members) nodes.clear();
+      for (int64_t node = block.nodes.begin; node < block.nodes.end; ++node) {
+        if (PlaceOf(node) < 0 || block.of(node).empty()) continue;
+        members[PlaceOf(node)].push_back(static_cast<Vertex>(node));
+      }
+      ForEachOpen([&](int64_t place) {
+        for (const Vertex node : members[place]) body(place, block, node);
+      });
     });
   }
 
-  void WriteEdges() {
-    const Adjacency& edges = graph_.edges;
-    PartInfo& counts = info_.parts.back();
-    counts.edges = WriteOffsets(kOffsetsFile, [&](Vertex node) { return edges.degree(node); });
-    Vertex slots = 0;
-    for (const Vertex node : members()) slot_[node] = slots++;
-    std::vector<Vertex> halo;
-    for (const Vertex node : members()) {
-      for (const Vertex source : edges.of(node)) {
-        if (slot_[source] == kNoSlot) {
-          slot_[source] = slots++;
-          halo.push_back(source);
-        }
-        counts.cut_edges += slot_[source] >= counts.nodes ? 1 : 0;
-      }
+  void WriteTopology() {
+    std::vector<SlotTable> tables(open_.size(), SlotTable(input_.nodes));
+    for (int64_t node = 0; node < input_.nodes; ++node) {
+      if (PlaceOf(node) >= 0) tables[PlaceOf(node)].AddOwn(node);
     }
-    if (slots <= UINT16_MAX) {
-      WriteSlots<uint16_t>();
-    } else {
-      WriteSlots<uint32_t>();
-    }
-    WriteEach(kHaloNodesFile, halo, [&](Vertex node) { return internal_[node]; });
-    WriteEach(kHaloOrdinalsFile, halo, [](Vertex node) { return Ordinal{node}; });
-    WriteEach(kHaloDegreesFile, halo,
-              [&](Vertex node) { return static_cast<uint32_t>(edges.degree(node)); });
-    for (const Vertex node : members()) slot_[node] = kNoSlot;
-    for (const Vertex node : halo) slot_[node] = kNoSlot;
-  }
-
-  void WriteIds() {
-    WriteEach(ColumnFile(kOrdinalColumn), members(), [](Vertex node) { return Ordinal{node}; });
-    if (!info_.GetColumn(kIdColumn).ragged) {
-      WriteEach(ColumnFile(kIdColumn), members(),
-                [&](Vertex node) { return ParseInteger(input_.UserId(node)).value(); });
-      return;
-    }
-    const int64_t bytes = WriteOffsets(ColumnOffsetsFile(kIdColumn),
-                                       [&](Vertex node) { return std::ssize(input_.ids[node]); });
-    WriteArray<uint8_t>(ColumnFile(kIdColumn), {bytes}, [&](NpyWriter& writer) {
-      for (const Vertex node : members()) writer.Append(input_.ids[node]);
+    ScanEdges("finding halos", [&](int64_t place, const ListBlock& block, Vertex node) {
+      for (const Vertex source : block.of(node)) tables[place].AddSource(source);
     });
+    std::vector<int64_t> slots(open_.size());
+    ForEachOpen([&](int64_t place) {
+      slots[place] = tables[place].Number();
+      WriteNodeArrays(open_.begin + place, tables[place], slots[place]);
+    });
+    WriteEdges(tables, slots);
   }
 
-  void WriteColumns() {
-    if (info_.classes() > 0) {
-      WriteEach(ColumnFile(kLabelColumn), members(),
-                [&](Vertex node) { return input_.labels[node]; });
-    }
-    if (input_.feature_width == 0) return;
-    WriteArray<float>(ColumnFile(kFeatureColumn), {std::ssize(members()), input_.feature_width},
-                      [&](NpyWriter& writer) {
-                        std::vector<float> row(input_.feature_width);
-                        for (const Vertex node : members()) {
-                          input_.read_features(node, row);
-                          writer.Append(row);
-                        }
-                      });
-  }
-
-  void WriteSplits() {
+  void WriteNodeArrays(int64_t part, const SlotTable& table, int64_t slots) {
+    const PartInfo& counts = info_.parts[part];
+    // Writes `value(node)` for those of the part's own or halo nodes that are `wanted`.
+    const auto write = [&](std::string_view name, int64_t size, bool halo, auto value,
+                           auto wanted) {
+      PartArray array = Open(part, name, DType::Of<decltype(value(0))>(), {size});
+      if (name == kOffsetsFile) array.Append(std::array{int64_t{0}});
+      table.ForEach(halo, [&](int64_t node) {
+        if (wanted(node)) array.Append(std::array{value(node)});
+      });
+      array.Finish();
+    };
+    const auto all = [](int64_t) { return true; };
+    const auto ordinal = [](int64_t node) { return Ordinal{node}; };
+    const auto internal = [&](int64_t node) { return NodeId{internal_[node]}; };
+    const auto degree = [&](int64_t node) {
+      return static_cast<uint32_t>(graph_.edges.degree(node));
+    };
+    int64_t end = 0;
+    write(
+        kOffsetsFile, counts.nodes + 1, false, [&](int64_t node) { return end += degree(node); },
+        all);
+    write(ColumnFile(kOrdinalColumn), counts.nodes, false, ordinal, all);
+    write(kHaloNodesFile, slots - counts.nodes, true, internal, all);
+    write(kHaloOrdinalsFile, slots - counts.nodes, true, ordinal, all);
+    write(kHaloDegreesFile, slots - counts.nodes, true, degree, all);
     for (const Split split : kSplits) {
-      const std::vector<int64_t>& indices = items_[part_][Index(split)];
-      info_.parts.back().items[Index(split)] = std::ssize(indices);
-      WriteEach(SplitNodesFile(split), indices,
-                [&](int64_t index) { return internal_[input_.splits[Index(split)][index]]; });
-      WriteEach(SplitIndicesFile(split), indices, [](int64_t index) { return index; });
+      const auto in_split = [&](int64_t node) { return input_.splits[node] == Index(split); };
+      const auto index = [&](int64_t node) { return int64_t{split_index_[node]}; };
+      write(SplitNodesFile(split), counts.items[Index(split)], false, internal, in_split);
+      write(SplitIndicesFile(split), counts.items[Index(split)], false, index, in_split);
     }
+  }
+
+  void WriteEdges(const std::vector<SlotTable>& tables, const std::vector<int64_t>& slots) {
+    struct alignas(64) Files {
+      std::optional<PartArray> slots, types, weights;
+      std::vector<uint32_t> list;
+      int64_t cut = 0;
+    };
+    std::vector<Files> files(open_.size());
+    for (int64_t part = open_.begin; Files& each : files) {
+      const std::vector shape = {info_.parts[part].edges};
+      const DType slot{.size = slots[part - open_.begin] <= UINT16_MAX ? 2 : 4};
+      each.slots.emplace(Open(part, kSlotsFile, slot, shape));
+      if (graph_.edges.types)
+        each.types.emplace(Open(part, kEdgeTypesFile, DType::Of<uint16_t>(), shape));
+      if (info_.weighted)
+        each.weights.emplace(Open(part, kEdgeWeightsFile, DType::Of<float>(), shape));
+      if (info_.edge_types.size() == 1) info_.parts[part].edges_by_type = shape;
+      ++part;
+    }
+    ScanEdges("writing edges", [&](int64_t place, const ListBlock& block, Vertex node) {
+      Files& out = files[place];
+      PartInfo& part = info_.parts[open_.begin + place];
+      out.list.resize(block.of(node).size());
+      std::ranges::transform(block.of(node), out.list.begin(),
+                             [&](Vertex source) { return tables[place].SlotOf(source); });
+      out.cut += std::ranges::count_if(out.list, [&](uint32_t slot) { return slot >= part.nodes; });
+      if (slots[place] <= UINT16_MAX) {
+        out.slots->Append(std::vector<uint16_t>(out.list.begin(), out.list.end()));
+      } else {
+        out.slots->Append(out.list);
+      }
+      if (out.weights) out.weights->Append(block.of(node, block.weights));
+      if (!out.types) return;
+      out.types->Append(block.of(node, block.types));
+      for (const uint16_t type : block.of(node, block.types)) ++part.edges_by_type[type];
+    });
+    ForEachOpen([&](int64_t place) {
+      Files& out = files[place];
+      info_.parts[open_.begin + place].cut_edges = out.cut;
+      for (std::optional<PartArray>* array : {&out.slots, &out.types, &out.weights}) {
+        if (*array) (*array)->Finish();
+      }
+    });
+  }
+
+  // Passes each row of the column that belongs to an open part.
+  template <class Body>
+  void ScanRows(const NodeColumn& source, Body body) const {
+    const Column& column = source.column;
+    const int64_t start = column.node_type == kAllTypes ? 0 : input_.type_starts[column.node_type];
+    Phase phase("writing " + column.name, source.bytes);
+    source.scan([&](const RowBlock& block) {
+      for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+        const int64_t place = PlaceOf(start + row);
+        if (place < 0) continue;
+        body(place, column.ragged
+                        ? std::as_bytes(std::span(block.text(row)))
+                        : block.data.subspan((row - block.rows.begin) * column.row_bytes(),
+                                             column.row_bytes()));
+      }
+      phase.Advance(std::ssize(block.data));
+    });
+  }
+
+  int64_t RowsOf(const Column& column, int64_t part) const {
+    return info_.SlotsOfType(static_cast<int>(part), column.node_type).size();
+  }
+
+  // Returns the bytes of each open part.
+  std::vector<int64_t> WriteOffsets(const NodeColumn& source) {
+    std::vector<PartArray> arrays;
+    for (int64_t part = open_.begin; part < open_.end; ++part) {
+      arrays.push_back(Open(part, ColumnOffsetsFile(source.column.name), DType::Of<int64_t>(),
+                            {RowsOf(source.column, part) + 1}));
+      arrays.back().Append(std::array{int64_t{0}});
+    }
+    std::vector<int64_t> ends(open_.size());
+    ScanRows(source, [&](int64_t place, std::span<const std::byte> row) {
+      arrays[place].Append(std::array{ends[place] += std::ssize(row)});
+    });
+    ForEachOpen([&](int64_t place) { arrays[place].Finish(); });
+    return ends;
+  }
+
+  void WriteColumn(const NodeColumn& source) {
+    const Column& column = source.column;
+    const std::vector<int64_t> bytes =
+        column.ragged ? WriteOffsets(source) : std::vector<int64_t>();
+    std::vector<PartArray> arrays;
+    for (int64_t part = open_.begin; part < open_.end; ++part) {
+      std::vector shape = {column.ragged ? bytes[part - open_.begin] : RowsOf(column, part)};
+      if (column.width > 1 || column.name.ends_with(kFeatureColumn)) shape.push_back(column.width);
+      arrays.push_back(Open(part, ColumnFile(column.name), column.dtype, shape));
+    }
+    ScanRows(source,
+             [&](int64_t place, std::span<const std::byte> row) { arrays[place].Append(row); });
+    ForEachOpen([&](int64_t place) { arrays[place].Finish(); });
   }
 
   const PartitionedGraph& graph_;
   const InputGraph& input_;
   Path folder_;
   GraphInfo info_;
-  std::vector<std::vector<Vertex>> members_;                // By part.
-  std::vector<std::array<std::vector<int64_t>, 3>> items_;  // By part: indices into each split.
-  std::vector<NodeId> internal_;
-  std::vector<Vertex> slot_;  // In the part being written.
-  int part_ = 0;
+  std::vector<uint32_t> internal_;     // By ordinal.
+  std::vector<uint32_t> split_index_;  // Likewise: its position in its split.
+  Range open_;                         // The parts being written.
 };
 
 }  // namespace
 
-GraphInfo WriteDataset(const PartitionedGraph& graph, const Path& folder) {
-  return DatasetWriter(graph, folder).Write();
+GraphInfo WriteDataset(const PartitionedGraph& graph, const Path& folder,
+                       const Workspace& workspace) {
+  const int64_t nodes = graph.input.nodes;
+  const int64_t fitting = workspace.Spare(nodes) / (kBytesPerOpenPart + SlotTable::Bytes(nodes));
+  return DatasetWriter(graph, folder).Write(std::clamp<int64_t>(fitting, 1, kMostOpenParts));
 }
 
 }  // namespace mqgnn

@@ -8,15 +8,16 @@
 namespace mqgnn {
 
 struct PartitionedGraph {
-  const InputGraph& input;  // With normalised splits.
+  const InputGraph& input;
   const Adjacency& edges;
   const Assignment& assignment;
   int parts = 1;
-  bool directed = false;
   std::string method;
 };
 
-// Writes the parts and the manifest into a new folder, and syncs them. Features are streamed.
-GraphInfo WriteDataset(const PartitionedGraph& graph, const Path& folder);
+// Writes the parts and the manifest into a new folder, and syncs them. Each pass over the edges or
+// a column serves as many parts as the memory has room for.
+GraphInfo WriteDataset(const PartitionedGraph& graph, const Path& folder,
+                       const Workspace& workspace);
 
 }  // namespace mqgnn

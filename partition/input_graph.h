@@ -1,50 +1,58 @@
 #pragma once
 
-#include <array>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "common/graph/graph_info.h"
+#include "partition/spool.h"
 
 namespace mqgnn {
 
 // An ordinal, narrowed for the partitioner's own tables.
 using Vertex = uint32_t;
 inline constexpr int64_t kMaxVertices = UINT32_MAX;
+inline constexpr Vertex kNoVertex = UINT32_MAX;
+
+inline constexpr int8_t kNoSplit = -1;
 
 struct Edge {
   Vertex source;
   Vertex target;
 };
 
-using EdgeVisitor = std::function<void(std::span<const Edge>)>;
+// Without weights, the second is empty.
+using EdgeVisitor = std::function<void(std::span<const Edge>, std::span<const float>)>;
 
-// A graph as a reader found it, with nodes numbered by their position in the input. Edges and
-// features are behind functions, so that a reader can leave them in the user's files.
+// Passes all of some edges, in pieces. May be called more than once.
+using EdgeScan = std::function<void(const EdgeVisitor&)>;
+
+struct EdgeSet {
+  EdgeScan scan;
+  int64_t count = 0;
+  bool weighted = false;
+  int type = 0;
+  std::optional<int> reverse_type;  // If each edge is also to be stored the other way.
+};
+
+struct NodeColumn {
+  Column column;
+  // Passes the rows in order, numbered from the first node that has the column.
+  std::function<void(const RowVisitor&)> scan;
+  int64_t bytes = 0;
+};
+
+// A graph that is ready to be cut, with nodes numbered by type and then by position in the input.
+// Whatever is large is behind functions, so that it stays on disk.
 struct InputGraph {
+  GraphInfo info;  // The types, the direction and the transforms.
   int64_t nodes = 0;
-
-  // Passes all edges, in pieces. May be called more than once.
-  std::function<void(const EdgeVisitor&)> scan_edges;
-
-  std::vector<std::string> ids;  // As the user wrote them. If empty, an id is the position.
-
-  int64_t feature_width = 0;
-  std::vector<std::string> feature_names;  // May be empty.
-  // Throws for a value that is not finite.
-  std::function<void(Vertex, std::span<float>)> read_features;
-
-  std::vector<int32_t> labels;  // Into `label_names`, or kNoLabel. Empty without labels.
-  std::vector<std::string> label_names;
-
-  bool has_split = false;
-  std::array<std::vector<Vertex>, 3> splits;  // By Split.
-
-  std::vector<std::string> notes;  // How the input was read, for the report.
-
-  std::string UserId(Vertex node) const { return ids.empty() ? std::to_string(node) : ids[node]; }
+  std::vector<int64_t> type_starts;  // The first node of each of info.node_types.
+  std::vector<NodeColumn> columns;   // The ids first.
+  std::vector<EdgeSet> edges;
+  std::vector<int8_t> splits;  // By node: a Split, or kNoSplit.
 };
 
 }  // namespace mqgnn

@@ -1,4 +1,4 @@
-// `mqgnn partition` and `mqgnn generate`: the offline tools.
+// `mqgnn partition`, `generate` and `download`: the offline tools.
 
 #include "common/base/error.h"
 #include "common/base/program.h"
@@ -8,6 +8,7 @@ int main(int argc, char** argv) {
   return mqgnn::RunProgram(argc, argv, [](const mqgnn::Arguments& words) {
     if (words.empty()) throw mqgnn::InputError("run this program through `mqgnn`");
     const mqgnn::Arguments rest(words.begin() + 1, words.end());
+    if (words[0] == "download") return mqgnn::RunDownload(rest);
     return words[0] == "generate" ? mqgnn::RunGenerate(rest) : mqgnn::RunPartition(rest);
   });
 }

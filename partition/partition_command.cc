@@ -2,149 +2,142 @@
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
+#include "common/base/host.h"
 #include "common/base/log.h"
 #include "common/base/program.h"
 #include "common/base/staged_output.h"
-#include "common/base/text.h"
 #include "common/store/description.h"
 #include "common/store/layout.h"
 #include "partition/commands.h"
 #include "partition/dataset_writer.h"
-#include "partition/readers/npy_input.h"
-#include "partition/readers/table_input.h"
-#include "partition/splits.h"
+#include "partition/edge_sorter.h"
+#include "partition/partition_job.h"
+#include "partition/prepare/prepare.h"
+#include "partition/readers/assignment_file.h"
+#include "partition/readers/dataset_input.h"
 
 namespace mqgnn {
 namespace {
 
-struct PartitionOptions {
-  std::string input;
-  std::string output;
-  TableInputOptions tables;
-  std::string ignored_columns;
-  std::optional<SplitShares> split;
-  std::string method = "metis";
-  int64_t parts = 1;
-  int64_t seed = 0;
-  bool directed = false;
-  bool overwrite = false;
-};
+namespace fs = std::filesystem;
 
-void DeclareTableOptions(Options& options, PartitionOptions& job) {
-  TableInputOptions& tables = job.tables;
-  options.Text("--edges", "FILE", tables.edges, "A CSV table of edges, in place of INPUT");
-  options.Text("--nodes", "FILE", tables.nodes,
-               "A CSV table of nodes: id, label, split, and numeric columns as features");
-  options.Text("--features", "FILE", tables.features,
-               "A .npy file with a row of features for each row of --nodes");
-  options.Text("--source-column", "NAME", tables.source_column, "If not source, src or from");
-  options.Text("--target-column", "NAME", tables.target_column, "If not target, dst or to");
-  options.Text("--id-column", "NAME", tables.node_table.id_column, "If not id");
-  options.Text("--label-column", "NAME", tables.node_table.label_column, "If not label");
-  options.Text("--split-column", "NAME", tables.node_table.split_column, "If not split");
-  options.Text("--ignore-columns", "NAME,...", job.ignored_columns, "Node columns to leave out");
-  options.Choice("--unknown-nodes", tables.unknown_nodes, {"error", "drop", "add"},
-                 "For an edge whose node is not in --nodes: stop, drop the edge, or add the node");
-}
+constexpr int64_t kStoredBytesPerNode = 48;  // Its offset, ordinal and split, and a halo entry.
 
-void Declare(Options& options, PartitionOptions& job) {
-  options.Text("INPUT", "DIR", job.input,
-               "A folder with edge_index.npy, features.npy, labels.npy, train_idx.npy, "
-               "valid_idx.npy and test_idx.npy; only the first is needed");
-  options.Text("-o,--output", "DIR", job.output, "The dataset folder to write").required = true;
-  options.Integer("--parts", job.parts, 1, 65536, "How many parts to cut the graph into");
-  options.Choice("--method", job.method, MethodNames(), "How nodes are assigned to parts");
-  options.Flag("--directed", job.directed,
-               "Add no reverse edges; messages flow from source to target");
-  options.Add({.name = "--split",
-               .placeholder = "X,X,X",
-               .help = "Split the labelled nodes at random into train, valid and test "
-                       "(default: the input's split, or 0.8,0.1,0.1)",
-               .set = [&job](const std::string& text) { job.split = ParseSplitShares(text); },
-               .get = [] { return Options::Value(); }});
-  options.Integer("--seed", job.seed, 0, kLargestInteger, "For the random split and the method");
-  DeclareTableOptions(options, job);
-  options.Flag("--overwrite", job.overwrite, "Replace a dataset that is already there");
-}
-
-void CheckOutput(const PartitionOptions& job) {
-  const bool is_dataset = std::filesystem::exists(PartFolder(job.output, 0) / kOffsetsFile);
+void CheckOutput(const PartitionJob& job) {
+  const bool is_dataset = fs::exists(PartFolder(job.output, 0) / kOffsetsFile);
   CheckOutputFolder(job.output, job.overwrite, is_dataset, "a dataset");
   CheckHoldsOnly(job.output, {"manifest.json", "part-*", "part-*/node.*.npy", "part-*/edge.*.npy"});
 }
 
-InputGraph ReadInput(const Options& options, PartitionOptions& job) {
-  if (job.input.empty() == job.tables.edges.empty()) {
-    throw InputError("give either an INPUT folder or --edges; see `mqgnn partition --help`");
+// The nearest folder above the output that exists.
+Path FolderAbove(const Path& output) {
+  Path folder = fs::absolute(output / "..").lexically_normal();
+  while (!fs::is_directory(folder)) folder = folder.parent_path();
+  return folder;
+}
+
+Workspace WorkspaceFor(const PartitionJob& job) {
+  if (!job.tmp_dir.empty()) MakeFolders(job.tmp_dir);
+  return Workspace::Within(
+      job.memory.value_or(AvailableMemory() / 4 * 3), job.threads.value_or(UsableCores()),
+      job.tmp_dir.empty() ? FolderAbove(job.output) : Path(job.tmp_dir), job.stream);
+}
+
+void StateSpace(const PartitionJob& job, const InputGraph& input, const Workspace& workspace) {
+  const int64_t spill = SpillBytes(input.edges);
+  int64_t stored = input.nodes * kStoredBytesPerNode;
+  for (const NodeColumn& column : input.columns) stored += column.bytes;
+  for (const EdgeSet& set : input.edges) {
+    stored += set.count * (set.reverse_type ? 2 : 1) *
+              (4 + (set.weighted ? 4 : 0) + (input.info.edge_types.size() > 1 ? 2 : 0));
   }
-  for (const char* key : {"nodes", "features", "source-column", "target-column", "id-column",
-                          "label-column", "split-column", "ignore-columns", "unknown-nodes"}) {
-    if (!job.input.empty() && options.Given(key)) {
-      throw InputError("--{} goes with --edges, not with an INPUT folder", key);
-    }
+  LogInfo("needs about {} more of temporary space in {}, and {} for the dataset",
+          FormatBytes(spill), workspace.folder.string(), FormatBytes(stored));
+  RequireDiskSpace(workspace.folder, spill, "free some, or pass --tmp-dir");
+  // Repeated edges are merged, so the dataset may be smaller.
+  if (const int64_t available = FreeDiskSpace(FolderAbove(job.output)); available < stored) {
+    LogWarning("the disk of {} has only {} free", job.output, FormatBytes(available));
   }
-  job.tables.node_table.ignored_columns = SplitText(job.ignored_columns, ',');
-  InputGraph graph = job.input.empty() ? ReadTables(job.tables) : ReadNpyFolder(job.input);
-  if (graph.nodes == 0) throw InputError("{}{} holds no nodes", job.input, job.tables.edges);
-  if (job.split && graph.label_names.empty()) {
-    throw InputError("--split divides the labelled nodes, and the input has none");
+}
+
+// Whether each edge will have its reverse, and nothing but its ends.
+bool IsSimple(const InputGraph& input, const SortedEdges& edges, Loops loops) {
+  return !input.info.directed && !edges.adjacency.weights && !edges.adjacency.types &&
+         (loops == Loops::kDrop || edges.loops == 0);
+}
+
+void CutAndWrite(const PartitionJob& job, const InputGraph& input, Loops loops,
+                 const Workspace& workspace, bool json) {
+  Assignment assignment;
+  int parts = static_cast<int>(job.parts);
+  std::string method = job.method;
+  if (!job.assignment.empty()) {
+    assignment = ReadAssignment(job.assignment, input, workspace);
+    parts = std::ranges::max(assignment) + 1;
+    method = "assignment";
+    if (job.parts > 1 && job.parts != parts)
+      throw InputError("{} has {}, not {}; leave out --parts", job.assignment,
+                       FormatCount(parts, "part"), job.parts);
   }
-  if (job.split || !graph.has_split) {
-    SplitAtRandom(job.split.value_or(SplitShares{0.8, 0.1, 0.1}), job.seed, graph);
+  StateSpace(job, input, workspace);
+  const SortedEdges edges = SortEdges(
+      input.edges,
+      {.nodes = input.nodes, .loops = loops, .sum_weights = job.merge_weights == "sum"}, workspace);
+  LogInfo("read {}; merged {} and {} {}", FormatCount(input.nodes, "node"),
+          FormatCount(edges.repeats, "repeated edge"), loops == Loops::kDrop ? "dropped" : "kept",
+          FormatCount(edges.loops, "self-loop"));
+  if (assignment.empty()) {
+    const PartitionProblem problem{edges.adjacency, IsSimple(input, edges, loops),
+                                   input.splits,    parts,
+                                   job.recipe.seed, workspace};
+    if (method == "auto") method = ChooseMethod(problem);
+    if (parts > 1) LogInfo("cutting into {} parts by {}", parts, method);
+    assignment = AssignParts(method, problem);
   }
-  NormalizeSplits(graph);
-  if (graph.label_names.size() == 1) LogWarning("all labelled nodes have the same class");
-  if (!graph.label_names.empty() && graph.splits[0].empty()) {
-    LogWarning("the split has no training nodes; --split draws one at random");
-  }
-  // Bad features should show now, and not after minutes of partitioning.
-  std::vector<float> row(graph.feature_width);
-  for (int64_t node = 0; node < graph.nodes && !row.empty(); ++node) {
-    graph.read_features(static_cast<Vertex>(node), row);
-  }
-  return graph;
+  StagedOutput output(job.output);
+  const GraphInfo info =
+      WriteDataset({input, edges.adjacency, assignment, parts, method}, output.path(), workspace);
+  CheckOutput(job);
+  output.Commit();
+
+  LogInfo("{}", DescribeAsText(info));
+  if (!json) return;
+  nlohmann::ordered_json report = DescribeAsJson(info);
+  report["repeated_edges"] = edges.repeats;
+  report["self_loops"] = edges.loops;
+  PrintLine(report.dump());
 }
 
 }  // namespace
 
 int RunPartition(const Arguments& arguments) {
-  PartitionOptions job;
+  PartitionJob job;
   Options options("partition", "Cut a graph into parts, and write the dataset that training reads.",
                   "  mqgnn partition arrays -o dataset --parts 4\n"
-                  "  mqgnn partition --edges edges.csv --nodes nodes.csv -o dataset --parts 4");
-  Declare(options, job);
+                  "  mqgnn partition --edges edges.csv --nodes nodes.csv -o dataset --parts 4\n"
+                  "  mqgnn partition --schema shop.toml -o dataset --parts 64 --memory 8G");
+  job.Declare(options);
   if (!options.Parse(arguments)) return 0;
+  if (!job.assignment.empty() && options.Given("method"))
+    throw InputError("give either --assignment or --method");
   CheckOutput(job);
   StagedOutput::Probe(job.output);
 
   const Stopwatch watch;
-  const InputGraph input = ReadInput(options, job);
-  auto [edges, repeats, loops] = BuildAdjacency(input);
-  if (!job.directed) edges = Symmetrize(edges);
-  for (const std::string& note : input.notes) LogInfo("{}", note);
-  LogInfo("read {}; merged {} and dropped {}", FormatCount(input.nodes, "node"),
-          FormatCount(repeats, "repeated edge"), FormatCount(loops, "self-loop"));
-
-  const int parts = static_cast<int>(job.parts);
-  if (parts > 1) LogInfo("cutting into {} parts by {}", parts, job.method);
-  const Assignment assignment = AssignParts(job.method, {.stored = edges,
-                                                         .directed = job.directed,
-                                                         .training = input.splits[0],
-                                                         .parts = parts,
-                                                         .seed = job.seed});
-  StagedOutput output(job.output);
-  const GraphInfo info =
-      WriteDataset({input, edges, assignment, parts, job.directed, job.method}, output.path());
-  CheckOutput(job);
-  output.Commit();
-
-  LogInfo("wrote {} in {}\n{}", job.output, FormatDuration(watch.seconds()), DescribeAsText(info));
-  if (options.json()) {
-    nlohmann::ordered_json report = DescribeAsJson(info);
-    report["repeated_edges"] = repeats;
-    report["self_loops"] = loops;
-    PrintLine(report.dump());
+  const Workspace workspace = WorkspaceFor(job);
+  if (job.Repartitions(options)) {
+    CutAndWrite(job, ReadDataset(job.input, workspace), Loops::kKeep, workspace, options.json());
+  } else {
+    const GraphSpec spec = job.Resolve(options, workspace);
+    Reading reading{workspace, job.reading};
+    const ReadGraph read = Read(spec, job.recipe.directed, reading);
+    RequireDiskSpace(FolderAbove(job.output), FeatureCount(read) * (job.recipe.float16 ? 2 : 4),
+                     "that is for the features alone, which are stored densely");
+    CutAndWrite(job, Prepare(read, job.recipe, workspace),
+                job.recipe.self_loops == "drop" ? Loops::kDrop : Loops::kKeep, workspace,
+                options.json());
   }
+  LogInfo("wrote {} in {}", job.output, FormatDuration(watch.seconds()));
   return 0;
 }
 

@@ -24,7 +24,7 @@ add_executable(unit_tests
   trainer/pipeline/device_feed_test.cc trainer/pipeline/pipeline_test.cc
   trainer/pipeline/remote_rows_test.cc trainer/racom/sync_controller_test.cc trainer/run/run_test.cc)
 target_link_libraries(unit_tests PRIVATE
-  rank_tests mqgnn_emulated_cuda mqgnn_hosts mqgnn_pipeline mqgnn_run mqgnn_server
+  rank_tests mqgnn_emulated_cuda mqgnn_hosts mqgnn_pipeline mqgnn_readers mqgnn_run mqgnn_server
   GTest::gtest_main)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES LABELS unit TIMEOUT 120)

@@ -6,6 +6,7 @@ import pytest
 from bench.hosts import Hosts, NoHostsError
 from support.commands import Processes, partition
 from support.graphs import community_graph, write_arrays
+from support.inputs import Folder
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -20,6 +21,11 @@ def real_gpus():
 def processes():
     with Processes() as started:
         yield started
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path)
 
 
 @pytest.fixture

@@ -53,7 +53,9 @@ class PredictCommand final : public Command {
     job_.DeclareGraph(options_);
     options_.Text("-o,--output", "FILE", output_, "The .csv file to write").required = true;
     options_.Flag("--overwrite", overwrite_, "Replace a file that is already there");
-    options_.Flag("--probabilities", probabilities_, "Add a column p_CLASS for each class");
+    options_.Flag("--probabilities", table_.probabilities, "Add a column p_CLASS for each class");
+    options_.Flag("--exact-text", table_.exact_text,
+                  "Put no ' before ids and labels that a spreadsheet would run as formulas");
     options_.Text("--nodes", "FILE", nodes_,
                   "Only these nodes: one id per line, or a CSV table with an id column");
     job_.DeclareResources(options_);
@@ -83,7 +85,7 @@ class PredictCommand final : public Command {
     if (comm.rank() == 0) StagedOutput::Probe(output_);
     LogInfo("predicting on a graph of {} with {}", FormatCount(job.graph.info().nodes(), "node"),
             FormatCount(comm.size(), "rank"));
-    PredictionTable table(trained.label_names, probabilities_);
+    PredictionTable table(trained.label_names, table_);
     Predict(job, trained, nodes, table);
 
     std::optional<StagedOutput> staged;
@@ -117,7 +119,7 @@ class PredictCommand final : public Command {
   std::string output_;
   std::string nodes_;
   bool overwrite_ = false;
-  bool probabilities_ = false;
+  PredictionTable::Options table_;
   Options options_{"predict",
                    "Write each node's predicted class, computed from all its neighbours.",
                    "  mqgnn predict run dataset -o predictions.csv --probabilities"};

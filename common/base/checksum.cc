@@ -22,4 +22,9 @@ uint64_t Checksum::value() const { return XXH3_64bits_digest(state_.get()); }
 
 std::string Checksum::hex() const { return Format("{:016x}", value()); }
 
+std::array<uint64_t, 2> WideHash(std::string_view text) {
+  const XXH128_hash_t hash = XXH3_128bits(text.data(), text.size());
+  return {hash.low64, hash.high64};
+}
+
 }  // namespace mqgnn

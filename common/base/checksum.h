@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -23,6 +24,9 @@ class Checksum {
  private:
   std::shared_ptr<XXH3_state_s> state_;
 };
+
+// XXH3 with 128 bits: wide enough to stand for the text.
+std::array<uint64_t, 2> WideHash(std::string_view text);
 
 // In a build for fuzzing, all match: a fuzzer could never get past one.
 inline bool ChecksumsMatch([[maybe_unused]] std::string_view found,

@@ -1,14 +1,49 @@
 #include "common/base/config_file.h"
 
-#include <toml++/toml.h>
-
+#include <algorithm>
 #include <sstream>
 
 #include "common/base/error.h"
-#include "common/base/files.h"
+#include "common/base/input_stream.h"
+#include "common/base/text.h"
+#include "common/base/toml_file.h"
 
 namespace mqgnn {
 namespace {
+
+constexpr int64_t kLargestFile = 1 << 20;
+constexpr int64_t kMostDots = 256;
+
+// The parser limits the nesting of values, but recurses without one into dotted keys.
+void CheckLines(const std::string& text, const std::string& file) {
+  for (int line = 1; const std::string& content : SplitText(text, '\n')) {
+    if (!IsUtf8(content)) {
+      throw InputError("{}:{}: the line is not valid UTF-8; save the file as UTF-8", file, line);
+    }
+    const std::string_view key = std::string_view(content).substr(0, content.rfind('='));
+    if (std::ranges::count(key, '.') > kMostDots) {
+      throw InputError("{}:{}: keys are nested over the limit of {}", file, line, kMostDots);
+    }
+    ++line;
+  }
+}
+
+}  // namespace
+
+toml::table ReadToml(const std::string& file) {
+  const std::string text = ReadText(file, kLargestFile);
+  CheckLines(text, file);
+  try {
+    return toml::parse(text, std::string_view(file));
+  } catch (const toml::parse_error& error) {
+    const std::vector<std::string> lines = SplitText(text, '\n');
+    const size_t line = error.source().begin.line;
+    throw InputError(
+        "{}:{}: {}, in `{:.80}`; write lines such as `lr = 0.01` or `name = 'text'`, and start "
+        "remarks with #",
+        file, line, error.description(), line - 1 < lines.size() ? lines[line - 1] : "");
+  }
+}
 
 std::string ValueText(const toml::node& node, const std::string& where) {
   if (const auto* text = node.as_string()) return text->get();
@@ -24,19 +59,8 @@ std::string ValueText(const toml::node& node, const std::string& where) {
                    where);
 }
 
-}  // namespace
-
 std::vector<ConfigEntry> ReadConfigFile(const std::string& file) {
-  const MappedFile content(file);
-  if (content.text().find('\0') != std::string_view::npos) {
-    throw InputError("{} is not UTF-8 text; save it as UTF-8", file);
-  }
-  toml::table table;
-  try {
-    table = toml::parse(content.text(), std::string_view(file));
-  } catch (const toml::parse_error& error) {
-    throw InputError("{}:{}: {}", file, error.source().begin.line, error.description());
-  }
+  const toml::table table = ReadToml(file);
   std::vector<ConfigEntry> entries;
   for (const auto& [key, node] : table) {
     const int64_t line = node.source().begin.line;

@@ -1,30 +1,44 @@
 #include "common/base/csv.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/base/error.h"
 #include "common/base/text.h"
 
 namespace mqgnn {
+namespace {
 
-CsvReader::CsvReader(const Path& path) : name_(path.string()), file_(path) {
-  const std::string_view start = file_.text().substr(0, 4096);
-  if (start.starts_with("\x1F\x8B")) throw InputError("{} is compressed; unpack it first", name_);
-  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
-    throw InputError("{} is UTF-16; save it as UTF-8, or convert it with iconv", name_);
+constexpr size_t kNone = std::string_view::npos;
+
+bool IsBlank(char c) { return c == ' ' || c == '\t'; }
+bool IsLineEnd(char c) { return c == '\n' || c == '\r'; }
+
+size_t ClosingQuote(std::string_view text, size_t opening) {
+  size_t close = text.find('"', opening + 1);
+  while (close != kNone && text.substr(close).starts_with("\"\"")) {
+    close = text.find('"', close + 2);
   }
-  if (start.find('\0') != std::string_view::npos) {
-    throw InputError("{} is not UTF-8 text; export the table as CSV in UTF-8", name_);
-  }
-  Rewind(',');
+  return close;
 }
 
-void CsvReader::Rewind(char delimiter) {
-  delimiter_ = delimiter;
-  rest_ = file_.text();
-  if (rest_.starts_with("\xEF\xBB\xBF")) rest_.remove_prefix(3);
-  next_line_ = 1;
+// Whether `before`, which starts a line, ends where a field starts.
+bool AtFieldStart(std::string_view before, CsvDialect dialect) {
+  if (dialect.comment != '\0' && before.starts_with(dialect.comment)) return false;
+  for (; !before.empty(); before.remove_suffix(1)) {
+    if (before.back() == dialect.delimiter) return true;
+    if (!IsBlank(before.back())) return false;
+    if (dialect.delimiter == ' ') return true;
+  }
+  return true;
 }
+
+bool LooksLikeFormula(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of("' \n"), text.size()));
+  return text.find_first_of("=+-@\t\r") == 0 && !std::isfinite(ParseNumber(text).value_or(NAN));
+}
+
+}  // namespace
 
 bool CsvReader::Next() {
   while (!rest_.empty() && rest_ != "\x1A") {  // Old DOS tools end a file with Ctrl-Z.
@@ -36,28 +50,43 @@ bool CsvReader::Next() {
 
 std::string CsvReader::Where() const { return Format("{}:{}", name_, line_); }
 
-bool CsvReader::AtFieldEnd() const {
-  return rest_.empty() || rest_[0] == delimiter_ || rest_[0] == '\n' || rest_[0] == '\r';
+inline bool CsvReader::EndsField(char c) const {
+  return c == dialect_.delimiter || IsLineEnd(c) || (c == '\t' && dialect_.delimiter == ' ');
 }
 
-void CsvReader::SkipBlanks() {
-  while (!AtFieldEnd() && (rest_[0] == ' ' || rest_[0] == '\t')) rest_.remove_prefix(1);
+inline void CsvReader::SkipBlanks() {
+  const char kept = dialect_.delimiter == '\t' ? '\t' : '\0';
+  while (!rest_.empty() && IsBlank(rest_[0]) && rest_[0] != kept) rest_.remove_prefix(1);
+}
+
+inline std::string_view CsvReader::ReadPlain() {
+  size_t end = 0;
+  while (end < rest_.size() && !EndsField(rest_[end])) ++end;
+  std::string_view field(rest_.data(), end);
+  rest_.remove_prefix(end);
+  while (!field.empty() && IsBlank(field.back())) field.remove_suffix(1);
+  return field;
 }
 
 void CsvReader::ReadRecord() {
   fields_.clear();
-  unescaped_.clear();
   line_ = next_line_++;
-  while (true) {
-    SkipBlanks();
-    if (rest_.starts_with('"')) {
-      fields_.push_back(ReadQuoted());
-    } else {
-      const std::string_view start = rest_;
-      while (!AtFieldEnd()) rest_.remove_prefix(1);
-      fields_.push_back(Trim(start.substr(0, start.size() - rest_.size())));
+  if (dialect_.comment != '\0' && rest_.starts_with(dialect_.comment)) {
+    rest_.remove_prefix(std::min(rest_.find_first_of("\r\n"), rest_.size()));
+  }
+  for (SkipBlanks();; SkipBlanks()) {
+    if (std::ssize(fields_) == kMostColumns) {
+      throw InputError("{}: the row is over the limit of {}", Where(),
+                       FormatCount(kMostColumns, "column"));
     }
-    if (!rest_.starts_with(delimiter_)) break;
+    fields_.push_back(rest_.starts_with('"') ? ReadQuoted() : ReadPlain());
+    SkipBlanks();
+    if (rest_.empty() || IsLineEnd(rest_[0])) break;
+    if (dialect_.delimiter == ' ') continue;
+    if (rest_[0] != dialect_.delimiter) {
+      throw InputError("{}: text follows a closing quote; double any quote inside a field",
+                       Where());
+    }
     rest_.remove_prefix(1);
   }
   if (rest_.starts_with('\r')) rest_.remove_prefix(1);
@@ -65,31 +94,41 @@ void CsvReader::ReadRecord() {
 }
 
 std::string_view CsvReader::ReadQuoted() {
-  size_t close = rest_.find('"', 1);
-  while (close != std::string_view::npos && rest_.substr(close).starts_with("\"\"")) {
-    close = rest_.find('"', close + 2);
-  }
-  if (close == std::string_view::npos) throw InputError("{}: a quote is never closed", Where());
+  const size_t close = ClosingQuote(rest_, 0);
+  if (close == kNone) throw InputError("{}: a quote is never closed", Where());
   const std::string_view inside = rest_.substr(1, close - 1);
   next_line_ += std::ranges::count(inside, '\n');
   rest_.remove_prefix(close + 1);
-  SkipBlanks();
-  if (!AtFieldEnd()) {
-    throw InputError("{}: text follows a closing quote; double any quote inside a field", Where());
+  if (inside.find('"') == kNone) return inside;
+  std::string& plain = unescaped_.emplace_back();
+  for (size_t i = 0; i < inside.size(); i += inside[i] == '"' ? 2 : 1) plain += inside[i];
+  return plain;
+}
+
+size_t WholeRecords(std::string_view text, CsvDialect dialect) {
+  if (text.ends_with('\r')) text.remove_suffix(1);  // A \n may follow.
+  size_t whole = 0;
+  for (size_t at = 0;;) {
+    const size_t quote = std::min(text.find('"', at), text.size());
+    const size_t line_end = text.substr(at, quote - at).find_last_of("\r\n");
+    if (line_end != kNone) whole = at + line_end + 1;
+    if (quote == text.size()) return whole;
+    const bool opens = AtFieldStart(text.substr(whole, quote - whole), dialect);
+    const size_t last = opens ? ClosingQuote(text, quote) : quote;
+    if (last == kNone) return whole;
+    at = last + 1;
   }
-  if (inside.find('"') == std::string_view::npos) return inside;
-  std::vector<char>& plain = unescaped_.emplace_back();
-  for (size_t i = 0; i < inside.size(); i += inside[i] == '"' ? 2 : 1) plain.push_back(inside[i]);
-  return {plain.data(), plain.size()};
 }
 
 std::string CsvField(std::string_view text) {
-  if (text.find_first_of(",\"\r\n") == std::string_view::npos && Trim(text) == text) {
-    return std::string(text);
-  }
+  if (text.find_first_of(",;\t\"\r\n") == kNone && Trim(text) == text) return std::string(text);
   std::string quoted = "\"";
   for (const char c : text) quoted.append(c == '"' ? 2 : 1, c);
   return quoted + '"';
+}
+
+std::string GuardFormula(std::string_view text) {
+  return Format("{}{}", LooksLikeFormula(text) ? "'" : "", text);
 }
 
 }  // namespace mqgnn

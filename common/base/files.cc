@@ -26,16 +26,31 @@ Descriptor OpenForReading(const Path& path) {
 
 }  // namespace
 
-MappedFile::MappedFile(const Path& path) {
-  const Descriptor file = OpenForReading(path);
+FileReader::FileReader(const Path& path) : name_(path.string()), file_(OpenForReading(path)) {
   struct stat status{};
-  if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
-    throw InputError("{} is {}, where a file is needed", path.string(),
+  if (fstat(file_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    throw InputError("{} is {}, where a file is needed", name_,
                      S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
   }
   size_ = status.st_size;
+}
+
+void FileReader::Read(int64_t offset, std::span<std::byte> out) const {
+  while (!out.empty()) {
+    const ssize_t count = pread(file_.get(), out.data(), out.size(), offset);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) throw Error("cannot read {}: {}", name_, LastSystemError());
+    if (count == 0) throw InputError("{} ends too soon; was it changed while being read?", name_);
+    offset += count;
+    out = out.subspan(count);
+  }
+}
+
+MappedFile::MappedFile(const Path& path) {
+  const FileReader file(path);
+  size_ = file.size();
   if (size_ == 0) return;
-  void* memory = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.get(), 0);
+  void* memory = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.descriptor(), 0);
   if (memory == MAP_FAILED) throw Error("cannot map {}: {}", path.string(), LastSystemError());
   mapping_.reset(memory, [size = size_](void* start) { munmap(start, size); });
 }

@@ -14,6 +14,24 @@ namespace mqgnn {
 
 using Path = std::filesystem::path;
 
+// A regular file that is read at any offset, from any thread. Unlike a mapping, what was read does
+// not count as resident memory.
+class FileReader {
+ public:
+  explicit FileReader(const Path& path);
+
+  int descriptor() const { return file_.get(); }
+  int64_t size() const { return size_; }
+
+  // Throws if the file ends before `out` is full.
+  void Read(int64_t offset, std::span<std::byte> out) const;
+
+ private:
+  std::string name_;
+  Descriptor file_;
+  int64_t size_ = 0;
+};
+
 // A read-only mapping of a regular file. Copies share it.
 class MappedFile {
  public:

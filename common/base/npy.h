@@ -11,38 +11,43 @@
 
 namespace mqgnn {
 
-// A mapped NumPy `.npy` file of numbers. The header is checked against the file's size, and
-// nothing is ever unpickled. Copies share the mapping.
+// How an array of numbers lies in a file.
+struct ArrayLayout {
+  DType dtype;
+  std::vector<int64_t> shape;
+  bool column_major = false;
+  bool big_endian = false;
+  int64_t start = 0;  // The offset of its first byte.
+
+  int64_t size() const;  // In elements.
+  std::string ShapeText() const;
+
+  // Throws unless the array ends within a file of that size. Only then is size() safe.
+  void RequireWithin(int64_t file_bytes, const std::string& name) const;
+};
+
+inline constexpr int64_t kLongestNpyHeader = 1 << 16;
+
+// Reads the header of a NumPy `.npy` file from its first bytes, and checks it against the file's
+// size. Nothing is ever unpickled.
+ArrayLayout ParseNpyHeader(std::string_view start, int64_t file_bytes, const std::string& name);
+
+// A mapped `.npy` file. Copies share the mapping.
 class NpyFile {
  public:
   explicit NpyFile(const Path& path);
 
   const std::string& name() const { return name_; }
-  DType dtype() const { return dtype_; }
-  const std::vector<int64_t>& shape() const { return shape_; }
-  std::string ShapeText() const;
-  int64_t size() const { return std::ssize(data_) / dtype_.size; }
+  const ArrayLayout& layout() const { return layout_; }
 
   // Whether bytes() can be used in place: row-major, little-endian and aligned.
   bool is_native() const;
-  std::span<const std::byte> bytes() const { return data_; }
-
-  // The distance in elements between neighbours along `axis`.
-  int64_t stride(int axis) const;
-
-  // Converts the elements at `first`, `first + step`... from any type and byte order.
-  void Read(int64_t first, int64_t step, std::span<double> out) const;
+  std::span<const std::byte> bytes() const;
 
  private:
-  void ParseHeader(std::string_view header);
-
   std::string name_;
   MappedFile file_;
-  std::span<const std::byte> data_;
-  DType dtype_;
-  std::vector<int64_t> shape_;
-  bool column_major_ = false;
-  bool big_endian_ = false;
+  ArrayLayout layout_;
 };
 
 // Streams a row-major array of known shape to a `.npy` file.
@@ -58,12 +63,15 @@ class NpyWriter {
   // Syncs the file, and returns its checksum. Throws unless exactly the shape was written.
   std::string Finish();
 
+  int64_t bytes() const { return bytes_; }  // Of the finished file.
+
  private:
   void AppendBytes(std::span<const std::byte> bytes);
 
   FileWriter file_;
   Checksum checksum_;
   int64_t remaining_;
+  int64_t bytes_;
 };
 
 }  // namespace mqgnn

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "common/base/config_file.h"
 #include "common/base/error.h"
@@ -49,9 +50,11 @@ void Declare(CLI::App& app, Option& option) {
 }
 
 void ApplyConfig(const std::string& file, std::vector<Option>& options) {
+  std::set<std::string> seen;
   for (const ConfigEntry& entry : ReadConfigFile(file)) {
-    std::string key = entry.key;
+    std::string key = ToLower(entry.key);
     std::ranges::replace(key, '_', '-');
+    if (!seen.insert(key).second) throw InputError("{}:{}: {} is set twice", file, entry.line, key);
     const auto option = std::ranges::find(options, key, &Options::KeyOf);
     if (option == options.end()) {
       throw InputError("{}:{}: unknown key \"{}\"; the keys are the option names in --help", file,

@@ -31,6 +31,14 @@ std::vector<T> Collect(std::vector<std::future<T>> futures) {
   return answers;
 }
 
+std::vector<int64_t> PositionsOf(const Array<const float*>& addresses, bool found) {
+  std::vector<int64_t> positions;
+  for (int64_t i = 0; i < addresses.size(); ++i) {
+    if ((addresses[i] != nullptr) == found) positions.push_back(i);
+  }
+  return positions;
+}
+
 }  // namespace
 
 Sums SumQuery::Piece(int64_t first, int64_t most) const {
@@ -61,8 +69,7 @@ DistGraph::DistGraph(GraphInfo info, const std::vector<std::shared_ptr<Part>>& h
         static_cast<int>(std::ranges::find(holders_, holders[part]) - holders_.begin()));
     const StoredPart* stored = holders[part]->Stored(part);
     if (stored != nullptr && info_.feature_width() > 0) {
-      const std::span<const std::byte> data = stored->columns.find(kFeatureColumn)->second.data;
-      mapped_features_[part] = reinterpret_cast<const float*>(data.data());
+      mapped_features_[part] = stored->columns.find(kFeatureColumn)->second.data.data();
     }
   }
 }
@@ -147,46 +154,51 @@ std::vector<Rows> DistGraph::Fetch(const Routes& routes, const Column& column) c
   return Collect(std::move(futures));
 }
 
+// Reads each distinct node of those at `positions` once.
+void DistGraph::CopyFeatures(std::span<const NodeId> nodes, std::span<const int64_t> positions,
+                             FeatureRows& out) const {
+  if (positions.empty()) return;
+  const Column& column = info_.GetColumn(kFeatureColumn);
+  NodeIndex index(std::min(std::ssize(positions), info_.nodes()));
+  Array<Row> row_of(std::ssize(positions));
+  for (int64_t i = 0; i < row_of.size(); ++i) row_of[i] = index.Insert(nodes[positions[i]]);
+  const Array<NodeId> distinct = index.TakeNodes();
+  const Routes routes = Route(distinct, RowsPerRequest(column));
+  Array<const float*> copies(distinct.size());
+  for (size_t r = 0; Rows& rows : Fetch(routes, column)) {
+    out.remote_bytes += rows.remote_bytes;
+    out.received.push_back(column.dtype == kFloat16Type ? Widen(rows) : std::move(rows));
+    const float* row = out.received.back().As<float>().data();
+    for (const int64_t at : routes.requests[r++].positions) {
+      copies[at] = row;
+      row += column.width;
+    }
+  }
+  for (int64_t i = 0; i < row_of.size(); ++i)
+    out.addresses[positions[i]] = copies[Index(row_of[i])];
+}
+
 FeatureRows DistGraph::LocateFeaturesHere(std::span<const NodeId> nodes) const {
-  const int64_t width = info_.GetColumn(kFeatureColumn).width;
+  const Column& column = info_.GetColumn(kFeatureColumn);
+  const int64_t row_bytes = column.row_bytes();
   FeatureRows out{.addresses = Array<const float*>(std::ssize(nodes))};
   for (int64_t i = 0; i < std::ssize(nodes); ++i) {
     const int part = ranges_.Owner(nodes[i]);
-    const float* rows = mapped_features_[part];
+    const std::byte* rows = mapped_features_[part];
     const int64_t slot = Index(nodes[i]) - ranges_.range(part).begin;
-    out.addresses[i] = rows == nullptr ? nullptr : rows + slot * width;
+    out.addresses[i] =
+        rows == nullptr ? nullptr : reinterpret_cast<const float*>(rows + slot * row_bytes);
     out.remote_rows += rows == nullptr ? 1 : 0;
   }
+  if (column.dtype == kFloat16Type) CopyFeatures(nodes, PositionsOf(out.addresses, true), out);
   if (out.remote_rows > 0) out.cached_rows = cache_.Locate(nodes, out.addresses.span());
   return out;
 }
 
 FeatureRows DistGraph::LocateFeatures(std::span<const NodeId> nodes) const {
-  const Column& column = info_.GetColumn(kFeatureColumn);
   FeatureRows out = LocateFeaturesHere(nodes);
-  const int64_t missing = out.remote_rows - out.cached_rows;
-  if (missing == 0) return out;
-
-  NodeIndex index(std::min(missing, info_.nodes()));
-  Array<Row> row_of(std::ssize(nodes));
-  for (int64_t i = 0; i < std::ssize(nodes); ++i) {
-    if (out.addresses[i] == nullptr) row_of[i] = index.Insert(nodes[i]);
-  }
-  const Array<NodeId> distinct = index.TakeNodes();
-  const Routes routes = Route(distinct, RowsPerRequest(column));
-  out.received = Fetch(routes, column);
-  Array<const float*> fetched(distinct.size());
-  for (size_t r = 0; r < out.received.size(); ++r) {
-    const float* row = out.received[r].As<float>().data();
-    for (const int64_t at : routes.requests[r].positions) {
-      fetched[at] = row;
-      row += column.width;
-    }
-    out.remote_bytes += out.received[r].remote_bytes;
-  }
-  for (int64_t i = 0; i < std::ssize(nodes); ++i) {
-    if (out.addresses[i] == nullptr) out.addresses[i] = fetched[Index(row_of[i])];
-  }
+  if (out.remote_rows > out.cached_rows)
+    CopyFeatures(nodes, PositionsOf(out.addresses, false), out);
   return out;
 }
 

@@ -64,7 +64,7 @@ class DistGraph {
   // As Part::Sample.
   Neighbors Sample(std::span<const NodeId> nodes, const SampleOptions& options) const;
 
-  // Copies no mapped or cached row, and fetches each other row once.
+  // Copies no cached row, nor a mapped one of float32, and fetches each other row once.
   FeatureRows LocateFeatures(std::span<const NodeId> nodes) const;
   // The same without fetching: those addresses are null.
   FeatureRows LocateFeaturesHere(std::span<const NodeId> nodes) const;
@@ -98,13 +98,15 @@ class DistGraph {
 
   Routes Route(std::span<const NodeId> nodes, int64_t most_per_request) const;
   std::vector<Rows> Fetch(const Routes& routes, const Column& column) const;
+  void CopyFeatures(std::span<const NodeId> nodes, std::span<const int64_t> positions,
+                    FeatureRows& out) const;
 
   GraphInfo info_;
   PartRanges ranges_;
   std::vector<std::shared_ptr<Part>> holders_;  // Distinct.
   size_t mapped_holders_ = 0;
   std::vector<int> holder_of_part_;
-  std::vector<const float*> mapped_features_;  // By part; null if remote.
+  std::vector<const std::byte*> mapped_features_;  // By part; null if remote.
   FeatureCache cache_;
 };
 

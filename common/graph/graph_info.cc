@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 
 #include "common/base/error.h"
 
@@ -20,6 +21,11 @@ double Ratio(int64_t above, int64_t below, double if_none) {
 }
 
 }  // namespace
+
+LabelKind Column::label_kind() const {
+  if (dtype.kind == 'f') return LabelKind::kNumber;
+  return dtype.size == 1 ? LabelKind::kSeveral : LabelKind::kClass;
+}
 
 int64_t GraphInfo::nodes() const { return Total(parts, &PartInfo::nodes); }
 
@@ -44,7 +50,19 @@ int64_t GraphInfo::feature_width() const {
 
 int64_t GraphInfo::classes() const {
   const Column* column = FindColumn(kLabelColumn);
-  return column == nullptr ? 0 : std::ssize(column->categories);
+  if (column == nullptr || column->label_kind() != LabelKind::kClass) return 0;
+  return std::ssize(column->categories);
+}
+
+Range GraphInfo::SlotsOfType(int part, int node_type) const {
+  if (node_type == kAllTypes) return {.end = parts[part].nodes};
+  const std::vector<int64_t>& counts = parts[part].nodes_by_type;
+  const int64_t begin = std::reduce(counts.begin(), counts.begin() + node_type);
+  return {.begin = begin, .end = begin + counts[node_type]};
+}
+
+int64_t GraphInfo::NodesOfType(int node_type) const {
+  return Total(parts, [node_type](const PartInfo& part) { return part.nodes_by_type[node_type]; });
 }
 
 const Column* GraphInfo::FindColumn(std::string_view name) const {

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,13 +17,22 @@ enum class Split : uint8_t { kTrain, kValid, kTest };
 inline constexpr std::array kSplits = {Split::kTrain, Split::kValid, Split::kTest};
 inline constexpr std::array<std::string_view, 3> kSplitNames = {"train", "valid", "test"};
 
-inline constexpr std::string_view kOrdinalColumn = "ordinal";   // int64
-inline constexpr std::string_view kIdColumn = "id";             // the user's: int64, or text
-inline constexpr std::string_view kFeatureColumn = "features";  // float32; may be absent
-inline constexpr std::string_view kLabelColumn = "label";       // int32; may be absent
+// docs/formats.md says what each column holds. With several node types, all but the first two
+// have their type's name in front, as in "paper.features".
+inline constexpr std::string_view kOrdinalColumn = "ordinal";
+inline constexpr std::string_view kIdColumn = "id";
+inline constexpr std::string_view kFeatureColumn = "features";
+inline constexpr std::string_view kLabelColumn = "label";
+inline constexpr std::string_view kTextColumn = "text";
+inline constexpr std::string_view kPathColumn = "path";
+inline constexpr std::string_view kGraphColumn = "graph";
 inline constexpr int32_t kNoLabel = -1;
+inline constexpr int kAllTypes = -1;
+inline constexpr DType kFloat16Type{.kind = 'f', .size = 2};
 
-// A named value of every node.
+enum class LabelKind : uint8_t { kClass, kSeveral, kNumber };
+
+// A named value of every node, or of every node of one type.
 struct Column {
   std::string name;
   DType dtype;
@@ -30,8 +40,45 @@ struct Column {
   bool ragged = false;                   // Bytes of any length per node, such as text.
   std::vector<std::string> field_names;  // One per element, if the input named them.
   std::vector<std::string> categories;   // The names that an integer column's values stand for.
+  std::vector<int64_t> counts;           // The nodes in each category, if known.
+  int node_type = kAllTypes;
 
   int64_t row_bytes() const { return width * dtype.size; }
+  LabelKind label_kind() const;  // For a column of labels.
+};
+
+struct EdgeType {
+  std::string name;
+  int source = 0;  // Node types.
+  int target = 0;
+  bool directed = false;
+};
+
+// The kinds of Transform, in the order in which they apply.
+inline constexpr std::string_view kCategoricalColumns = "categorical-columns";
+inline constexpr std::string_view kFillMissing = "fill-missing";
+inline constexpr std::string_view kStandardize = "standardize";
+inline constexpr std::string_view kNormalizeRows = "normalize-rows";
+inline constexpr std::string_view kToFloat16 = "float16";
+inline constexpr std::string_view kSelfLoops = "self-loops";
+
+// A step by which the input was prepared, with what it learnt from it.
+struct Transform {
+  std::string kind;    // The option that asks for it, without the dashes.
+  std::string column;  // Empty for one on edges.
+  std::vector<std::string> names;
+  std::vector<double> values;
+
+  bool operator==(const Transform&) const = default;
+};
+
+// Of in-edges.
+struct DegreeSummary {
+  int64_t least = 0;
+  int64_t median = 0;
+  int64_t percentile_99 = 0;
+  int64_t most = 0;
+  int64_t none = 0;  // How many nodes have no in-edge.
 };
 
 struct PartInfo {
@@ -40,6 +87,9 @@ struct PartInfo {
   int64_t cut_edges = 0;                         // Those of them that start in another part.
   std::array<int64_t, 3> items{};                // By Split.
   std::map<std::string, std::string> checksums;  // By file name.
+  int64_t bytes = 0;                             // Of its files, if known.
+  std::vector<int64_t> nodes_by_type;            // Which lie in this order.
+  std::vector<int64_t> edges_by_type;
 };
 
 // What every process knows about a dataset, whichever parts it holds.
@@ -49,6 +99,11 @@ struct GraphInfo {
   std::string method;  // How it was partitioned.
   std::vector<Column> columns;
   std::vector<PartInfo> parts;
+  std::vector<std::string> node_types;  // Both are empty for a graph without types.
+  std::vector<EdgeType> edge_types;
+  bool weighted = false;
+  std::vector<Transform> transforms;
+  std::optional<DegreeSummary> degrees;
 
   int num_parts() const { return static_cast<int>(parts.size()); }
   int64_t nodes() const;
@@ -57,10 +112,14 @@ struct GraphInfo {
   double edge_cut() const;         // The share of edges between parts.
   double train_imbalance() const;  // Training nodes of the largest part over the mean.
   int64_t feature_width() const;   // 0 without features.
-  int64_t classes() const;         // 0 without labels.
+  int64_t classes() const;         // 0 unless each node has one class.
 
   const Column* FindColumn(std::string_view name) const;  // Null if absent.
   const Column& GetColumn(std::string_view name) const;   // Throws if absent.
+
+  // Which of a part's nodes, counted from its first, have that type.
+  Range SlotsOfType(int part, int node_type) const;
+  int64_t NodesOfType(int node_type) const;
 };
 
 // Maps internal ids to the parts that own them.

@@ -31,6 +31,20 @@ void ReadSources(std::span<Drawn> drawn, int64_t first, Neighbors& out) {
   }
 }
 
+// Throws if the column does not cover the slot.
+std::span<const std::byte> RowAt(const StoredPart::ColumnData& stored, const Column& column,
+                                 int64_t slot) {
+  const auto& [data, offsets, first_slot] = stored;
+  const int64_t row = slot - first_slot;
+  const int64_t bytes = column.row_bytes();
+  if (row < 0 ||
+      (column.ragged ? row + 1 >= std::ssize(offsets) : row * bytes >= std::ssize(data))) {
+    throw InputError("a node is not of the type that has the column \"{}\"", column.name);
+  }
+  return column.ragged ? data.subspan(offsets[row], offsets[row + 1] - offsets[row])
+                       : data.subspan(row * bytes, bytes);
+}
+
 }  // namespace
 
 MappedPart::MappedPart(const GraphInfo& info, std::vector<StoredPart> parts,
@@ -78,13 +92,13 @@ Array<MappedPart::Place> MappedPart::Locate(std::span<const NodeId> nodes) const
 
 Array<const float*> MappedPart::Addresses(std::span<const NodeId> nodes,
                                           const Column& column) const {
-  std::vector<const float*> starts(by_index_.size());
-  for (const StoredPart& part : held_) {
-    starts[part.index] = reinterpret_cast<const float*>(part.columns.at(column.name).data.data());
-  }
+  std::vector<const std::byte*> starts(by_index_.size());
+  for (const StoredPart& part : held_)
+    starts[part.index] = part.columns.at(column.name).data.data();
   Array<const float*> addresses(std::ssize(nodes));
   for (int64_t i = 0; const auto [part, slot] : Locate(nodes)) {
-    addresses[i++] = starts[part->index] + slot * column.width;
+    addresses[i++] =
+        reinterpret_cast<const float*>(starts[part->index] + slot * column.row_bytes());
   }
   return addresses;
 }
@@ -104,8 +118,7 @@ int64_t MappedPart::CountBytes(std::span<const NodeId> nodes, const Column& colu
   int64_t bytes = 0;
   for (const NodeId node : nodes) {
     const auto [part, slot] = PlaceOf(node);
-    const std::span<const int64_t> offsets = part->columns.at(column.name).offsets;
-    bytes += offsets[slot + 1] - offsets[slot];
+    bytes += std::ssize(RowAt(part->columns.at(column.name), column, slot));
   }
   return bytes;
 }
@@ -174,9 +187,7 @@ Rows MappedPart::ReadNow(std::span<const NodeId> nodes, const Column& column) co
   for (const StoredPart& part : held_) columns[part.index] = &part.columns.at(column.name);
   const auto row = [&](int64_t i) {
     const auto [part, slot] = places[i];
-    const auto& [data, offsets] = *columns[part->index];
-    return column.ragged ? data.subspan(offsets[slot], offsets[slot + 1] - offsets[slot])
-                         : data.subspan(slot * column.row_bytes(), column.row_bytes());
+    return RowAt(*columns[part->index], column, slot);
   };
 
   Rows out;

@@ -22,7 +22,7 @@ class MappedPart : public Part {
   std::future<Items> List(const ItemRange& items) override;
   const StoredPart* Stored(int part) const override;
 
-  // Where the nodes' rows of a float32 column are.
+  // Where the nodes' rows of the feature column start. They are float16 if it is.
   Array<const float*> Addresses(std::span<const NodeId> nodes, const Column& column) const;
 
   struct EdgeCount {

@@ -7,6 +7,7 @@
 #include "common/base/array.h"
 #include "common/base/bfloat16.h"
 #include "common/base/error.h"
+#include "common/base/float16.h"
 #include "common/base/ids.h"
 #include "common/base/random.h"
 #include "common/graph/graph_info.h"
@@ -51,6 +52,13 @@ struct Rows {
     return {reinterpret_cast<const T*>(data.data()), data.size() / sizeof(T)};
   }
 };
+
+// Rows of float16 as float32.
+inline Rows Widen(const Rows& rows) {
+  Array<float> values(std::ssize(rows.As<Float16>()));
+  WidenFinite(rows.As<Float16>(), values.data());
+  return {.data = values.ShareBytes(), .remote_bytes = rows.remote_bytes};
+}
 
 // Weighted sums of feature rows, as CSR.
 struct Sums {

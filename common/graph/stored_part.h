@@ -20,6 +20,7 @@ struct StoredPart {
   struct ColumnData {
     std::span<const std::byte> data;
     std::span<const int64_t> offsets;  // For a ragged column only.
+    int64_t first_slot = 0;            // Of its first row, as it may cover one node type only.
   };
 
   struct SplitData {
@@ -52,6 +53,8 @@ struct StoredPart {
   std::span<const int64_t> offsets;  // CSR of in-edges; each list is in its sources' ordinal order.
   const void* slots = nullptr;
   int slot_bytes = 4;
+  std::span<const uint16_t> edge_types;  // With several; lists are then in order of type first.
+  std::span<const float> edge_weights;   // If it has any.
   std::span<const NodeId> halo_nodes;
   std::span<const Ordinal> halo_ordinals;
   std::span<const uint32_t> halo_degrees;

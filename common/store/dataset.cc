@@ -20,10 +20,11 @@ class PartFiles {
   // Without a `dtype`, any is accepted. The reference is valid until the next call.
   const NpyFile& Open(std::string_view name, std::optional<DType> dtype, int64_t size) {
     const NpyFile& file = files_.emplace_back(folder_ / name);
-    if (!file.is_native() || file.dtype() != dtype.value_or(file.dtype()) ||
-        (size != kAnySize && file.size() != size)) {
+    const ArrayLayout& layout = file.layout();
+    if (!file.is_native() || layout.dtype != dtype.value_or(layout.dtype) ||
+        (size != kAnySize && layout.size() != size)) {
       throw InputError("{} is damaged: type {} and shape {} do not match the manifest", file.name(),
-                       file.dtype().code(), file.ShapeText());
+                       layout.dtype.code(), layout.ShapeText());
     }
     return file;
   }
@@ -31,7 +32,7 @@ class PartFiles {
   template <class T>
   std::span<const T> View(std::string_view name, int64_t size) {
     const NpyFile& file = Open(name, DType::Of<T>(), size);
-    return {reinterpret_cast<const T*>(file.bytes().data()), static_cast<size_t>(file.size())};
+    return {reinterpret_cast<const T*>(file.bytes().data()), file.bytes().size() / sizeof(T)};
   }
 
  private:
@@ -39,8 +40,9 @@ class PartFiles {
   std::vector<NpyFile> files_;
 };
 
-StoredPart::ColumnData MapColumn(PartFiles& files, const Column& column, int64_t nodes) {
-  StoredPart::ColumnData mapped;
+StoredPart::ColumnData MapColumn(PartFiles& files, const Column& column, Range slots) {
+  StoredPart::ColumnData mapped{.first_slot = slots.begin};
+  const int64_t nodes = slots.size();
   int64_t size = nodes * column.width;
   if (column.ragged) {
     mapped.offsets = files.View<int64_t>(ColumnOffsetsFile(column.name), nodes + 1);
@@ -98,18 +100,23 @@ StoredPart Dataset::MapPart(int index) const {
   part.offsets = files->View<int64_t>(kOffsetsFile, counts.nodes + 1);
 
   const NpyFile& slots = files->Open(kSlotsFile, std::nullopt, counts.edges);
-  if (slots.dtype().kind != 'u' || slots.dtype().size < 2) {
-    throw InputError("{} is damaged: slots cannot have type {}", slots.name(),
-                     slots.dtype().code());
+  const DType slot_type = slots.layout().dtype;
+  if (slot_type.kind != 'u' || slot_type.size < 2) {
+    throw InputError("{} is damaged: slots cannot have type {}", slots.name(), slot_type.code());
   }
   part.slots = slots.bytes().data();
-  part.slot_bytes = slots.dtype().size;
+  part.slot_bytes = slot_type.size;
+  if (info_.edge_types.size() > 1) {
+    part.edge_types = files->View<uint16_t>(kEdgeTypesFile, counts.edges);
+  }
+  if (info_.weighted) part.edge_weights = files->View<float>(kEdgeWeightsFile, counts.edges);
 
   part.halo_nodes = files->View<NodeId>(kHaloNodesFile, kAnySize);
   part.halo_ordinals = files->View<Ordinal>(kHaloOrdinalsFile, std::ssize(part.halo_nodes));
   part.halo_degrees = files->View<uint32_t>(kHaloDegreesFile, std::ssize(part.halo_nodes));
   for (const Column& column : info_.columns) {
-    part.columns[column.name] = MapColumn(*files, column, counts.nodes);
+    part.columns[column.name] =
+        MapColumn(*files, column, info_.SlotsOfType(index, column.node_type));
   }
   for (const Split split : kSplits) {
     const int64_t size = counts.items[Index(split)];

@@ -1,5 +1,6 @@
 #include "common/store/description.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <span>
 
@@ -8,16 +9,105 @@
 namespace mqgnn {
 namespace {
 
+using nlohmann::ordered_json;
+
+constexpr size_t kNamesShown = 8;
+constexpr int kPartsShown = 16;
+
 // "3 (a, b, c)", shortened if there are many names.
-std::string CountAndNames(const Column* column, int64_t count,
-                          std::vector<std::string> Column::* field) {
-  if (column == nullptr) return "none";
-  const std::span names = column->*field;
+std::string CountAndNames(int64_t count, std::span<const std::string> names) {
   if (names.empty()) return FormatCount(count);
-  constexpr size_t kShown = 8;
   return Format("{} ({}{})", FormatCount(count),
-                Join(names.first(std::min(kShown, names.size())), ", "),
-                names.size() > kShown ? ", ..." : "");
+                Join(names.first(std::min(kNamesShown, names.size())), ", "),
+                names.size() > kNamesShown ? ", ..." : "");
+}
+
+std::string DescribeFeatures(const Column* column) {
+  if (column == nullptr) return "none";
+  return CountAndNames(column->width, column->field_names) +
+         (column->dtype == kFloat16Type ? ", in 16 bits" : "");
+}
+
+std::string DescribeLabels(const Column* column) {
+  if (column == nullptr) return "none";
+  if (column->label_kind() == LabelKind::kNumber) return "none; each label is a number";
+  std::vector<std::string> names = column->categories;
+  for (size_t i = 0; i < std::min(names.size(), column->counts.size()); ++i)
+    names[i] += ": " + FormatCount(column->counts[i]);
+  return CountAndNames(std::ssize(names), names) +
+         (column->label_kind() == LabelKind::kSeveral ? ", several for a node" : "");
+}
+
+const Column* ColumnOfType(const GraphInfo& info, size_t type, std::string_view name) {
+  return info.FindColumn(info.node_types.size() > 1 ? Format("{}.{}", info.node_types[type], name)
+                                                    : std::string(name));
+}
+
+int64_t EdgesOfType(const GraphInfo& info, size_t type) {
+  int64_t edges = 0;
+  for (const PartInfo& part : info.parts) edges += part.edges_by_type[type];
+  return edges;
+}
+
+double Share(int64_t part, int64_t whole) {
+  return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
+}
+
+// Its nodes over the mean.
+double Balance(const GraphInfo& info, const PartInfo& part, int64_t nodes) {
+  return Share(part.nodes, nodes) * info.num_parts();
+}
+
+std::vector<std::string> TransformNames(const GraphInfo& info) {
+  std::vector<std::string> names;
+  for (const Transform& transform : info.transforms) {
+    const std::string name = Format("{} {}", transform.kind, Join(transform.names, ","));
+    const std::string whose =
+        info.node_types.size() > 1 && !transform.column.empty() ? " on " + transform.column : "";
+    names.push_back((transform.names.empty() ? transform.kind : name) + whose);
+  }
+  return names;
+}
+
+std::string PartTable(const GraphInfo& info) {
+  const auto row = [](const auto&... cells) {
+    return Format("\n{:>6} {:>13} {:>15} {:>13} {:>8} {:>7} {:>11}", cells...);
+  };
+  std::string text = row("part", "nodes", "edges", "train", "balance", "cut", "size");
+  for (int index = 0; index < std::min(info.num_parts(), kPartsShown); ++index) {
+    const PartInfo& part = info.parts[index];
+    text += row(index, FormatCount(part.nodes), FormatCount(part.edges),
+                FormatCount(part.items[Index(Split::kTrain)]),
+                Format("{:.2f}", Balance(info, part, info.nodes())),
+                Format("{:.1f}%", 100 * Share(part.cut_edges, part.edges)),
+                part.bytes > 0 ? FormatBytes(part.bytes) : "");
+  }
+  return info.num_parts() > kPartsShown ? text + "\n   ... --json lists them all" : text;
+}
+
+ordered_json LabelCounts(const Column* column) {
+  // Built as a map first, as an ordered object is searched from its start for each new key.
+  std::map<std::string, int64_t> counts;
+  for (size_t i = 0;
+       column != nullptr && i < std::min(column->categories.size(), column->counts.size()); ++i) {
+    counts[column->categories[i]] = column->counts[i];
+  }
+  return counts;
+}
+
+void AddTypes(const GraphInfo& info, ordered_json& report) {
+  for (size_t type = 0; type < info.node_types.size(); ++type) {
+    const Column* features = ColumnOfType(info, type, kFeatureColumn);
+    report["node_types"][info.node_types[type]] = {
+        {"nodes", info.NodesOfType(static_cast<int>(type))},
+        {"features", features == nullptr ? 0 : features->width},
+        {"label_counts", LabelCounts(ColumnOfType(info, type, kLabelColumn))}};
+  }
+  for (size_t index = 0; const EdgeType& type : info.edge_types) {
+    report["edge_types"][type.name] = {{"source", info.node_types[type.source]},
+                                       {"target", info.node_types[type.target]},
+                                       {"edges", EdgesOfType(info, index++)}};
+  }
 }
 
 }  // namespace
@@ -25,47 +115,81 @@ std::string CountAndNames(const Column* column, int64_t count,
 std::string DescribeAsText(const GraphInfo& info) {
   std::string text;
   const auto line = [&](std::string_view name, const std::string& value) {
-    text += Format("{:<13}{}\n", name, value);
+    text += Format("{:<12} {}\n", name, value);
   };
   line("nodes", FormatCount(info.nodes()));
-  line("edges", Format("{} ({})", FormatCount(info.edges()),
-                       info.directed ? "directed" : "counting both directions"));
-  line("features",
-       CountAndNames(info.FindColumn(kFeatureColumn), info.feature_width(), &Column::field_names));
-  line("classes",
-       CountAndNames(info.FindColumn(kLabelColumn), info.classes(), &Column::categories));
+  for (int type = 0; const std::string& name : info.node_types)
+    line("  " + name, FormatCount(info.NodesOfType(type++)));
+  line("edges", Format("{} ({}{})", FormatCount(info.edges()),
+                       info.directed ? "directed" : "counting both directions",
+                       info.weighted ? ", weighted" : ""));
+  for (size_t index = 0; const EdgeType& type : info.edge_types) {
+    line("  " + type.name, Format("{} from {} to {}", FormatCount(EdgesOfType(info, index++)),
+                                  info.node_types[type.source], info.node_types[type.target]));
+  }
+  if (const auto& degrees = info.degrees) {
+    line("in-degrees",
+         Format("{} to {}; median {}, 99% up to {}; {} without any", FormatCount(degrees->least),
+                FormatCount(degrees->most), FormatCount(degrees->median),
+                FormatCount(degrees->percentile_99), FormatCount(degrees->none, "node")));
+  }
+  for (size_t type = 0; type < std::max<size_t>(info.node_types.size(), 1); ++type) {
+    const std::string whose = info.node_types.size() > 1 ? info.node_types[type] + ": " : "";
+    line("features", whose + DescribeFeatures(ColumnOfType(info, type, kFeatureColumn)));
+    const Column* labels = ColumnOfType(info, type, kLabelColumn);
+    if (labels != nullptr || whose.empty()) line("classes", whose + DescribeLabels(labels));
+    for (const std::string_view name : {kTextColumn, kPathColumn, kGraphColumn}) {
+      if (ColumnOfType(info, type, name) != nullptr) line(name, whose + "for each node");
+    }
+  }
+  if (!info.transforms.empty()) line("transforms", Join(TransformNames(info), "; "));
   line("split",
        Format("{} train, {} valid, {} test", FormatCount(info.items(Split::kTrain)),
               FormatCount(info.items(Split::kValid)), FormatCount(info.items(Split::kTest))));
+  line("fingerprint", info.fingerprint);
   line("parts",
        Format("{} by {}; {:.1f}% of edges cut; training imbalance {:.2f}", info.num_parts(),
               info.method, 100 * info.edge_cut(), info.train_imbalance()));
-  line("fingerprint", info.fingerprint);
   text.pop_back();
-  return text;
+  return text + PartTable(info);
 }
 
-nlohmann::ordered_json DescribeAsJson(const GraphInfo& info) {
-  nlohmann::ordered_json sizes = nlohmann::ordered_json::array();
-  for (const PartInfo& part : info.parts) {
+ordered_json DescribeAsJson(const GraphInfo& info) {
+  ordered_json sizes = ordered_json::array();
+  for (const int64_t nodes = info.nodes(); const PartInfo& part : info.parts) {
     sizes.push_back({{"nodes", part.nodes},
                      {"edges", part.edges},
-                     {"train", part.items[Index(Split::kTrain)]}});
+                     {"train", part.items[Index(Split::kTrain)]},
+                     {"balance", Balance(info, part, nodes)},
+                     {"edge_cut", Share(part.cut_edges, part.edges)},
+                     {"bytes", part.bytes}});
   }
-  return {{"nodes", info.nodes()},
-          {"edges", info.edges()},
-          {"parts", info.num_parts()},
-          {"edge_cut", info.edge_cut()},
-          {"train_imbalance", info.train_imbalance()},
-          {"directed", info.directed},
-          {"method", info.method},
-          {"features", info.feature_width()},
-          {"classes", info.classes()},
-          {"train_nodes", info.items(Split::kTrain)},
-          {"valid_nodes", info.items(Split::kValid)},
-          {"test_nodes", info.items(Split::kTest)},
-          {"part_sizes", sizes},
-          {"fingerprint", info.fingerprint}};
+  ordered_json report = {{"nodes", info.nodes()},
+                         {"edges", info.edges()},
+                         {"parts", info.num_parts()},
+                         {"edge_cut", info.edge_cut()},
+                         {"train_imbalance", info.train_imbalance()},
+                         {"directed", info.directed},
+                         {"weighted", info.weighted},
+                         {"method", info.method},
+                         {"features", info.feature_width()},
+                         {"classes", info.classes()},
+                         {"label_counts", LabelCounts(info.FindColumn(kLabelColumn))},
+                         {"transforms", TransformNames(info)},
+                         {"train_nodes", info.items(Split::kTrain)},
+                         {"valid_nodes", info.items(Split::kValid)},
+                         {"test_nodes", info.items(Split::kTest)},
+                         {"part_sizes", sizes},
+                         {"fingerprint", info.fingerprint}};
+  if (const auto& degrees = info.degrees) {
+    report["degrees"] = {{"least", degrees->least},
+                         {"median", degrees->median},
+                         {"percentile_99", degrees->percentile_99},
+                         {"most", degrees->most},
+                         {"none", degrees->none}};
+  }
+  AddTypes(info, report);
+  return report;
 }
 
 }  // namespace mqgnn

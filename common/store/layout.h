@@ -16,6 +16,8 @@ inline constexpr std::string_view kEdgeType = "edge";
 
 inline constexpr std::string_view kOffsetsFile = "edge.offsets.npy";
 inline constexpr std::string_view kSlotsFile = "edge.slots.npy";
+inline constexpr std::string_view kEdgeTypesFile = "edge.column.type.npy";
+inline constexpr std::string_view kEdgeWeightsFile = "edge.column.weight.npy";
 inline constexpr std::string_view kHaloNodesFile = "node.halo.nodes.npy";
 inline constexpr std::string_view kHaloOrdinalsFile = "node.halo.ordinals.npy";
 inline constexpr std::string_view kHaloDegreesFile = "node.halo.degrees.npy";

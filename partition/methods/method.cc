@@ -2,7 +2,10 @@
 
 #include "common/base/error.h"
 #include "common/base/random.h"
+#include "partition/edge_sorter.h"
 #include "partition/methods/metis_method.h"
+#include "partition/methods/rebalance.h"
+#include "partition/methods/stream_method.h"
 
 namespace mqgnn {
 namespace {
@@ -26,13 +29,42 @@ Assignment ByHash(const PartitionProblem& problem) {
   return assignment;
 }
 
+// The stored edges in both directions, without types, weights or loops.
+Adjacency Simplify(const PartitionProblem& problem) {
+  const auto scan = [&](const EdgeVisitor& visit) {
+    std::vector<Edge> edges;
+    problem.stored.Scan("adding reverse edges", [&](const ListBlock& block) {
+      edges.clear();
+      for (int64_t node = block.nodes.begin; node < block.nodes.end; ++node) {
+        for (const Vertex source : block.of(node))
+          edges.push_back({source, static_cast<Vertex>(node)});
+      }
+      visit(edges, {});
+    });
+  };
+  const std::array sets = {
+      EdgeSet{.scan = scan, .count = problem.stored.edges(), .reverse_type = 0}};
+  return SortEdges(sets, {.nodes = problem.stored.nodes()}, problem.workspace).adjacency;
+}
+
+template <Assignment (*kCut)(const Level&)>
+Assignment ByEdges(const PartitionProblem& problem) {
+  const Adjacency simplified = problem.simple ? Adjacency() : Simplify(problem);
+  const Level level{problem, problem.simple ? problem.stored : simplified};
+  Assignment assignment = kCut(level);
+  Rebalance(level.graph, problem.splits, problem.parts, assignment);
+  return assignment;
+}
+
 struct Method {
   const char* name;
   Assignment (*assign)(const PartitionProblem&);
 };
 
-constexpr std::array<Method, 3> kMethods = {
-    {{"metis", ByMetis}, {"hash", ByHash}, {"range", ByRange}}};
+constexpr std::array<Method, 4> kMethods = {{{"metis", ByEdges<ByMetis>},
+                                             {"stream", ByEdges<ByStream>},
+                                             {"hash", ByHash},
+                                             {"range", ByRange}}};
 
 }  // namespace
 
@@ -41,6 +73,11 @@ std::vector<std::string> MethodNames() {
   names.reserve(kMethods.size());
   for (const Method& method : kMethods) names.emplace_back(method.name);
   return names;
+}
+
+std::string ChooseMethod(const PartitionProblem& problem) {
+  const int64_t edges = problem.stored.edges() * (problem.simple ? 1 : 2);
+  return MetisIsQuick(problem, problem.stored.nodes(), edges) ? "metis" : "stream";
 }
 
 Assignment AssignParts(const std::string& name, const PartitionProblem& problem) {

@@ -5,21 +5,28 @@
 #include <vector>
 
 #include "partition/adjacency.h"
+#include "partition/workspace.h"
 
 namespace mqgnn {
 
 struct PartitionProblem {
   const Adjacency& stored;  // The edges that the parts will hold.
-  bool directed = false;    // Whether `stored` may lack reverse edges.
-  std::span<const Vertex> training;
+  bool simple = false;      // Whether `stored` has each edge's reverse, no loops and no weights.
+  std::span<const int8_t> splits;
   int parts = 1;
   int64_t seed = 0;
+  const Workspace& workspace;
 };
+
+inline constexpr int kMostParts = 65536;
 
 // Each node's part.
 using Assignment = std::vector<int32_t>;
 
 std::vector<std::string> MethodNames();
+
+// METIS for a graph that it cuts quickly and within the memory, or else stream.
+std::string ChooseMethod(const PartitionProblem& problem);
 
 // Runs the method of that name. No part is left empty, so more parts than nodes are refused.
 Assignment AssignParts(const std::string& name, const PartitionProblem& problem);

@@ -2,30 +2,42 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 namespace mqgnn {
 namespace {
 
-std::vector<int64_t> Loads(std::span<const Vertex> nodes, int parts, const Assignment& assignment) {
+using Filter = std::function<bool(int64_t node)>;
+
+std::vector<int64_t> Loads(const Filter& counted, int parts, const Assignment& assignment) {
   std::vector<int64_t> loads(parts);
-  for (const Vertex node : nodes) ++loads[assignment[node]];
+  for (int64_t node = 0; node < std::ssize(assignment); ++node) {
+    loads[assignment[node]] += counted(node) ? 1 : 0;
+  }
   return loads;
 }
 
-// `nodes` by how many more neighbours they have inside their part than outside, fewest first.
-std::vector<Vertex> LoosestFirst(const Adjacency& graph, std::span<const Vertex> nodes,
-                                 const Assignment& assignment) {
-  std::vector<std::pair<int64_t, Vertex>> ties;
-  for (const Vertex node : nodes) {
-    const auto inside = std::ranges::count(graph.of(node), assignment[node],
-                                           [&](Vertex other) { return assignment[other]; });
-    ties.emplace_back(2 * inside - graph.degree(node), node);
-  }
+struct Tie {
+  int32_t strength;  // How many more neighbours the node has inside its part than outside.
+  Vertex node;
+
+  auto operator<=>(const Tie&) const = default;
+};
+
+std::vector<Tie> LoosestFirst(const Adjacency& graph, const Filter& wanted,
+                              const Assignment& assignment) {
+  std::vector<Tie> ties;
+  graph.Scan("balancing the parts", [&](const ListBlock& block) {
+    for (int64_t node = block.nodes.begin; node < block.nodes.end; ++node) {
+      if (!wanted(node)) continue;
+      const auto inside = std::ranges::count(block.of(node), assignment[node],
+                                             [&](Vertex other) { return assignment[other]; });
+      const int64_t strength =
+          std::clamp<int64_t>(2 * inside - graph.degree(node), INT32_MIN, INT32_MAX);
+      ties.push_back({static_cast<int32_t>(strength), static_cast<Vertex>(node)});
+    }
+  });
   std::ranges::sort(ties);
-  std::vector<Vertex> sorted(ties.size());
-  std::ranges::transform(ties, sorted.begin(), [](const auto& tie) { return tie.second; });
-  return sorted;
+  return ties;
 }
 
 // The part below `limit` that holds most of the node's neighbours, or else the lightest.
@@ -40,26 +52,28 @@ int32_t BestTarget(std::span<const Vertex> neighbors, const Assignment& assignme
 }
 
 // Evens out how many of `counted` each part has, by moving only `movable` ones.
-void Level(const Adjacency& graph, std::span<const Vertex> counted, std::span<const Vertex> movable,
-           int parts, Assignment& assignment) {
+void EvenOut(const Adjacency& graph, const Filter& counted, const Filter& movable, int parts,
+             Assignment& assignment) {
   std::vector<int64_t> loads = Loads(counted, parts, assignment);
-  const int64_t total = std::ssize(counted);
+  int64_t total = 0;
+  for (const int64_t load : loads) total += load;
   const int64_t limit = std::max(CeilDiv(total, parts), total * 105 / 100 / parts);
   if (std::ranges::max(loads) <= limit) return;
-  for (const Vertex node : LoosestFirst(graph, movable, assignment)) {
+  ListBlock list;
+  for (const auto [strength, node] : LoosestFirst(graph, movable, assignment)) {
     if (loads[assignment[node]] <= limit) continue;
     --loads[assignment[node]];
-    assignment[node] = BestTarget(graph.of(node), assignment, loads, limit);
+    graph.Read({node, node + int64_t{1}}, list);
+    assignment[node] = BestTarget(list.neighbors, assignment, loads, limit);
     ++loads[assignment[node]];
   }
 }
 
-void FillEmptyParts(const Adjacency& graph, std::span<const Vertex> all, int parts,
-                    Assignment& assignment) {
+void FillEmptyParts(const Adjacency& graph, const Filter& all, int parts, Assignment& assignment) {
   std::vector<int64_t> loads = Loads(all, parts, assignment);
   auto empty = std::ranges::find(loads, 0);
   if (empty == loads.end()) return;
-  for (const Vertex node : LoosestFirst(graph, all, assignment)) {
+  for (const auto [strength, node] : LoosestFirst(graph, all, assignment)) {
     if (loads[assignment[node]] < 2) continue;
     --loads[assignment[node]];
     assignment[node] = static_cast<int32_t>(empty - loads.begin());
@@ -71,14 +85,12 @@ void FillEmptyParts(const Adjacency& graph, std::span<const Vertex> all, int par
 
 }  // namespace
 
-void Rebalance(const Adjacency& symmetric, std::span<const Vertex> training, int parts,
+void Rebalance(const Adjacency& symmetric, std::span<const int8_t> splits, int parts,
                Assignment& assignment) {
-  std::vector<Vertex> all(symmetric.nodes());
-  std::iota(all.begin(), all.end(), 0);
-  std::vector<Vertex> others;
-  std::ranges::set_difference(all, training, std::back_inserter(others));
-  Level(symmetric, training, training, parts, assignment);
-  Level(symmetric, all, others, parts, assignment);
+  const Filter all = [](int64_t) { return true; };
+  const Filter trains = [&](int64_t node) { return splits[node] == Index(Split::kTrain); };
+  EvenOut(symmetric, trains, trains, parts, assignment);
+  EvenOut(symmetric, all, std::not_fn(trains), parts, assignment);
   FillEmptyParts(symmetric, all, parts, assignment);
 }
 

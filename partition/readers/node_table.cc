@@ -1,241 +1,262 @@
 #include "partition/readers/node_table.h"
 
 #include <algorithm>
-#include <cmath>
-#include <map>
-#include <memory>
 #include <set>
 
 #include "common/base/error.h"
+#include "common/base/log.h"
 #include "common/base/text.h"
-#include "partition/readers/table.h"
+#include "partition/readers/categories.h"
+#include "partition/readers/cells.h"
+#include "partition/readers/input_files.h"
+#include "partition/readers/number_columns.h"
 
 namespace mqgnn {
 namespace {
-
-// What one pass over a column found.
-struct ColumnSurvey {
-  size_t column = 0;
-  int64_t numbers = 0;
-  int64_t near_numbers = 0;  // Such as 1,5 or 20%.
-  int64_t words = 0;
-};
-
-std::optional<double> ParseFeature(std::string_view cell) {
-  if (const auto number = ParseNumber(cell)) return number;
-  const std::string word = ToLower(cell);
-  if (word == "true" || word == "false") return word == "true" ? 1 : 0;
-  return std::nullopt;
-}
-
-// Digits with the marks of some locale or spreadsheet format, which only the user can interpret.
-bool IsNearNumber(std::string_view cell) {
-  std::string rest(cell);
-  for (const std::string_view mark : {",", ".", " ", "'", "%", "$", "(", ")", "\u00A0", "\u202F",
-                                      "\u2019", "\u2212", "\u20AC", "\u00A3"}) {
-    for (size_t at = 0; (at = rest.find(mark)) != std::string::npos;) rest.erase(at, mark.size());
-  }
-  return ParseNumber(rest).has_value();
-}
-
-bool IsMissing(std::string_view cell) {
-  const std::string word = ToLower(cell);
-  return word.empty() || word == "na" || word == "n/a" || word == "#n/a" || word == "null" ||
-         word == "none";
-}
-
-// A column is a feature unless most of its values are words. So a stray word or gap among numbers
-// is reported as an error, and does not silently cost the column.
-std::vector<size_t> ChooseFeatures(Table& table, std::vector<ColumnSurvey> surveys,
-                                   InputGraph& graph) {
-  while (table.Next()) {
-    for (ColumnSurvey& survey : surveys) {
-      const std::string_view cell = table.cell(survey.column);
-      if (ParseFeature(cell)) {
-        ++survey.numbers;
-      } else if (!IsMissing(cell)) {
-        ++(IsNearNumber(cell) ? survey.near_numbers : survey.words);
-      }
-    }
-  }
-  table.Rewind();
-  std::vector<size_t> features;
-  std::vector<std::string> skipped;
-  for (const ColumnSurvey& survey : surveys) {
-    const std::string& name = table.header()[survey.column];
-    const int64_t numeric = survey.numbers + survey.near_numbers;
-    // A column without a name is a row number, as pandas writes.
-    if (!name.empty() && numeric > 0 && numeric >= survey.words) {
-      features.push_back(survey.column);
-      graph.feature_names.push_back(name);
-    } else {
-      skipped.push_back(name.empty() ? Format("column {} (no name)", survey.column + 1) : name);
-    }
-  }
-  if (!skipped.empty()) graph.notes.push_back("not used as features: " + Join(skipped, ", "));
-  return features;
-}
-
-float ReadFeature(const Table& table, size_t column, std::string_view id) {
-  const std::string_view cell = table.cell(column);
-  const auto value = static_cast<float>(ParseFeature(cell).value_or(NAN));
-  if (!std::isfinite(value)) {
-    throw InputError(
-        "{}: node \"{}\" has \"{:.60}\" in column \"{}\"; a feature must be a finite number, "
-        "written "
-        "like 1234.5, so correct it or list the column in --ignore-columns",
-        table.Where(), id, cell, table.header()[column]);
-  }
-  return value;
-}
-
-std::optional<Split> ReadSplit(const Table& table, size_t column) {
-  const std::string word = ToLower(table.cell(column));
-  if (word == "train" || word == "training") return Split::kTrain;
-  if (word == "valid" || word == "val" || word == "validation") return Split::kValid;
-  if (word == "test") return Split::kTest;
-  if (IsMissing(word) || word == "nan") return std::nullopt;
-  throw InputError("{}: the split is \"{:.60}\"; expected train, valid, test or nothing",
-                   table.Where(), table.cell(column));
-}
-
-// Numbers labels as they come, and at the end in sorted order.
-class LabelNames {
- public:
-  int32_t Add(const Table& table, size_t column) {
-    const std::string_view name = table.Text(column);
-    const std::optional<double> number = ParseNumber(name);
-    if (name.empty() || (number && std::isnan(*number))) return kNoLabel;
-    if (IsMissing(name) && ToLower(name) != "none") {  // "none" is a common class.
-      ++missing_[std::string(name)];
-      return kNoLabel;
-    }
-    if (number && std::isfinite(*number)) {
-      const std::string& spelling = spellings_.try_emplace(*number, name).first->second;
-      if (spelling != name) {
-        throw InputError("{}: the label {} was written {} before; write each class one way",
-                         table.Where(), name, spelling);
-      }
-    }
-    if (number && *number != std::floor(*number)) {
-      throw InputError("{}: the label is {}; labels are classes, so names or whole numbers",
-                       table.Where(), name);
-    }
-    const auto next = Narrow<int32_t>(indices_.size(), "the number of classes");
-    return indices_.try_emplace({number.value_or(INFINITY), std::string(name)}, next).first->second;
-  }
-
-  void Finish(InputGraph& graph) const {
-    for (const auto& [name, count] : missing_) {
-      graph.notes.push_back(
-          Format("read \"{}\" as no label on {}", name, FormatCount(count, "node")));
-    }
-    if (spellings_.contains(-1) && spellings_.contains(0)) {
-      graph.notes.emplace_back("read the label -1 as a class; leave a cell empty for no label");
-    }
-    std::vector<int32_t> sorted(indices_.size());
-    for (const auto& [key, index] : indices_) {
-      sorted[index] = static_cast<int32_t>(graph.label_names.size());
-      graph.label_names.push_back(key.second);
-    }
-    for (int32_t& label : graph.labels) label = label == kNoLabel ? kNoLabel : sorted[label];
-  }
-
- private:
-  std::map<std::pair<double, std::string>, int32_t> indices_;  // Numbers by value, then names.
-  std::map<double, std::string> spellings_;
-  std::map<std::string, int64_t> missing_;
-};
 
 struct NodeColumns {
   size_t id = 0;
   std::optional<size_t> label;
   std::optional<size_t> split;
-  std::vector<size_t> features;
+  std::array<std::optional<size_t>, 3> masks;
+  std::map<std::string_view, size_t> texts;
+  std::vector<size_t> categorical;
+  TableSurvey numbers;
+  std::vector<std::string> report;
 };
 
-NodeColumns FindColumns(Table& table, const ColumnQuery& id, const NodeTableOptions& options,
-                        InputGraph& graph) {
-  std::set<std::optional<size_t>> taken;
-  for (const std::string& name : options.ignored_columns) {
-    taken.insert(table.Find(ColumnQuery::For("--ignore-columns", name, {})));
-  }
-  const auto find = [&](const ColumnQuery& query) -> std::optional<size_t> {
-    const std::optional<size_t> column = table.Find(query);
-    if (!column || !taken.insert(column).second) return std::nullopt;
-    return column;
-  };
-  NodeColumns columns{.id = table.Find(id).value()};
-  taken.insert(columns.id);
-  columns.label = find(ColumnQuery::For("--label-column", options.label_column, {"label"}));
-  columns.split = find(ColumnQuery::For("--split-column", options.split_column, {"split"}));
-  if (!columns.label) graph.notes.emplace_back("no label column; --label-column names one");
-  std::vector<ColumnSurvey> others;
-  for (size_t column = 0; column < table.header().size() && options.read_features; ++column) {
-    if (taken.contains(column)) continue;
-    if (ToLower(table.header()[column]) == "train_mask") {
-      throw InputError(
-          "{} has the column train_mask, which would become a feature; give the split "
-          "as one column of train, valid and test, or list the masks in --ignore-columns",
-          table.name());
+class ColumnFinder {
+ public:
+  ColumnFinder(Table& table, const NodeSpec& spec) : table_(table), spec_(spec) {}
+
+  NodeColumns Find(const ReadOptions& options) {
+    for (const std::string& name : SplitText(spec_.ignored_columns, ','))
+      Take("ignored", "--ignore-columns", name, {});
+    const std::optional<size_t> id = table_.Find(IdQuery(spec_.id_column));
+    if (!id && table_.has_header()) {
+      throw InputError("{} has no column called id; its columns are {}; pass --id-column",
+                       table_.name(), table_.Headings());
     }
-    others.push_back({.column = column});
+    taken_.insert(found_.id = id.value_or(0));
+    found_.report.push_back("ids from " + table_.Describe(found_.id));
+    FindNamed();
+    Survey(options);
+    return std::move(found_);
   }
-  columns.features = ChooseFeatures(table, others, graph);
-  return columns;
-}
+
+ private:
+  // A column may be named for several uses, but is not found by itself for a second.
+  std::optional<size_t> Take(std::string_view use, std::string option, const std::string& given,
+                             std::vector<std::string> usual) {
+    if (given.empty() && usual.empty()) return std::nullopt;
+    const std::optional<size_t> column =
+        table_.Find(ColumnQuery::For(std::move(option), given, std::move(usual)));
+    if (!column || (!taken_.insert(*column).second && given.empty())) return std::nullopt;
+    found_.report.push_back(Format("{} {}", use, table_.Describe(*column)));
+    return column;
+  }
+
+  void FindNamed() {
+    const auto text = [&](std::string_view name, const std::string& given) {
+      const auto column = Take(Format("{} from", name), Format("--{}-column", name), given, {});
+      if (column) found_.texts[name] = *column;
+    };
+    text(kTextColumn, spec_.text_column);
+    text(kPathColumn, spec_.path_column);
+    text(kGraphColumn, spec_.graph_column);
+    for (const std::string& name : SplitText(spec_.categorical_columns, ',')) {
+      found_.categorical.push_back(
+          Take("categories from", "--categorical-columns", name, {}).value());
+    }
+    if (spec_.labels.empty()) {
+      found_.label = Take("labels from", "--label-column", spec_.label_column, {"label"});
+      // Beside Neo4j's nodeId, "labels" are the node's types.
+      if (!found_.label && table_.columns()[found_.id].name != "nodeId")
+        found_.label = Take("labels from", "--label-column", "", {"labels"});
+    }
+    found_.split = Take("split from", "--split-column", spec_.split_column, {"split"});
+    for (const Split split : kSplits) {
+      const std::string name(kSplitNames[Index(split)]);
+      found_.masks[Index(split)] =
+          Take(name + " mask from", "--ignore-columns", "",
+               {name + "_mask", name == "valid" ? "val_mask" : name + "_mask"});
+    }
+  }
+
+  void Survey(const ReadOptions& options) {
+    std::vector<size_t> candidates;
+    for (size_t column = 0; column < table_.columns().size(); ++column) {
+      const TableColumn& about = table_.columns()[column];
+      // A column without a name is a row number, as pandas writes.
+      const bool named = !about.name.empty() && !about.name.starts_with("Unnamed: ");
+      const bool is_free =
+          !taken_.contains(column) && named && about.kind != TableColumn::Kind::kText;
+      if (is_free || column == found_.label) candidates.push_back(column);
+    }
+    found_.numbers = SurveyColumns(table_, candidates, spec_.bare_lists, options);
+    std::vector<ColumnSurvey>& surveys = found_.numbers.columns;
+    if (!table_.has_header() && !found_.label && spec_.labels.empty() && !surveys.empty() &&
+        surveys.back().words > 0 && surveys.back().column + 1 == table_.columns().size()) {
+      found_.label = Take("labels from", "", std::to_string(table_.columns().size()),
+                          {});  // As LINQS has them.
+    }
+    std::erase_if(surveys, [&](const ColumnSurvey& survey) {
+      return !spec_.features.empty() || survey.column == found_.label || !survey.mostly_numeric();
+    });
+    for (const ColumnSurvey& survey : surveys) taken_.insert(survey.column);
+    std::vector<std::string> unused;
+    for (size_t column = 0; column < table_.columns().size(); ++column) {
+      if (!taken_.contains(column)) unused.push_back(table_.Describe(column));
+    }
+    if (!unused.empty()) found_.report.push_back(Format("not used: {:.600}", Join(unused, ", ")));
+    if (!found_.label && spec_.labels.empty())
+      found_.report.emplace_back("no labels; --label-column names a column");
+  }
+
+  Table& table_;
+  const NodeSpec& spec_;
+  std::set<size_t> taken_;
+  NodeColumns found_;
+};
+
+// In exports of graph databases, a node has only some of the properties.
+bool IsPropertyGraph(const Table& table, size_t id) { return !table.columns()[id].role.empty(); }
+
+class NodeTableReader {
+ public:
+  NodeTableReader(Table& table, const NodeSpec& spec, Reading& reading, NodeSet& nodes)
+      : table_(table),
+        spec_(spec),
+        nodes_(nodes),
+        columns_(ColumnFinder(table, spec).Find(reading.options)),
+        numbers_(table, columns_.numbers,
+                 reading.options.gaps_allowed || IsPropertyGraph(table, columns_.id)),
+        features_(std::make_shared<Spool>(reading.workspace.folder)),
+        lines_(reading.workspace.folder) {
+    const Path& folder = reading.workspace.folder;
+    nodes.StartList(table.name());
+    for (const auto& [name, column] : columns_.texts)
+      nodes.texts[name] = std::make_shared<TextSpool>(folder);
+    for (const size_t column : columns_.categorical)
+      categories_.emplace_back(table.name(), table.columns()[column].name, folder);
+    if (columns_.label)
+      nodes.labels = {table.name(), std::make_shared<TextSpool>(folder), spec.label_kind,
+                      spec.label_column.empty()};
+    nodes.has_split = columns_.split || columns_.masks != decltype(columns_.masks){};
+  }
+
+  void Read() {
+    if (numbers_.width() > 0)
+      columns_.report.insert(columns_.report.begin() + 1, "features from " + numbers_.Describe());
+    LogInfo("{} ({}):\n  {}", table_.name(), table_.form(), Join(columns_.report, "\n  "));
+    table_.Scan([this](const TableBlock& block) {
+      std::vector<float> values;
+      std::string scratch;
+      for (int64_t row = 0; row < block.rows() && numbers_.width() > 0; ++row) {
+        numbers_.Parse(block, row, block.Cell(row, columns_.id, scratch), values);
+      }
+      return [this, &block, values = std::move(values)] {
+        features_->Append(values);
+        for (int64_t row = 0; row < block.rows(); ++row) AddRow(block, row);
+      };
+    });
+    if (repeats_ > 0) {
+      throw InputError("{} ({}); keep one row for each node", first_repeat_,
+                       FormatCount(repeats_, "repeated row"));
+    }
+    if (numbers_.width() > 0)
+      nodes_.features.push_back(numbers_.BlockOn(features_, nodes_.count()));
+    for (const Categories& column : categories_) nodes_.features.push_back(column.Block());
+  }
+
+ private:
+  void AddRow(const TableBlock& block, int64_t row) {
+    std::string id(block.Text(row, columns_.id, scratch_));
+    if (id.empty()) throw InputError("{}: the id is empty", block.Where(row));
+    if (spec_.ids_within_graphs)
+      id = Format("{}/{}", block.Text(row, columns_.texts.at(kGraphColumn), scratch_), id);
+    if (const Vertex earlier = nodes_.Find(id); earlier != kNoVertex) {
+      if (repeats_++ == 0)
+        first_repeat_ =
+            Format("{}: node \"{:.100}\" is already on {}", block.Where(row), id, PlaceOf(earlier));
+      return;
+    }
+    const Vertex node = nodes_.Add(id);
+    if (files_.empty() || files_.rbegin()->second != block.file()) files_[node] = block.file();
+    lines_.Append(std::array{block.line(row)});
+    for (const auto& [name, column] : columns_.texts)
+      nodes_.texts[name]->Append(block.Text(row, column, scratch_));
+    for (size_t i = 0; i < categories_.size(); ++i)
+      categories_[i].Add(block.Text(row, columns_.categorical[i], scratch_));
+    if (columns_.label) AddLabel(block.Text(row, *columns_.label, scratch_));
+    if (columns_.split) AddSplit(block, row, node);
+    for (const Split split : kSplits) {
+      if (!columns_.masks[Index(split)]) continue;
+      const std::string_view cell = block.Cell(row, *columns_.masks[Index(split)], scratch_);
+      const double value = IsMissing(cell) ? 0 : ParseCell(cell, false).value_or(-1);
+      if (value != 0 && value != 1)
+        throw InputError("{}: a mask is \"{:.60}\"; expected true or false", block.Where(row),
+                         cell);
+      if (value == 1) nodes_.SetSplit(node, split);
+    }
+  }
+
+  void AddLabel(std::string_view cell) {
+    std::string label(cell);
+    if (columns_.numbers.decimal_comma && ParseCell(cell, true))
+      std::ranges::replace(label, ',', '.');
+    nodes_.labels.texts->Append(label);
+  }
+
+  void AddSplit(const TableBlock& block, int64_t row, Vertex node) {
+    const std::string word = ToLower(block.Cell(row, *columns_.split, scratch_));
+    if (word == "train" || word == "training") return nodes_.SetSplit(node, Split::kTrain);
+    if (word == "valid" || word == "val" || word == "validation")
+      return nodes_.SetSplit(node, Split::kValid);
+    if (word == "test") return nodes_.SetSplit(node, Split::kTest);
+    if (IsMissing(word)) return;
+    throw InputError("{}: the split is \"{:.60}\"; expected train, valid, test or nothing",
+                     block.Where(row), word);
+  }
+
+  std::string PlaceOf(Vertex node) {
+    std::array<int64_t, 1> line{};
+    lines_.Read<int64_t>(node, line);
+    return Format("line {}{}", line[0],
+                  files_.size() > 1 ? " of " + std::prev(files_.upper_bound(node))->second : "");
+  }
+
+  Table& table_;
+  const NodeSpec& spec_;
+  NodeSet& nodes_;
+  NodeColumns columns_;
+  NumberColumns numbers_;
+  std::shared_ptr<Spool> features_;
+  std::vector<Categories> categories_;
+  Spool lines_;
+  std::map<Vertex, std::string> files_;  // By their first node.
+  std::string scratch_;
+  std::string first_repeat_;
+  int64_t repeats_ = 0;
+};
 
 }  // namespace
 
-std::optional<Vertex> IdIndex::Find(std::string_view id) const {
-  const auto found = vertices_.find(id);
-  if (found == vertices_.end()) return std::nullopt;
-  return found->second;
+ColumnQuery IdQuery(const std::string& given) {
+  return ColumnQuery::For("--id-column", given, {"id", "node_id"});
 }
 
-Vertex IdIndex::Add(std::string_view id, InputGraph& graph) {
-  const Vertex vertex = Narrow<Vertex>(++graph.nodes, "the node count") - 1;
-  vertices_.emplace(graph.ids.emplace_back(id), vertex);
-  return vertex;
+bool HasIdColumn(const std::string& source, const std::string& given, const Workspace& workspace) {
+  if (!IsTable(KindOfSource(source))) return false;
+  ColumnQuery query = IdQuery(given);
+  query.chosen = false;  // So that its absence is no error.
+  return OpenTable(source, {query}, {.header = true}, workspace)->Find(query).has_value();
 }
 
-void ReadNodeTable(const Path& path, const NodeTableOptions& options, IdIndex& index,
-                   InputGraph& graph) {
-  const auto id_query = ColumnQuery::For("--id-column", options.id_column, {"id"});
-  Table table(path, {id_query});
-  const NodeColumns columns = FindColumns(table, id_query, options, graph);
-  const auto features = std::make_shared<std::vector<float>>();
-  LabelNames labels;
-  std::vector<int64_t> lines;
-  std::string first_repeat;
-  int64_t repeats = 0;
-  while (table.Next()) {
-    const std::string_view id = table.Text(columns.id);
-    if (id.empty()) throw InputError("{}: the id is empty", table.Where());
-    if (const std::optional<Vertex> earlier = index.Find(id)) {
-      if (repeats++ > 0) continue;
-      first_repeat =
-          Format("{}: node \"{}\" is already on line {}", table.Where(), id, lines[*earlier]);
-      continue;
-    }
-    const Vertex node = index.Add(id, graph);
-    lines.push_back(table.line());
-    for (const size_t c : columns.features) features->push_back(ReadFeature(table, c, id));
-    if (columns.label) graph.labels.push_back(labels.Add(table, *columns.label));
-    if (const auto split = columns.split ? ReadSplit(table, *columns.split) : std::nullopt) {
-      graph.splits[Index(*split)].push_back(node);
-    }
-  }
-  if (repeats > 0) {
-    throw InputError("{} ({}); keep one row for each node", first_repeat,
-                     FormatCount(repeats, "repeated row"));
-  }
-  labels.Finish(graph);
-  graph.has_split = columns.split.has_value();
-  graph.feature_width = std::ssize(columns.features);
-  graph.read_features = [features](Vertex node, std::span<float> row) {
-    std::ranges::copy(std::span(*features).subspan(node * row.size(), row.size()), row.begin());
-  };
+void ReadNodeTable(const NodeSpec& spec, Reading& reading, NodeSet& nodes) {
+  const std::unique_ptr<Table> table =
+      OpenTable(spec.table, {IdQuery(spec.id_column)}, spec.format, reading.workspace);
+  NodeTableReader(*table, spec, reading, nodes).Read();
 }
 
 }  // namespace mqgnn

@@ -1,106 +1,149 @@
 #include "partition/readers/table.h"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "partition/readers/arrow_table.h"
+#include "partition/readers/input_files.h"
+#include "partition/readers/text_table.h"
 
 namespace mqgnn {
 namespace {
 
-constexpr int kMostTitleRows = 50;
+// So that Source Node, source_node and sourceNode are one name.
+std::string Folded(std::string_view name) {
+  std::string folded = ToLower(name);
+  std::erase_if(folded, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+  return folded;
+}
 
-bool Matches(std::string_view name, const ColumnQuery& query) {
-  return std::ranges::count(query.names, ToLower(name)) > 0;
+std::string RoleOf(std::string_view mark) {
+  if (mark == "id" || mark == "~id") return "id";
+  if (mark == "start_id" || mark == "~from") return "source";
+  return mark == "end_id" || mark == "~to" ? "target" : "";
+}
+
+std::optional<TableColumn::Kind> KindOf(std::string type) {
+  using Kind = TableColumn::Kind;
+  static const std::set<std::string> numbers = {"bool", "boolean", "byte",  "short",
+                                                "int",  "long",    "float", "double"};
+  static const std::set<std::string> texts = {
+      "string",   "char",  "date",  "time",      "datetime", "localtime", "localdatetime",
+      "duration", "point", "token", "token_seq", "label",    "type",      "ignore"};
+  if (type == "float_seq") return Kind::kList;
+  const bool list = type.ends_with("[]");
+  if (list) type.resize(type.size() - 2);
+  if (numbers.contains(type)) return list ? Kind::kList : Kind::kAny;
+  return texts.contains(type) ? std::optional(Kind::kText) : std::nullopt;
 }
 
 }  // namespace
 
 ColumnQuery ColumnQuery::For(std::string option, const std::string& given,
                              std::vector<std::string> usual) {
-  if (!given.empty()) usual = {ToLower(given)};
+  if (!given.empty()) usual = {given};
   return {.names = std::move(usual), .option = std::move(option), .chosen = !given.empty()};
 }
 
-Table::Table(const Path& path, const std::vector<ColumnQuery>& required) : reader_(path) {
-  for (const char delimiter : {',', ';', '\t'}) {
-    if (FindHeader(delimiter, required)) {
-      for (size_t column = 0; column < header_.size(); ++column) Text(column);
-      return;
-    }
+TableColumn TableColumn::FromHeading(std::string_view heading) {
+  TableColumn column{.heading = std::string(heading), .name = std::string(heading)};
+  if (heading.starts_with('~')) {
+    column.role = RoleOf(ToLower(heading));
+    column.kind = Kind::kText;
   }
-  reader_.Rewind(',');
-  if (!reader_.Next()) throw InputError("{} is empty", name());
-  std::vector<std::string> wanted;
-  std::vector<std::string> options;
-  for (const ColumnQuery& query : required) {
-    wanted.push_back(Format("a column called {}", Join(query.names, " or ")));
-    options.push_back(query.option);
+  const size_t colon = heading.substr(0, heading.find('{')).rfind(':');
+  if (colon == std::string_view::npos) return column;
+  const std::string_view mark = heading.substr(colon + 1);
+  const std::string type = ToLower(mark.substr(0, mark.find_first_of("({")));
+  column.role = RoleOf(type);
+  const std::optional<Kind> kind = column.role.empty() ? KindOf(type) : Kind::kText;
+  if (!kind) return column;
+  column.kind = *kind;
+  if (colon > 0) column.name = heading.substr(0, colon);
+  if (!column.role.empty() && mark.substr(type.size()).starts_with('(')) {
+    column.id_space = mark.substr(type.size() + 1, mark.find(')') - type.size() - 1);
   }
-  throw InputError(
-      "{} has no header with {}; its first row is \"{:.200}\"; add a header, or pass {}", name(),
-      Join(wanted, ", and "), Join(reader_.fields(), ","), Join(options, " and "));
+  if (type == "token" && column.name.ends_with("_id")) {
+    column.id_space = column.name.substr(0, column.name.size() - 3);
+  }
+  return column;
 }
 
-bool Table::FindHeader(char delimiter, const std::vector<ColumnQuery>& required) {
-  reader_.Rewind(delimiter);
-  const auto is_present = [&](const ColumnQuery& query) {
-    return std::ranges::any_of(reader_.fields(), [&](auto name) { return Matches(name, query); });
-  };
-  try {
-    for (int row = 0; row <= kMostTitleRows && reader_.Next(); ++row) {
-      if (!std::ranges::all_of(required, is_present)) continue;
-      header_.assign(reader_.fields().begin(), reader_.fields().end());
-      delimiter_ = delimiter;
-      header_line_ = reader_.line();
-      return true;
-    }
-  } catch (const InputError&) {
-    return false;  // The quotes make no sense with this delimiter.
-  }
-  return false;
+bool TableColumn::Matches(const ColumnQuery& query) const {
+  return std::ranges::any_of(query.names, [&](const std::string& wanted) {
+    return Folded(name) == Folded(wanted) || Folded(heading) == Folded(wanted) ||
+           (!query.chosen && role == wanted);
+  });
+}
+
+std::string TableBlock::Where(int64_t row) const { return Format("{}:{}", file(), line(row)); }
+
+std::string_view TableBlock::Text(int64_t row, size_t column, std::string& scratch) const {
+  const std::string_view cell = Cell(row, column, scratch);
+  if (IsUtf8(cell)) return cell;
+  throw InputError(
+      "{}: field {} is not valid UTF-8; name the file's encoding, as in --encoding windows-1252, "
+      "or save it as UTF-8",
+      Where(row), column + 1);
 }
 
 std::optional<size_t> Table::Find(const ColumnQuery& query) const {
+  // A role in the heading outranks a name, and the name as written outranks its other spellings.
+  const auto rank = [&](const TableColumn& column) {
+    if (query.chosen ? column.heading == query.names[0] : column.role == query.names[0]) return 2;
+    return column.Matches(query) ? 1 : 0;
+  };
+  int best = 0;
+  for (const TableColumn& column : columns_) best = std::max(best, rank(column));
   std::optional<size_t> found;
-  for (size_t column = 0; column < header_.size(); ++column) {
-    if (!Matches(header_[column], query)) continue;
+  for (size_t column = 0; best > 0 && column < columns_.size(); ++column) {
+    if (rank(columns_[column]) != best) continue;
     if (found) {
-      throw InputError(R"({}:{}: both "{}" and "{}" could be meant; rename one, or pass {})",
-                       name(), header_line_, header_[*found], header_[column], query.option);
+      throw InputError(R"({}: both "{}" and "{}" could be meant; rename one, or pass {})", name_,
+                       columns_[*found].heading, columns_[column].heading, query.option);
     }
     found = column;
   }
-  if (!found && query.chosen) {
-    throw InputError("{} has no column \"{}\", which {} names; its columns are {:.400}", name(),
-                     query.names[0], query.option, Join(header_, ", "));
-  }
-  return found;
+  if (found || !query.chosen) return found;
+  const int64_t place = ParseInteger(query.names[0]).value_or(0);
+  if (place >= 1 && place <= std::ssize(columns_)) return place - 1;
+  throw InputError("{} has no column \"{}\", which {} names; its columns are {}", name_,
+                   query.names[0], query.option, Headings());
 }
 
-bool Table::Next() {
-  if (!reader_.Next()) return false;
-  const std::span cells = reader_.fields();
-  if (cells.size() < header_.size() ||
-      !std::ranges::all_of(cells.subspan(header_.size()), &std::string_view::empty)) {
-    throw InputError("{}: the row has {}, but the header on line {} has {}", Where(),
-                     FormatCount(std::ssize(cells), "field"), header_line_, header_.size());
-  }
-  return true;
+std::string Table::Headings() const {
+  std::vector<std::string_view> headings(columns_.size());
+  std::ranges::copy(columns_ | std::views::transform(&TableColumn::heading), headings.begin());
+  return Format("{:.400}", Join(headings, ", "));
 }
 
-void Table::Rewind() {
-  reader_.Rewind(delimiter_);
-  while (reader_.Next() && reader_.line() < header_line_) {
-  }
+std::string Table::Describe(size_t column) const {
+  const std::string& heading = columns_[column].heading;
+  return has_header_ && !heading.empty() ? Format("\"{}\"", heading)
+                                         : Format("column {}", column + 1);
 }
 
-std::string_view Table::Text(size_t column) const {
-  if (!IsUtf8(cell(column))) {
-    throw InputError("{}: field {} is not valid UTF-8; save the file as UTF-8", Where(),
-                     column + 1);
+std::unique_ptr<Table> OpenTable(const std::string& source, const std::vector<ColumnQuery>& wanted,
+                                 const TableOptions& options, const Workspace& workspace) {
+  const std::vector<Path> files = FilesOf(source);
+  const auto is_binary = [](const Path& file) {
+    const FileKind kind = KindOfFile(file);
+    if (kind == FileKind::kText || kind == FileKind::kMetis) return false;
+    if (kind == FileKind::kParquet || kind == FileKind::kArrow) return true;
+    throw InputError("{} is not a table of delimited text, Parquet or Arrow", file.string());
+  };
+  const bool binary = is_binary(files[0]);
+  for (const Path& file : files | std::views::drop(1)) {
+    if (is_binary(file) != binary) {
+      throw InputError("{} and {} are shards of different formats", files[0].string(),
+                       file.string());
+    }
   }
-  return cell(column);
+  return binary ? OpenArrowTable(source, files, workspace)
+                : OpenTextTable(source, files, wanted, options, workspace);
 }
 
 }  // namespace mqgnn

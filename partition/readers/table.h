@@ -1,55 +1,99 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "common/base/csv.h"
+#include "partition/readers/text_blocks.h"
 
 namespace mqgnn {
 
 // A column that a reader looks for, by any of these names in any letter case.
 struct ColumnQuery {
   std::vector<std::string> names;
-  std::string option;   // The option that names it otherwise.
-  bool chosen = false;  // Whether the user did so.
+  std::string option;  // The option that names it otherwise.
+  bool chosen =
+      false;  // Whether the user did so. A number then also finds the column at that place.
 
   // The `usual` names, unless the user has given another.
   static ColumnQuery For(std::string option, const std::string& given,
                          std::vector<std::string> usual);
 };
 
-// A delimited file with a header. The header is the first row that has all `required` columns, with
-// commas, semicolons or tabs between them; rows above it are titles.
+// A column's heading, in which Neo4j, Neptune and RecBole also write its role or type.
+struct TableColumn {
+  enum class Kind : uint8_t { kAny, kText, kList };
+
+  static TableColumn FromHeading(std::string_view heading);
+
+  bool Matches(const ColumnQuery& query) const;
+
+  std::string heading;
+  std::string name;      // Without the type.
+  std::string role;      // id, source or target, if the heading says so.
+  std::string id_space;  // For a column of ids, if the heading names the kind of node.
+  Kind kind = Kind::kAny;
+};
+
+// Consecutive rows of a table.
+class TableBlock {
+ public:
+  virtual ~TableBlock() = default;
+
+  virtual int64_t rows() const = 0;
+
+  // The result may live in `scratch`.
+  virtual std::string_view Cell(int64_t row, size_t column, std::string& scratch) const = 0;
+
+  // If the file stores the column as numbers or lists of them, appends those, with NaN for a gap.
+  virtual bool Numbers(int64_t /*row*/, size_t /*column*/, std::vector<float>& /*out*/) const {
+    return false;
+  }
+
+  virtual const std::string& file() const = 0;
+  virtual int64_t line(int64_t row) const = 0;  // In a file without lines, the row, from 1.
+
+  std::string Where(int64_t row) const;  // file:line
+
+  // A cell that is kept as text, so must be valid UTF-8.
+  std::string_view Text(int64_t row, size_t column, std::string& scratch) const;
+};
+
+struct TableOptions {
+  std::optional<bool> header;  // Whether text has one, if known.
+};
+
+// Delimited text, Parquet or Arrow, in one or more files with the same columns.
 class Table {
  public:
-  Table(const Path& path, const std::vector<ColumnQuery>& required);
+  virtual ~Table() = default;
 
-  const std::vector<std::string>& header() const { return header_; }
+  const std::string& name() const { return name_; }
+  const std::vector<TableColumn>& columns() const { return columns_; }
+  bool has_header() const { return has_header_; }  // Without one, the headings are 1, 2 and so on.
+  char delimiter() const { return delimiter_; }    // 0 unless it is text.
+  const std::string& form() const { return form_; }  // For the report.
 
   // Throws if two columns match, or if none matches a name that the user chose.
   std::optional<size_t> Find(const ColumnQuery& query) const;
 
-  // Moves to the next row, which must have a cell for each column. False at the end.
-  bool Next();
-  void Rewind();  // To just before the first row.
+  std::string Headings() const;
+  std::string Describe(size_t column) const;  // "age", or column 3
 
-  std::string_view cell(size_t column) const { return reader_.fields()[column]; }
+  // Runs `work` on each block as a task. A block outlives both steps.
+  virtual void Scan(const std::function<InOrder(const TableBlock&)>& work) = 0;
 
-  // A cell that is kept as text, so must be valid UTF-8.
-  std::string_view Text(size_t column) const;
-
-  const std::string& name() const { return reader_.name(); }
-  int64_t line() const { return reader_.line(); }
-  std::string Where() const { return reader_.Where(); }
-
- private:
-  bool FindHeader(char delimiter, const std::vector<ColumnQuery>& required);
-
-  CsvReader reader_;
-  std::vector<std::string> header_;
-  char delimiter_ = ',';
-  int64_t header_line_ = 0;
+ protected:
+  std::string name_;
+  std::vector<TableColumn> columns_;
+  bool has_header_ = true;
+  char delimiter_ = '\0';
+  std::string form_;
 };
+
+// In text, the header is the first row that has all `wanted` columns, and rows above it are titles.
+std::unique_ptr<Table> OpenTable(const std::string& source, const std::vector<ColumnQuery>& wanted,
+                                 const TableOptions& options, const Workspace& workspace);
 
 }  // namespace mqgnn

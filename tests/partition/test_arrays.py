@@ -61,7 +61,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("method", ["metis", "hash", "range"])
+@pytest.mark.parametrize("method", ["metis", "stream", "hash", "range"])
 def test_no_part_is_empty_and_standard_output_stays_clean(cut, shape, method):
     nodes, edges, parts = SHAPES[shape]
     report = cut(community_graph(nodes) | {"edge_index": edges}, parts, "--method", method)
@@ -75,16 +75,18 @@ def test_more_parts_than_nodes_is_refused(cut, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
 
-def test_metis_finds_communities(cut):
+def test_metis_and_stream_find_communities(cut):
     arrays = community_graph(2000)
     assert cut(arrays, 4)["edge_cut"] < 0.2
+    assert cut(arrays, 4, "--method", "stream")["edge_cut"] < 0.2
     assert cut(arrays, 4, "--method", "hash")["edge_cut"] > 0.7
 
 
-def test_training_nodes_from_one_community_are_spread_with_nodes_and_edges(cut):
+@pytest.mark.parametrize("method", ["metis", "stream"])
+def test_training_nodes_from_one_community_are_spread_with_nodes_and_edges(cut, method):
     arrays = community_graph(2000)
     arrays |= {"train_idx": np.arange(0, 1600, 4), "valid_idx": [1], "test_idx": [2]}
-    report = cut(arrays, 4)
+    report = cut(arrays, 4, "--method", method)
     assert report["train_imbalance"] <= 1.05
     for key, tolerance in (("train", 1.05), ("nodes", 1.05), ("edges", 1.1)):
         sizes = [part[key] for part in report["part_sizes"]]
@@ -131,7 +133,7 @@ def test_nan_and_negative_labels_outside_training_mean_unlabelled(cut):
     ("name", "change", "message"),
     [
         ("labels", lambda a: with_value(a, 7, np.nan), 'training node "7" has no label'),
-        ("labels", lambda a: with_value(a, 7, 0.5), "node 7 has the label 0.5"),
+        ("labels", lambda a: with_value(a, 7, np.inf), 'node 7 has the label "inf"'),
         ("labels", lambda a: a[:-1], "has 99 labels, but there are 100 nodes"),
         ("labels", lambda a: a.astype(str), "not plain numbers"),
         ("features", lambda a: with_value(a, (31, 4), np.inf), "node 31, column 4 is inf"),

@@ -1,4 +1,5 @@
 import csv
+import gzip
 
 import numpy as np
 import pytest
@@ -41,7 +42,7 @@ def test_columns_are_found_by_name_and_the_report_says_how(cut, tmp_path):
     assert features(tmp_path) == [[31, 0.5], [45, -100], [27, 2], [52, 0]]
     assert read_part(tmp_path / "dataset", 0, "node.column.label").tolist() == [1, 0, 1, -1]
     assert stored_edges(tmp_path / "dataset") == [(0, 1), (1, 0), (1, 2), (2, 1), (2, 3), (3, 2)]
-    for fact in ("not used as features: city", "2 (age, score)", "2 (no, yes)", "2 train, 1 valid"):
+    for fact in ('not used: "city"', "2 (age, score)", "2 (no: 1, yes: 2)", "2 train, 1 valid"):
         assert fact in report
 
 
@@ -63,7 +64,12 @@ def test_columns_can_be_named_ignored_or_replaced(cut, tmp_path):
     "change",
     [
         lambda text: text.replace(",", ";"),
+        lambda text: text.replace(",", ";").replace(".", ","),
         lambda text: text.replace(",", "\t"),
+        lambda text: text.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace("Oslo", "Tromsø").encode("cp1252"),
+        lambda text: gzip.compress(text.encode()),
         lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"),
         lambda text: "Export of 3 May\n\n" + text.replace("source,target", "SRC,Dst"),
         lambda text: text.replace("source,target", "From,To").replace("label", "Label"),
@@ -124,18 +130,58 @@ def test_an_edge_to_an_unknown_node_is_refused_dropped_or_added(cut, tmp_path):
         (NODES.replace("45", "inf"), 'nodes.csv:3: node "bo" has "inf" in column "age"'),
         (NODES.replace("45", ""), 'nodes.csv:3: node "bo" has "" in column "age"'),
         (NODES.replace("45", "forty"), 'node "bo" has "forty" in column "age"'),
-        (NODES.replace(",", ";").replace("0.5", "0,5"), 'has "0,5" in column "score"'),
+        (NODES.replace(",", ";").replace("0.5", "1,250"), "nodes.csv:2: 1,250 may have decimals"),
+        (NODES.replace(",", ";").replace("45", "4,5"), 'has "4,5" in column "age"'),
+        (NODES.replace("45", '"1,045"'), 'has "1,045" in column "age"'),
         (NODES.replace("no,train", "NaN,train"), 'training node "bo" has no label'),
         (NODES.replace("no,train", "NA,train"), 'training node "bo" has no label'),
-        (NODES.replace("yes", "1").replace(",no,", ",1.0,"), "label 1.0 was written 1 before"),
-        (NODES.replace("score", "train_mask"), "train_mask, which would become a feature"),
+        (NODES.replace("yes", "1").replace(",no,", ",01,"), "label 01 is also written 1"),
+        (NODES.replace("score", "train_mask"), 'nodes.csv:2: a mask is "0.5"'),
         (NODES.replace("valid", "later"), 'nodes.csv:4: the split is "later"'),
         (NODES.replace("Rome,", ""), "nodes.csv:3: the row has 5 fields"),
         (NODES.replace("id,", "key,", 1), "--id-column"),
         (NODES.replace("ann", "änn").encode("cp1252"), "nodes.csv:2: field 1 is not valid UTF-8"),
-        (NODES.encode("utf-16"), "nodes.csv is UTF-16"),
+        (NODES.encode("utf-16-le"), "is UTF-16 without a byte-order mark"),
         ("", "nodes.csv is empty"),
     ],
 )
 def test_bad_node_tables_are_refused_with_the_place(cut, nodes, message):
     assert message in cut(nodes=nodes, runner=refusal)
+
+
+def test_a_named_encoding_and_decimal_mark_settle_what_is_ambiguous(cut):
+    nodes = NODES.replace("yes", "sí").replace("0.5", "1.250")
+    saved = nodes.replace(",", ";").replace(".", ",").encode("cp1252")
+    options = ["--encoding", "windows-1252", "--decimal", "comma"]
+    assert cut(*options, nodes=saved)["fingerprint"] == cut(nodes=nodes)["fingerprint"]
+
+
+def test_a_first_row_that_may_be_a_header_or_an_edge_is_not_guessed(cut):
+    edges = "left,right\nann,bo\n"
+    assert "could be a header or data" in cut(edges=edges, nodes=None, runner=refusal)
+    for header, nodes in (("yes", 2), ("no", 4)):
+        assert cut("--header", header, edges=edges, nodes=None)["nodes"] == nodes
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_config_file_is_read_as_people_save_it(cut, tmp_path, encoding):
+    text = "# Größe\r\nParts = 2\r\n\r\nignore_columns = ['age']\r\n"
+    (tmp_path / "job.toml").write_text(text, encoding=encoding)
+    if encoding == "cp1252":
+        assert "job.toml:1: the line is not valid UTF-8" in cut("--config", "job.toml", runner=refusal)
+    else:
+        assert cut("--config", "job.toml") == cut("--parts", 2, "--ignore-columns", "age")
+
+
+def test_formulas_stay_text_in_predictions_and_can_be_joined(cut, tmp_path):
+    ids = ["=1+1", "@SUM(A1)", "-5", "'=x"]
+    nodes = "id,x,label,split\n" + "".join(f"{id},1,+cmd,train\n" for id in ids)
+    cut(nodes=nodes, edges="source,target\n=1+1,-5\n")
+    run, dataset = tmp_path / "run", tmp_path / "dataset"
+    mqgnn("train", dataset, "-o", run, "--steps", 1)
+    rows = predict(run, dataset)
+    assert [row["id"] for row in rows] == ["'=1+1", "'@SUM(A1)", "-5", "''=x"]
+    assert {row["prediction"] for row in rows} == {"'+cmd"}
+    (run / "predictions.csv").rename(tmp_path / "earlier.csv")
+    assert predict(run, dataset, "--nodes", tmp_path / "earlier.csv") == rows
+    assert [row["id"] for row in predict(run, dataset, "--exact-text")] == ids

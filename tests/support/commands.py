@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import resource
 import signal
 import subprocess
 import tempfile
@@ -25,6 +26,12 @@ def mqgnn(*words, ranks=None, status=0, **options):
     )
     assert done.returncode == status, f"{' '.join(line)}\n{done.stderr}"
     return done
+
+
+def capped(mebibytes):
+    """Options that make any allocation fail which takes a command's heap past that size."""
+    limit = (mebibytes << 20, mebibytes << 20)
+    return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_DATA, limit)}
 
 
 def mqgnn_json(*words, **options):

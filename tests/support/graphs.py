@@ -35,15 +35,39 @@ def read_part(dataset, part, name):
     return np.load(dataset / f"part-{part}" / f"{name}.npy")
 
 
-def stored_edges(dataset):
-    """All (source, target) pairs by ordinal, read as docs/formats.md describes."""
+def read_manifest(dataset):
+    return json.loads((dataset / "manifest.json").read_text())
+
+
+def read_column(dataset, name):
+    """A column's values in the order of the input, read as docs/formats.md describes."""
+    manifest = read_manifest(dataset)
+    types = [entry["name"] for entry in manifest["node_types"][1:]]
+    rows = {}
+    for part, about in enumerate(manifest["parts"]):
+        ordinals = read_part(dataset, part, "node.column.ordinal")
+        if "." in name:
+            ends = np.cumsum([int(entry.get("count", 0)) for entry in about["nodes"][1:]])
+            ordinals = np.split(ordinals, ends)[types.index(name.split(".")[0])]
+        values = read_part(dataset, part, f"node.column.{name}")
+        if (offsets := dataset / f"part-{part}" / f"node.column.{name}.offsets.npy").exists():
+            values = [text.tobytes().decode() for text in np.split(values, np.load(offsets)[1:-1])]
+        else:
+            values = values.tolist()
+        rows |= dict(zip(ordinals.tolist(), values, strict=False))
+    return [rows[ordinal] for ordinal in sorted(rows)]
+
+
+def stored_edges(dataset, *columns):
+    """All (source, target, *columns) by ordinal, read likewise."""
     edges = []
-    for part in range(len(json.loads((dataset / "manifest.json").read_text())["parts"])):
+    for part in range(len(read_manifest(dataset)["parts"])):
         own = read_part(dataset, part, "node.column.ordinal")
         by_slot = np.concatenate([own, read_part(dataset, part, "node.halo.ordinals")])
         targets = np.repeat(own, np.diff(read_part(dataset, part, "edge.offsets")))
         sources = by_slot[read_part(dataset, part, "edge.slots")]
-        edges += zip(sources.tolist(), targets.tolist(), strict=True)
+        values = [read_part(dataset, part, f"edge.column.{name}").tolist() for name in columns]
+        edges += zip(sources.tolist(), targets.tolist(), *values, strict=True)
     return sorted(edges)
 
 

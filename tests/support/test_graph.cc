@@ -4,14 +4,42 @@
 
 #include "common/graph/mapped_part.h"
 #include "partition/dataset_writer.h"
+#include "partition/edge_sorter.h"
 
 namespace mqgnn {
 namespace {
 
-Path WriteTestDataset(const InputGraph& input, int parts, const Path& folder) {
-  const Adjacency edges = BuildAdjacency(input).adjacency;
-  const Assignment assignment = AssignParts("hash", {.stored = edges, .parts = parts});
-  WriteDataset({input, edges, assignment, parts, true, "hash"}, folder);
+template <class T>
+NodeColumn ColumnOf(Column column, std::vector<T> values) {
+  column.dtype = DType::Of<T>();
+  const Range rows{.end = std::ssize(values) / column.width};
+  return {column,
+          [=](const RowVisitor& visit) { visit({rows, std::as_bytes(std::span(values))}); }};
+}
+
+Path WriteTestDataset(int64_t nodes, const std::vector<Edge>& list, int parts, const Path& folder) {
+  std::vector<int64_t> ids;
+  std::vector<float> features;
+  std::vector<int32_t> labels;
+  for (int64_t node = 0; node < nodes; ++node) {
+    ids.push_back(node);
+    for (int64_t column = 0; column < kTestFeatures; ++column)
+      features.push_back(TestFeature(node, column));
+    labels.push_back(static_cast<int32_t>(node % kTestClasses));
+  }
+  const InputGraph input{
+      .info = {.directed = true},
+      .nodes = nodes,
+      .columns = {ColumnOf({.name = "id"}, ids),
+                  ColumnOf({.name = "features", .width = kTestFeatures}, features),
+                  ColumnOf({.name = "label", .categories = {"a", "b", "c"}}, labels)},
+      .edges = {SetOf(list)},
+      .splits = std::vector<int8_t>(nodes, static_cast<int8_t>(Split::kTrain))};
+  const Workspace workspace{.folder = folder};
+  const Adjacency edges = SortEdges(input.edges, {.nodes = nodes}, workspace).adjacency;
+  const Assignment assignment =
+      AssignParts("hash", {.stored = edges, .parts = parts, .workspace = workspace});
+  WriteDataset({input, edges, assignment, parts, "hash"}, folder, workspace);
   return folder;
 }
 
@@ -37,18 +65,10 @@ float TestFeature(int64_t node, int64_t column) {
   return static_cast<float>(2 * RandomKey{1}.With(node).Uniform(column) - 1);
 }
 
-InputGraph MakeInput(int64_t nodes, std::vector<Edge> edges) {
-  InputGraph input{.nodes = nodes, .feature_width = kTestFeatures, .label_names = {"a", "b", "c"}};
-  input.scan_edges = [edges = std::move(edges)](const EdgeVisitor& visit) { visit(edges); };
-  input.read_features = [](Vertex node, std::span<float> row) {
-    for (int64_t column = 0; column < kTestFeatures; ++column)
-      row[column] = TestFeature(node, column);
-  };
-  for (Vertex node = 0; node < nodes; ++node) {
-    input.labels.push_back(static_cast<int32_t>(node % kTestClasses));
-    input.splits[0].push_back(node);
-  }
-  return input;
+EdgeSet SetOf(const std::vector<Edge>& edges, const std::vector<float>& weights) {
+  return {.scan = [=](const EdgeVisitor& visit) { visit(edges, weights); },
+          .count = std::ssize(edges),
+          .weighted = !weights.empty()};
 }
 
 std::vector<Edge> RandomEdges(int64_t nodes, int64_t count, int64_t seed) {
@@ -68,7 +88,7 @@ std::vector<float> RandomValues(int64_t count, int64_t seed) {
 }
 
 TestGraph::TestGraph(int64_t nodes, const std::vector<Edge>& edges, int parts)
-    : dataset_(WriteTestDataset(MakeInput(nodes, edges), parts, folder_.path())),
+    : dataset_(WriteTestDataset(nodes, edges, parts, folder_.path())),
       mapped_(MapAll(dataset_)),
       by_ordinal_(nodes) {
   for (const StoredPart& part : dataset_.Map(dataset_.AllParts())) {

@@ -31,7 +31,7 @@ inline constexpr int64_t kTestFeatures = 5;
 inline constexpr int64_t kTestClasses = 3;
 float TestFeature(int64_t node, int64_t column);
 
-InputGraph MakeInput(int64_t nodes, std::vector<Edge> edges);
+EdgeSet SetOf(const std::vector<Edge>& edges, const std::vector<float>& weights = {});
 std::vector<Edge> RandomEdges(int64_t nodes, int64_t count, int64_t seed);
 
 // A directed graph, cut by hash and written by the real writer.

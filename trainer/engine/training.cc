@@ -29,6 +29,7 @@ class TrainingLoop {
               .label_names = info_.GetColumn(kLabelColumn).categories,
               .feature_names = info_.GetColumn(kFeatureColumn).field_names,
               .directed = info_.directed,
+              .transforms = info_.transforms,
               .weights = start_.best_weights},
         best_step_(start_.best_step),
         optimizer_(options_.learning_rate, options_.weight_decay),
@@ -221,6 +222,14 @@ class TrainingLoop {
 }  // namespace
 
 ModelSpec ModelFor(const GraphInfo& graph, const TrainOptions& options) {
+  if (graph.node_types.size() > 1) {
+    throw InputError("the dataset has {} node types, and train takes one", graph.node_types.size());
+  }
+  if (const Column* labels = graph.FindColumn(kLabelColumn);
+      labels != nullptr && labels->label_kind() != LabelKind::kClass) {
+    throw InputError("the dataset's labels are {}, and train takes one class per node",
+                     labels->label_kind() == LabelKind::kNumber ? "numbers" : "several per node");
+  }
   if (graph.classes() == 0) {
     throw InputError("the dataset has no labels; partition it with labels.npy or a label column");
   }

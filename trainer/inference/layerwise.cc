@@ -38,7 +38,8 @@ class Layerwise {
   // Passes on the layer's output, run by run.
   void Compute(const Task& task) const {
     const std::vector<Run> runs = CutRuns(task);
-    if (task.layer == 0 && graph_.all_mapped()) {
+    if (task.layer == 0 && graph_.all_mapped() &&
+        graph_.info().GetColumn(kFeatureColumn).dtype != kFloat16Type) {
       for (const Run& run : runs) {
         const Block block = BlockOf(task, run);
         const SparseMatrix matrix = MatrixOf(task, block);

@@ -4,6 +4,7 @@
 
 #include "common/base/csv.h"
 #include "common/base/error.h"
+#include "common/base/input_stream.h"
 #include "common/base/text.h"
 
 namespace mqgnn {
@@ -14,25 +15,27 @@ struct ListedId {
   int64_t line;
 };
 
-// Leaves the reader on the header. Without one, it rewinds the reader and returns nothing.
-std::optional<size_t> FindIdColumn(CsvReader& reader) {
+// The delimiter with which the first row has the column id.
+std::optional<char> FindDelimiter(std::string_view text) {
   for (const char delimiter : {',', ';', '\t'}) {
-    reader.Rewind(delimiter);
+    CsvReader reader(text, "", {delimiter});
     try {
-      if (!reader.Next()) break;
+      if (reader.Next() && std::ranges::count(reader.fields(), "id", ToLower) > 0) return delimiter;
     } catch (const InputError&) {
       continue;  // The quotes make no sense with this delimiter.
     }
-    const auto found = std::ranges::find(reader.fields(), "id", ToLower);
-    if (found != reader.fields().end()) return found - reader.fields().begin();
   }
-  reader.Rewind(',');
   return std::nullopt;
 }
 
 std::vector<ListedId> ReadIds(const Path& file) {
-  CsvReader reader(file);
-  const std::optional<size_t> column = FindIdColumn(reader);
+  const std::string text = ReadText(file, INT32_MAX);
+  const std::optional<char> delimiter = FindDelimiter(text);
+  CsvReader reader(text, file.string(), {delimiter.value_or(',')});
+  std::optional<size_t> column;
+  if (delimiter && reader.Next()) {
+    column = std::ranges::find(reader.fields(), "id", ToLower) - reader.fields().begin();
+  }
   const size_t width = column ? reader.fields().size() : 1;
   std::vector<ListedId> listed;
   while (reader.Next()) {
@@ -83,10 +86,14 @@ std::vector<NodeId> SelectNodes(Communicator& comm, const DistGraph& graph,
   std::vector<NodeId> selected;
   std::string found(listed.size(), '0');
   for (size_t i = 0; i < nodes.size(); ++i) {
-    if (const auto entry = first_entry.find(ids[i]); entry != first_entry.end()) {
-      selected.push_back(nodes[i]);
-      found[entry->second] = '1';
+    bool wanted = false;
+    for (const std::string& spelling : {ids[i], GuardFormula(ids[i])}) {
+      if (const auto entry = first_entry.find(spelling); entry != first_entry.end()) {
+        found[entry->second] = '1';
+        wanted = true;
+      }
     }
+    if (wanted) selected.push_back(nodes[i]);
   }
   const std::vector<std::string> by_rank = GatherStrings(comm, found);
   const auto unknown = [&](const ListedId& entry) {

@@ -19,12 +19,17 @@ struct RowHeader {
 
 }  // namespace
 
-PredictionTable::PredictionTable(const std::vector<std::string>& label_names, bool probabilities)
-    : header_("id,prediction,score"), probabilities_(probabilities) {
+PredictionTable::PredictionTable(const std::vector<std::string>& label_names,
+                                 const Options& options)
+    : header_("id,prediction,score"), options_(options) {
   for (const std::string& name : label_names) {
-    labels_.push_back(CsvField(name));
-    if (probabilities) header_ += "," + CsvField("p_" + name);
+    labels_.push_back(Field(name));
+    if (options.probabilities) header_ += "," + CsvField("p_" + name);
   }
+}
+
+std::string PredictionTable::Field(const std::string& text) const {
+  return CsvField(options_.exact_text ? text : GuardFormula(text));
 }
 
 void PredictionTable::Add(Ordinal ordinal, const std::string& id, std::span<const float> logits) {
@@ -36,8 +41,8 @@ void PredictionTable::Add(Ordinal ordinal, const std::string& id, std::span<cons
   const auto cell = [&](float logit) {
     return Format(",{:.6g}", std::exp(softmax.LogProbability(logit)));
   };
-  std::string row = CsvField(id) + "," + labels_[softmax.best] + cell(logits[softmax.best]);
-  if (probabilities_) {
+  std::string row = Field(id) + "," + labels_[softmax.best] + cell(logits[softmax.best]);
+  if (options_.probabilities) {
     for (const float logit : logits) row += cell(logit);
   }
   rows_.emplace_back(ordinal, row + "\n");
@@ -46,7 +51,8 @@ void PredictionTable::Add(Ordinal ordinal, const std::string& id, std::span<cons
 int64_t PredictionTable::Write(Communicator& comm, int64_t nodes, FileWriter* file) {
   std::ranges::sort(rows_);
   if (file != nullptr) file->Write(header_ + "\n");
-  const int64_t window = CeilDiv(kCellsPerWindow, 3 + (probabilities_ ? std::ssize(labels_) : 0));
+  const int64_t window =
+      CeilDiv(kCellsPerWindow, 3 + (options_.probabilities ? std::ssize(labels_) : 0));
   int64_t written = 0;
   auto next = rows_.begin();
   for (int64_t first = 0; first < nodes; first += window) {

@@ -12,7 +12,12 @@ namespace mqgnn {
 // One rank's rows of the predictions' CSV file.
 class PredictionTable {
  public:
-  PredictionTable(const std::vector<std::string>& label_names, bool probabilities);
+  struct Options {
+    bool probabilities = false;
+    bool exact_text = false;  // Whether formulas go unguarded.
+  };
+
+  PredictionTable(const std::vector<std::string>& label_names, const Options& options);
 
   void Add(Ordinal ordinal, const std::string& id, std::span<const float> logits);
 
@@ -21,9 +26,11 @@ class PredictionTable {
   int64_t Write(Communicator& comm, int64_t nodes, FileWriter* file);
 
  private:
+  std::string Field(const std::string& text) const;
+
   std::vector<std::string> labels_;  // As CSV fields.
   std::string header_;
-  bool probabilities_;
+  Options options_;
   std::vector<std::pair<Ordinal, std::string>> rows_;
 };
 

@@ -17,6 +17,7 @@ struct TrainedModel {
   std::vector<std::string> label_names;
   std::vector<std::string> feature_names;  // Empty if the input did not name them.
   bool directed = false;
+  std::vector<Transform> transforms;
   std::vector<float> weights;
 
   // Throws InputError unless `graph` is prepared as the training graph was.

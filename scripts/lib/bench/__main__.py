@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import accuracy, cost_model, latency, soak, speed, traffic
+from bench import accuracy, cost_model, latency, partitioning, soak, speed, traffic
 from bench.workbench import ROOT, Workbench
 
 PARTS: dict[str, Callable[[Workbench], None]] = {
@@ -19,6 +19,8 @@ PARTS: dict[str, Callable[[Workbench], None]] = {
     "depth": latency.queue_depth,
     "accuracy": accuracy.against_lockstep,
     "scale": speed.ten_times_the_graph,
+    "partition": partitioning.against_distdgl,
+    "outofcore": partitioning.within_two_gibibytes,
     "keys": soak.cost_of_keys,
     "soak": soak.soak,
     "model": cost_model.billion_edges,

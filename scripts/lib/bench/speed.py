@@ -87,11 +87,14 @@ def two_servers_two_ranks(bench: Workbench) -> None:
             bench.at_most("share of its start", start["mqgnn"] / start["DistDGL"], 1 / 3)
 
 
-def scaled_dataset(bench: Workbench, scale: int) -> Path:
+def scaled_arrays(bench: Workbench, scale: int) -> Path:
     shape = ["--shape", "products-like", "--nodes", scale * PRODUCTS_NODES]
     generate = ["mqgnn", "generate", *shape, "--overwrite", "-o"]
-    arrays = bench.made(f"products-like-times-{scale}", lambda out: [*generate, out])
-    return bench.dataset(arrays, 4, "--method", "hash")
+    return bench.made(f"products-like-times-{scale}", lambda out: [*generate, out])
+
+
+def scaled_dataset(bench: Workbench, scale: int) -> Path:
+    return bench.dataset(scaled_arrays(bench, scale), 4, "--method", "hash")
 
 
 def ten_times_the_graph(bench: Workbench) -> None:

@@ -1,6 +1,7 @@
 #include <fstream>
 
 #include "common/base/csv.h"
+#include "common/base/input_stream.h"
 #include "common/base/npy.h"
 #include "common/base/staged_output.h"
 #include "tests/support/test_graph.h"
@@ -18,7 +19,8 @@ class Files : public testing::Test {
   }
 
   std::vector<std::string> Records(std::string_view content) const {
-    CsvReader reader(Write(content));
+    const std::string text = ReadText(Write(content), 1000);
+    CsvReader reader(text, file_, {});
     std::vector<std::string> records;
     while (reader.Next())
       records.push_back(Format("{}:{}", reader.line(), Join(reader.fields(), "|")));
@@ -46,13 +48,20 @@ TEST_F(Files, CsvFieldsReadBackAsWritten) {
   }
 }
 
+TEST_F(Files, CsvIsCutOnlyBetweenRecords) {
+  const std::string text = "a,\"b\nc\"\n5\" disk,\"\"\"\n\"\nlast";
+  for (size_t size = 0; size <= text.size(); ++size) {
+    const size_t whole = WholeRecords(text.substr(0, size), {});
+    EXPECT_THAT(whole, testing::AnyOf(0, 8, 22)) << size;
+  }
+  EXPECT_EQ(WholeRecords(text, {}), 22);
+}
+
 TEST_F(Files, EveryTruncationOfAnArrayIsRefused) {
   NpyWriter writer(file_, DType::Of<int32_t>(), {2, 2});
   writer.Append(std::array{1, 2, 3, 4});
   writer.Finish();
-  std::array<double, 2> column{};
-  NpyFile(file_).Read(1, 2, column);
-  EXPECT_THAT(column, ElementsAre(2, 4));
+  EXPECT_THAT(NpyFile(file_).layout().shape, ElementsAre(2, 2));
   const std::string whole(MappedFile(file_).text());
   for (size_t size = 0; size < whole.size(); ++size) {
     std::ofstream(file_, std::ios::binary) << whole.substr(0, size);

@@ -11,7 +11,9 @@ namespace {
 constexpr int64_t kLeastInputs = 1024;  // The rank may have had no seeds in the step measured.
 constexpr int64_t kIdBytes = sizeof(NodeId);  // Kept with each hot row.
 
-int64_t RowBytes(const Job& job) { return job.graph.info().GetColumn(kFeatureColumn).row_bytes(); }
+int64_t RowBytes(const Job& job) {
+  return job.graph.info().feature_width() * 4;
+}  // Cached as float32.
 
 CacheOptions SizeHostCache(const Rehearsal& rehearsal) {
   const auto& [job, options, steps, stages] = rehearsal;

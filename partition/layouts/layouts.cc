@@ -1,0 +1,128 @@
+#include "partition/layouts/layouts.h"
+
+#include <algorithm>
+#include <set>
+
+#include "common/base/error.h"
+#include "partition/layouts/spec_fields.h"
+#include "partition/readers/edge_table.h"
+#include "partition/readers/input_files.h"
+
+namespace mqgnn {
+namespace {
+
+namespace fs = std::filesystem;
+
+GraphSpec EdgesAlone(const std::string& source) {
+  return {.nodes = {{}}, .edges = {{.file = source}}};
+}
+
+// Empty if there is none.
+std::string EndingIn(const std::vector<Path>& files, std::string_view ending) {
+  std::string found;
+  for (const Path& file : files) {
+    if (!PlainName(file).ends_with(ending)) continue;
+    if (!found.empty())
+      throw InputError("both {} and {} could be meant; pass --edges and --nodes", found,
+                       file.string());
+    found = file;
+  }
+  return found;
+}
+
+// Each line of .cites has the cited paper first.
+GraphSpec Linqs(const std::string& cites, const std::string& content) {
+  return {.nodes = {{.table = content, .format = {.header = false}}},
+          .edges = {{.file = cites,
+                     .format = {.header = false},
+                     .source_column = "2",
+                     .target_column = "1"}},
+          .notes = {"read as LINQS files, with edges from the citing paper to the cited"}};
+}
+
+GraphSpec RecBole(const std::vector<Path>& files, const Workspace& workspace) {
+  std::string edges = EndingIn(files, ".train.inter");
+  if (edges.empty()) edges = EndingIn(files, ".inter");
+  GraphSpec spec = EdgesAlone(edges);
+  InferTypes(spec, workspace);
+  std::set<Path> used = {edges};
+  for (NodeSpec& nodes : spec.nodes) {
+    if (nodes.name.empty()) continue;
+    used.insert(nodes.table = EndingIn(files, "." + nodes.name));
+    nodes.id_column = nodes.name + "_id";
+  }
+  for (const Path& file : files) {
+    if (!used.contains(file)) spec.notes.push_back(Format("ignored {}", file.string()));
+  }
+  return spec;
+}
+
+// Whether the names differ only in their digits, or are those that Spark gives.
+bool AreShards(const std::vector<Path>& files) {
+  std::set<std::string> patterns;
+  for (const Path& file : files) {
+    std::string name = PlainName(file);
+    std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
+    patterns.insert(name.starts_with("part") ? "part" : name);
+  }
+  return patterns.size() == 1;
+}
+
+GraphSpec RecognizeFolder(const Path& folder, const Workspace& workspace) {
+  for (const Path& raw : {folder / "raw", folder}) {
+    for (const char* name : {"num-node-list.csv", "num-node-dict.csv"}) {
+      if (fs::exists(raw / name) || fs::exists(raw / Format("{}.gz", name)))
+        return ReadOgbFolder(raw, workspace);
+    }
+  }
+  if (fs::exists(folder / "raw" / "data.npz")) return ReadOgbFolder(folder / "raw", workspace);
+  if (fs::exists(folder / "meta.yaml")) return ReadDglFolder(folder / "meta.yaml", workspace);
+  const std::vector<Path> files = FilesOf(folder);
+  if (const std::string cites = EndingIn(files, ".cites"); !cites.empty())
+    return Linqs(cites, EndingIn(files, ".content"));
+  const auto is_recbole = [](const Path& file) { return PlainName(file).ends_with(".inter"); };
+  if (std::ranges::any_of(files, is_recbole)) return RecBole(files, workspace);
+  if (files.size() == 1) return Recognize(files[0], workspace);
+  return AreShards(files) ? EdgesAlone(folder) : ReadNamedFiles(folder);
+}
+
+}  // namespace
+
+GraphSpec Recognize(const std::string& input, const Workspace& workspace) {
+  if (fs::is_directory(input)) return RecognizeFolder(input, workspace);
+  const FileKind kind = KindOfSource(input);
+  const bool archive = kind == FileKind::kZip || kind == FileKind::kSafetensors;
+  return archive && fs::exists(input) ? ReadNamedArrays(input, workspace) : EdgesAlone(input);
+}
+
+void InferTypes(GraphSpec& spec, const Workspace& workspace) {
+  if (!spec.nodes[0].name.empty()) return;
+  EdgeSpec& edges = spec.edges[0];
+  if (!edges.graph_sizes.empty() || !IsTable(KindOfSource(edges.file))) return;
+  const auto [source, target] = IdSpacesOf(edges, workspace);
+  if (source.empty() || target.empty() || source == target) return;
+  for (const auto& field : kNodeFields) {
+    if ((spec.nodes[0].*field.member).empty()) continue;
+    throw InputError(
+        "{} joins two types of node, {} and {}; say in a --schema which of them --{} is for",
+        edges.file, source, target, field.option);
+  }
+  spec.nodes = {{.name = RequireTypeName(source, edges.file)},
+                {.name = RequireTypeName(target, edges.file)}};
+  edges.name = Format("{}_{}", source, target);
+  edges.source_type = source;
+  edges.target_type = target;
+  spec.notes.push_back(Format("{} joins two types of node, {} and {}, each with its own ids",
+                              edges.file, source, target));
+}
+
+std::string RequireTypeName(std::string name, std::string_view where) {
+  const auto is_plain = [](unsigned char c) {
+    return c < 128 && (std::isalnum(c) != 0 || c == '_' || c == '-');
+  };
+  if (!name.empty() && name.size() <= 100 && std::ranges::all_of(name, is_plain)) return name;
+  throw InputError("{}: a type is called \"{:.100}\"; use up to 100 letters, digits, _ and -",
+                   where, name);
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,149 @@
+// The raw files of the Open Graph Benchmark, as the `ogb` package reads them.
+
+#include <algorithm>
+#include <set>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "partition/layouts/layouts.h"
+#include "partition/readers/archive.h"
+#include "partition/readers/input_files.h"
+
+namespace mqgnn {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kMostTypes = 10'000;
+
+class OgbFolder {
+ public:
+  OgbFolder(Path raw, const Workspace& workspace) : raw_(std::move(raw)), workspace_(workspace) {
+    spec_.notes.push_back(Format("read {} as a raw folder of OGB", raw_.string()));
+    const Path splits = raw_ / ".." / "split";
+    if (!fs::is_directory(splits) || ListFolder(splits).empty()) return;
+    split_ = ListFolder(splits)[0].lexically_normal();
+    const auto is_pickle = [](const Path& file) { return file.extension() == ".pt"; };
+    if (std::ranges::any_of(FilesOf(split_), is_pickle)) {
+      spec_.notes.push_back(
+          Format("ignored the pickles in {}, which are never loaded", split_.string()));
+    } else {
+      spec_.notes.push_back(Format("took the split in {}", split_.string()));
+    }
+  }
+
+  GraphSpec Read() {
+    if (!Find(raw_ / "num-node-dict").empty()) {
+      ReadTypes();
+    } else if (fs::exists(raw_ / "data.npz")) {
+      ReadBinary();
+    } else {
+      spec_.nodes = {{.features = Find(raw_ / "node-feat"),
+                      .labels = Find(raw_ / "node-label"),
+                      .graph_sizes = Find(raw_ / "num-node-list")}};
+      spec_.edges = {EdgesIn(raw_)};
+    }
+    NodeSpec& first = spec_.nodes[0];
+    if (first.name.empty() && first.labels.empty()) {
+      first.labels = Find(raw_ / "graph-label");
+      first.labels_by_graph = !first.labels.empty();
+    }
+    for (NodeSpec& nodes : spec_.nodes) {
+      for (const Split split : kSplits) {
+        if (!split_.empty())
+          nodes.*kSplitFiles[Index(split)] = Find(split_ / nodes.name / kSplitNames[Index(split)]);
+      }
+    }
+    for (const auto& entry : fs::recursive_directory_iterator(raw_)) {
+      if (entry.is_regular_file() && !used_.contains(entry.path()))
+        spec_.notes.push_back(Format("ignored {}", entry.path().string()));
+    }
+    return std::move(spec_);
+  }
+
+ private:
+  // Empty if there is no such file.
+  std::string Find(const Path& stem) {
+    for (const char* ending : {".csv.gz", ".csv", ".npz"}) {
+      if (const Path file = stem.string() + ending; fs::exists(file))
+        return *used_.insert(file).first;
+    }
+    return "";
+  }
+
+  std::string Require(const Path& stem) {
+    if (Find(stem).empty()) throw InputError("{}.csv.gz does not exist", stem.string());
+    return Find(stem);
+  }
+
+  EdgeSpec EdgesIn(const Path& folder) {
+    return {.file = Require(folder / "edge"),
+            .weights = Find(folder / "edge_weight"),
+            .graph_sizes = Require(folder / "num-edge-list")};
+  }
+
+  void ReadBinary() {
+    const std::string file = Find(raw_ / "data");
+    const std::unique_ptr<Archive> arrays = OpenArchive(file, workspace_);
+    const auto member = [&](const char* name) { return Format("{}:{}", file, name); };
+    spec_.nodes = {{.features = arrays->Has("node_feat") ? member("node_feat") : "",
+                    .labels = Find(raw_ / "node-label"),
+                    .graph_sizes = member("num_nodes_list")}};
+    spec_.edges = {{.file = member("edge_index"), .graph_sizes = member("num_edges_list")}};
+  }
+
+  std::vector<std::vector<std::string>> RowsOf(const std::string& file) const {
+    std::vector<std::vector<std::string>> rows;
+    for (LineReader lines(file, workspace_.stream); lines.Next();) {
+      if (!Trim(lines.text()).empty()) rows.push_back(SplitText(lines.text(), ','));
+      if (lines.line() > kMostTypes || std::ssize(lines.text()) > kMostTypes) {
+        throw InputError("{}: the list of types is over the limit of {} lines and bytes a line",
+                         lines.Where(), FormatCount(kMostTypes));
+      }
+    }
+    return rows;
+  }
+
+  void ReadTypes() {
+    const std::string counts = Find(raw_ / "num-node-dict");
+    const auto rows = RowsOf(counts);
+    if (rows.size() != 2 || rows[0].size() != rows[1].size())
+      throw InputError("{}: expected a line of node types and one line of their counts", counts);
+    for (size_t type = 0; type < rows[0].size(); ++type) {
+      const std::string name = RequireTypeName(rows[0][type], counts);
+      const int64_t count = ParseInteger(rows[1][type]).value_or(-1);
+      if (count < 0) throw InputError("{}:2: \"{:.60}\" is not a count", counts, rows[1][type]);
+      spec_.nodes.push_back({.name = name,
+                             .features = Find(raw_ / "node-feat" / name / "node-feat"),
+                             .labels = Find(raw_ / "node-label" / name / "node-label"),
+                             .count = count});
+    }
+    Find(raw_ / "nodetype-has-label");
+    const std::string triplets = Require(raw_ / "triplet-type-list");
+    for (std::set<std::string> names; const auto& row : RowsOf(triplets)) {
+      if (row.size() != 3)
+        throw InputError("{}: expected a source type, a relation and a target type on each line",
+                         triplets);
+      const std::string whole = RequireTypeName(Join(row, "___"), triplets);
+      EdgeSpec& edges = spec_.edges.emplace_back(EdgesIn(raw_ / "relations" / whole));
+      Find(raw_ / "relations" / whole / "edge_reltype");  // It repeats the number of the relation.
+      edges.name = names.insert(row[1]).second ? row[1] : whole;
+      edges.source_type = row[0];
+      edges.target_type = row[2];
+    }
+  }
+
+  Path raw_;
+  const Workspace& workspace_;
+  Path split_;
+  std::set<Path> used_;
+  GraphSpec spec_;
+};
+
+}  // namespace
+
+GraphSpec ReadOgbFolder(const Path& raw, const Workspace& workspace) {
+  return OgbFolder(raw, workspace).Read();
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "partition/readers/graph_spec.h"
+
+// The settings that are both options of `partition` and keys of a schema.
+namespace mqgnn {
+
+template <class Spec>
+struct SpecField {
+  std::string_view option;
+  std::string_view placeholder;  // FILE for a source.
+  std::string Spec::* member;
+  std::string_view help;
+
+  std::string_view key() const { return option == "nodes" || option == "edges" ? "file" : option; }
+  bool is_file() const { return placeholder == "FILE"; }
+};
+
+inline constexpr auto kEdgeFields = std::to_array<SpecField<EdgeSpec>>({
+    {"edges", "FILE", &EdgeSpec::file, "A table, array or matrix of edges, in place of INPUT"},
+    {"weights", "FILE", &EdgeSpec::weights, "A weight for each edge of an array"},
+    {"source-column", "NAME", &EdgeSpec::source_column, "If not source, src or from"},
+    {"target-column", "NAME", &EdgeSpec::target_column, "If not target, dst or to"},
+    {"weight-column", "NAME", &EdgeSpec::weight_column, "If not weight; none leaves weights out"},
+});
+
+inline constexpr auto kNodeFields = std::to_array<SpecField<NodeSpec>>({
+    {"nodes", "FILE", &NodeSpec::table,
+     "A table of nodes: id, label, split, and numeric columns as features"},
+    {"features", "FILE", &NodeSpec::features,
+     "A matrix with a row for each node, a table with ids, or a JSON map from id to indices"},
+    {"labels", "FILE", &NodeSpec::labels,
+     "A line or row for each node, or a table of id and label"},
+    {"text", "FILE", &NodeSpec::text, "A line of text for each node"},
+    {"graph-ids", "FILE", &NodeSpec::graph_ids, "The graph of each node, in a set of graphs"},
+    {"train-nodes", "FILE", &NodeSpec::train,
+     "A mask, an array of positions, or a line for each id"},
+    {"valid-nodes", "FILE", &NodeSpec::valid, "Likewise"},
+    {"test-nodes", "FILE", &NodeSpec::test, "Likewise"},
+    {"id-column", "NAME", &NodeSpec::id_column, "If not id"},
+    {"label-column", "NAME", &NodeSpec::label_column, "If not label"},
+    {"split-column", "NAME", &NodeSpec::split_column, "If not split"},
+    {"text-column", "NAME", &NodeSpec::text_column, "Text to keep with each node"},
+    {"path-column", "NAME", &NodeSpec::path_column, "A file's path to keep with each node"},
+    {"graph-column", "NAME", &NodeSpec::graph_column, "The graph of each node, in a set of graphs"},
+    {"categorical-columns", "NAME,...", &NodeSpec::categorical_columns,
+     "Columns whose values each become a feature of 0 or 1"},
+    {"ignore-columns", "NAME,...", &NodeSpec::ignored_columns, "Node columns to leave out"},
+});
+
+inline constexpr auto kLabelKinds =
+    std::to_array<std::string_view>({"auto", "class", "several", "number"});
+
+}  // namespace mqgnn

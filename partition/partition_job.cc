@@ -1,0 +1,174 @@
+#include "partition/partition_job.h"
+
+#include "common/base/error.h"
+#include "common/store/layout.h"
+#include "partition/layouts/layouts.h"
+#include "partition/layouts/spec_fields.h"
+#include "partition/methods/method.h"
+#include "partition/prepare/splits.h"
+
+namespace mqgnn {
+namespace {
+
+void RefuseGiven(const Options& options, std::initializer_list<std::string_view> keys,
+                 std::string_view reason) {
+  for (const std::string_view key : keys) {
+    if (options.Given(std::string(key))) throw InputError("--{} {}", key, reason);
+  }
+}
+
+void RefuseFields(const Options& options, std::string_view reason) {
+  for (const auto& field : kNodeFields) RefuseGiven(options, {field.option}, reason);
+  for (const auto& field : kEdgeFields) RefuseGiven(options, {field.option}, reason);
+  RefuseGiven(options, {"label-kind", "header"}, reason);
+}
+
+// Options for columns would otherwise be passed over in silence.
+void RequireTableFor(const NodeSpec& nodes) {
+  for (const auto& field : kNodeFields) {
+    if (field.is_file() || (nodes.*field.member).empty() || !nodes.table.empty()) continue;
+    const bool on_labels = field.option == "id-column" || field.option == "label-column";
+    const bool on_features = field.option == "id-column" || field.option.ends_with("-columns");
+    if ((on_labels && !nodes.labels.empty()) || (on_features && !nodes.features.empty())) continue;
+    throw InputError("--{} names a column of a table of nodes, and there is none; pass --nodes",
+                     field.option);
+  }
+}
+
+}  // namespace
+
+void PartitionJob::Declare(Options& options) {
+  options.Text("INPUT", "PATH", input,
+               "A file, a folder or a glob in any format of docs/data.md, or a dataset to cut "
+               "again. The plainest is a "
+               "folder with edge_index.npy, and any of features.npy, labels.npy, train_idx.npy, "
+               "valid_idx.npy and test_idx.npy");
+  options.Text("-o,--output", "DIR", output, "The dataset folder to write").required = true;
+  options.Flag("--overwrite", overwrite, "Replace a dataset that is already there");
+  options.Integer("--parts", parts, 1, kMostParts, "How many parts to cut the graph into");
+  std::vector<std::string> methods = MethodNames();
+  methods.insert(methods.begin(), "auto");
+  options.Choice(
+      "--method", method, methods,
+      "How nodes are assigned to parts; auto is metis for a small graph, and else stream");
+  options.Text("--assignment", "FILE", assignment,
+               "Take each node's part from another tool's result");
+  options.Integer("--seed", recipe.seed, 0, kLargestInteger, "For the random split and the method");
+  options.Size("--memory", memory, int64_t{64} << 20,
+               "The most memory to use (default: three quarters of what is free)");
+  options.Text("--tmp-dir", "DIR", tmp_dir,
+               "Where to keep what does not fit (default: beside the output)");
+  options.AutoInteger("--threads", threads, 1, 4096, "How many cores to use");
+  DeclareInput(options);
+  DeclareTransforms(options);
+}
+
+void PartitionJob::DeclareInput(Options& options) {
+  const auto declare = [&](const auto& fields, auto& spec) {
+    for (const auto& field : fields) {
+      options.Text(Format("--{}", field.option), std::string(field.placeholder), spec.*field.member,
+                   std::string(field.help));
+    }
+  };
+  declare(kEdgeFields, edges);
+  declare(kNodeFields, nodes);
+  options.Text("--schema", "FILE", schema,
+               "A TOML file with the files and columns of each type of node and edge");
+  options.Choice("--label-kind", nodes.label_kind, {kLabelKinds.begin(), kLabelKinds.end()},
+                 "Whether a node has a class, several classes, or a number");
+  options.Choice("--unknown-nodes", reading.unknown_nodes, {"error", "drop", "add"},
+                 "For an edge whose node is not in --nodes: stop, drop the edge, or add the node");
+  options.Choice("--header", header, {"auto", "yes", "no"},
+                 "Whether tables start with their columns' names");
+  options.Choice("--decimal", reading.decimal, {"auto", "point", "comma"},
+                 "The decimal mark in tables");
+  options.Text("--encoding", "NAME", stream.encoding,
+               "Of text that is not UTF-8 or UTF-16, such as windows-1252");
+  options.Integer("--split-index", reading.split_index, 0, kLargestInteger,
+                  "Which split to take, where masks hold several");
+  options.Integer("--max-expansion", stream.most_expansion, 1, 1'000'000,
+                  "How many times its size a compressed file may unpack to");
+}
+
+void PartitionJob::DeclareTransforms(Options& options) {
+  options.Add({.name = "--split",
+               .placeholder = "X,X,X",
+               .help = "Split the labelled nodes at random into train, valid and test "
+                       "(default: the input's split, or 0.8,0.1,0.1)",
+               .set = [this](const std::string& text) { recipe.split = ParseSplitShares(text); },
+               .get = [] { return Options::Value(); }});
+  options.Flag("--directed", recipe.directed,
+               "Add no reverse edges; messages flow from source to target");
+  options.Choice("--self-loops", recipe.self_loops, {"drop", "keep", "add"},
+                 "Drop them, keep the input's, or give every node one");
+  options.Choice("--merge-weights", merge_weights, {"max", "sum"},
+                 "The weight of an edge that is repeated");
+  options.Choice("--fill-missing", recipe.fill_missing, {"none", "mean", "zero"},
+                 "What an empty or NaN feature becomes; none refuses it");
+  options.Flag("--standardize", recipe.standardize,
+               "Scale each feature to mean 0 and standard deviation 1");
+  options.Flag("--normalize-rows", recipe.normalize_rows,
+               "Scale each node's features so that their sizes add up to 1");
+  options.Flag("--float16", recipe.float16, "Store features in 16 bits");
+  options.Text("--like", "RUN", like,
+               "Prepare the graph as that run's was, with its scaling, categories and label names");
+}
+
+bool PartitionJob::Repartitions(const Options& options) const {
+  if (input.empty() || !std::filesystem::exists(Path(input) / kManifestFile) ||
+      !std::filesystem::exists(PartFolder(input, 0)))
+    return false;
+  const std::string reason = Format(
+      "goes with a graph's own files, and {} is a dataset, which is cut again as it is", input);
+  RefuseFields(options, reason);
+  RefuseGiven(
+      options,
+      {"schema", "unknown-nodes", "decimal", "split-index", "split", "directed", "self-loops",
+       "merge-weights", "fill-missing", "standardize", "normalize-rows", "float16", "like"},
+      reason);
+  return true;
+}
+
+void PartitionJob::FollowRun(const Options& options, const Workspace& workspace) {
+  RefuseGiven(
+      options,
+      {"directed", "self-loops", "standardize", "normalize-rows", "float16", "categorical-columns"},
+      "cannot go with --like, which takes that from the run");
+  recipe.Follow(like, workspace);
+}
+
+void PartitionJob::Override(GraphSpec& spec) const {
+  const auto copy = [&](const auto& fields, const auto& given, auto& found) {
+    for (const auto& field : fields) {
+      if (!(given.*field.member).empty()) found.*field.member = given.*field.member;
+    }
+    if (header != "auto") found.format.header = header == "yes";
+  };
+  copy(kNodeFields, nodes, spec.nodes[0]);
+  copy(kEdgeFields, edges, spec.edges[0]);
+  spec.nodes[0].label_kind = nodes.label_kind;
+}
+
+GraphSpec PartitionJob::Resolve(const Options& options, const Workspace& workspace) {
+  if (!like.empty()) FollowRun(options, workspace);
+  reading.gaps_allowed = recipe.fill_missing != "none";
+  if (schema.empty() && input.empty() == edges.file.empty()) {
+    throw InputError("give either an INPUT folder or --edges; see `mqgnn partition --help`");
+  }
+  if (schema.empty() && !input.empty() && std::filesystem::exists(Path(input) / "schema.toml"))
+    schema = Path(input) / "schema.toml";
+  GraphSpec spec = !schema.empty() ? ReadSchema(schema, input)
+                   : input.empty() ? GraphSpec{.nodes = {{}}, .edges = {{}}}
+                                   : Recognize(input, workspace);
+  if (spec.nodes[0].name.empty()) {
+    Override(spec);
+    InferTypes(spec, workspace);
+  } else {
+    RefuseFields(options, "is for a graph without types; set it for one type in a --schema");
+  }
+  if (recipe.like) spec.nodes[0].categorical_columns = recipe.categorical_columns;
+  if (spec.nodes[0].name.empty()) RequireTableFor(spec.nodes[0]);
+  return spec;
+}
+
+}  // namespace mqgnn

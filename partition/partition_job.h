@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/base/options.h"
+#include "partition/prepare/recipe.h"
+#include "partition/readers/graph_spec.h"
+#include "partition/readers/node_set.h"
+
+namespace mqgnn {
+
+// What `mqgnn partition` is asked to do.
+struct PartitionJob {
+  void Declare(Options& options);
+
+  // Whether INPUT is a dataset. Then it throws if an option would have it read or prepared anew.
+  bool Repartitions(const Options& options) const;
+
+  // Completes the recipe from --like, and says which files and columns make up the graph.
+  GraphSpec Resolve(const Options& options, const Workspace& workspace);
+
+  std::string input;
+  std::string output;
+  bool overwrite = false;
+
+  NodeSpec nodes;
+  EdgeSpec edges;
+  std::string schema;
+  std::string header = "auto";
+  ReadOptions reading;
+  StreamOptions stream;
+
+  Recipe recipe;
+  std::string like;
+  std::string merge_weights = "max";
+
+  int64_t parts = 1;
+  std::string method = "auto";
+  std::string assignment;
+
+  std::optional<int64_t> memory;
+  std::optional<int64_t> threads;
+  std::string tmp_dir;
+
+ private:
+  void DeclareInput(Options& options);
+  void DeclareTransforms(Options& options);
+  void FollowRun(const Options& options, const Workspace& workspace);
+  void Override(GraphSpec& spec) const;
+};
+
+}  // namespace mqgnn

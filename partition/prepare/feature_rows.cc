@@ -1,0 +1,94 @@
+#include "partition/prepare/feature_rows.h"
+
+#include <algorithm>
+#include <map>
+
+#include "common/base/error.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+
+namespace mqgnn {
+
+FeatureRows::FeatureRows(const NodeSet& nodes)
+    : nodes_(nodes), as_read_(nodes.features.size() == 1) {
+  for (const FeatureBlock& block : nodes.features) {
+    RequireWidth(width() + block.width, block.origin);
+    named_ |= !block.names.empty();
+    for (int64_t column = 0; column < block.width; ++column) {
+      features_.push_back(
+          {block.names.empty() ? std::to_string(column) : block.names[column], &block, column});
+    }
+  }
+}
+
+bool FeatureRows::MayLack(const std::string& name) const {
+  return std::ranges::any_of(nodes_.features, [&](const FeatureBlock& block) {
+    if (block.open_ended) return ParseInteger(name).has_value();
+    return !block.category_of.empty() &&
+           ToLower(name).starts_with(ToLower(block.category_of) + "=");
+  });
+}
+
+void FeatureRows::Follow(const Fitted& model) {
+  std::vector<std::string> wanted = model.feature_names;
+  const bool by_place = wanted.empty() || !named_;
+  if (by_place ? width() == model.features
+               : std::ranges::equal(features_, wanted, {}, &Feature::name))
+    return;
+  if (by_place && !std::ranges::any_of(nodes_.features, &FeatureBlock::open_ended)) {
+    throw InputError("the model of {} takes {}, but the input has {}", model.run,
+                     FormatCount(model.features, "feature"), width());
+  }
+  RequireWidth(model.features, model.run);
+  while (std::ssize(wanted) < model.features) wanted.push_back(std::to_string(wanted.size()));
+
+  // Headings are matched in any letter case, and categories as they are written.
+  const auto key_of = [](const std::string& name) {
+    const size_t end = std::min(name.find('='), name.size());
+    return ToLower(name.substr(0, end)) + name.substr(end);
+  };
+  std::multimap<std::string, Feature> offered;
+  for (const Feature& feature : std::exchange(features_, {}))
+    offered.emplace(key_of(feature.name), feature);
+  for (const std::string& name : wanted) {
+    const auto [first, end] = offered.equal_range(key_of(name));
+    if (first == end && !MayLack(name)) {
+      throw InputError("the model of {} takes the feature \"{}\", which the input lacks", model.run,
+                       name);
+    }
+    features_.push_back(first == end ? Feature{name} : offered.extract(first).mapped());
+  }
+  as_read_ = false;
+  if (offered.empty()) return;
+  std::vector<std::string> unused;
+  for (const auto& [key, feature] : offered) unused.push_back(feature.name);
+  LogInfo("left out {} that the model does not know: {:.400}",
+          FormatCount(std::ssize(unused), "feature"), Join(unused, ", "));
+}
+
+void FeatureRows::Scan(const std::function<void(Range, std::span<float>)>& visit) const {
+  int64_t widest = width();
+  for (const FeatureBlock& block : nodes_.features) widest = std::max(widest, block.width);
+  const int64_t at_once = CeilDiv(kBlockBytes / 4, widest);
+  std::vector<float> values;
+  std::vector<float> read;
+  for (int64_t first = 0; first < nodes_.count(); first += at_once) {
+    const Range rows{first, std::min(first + at_once, nodes_.count())};
+    values.assign(rows.size() * width(), 0);
+    for (const FeatureBlock& block : nodes_.features) {
+      const Range present{first, std::min(rows.end, block.rows)};
+      if (present.size() <= 0 || block.width == 0) continue;
+      read.resize(as_read_ ? 0 : present.size() * block.width);
+      block.read(present, as_read_ ? values.data() : read.data());
+      for (int64_t row = 0; row < present.size() && !as_read_; ++row) {
+        for (float* out = &values[row * width()]; const Feature& feature : features_) {
+          if (feature.block == &block) *out = read[row * block.width + feature.column];
+          ++out;
+        }
+      }
+    }
+    visit(rows, values);
+  }
+}
+
+}  // namespace mqgnn

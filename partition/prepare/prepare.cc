@@ -1,0 +1,123 @@
+#include "partition/prepare/prepare.h"
+
+#include <algorithm>
+#include <set>
+
+#include "common/base/error.h"
+#include "common/base/log.h"
+#include "partition/prepare/features.h"
+#include "partition/prepare/labels.h"
+#include "partition/prepare/splits.h"
+#include "partition/prepare/text_columns.h"
+
+namespace mqgnn {
+namespace {
+
+void AddNodes(const NodeSet& nodes, int type, const Recipe& recipe, const Workspace& workspace,
+              InputGraph& graph) {
+  const auto name = [&](std::string_view column) {
+    return type == kAllTypes ? std::string(column) : Format("{}.{}", nodes.name(), column);
+  };
+  const auto add = [&](std::optional<NodeColumn> column) {
+    if (!column) return;
+    column->column.node_type = type;
+    graph.columns.push_back(std::move(*column));
+  };
+  add(PrepareFeatures(nodes, name(kFeatureColumn), recipe, graph.info.transforms));
+  const Labels labels = PrepareLabels(nodes, name(kLabelColumn), recipe, workspace);
+  add(labels.column);
+  for (const auto& [column, texts] : nodes.texts) {
+    const TextScan scan = [&nodes, &texts](const auto& visit) {
+      texts->ForEach([&](int64_t, std::string_view text) { visit(text); });
+      for (int64_t node = texts->size(); node < nodes.count(); ++node) visit("");
+    };
+    add(column == kGraphColumn ? IdColumn(name(column), scan) : TextColumn(name(column), scan));
+  }
+  std::ranges::copy(PrepareSplits(nodes, labels.labelled, recipe),
+                    std::back_inserter(graph.splits));
+}
+
+EdgeSet LoopsOf(Range nodes, int type) {
+  const auto scan = [nodes](const EdgeVisitor& visit) {
+    std::vector<Edge> loops;
+    for (int64_t node = nodes.begin; node < nodes.end; ++node) {
+      loops.push_back({static_cast<Vertex>(node), static_cast<Vertex>(node)});
+      if (loops.size() == 1 << 15 || node + 1 == nodes.end) visit(std::exchange(loops, {}), {});
+    }
+  };
+  return {.scan = scan, .count = nodes.size(), .type = type};
+}
+
+// Undirected edges between two types of node get their reverses as a type of its own.
+void AddEdges(const ReadGraph& read, const std::vector<int64_t>& starts, const Recipe& recipe,
+              InputGraph& graph) {
+  std::vector<EdgeType> types;
+  for (const auto& [list, type] : read.edges) {
+    EdgeSet set = list.AsSet(
+        {static_cast<Vertex>(starts[type.source]), static_cast<Vertex>(starts[type.target])});
+    set.type = static_cast<int>(types.size());
+    types.push_back(type);
+    graph.info.directed |= type.directed;
+    if (!type.directed) {
+      if (type.source != type.target)
+        types.push_back({"rev_" + type.name, type.target, type.source});
+      set.reverse_type = static_cast<int>(types.size()) - 1;
+    }
+    graph.edges.push_back(set);
+    if (recipe.self_loops == "add" && type.source == type.target) {
+      graph.edges.push_back(LoopsOf({starts[type.source], starts[type.source + 1]}, set.type));
+    }
+  }
+  if (recipe.self_loops != "drop")
+    graph.info.transforms.push_back(
+        {.kind = std::string(kSelfLoops), .names = {recipe.self_loops}});
+  Narrow<uint16_t>(types.size(), "the number of edge types");
+  for (std::set<std::string> seen; const EdgeType& type : types) {
+    if (!seen.insert(type.name).second)
+      throw InputError("two types of edge are called {}; rename one", type.name);
+  }
+  if (!graph.info.node_types.empty()) graph.info.edge_types = types;
+}
+
+void CheckResult(const InputGraph& graph, const Recipe& recipe) {
+  const auto has = [&](std::string_view name) {
+    return std::ranges::any_of(
+        graph.columns, [&](const NodeColumn& each) { return each.column.name.ends_with(name); });
+  };
+  if (recipe.split && !has(kLabelColumn))
+    throw InputError("--split divides the labelled nodes, and the input has none");
+  if (has(kLabelColumn) && std::ranges::count(graph.splits, Index(Split::kTrain)) == 0) {
+    LogWarning("the split has no training nodes; --split draws one at random");
+  }
+  if ((recipe.standardize || recipe.normalize_rows || recipe.float16) && !has(kFeatureColumn)) {
+    throw InputError(
+        "--standardize, --normalize-rows and --float16 change features, and the input has none");
+  }
+}
+
+}  // namespace
+
+InputGraph Prepare(const ReadGraph& read, const Recipe& recipe, const Workspace& workspace) {
+  if (recipe.like && read.nodes.size() > 1) {
+    throw InputError("the model of {} takes one type of node, and the input has {}",
+                     recipe.like->run, read.nodes.size());
+  }
+  InputGraph graph;
+  graph.columns.push_back(IdColumn(std::string(kIdColumn), [&read](const auto& visit) {
+    for (const NodeSet& nodes : read.nodes) nodes.ForEachId(visit);
+  }));
+  std::vector<int64_t> starts = {0};
+  for (int type = 0; const NodeSet& nodes : read.nodes) {
+    AddNodes(nodes, read.nodes.size() > 1 ? type++ : kAllTypes, recipe, workspace, graph);
+    if (!nodes.name().empty()) {
+      graph.info.node_types.push_back(nodes.name());
+      graph.type_starts.push_back(graph.nodes);
+    }
+    starts.push_back(graph.nodes += nodes.count());
+  }
+  AddEdges(read, starts, recipe, graph);
+  CheckResult(graph, recipe);
+  return graph;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,43 @@
+#include "partition/readers/categories.h"
+
+#include <algorithm>
+
+#include "common/base/error.h"
+
+namespace mqgnn {
+
+void Categories::Add(std::string_view value) {
+  auto found = seen_.find(value);
+  if (found == seen_.end() && !value.empty()) {
+    if (std::ssize(seen_) == kMostCategories || value.size() > kLongestName) {
+      throw InputError("{}: the column \"{}\" is over the limit of {} categories of {} bytes",
+                       origin_, column_, FormatCount(kMostCategories), kLongestName);
+    }
+    found = seen_.emplace(value, static_cast<int32_t>(seen_.size())).first;
+  }
+  codes_->Append(std::array{found == seen_.end() ? -1 : found->second});
+}
+
+FeatureBlock Categories::Block() const {
+  FeatureBlock block{.origin = origin_,
+                     .rows = codes_->size() / 4,
+                     .width = std::ssize(seen_),
+                     .category_of = column_};
+  std::vector<int64_t> places(seen_.size());
+  for (const auto& [value, code] : seen_) {
+    places[code] = std::ssize(block.names);
+    block.names.push_back(Format("{}={}", column_, value));
+  }
+  block.read = [spool = codes_, places](Range rows, float* out) {
+    std::vector<int32_t> codes(rows.size());
+    spool->Read<int32_t>(rows.begin, codes);
+    for (const int32_t code : codes) {
+      std::fill_n(out, places.size(), 0.0F);
+      if (code >= 0) out[places[code]] = 1;
+      out += places.size();
+    }
+  };
+  return block;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "partition/readers/node_set.h"
+
+namespace mqgnn {
+
+inline constexpr int64_t kMostCategories = 10'000;
+inline constexpr size_t kLongestName = 1024;  // Of a category or a class.
+
+// Collects a column's values, one for each node in order, and codes them one-hot.
+class Categories {
+ public:
+  Categories(std::string origin, std::string column, const Path& folder)
+      : origin_(std::move(origin)),
+        column_(std::move(column)),
+        codes_(std::make_shared<Spool>(folder)) {}
+
+  void Add(std::string_view value);  // An empty one is no category.
+
+  // The features are called COLUMN=VALUE, and sorted by value.
+  FeatureBlock Block() const;
+
+ private:
+  std::string origin_;
+  std::string column_;
+  std::map<std::string, int32_t, std::less<>> seen_;
+  std::shared_ptr<Spool> codes_;
+};
+
+}  // namespace mqgnn

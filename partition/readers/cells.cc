@@ -1,0 +1,78 @@
+#include "partition/readers/cells.h"
+
+#include <algorithm>
+#include <string>
+
+#include "common/base/text.h"
+
+namespace mqgnn {
+
+bool IsMissing(std::string_view cell) {
+  if (cell.size() > 4) return false;
+  const std::string word = ToLower(cell);
+  return word.empty() || word == "na" || word == "n/a" || word == "#n/a" || word == "null" ||
+         word == "none" || word == "nan" || word == "<na>" || word == "\\n";
+}
+
+std::optional<double> ParseCell(std::string_view cell, bool decimal_comma) {
+  if (cell.size() == 1 && cell[0] >= '0' && cell[0] <= '9') return cell[0] - '0';
+  if (decimal_comma && cell.find_first_of(".,") != std::string_view::npos) {
+    if (cell.find('.') != std::string_view::npos) return std::nullopt;
+    std::string with_point(cell);
+    std::ranges::replace(with_point, ',', '.');
+    return ParseNumber(with_point);
+  }
+  if (const auto number = ParseNumber(cell)) return number;
+  const std::string word = ToLower(cell.substr(0, 6));
+  if (word == "true" || word == "false") return word == "true" ? 1 : 0;
+  return std::nullopt;
+}
+
+bool IsNearNumber(std::string_view cell) {
+  if (cell.size() > 64) return false;
+  std::string rest(cell);
+  for (const std::string_view mark : {",", ".", " ", "'", "%", "$", "(", ")", "\u00A0", "\u202F",
+                                      "\u2019", "\u2212", "\u20AC", "\u00A3"}) {
+    for (size_t at = 0; (at = rest.find(mark)) != std::string::npos;) rest.erase(at, mark.size());
+  }
+  return ParseNumber(rest).has_value();
+}
+
+bool MayGroupThousands(std::string_view cell, char mark) {
+  if (cell.starts_with('-') || cell.starts_with('+')) cell.remove_prefix(1);
+  const size_t at = cell.find(mark);
+  return at >= 1 && at <= 3 && cell.size() == at + 4 && cell[0] != '0' &&
+         cell.find_first_not_of("0123456789", at + 1) == std::string_view::npos;
+}
+
+bool IsBracketed(std::string_view cell) {
+  return (cell.starts_with('[') && cell.ends_with(']')) ||
+         (cell.starts_with('{') && cell.ends_with('}'));
+}
+
+std::vector<std::string_view> SplitList(std::string_view cell, std::string_view separators) {
+  const bool bracketed = IsBracketed(cell);
+  if (bracketed) cell = cell.substr(1, cell.size() - 2);
+  std::vector<std::string_view> items;
+  while (!cell.empty()) {
+    const size_t end = std::min(cell.find_first_of(separators), cell.size());
+    std::string_view item = Trim(cell.substr(0, end));
+    const bool quoted =
+        item.size() > 1 && item[0] == item.back() && (item[0] == '"' || item[0] == '\'');
+    if (bracketed && quoted) item = item.substr(1, item.size() - 2);
+    if (!item.empty()) items.push_back(item);
+    cell.remove_prefix(std::min(end + 1, cell.size()));
+  }
+  return items;
+}
+
+bool ParseList(std::string_view cell, std::vector<float>& out) {
+  for (const std::string_view item : SplitList(cell, ",;| \t\n")) {
+    const std::optional<double> number = ParseCell(item, false);
+    if (!number) return false;
+    out.push_back(static_cast<float>(*number));
+  }
+  return true;
+}
+
+}  // namespace mqgnn

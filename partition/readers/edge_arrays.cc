@@ -1,0 +1,178 @@
+#include "partition/readers/edge_arrays.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "common/base/error.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "partition/phase.h"
+#include "partition/readers/array_names.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr int64_t kEdgesAtOnce = 1 << 15;
+
+// One end of the edges.
+class End {
+ public:
+  End(NodeSet& nodes, const std::string& file, bool may_add, UnknownNodes& unknown)
+      : nodes_(nodes),
+        file_(file),
+        unknown_(unknown),
+        by_id_(nodes.has_ids() &&
+               (!nodes.fixed() || nodes.count() == 0 || ParseInteger(nodes.IdOf(0)))),
+        open_(!nodes.has_ids() && !nodes.fixed()),
+        may_add_(may_add && !nodes.has_ids()) {}
+
+  bool by_id() const { return by_id_; }
+
+  Vertex Find(double value, int64_t entry) {
+    if (!by_id_ && value >= 0 && value < static_cast<double>(nodes_.count()) &&
+        static_cast<Vertex>(value) == value) {
+      return static_cast<Vertex>(value);
+    }
+    const bool whole = std::abs(value) < 0x1p53 && value == std::floor(value);
+    if (whole && open_ && value >= 0 && value < kMaxVertices) {
+      nodes_.Grow(static_cast<int64_t>(value) + 1);
+      return static_cast<Vertex>(value);
+    }
+    if (whole && (by_id_ || (may_add_ && !open_))) {
+      return unknown_.Find(nodes_, std::to_string(static_cast<int64_t>(value)),
+                           [&] { return Format("{}, entry {}", file_, entry); });
+    }
+    throw InputError("{}: entry {} names node {}, but nodes are numbered 0 to {}", file_, entry,
+                     value, (open_ ? kMaxVertices : nodes_.count()) - 1);
+  }
+
+ private:
+  NodeSet& nodes_;
+  const std::string& file_;
+  UnknownNodes& unknown_;
+  bool by_id_;
+  bool open_;  // Whether the largest number says how many nodes there are.
+  bool may_add_;
+};
+
+// In a set of graphs that each number their nodes from 0: the nodes of each edge's graph, in turn.
+class GraphCursor {
+ public:
+  GraphCursor(std::vector<int64_t> nodes, std::vector<int64_t> edges)
+      : nodes_(std::move(nodes)), edges_(std::move(edges)) {}
+
+  Range Next() {
+    while (left_ == 0) {
+      range_ = {range_.end, range_.end + nodes_[graph_]};
+      left_ = edges_[graph_++];
+    }
+    --left_;
+    return range_;
+  }
+
+ private:
+  std::vector<int64_t> nodes_;
+  std::vector<int64_t> edges_;
+  size_t graph_ = 0;
+  int64_t left_ = 0;
+  Range range_;
+};
+
+std::optional<GraphCursor> OpenGraphs(const EdgeSpec& spec, const std::string& node_sizes,
+                                      int64_t total, const Workspace& workspace) {
+  if (spec.graph_sizes.empty()) return std::nullopt;
+  std::vector<int64_t> edges = ReadSizes(spec.graph_sizes, workspace);
+  if (std::reduce(edges.begin(), edges.end()) != total) {
+    throw InputError("{} has {}, which is not what {} says", spec.file, FormatCount(total, "edge"),
+                     spec.graph_sizes);
+  }
+  if (edges.size() <= 1 || node_sizes.empty()) return std::nullopt;
+  std::vector<int64_t> nodes = ReadSizes(node_sizes, workspace);
+  if (nodes.size() != edges.size())
+    throw InputError("{} and {} list different numbers of graphs", node_sizes, spec.graph_sizes);
+  return GraphCursor(std::move(nodes), std::move(edges));
+}
+
+std::optional<InputArray> OpenWeights(const EdgeSpec& spec, int64_t edges,
+                                      const Workspace& workspace) {
+  if (spec.weights.empty()) return std::nullopt;
+  InputArray weights(OpenArrays(spec.weights, kWeightNames, workspace));
+  weights.RequireVector();
+  if (weights.rows() != edges) {
+    throw InputError("{} has {}, but there are {}", weights.name(),
+                     FormatCount(weights.rows(), "weight"), FormatCount(edges, "edge"));
+  }
+  return weights;
+}
+
+}  // namespace
+
+EdgeList ReadEdgeArray(const EdgeSpec& spec, const std::string& node_sizes, Reading& reading,
+                       NodeSet& sources, NodeSet& targets) {
+  const InputArray array(OpenArrays(spec.file, kEdgeNames, reading.workspace), 2);
+  if (array.columns() != 2)
+    throw InputError("{} has shape {}; expected (2, E) or (E, 2)", array.name(),
+                     array.shape_text());
+  const std::optional<InputArray> weight_array = OpenWeights(spec, array.rows(), reading.workspace);
+  std::optional<GraphCursor> graphs = OpenGraphs(spec, node_sizes, array.rows(), reading.workspace);
+  UnknownNodes unknown(reading.options, "edge");
+  const bool lenient = reading.options.unknown_nodes != "error";
+  std::array ends = {End(sources, array.name(), lenient, unknown),
+                     End(targets, array.name(), lenient, unknown)};
+  LogInfo("{}: edges, as pairs of node {}{}", array.name(), ends[0].by_id() ? "ids" : "positions",
+          weight_array ? ", with weights from " + weight_array->name() : "");
+  EdgeList list(reading.workspace.folder);
+  Phase phase("reading edges", array.rows());
+  std::vector<double> values(2 * kEdgesAtOnce);
+  std::vector<float> weights(weight_array ? kEdgesAtOnce : 0);
+  std::vector<Edge> edges;
+  for (int64_t first = 0; first < array.rows(); first += kEdgesAtOnce) {
+    const Range piece{first, std::min(first + kEdgesAtOnce, array.rows())};
+    array.Read(piece, values.data());
+    if (weight_array) weight_array->Read(piece, weights.data());
+    edges.clear();
+    for (int64_t i = 0; i < piece.size(); ++i) {
+      const Range graph = graphs ? graphs->Next() : Range{};
+      const auto find = [&](int end) {
+        const double value = values[2 * i + end];
+        if (!graphs || (value >= 0 && value < static_cast<double>(graph.size())))
+          return ends[end].Find(value + static_cast<double>(graph.begin), first + i);
+        throw InputError("{}: entry {} names node {}, but its graph has {}", array.name(),
+                         first + i, value, FormatCount(graph.size(), "node"));
+      };
+      const Edge edge{find(0), find(1)};
+      if (edge.source == kNoVertex || edge.target == kNoVertex) {
+        unknown.Skip();
+        continue;
+      }
+      if (weight_array && !std::isfinite(weights[edges.size()] = weights[i])) {
+        throw InputError("{}: entry {} is {}; a weight must be finite", weight_array->name(),
+                         first + i, weights[i]);
+      }
+      edges.push_back(edge);
+    }
+    list.Append(edges, std::span(weights).first(weight_array ? edges.size() : 0));
+    phase.Reach(piece.end);
+  }
+  unknown.Finish();
+  return list;
+}
+
+EdgeList ReadEdgeMatrix(const SparseInput& matrix, Reading& reading, NodeSet& sources,
+                        NodeSet& targets) {
+  if (&sources == &targets && matrix.rows != matrix.columns) {
+    throw InputError("{} has {} and {}; for edges between two kinds of node, use --schema",
+                     matrix.name, FormatCount(matrix.rows, "row"),
+                     FormatCount(matrix.columns, "column"));
+  }
+  sources.RequireCount(matrix.rows, matrix.name, "row");
+  targets.RequireCount(matrix.columns, matrix.name, "column");
+  sources.set_first_id(matrix.first_id);
+  targets.set_first_id(matrix.first_id);
+  LogInfo("{} ({}): an edge from the row to the column of each entry", matrix.name, matrix.form);
+  EdgeList list(reading.workspace.folder);
+  matrix.scan([&](std::span<const SparseEntry> entries) { list.Append(entries); });
+  return list;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/graph/graph_info.h"
+#include "partition/readers/table.h"
+
+// Which files and columns make up a graph. Options, schemas and the layouts of other tools all come
+// down to this. Files are sources, as input_files.h has them; what is empty is absent, or has its
+// usual name.
+namespace mqgnn {
+
+struct NodeSpec {
+  std::string name;  // Empty in a graph without types.
+
+  std::string table;
+  TableOptions format;
+  std::string id_column;
+  std::string label_column;
+  std::string split_column;
+  std::string text_column;
+  std::string path_column;
+  std::string graph_column;
+  std::string categorical_columns;  // These two are lists, with commas.
+  std::string ignored_columns;
+  bool bare_lists = false;         // Whether commas within a cell separate numbers, as DGL writes.
+  bool ids_within_graphs = false;  // Whether the same id may recur in each graph.
+
+  // These have a row for each node, in order.
+  std::string features;  // Or are keyed by id.
+  std::string labels;
+  std::string text;
+  std::string graph_ids;
+  std::string train;  // These three are masks, positions, or in text ids.
+  std::string valid;
+  std::string test;
+
+  std::string graph_sizes;       // The nodes of each graph.
+  bool labels_by_graph = false;  // Whether labels and splits have a row for each of those instead.
+  std::optional<int64_t> count;
+  std::string label_kind = "auto";
+};
+
+inline constexpr std::array kSplitFiles = {&NodeSpec::train, &NodeSpec::valid, &NodeSpec::test};
+
+struct EdgeSpec {
+  std::string name;  // These three are empty in a graph without types.
+  std::string source_type;
+  std::string target_type;
+
+  std::string file;
+  TableOptions format;
+  std::string source_column;
+  std::string target_column;
+  std::string weight_column;
+  std::string graph_column;  // With ids within graphs.
+
+  std::string weights;      // With a row for each edge.
+  std::string graph_sizes;  // The edges of each graph, whose nodes are then numbered from 0.
+  std::optional<bool> directed;
+};
+
+struct GraphSpec {
+  std::vector<NodeSpec> nodes;
+  std::vector<EdgeSpec> edges;
+  std::vector<std::string> notes;  // For the report.
+};
+
+}  // namespace mqgnn

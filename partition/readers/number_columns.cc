@@ -1,0 +1,193 @@
+#include "partition/readers/number_columns.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/base/error.h"
+#include "partition/readers/cells.h"
+
+namespace mqgnn {
+namespace {
+
+// How a column uses commas and points.
+struct Marks {
+  bool clear_comma = false;
+  bool clear_point = false;
+  std::string unclear_comma;  // The first such cell, and its place.
+  std::string unclear_point;
+
+  void Add(const Marks& later) {
+    clear_comma |= later.clear_comma;
+    clear_point |= later.clear_point;
+    if (unclear_comma.empty()) unclear_comma = later.unclear_comma;
+    if (unclear_point.empty()) unclear_point = later.unclear_point;
+  }
+};
+
+struct Finding {
+  ColumnSurvey survey;
+  Marks marks;
+};
+
+void SurveyBlock(const TableBlock& block, bool list_column, bool bare_lists, Finding& finding) {
+  auto& [survey, marks] = finding;
+  std::string scratch;
+  std::vector<float> values;
+  for (int64_t row = 0; row < block.rows(); ++row) {
+    values.clear();
+    const bool typed = block.Numbers(row, survey.column, values);
+    const std::string_view cell = typed ? "" : block.Cell(row, survey.column, scratch);
+    const auto note = [&](char mark, bool& clear, std::string& unclear) {
+      if (clear || cell.find(mark) == std::string_view::npos) return;
+      clear = !MayGroupThousands(cell, mark);
+      if (!clear && unclear.empty()) unclear = Format("{}: {}", block.Where(row), cell);
+    };
+    const bool may_be_list = list_column || IsBracketed(cell) ||
+                             (bare_lists && cell.find(',') != std::string_view::npos);
+    if (typed || (may_be_list && !cell.empty() && ParseList(cell, values))) {
+      survey.lists |= may_be_list;
+      survey.width = std::max(survey.width, std::ssize(values));
+    } else if (const std::optional<double> number = ParseCell(cell, false);
+               number && !std::isnan(*number)) {
+      note('.', marks.clear_point, marks.unclear_point);
+    } else if (IsMissing(cell)) {
+      continue;
+    } else if (ParseCell(cell, true)) {
+      note(',', marks.clear_comma, marks.unclear_comma);
+    } else if (!IsNearNumber(cell)) {
+      ++survey.words;
+      continue;
+    }
+    ++survey.numeric;
+  }
+}
+
+bool UsesDecimalComma(const Marks& marks, char delimiter) {
+  // Within quotes between commas, 1,5 may as well be a list.
+  if (delimiter == ',' || delimiter == '\0') return false;
+  if (marks.clear_comma || marks.clear_point) return !marks.clear_point;
+  const std::string& unclear =
+      marks.unclear_comma.empty() && delimiter == ';' ? marks.unclear_point : marks.unclear_comma;
+  if (unclear.empty()) return false;
+  throw InputError(
+      "{} may have decimals or thousands; for decimals pass --decimal {}, or else save the numbers "
+      "without separators",
+      unclear, marks.unclear_comma.empty() ? "point" : "comma");
+}
+
+}  // namespace
+
+TableSurvey SurveyColumns(Table& table, const std::vector<size_t>& columns, bool bare_lists,
+                          const ReadOptions& options) {
+  std::vector<Finding> blank(columns.size());
+  for (size_t i = 0; i < columns.size(); ++i) blank[i].survey.column = columns[i];
+  std::vector<Finding> total = blank;
+  const auto work = [&](const TableBlock& block) {
+    std::vector<Finding> found = blank;
+    for (Finding& finding : found) {
+      const bool list = table.columns()[finding.survey.column].kind == TableColumn::Kind::kList;
+      SurveyBlock(block, list, bare_lists, finding);
+    }
+    return [&total, found = std::move(found)] {
+      for (size_t i = 0; const auto& [survey, marks] : found) {
+        ColumnSurvey& sum = total[i].survey;
+        sum = {sum.column, sum.numeric + survey.numeric, sum.words + survey.words,
+               std::max(sum.width, survey.width), sum.lists || survey.lists};
+        total[i++].marks.Add(marks);
+      }
+    };
+  };
+  if (!columns.empty()) table.Scan(work);
+  TableSurvey survey;
+  Marks marks;
+  for (Finding& finding : total) {
+    if (!finding.survey.lists) finding.survey.width = 1;
+    survey.columns.push_back(finding.survey);
+    if (finding.survey.mostly_numeric()) marks.Add(finding.marks);
+  }
+  survey.decimal_comma = options.decimal == "auto" ? UsesDecimalComma(marks, table.delimiter())
+                                                   : options.decimal == "comma";
+  return survey;
+}
+
+NumberColumns::NumberColumns(const Table& table, TableSurvey survey, bool gaps_allowed)
+    : table_(table), survey_(std::move(survey)), gaps_allowed_(gaps_allowed) {
+  for (const ColumnSurvey& column : survey_.columns) width_ += column.width;
+  RequireWidth(width_, table.name());
+}
+
+void NumberColumns::Parse(const TableBlock& block, int64_t row, std::string_view id,
+                          std::vector<float>& out) const {
+  std::string scratch;
+  for (const ColumnSurvey& survey : survey_.columns) {
+    const size_t before = out.size();
+    if (!block.Numbers(row, survey.column, out)) {
+      const std::string_view cell = block.Cell(row, survey.column, scratch);
+      const std::optional<double> number = ParseCell(cell, survey_.decimal_comma);
+      if (number && !survey.lists) {
+        out.push_back(static_cast<float>(*number));
+      } else if (IsMissing(cell)) {
+        out.resize(before + survey.width, NAN);
+      } else if (!survey.lists || !ParseList(cell, out)) {
+        Refuse(block, row, id, survey);
+      }
+    }
+    const auto refused = [this](float value) {
+      return std::isinf(value) || (std::isnan(value) && !gaps_allowed_);
+    };
+    const std::span values = std::span(out).subspan(before);
+    if (std::ssize(values) != survey.width || std::ranges::any_of(values, refused))
+      Refuse(block, row, id, survey);
+  }
+}
+
+void NumberColumns::Refuse(const TableBlock& block, int64_t row, std::string_view id,
+                           const ColumnSurvey& survey) const {
+  std::string scratch;
+  const std::string_view cell = block.Cell(row, survey.column, scratch);
+  std::string rule = Format("a feature must be a finite number, written like 1234{}5",
+                            survey_.decimal_comma ? ',' : '.');
+  if (survey.lists)
+    rule = Format("each list must have {}", FormatCount(survey.width, "finite number"));
+  std::string_view remedy = "correct it";
+  if (IsMissing(cell)) remedy = "pass --fill-missing";
+  if (!survey_.decimal_comma && !ParseCell(cell, false) && ParseCell(cell, true))
+    remedy = "correct it, pass --decimal comma";
+  const std::string column = table_.Describe(survey.column);
+  throw InputError(
+      "{}: node \"{:.100}\" has \"{:.60}\" in {}{}; {}, so {} or list the column in "
+      "--ignore-columns",
+      block.Where(row), id, cell, column.starts_with('"') ? "column " : "", column, rule, remedy);
+}
+
+std::string NumberColumns::Describe() const {
+  constexpr size_t kShown = 24;
+  std::vector<std::string> names;
+  for (const ColumnSurvey& survey :
+       std::span(survey_.columns).first(std::min(kShown, survey_.columns.size()))) {
+    names.push_back(table_.Describe(survey.column) +
+                    (survey.lists ? Format(" (a list of {})", survey.width) : ""));
+  }
+  if (survey_.columns.size() > kShown) {
+    names.resize(3);
+    names.push_back("and all others up to " + table_.Describe(survey_.columns.back().column));
+  }
+  return Format("{}{}", Join(names, ", "), survey_.decimal_comma ? ", with decimal commas" : "");
+}
+
+FeatureBlock NumberColumns::BlockOn(std::shared_ptr<Spool> spool, int64_t rows) const {
+  FeatureBlock block{
+      .origin = table_.name(), .rows = rows, .width = width_, .gaps_expected = gaps_allowed_};
+  for (const ColumnSurvey& survey : survey_.columns) {
+    const std::string& name = table_.columns()[survey.column].name;
+    for (int64_t i = 0; table_.has_header() && i < survey.width; ++i) {
+      block.names.push_back(survey.lists ? Format("{}[{}]", name, i) : name);
+    }
+  }
+  block.read = [spool = std::move(spool), width = width_](Range wanted, float* out) {
+    spool->Read(wanted.begin * width, std::span(out, wanted.size() * width));
+  };
+  return block;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "partition/readers/node_set.h"
+#include "partition/readers/table.h"
+
+namespace mqgnn {
+
+// What one pass over a column found.
+struct ColumnSurvey {
+  size_t column = 0;
+  int64_t numeric =
+      0;  // Numbers, lists of them, and cells such as 20% that may be meant as numbers.
+  int64_t words = 0;
+  int64_t width = 0;  // The most numbers in a cell.
+  bool lists = false;
+
+  // So a stray word or gap among numbers is an error, and does not silently cost the column.
+  bool mostly_numeric() const { return numeric > 0 && numeric >= words; }
+};
+
+struct TableSurvey {
+  std::vector<ColumnSurvey> columns;
+  bool decimal_comma = false;
+};
+
+// Throws if it cannot tell whether a mark in these columns is for decimals or thousands.
+TableSurvey SurveyColumns(Table& table, const std::vector<size_t>& columns, bool bare_lists,
+                          const ReadOptions& options);
+
+// Reads some columns of each row as one row of features.
+class NumberColumns {
+ public:
+  NumberColumns(const Table& table, TableSurvey survey, bool gaps_allowed);
+
+  int64_t width() const { return width_; }
+
+  // Appends the row's features. Errors name the node `id`.
+  void Parse(const TableBlock& block, int64_t row, std::string_view id,
+             std::vector<float>& out) const;
+
+  std::string Describe() const;  // For the report.
+
+  // Over the parsed rows, which `spool` holds in the nodes' order.
+  FeatureBlock BlockOn(std::shared_ptr<Spool> spool, int64_t rows) const;
+
+ private:
+  [[noreturn]] void Refuse(const TableBlock& block, int64_t row, std::string_view id,
+                           const ColumnSurvey& survey) const;
+
+  const Table& table_;
+  TableSurvey survey_;
+  bool gaps_allowed_;
+  int64_t width_ = 0;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <deque>
+
+#include "partition/readers/edge_list.h"
+#include "partition/readers/graph_spec.h"
+
+namespace mqgnn {
+
+struct ReadEdges {
+  EdgeList list;
+  EdgeType type;
+};
+
+// A graph as its files have it. Without types, it has one set of nodes and one of edges, unnamed.
+struct ReadGraph {
+  std::deque<NodeSet> nodes;
+  std::vector<ReadEdges> edges;
+};
+
+// Of all nodes together, up to 2^60. A small file may describe far more than any disk holds.
+int64_t FeatureCount(const ReadGraph& graph);
+
+// Edge types that do not say otherwise are `directed`.
+ReadGraph Read(const GraphSpec& spec, bool directed, Reading& reading);
+
+}  // namespace mqgnn

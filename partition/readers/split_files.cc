@@ -1,0 +1,92 @@
+#include "partition/readers/split_files.h"
+
+#include <numeric>
+
+#include "common/base/error.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "partition/readers/array_names.h"
+#include "partition/readers/input_array.h"
+#include "partition/readers/input_files.h"
+
+namespace mqgnn {
+namespace {
+
+using Take = std::function<void(int64_t)>;
+
+void ReadMasks(InputArray masks, int64_t count, int64_t index, const Take& take) {
+  if (masks.rows() != count && masks.columns() == count) masks = masks.Transposed();
+  if (masks.rows() != count) {
+    throw InputError("{} is a mask of shape {}, but there are {}", masks.name(), masks.shape_text(),
+                     FormatCount(count, "node"));
+  }
+  if (index >= masks.columns())
+    throw InputError("{} holds {}; lower --split-index", masks.name(),
+                     FormatCount(masks.columns(), "split"));
+  if (masks.columns() > 1)
+    LogInfo("{}: took number {} of its {} splits; --split-index picks another", masks.name(), index,
+            masks.columns());
+  masks.ForEachRow([&](int64_t node, std::span<const double> row) {
+    if (row[index] == 1) take(node);
+    if (row[index] != 0 && row[index] != 1)
+      throw InputError("{}: entry {} is {}; a mask holds 0 and 1", masks.name(), node, row[index]);
+  });
+}
+
+void ReadArray(const InputArray& array, int64_t count, int64_t index, const Take& take) {
+  bool bits = array.rows() == count && count > 2;
+  if (bits)
+    array.ForEachRow(
+        [&](int64_t, std::span<const double> row) { bits &= row[0] == 0 || row[0] == 1; });
+  if (bits || array.dtype().kind == 'b' || array.columns() > 1)
+    return ReadMasks(array, count, index, take);
+  array.ForEachRow([&](int64_t entry, std::span<const double> row) {
+    if (row[0] >= 0 && row[0] < static_cast<double>(count) && static_cast<Vertex>(row[0]) == row[0])
+      return take(static_cast<int64_t>(row[0]));
+    throw InputError("{}: entry {} names node {}, but nodes are numbered 0 to {}", array.name(),
+                     entry, row[0], count - 1);
+  });
+}
+
+void ReadIds(const std::string& source, const Workspace& workspace, const NodeSet& nodes,
+             const Take& take) {
+  for (const Path& file : FilesOf(source)) {
+    for (LineReader lines(file, workspace.stream); lines.Next();) {
+      const std::string_view id = Trim(lines.text());
+      const Vertex node = nodes.Find(id);
+      if (node != kNoVertex) {
+        take(node);
+      } else if (!id.empty() && (lines.line() > 1 || ToLower(id) != "id")) {
+        throw InputError("{}: there is no node \"{:.100}\"; a split lists one id on each line",
+                         lines.Where(), id);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void ReadSplitFiles(const NodeSpec& spec, const Reading& reading, NodeSet& nodes) {
+  std::vector<int64_t> ends;  // Of the graphs, if the files list those.
+  if (spec.labels_by_graph) ends = ReadSizes(spec.graph_sizes, reading.workspace);
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  for (const Split split : kSplits) {
+    const std::string& source = spec.*kSplitFiles[Index(split)];
+    if (source.empty()) continue;
+    nodes.has_split = true;
+    const Take take = [&](int64_t item) {
+      if (ends.empty()) return nodes.SetSplit(item, split);
+      for (int64_t node = item == 0 ? 0 : ends[item - 1]; node < ends[item]; ++node)
+        nodes.SetSplit(node, split);
+    };
+    if (KindOfSource(source) == FileKind::kText && ends.empty()) {
+      ReadIds(source, reading.workspace, nodes, take);
+    } else {
+      const InputArray array(OpenArrays(source, kSplitArrayNames[Index(split)], reading.workspace));
+      ReadArray(array, ends.empty() ? nodes.count() : std::ssize(ends), reading.options.split_index,
+                take);
+    }
+  }
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,125 @@
+#include "partition/spool.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "common/base/error.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr size_t kBufferBytes = size_t{1} << 16;
+
+}  // namespace
+
+Spool::Spool(const Path& folder)
+    : folder_(folder), file_(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)) {
+  if (file_) return;
+  std::string name = folder / ".mqgnn-spill-XXXXXX";  // Not every file system has O_TMPFILE.
+  file_ = Descriptor(mkostemp(name.data(), O_CLOEXEC));
+  if (!file_) {
+    throw InputError("cannot create a file in {}: {}; choose another --tmp-dir", folder.string(),
+                     LastSystemError());
+  }
+  unlink(name.c_str());
+}
+
+void Spool::Put(int64_t offset, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = pwrite(file_.get(), bytes.data(), bytes.size(), offset);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) {
+      throw Error("cannot write a temporary file in {}: {}; make room, or choose another --tmp-dir",
+                  folder_.string(), LastSystemError());
+    }
+    offset += count;
+    bytes = bytes.subspan(count);
+  }
+}
+
+void Spool::Flush() {
+  Put(size_ - std::ssize(buffer_), buffer_);
+  buffer_.clear();
+}
+
+void Spool::AppendBytes(std::span<const std::byte> bytes) {
+  if (buffer_.size() + bytes.size() > kBufferBytes) Flush();
+  if (bytes.size() >= kBufferBytes) {
+    Put(size_, bytes);
+  } else {
+    buffer_.insert(buffer_.end(), bytes.begin(), bytes.end());
+  }
+  size_ += std::ssize(bytes);
+}
+
+void Spool::WriteAt(int64_t offset, std::span<const std::byte> bytes) {
+  if (offset == size_) return AppendBytes(bytes);
+  Flush();
+  Put(offset, bytes);
+  size_ = std::max(size_, offset + std::ssize(bytes));
+}
+
+void Spool::ReadBytes(int64_t offset, std::span<std::byte> out) {
+  Flush();
+  while (!out.empty()) {
+    const ssize_t count = pread(file_.get(), out.data(), out.size(), offset);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) {
+      throw Error("cannot read a temporary file in {}: {}", folder_.string(), LastSystemError());
+    }
+    if (count == 0) break;
+    offset += count;
+    out = out.subspan(count);
+  }
+  std::ranges::fill(out, std::byte{0});
+}
+
+std::shared_ptr<const FileReader> Spool::Reopen() {
+  Flush();
+  return std::make_shared<FileReader>(Format("/proc/self/fd/{}", file_.get()));
+}
+
+TextSpool::TextSpool(const Path& folder) : bytes_(folder), offsets_(folder) {
+  offsets_.Append(std::array{int64_t{0}});
+}
+
+void TextSpool::Append(std::string_view text) {
+  bytes_.Append(text);
+  offsets_.Append(std::array{bytes_.size()});
+  ++size_;
+}
+
+std::string TextSpool::At(int64_t row) {
+  std::array<int64_t, 2> ends{};
+  offsets_.Read<int64_t>(row, ends);
+  std::string text(ends[1] - ends[0], '\0');
+  bytes_.Read<char>(ends[0], text);
+  return text;
+}
+
+void TextSpool::Scan(const RowVisitor& visit) {
+  std::vector<int64_t> offsets;
+  std::vector<std::byte> data;
+  for (int64_t first = 0; first < size_; first += std::ssize(offsets) - 1) {
+    offsets.resize(std::min<int64_t>(size_ - first, 1 << 14) + 1);
+    offsets_.Read<int64_t>(first, offsets);
+    const int64_t start = offsets[0];
+    offsets.erase(std::upper_bound(offsets.begin() + 2, offsets.end(), start + kBlockBytes),
+                  offsets.end());
+    for (int64_t& offset : offsets) offset -= start;
+    data.resize(offsets.back());
+    bytes_.Read<std::byte>(start, data);
+    visit({{first, first + std::ssize(offsets) - 1}, data, offsets});
+  }
+}
+
+void TextSpool::ForEach(const std::function<void(int64_t, std::string_view)>& visit) {
+  Scan([&](const RowBlock& block) {
+    for (int64_t row = block.rows.begin; row < block.rows.end; ++row) visit(row, block.text(row));
+  });
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from support.commands import metrics, mqgnn, predict, refusal
+from support.graphs import community_graph, probabilities_in, write_arrays
+
+TABLES = ["--edges", "e.csv", "--nodes", "n.csv"]
+TODAY = {
+    "e.csv": "src,dst\na,b\nc,d\nd,d\n",
+    "n.csv": "id,x,y,city,label\na,1,5,Lima,p\nb,,5,Rome,q\nc,3,5,Oslo,r\nd,8,5,Rome,q\n",
+}
+FITTED = ["--fill-missing", "mean", "--standardize", "--categorical-columns", "city"]
+
+
+@pytest.mark.parametrize(("fill", "value"), [("mean", 4), ("zero", 0)])
+def test_gaps_are_filled_and_then_features_are_scaled(folder, fill, value):
+    folder.write(TODAY).cut(*TABLES, "--fill-missing", fill)
+    x = np.array([1, value, 3, 8])
+    assert folder.column("features") == [[each, 5] for each in x]
+    report = folder.cut(*TABLES, "--fill-missing", fill, *FITTED[2:], "--normalize-rows")
+    rows = np.column_stack([(x - x.mean()) / x.std(), np.zeros(4), np.eye(3)[[0, 2, 1, 2]]])
+    expected = rows / np.abs(rows).sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(folder.column("features"), expected, atol=1e-6)
+    kinds = ["categorical-columns city", f"fill-missing {fill}", "standardize", "normalize-rows"]
+    assert report["transforms"] == kinds
+
+
+@pytest.mark.parametrize(("loops", "nodes"), [("drop", []), ("keep", [3]), ("add", [0, 1, 2, 3])])
+def test_self_loops_are_dropped_kept_or_added(folder, loops, nodes):
+    folder.write(TODAY).cut("e.csv", "--self-loops", loops, "--parts", 2)
+    assert [source for source, target in folder.edges() if source == target] == nodes
+
+
+def test_sixteen_bit_features_train_as_their_rounded_values_do(folder, processes):
+    arrays = community_graph(200)
+    rounded = arrays["features"].astype(np.float16)
+    job = ["-o", folder.path / "run", "--overwrite", "--steps", 4]
+    folder.cut(write_arrays(folder.path / "in", arrays | {"features": rounded}), "--parts", 4)
+    mqgnn("train", folder.dataset, *job)
+    expected = metrics(folder.path / "run", "loss")
+    probabilities = probabilities_in(predict(folder.path / "run", folder.dataset))
+    folder.cut(write_arrays(folder.path / "in", arrays), "--parts", 4, "--float16")
+    assert folder.column("features") == rounded.tolist()
+    for graph in ([folder.dataset], [processes.serve_in_halves(folder.dataset), "--map", "none"]):
+        mqgnn("train", *graph, *job)
+        assert metrics(folder.path / "run", "loss") == pytest.approx(expected, abs=1e-4)
+        found = probabilities_in(predict(folder.path / "run", *graph))
+        np.testing.assert_allclose(found, probabilities, atol=1e-4)
+
+
+def test_a_value_past_sixteen_bits_is_refused(folder):
+    folder.write(TODAY | {"n.csv": TODAY["n.csv"].replace(",,", ",70000,")})
+    assert "node b, column x is 70000; 16 bits" in folder.refusal(*TABLES, "--float16")
+
+
+def test_like_prepares_tomorrows_graph_as_the_models_and_predict_refuses_any_other(folder):
+    run = folder.path / "run"
+    folder.write(TODAY).cut(*TABLES, *FITTED)
+    today = folder.column("features")
+    mqgnn("train", folder.dataset, "-o", run, "--steps", 2)
+    before = predict(run, folder.dataset)
+    nodes = "id,City,y,X,new,label\na,Lima,5,1,0,\nb,Rome,5,,0,r\nc,Pune,5,100,0,s\nd,,5,3,0,\n"
+    folder.write({"n.csv": nodes})
+    assert "not know: City=Pune, new" in folder.log(*TABLES, "--like", run)
+    assert folder.column("features")[:2] == today[:2]
+    assert folder.column("features")[2][2:] == [0, 0, 0]
+    assert folder.column("label") == [-1, 2, 3, -1]
+    assert predict(run, folder.dataset)[:2] == before[:2]
+    for options, cause in ((FITTED[:2], "with --categorical-columns"), (FITTED, "other values")):
+        folder.cut(*TABLES, *options)
+        assert cause in refusal("predict", run, folder.dataset, "-o", folder.path / "out.csv")
+    assert "cannot go with --like" in folder.refusal(*TABLES, "--like", run, "--standardize")
+    folder.write({"n.csv": nodes.replace(",y,", ",z,")})
+    assert 'takes the feature "y"' in folder.refusal(*TABLES, "--like", run)
+
+
+def test_like_gives_index_lists_the_models_width(folder):
+    files = {"e.csv": "src,dst\na,b\n", "y": "id,label\na,0\nb,1\n", "x": '{"a": [0], "b": [2]}'}
+    options = ["e.csv", "--features", "x", "--labels", "y"]
+    folder.write(files).cut(*options)
+    mqgnn("train", folder.dataset, "-o", folder.path / "run", "--steps", 1)
+    for lists in ('{"a": [1]}', '{"a": [1, 7]}'):
+        folder.write({"x": lists}).cut(*options, "--like", "run")
+        assert folder.column("features") == [[0, 1, 0], [0, 0, 0]]
