@@ -164,6 +164,7 @@ class NodeTableReader {
       throw InputError("{} ({}); keep one row for each node", first_repeat_,
                        FormatCount(repeats_, "repeated row"));
     }
+    WarnOfTotals();
     if (numbers_.width() > 0)
       nodes_.features.push_back(numbers_.BlockOn(features_, nodes_.count()));
     for (const Categories& column : categories_) nodes_.features.push_back(column.Block());
@@ -199,6 +200,15 @@ class NodeTableReader {
                          cell);
       if (value == 1) nodes_.SetSplit(node, split);
     }
+  }
+
+  void WarnOfTotals() {
+    if (nodes_.count() == 0) return;
+    const std::string last = nodes_.IdOf(nodes_.count() - 1);
+    const std::string word = ToLower(last);
+    if (word != "total" && word != "totals" && word != "grand total" && word != "sum") return;
+    LogWarning("{}: the last row is read as the node \"{}\"; delete it if it sums the others",
+               table_.name(), last);
   }
 
   void AddLabel(std::string_view cell) {

@@ -143,7 +143,9 @@ def test_a_set_of_graphs_is_split_by_graph(folder):
         "edge": "0,2\n" * 10,
         "graph-label": "0\n1\n" * 5,
     }
-    folder.write({f"in/raw/{name}.csv": text for name, text in files.items()}).cut("in", "--directed")
+    folder.write({f"in/raw/{name}.csv": text for name, text in files.items()}).cut(
+        "in", "--directed"
+    )
     assert folder.edges() == [(first, first + 2) for first in range(0, 30, 3)]
     assert folder.column("graph") == [node // 3 for node in range(30)]
     assert folder.column("label") == [node // 3 % 2 for node in range(30)]
@@ -163,7 +165,9 @@ def test_graphs_of_dgl_may_reuse_ids(folder):
 
 def test_info_gives_degrees_label_counts_and_each_part(folder):
     edges = "src,dst\na,b\na,c\na,d\n"
-    folder.write({"e.csv": edges, "n.csv": "id,label\na,x\nb,y\nc,y\nd,\ne,\n", "p": "0\n0\n1\n1\n1\n"})
+    folder.write(
+        {"e.csv": edges, "n.csv": "id,label\na,x\nb,y\nc,y\nd,\ne,\n", "p": "0\n0\n1\n1\n1\n"}
+    )
     folder.cut(*TABLES, "--assignment", "p")
     info = mqgnn_json("info", folder.dataset)
     assert info["degrees"] == {"least": 0, "median": 1, "percentile_99": 1, "most": 3, "none": 1}

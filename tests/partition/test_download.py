@@ -128,5 +128,7 @@ def test_a_bad_archive_leaves_no_folder(mirror, tmp_path, content, message):
 
 def test_a_wrong_digest_name_or_address_is_named(mirror):
     assert "SHA-256 is" in mirror.failure("--sha256", "00")
-    assert "linkproppred/ddi.zip: The requested URL returned error: 404" in mirror.failure(name="ogbl-ddi")
+    assert "linkproppred/ddi.zip: The requested URL returned error: 404" in mirror.failure(
+        name="ogbl-ddi"
+    )
     assert "the names are ogbn-arxiv" in mirror.download(name="cora", runner=refusal)

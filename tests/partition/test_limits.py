@@ -16,13 +16,18 @@ MIB = 1 << 20
 
 def npy_header(shape):
     file = io.BytesIO()
-    np.lib.format.write_array_header_1_0(file, {"descr": "<i8", "fortran_order": False, "shape": shape})
+    np.lib.format.write_array_header_1_0(
+        file, {"descr": "<i8", "fortran_order": False, "shape": shape}
+    )
     return file.getvalue()
 
 
 def zipped(name, pieces):
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive, archive.open(name, "w") as entry:
+    with (
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive,
+        archive.open(name, "w") as entry,
+    ):
         entry.writelines(pieces)
     return file.getvalue()
 
@@ -31,9 +36,9 @@ def safetensors(header):
     return len(header).to_bytes(8, "little") + header
 
 
-def parquet_with_one_huge_cell():
+def parquet_with_a_cell_of(size):
     file = io.BytesIO()
-    table = pa.table({"src": ["x" * (300 * MIB)], "dst": ["y"]})
+    table = pa.table({"src": ["x" * size], "dst": ["y"]})
     pyarrow.parquet.write_table(table, file, compression="zstd", write_statistics=False)
     return file.getvalue()
 
@@ -45,7 +50,8 @@ EDGES = {
     "columns": (lambda: b"1," * 200_000 + b"\n", "over the limit of 100,000 columns"),
     "gzip": (lambda: gzip.compress(b"1,2\n" + b"\n" * MIB) * 400, "raise --max-expansion"),
     "zip": (lambda: zipped("e.npy", [bytes(MIB)] * 300), "raise --max-expansion"),
-    "Parquet": (parquet_with_one_huge_cell, "too large for the memory"),
+    "Parquet size": (lambda: parquet_with_a_cell_of(300 * MIB), "raise --max-expansion"),
+    "Parquet page": (lambda: parquet_with_a_cell_of(200 * MIB), "too large for the memory"),
     "npy shape": (lambda: npy_header((2, 1 << 40)), "promises shape"),
     "npy overflow": (lambda: npy_header((1 << 62, 1 << 62)), "promises shape"),
     "npy header": (lambda: b"\x93NUMPY\x02\x00\xff\xff\xff\x7f", "header over the limit"),

@@ -6,16 +6,21 @@ import pytest
 from support.commands import capped, mqgnn, mqgnn_json
 from support.graphs import community_graph, read_part, write_arrays
 
+
 def test_features_four_times_the_memory_are_streamed(folder):
     nodes, width = 16_384, 4096
     write_arrays(folder.path / "in", community_graph(nodes))
-    features = np.lib.format.open_memmap(folder.path / "in/features.npy", "w+", "f4", (nodes, width))
+    features = np.lib.format.open_memmap(
+        folder.path / "in/features.npy", "w+", "f4", (nodes, width)
+    )
     features[:, -1] = np.arange(nodes)
     features.flush()
     folder.cut("in", "--parts", 3, "--memory", "64M", **capped(128))
     for part in range(3):
         stored = read_part(folder.dataset, part, "node.column.features")[:, -1]
-        np.testing.assert_array_equal(stored, read_part(folder.dataset, part, "node.column.ordinal"))
+        np.testing.assert_array_equal(
+            stored, read_part(folder.dataset, part, "node.column.ordinal")
+        )
 
 
 def test_a_row_past_four_gibibytes_of_its_file_is_read(folder):
@@ -36,7 +41,11 @@ def test_a_row_past_four_gibibytes_of_its_file_is_read(folder):
 
 @pytest.mark.parametrize(
     ("last", "message"),
-    [(2**31 - 2, "2,147,483,647 nodes needs"), (2**31 - 1, "2,147,483,648 nodes needs"), (2**32, "4294967296")],
+    [
+        (2**31 - 2, "2,147,483,647 nodes needs"),
+        (2**31 - 1, "2,147,483,648 nodes needs"),
+        (2**32, "4294967296"),
+    ],
 )
 def test_counts_near_two_to_the_31_are_not_wrapped(folder, last, message):
     folder.write({"e.npy": np.array([[0, 0, 0], [1, 1, last]])})

@@ -108,6 +108,11 @@ def test_ids_and_label_names_are_kept_as_written(tmp_path, processes, ids):
     assert [(row["id"], row["prediction"]) for row in rows] == list(zip(ids, labels, strict=True))
 
 
+def test_a_last_row_that_may_be_a_total_is_pointed_out(cut):
+    assert "sums the others" not in cut(runner=mqgnn).stderr
+    assert "sums the others" in cut(nodes=NODES + "Total,155,,,,-97.5\n", runner=mqgnn).stderr
+
+
 def test_edges_alone_are_enough(cut):
     report = cut(nodes=None)
     assert (report["nodes"], report["edges"], report["features"]) == (4, 6, 0)
@@ -168,7 +173,9 @@ def test_a_config_file_is_read_as_people_save_it(cut, tmp_path, encoding):
     text = "# Größe\r\nParts = 2\r\n\r\nignore_columns = ['age']\r\n"
     (tmp_path / "job.toml").write_text(text, encoding=encoding)
     if encoding == "cp1252":
-        assert "job.toml:1: the line is not valid UTF-8" in cut("--config", "job.toml", runner=refusal)
+        assert "job.toml:1: the line is not valid UTF-8" in cut(
+            "--config", "job.toml", runner=refusal
+        )
     else:
         assert cut("--config", "job.toml") == cut("--parts", 2, "--ignore-columns", "age")
 
