@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "common/base/error.h"
 #include "common/base/npy.h"
 #include "common/base/parallel.h"
 #include "common/store/layout.h"
 #include "common/store/manifest.h"
+#include "partition/large_table.h"
 #include "partition/phase.h"
 #include "partition/slot_table.h"
 
@@ -32,7 +34,7 @@ DegreeSummary SummarizeDegrees(const Adjacency& edges) {
 }
 
 // An array of a part, which enters the manifest when it is finished.
-class PartArray {
+class alignas(64) PartArray {
  public:
   PartArray(const Path& folder, PartInfo& part, std::string_view name, DType dtype,
             const std::vector<int64_t>& shape)
@@ -52,6 +54,24 @@ class PartArray {
   NpyWriter writer_;
   PartInfo& part_;
   std::string name_;
+};
+
+// The lists of some of a block's nodes, end to end.
+struct PartEdges {
+  void Add(const ListBlock& block, int64_t node) {
+    const auto add = [&]<class T>(const std::vector<T>& from, std::vector<T>& to) {
+      if (from.empty()) return;
+      const std::span<const T> list = block.of(node, from);
+      to.insert(to.end(), list.begin(), list.end());
+    };
+    add(block.neighbors, sources);
+    add(block.types, types);
+    add(block.weights, weights);
+  }
+
+  std::vector<Vertex> sources;
+  std::vector<uint16_t> types;
+  std::vector<float> weights;
 };
 
 class DatasetWriter {
@@ -125,29 +145,33 @@ class DatasetWriter {
     ParallelFor(open_.size(), 1, [&](Range places) { body(places.begin); });
   }
 
-  // Passes each open part the nodes that it has in each block of edges.
-  template <class Body>
-  void ScanEdges(const std::string& activity, Body body) const {
-    std::vector<std::vector<Vertex>> members(open_.size());
+  // Passes each open part its share of each block of edges.
+  void ScanEdges(const std::string& activity,
+                 const std::function<void(int64_t place, PartEdges&)>& body) const {
+    std::vector<PartEdges> shares(open_.size());
     graph_.edges.Scan(activity, [&](const ListBlock& block) {
-      for (std::vector<Vertex>& nodes : members) nodes.clear();
       for (int64_t node = block.nodes.begin; node < block.nodes.end; ++node) {
-        if (PlaceOf(node) < 0 || block.of(node).empty()) continue;
-        members[PlaceOf(node)].push_back(static_cast<Vertex>(node));
+        if (PlaceOf(node) >= 0) shares[PlaceOf(node)].Add(block, node);
       }
       ForEachOpen([&](int64_t place) {
-        for (const Vertex node : members[place]) body(place, block, node);
+        body(place, shares[place]);
+        shares[place] = {};
       });
     });
   }
 
   void WriteTopology() {
-    std::vector<SlotTable> tables(open_.size(), SlotTable(input_.nodes));
+    std::vector<SlotTable> tables;
+    tables.reserve(open_.size());
+    while (std::ssize(tables) < open_.size()) tables.emplace_back(input_.nodes);
     for (int64_t node = 0; node < input_.nodes; ++node) {
       if (PlaceOf(node) >= 0) tables[PlaceOf(node)].AddOwn(node);
     }
-    ScanEdges("finding halos", [&](int64_t place, const ListBlock& block, Vertex node) {
-      for (const Vertex source : block.of(node)) tables[place].AddSource(source);
+    ScanEdges("finding halos", [&](int64_t place, const PartEdges& edges) {
+      SlotTable& table = tables[place];
+      VisitAhead(
+          edges.sources, [&](Vertex node) { return table.AddressOf(node); },
+          [&](size_t at) { table.AddSource(edges.sources[at]); });
     });
     std::vector<int64_t> slots(open_.size());
     ForEachOpen([&](int64_t place) {
@@ -194,7 +218,6 @@ class DatasetWriter {
   void WriteEdges(const std::vector<SlotTable>& tables, const std::vector<int64_t>& slots) {
     struct alignas(64) Files {
       std::optional<PartArray> slots, types, weights;
-      std::vector<uint32_t> list;
       int64_t cut = 0;
     };
     std::vector<Files> files(open_.size());
@@ -209,22 +232,23 @@ class DatasetWriter {
       if (info_.edge_types.size() == 1) info_.parts[part].edges_by_type = shape;
       ++part;
     }
-    ScanEdges("writing edges", [&](int64_t place, const ListBlock& block, Vertex node) {
+    ScanEdges("writing edges", [&](int64_t place, PartEdges& edges) {
       Files& out = files[place];
       PartInfo& part = info_.parts[open_.begin + place];
-      out.list.resize(block.of(node).size());
-      std::ranges::transform(block.of(node), out.list.begin(),
-                             [&](Vertex source) { return tables[place].SlotOf(source); });
-      out.cut += std::ranges::count_if(out.list, [&](uint32_t slot) { return slot >= part.nodes; });
+      const SlotTable& table = tables[place];
+      std::vector<uint32_t>& list = edges.sources;
+      VisitAhead(
+          list, [&](Vertex node) { return table.AddressOf(node); },
+          [&](size_t at) { list[at] = table.SlotOf(list[at]); });
+      out.cut += std::ranges::count_if(list, [&](uint32_t slot) { return slot >= part.nodes; });
       if (slots[place] <= UINT16_MAX) {
-        out.slots->Append(std::vector<uint16_t>(out.list.begin(), out.list.end()));
+        out.slots->Append(std::vector<uint16_t>(list.begin(), list.end()));
       } else {
-        out.slots->Append(out.list);
+        out.slots->Append(list);
       }
-      if (out.weights) out.weights->Append(block.of(node, block.weights));
-      if (!out.types) return;
-      out.types->Append(block.of(node, block.types));
-      for (const uint16_t type : block.of(node, block.types)) ++part.edges_by_type[type];
+      if (out.weights) out.weights->Append(edges.weights);
+      if (out.types) out.types->Append(edges.types);
+      for (const uint16_t type : edges.types) ++part.edges_by_type[type];
     });
     ForEachOpen([&](int64_t place) {
       Files& out = files[place];
@@ -235,21 +259,25 @@ class DatasetWriter {
     });
   }
 
-  // Passes each row of the column that belongs to an open part.
+  // Passes each row of the column that belongs to an open part, the parts on all threads.
   template <class Body>
   void ScanRows(const NodeColumn& source, Body body) const {
     const Column& column = source.column;
     const int64_t start = column.node_type == kAllTypes ? 0 : input_.type_starts[column.node_type];
     Phase phase("writing " + column.name, source.bytes);
+    std::vector<std::vector<int64_t>> rows(open_.size());
     source.scan([&](const RowBlock& block) {
       for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
-        const int64_t place = PlaceOf(start + row);
-        if (place < 0) continue;
-        body(place, column.ragged
-                        ? std::as_bytes(std::span(block.text(row)))
-                        : block.data.subspan((row - block.rows.begin) * column.row_bytes(),
-                                             column.row_bytes()));
+        if (const int64_t place = PlaceOf(start + row); place >= 0) rows[place].push_back(row);
       }
+      ForEachOpen([&](int64_t place) {
+        for (const int64_t row : std::exchange(rows[place], {})) {
+          body(place, column.ragged
+                          ? std::as_bytes(std::span(block.text(row)))
+                          : block.data.subspan((row - block.rows.begin) * column.row_bytes(),
+                                               column.row_bytes()));
+        }
+      });
       phase.Advance(std::ssize(block.data));
     });
   }

@@ -7,6 +7,7 @@
 
 #include "common/base/error.h"
 #include "common/base/parallel.h"
+#include "partition/background_writer.h"
 #include "partition/phase.h"
 
 namespace mqgnn {
@@ -66,6 +67,7 @@ class Sorter {
     Phase phase(options_.activity + ", step 3 of 3", options_.nodes);
     for (const Bucket& bucket : buckets_) {
       Load(bucket);
+      spill_.Discard({bucket.start * kRecordBytes, bucket.next * kRecordBytes});
       Merge(bucket);
       phase.Reach(bucket.nodes.end);
     }
@@ -78,6 +80,8 @@ class Sorter {
     uint32_t list;  // In its bucket.
     Entry entry;
   };
+
+  static constexpr int64_t kRecordBytes = sizeof(Record);
 
   struct Bucket {
     Range nodes;
@@ -139,27 +143,29 @@ class Sorter {
     buffered_ = std::clamp<int64_t>(each, 256, 128 << 10) / sizeof(Record);
   }
 
-  void Flush(Bucket& bucket) {
-    spill_.WriteAt(bucket.next * sizeof(Record), std::as_bytes(std::span(bucket.buffer)));
+  static void Flush(Bucket& bucket, BackgroundWriter& writer) {
+    writer.WriteAt(bucket.next * kRecordBytes, std::as_bytes(std::span(bucket.buffer)));
     bucket.next += std::ssize(bucket.buffer);
     bucket.buffer.clear();
   }
 
   void Distribute() {
+    BackgroundWriter writer(spill_);
     for (Bucket& bucket : buckets_) bucket.buffer.reserve(buffered_);
     ForEachEntry(2, [&](Vertex target, int reversed, Entry entry) {
       Bucket& bucket = buckets_[bucket_of_[target >> kGroupBits]];
       bucket.buffer.push_back(
           {static_cast<uint32_t>(2 * (target - bucket.nodes.begin) + reversed), entry});
-      if (bucket.buffer.size() == buffered_) Flush(bucket);
+      if (bucket.buffer.size() == buffered_) Flush(bucket, writer);
     });
     for (Bucket& bucket : buckets_) {
-      Flush(bucket);
+      Flush(bucket, writer);
       bucket.buffer.shrink_to_fit();
       if (bucket.next != bucket.start + bucket.entries) {
         throw InputError("the edges changed while they were being read");
       }
     }
+    writer.Finish();
   }
 
   template <class Take>

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "partition/input_graph.h"
+#include "partition/large_table.h"
 
 namespace mqgnn {
 
@@ -14,7 +14,9 @@ class SlotTable {
  public:
   static int64_t Bytes(int64_t nodes) { return CeilDiv(nodes, 64) * int64_t{sizeof(Word)}; }
 
-  explicit SlotTable(int64_t nodes) : words_(CeilDiv(nodes, 64)) {}
+  explicit SlotTable(int64_t nodes) : words_(LargeTable<Word>(CeilDiv(nodes, 64))) {}
+
+  const void* AddressOf(int64_t node) const { return &words_[node / 64]; }
 
   void AddOwn(int64_t node) { words_[node / 64].bits[0] |= Bit(node); }
   void AddSource(int64_t node) { words_[node / 64].bits[1] |= Bit(node); }

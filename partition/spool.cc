@@ -62,6 +62,10 @@ void Spool::WriteAt(int64_t offset, std::span<const std::byte> bytes) {
   size_ = std::max(size_, offset + std::ssize(bytes));
 }
 
+void Spool::Discard(Range bytes) {
+  fallocate(file_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, bytes.begin, bytes.size());
+}
+
 void Spool::ReadBytes(int64_t offset, std::span<std::byte> out) {
   Flush();
   while (!out.empty()) {

@@ -31,6 +31,9 @@ class Spool {
   // Gaps read as zeros.
   void WriteAt(int64_t offset, std::span<const std::byte> bytes);
 
+  // Gives the space of bytes that will not be read again back, where the file system can.
+  void Discard(Range bytes);
+
   // Reads from element `first` on.
   template <class T>
   void Read(int64_t first, std::span<T> out) {

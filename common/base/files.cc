@@ -98,7 +98,10 @@ void FileWriter::Write(std::span<const std::byte> bytes) {
     const size_t count = std::min(bytes.size(), kBufferBytes - buffer_.size());
     buffer_.append(reinterpret_cast<const char*>(bytes.data()), count);
     bytes = bytes.subspan(count);
-    if (buffer_.size() == kBufferBytes) Flush();
+    if (buffer_.size() < kBufferBytes) continue;
+    Flush();
+    sync_file_range(file_.get(), 0, 0,
+                    SYNC_FILE_RANGE_WRITE);  // So that Sync has less to wait for.
   }
 }
 

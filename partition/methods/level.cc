@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "partition/large_table.h"
+
 namespace mqgnn {
 
 Load Load::Times(double factor) const {
@@ -19,7 +21,7 @@ Load Level::Total() const {
 }
 
 std::vector<Load> Level::LoadsOf(std::span<const int32_t> labels, int64_t count) const {
-  std::vector<Load> sums(count);
+  std::vector<Load> sums = LargeTable<Load>(count);
   for (int64_t node = 0; node < graph.nodes(); ++node) {
     sums[static_cast<uint32_t>(labels[node])] += LoadOf(node);
   }

@@ -6,6 +6,7 @@
 
 #include "common/base/format.h"
 #include "common/base/random.h"
+#include "partition/large_table.h"
 
 namespace mqgnn {
 namespace {
@@ -158,7 +159,7 @@ class Propagation {
 
 Clusters FindClusters(const Level& level) {
   const int64_t nodes = level.graph.nodes();
-  Clusters clusters{.of = std::vector<int32_t>(nodes)};
+  Clusters clusters{.of = LargeTable<int32_t>(nodes)};
   std::iota(clusters.of.begin(), clusters.of.end(), uint32_t{0});
   {
     const Load limit = level.Total().Times(1.0 / kClustersPerPart / level.problem.parts);

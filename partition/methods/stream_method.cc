@@ -1,6 +1,7 @@
 #include "partition/methods/stream_method.h"
 
 #include "partition/edge_sorter.h"
+#include "partition/large_table.h"
 #include "partition/methods/metis_method.h"
 #include "partition/methods/propagation.h"
 
@@ -16,11 +17,16 @@ Adjacency Contract(const Level& level, const Clusters& clusters) {
     level.graph.Scan("contracting clusters", [&](const ListBlock& block) {
       edges.resize(block.neighbors.size());
       weights.resize(block.neighbors.size());
+      VisitAhead(
+          block.neighbors, [&](Vertex node) { return &clusters.of[node]; },
+          [&](size_t at) {
+            edges[at].source = static_cast<Vertex>(clusters.of[block.neighbors[at]]);
+          });
       size_t kept = 0;
       for (int64_t node = block.nodes.begin; node < block.nodes.end; ++node) {
         const auto target = static_cast<Vertex>(clusters.of[node]);
         for (auto [at, end] = block.span(node); at < end; ++at) {
-          const auto source = static_cast<Vertex>(clusters.of[block.neighbors[at]]);
+          const Vertex source = edges[at].source;
           edges[kept] = {source, target};
           weights[kept] = block.weight(at);
           kept += source != target ? 1 : 0;

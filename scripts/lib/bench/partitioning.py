@@ -30,7 +30,8 @@ def compare(bench: Workbench, commands: Mapping[str, Words], rounds: int) -> dic
         for key in ("seconds", "peak_mib", "edge_cut", "train_imbalance"):
             if key in results[0]:
                 medians[name][key] = median(results, key)
-                bench.show(f"{name}: {key}", medians[name][key], results[0].get("method", ""))
+                each = ", ".join(f"{figures[key]:.4g}" for figures in results)
+                bench.show(f"{name}: {key}", medians[name][key], f"of {each}")
     return medians
 
 
