@@ -25,7 +25,8 @@ DegreeSummary SummarizeDegrees(const Adjacency& edges) {
     degrees[node] = Narrow<uint32_t>(edges.degree(node), "a node's degree");
   }
   const auto percentile = [&](int64_t percent) {
-    const auto at = degrees.begin() + (edges.nodes() - 1) * percent / 100;
+    const auto at =
+        degrees.begin() + std::max<int64_t>(CeilDiv(edges.nodes() * percent, 100) - 1, 0);
     std::ranges::nth_element(degrees, at);
     return int64_t{*at};
   };

@@ -62,7 +62,7 @@ inline void CsvReader::SkipBlanks() {
 inline std::string_view CsvReader::ReadPlain() {
   size_t end = 0;
   while (end < rest_.size() && !EndsField(rest_[end])) ++end;
-  std::string_view field(rest_.data(), end);
+  std::string_view field = rest_.substr(0, end);
   rest_.remove_prefix(end);
   while (!field.empty() && IsBlank(field.back())) field.remove_suffix(1);
   return field;

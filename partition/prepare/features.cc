@@ -148,6 +148,11 @@ class FeatureColumn {
       const double step = fill_.empty() ? 0 : fill_[column] - present.mean;
       const double variance = present.squares / nodes + step * step * missing * (1 - missing);
       const bool one_hot = block == nullptr || !block->category_of.empty();
+      if (std::abs(present.mean) > 0x1p24 && std::sqrt(variance) < 1e-5 * std::abs(present.mean)) {
+        LogWarning(
+            "the feature {} varies only in digits that 32 bits round; subtract about {:.0f} first",
+            rows_.features()[column].name, present.mean);
+      }
       scaling.push_back(one_hot ? 0 : present.mean + step * missing);
       scaling.push_back(one_hot || variance == 0 ? 1 : std::sqrt(variance));
     }

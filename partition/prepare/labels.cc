@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "common/base/error.h"
 #include "common/base/log.h"
@@ -27,6 +28,16 @@ std::string_view WithoutZeroFraction(std::string_view name) {
              : name;
 }
 
+// The length of a list of nothing but 0 and 1, and else 0.
+size_t IndicatorsIn(std::string_view text) {
+  if (!IsBracketed(text)) return 0;
+  const std::vector<std::string_view> items = SplitList(text, ",;|");
+  const auto is_bit = [](std::string_view item) {
+    return WithoutZeroFraction(item) == "0" || WithoutZeroFraction(item) == "1";
+  };
+  return std::ranges::all_of(items, is_bit) ? items.size() : 0;
+}
+
 class LabelColumn {
  public:
   LabelColumn(const NodeSet& nodes, const Workspace& workspace)
@@ -35,6 +46,7 @@ class LabelColumn {
   // Empties `labelled` if the texts turn out to be no labels.
   Column Fit(const Recipe& recipe, std::vector<bool>& labelled) {
     Survey(labelled);
+    if (kind_ == LabelKind::kSeveral) FindIndicators();
     if (kind_ == LabelKind::kNumber) {
       Scan([](const RowBlock&) {});  // Checks each.
       LogInfo("{}: the labels are numbers to predict; --label-kind class makes them classes",
@@ -89,10 +101,15 @@ class LabelColumn {
   std::vector<std::string_view> ClassesIn(std::string_view text) const {
     if (IsNoLabel(text)) return {};
     std::vector names =
-        kind_ == LabelKind::kSeveral
+        kind_ == LabelKind::kSeveral || !places_.empty()
             ? SplitList(text, IsBracketed(text) || labels_.kind == "several" ? ",;|" : ";|")
             : std::vector{text};
     std::ranges::transform(names, names.begin(), WithoutZeroFraction);
+    if (!places_.empty()) {
+      for (size_t i = 0; i < names.size(); ++i)
+        names[i] = names[i] == "1" ? places_[i] : std::string_view();
+      std::erase(names, "");
+    }
     std::ranges::sort(names);
     names.erase(std::ranges::unique(names).begin(), names.end());
     return names;
@@ -120,6 +137,24 @@ class LabelColumn {
     const bool guess = labels_.kind == "auto";
     if (guess ? lists : labels_.kind == "several") kind_ = LabelKind::kSeveral;
     if (guess ? fractions && !words : labels_.kind == "number") kind_ = LabelKind::kNumber;
+  }
+
+  // Equally long lists of 0 and 1 have a place for each class, as the rows of a matrix do.
+  void FindIndicators() {
+    std::set<size_t> lengths;
+    bool plain = true;  // [0, 1] alone names two classes.
+    bool one_each = true;
+    ForEach([&](int64_t, std::string_view text) {
+      if (IsNoLabel(text) || lengths.size() > 1) return;
+      lengths.insert(IndicatorsIn(text));
+      plain &= text == "[0,1]";
+      one_each &= std::ranges::count(text, '1') == 1;
+    });
+    if (plain || lengths.size() != 1 || *lengths.begin() < 2 || *lengths.begin() > kMostClasses)
+      return;
+    while (places_.size() < *lengths.begin()) places_.push_back(std::to_string(places_.size()));
+    if (one_each && labels_.kind == "auto") kind_ = LabelKind::kClass;
+    LogInfo("{}: the labels are lists of 0 and 1, with a place for each class", labels_.origin);
   }
 
   // False if the column was only guessed to be labels, and no two nodes share one.
@@ -190,7 +225,7 @@ class LabelColumn {
       std::ranges::copy(std::as_bytes(std::span(&value, 1)), row.begin());
     };
     if (kind_ == LabelKind::kClass) {
-      put(IsNoLabel(text) ? kNoLabel : classes_.find(WithoutZeroFraction(text))->second.index);
+      put(IsNoLabel(text) ? kNoLabel : classes_.find(ClassesIn(text)[0])->second.index);
     } else if (kind_ == LabelKind::kSeveral) {
       for (const std::string_view name : ClassesIn(text))
         row[classes_.find(name)->second.index] = std::byte{1};
@@ -207,6 +242,7 @@ class LabelColumn {
   const LabelTexts& labels_;
   const Workspace& workspace_;
   LabelKind kind_ = LabelKind::kClass;
+  std::vector<std::string> places_;  // The classes' names, if the labels are lists of 0 and 1.
   std::map<std::string, Class, std::less<>> classes_;
 };
 

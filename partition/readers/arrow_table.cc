@@ -143,6 +143,9 @@ class BatchBlock final : public TableBlock {
   std::string_view Cell(int64_t row, size_t column, std::string& scratch) const override {
     scratch.clear();
     AppendText(*columns_[column], row, scratch);
+    // pandas writes NaN for a gap.
+    if (arrow::is_floating(columns_[column]->type_id()) && scratch.ends_with("nan"))
+      scratch.clear();
     return scratch;
   }
 

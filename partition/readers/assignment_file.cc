@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "common/base/error.h"
+#include "common/base/log.h"
 #include "partition/readers/cells.h"
 #include "partition/readers/input_array.h"
 #include "partition/readers/node_table.h"
@@ -70,7 +71,29 @@ Assignment ReadById(const std::string& source, const InputGraph& graph,
   return assignment;
 }
 
-Assignment ReadInOrder(const std::string& source, int64_t nodes, const Workspace& workspace) {
+bool AreShuffledNumbers(const NodeColumn& ids) {
+  if (ids.column.ragged) return false;
+  bool shuffled = false;
+  int64_t last = INT64_MIN;
+  ids.scan([&](const RowBlock& block) {
+    for (int64_t row = 0; row < block.rows.size(); ++row) {
+      const int64_t before = last;
+      std::memcpy(&last, &block.data[8 * row], 8);
+      shuffled |= last < before;
+    }
+  });
+  return shuffled;
+}
+
+Assignment ReadInOrder(const std::string& source, const InputGraph& graph,
+                       const Workspace& workspace) {
+  const int64_t nodes = graph.nodes;
+  LogInfo("{}: a part for each node, in the order in which the input first names them", source);
+  if (graph.type_starts.size() <= 1 && AreShuffledNumbers(graph.columns[0])) {
+    LogWarning(
+        "that is not the order of their ids; if {} goes by id, give it the columns id and part",
+        source);
+  }
   const InputArray array(OpenArrays(source, {}, workspace));
   array.RequireVector();
   if (array.rows() != nodes) {
@@ -90,7 +113,7 @@ Assignment ReadAssignment(const std::string& source, const InputGraph& graph,
                           const Workspace& workspace) {
   Assignment assignment = HasIdColumn(source, "", workspace)
                               ? ReadById(source, graph, workspace)
-                              : ReadInOrder(source, graph.nodes, workspace);
+                              : ReadInOrder(source, graph, workspace);
   std::vector<bool> used(std::ranges::max(assignment) + 1);
   for (const int32_t part : assignment) used[part] = true;
   if (const auto empty = std::ranges::find(used, false); empty != used.end()) {

@@ -1,6 +1,7 @@
 #include "partition/readers/edge_table.h"
 
 #include <cmath>
+#include <utility>
 
 #include "common/base/error.h"
 #include "common/base/log.h"
@@ -50,13 +51,33 @@ std::array<size_t, 2> FindEnds(const Table& table, const EdgeSpec& spec) {
       table.name(), table.Headings());
 }
 
+// Columns that only their place made the ends may be named after the two types, in either order.
+std::array<size_t, 2> FindTypedEnds(const Table& table, const EdgeSpec& spec,
+                                    std::array<NodeSet*, 2> nodes) {
+  const auto [source, target] = FindEnds(table, spec);
+  const auto named_after = [&](size_t column, const std::string& type) {
+    return table.columns()[column].Matches({.names = {type, type + "_id"}, .chosen = true});
+  };
+  const bool reversed = nodes[0] != nodes[1] && spec.source_column.empty() &&
+                        spec.target_column.empty() && named_after(source, nodes[1]->name()) &&
+                        named_after(target, nodes[0]->name());
+  return reversed ? std::array{target, source} : std::array{source, target};
+}
+
+// Empty for most ids.
+std::string_view DoubtAbout(std::string_view id) {
+  if (id.find('\n') != std::string_view::npos) return "spans lines; look for a stray quote";
+  const bool whole = id.ends_with(".0") && ParseInteger(id.substr(0, id.size() - 2));
+  return whole ? "is kept as written, and so differs from the same without .0" : "";
+}
+
 class EdgeTableReader {
  public:
   EdgeTableReader(Table& table, const EdgeSpec& spec, Reading& reading,
                   std::array<NodeSet*, 2> nodes)
       : table_(table),
         nodes_(nodes),
-        ends_(FindEnds(table, spec)),
+        ends_(FindTypedEnds(table, spec, nodes)),
         weight_(FindWeights(table, spec)),
         unknown_(reading.options, "edge"),
         list_(reading.workspace.folder) {
@@ -144,8 +165,11 @@ class EdgeTableReader {
     for (int64_t row = 0; row < block.rows(); ++row) {
       for (const int end : {0, 1}) {
         if (found[end][row] != kNoVertex) continue;
-        found[end][row] = unknown_.Find(*nodes_[end], IdAt(block, row, end, scratch),
-                                        [&] { return block.Where(row); });
+        const std::string_view id = IdAt(block, row, end, scratch);
+        found[end][row] = unknown_.Find(*nodes_[end], id, [&] { return block.Where(row); });
+        if (!DoubtAbout(id).empty() && !std::exchange(warned_, true)) {
+          LogWarning("{}: the id \"{:.60}\" {}", block.Where(row), id, DoubtAbout(id));
+        }
       }
       if (found[0][row] == kNoVertex || found[1][row] == kNoVertex) {
         unknown_.Skip();
@@ -163,6 +187,7 @@ class EdgeTableReader {
   std::optional<size_t> weight_;
   std::optional<size_t> graph_;
   bool decimal_comma_ = false;
+  bool warned_ = false;
   UnknownNodes unknown_;
   EdgeList list_;
 };

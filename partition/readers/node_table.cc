@@ -73,6 +73,8 @@ class ColumnFinder {
       // Beside Neo4j's nodeId, "labels" are the node's types.
       if (!found_.label && table_.columns()[found_.id].name != "nodeId")
         found_.label = Take("labels from", "--label-column", "", {"labels"});
+    } else {
+      Take("--labels replaces", "--ignore-columns", "", {"label"});  // As a feature, it would leak.
     }
     found_.split = Take("split from", "--split-column", spec_.split_column, {"split"});
     for (const Split split : kSplits) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "common/base/error.h"
+#include "common/base/log.h"
 #include "common/base/text.h"
 #include "partition/readers/array_names.h"
 #include "partition/readers/cells.h"
@@ -82,8 +83,10 @@ std::shared_ptr<TextSpool> ReadValues(const std::string& source,
 
 LabelTexts ReadLabels(const std::string& source, const std::string& kind,
                       const Workspace& workspace) {
-  if (IsLines(source) && !StartsWithSeveralNumbers(source, workspace))
+  if (IsLines(source) && !StartsWithSeveralNumbers(source, workspace)) {
+    LogInfo("{}: labels, with a line for each node in order", source);
     return {source, ReadLinesAfter("label", source, workspace), kind};
+  }
   const InputArray array(OpenArrays(source, kLabelNames, workspace));
   RequireWidth(array.columns(), array.name());
   LabelTexts labels{array.name(), std::make_shared<TextSpool>(workspace.folder), kind};
@@ -93,6 +96,10 @@ LabelTexts ReadLabels(const std::string& source, const std::string& kind,
     });
   }
   const bool numbers = labels.kind == "number";
+  LogInfo("{}: labels, with {}", array.name(),
+          array.columns() > 1 ? "a column for each class"
+          : numbers           ? "NaN for none"
+                              : "a negative number or NaN for none");
   array.ForEachRow([&](int64_t node, std::span<const double> row) {
     if (row.size() > 1) return labels.texts->Append(ClassesOf(array, node, row));
     labels.texts->Append(std::isnan(row[0]) || (row[0] < 0 && !numbers) ? "" : TextOf(row[0]));

@@ -92,6 +92,12 @@ class IndexLists final : public nlohmann::json::json_sax_t {
 
   FeatureBlock Finish(const std::string& source) {
     unknown_.Finish();
+    if (width_ <= 2 && longest_ > 2) {
+      throw InputError(
+          "{} has lists of 0 and 1, where the indices of the features that are 1 are "
+          "expected; save values as a table or an array",
+          source);
+    }
     LogInfo("{} (JSON): {}, as the indices of those that are 1; {} no list", source,
             FormatCount(width_, "feature"),
             FormatCount(nodes_.count() - std::ranges::count(listed_, true), "node") + " with");
@@ -107,6 +113,7 @@ class IndexLists final : public nlohmann::json::json_sax_t {
 
   bool key(std::string& id) override {
     text_->EndToken();
+    length_ = 0;
     node_ = unknown_.Find(nodes_, id_ = id, [this] { return file_; });
     if (node_ == kNoVertex) {
       unknown_.Skip();
@@ -122,6 +129,7 @@ class IndexLists final : public nlohmann::json::json_sax_t {
     if (depth_ != 2 || index >= kMostFeatures) return Refuse();
     if (node_ == kNoVertex) return true;
     width_ = std::max(width_, static_cast<int64_t>(index) + 1);
+    longest_ = std::max(longest_, ++length_);
     entries_.Append(std::array{Edge{node_, static_cast<Vertex>(index)}}, {});
     return true;
   }
@@ -152,6 +160,8 @@ class IndexLists final : public nlohmann::json::json_sax_t {
   EdgeList entries_;
   std::vector<bool> listed_;
   int64_t width_ = 0;
+  int64_t length_ = 0;  // Of the current list.
+  int64_t longest_ = 0;
   std::string file_;
   std::optional<LimitedText> text_;
   int depth_ = 0;

@@ -38,8 +38,9 @@ void ReadArray(const InputArray& array, int64_t count, int64_t index, const Take
   if (bits)
     array.ForEachRow(
         [&](int64_t, std::span<const double> row) { bits &= row[0] == 0 || row[0] == 1; });
-  if (bits || array.dtype().kind == 'b' || array.columns() > 1)
-    return ReadMasks(array, count, index, take);
+  const bool is_mask = bits || array.dtype().kind == 'b' || array.columns() > 1;
+  LogInfo("{}: a split, as {}", array.name(), is_mask ? "a mask" : "positions from 0");
+  if (is_mask) return ReadMasks(array, count, index, take);
   array.ForEachRow([&](int64_t entry, std::span<const double> row) {
     if (row[0] >= 0 && row[0] < static_cast<double>(count) && static_cast<Vertex>(row[0]) == row[0])
       return take(static_cast<int64_t>(row[0]));
@@ -50,6 +51,7 @@ void ReadArray(const InputArray& array, int64_t count, int64_t index, const Take
 
 void ReadIds(const std::string& source, const Workspace& workspace, const NodeSet& nodes,
              const Take& take) {
+  LogInfo("{}: a split, with an id on each line", source);
   for (const Path& file : FilesOf(source)) {
     for (LineReader lines(file, workspace.stream); lines.Next();) {
       const std::string_view id = Trim(lines.text());

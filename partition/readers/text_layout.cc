@@ -22,11 +22,12 @@ struct SampledRow {
 using Sample = std::vector<SampledRow>;
 
 // Stops at a row that makes no sense in this dialect, or that the sample cuts off.
-Sample SampleRows(std::string_view text, CsvDialect dialect) {
+Sample SampleRows(std::string_view text, CsvDialect dialect, bool with_remarks = false) {
   Sample rows;
   CsvReader reader(text, "", dialect);
   try {
     for (size_t cells = 0; rows.size() < kRowsSampled && cells < kCellsSampled && reader.Next();) {
+      if (!with_remarks && IsRemark(reader, text, dialect.delimiter)) continue;
       rows.push_back({{reader.fields().begin(), reader.fields().end()}, reader.line()});
       cells += reader.fields().size();
     }
@@ -50,7 +51,7 @@ std::optional<TextLayout> FindNamedHeader(std::string_view text, std::vector<Col
                 [](const ColumnQuery& query) { return ParseInteger(query.names[0]).has_value(); });
   if (wanted.empty()) return std::nullopt;
   for (const char delimiter : kDelimiters) {
-    const Sample rows = SampleRows(text, {delimiter});
+    const Sample rows = SampleRows(text, {delimiter}, true);
     for (size_t i = 0; i < std::min<size_t>(rows.size(), kMostTitleRows + 1); ++i) {
       const std::vector<std::string>& fields = rows[i].fields;
       // A sentence or a comment may hold the names too.
@@ -64,24 +65,60 @@ std::optional<TextLayout> FindNamedHeader(std::string_view text, std::vector<Col
   return std::nullopt;
 }
 
+bool IsNumeric(const std::string& cell) { return ParseCell(cell, false) || ParseCell(cell, true); }
+
+// As in "1 2 0,5", where the comma is a decimal mark.
+bool HasNumbersBetweenBlanks(std::string_view text, char comment) {
+  const Sample rows = SampleRows(text, {' ', comment});
+  const auto is_number = [](const std::string& cell) {
+    return IsNumeric(cell) && !cell.starts_with(',') && !cell.ends_with(',');
+  };
+  return !rows.empty() && rows.back().fields.size() > 1 &&
+         std::ranges::all_of(rows.back().fields, is_number);
+}
+
 // The first under which all rows are equally long, or else the first that splits the first row.
-CsvDialect FindDialect(std::string_view text) {
-  const std::string_view start = Trim(text);
-  const char comment = start.find_first_of("#%") == 0 ? start[0] : '\0';
+char FindDelimiter(std::string_view text, char comment) {
   std::optional<char> splitting;
   for (const char delimiter : kDelimiters) {
+    if (delimiter == ',' && HasNumbersBetweenBlanks(text, comment)) continue;
     const Sample rows = SampleRows(text, {delimiter, comment});
     if (rows.empty() || rows[0].fields.size() < 2) continue;
     const auto fits = [&](const SampledRow& row) {
       return row.fields.size() == rows[0].fields.size();
     };
-    if (std::ranges::all_of(rows, fits)) return {delimiter, comment};
+    if (std::ranges::all_of(rows, fits)) return delimiter;
     if (!splitting) splitting = delimiter;
   }
-  return {splitting.value_or(','), comment};
+  return splitting.value_or(',');
 }
 
-bool IsNumeric(const std::string& cell) { return ParseCell(cell, false) || ParseCell(cell, true); }
+// A mark that opens the file starts comments, unless it may as well start ids such as #ai.
+CsvDialect FindDialect(std::string_view text) {
+  const std::string_view start = Trim(text);
+  const char mark = start.find_first_of("#%") == 0 ? start[0] : '\0';
+  const char delimiter = FindDelimiter(text, mark);
+  if (mark == '\0') return {delimiter};
+  const Sample rows = SampleRows(text, {delimiter, mark});
+  if (rows.empty() || IsNumeric(rows.back().fields[0])) return {delimiter, mark};
+  const Sample all = SampleRows(text, {delimiter});
+  const bool all_fit =
+      all.size() >= rows.size() && std::ranges::all_of(all, [&](const SampledRow& row) {
+        return row.fields.size() == rows[0].fields.size();
+      });
+  return {delimiter, all_fit ? '\0' : mark};
+}
+
+// A row of words between rows that start with words, and rows that start with numbers.
+const SampledRow* FindHeaderUnderTitle(const Sample& rows) {
+  const auto numbered = [](const SampledRow& row) { return IsNumeric(row.fields[0]); };
+  const auto data = std::ranges::find_if(rows, numbered);
+  if (data == rows.end() || data - rows.begin() < 2 || !std::all_of(data, rows.end(), numbered)) {
+    return nullptr;
+  }
+  const SampledRow& before = *std::prev(data);
+  return std::ranges::none_of(before.fields, IsNumeric) ? &before : nullptr;
+}
 
 // Nothing if the rows do not tell.
 std::optional<bool> StartsWithHeader(const Sample& rows) {
@@ -110,6 +147,17 @@ std::optional<bool> StartsWithHeader(const Sample& rows) {
 
 }  // namespace
 
+bool IsRemark(const CsvReader& reader, std::string_view text, char delimiter) {
+  const std::string_view first = reader.fields()[0];
+  if (!first.starts_with('#') && !first.starts_with('%')) return false;
+  const bool blank_follows =
+      first.size() > 1 ? first[1] == ' ' : delimiter == ' ' || reader.fields().size() == 1;
+  // A field with doubled quotes lies outside the text.
+  const uintptr_t at =
+      reinterpret_cast<uintptr_t>(first.data()) - reinterpret_cast<uintptr_t>(text.data());
+  return blank_follows && at < text.size() && (at == 0 || text[at - 1] != '"');
+}
+
 TableColumn ColumnOf(std::string_view field, size_t place) {
   if (place == 0 && field.size() > 1 && field[0] == '#')
     field = Trim(field.substr(1));  // As numpy.savetxt writes.
@@ -130,10 +178,17 @@ TextLayout FindLayout(std::string_view sample, const std::string& name,
     throw InputError("{} is empty", name);
   }
   const auto& [first, line] = rows[0];
+  std::vector<std::string> names(wanted.size());
+  std::ranges::transform(wanted, names.begin(), &ColumnQuery::option);
+  if (const SampledRow* row = FindHeaderUnderTitle(rows);
+      row != nullptr && options.header != false && !wanted.empty()) {
+    throw InputError(
+        "{}:{}: \"{:.200}\" could be a header under a title, or data; name the columns with {}, "
+        "or pass --header no",
+        name, row->line, Join(row->fields, ","), Join(names, " and "));
+  }
   const std::optional<bool> header = options.header ? options.header : StartsWithHeader(rows);
   if (!header && !wanted.empty()) {
-    std::vector<std::string> names(wanted.size());
-    std::ranges::transform(wanted, names.begin(), &ColumnQuery::option);
     throw InputError(
         "{}:{}: \"{:.200}\" could be a header or data; pass --header yes or --header no, or name "
         "the columns with {}",

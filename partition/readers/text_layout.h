@@ -20,6 +20,9 @@ struct TextLayout {
 TextLayout FindLayout(std::string_view sample, const std::string& name,
                       const std::vector<ColumnQuery>& wanted, const TableOptions& options);
 
+// Whether the record that `reader` has just read from `text` starts with a bare # or % and a blank.
+bool IsRemark(const CsvReader& reader, std::string_view text, char delimiter);
+
 // The column that a field of the header describes.
 TableColumn ColumnOf(std::string_view field, size_t place);
 

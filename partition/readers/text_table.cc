@@ -1,8 +1,10 @@
 #include "partition/readers/text_table.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "common/base/error.h"
+#include "common/base/log.h"
 #include "common/base/text.h"
 #include "partition/readers/text_layout.h"
 
@@ -15,6 +17,11 @@ bool SameName(std::string_view a, std::string_view b) {
   return a.size() == b.size() && ToLower(a) == ToLower(b);
 }
 
+// Files that were joined keep their byte-order marks.
+std::string_view WithoutMark(std::string_view field) {
+  return field.starts_with("\xEF\xBB\xBF") ? field.substr(3) : field;
+}
+
 class ParsedBlock final : public TableBlock {
  public:
   // Rows before `first_line` are left out, as is each repeat of the header.
@@ -23,7 +30,16 @@ class ParsedBlock final : public TableBlock {
       : reader_(block.text, file, layout.dialect, block.first_line), columns_(layout.columns) {
     while (reader_.Next()) {
       const Fields fields = reader_.fields();
-      if (reader_.line() < first_line || std::ranges::equal(fields, layout.header)) continue;
+      const std::string_view first = WithoutMark(fields[0]);
+      if (reader_.line() < first_line) continue;
+      if (!layout.header.empty() && first == layout.header[0] &&
+          std::ranges::equal(fields.subspan(1), std::span(layout.header).subspan(1))) {
+        continue;
+      }
+      if (IsRemark(reader_, block.text, layout.dialect.delimiter)) {
+        ++remarks_;
+        continue;
+      }
       if (fields.size() < columns_ ||
           !std::ranges::all_of(fields.subspan(columns_), &std::string_view::empty)) {
         throw InputError("{}: the row has {}, but the {} on line {} has {}", reader_.Where(),
@@ -31,11 +47,13 @@ class ParsedBlock final : public TableBlock {
                          layout.header.empty() ? "first row" : "header", layout.first_line,
                          columns_);
       }
-      for (size_t i = 0; i < columns_; ++i) cells_.push_back(fields[i]);
+      cells_.push_back(first);
+      for (size_t i = 1; i < columns_; ++i) cells_.push_back(fields[i]);
       lines_.push_back(reader_.line());
     }
   }
 
+  int64_t remarks() const { return remarks_; }
   int64_t rows() const override { return std::ssize(lines_); }
   std::string_view Cell(int64_t row, size_t column, std::string& /*scratch*/) const override {
     return cells_[row * columns_ + column];
@@ -46,6 +64,7 @@ class ParsedBlock final : public TableBlock {
  private:
   CsvReader reader_;
   size_t columns_;
+  int64_t remarks_ = 0;
   std::vector<std::string_view> cells_;
   std::vector<int64_t> lines_;
 };
@@ -87,14 +106,20 @@ class TextTable final : public Table {
   }
 
   void Scan(const std::function<InOrder(const TableBlock&)>& work) override {
+    int64_t remarks = 0;
     for (const Path& file : files_) {
       const int64_t first_line = FirstRowOf(file);
       ScanText(file, layout_.dialect, workspace_, [&](const TextBlock& text) {
         const auto block = std::make_shared<ParsedBlock>(text, file, layout_, first_line);
-        return [block, step = work(*block)] {
+        return [block, &remarks, step = work(*block)] {
+          remarks += block->remarks();
           if (step) step();
         };
       });
+    }
+    if (remarks > 0 && !std::exchange(remarks_reported_, true)) {
+      LogInfo("{}: skipped {}; quote an id that starts with # or % and a blank", name_,
+              FormatCount(remarks, "comment"));
     }
   }
 
@@ -123,6 +148,7 @@ class TextTable final : public Table {
   std::vector<Path> files_;
   const Workspace& workspace_;
   TextLayout layout_;
+  bool remarks_reported_ = false;
 };
 
 }  // namespace

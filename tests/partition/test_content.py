@@ -170,7 +170,7 @@ def test_info_gives_degrees_label_counts_and_each_part(folder):
     )
     folder.cut(*TABLES, "--assignment", "p")
     info = mqgnn_json("info", folder.dataset)
-    assert info["degrees"] == {"least": 0, "median": 1, "percentile_99": 1, "most": 3, "none": 1}
+    assert info["degrees"] == {"least": 0, "median": 1, "percentile_99": 3, "most": 3, "none": 1}
     assert info["label_counts"] == {"x": 1, "y": 2}
     sizes = [(part["nodes"], part["balance"], part["edge_cut"]) for part in info["part_sizes"]]
     assert sizes == [(2, 0.8, 0.5), (3, 1.2, 1)]
