@@ -54,6 +54,7 @@ GraphSpec TakeUsualNames(std::vector<Member>& members) {
 
 void NoteIgnored(const std::vector<Member>& members, GraphSpec& spec) {
   std::vector<std::string> names;
+  names.reserve(members.size());
   for (const Member& member : members) names.push_back(Path(member.source).filename());
   if (!names.empty())
     spec.notes.push_back(Format(

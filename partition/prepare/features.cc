@@ -43,9 +43,8 @@ class FeatureColumn {
     const auto add = [&](std::string_view kind, std::vector<std::string> names,
                          std::vector<double> values) {
       const Transform* fitted = recipe_.like ? recipe_.like->Find(kind) : nullptr;
-      transforms.push_back(fitted != nullptr ? *fitted
-                                             : Transform{std::string(kind), name, std::move(names),
-                                                         std::move(values)});
+      transforms.push_back({std::string(kind), name, std::move(names), std::move(values)});
+      if (fitted != nullptr) transforms.back() = *fitted;
       return transforms.back().values;
     };
     if (const auto columns = CategoricalColumns(); !columns.empty())

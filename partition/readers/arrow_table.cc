@@ -153,7 +153,7 @@ class BatchBlock final : public TableBlock {
     Elements list = ListAt(*columns_[column], row);
     if (list.values == nullptr) list = {columns_[column].get(), {row, row + 1}};
     const arrow::Type::type type = list.values->type_id();
-    if (columns_[column]->IsNull(row) || !(arrow::is_numeric(type) || type == arrow::Type::BOOL))
+    if (columns_[column]->IsNull(row) || (!arrow::is_numeric(type) && type != arrow::Type::BOOL))
       return false;
     for (int64_t i = list.range.begin; i < list.range.end; ++i) {
       out.push_back(NAN);
@@ -268,7 +268,8 @@ class ArrowTable final : public Table {
       RunTasks([&]() -> Task {
         while (batch == nullptr || taken == batch->num_rows()) {
           batch.reset();
-          if ((batch = source.next()) == nullptr) return nullptr;
+          batch = source.next();
+          if (batch == nullptr) return nullptr;
           Check(batch->ValidateFull(), file);
           taken = 0;
         }

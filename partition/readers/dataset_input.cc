@@ -86,7 +86,8 @@ class StoredGraph {
  private:
   // What has been read of a mapping counts as resident, until it is mapped anew.
   void Touch(int64_t bytes) {
-    if ((touched_ += bytes) < window_) return;
+    touched_ += bytes;
+    if (touched_ < window_) return;
     parts_.clear();
     parts_ = dataset_.Map(dataset_.AllParts());
     touched_ = 0;

@@ -145,7 +145,8 @@ EdgeList ReadEdgeArray(const EdgeSpec& spec, const std::string& node_sizes, Read
         unknown.Skip();
         continue;
       }
-      if (weight_array && !std::isfinite(weights[edges.size()] = weights[i])) {
+      if (weight_array) weights[edges.size()] = weights[i];
+      if (weight_array && !std::isfinite(weights[i])) {
         throw InputError("{}: entry {} is {}; a weight must be finite", weight_array->name(),
                          first + i, weights[i]);
       }

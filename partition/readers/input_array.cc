@@ -186,7 +186,8 @@ std::vector<int64_t> ReadSizes(const std::string& source, const Workspace& works
   std::vector<int64_t> sizes;
   double total = 0;
   array.ForEachRow([&](int64_t entry, std::span<const double> row) {
-    if (row[0] < 0 || row[0] != std::floor(row[0]) || (total += row[0]) > 0x1p53) {
+    total += row[0];
+    if (row[0] < 0 || row[0] != std::floor(row[0]) || total > 0x1p53) {
       throw InputError("{}: entry {} is {}; expected a count", array.name(), entry, row[0]);
     }
     sizes.push_back(static_cast<int64_t>(row[0]));

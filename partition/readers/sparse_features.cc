@@ -56,7 +56,8 @@ class LimitedText final : public std::streambuf {
 
  private:
   int_type underflow() override {
-    if ((pending_ += std::ssize(text_)) > kLongestLine) {
+    pending_ += std::ssize(text_);
+    if (pending_ > kLongestLine) {
       throw InputError("{} has a value over the limit of {}", stream_.name(),
                        FormatBytes(kLongestLine));
     }

@@ -47,7 +47,8 @@ void ZipFile::Unpack(const Entry& entry, const std::function<void(std::string_vi
   int64_t done = 0;
   while (const int64_t count = zip_fread(file.get(), buffer.data(), buffer.size())) {
     if (count < 0) fail(zip_file_strerror(file.get()));
-    if ((done += count) > entry.size) fail("it is longer than its header says");
+    done += count;
+    if (done > entry.size) fail("it is longer than its header says");
     take(std::string_view(buffer).substr(0, count));
     phase.Reach(done);
   }

@@ -10,7 +10,7 @@ namespace mqgnn {
 namespace {
 
 template <class T>
-NodeColumn ColumnOf(Column column, std::vector<T> values) {
+NodeColumn ColumnOf(Column column, const std::vector<T>& values) {
   column.dtype = DType::Of<T>();
   const Range rows{.end = std::ssize(values) / column.width};
   return {column,
