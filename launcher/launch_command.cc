@@ -39,8 +39,8 @@ CommandLine RankCommand(const Launch& launch, const std::optional<ServerGroup>& 
     environment["SLURM_NTASKS"] = std::to_string(std::reduce(ranks.begin(), ranks.end()));
   }
   // A rank's standard error is a pipe, whatever ours is.
-  if (isatty(STDERR_FILENO) != 0 && !GetEnvironment("MQGNN_TERMINAL")) {
-    environment["MQGNN_TERMINAL"] = "1";
+  if (GetEnvironment("MQGNN_TERMINAL").value_or(isatty(STDERR_FILENO) != 0 ? "1" : "0") == "1") {
+    environment["MQGNN_TERMINAL"] = "relayed";
   }
   return launch.starter.OnAllRanks(command);
 }

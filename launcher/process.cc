@@ -229,15 +229,15 @@ void ChildProcess::Read() {
 void ChildProcess::RelayLines() {
   if (since_stop_) errors_.clear();
   if (options_.label.empty() || errors_.empty()) return;
-  // Whatever stands before the last erasure of a line has been drawn over.
-  const auto visible = [](std::string_view text) {
-    const size_t erased = text.rfind(kEraseRest);
-    return erased == std::string::npos ? text : text.substr(erased + kEraseRest.size());
-  };
   if (errors_.size() > kLongestLine && errors_.find('\n') == std::string::npos) errors_ += '\n';
   size_t start = 0;
   for (size_t end = 0; (end = errors_.find('\n', start)) != std::string::npos; start = end + 1) {
-    const std::string_view line = visible(std::string_view(errors_).substr(start, end - start));
+    const std::string_view line = std::string_view(errors_).substr(start, end - start);
+    if (line.starts_with('\r') && line.ends_with(kEraseRest)) {
+      SetStatusLine(line.substr(1, line.size() - 1 - kEraseRest.size()));
+      drawing_ = true;
+      continue;
+    }
     if (line.starts_with("error: ") && !since_error_) {
       since_error_.emplace();
       if (!status_) AddDescendants(pid_, descendants_);
@@ -246,12 +246,6 @@ void ChildProcess::RelayLines() {
     if (!line.empty()) RelayLine(Format("[{}] {}", options_.label, line));
   }
   errors_.erase(0, start);
-  if (const size_t begin = errors_.rfind('\r');
-      errors_.ends_with(kEraseRest) && begin < errors_.size()) {
-    SetStatusLine(errors_.substr(begin + 1, errors_.size() - begin - 1 - kEraseRest.size()));
-    drawing_ = true;
-    errors_.clear();
-  }
 }
 
 void Pause(Supervisor& supervisor, Seconds patience) {

@@ -7,6 +7,8 @@
 #include <mutex>
 #include <nlohmann/json.hpp>
 
+#include "common/base/host.h"
+
 namespace mqgnn {
 namespace {
 
@@ -18,7 +20,10 @@ struct Console {
   }
 
   void DrawStatus(std::string_view text) const {
-    if (!status.empty() || !text.empty()) std::fputs(Format("\r{}\x1B[K", text).c_str(), stderr);
+    if (status.empty() && text.empty()) return;
+    // mpirun holds a line back until it ends. The launcher takes that end off again.
+    static const bool relayed = GetEnvironment("MQGNN_TERMINAL") == "relayed";
+    std::fputs(Format("\r{}\x1B[K{}", text, relayed ? "\n" : "").c_str(), stderr);
   }
 
   std::mutex mutex;

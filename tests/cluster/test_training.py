@@ -169,7 +169,6 @@ def output_on_a_terminal(*words, until):
 
 @pytest.mark.parametrize("launcher", [[], ["launch", "--trainers", 2]])
 def test_progress_is_a_bar_on_a_terminal(datasets, tmp_path, launcher):
-    # A short run may erase its bar before the launcher has read it.
     job = ["train", datasets[4], "-o", tmp_path, "--steps", 20000, "--no-eval"]
     bar = r"\r\[#*-+\] \d+/20000  loss [\d.]+  [\d.]+ steps/s  [\w .]+ left"
     assert re.search(bar, output_on_a_terminal(*launcher, *job, until=bar))

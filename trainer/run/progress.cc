@@ -17,7 +17,8 @@ constexpr double kSecondsBetweenLines = 5;
 
 bool OnTerminal() {
   if (GetEnvironment("TERM") == "dumb") return false;
-  return GetEnvironment("MQGNN_TERMINAL").value_or(isatty(STDERR_FILENO) != 0 ? "1" : "0") == "1";
+  const std::optional<std::string> wish = GetEnvironment("MQGNN_TERMINAL");
+  return wish ? wish == "1" || wish == "relayed" : isatty(STDERR_FILENO) != 0;
 }
 
 int64_t TerminalColumns() {
