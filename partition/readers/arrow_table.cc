@@ -11,6 +11,8 @@
 #include <parquet/file_reader.h>
 
 #include <cmath>
+#include <map>
+#include <mutex>
 
 #include "common/base/error.h"
 #include "common/base/ids.h"
@@ -233,12 +235,20 @@ BatchSource OpenIpc(const ArrowFile& file, const std::string& name, arrow::Memor
           }};
 }
 
+// Never destroyed: one of Arrow's own threads may free a buffer after its table is gone.
+arrow::MemoryPool& PoolOf(int64_t limit) {
+  static std::mutex mutex;
+  static auto& pools = *new std::map<int64_t, arrow::CappedMemoryPool>;
+  const std::scoped_lock lock(mutex);
+  return pools.try_emplace(limit, arrow::system_memory_pool(), limit).first->second;
+}
+
 class ArrowTable final : public Table {
  public:
   ArrowTable(const std::string& source, std::vector<Path> files, const Workspace& workspace)
       : files_(std::move(files)),
         workspace_(workspace),
-        pool_(arrow::system_memory_pool(), workspace.Spare(0)) {
+        pool_(PoolOf(workspace.Spare(0))) {
     name_ = source;
     const BatchSource first = Open(files_[0]);
     names_ = first.schema->field_names();
@@ -304,7 +314,7 @@ class ArrowTable final : public Table {
 
   std::vector<Path> files_;
   const Workspace& workspace_;
-  arrow::CappedMemoryPool pool_;
+  arrow::MemoryPool& pool_;
   std::vector<std::string> names_;
 };
 
