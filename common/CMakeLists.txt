@@ -5,14 +5,18 @@ mqgnn_library(base
 set_property(SOURCE base/program.cc PROPERTY COMPILE_DEFINITIONS MQGNN_VERSION="${PROJECT_VERSION}")
 
 mqgnn_library(graph
-  SOURCES graph/dist_graph.cc graph/draw.cc graph/feature_cache.cc graph/graph_info.cc
-          graph/mapped_part.cc
+  SOURCES graph/dist_graph.cc graph/draw.cc graph/edge_picker.cc graph/feature_cache.cc
+          graph/graph_info.cc graph/mapped_part.cc graph/scan.cc
   PUBLIC mqgnn_base)
 
-mqgnn_library(sampling SOURCES sampling/neighbor_sampler.cc PUBLIC mqgnn_graph)
+mqgnn_library(sampling
+  SOURCES sampling/block.cc sampling/gns.cc sampling/labor.cc sampling/layer_sampler.cc
+          sampling/neighbor_sampler.cc sampling/sampler.cc
+  PUBLIC mqgnn_graph)
 
 mqgnn_library(kernels
-  SOURCES kernels/aggregation.cc kernels/plain.cc kernels/sparse_matrix.cc kernels/weight_update.cc
+  SOURCES kernels/aggregation.cc kernels/attention.cc kernels/binary.cc kernels/plain.cc
+          kernels/sparse_matrix.cc kernels/weight_update.cc
   PUBLIC mqgnn_sampling)
 # Vectorised, but without fused multiply-adds: replicas on different processors keep the same bits.
 set_property(SOURCE kernels/weight_update.cc PROPERTY COMPILE_OPTIONS -fno-math-errno
@@ -28,6 +32,7 @@ mqgnn_library(comm
 # that it is absent, or the same sources on the emulation of tests/.
 set(cuda_sources
   comm/nccl_communicator.cc device/cuda_device.cc kernels/cuda/aggregation.cu
+  kernels/cuda/binary.cu kernels/cuda/row_passes.cu
   kernels/cuda/hidden_layer.cu kernels/cuda/sampling.cu kernels/cuda/sparse_product.cu
   kernels/cuda/status.cc kernels/cuda/weight_update.cu)
 list(TRANSFORM cuda_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
@@ -55,7 +60,9 @@ target_link_libraries(mqgnn_base PRIVATE
   xxhash::xxhash ZLIB::ZLIB)
 
 set(vectorised kernels/cpu/hidden_backward.cc kernels/cpu/hidden_forward.cc
-               kernels/cpu/sparse_product.cc)
+               kernels/cpu/packed_product.cc kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc)
+set_property(SOURCE kernels/cpu/row_passes.cc PROPERTY COMPILE_OPTIONS -fno-math-errno
+             -fno-trapping-math)
 target_sources(mqgnn_kernels PRIVATE ${vectorised})
 target_link_libraries(mqgnn_kernels PRIVATE hwy::hwy)
 # One build of each kernel per vector width, and for the processors that multiply bfloat16. Scalable

@@ -13,6 +13,7 @@ namespace {
 // For each node that is named: its place, a copy of its id, and its share of the answer's indices.
 constexpr int64_t kBytesPerNode = 56;
 constexpr int64_t kBytesPerEdge = 12;
+constexpr int64_t kBytesPerWeightAndType = 6;
 constexpr int64_t kBytesPerEdgeOfOneNode = 48;  // A node's edges are all chosen before any is read.
 constexpr int64_t kRoughCost = int64_t{16} << 20;  // Up to this, a bound will do.
 
@@ -59,15 +60,17 @@ Answer RequestHandler::Greet(uint64_t id, const ServerLoad& load) const {
   return {.frames = FramesOf(Encode(header), manifest_)};
 }
 
-int64_t RequestHandler::CostOfSample(const Frames& arrays, int fanout) const {
+int64_t RequestHandler::CostOfSample(const Frames& arrays, const SampleOptions& options) const {
   const int64_t nodes = CountIds(arrays, 0);
-  const auto cost = [nodes](int64_t edges, int64_t most) {
-    return nodes * kBytesPerNode + edges * kBytesPerEdge + most * kBytesPerEdgeOfOneNode;
+  const auto cost = [&](int64_t edges, int64_t most) {
+    const int64_t per_edge = kBytesPerEdge + (options.plain() ? 0 : kBytesPerWeightAndType);
+    return nodes * kBytesPerNode + edges * per_edge + most * kBytesPerEdgeOfOneNode;
   };
-  if (fanout >= 0 && cost(nodes * fanout, fanout) <= kRoughCost) {
+  const int fanout = options.fanout;
+  if (options.plain() && fanout >= 0 && cost(nodes * fanout, fanout) <= kRoughCost) {
     return cost(nodes * fanout, fanout);
   }
-  const MappedPart::EdgeCount count = parts_.CountEdges(NodesOf(arrays), fanout);
+  const MappedPart::EdgeCount count = parts_.CountEdges(NodesOf(arrays), options);
   return cost(count.total, count.most);
 }
 
@@ -77,7 +80,7 @@ int64_t RequestHandler::Cost(const RequestHeader& request, const Frames& arrays)
   try {
     switch (request.call) {
       case Call::kSample:
-        return CostOfSample(arrays, request.sample.fanout);
+        return CostOfSample(arrays, request.sample);
       case Call::kRead: {
         const Column& column = info_.GetColumn(request.column);
         return count * kBytesPerNode + (column.ragged ? parts_.CountBytes(NodesOf(arrays), column)

@@ -37,7 +37,7 @@ class RequestHandler {
   virtual Answer Handle(const RequestHeader& request, const Frames& arrays);
 
  private:
-  int64_t CostOfSample(const Frames& arrays, int fanout) const;
+  int64_t CostOfSample(const Frames& arrays, const SampleOptions& options) const;
   Frames Arrays(const RequestHeader& request, const Frames& arrays);
   Array<float> WorkOut(Sums sums) const;
   Array<std::byte> ReadPiece(const FilePiece& piece) const;

@@ -26,8 +26,8 @@ mqgnn_library(layouts
   PRIVATE tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp)
 
 mqgnn_library(prepare
-  SOURCES prepare/feature_rows.cc prepare/features.cc prepare/labels.cc prepare/prepare.cc
-          prepare/recipe.cc prepare/splits.cc prepare/text_columns.cc
+  SOURCES prepare/feature_rows.cc prepare/features.cc prepare/labels.cc prepare/links.cc
+          prepare/prepare.cc prepare/recipe.cc prepare/splits.cc prepare/text_columns.cc
   PUBLIC mqgnn_readers
   PRIVATE nlohmann_json::nlohmann_json)
 

@@ -131,7 +131,9 @@ int RunPartition(const Arguments& arguments) {
     const GraphSpec spec = job.Resolve(options, workspace);
     Reading reading{workspace, job.reading};
     const ReadGraph read = Read(spec, job.recipe.directed, reading);
-    RequireDiskSpace(FolderAbove(job.output), FeatureCount(read) * (job.recipe.float16 ? 2 : 4),
+    RequireDiskSpace(FolderAbove(job.output),
+                     job.recipe.binary ? FeatureCount(read) / 8
+                                       : FeatureCount(read) * (job.recipe.float16 ? 2 : 4),
                      "that is for the features alone, which are stored densely");
     CutAndWrite(job, Prepare(read, job.recipe, workspace),
                 job.recipe.self_loops == "drop" ? Loops::kDrop : Loops::kKeep, workspace,

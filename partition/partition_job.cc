@@ -5,6 +5,7 @@
 #include "partition/layouts/layouts.h"
 #include "partition/layouts/spec_fields.h"
 #include "partition/methods/method.h"
+#include "partition/prepare/links.h"
 #include "partition/prepare/splits.h"
 
 namespace mqgnn {
@@ -110,6 +111,16 @@ void PartitionJob::DeclareTransforms(Options& options) {
   options.Flag("--normalize-rows", recipe.normalize_rows,
                "Scale each node's features so that their sizes add up to 1");
   options.Flag("--float16", recipe.float16, "Store features in 16 bits");
+  options.Flag("--binary", recipe.binary,
+               "Standardise the features and store only their signs, for train --binary");
+  options.Add(
+      {.name = "--link-split",
+       .placeholder = "X,X,X",
+       .help = "Split the edges at random into train, valid and test, for train --task link",
+       .set = [this](const std::string& text) { recipe.link_split = ParseLinkShares(text); },
+       .get = [] { return Options::Value(); }});
+  options.Text("--link-type", "NAME", recipe.link_type,
+               "The type of edge that it splits, if there are several");
   options.Text("--like", "RUN", like,
                "Prepare the graph as that run's was, with its scaling, categories and label names");
 }
@@ -121,19 +132,19 @@ bool PartitionJob::Repartitions(const Options& options) const {
   const std::string reason = Format(
       "goes with a graph's own files, and {} is a dataset, which is cut again as it is", input);
   RefuseFields(options, reason);
-  RefuseGiven(
-      options,
-      {"schema", "unknown-nodes", "decimal", "split-index", "split", "directed", "self-loops",
-       "merge-weights", "fill-missing", "standardize", "normalize-rows", "float16", "like"},
-      reason);
+  RefuseGiven(options,
+              {"schema", "unknown-nodes", "decimal", "split-index", "split", "directed",
+               "self-loops", "merge-weights", "fill-missing", "standardize", "normalize-rows",
+               "float16", "binary", "link-split", "link-type", "like"},
+              reason);
   return true;
 }
 
 void PartitionJob::FollowRun(const Options& options, const Workspace& workspace) {
-  RefuseGiven(
-      options,
-      {"directed", "self-loops", "standardize", "normalize-rows", "float16", "categorical-columns"},
-      "cannot go with --like, which takes that from the run");
+  RefuseGiven(options,
+              {"directed", "self-loops", "standardize", "normalize-rows", "float16", "binary",
+               "categorical-columns"},
+              "cannot go with --like, which takes that from the run");
   recipe.Follow(like, workspace);
 }
 
@@ -151,6 +162,10 @@ void PartitionJob::Override(GraphSpec& spec) const {
 
 GraphSpec PartitionJob::Resolve(const Options& options, const Workspace& workspace) {
   if (!like.empty()) FollowRun(options, workspace);
+  if (recipe.binary)
+    RefuseGiven(options, {"float16"}, "cannot go with --binary, which stores bits");
+  if (!recipe.link_split) RefuseGiven(options, {"link-type"}, "goes with --link-split");
+  recipe.standardize |= recipe.binary;
   reading.gaps_allowed = recipe.fill_missing != "none";
   if (schema.empty() && input.empty() == edges.file.empty()) {
     throw InputError("give either an INPUT folder or --edges; see `mqgnn partition --help`");

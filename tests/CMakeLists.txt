@@ -17,6 +17,8 @@ target_link_libraries(rank_tests PUBLIC mqgnn_checks mqgnn_racom mqgnn_test_supp
 add_executable(unit_tests
   common/base/cgroup_test.cc common/base/files_test.cc common/base/ordered_queue_test.cc
   common/base/values_test.cc common/comm/nccl_test.cc common/graph/sampling_test.cc
+  common/sampling/samplers_test.cc common/kernels/binary_test.cc trainer/tasks/metrics_test.cc
+  trainer/racom/optimizer_test.cc
   common/kernels/cuda_kernels_test.cc common/kernels/hidden_layer_test.cc
   common/kernels/kernels_test.cc graph_server/faults_test.cc graph_server/scheduler_test.cc
   graph_server/server_test.cc launcher/hosts_test.cc partition/methods_test.cc
@@ -24,13 +26,14 @@ add_executable(unit_tests
   trainer/pipeline/device_feed_test.cc trainer/pipeline/pipeline_test.cc
   trainer/pipeline/remote_rows_test.cc trainer/racom/sync_controller_test.cc trainer/run/run_test.cc)
 target_link_libraries(unit_tests PRIVATE
-  rank_tests mqgnn_emulated_cuda mqgnn_hosts mqgnn_pipeline mqgnn_readers mqgnn_run mqgnn_server
+  rank_tests mqgnn_emulated_cuda mqgnn_hosts mqgnn_readers mqgnn_run mqgnn_server mqgnn_tasks
   GTest::gtest_main)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES LABELS unit TIMEOUT 120)
 
 add_executable(model_tests
-  support/thread_ranks.cc trainer/models/model_test.cc trainer/strategies/gpu_training_test.cc)
+  ../docs/examples/outer_labor.cc ../docs/examples/spread.cc support/thread_ranks.cc
+  trainer/models/layers_test.cc trainer/models/model_test.cc trainer/strategies/gpu_training_test.cc)
 target_link_libraries(model_tests PRIVATE
   mqgnn_emulated_cuda mqgnn_emulated_torch_stream mqgnn_inference mqgnn_test_support
   mqgnn_training_checks GTest::gtest_main)
@@ -50,7 +53,7 @@ find_package(benchmark CONFIG REQUIRED)
 add_executable(kernels_bench bench/kernels_bench.cc)
 target_link_libraries(kernels_bench PRIVATE mqgnn_kernels benchmark::benchmark_main)
 add_executable(cache_oracle bench/cache_oracle.cc)
-target_link_libraries(cache_oracle PRIVATE mqgnn_cuda mqgnn_pipeline mqgnn_store)
+target_link_libraries(cache_oracle PRIVATE mqgnn_cuda mqgnn_store mqgnn_tasks)
 add_executable(load_client bench/load_client.cc)
 target_link_libraries(load_client PRIVATE mqgnn_rpc)
 add_custom_target(benchmarks DEPENDS programs kernels_bench cache_oracle load_client)

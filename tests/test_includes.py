@@ -7,7 +7,7 @@ ROOT = Path(__file__).parent.parent
 COMMON = ["base", "graph", "store", "sampling", "kernels", "device", "rpc", "comm"]
 PROGRAMS = ["partition", "graph_server", "trainer", "launcher"]
 WRAPPERS = {
-    r"ATen/|c10/|torch/": r"trainer/(ops/ops\.h|(ops|models)/\w+\.cc)",
+    r"ATen/|c10/|torch/": r"trainer/(ops/(ops|autograd)\.h|(ops|models)/\w+\.cc)",
     r"mpi\.h": r"common/comm/mpi_",
     r"nccl\.h": r"common/comm/nccl_communicator\.cc",
     r"cuda|cub/|common/kernels/cuda/": r"common/(kernels/cuda/|device/cuda_device\.cc)",
@@ -22,7 +22,9 @@ WRAPPERS = {
     r"httplib": r"graph_server/http_status\.cc",
     r"prometheus/": r"graph_server/metrics\.cc",
     r"metis\.h": r"partition/methods/metis_method\.cc",
-    r"trainer/ops/ops\.h": r"trainer/(ops|models)/\w+\.cc",
+    r"trainer/(ops/(ops|autograd)|models/forward)\.h": (
+        r"trainer/(ops/autograd\.h|models/forward\.h|(ops|models)/\w+\.cc)"
+    ),
     r"trainer/strategies/": r"trainer/(train_command\.cc|doctor/training_checks\.cc|strategies/)",
 }
 

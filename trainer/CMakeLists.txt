@@ -1,19 +1,23 @@
 mqgnn_library(pipeline
   SOURCES pipeline/batch_plan.cc pipeline/depth_controller.cc pipeline/device_cache.cc
           pipeline/device_feed.cc pipeline/device_sampler.cc pipeline/device_slots.cc
-          pipeline/hot_rows.cc pipeline/input_rows.cc pipeline/pipeline.cc pipeline/queue_sizer.cc
-          pipeline/shares.cc pipeline/stages.cc
+          pipeline/favourite_rows.cc pipeline/hot_rows.cc pipeline/input_rows.cc
+          pipeline/model_input.cc pipeline/pipeline.cc pipeline/queue_sizer.cc pipeline/shares.cc
+          pipeline/stages.cc
   PUBLIC mqgnn_comm mqgnn_kernels)
 
 mqgnn_library(racom
   SOURCES racom/optimizer.cc racom/racom.cc racom/sync_controller.cc
   PUBLIC mqgnn_comm mqgnn_kernels)
 
-mqgnn_library(model_spec SOURCES models/model_spec.cc PUBLIC mqgnn_kernels)
+mqgnn_library(model_spec
+  SOURCES models/attention_layers.cc models/convolutions.cc models/layer.cc models/model_kinds.cc
+          models/model_spec.cc
+  PUBLIC mqgnn_kernels)
 
 # These two are the only targets that see LibTorch. The second has three forms, as mqgnn_cuda has.
 mqgnn_library(models
-  SOURCES models/model.cc ops/ops.cc ops/runtime.cc
+  SOURCES models/forward.cc models/model.cc ops/layer_ops.cc ops/ops.cc ops/runtime.cc
   PUBLIC mqgnn_model_spec mqgnn_pipeline
   PRIVATE torch)
 if(MQGNN_CUDA)
@@ -24,9 +28,13 @@ endif()
 
 mqgnn_library(job SOURCES engine/accelerator.cc engine/job.cc engine/resources.cc PUBLIC mqgnn_pipeline)
 
+mqgnn_library(tasks
+  SOURCES tasks/labelled.cc tasks/links.cc tasks/metrics.cc tasks/task.cc
+  PUBLIC mqgnn_job mqgnn_model_spec)
+
 mqgnn_library(data_parallel
   SOURCES strategies/data_parallel/caches.cc strategies/data_parallel/data_parallel.cc
-  PUBLIC mqgnn_job mqgnn_models)
+  PUBLIC mqgnn_models mqgnn_tasks)
 
 mqgnn_library(checks
   SOURCES doctor/collective_checks.cc doctor/kernel_checks.cc doctor/memory_graph.cc
@@ -46,12 +54,13 @@ mqgnn_library(run
   PRIVATE nlohmann_json::nlohmann_json)
 
 mqgnn_library(inference
-  SOURCES inference/layerwise.cc inference/node_selection.cc inference/prediction_table.cc
-  PUBLIC mqgnn_comm mqgnn_models)
+  SOURCES inference/layerwise.cc inference/node_selection.cc inference/partial_layer.cc
+          inference/prediction_table.cc
+  PUBLIC mqgnn_models mqgnn_tasks)
 
 mqgnn_library(engine
-  SOURCES engine/evaluation.cc engine/job_options.cc engine/open_job.cc engine/starting_point.cc
-          engine/summary.cc engine/train_options.cc engine/training.cc
+  SOURCES engine/job_options.cc engine/open_job.cc engine/starting_point.cc
+          engine/summary.cc engine/train_options.cc engine/training.cc engine/transfer.cc
   PUBLIC mqgnn_inference mqgnn_job mqgnn_racom mqgnn_rpc mqgnn_run)
 
 mqgnn_library(commands OBJECT

@@ -3,38 +3,82 @@
 #include "common/base/log.h"
 #include "common/base/staged_output.h"
 #include "common/base/text.h"
+#include "common/graph/node_types.h"
 #include "trainer/command.h"
 #include "trainer/engine/job.h"
+#include "trainer/engine/transfer.h"
+#include "trainer/inference/layerwise.h"
 #include "trainer/inference/node_selection.h"
 #include "trainer/inference/prediction_table.h"
 #include "trainer/ops/runtime.h"
 #include "trainer/run/run_folder.h"
+#include "trainer/tasks/labelled.h"
+#include "trainer/tasks/links.h"
 
 namespace mqgnn {
 namespace {
 
-std::vector<NodeId> OwnNodes(const Job& job) {
-  std::vector<NodeId> nodes;
-  for (const auto& [part, range] : job.OwnSlices(&PartInfo::nodes)) {
-    const int64_t first = job.graph.ranges().range(part).begin;
-    for (int64_t i = range.begin; i < range.end; ++i) nodes.push_back(NodeId{first + i});
-  }
-  return nodes;
+// This rank's share of what is to be predicted.
+struct Questions {
+  Seeds seeds;
+  int64_t all_positions = 0;
+  std::vector<int64_t> positions;  // This and the next are empty for nodes, which have their own.
+  std::vector<std::string> ids;    // Two for each link.
+};
+
+std::vector<NodeId> OwnNodes(const Job& job, const std::string& type) {
+  return job.OwnNodes(type.empty() ? 0 : NodeTypeNamed(job.graph.info(), type));
 }
 
-void Predict(const Job& job, const TrainedModel& trained, std::span<const NodeId> nodes,
+Questions AboutNodes(const Job& job, const TrainedModel& model, const std::string& file) {
+  std::vector<NodeId> nodes = OwnNodes(job, model.target_types[0]);
+  if (!file.empty()) nodes = SelectNodes(job.comm, job.graph, nodes, file);
+  return {{.count = std::ssize(nodes), .nodes = Array<NodeId>::CopyOf(nodes)},
+          job.graph.info().nodes()};
+}
+
+Questions AboutLinks(const Job& job, const TrainedModel& model, const std::string& file) {
+  const Pairs all =
+      FindPairs(job.comm, job.graph,
+                {OwnNodes(job, model.target_types[0]), OwnNodes(job, model.target_types[1])}, file);
+  const Range own = EvenShare(std::ssize(all.nodes) / 2, job.comm.size(), job.comm.rank());
+  Questions questions{SeedsOfLinks(std::span(all.nodes).subspan(2 * own.begin, 2 * own.size())),
+                      std::ssize(all.nodes) / 2};
+  for (int64_t at = own.begin; at < own.end; ++at) questions.positions.push_back(at);
+  questions.ids.assign(all.ids.begin() + 2 * own.begin, all.ids.begin() + 2 * own.end);
+  return questions;
+}
+
+Questions AboutGraphs(const Job& job, const TrainedModel& model) {
+  if (job.graph.info().FindColumn(kGraphColumn) == nullptr) {
+    throw InputError("the model labels whole graphs; partition with --graph-column or --graph-ids");
+  }
+  auto [members, ids] = OwnGraphs(job);
+  members.mean_pool = model.spec.head == Head::kMeanPool;
+  return {members.All(), members.total, members.indices, std::move(ids)};
+}
+
+void Predict(const Job& job, const TrainedModel& trained, const Questions& questions,
              PredictionTable& table) {
-  const auto add = [&](Range positions, MatrixView<const float> logits) {
-    const std::span<const NodeId> run = nodes.subspan(positions.begin, positions.size());
-    const Rows ordinals = job.graph.Read(run, kOrdinalColumn);
-    const std::vector<std::string> ids = job.graph.UserIds(run);
-    for (int64_t i = 0; i < logits.rows; ++i) {
-      table.Add(ordinals.As<Ordinal>()[i], ids[i], std::span(logits.row(i), logits.columns));
+  const auto add = [&](Range examples, MatrixView<const float> outputs) {
+    const auto row = [&](int64_t i) { return std::span(outputs.row(i), outputs.columns); };
+    if (trained.spec.head != Head::kNone) {
+      const int64_t ids = trained.spec.scores_links() ? 2 : 1;
+      for (int64_t at = examples.begin; at < examples.end; ++at) {
+        table.Add(questions.positions[at], std::span(questions.ids).subspan(ids * at, ids),
+                  row(at - examples.begin));
+      }
+      return;
     }
+    const auto nodes = questions.seeds.nodes.span().subspan(examples.begin, examples.size());
+    const Rows ordinals = job.graph.Read(nodes, kOrdinalColumn);
+    const std::vector<std::string> ids = job.graph.UserIds(nodes);
+    for (int64_t i = 0; i < outputs.rows; ++i)
+      table.Add(ordinals.As<int64_t>()[i], {&ids[i], 1}, row(i));
   };
   // The rest is for the table, and for idle blocks in the pool.
-  Infer(job.graph, Model(trained.spec), trained.weights, nodes,
-        {.memory = job.resources.memory / 4 * 3}, add);
+  InferOutputs(job.graph, Model(trained.spec, trained.calibration), trained.weights,
+               questions.seeds, {.memory = job.resources.memory / 4 * 3}, add);
 }
 
 void WarnOfIdleGpu() {
@@ -58,6 +102,9 @@ class PredictCommand final : public Command {
                   "Put no ' before ids and labels that a spreadsheet would run as formulas");
     options_.Text("--nodes", "FILE", nodes_,
                   "Only these nodes: one id per line, or a CSV table with an id column");
+    options_.Text(
+        "--pairs", "FILE", pairs_,
+        "For a model of links: two ids per line, or a table with source and target columns");
     job_.DeclareResources(options_);
     if (!options_.Parse(arguments, silent)) return nullptr;
     if (ToLower(Path(output_).extension().string()) != ".csv") {
@@ -75,23 +122,25 @@ class PredictCommand final : public Command {
     // Only rank 0's host need have the run.
     const std::string model = BroadcastString(
         comm, comm.rank() == 0 ? std::string(MappedFile(ModelFileOf(run_)).text()) : "");
-    const TrainedModel trained = DecodeModel(model, Path(run_) / kModelFile);
+    TrainedModel trained = DecodeModel(model, Path(run_) / kModelFile);
+    CheckQuestion(trained.spec);
     const Job job = OpenJob(comm, job_);
-    trained.CheckFits(job.graph.info());
+    trained = TransferTo(job.graph, std::move(trained));
     ConfigureCompute(job.resources.threads);
-    std::vector<NodeId> nodes = OwnNodes(job);
-    if (!nodes_.empty()) nodes = SelectNodes(comm, job.graph, nodes, nodes_);
+    const Questions questions = trained.spec.scores_links() ? AboutLinks(job, trained, pairs_)
+                                : trained.spec.pools()      ? AboutGraphs(job, trained)
+                                                            : AboutNodes(job, trained, nodes_);
 
     if (comm.rank() == 0) StagedOutput::Probe(output_);
     LogInfo("predicting on a graph of {} with {}", FormatCount(job.graph.info().nodes(), "node"),
             FormatCount(comm.size(), "rank"));
-    PredictionTable table(trained.label_names, table_);
-    Predict(job, trained, nodes, table);
+    PredictionTable table(trained, table_);
+    Predict(job, trained, questions, table);
 
     std::optional<StagedOutput> staged;
     std::optional<FileWriter> file;
     if (comm.rank() == 0) file.emplace(staged.emplace(output_).path());
-    const int64_t rows = table.Write(comm, job.graph.info().nodes(), file ? &*file : nullptr);
+    const int64_t rows = table.Write(comm, questions.all_positions, file ? &*file : nullptr);
     if (file && staged) {
       file->Sync();
       CheckOutput();
@@ -104,6 +153,18 @@ class PredictCommand final : public Command {
   }
 
  private:
+  void CheckQuestion(const ModelSpec& spec) const {
+    if (spec.scores_links() == pairs_.empty()) {
+      throw InputError("{}", pairs_.empty()
+                                 ? "the model scores links; list them with --pairs FILE"
+                                 : "--pairs needs a model that was trained with --task link");
+    }
+    if (spec.head != Head::kNone && !nodes_.empty()) {
+      throw InputError("--nodes needs a model of nodes, and this one is of {}",
+                       spec.pools() ? "graphs" : "links");
+    }
+  }
+
   void CheckOutput() const {
     if (!std::filesystem::exists(output_)) return;
     if (!std::filesystem::is_regular_file(output_)) {
@@ -118,11 +179,13 @@ class PredictCommand final : public Command {
   std::string run_;
   std::string output_;
   std::string nodes_;
+  std::string pairs_;
   bool overwrite_ = false;
   PredictionTable::Options table_;
   Options options_{"predict",
-                   "Write each node's predicted class, computed from all its neighbours.",
-                   "  mqgnn predict run dataset -o predictions.csv --probabilities"};
+                   "Write a prediction for each node, graph or given pair, from all neighbours.",
+                   "  mqgnn predict run dataset -o predictions.csv --probabilities\n"
+                   "  mqgnn predict link-run dataset -o scores.csv --pairs pairs.csv"};
 };
 
 }  // namespace

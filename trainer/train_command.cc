@@ -39,7 +39,7 @@ void ReserveWeights(const ModelSpec& spec, const TrainOptions& train, const Job&
   if (gpu != nullptr) gpu->memory -= needed;
 }
 
-void LogStart(const Job& job, const TrainOptions& train) {
+void LogStart(const Job& job, const Task& task, const TrainOptions& train) {
   const Accelerator* gpu = job.resources.gpu.get();
   if (gpu == nullptr && train.precision == "bf16" && !HasBfloat16Products()) {
     LogWarning("this processor has no bf16 products, so they are emulated; fp32 is faster here");
@@ -48,9 +48,7 @@ void LogStart(const Job& job, const TrainOptions& train) {
                          train.gpu_product == "fused" || train.device_cache > 0)) {
     LogWarning("on the CPU, tf32, --sample-on, --gpu-product and --device-cache have no effect");
   }
-  const GraphInfo& info = job.graph.info();
-  LogInfo("training {} on {} of {} with {} of {}{}", train.model,
-          FormatCount(info.items(Split::kTrain)), FormatCount(info.nodes(), "node"),
+  LogInfo("training {} on {} with {} of {}{}", train.model, task.Describe(),
           FormatCount(job.comm.size(), "rank"), FormatCount(job.resources.threads, "thread"),
           gpu != nullptr ? ", on " + gpu->info.name : "");
 }
@@ -71,7 +69,7 @@ class TrainCommand final : public Command {
   const JobOptions* Parse(const Arguments& arguments, bool silent) override {
     train_.Declare(options_);
     if (!options_.Parse(arguments, silent)) return nullptr;
-    train_.Validate();
+    train_.Resolve(options_);
     // Before any wait for servers. Only rank 0, which is not silent, writes the folder.
     if (!silent && !train_.job.other_rank) {
       // A launch that tries again goes on with its own run, and with no other.
@@ -87,12 +85,13 @@ class TrainCommand final : public Command {
   std::string Run(Communicator& comm) override {
     RequireSameSettings(comm, train_);
     Job job = OpenJob(comm, train_.job);
-    const GraphInfo& info = job.graph.info();
     ConfigureCompute(job.resources.threads);
-    const Model model(ModelFor(info, train_));
+    const Task task(job, train_);
+    if (train_.metric != "auto") Metric::Named(train_.metric).RequireFits(task.spec());
+    const Model model(task.spec(), task.calibration());
     ReserveWeights(model.spec(), train_, job);
     AllowTf32(train_.precision != "fp32");
-    LogStart(job, train_);
+    LogStart(job, task, train_);
 
     // A new run makes its folder only once nothing else can refuse it.
     std::optional<RunFolder> folder;
@@ -104,12 +103,12 @@ class TrainCommand final : public Command {
       return folder ? &*folder : nullptr;
     };
     const Checkpoint start =
-        FindStartingPoint(job, model.spec(), train_, train_.resume ? claim() : nullptr);
-    const int64_t steps = train_.TotalSteps(StepsPerEpoch(info, train_));
-    const std::unique_ptr<Strategy> strategy =
-        MakeDataParallel(job, model, train_, {start.step, std::max(steps, start.step + 1)});
+        FindStartingPoint(job, task, train_, train_.resume ? claim() : nullptr);
+    const int64_t steps = train_.TotalSteps(task.training().items().steps_per_epoch());
+    const std::unique_ptr<Strategy> strategy = MakeDataParallel(
+        job, model, task.training(), train_, {start.step, std::max(steps, start.step + 1)});
     const std::optional<Summary> summary =
-        Train({job, model, train_, start, claim(), *signals_}, *strategy);
+        Train({job, task, model, train_, start, claim(), *signals_}, *strategy);
     if (!summary) SignalWatch::Terminate();
     // A finished run keeps the figures of the job that took its last steps.
     if (folder && (summary->steps > start.step || !folder->finished())) {
@@ -124,8 +123,10 @@ class TrainCommand final : public Command {
 
   TrainOptions train_;
   std::optional<SignalWatch> signals_;
-  Options options_{"train", "Train a node classifier, alone or as one of mpirun's ranks.",
+  Options options_{"train",
+                   "Train a model of nodes, links or graphs, alone or as one of mpirun's ranks.",
                    "  mqgnn train dataset -o run --model gcn --fanout 15,10\n"
+                   "  mqgnn train dataset -o run --task link --model gat --sampler labor\n"
                    "  mpirun -np 4 --bind-to none mqgnn train tcp://a:5601,tcp://b:5601 -o run"};
 };
 

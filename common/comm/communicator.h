@@ -81,6 +81,27 @@ std::vector<T> GatherValues(Communicator& comm, const T& mine) {
 // The same for strings of any length.
 std::vector<std::string> GatherStrings(Communicator& comm, const std::string& mine);
 
+// Every rank's values, one after another.
+template <class T>
+  requires std::is_trivially_copyable_v<T>
+std::vector<T> GatherAll(Communicator& comm, const std::vector<T>& mine) {
+  std::vector<T> all;
+  const auto* bytes = reinterpret_cast<const char*>(mine.data());
+  for (const std::string& piece : GatherStrings(comm, {bytes, bytes + mine.size() * sizeof(T)})) {
+    all.resize(all.size() + piece.size() / sizeof(T));
+    piece.copy(reinterpret_cast<char*>(all.data() + all.size()) - piece.size(), piece.size());
+  }
+  return all;
+}
+
+// The sums over the ranks of equally long lists, added in rank order.
+template <class T>
+std::vector<T> SumOverRanks(Communicator& comm, const std::vector<T>& mine) {
+  std::vector<T> sums(mine.size());
+  for (size_t i = 0; const T value : GatherAll(comm, mine)) sums[i++ % sums.size()] += value;
+  return sums;
+}
+
 // Rank 0's string.
 std::string BroadcastString(Communicator& comm, std::string text);
 

@@ -2,7 +2,9 @@
 
 #include "common/base/error.h"
 #include "common/device/cuda_device.h"
+#include "common/kernels/binary.h"
 #include "common/kernels/gpu_kernels.h"
+#include "common/kernels/row_passes.h"
 
 namespace mqgnn {
 namespace {
@@ -21,7 +23,11 @@ void SparseProduct(Gpu&, const SparseMatrix&, RowsView, float*) { Absent(); }
 void Activate(Gpu&, const HiddenLayer&, int64_t, float*) { Absent(); }
 void ActivationGradient(Gpu&, std::span<const float>, const float*, float, float*) { Absent(); }
 void HiddenForward(Gpu&, const HiddenLayer&, SummedRows, float*, float*) { Absent(); }
-void AdamUpdate(Gpu&, const AdamStep&) { Absent(); }
+void RunPass(Gpu&, const SparseMatrix&, const RowPass&) { Absent(); }
+void Run(Gpu&, const Packing&) { Absent(); }
+void Run(Gpu&, const Unpacking&, int64_t) { Absent(); }
+void Run(Gpu&, const PackedProduct&) { Absent(); }
+void UpdateWeights(Gpu&, const UpdateStep&) { Absent(); }
 void Digest(Gpu&, std::span<const float>, uint64_t*) { Absent(); }
 Block CountEdges(Gpu&, const Hop&) { Absent(); }
 void DrawEdges(Gpu&, const Hop&, int64_t, Block&) { Absent(); }

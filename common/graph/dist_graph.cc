@@ -18,8 +18,8 @@ int64_t RowsPerRequest(const Column& column) {
   return std::clamp<int64_t>(kPreferredReplyBytes / bytes, 1, kMaxRequestNodes);
 }
 
-int64_t NodesPerRequest(int fanout) {
-  const int64_t bytes = 32 + 12 * int64_t{fanout < 0 ? 32 : fanout};
+int64_t NodesPerRequest(int64_t most_edges) {
+  const int64_t bytes = 32 + 12 * (most_edges == INT64_MAX ? 32 : most_edges);
   return std::max<int64_t>(kPreferredReplyBytes / bytes, 1);
 }
 
@@ -106,7 +106,7 @@ DistGraph::Routes DistGraph::Route(std::span<const NodeId> nodes, int64_t most_p
 
 Neighbors DistGraph::Sample(std::span<const NodeId> nodes, const SampleOptions& options) const {
   const int64_t count = std::ssize(nodes);
-  const int64_t most = all_mapped() ? kMaxRequestNodes : NodesPerRequest(options.fanout);
+  const int64_t most = all_mapped() ? kMaxRequestNodes : NodesPerRequest(options.MostEdges());
   if (holders_.size() == 1 && count > 0 && count <= most) {
     return holders_[0]->Sample(nodes, options).get();
   }
@@ -134,11 +134,15 @@ Neighbors DistGraph::Sample(std::span<const NodeId> nodes, const SampleOptions& 
   std::partial_sum(out.offsets.begin(), out.offsets.end(), out.offsets.begin());
   out.sources = Array<NodeId>(out.offsets[count]);
   if (options.source_degrees) out.source_degrees = Array<uint32_t>(out.offsets[count]);
+  if (!options.by_type.empty()) out.types = Array<uint16_t>(out.offsets[count]);
+  if (!options.plain()) out.weights = Array<float>(out.offsets[count]);
   for (size_t r = 0; r < answers.size(); ++r) {
     for (int64_t from = 0; const int64_t at : routes.requests[r].positions) {
       for (int64_t to = out.offsets[at]; to < out.offsets[at + 1]; ++to, ++from) {
         out.sources[to] = answers[r].sources[from];
         if (options.source_degrees) out.source_degrees[to] = answers[r].source_degrees[from];
+        if (!out.types.empty()) out.types[to] = answers[r].types[from];
+        if (!out.weights.empty()) out.weights[to] = answers[r].weights[from];
       }
     }
   }
@@ -154,10 +158,10 @@ std::vector<Rows> DistGraph::Fetch(const Routes& routes, const Column& column) c
   return Collect(std::move(futures));
 }
 
-// Reads each distinct node of those at `positions` once.
-void DistGraph::CopyFeatures(std::span<const NodeId> nodes, std::span<const int64_t> positions,
-                             FeatureRows& out) const {
-  if (positions.empty()) return;
+// Reads each distinct node of those at `positions` once, and returns how many there are.
+int64_t DistGraph::CopyFeatures(std::span<const NodeId> nodes, std::span<const int64_t> positions,
+                                FeatureRows& out) const {
+  if (positions.empty()) return 0;
   const Column& column = info_.GetColumn(kFeatureColumn);
   NodeIndex index(std::min(std::ssize(positions), info_.nodes()));
   Array<Row> row_of(std::ssize(positions));
@@ -176,6 +180,7 @@ void DistGraph::CopyFeatures(std::span<const NodeId> nodes, std::span<const int6
   }
   for (int64_t i = 0; i < row_of.size(); ++i)
     out.addresses[positions[i]] = copies[Index(row_of[i])];
+  return distinct.size();
 }
 
 FeatureRows DistGraph::LocateFeaturesHere(std::span<const NodeId> nodes) const {
@@ -197,9 +202,13 @@ FeatureRows DistGraph::LocateFeaturesHere(std::span<const NodeId> nodes) const {
 
 FeatureRows DistGraph::LocateFeatures(std::span<const NodeId> nodes) const {
   FeatureRows out = LocateFeaturesHere(nodes);
-  if (out.remote_rows > out.cached_rows)
-    CopyFeatures(nodes, PositionsOf(out.addresses, false), out);
+  FetchMissing(nodes, out);
   return out;
+}
+
+void DistGraph::FetchMissing(std::span<const NodeId> nodes, FeatureRows& rows) const {
+  if (rows.remote_rows == rows.cached_rows) return;
+  rows.fetched_rows += CopyFeatures(nodes, PositionsOf(rows.addresses, false), rows);
 }
 
 std::vector<Array<const float*>> DistGraph::FetchSums(const std::vector<SumQuery>& queries,
@@ -254,8 +263,9 @@ Rows DistGraph::Read(std::span<const NodeId> nodes, std::string_view name) const
   return out;
 }
 
-std::vector<std::string> DistGraph::UserIds(std::span<const NodeId> nodes) const {
-  const Rows rows = Read(nodes, kIdColumn);
+std::vector<std::string> DistGraph::UserIds(std::span<const NodeId> nodes,
+                                            std::string_view column) const {
+  const Rows rows = Read(nodes, column);
   std::vector<std::string> ids;
   ids.reserve(nodes.size());
   for (int64_t i = 0; i < std::ssize(nodes); ++i) {

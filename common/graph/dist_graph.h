@@ -14,8 +14,9 @@ namespace mqgnn {
 struct FeatureRows {
   Array<const float*> addresses;
   std::vector<Rows> received;
-  int64_t remote_rows = 0;  // Those asked for that are not mapped, repeats included.
-  int64_t cached_rows = 0;  // Those of them that the cache had.
+  int64_t remote_rows = 0;   // Those asked for that are not mapped, repeats included.
+  int64_t cached_rows = 0;   // Those of them that the cache had.
+  int64_t fetched_rows = 0;  // That servers sent for the rest: each row once, or sums of them.
   int64_t remote_bytes = 0;
 };
 
@@ -68,6 +69,8 @@ class DistGraph {
   FeatureRows LocateFeatures(std::span<const NodeId> nodes) const;
   // The same without fetching: those addresses are null.
   FeatureRows LocateFeaturesHere(std::span<const NodeId> nodes) const;
+  // Fetches those, bit for bit.
+  void FetchMissing(std::span<const NodeId> nodes, FeatureRows& rows) const;
 
   // Has each holder work out `queries[holder]`. Returns where the sums are, by holder; `out` takes
   // their buffers and counts their bytes.
@@ -77,8 +80,9 @@ class DistGraph {
   // A copy of a column's values.
   Rows Read(std::span<const NodeId> nodes, std::string_view name) const;
 
-  // The nodes' ids as the user wrote them.
-  std::vector<std::string> UserIds(std::span<const NodeId> nodes) const;
+  // The nodes' ids as the user wrote them, or those of their graphs.
+  std::vector<std::string> UserIds(std::span<const NodeId> nodes,
+                                   std::string_view column = kIdColumn) const;
 
   Items List(const std::vector<ItemRange>& ranges) const;
 
@@ -98,8 +102,8 @@ class DistGraph {
 
   Routes Route(std::span<const NodeId> nodes, int64_t most_per_request) const;
   std::vector<Rows> Fetch(const Routes& routes, const Column& column) const;
-  void CopyFeatures(std::span<const NodeId> nodes, std::span<const int64_t> positions,
-                    FeatureRows& out) const;
+  int64_t CopyFeatures(std::span<const NodeId> nodes, std::span<const int64_t> positions,
+                       FeatureRows& out) const;
 
   GraphInfo info_;
   PartRanges ranges_;

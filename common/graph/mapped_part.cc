@@ -5,6 +5,7 @@
 
 #include "common/base/error.h"
 #include "common/graph/draw.h"
+#include "common/graph/edge_picker.h"
 
 namespace mqgnn {
 namespace {
@@ -103,12 +104,14 @@ Array<const float*> MappedPart::Addresses(std::span<const NodeId> nodes,
   return addresses;
 }
 
-MappedPart::EdgeCount MappedPart::CountEdges(std::span<const NodeId> nodes, int fanout) const {
+MappedPart::EdgeCount MappedPart::CountEdges(std::span<const NodeId> nodes,
+                                             const SampleOptions& options) const {
   EdgeCount count;
   for (const NodeId node : nodes) {
     const auto [part, slot] = PlaceOf(node);
-    const int64_t edges = std::min<int64_t>(fanout < 0 ? INT64_MAX : fanout, part->DegreeAt(slot));
-    count = {count.total + edges, std::max(count.most, edges)};
+    const int64_t degree = part->DegreeAt(slot);
+    const int64_t edges = std::min(options.MostEdges(), degree);
+    count = {count.total + edges, std::max(count.most, options.plain() ? edges : degree)};
   }
   return count;
 }
@@ -131,9 +134,32 @@ void MappedPart::CheckReplySize(int64_t bytes) const {
   }
 }
 
+// `out` has room for the most that the nodes can draw, and is cut to what they do.
+void MappedPart::PickEdges(std::span<const Place> places, const SampleOptions& options,
+                           Neighbors& out) {
+  out.weights = Array<float>(out.sources.size());
+  if (!options.by_type.empty()) out.types = Array<uint16_t>(out.sources.size());
+  EdgePicker picker(options);
+  int64_t next = 0;
+  for (int64_t i = 0; const auto [part, slot] : places) {
+    for (const auto [edge, weight] : picker.Pick(*part, slot)) {
+      out.sources[next] = part->NodeAt(part->Slot(edge));
+      if (options.source_degrees) out.source_degrees[next] = part->DegreeAt(part->Slot(edge));
+      if (!out.types.empty()) out.types[next] = part->TypeOf(edge);
+      out.weights[next++] = weight;
+    }
+    out.degrees[i] = picker.degree();
+    out.offsets[++i] = next;
+  }
+  out.sources.Truncate(next);
+  out.weights.Truncate(next);
+  if (!out.types.empty()) out.types.Truncate(next);
+  if (options.source_degrees) out.source_degrees.Truncate(next);
+}
+
 Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const {
   if (options.fanout < kAllNeighbors) throw InputError("fan-out {} is negative", options.fanout);
-  const int64_t fanout = options.fanout == kAllNeighbors ? INT64_MAX : options.fanout;
+  const int64_t fanout = options.MostEdges();
   const Array<Place> places = Locate(nodes);
   const int64_t count = places.size();
   Neighbors out{.ordinals = Array<Ordinal>(count),
@@ -162,6 +188,10 @@ Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptio
   }
   out.sources = Array<NodeId>(out.offsets[count]);
   if (options.source_degrees) out.source_degrees = Array<uint32_t>(out.offsets[count]);
+  if (!options.plain()) {
+    PickEdges(places, options, out);
+    return out;
+  }
 
   std::vector<int64_t> chosen;
   std::vector<Drawn> drawn;

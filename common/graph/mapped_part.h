@@ -27,11 +27,11 @@ class MappedPart : public Part {
 
   struct EdgeCount {
     int64_t total = 0;
-    int64_t most = 0;  // Of one node.
+    int64_t most = 0;  // That are looked at for one node.
   };
 
   // The sizes of the answers to Sample and Read, without making them.
-  EdgeCount CountEdges(std::span<const NodeId> nodes, int fanout) const;
+  EdgeCount CountEdges(std::span<const NodeId> nodes, const SampleOptions& options) const;
   int64_t CountBytes(std::span<const NodeId> nodes, const Column& column) const;
   void CheckReplySize(int64_t bytes) const;
 
@@ -43,6 +43,8 @@ class MappedPart : public Part {
 
   Place PlaceOf(NodeId node) const;
   Array<Place> Locate(std::span<const NodeId> nodes) const;
+  static void PickEdges(std::span<const Place> places, const SampleOptions& options,
+                        Neighbors& out);
   Neighbors SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const;
   Rows ReadNow(std::span<const NodeId> nodes, const Column& column) const;
   Items ListNow(const ItemRange& items) const;

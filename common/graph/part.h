@@ -11,10 +11,9 @@
 #include "common/base/ids.h"
 #include "common/base/random.h"
 #include "common/graph/graph_info.h"
+#include "common/graph/sample_options.h"
 
 namespace mqgnn {
-
-inline constexpr int kAllNeighbors = -1;
 
 // The most that one request may ask of a server. DistGraph splits larger questions by nodes.
 inline constexpr int64_t kMaxRequestNodes = int64_t{1} << 22;
@@ -23,22 +22,18 @@ inline constexpr int64_t kMaxReplyBytes = int64_t{1} << 30;
 // What a drawn edge goes on to take in a batch: ids, relabelling, matrices and a row address.
 inline constexpr int64_t kBytesPerDrawnEdge = 48;
 
-struct SampleOptions {
-  int fanout = kAllNeighbors;  // 0 asks only for the nodes' ordinals and degrees.
-  RandomKey key;
-  bool source_degrees = false;
-  int64_t memory = INT64_MAX;  // A mapped part refuses to draw more edges than fit in it.
-};
-
 // The drawn in-neighbours of some nodes, as CSR in the order asked. Degrees are in-degrees in the
-// whole graph.
+// whole graph; the asked nodes' own leave out hidden edges.
 struct Neighbors {
   Array<Ordinal> ordinals;
   Array<uint32_t> degrees;
   Array<int64_t> offsets;
   Array<NodeId> sources;
   Array<uint32_t> source_degrees;  // Empty unless asked for.
-  int64_t remote_bytes = 0;        // What came over the network for this answer.
+  // By edge, unless the draw is plain: how many of the node's neighbours each stands for.
+  Array<float> weights;
+  Array<uint16_t> types;     // By edge, if each type was drawn on its own.
+  int64_t remote_bytes = 0;  // What came over the network for this answer.
 };
 
 // One column's values for some nodes, in the order asked.
@@ -91,8 +86,8 @@ class Part {
  public:
   virtual ~Part() = default;
 
-  // Draws up to `fanout` in-neighbours of each node, uniformly and without replacement. The draw
-  // depends only on the key and the node's ordinal, so it is the same for every partition.
+  // Draws in-neighbours of each node. The draw depends only on the options and on ordinals, so it
+  // is the same for every partition.
   virtual std::future<Neighbors> Sample(std::span<const NodeId> nodes,
                                         const SampleOptions& options) = 0;
 

@@ -47,6 +47,12 @@ struct StoredPart {
                              : halo_degrees[slot - ids.size()];
   }
 
+  uint16_t TypeOf(int64_t edge) const { return edge_types.empty() ? 0 : edge_types[edge]; }
+
+  Ordinal OrdinalAt(int64_t slot) const {
+    return slot < ids.size() ? ordinals[slot] : halo_ordinals[slot - ids.size()];
+  }
+
   int index = 0;
   Range ids;
   std::span<const Ordinal> ordinals;

@@ -21,8 +21,9 @@ Order CheaperOrder(const Block& block, const LayerShape& shape) {
 
 Order PlannedOrder(std::span<const Block> blocks, std::span<const LayerShape> shapes,
                    size_t layer) {
-  return layer > 0 && layer + 1 == blocks.size() ? CheaperOrder(blocks[layer], shapes[layer])
-                                                 : Order::kAggregateFirst;
+  return layer > 0 && layer + 1 == blocks.size() && shapes[layer].fused()
+             ? CheaperOrder(blocks[layer], shapes[layer])
+             : Order::kAggregateFirst;
 }
 
 SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule, Order order) {
@@ -45,12 +46,18 @@ SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule, Order o
 
 std::vector<Aggregation> PlanAggregations(std::span<const Block> blocks,
                                           std::span<const LayerShape> shapes) {
-  std::vector<Aggregation> plans(blocks.size());
+  std::vector<Aggregation> plans;
   for (size_t layer = 0; layer < blocks.size(); ++layer) {
-    Aggregation& plan = plans[layer];
-    plan.order = PlannedOrder(blocks, shapes, layer);
-    plan.forward = AggregationMatrix(blocks[layer], shapes[layer].rule, plan.order);
-    if (layer > 0) plan.backward = Transpose(plan.forward);
+    const LayerShape& shape = shapes[layer];
+    const auto add = [&](const Block& block) {
+      Aggregation& plan = plans.emplace_back();
+      plan.order = PlannedOrder(blocks, shapes, layer);
+      plan.forward = AggregationMatrix(block, shape.rule, plan.order);
+      if (layer > 0 || !shape.fused()) plan.backward = Transpose(plan.forward);
+    };
+    if (shape.relations == 0) add(blocks[layer]);
+    for (int relation = 0; relation < shape.relations; ++relation)
+      add(blocks[layer].OfType(relation));
   }
   return plans;
 }

@@ -14,6 +14,10 @@ enum class AggregationRule : uint8_t {
   // One term: a row of D^-1/2 (A + I) D^-1/2, with drawn edges scaled by degree / drawn. For GCN.
   // The block needs its source degrees.
   kSymmetric,
+  // One term: the node itself, plus an estimate of the sum of all its neighbours.
+  kSelfPlusSum,
+  // One term: the mean of the drawn.
+  kMean,
 };
 
 constexpr int TermsOf(AggregationRule rule) {
@@ -26,7 +30,13 @@ struct LayerShape {
   AggregationRule rule = AggregationRule::kSelfAndMean;
   int64_t input_width = 0;
   int64_t output_width = 0;
+  int64_t relations = 0;  // If each edge type has an aggregation of its own: how many.
+  // For a layer that is not one aggregation and one product: the floats it computes for each row.
+  int64_t source_floats = 0;
+  int64_t destination_floats = 0;
 
+  bool fused() const { return source_floats == 0; }
+  int64_t aggregations() const { return relations > 0 ? relations : 1; }
   int64_t aggregated_width() const { return TermsOf(rule) * input_width; }
 };
 
@@ -49,7 +59,8 @@ Order PlannedOrder(std::span<const Block> blocks, std::span<const LayerShape> sh
 
 SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule, Order order);
 
-// For training, by layer. The first reads fixed features in place, so it has no backward matrix.
+// For training, by layer and then by relation. A fused first layer reads fixed features in place,
+// so it has no backward matrix.
 std::vector<Aggregation> PlanAggregations(std::span<const Block> blocks,
                                           std::span<const LayerShape> shapes);
 

@@ -13,10 +13,9 @@ namespace mqgnn {
 
 void SparseProduct(Gpu& gpu, const SparseMatrix& matrix, RowsView input, float* out);
 
-// Turns `rows` rows of input x weight' into the layer's output, in place.
 void Activate(Gpu& gpu, const HiddenLayer& layer, int64_t rows, float* products);
 
-// The gradient of those products, from the layer's output and its gradient.
+// The gradient of the products that it was given, from the layer's output and its gradient.
 void ActivationGradient(Gpu& gpu, std::span<const float> output, const float* upstream, float scale,
                         float* gradient);
 
@@ -25,7 +24,7 @@ void ActivationGradient(Gpu& gpu, std::span<const float> output, const float* up
 void HiddenForward(Gpu& gpu, const HiddenLayer& layer, SummedRows input, float* sums,
                    float* output);
 
-void AdamUpdate(Gpu& gpu, const AdamStep& step);
+void UpdateWeights(Gpu& gpu, const UpdateStep& step);
 void Digest(Gpu& gpu, std::span<const float> values, uint64_t* digest);
 
 // The in-edges of a whole graph, as CSR by internal id.

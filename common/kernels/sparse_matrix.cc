@@ -21,6 +21,13 @@ SparseMatrix Transpose(const SparseMatrix& matrix) {
   return out;
 }
 
+SparseMatrix Identity(int64_t rows) {
+  SparseMatrix out{rows, Array<int64_t>(rows + 1), Array<SparseMatrix::Entry>(rows)};
+  std::iota(out.offsets.begin(), out.offsets.end(), 0);
+  for (int64_t row = 0; row < rows; ++row) out.entries[row] = {static_cast<Row>(row), 1};
+  return out;
+}
+
 SparseMatrix SliceColumns(const SparseMatrix& matrix, Range columns) {
   const auto inside = [columns](const SparseMatrix::Entry& entry) {
     return Index(entry.column) >= columns.begin && Index(entry.column) < columns.end;

@@ -23,6 +23,8 @@ struct SparseMatrix {
 
 SparseMatrix Transpose(const SparseMatrix& matrix);
 
+SparseMatrix Identity(int64_t rows);
+
 // The entries within `columns`, renumbered from 0.
 SparseMatrix SliceColumns(const SparseMatrix& matrix, Range columns);
 

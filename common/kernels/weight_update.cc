@@ -2,9 +2,20 @@
 
 namespace mqgnn {
 
-void AdamUpdate(const AdamStep& step) {
-  const AdamStep copy = step;  // Which no store can alias, so the loop is vectorised.
-  for (int64_t i = 0; i < copy.count; ++i) copy.Apply(i);
+void UpdateWeights(const UpdateStep& step) {
+  const UpdateStep copy = step;  // Which no store can alias, so the loops are vectorised.
+  if (copy.clip > 0) {
+    std::fill_n(copy.norms, UpdateStep::kNormLanes, 0.0);
+    for (int64_t first = 0; first < copy.count; first += UpdateStep::kNormLanes) {
+      const float* values = copy.gradient + first;
+      const int64_t lanes = std::min(UpdateStep::kNormLanes, copy.count - first);
+      for (int64_t lane = 0; lane < lanes; ++lane)
+        copy.norms[lane] += double{values[lane]} * values[lane];
+    }
+    copy.FindClipping();
+  }
+  const float scale = copy.ClippedScale();
+  for (int64_t i = 0; i < copy.count; ++i) copy.Apply(i, scale);
 }
 
 uint64_t Digest(std::span<const float> values) {

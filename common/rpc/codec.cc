@@ -68,6 +68,42 @@ ServerDescription Decode(const proto::Reply::Server& server) {
                    .draining = server.draining()}};
 }
 
+void Encode(const SampleOptions& options, proto::Request& request) {
+  proto::Request::Sample& sample =
+      options.plain() ? *request.mutable_sample() : *request.mutable_pick()->mutable_sample();
+  sample.set_fanout(options.fanout);
+  sample.set_key(options.key.value);
+  sample.set_source_degrees(options.source_degrees);
+  if (options.plain()) return;
+  proto::Request::Pick& pick = *request.mutable_pick();
+  pick.set_draw(Index(options.draw));
+  pick.set_cache_key(options.cached.key.value);
+  pick.set_cache_rate(options.cached.rate);
+  for (const int fanout : options.by_type) pick.add_fanout_by_type(fanout);
+  pick.set_bucket_key(options.hidden.key.value);
+  pick.set_buckets(options.hidden.buckets);
+  for (const int64_t bucket : options.hidden.hidden) pick.add_hidden_buckets(bucket);
+  pick.set_hidden_type(options.hidden.types[0]);
+  pick.set_hidden_reverse_type(options.hidden.types[1]);
+}
+
+SampleOptions Decode(const proto::Request::Sample& sample) {
+  return {
+      .fanout = sample.fanout(), .key = {sample.key()}, .source_degrees = sample.source_degrees()};
+}
+
+SampleOptions Decode(const proto::Request::Pick& pick) {
+  SampleOptions options = Decode(pick.sample());
+  options.draw = static_cast<Draw>(pick.draw());
+  options.cached = {.key = {pick.cache_key()}, .rate = pick.cache_rate()};
+  options.by_type = {pick.fanout_by_type().begin(), pick.fanout_by_type().end()};
+  options.hidden = {.key = {pick.bucket_key()},
+                    .buckets = pick.buckets(),
+                    .hidden = {pick.hidden_buckets().begin(), pick.hidden_buckets().end()},
+                    .types = {pick.hidden_type(), pick.hidden_reverse_type()}};
+  return options;
+}
+
 }  // namespace
 
 Array<std::byte> Encode(const RequestHeader& header) {
@@ -84,9 +120,7 @@ Array<std::byte> Encode(const RequestHeader& header) {
       request.mutable_probe();
       break;
     case Call::kSample:
-      request.mutable_sample()->set_fanout(header.sample.fanout);
-      request.mutable_sample()->set_key(header.sample.key.value);
-      request.mutable_sample()->set_source_degrees(header.sample.source_degrees);
+      Encode(header.sample, request);
       break;
     case Call::kRead:
       request.mutable_read()->set_column(header.column);
@@ -122,9 +156,11 @@ RequestHeader DecodeRequest(std::span<const std::byte> frame) {
   if (request.has_probe()) header.call = Call::kProbe;
   if (request.has_sample()) {
     header.call = Call::kSample;
-    header.sample = {.fanout = request.sample().fanout(),
-                     .key = {request.sample().key()},
-                     .source_degrees = request.sample().source_degrees()};
+    header.sample = Decode(request.sample());
+  }
+  if (request.has_pick() && request.pick().draw() <= Index(Draw::kOneUncached)) {
+    header.call = Call::kSample;
+    header.sample = Decode(request.pick());
   }
   if (request.has_read()) {
     header.call = Call::kRead;
@@ -167,8 +203,11 @@ ReplyHeader DecodeReply(std::span<const std::byte> frame) {
 }
 
 Frames ToFrames(const Neighbors& neighbors) {
-  return FramesOf(neighbors.ordinals, neighbors.degrees, neighbors.offsets, neighbors.sources,
-                  neighbors.source_degrees);
+  Frames frames = FramesOf(neighbors.ordinals, neighbors.degrees, neighbors.offsets,
+                           neighbors.sources, neighbors.source_degrees);
+  if (!neighbors.weights.empty()) frames.push_back(neighbors.weights.ShareBytes());
+  if (!neighbors.types.empty()) frames.push_back(neighbors.types.ShareBytes());
+  return frames;
 }
 
 Frames ToFrames(const Rows& rows) { return FramesOf(rows.data, rows.offsets); }
@@ -217,6 +256,16 @@ Neighbors NeighborsFromFrames(const Frames& frames, int64_t count, const SampleO
                 .remote_bytes = TotalBytes(frames)};
   Require(out.ordinals.size() == count && out.degrees.size() == count &&
           out.source_degrees.size() == (options.source_degrees ? out.sources.size() : 0));
+  if (!options.plain() && !out.sources.empty()) {
+    Require(frames.size() >= 6);
+    out.weights = FromFrame<float>(frames[5]);
+    Require(out.weights.size() == out.sources.size());
+  }
+  if (!options.by_type.empty() && !out.sources.empty()) {
+    Require(frames.size() >= 7);
+    out.types = FromFrame<uint16_t>(frames[6]);
+    Require(out.types.size() == out.sources.size());
+  }
   RequireOffsets(out.offsets, count, out.sources.size());
   RequireNodes(out.sources, ranges);
   return out;

@@ -6,7 +6,7 @@
 namespace mqgnn {
 
 // The bipartite graph that one layer computes on: edges from source rows to destination rows, as
-// CSR by destination. Destination i is also source row i.
+// CSR by destination.
 struct Block {
   Array<NodeId> nodes;             // By source row.
   Array<Ordinal> ordinals;         // By destination.
@@ -14,11 +14,27 @@ struct Block {
   Array<int64_t> offsets;          // By destination, and one more.
   Array<Row> sources;              // By edge.
   Array<uint32_t> source_degrees;  // By edge; empty unless asked for.
+  // By edge: how many neighbours it stands for. Empty if that is the degree over the number drawn.
+  Array<float> weights;
+  Array<uint16_t> types;  // By edge, if each type was drawn on its own.
+  // Whether destination i is also source row i. If not, it has an edge to itself where it was
+  // drawn.
+  bool own_rows = true;
   int64_t remote_bytes = 0;
 
   int64_t num_destinations() const { return ordinals.size(); }
   int64_t num_sources() const { return nodes.size(); }
   int64_t num_edges() const { return sources.size(); }
+  int64_t bytes() const {
+    return nodes.bytes() + ordinals.bytes() + degrees.bytes() + offsets.bytes() + sources.bytes() +
+           source_degrees.bytes() + weights.bytes() + types.bytes();
+  }
+
+  // A block over the same memory.
+  Block Share();
+
+  // A copy with only the edges of one type.
+  Block OfType(int type) const;
 };
 
 }  // namespace mqgnn

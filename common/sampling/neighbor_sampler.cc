@@ -15,6 +15,8 @@ Block SampleBlock(const DistGraph& graph, std::span<const NodeId> destinations,
               .offsets = std::move(drawn.offsets),
               .sources = Array<Row>(edges),
               .source_degrees = std::move(drawn.source_degrees),
+              .weights = std::move(drawn.weights),
+              .types = std::move(drawn.types),
               .remote_bytes = drawn.remote_bytes};
   if (rows == SourceRows::kPerEdge) {
     block.nodes = Array<NodeId>(Narrow<int32_t>(most_rows, "the number of rows in a batch"));
@@ -31,21 +33,34 @@ Block SampleBlock(const DistGraph& graph, std::span<const NodeId> destinations,
   return block;
 }
 
-std::vector<Block> NeighborSampler::Sample(std::span<const NodeId> seeds, RandomKey key) const {
-  const int hops = static_cast<int>(fanouts_.size());
+std::vector<Block> NeighborSampler::Sample(std::span<const NodeId> seeds,
+                                           const BatchKeys& keys) const {
+  const int hops = static_cast<int>(options_.fanouts.size());
   std::vector<Block> blocks(hops);
   std::span<const NodeId> frontier = seeds;
   for (int hop = 0; hop < hops; ++hop) {
     const int layer = hops - 1 - hop;
-    const SampleOptions options{.fanout = fanouts_[hop],
-                                .key = HopKey(key, hop),
-                                .source_degrees = source_degrees_,
-                                .memory = memory_};
+    SampleOptions options{.fanout = options_.fanouts[hop],
+                          .key = HopKey(keys.step, hop),
+                          .source_degrees = options_.source_degrees,
+                          .memory = options_.memory,
+                          .draw = options_.by_weight ? Draw::kByWeight : Draw::kUniform,
+                          .hidden = keys.hidden};
+    if (!options_.by_type.empty()) options.by_type = options_.by_type[hop];
+    Adjust(layer, keys, options);
     blocks[layer] = SampleBlock(graph_, frontier, options,
-                                layer == 0 ? SourceRows::kPerEdge : SourceRows::kDistinct);
+                                layer == 0 ? options_.input_rows : SourceRows::kDistinct);
     frontier = blocks[layer].nodes.span();
+    if (hop == 0 || keys.hidden.hidden.empty()) continue;
+    // A degree that counted a hidden edge would give it away.
+    Block& above = blocks[layer + 1];
+    for (int64_t e = 0; e < above.source_degrees.size(); ++e) {
+      above.source_degrees[e] = blocks[layer].degrees[Index(above.sources[e])];
+    }
   }
   return blocks;
 }
+
+SamplerKind NeighborKind() { return {"neighbor", MakeSampler<NeighborSampler>}; }
 
 }  // namespace mqgnn

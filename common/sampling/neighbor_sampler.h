@@ -1,14 +1,8 @@
 #pragma once
 
-#include "common/graph/dist_graph.h"
 #include "common/sampling/sampler.h"
 
 namespace mqgnn {
-
-enum class SourceRows : uint8_t {
-  kDistinct,  // One row per node, as a layer that computes them needs.
-  kPerEdge,   // One row per edge. It skips the hashing, for sources that are only read in place.
-};
 
 constexpr RandomKey HopKey(RandomKey key, int hop) {
   constexpr int kEdgeType = 0;
@@ -19,25 +13,28 @@ constexpr RandomKey HopKey(RandomKey key, int hop) {
 Block SampleBlock(const DistGraph& graph, std::span<const NodeId> destinations,
                   const SampleOptions& options, SourceRows rows);
 
-// Uniform neighbour sampling. Every destination is drawn afresh at every hop, so a node's
-// neighbours do not depend on which other nodes share its batch.
+// Neighbour sampling, uniform or by edge weight, and the base of the other node-wise samplers.
+// Every destination is drawn afresh at every hop, so a node's neighbours do not depend on which
+// other nodes share its batch.
 class NeighborSampler : public Sampler {
  public:
-  // `fanouts` run from the seeds outward. A hop that would not fit in `memory` is refused.
-  NeighborSampler(const DistGraph& graph, std::vector<int> fanouts, bool source_degrees,
-                  int64_t memory = INT64_MAX)
-      : graph_(graph),
-        fanouts_(std::move(fanouts)),
-        source_degrees_(source_degrees),
-        memory_(memory) {}
+  NeighborSampler(const DistGraph& graph, SamplerOptions options)
+      : graph_(graph), options_(std::move(options)) {}
 
-  std::vector<Block> Sample(std::span<const NodeId> seeds, RandomKey key) const override;
+  std::vector<Block> Sample(std::span<const NodeId> seeds, const BatchKeys& keys) const final;
 
  private:
+  // Changes how the block of `layer` is drawn. The input layer is 0.
+  virtual void Adjust(int /*layer*/, const BatchKeys& /*keys*/, SampleOptions& /*options*/) const {}
+
   const DistGraph& graph_;
-  std::vector<int> fanouts_;
-  bool source_degrees_;
-  int64_t memory_;
+  SamplerOptions options_;
 };
+
+// For a SamplerKind.
+template <class Kind>
+std::unique_ptr<Sampler> MakeSampler(const DistGraph& graph, const SamplerOptions& options) {
+  return std::make_unique<Kind>(graph, options);
+}
 
 }  // namespace mqgnn

@@ -1,12 +1,22 @@
 #pragma once
 
+#include <memory>
+#include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
-#include "common/base/random.h"
+#include "common/graph/dist_graph.h"
 #include "common/sampling/block.h"
 
 namespace mqgnn {
+
+// All that is random about a batch follows from these, which are the same on every rank.
+struct BatchKeys {
+  RandomKey step;
+  RandomKey epoch;
+  HiddenEdges hidden;  // Which no block may have.
+};
 
 // Turns a batch's seeds into the blocks that compute them.
 class Sampler {
@@ -15,7 +25,39 @@ class Sampler {
 
   // One block per layer, input layer first; the last one's destinations are the seeds, which must
   // be distinct. The result depends only on the arguments. Safe to call from many threads.
-  virtual std::vector<Block> Sample(std::span<const NodeId> seeds, RandomKey key) const = 0;
+  virtual std::vector<Block> Sample(std::span<const NodeId> seeds, const BatchKeys& keys) const = 0;
+
+  // The nodes that it prefers during an epoch, if any. The pipeline keeps their rows near.
+  virtual std::optional<NodeLottery> Favourites(RandomKey /*epoch*/) const { return std::nullopt; }
 };
+
+enum class SourceRows : uint8_t {
+  kDistinct,  // One row per node, as a layer that computes them needs.
+  kPerEdge,   // One row per edge. It skips the hashing, for sources that are only read in place.
+};
+
+struct SamplerOptions {
+  std::vector<int> fanouts;                      // From the seeds outward, one for each layer.
+  bool source_degrees = false;                   // Whether the blocks need them.
+  SourceRows input_rows = SourceRows::kPerEdge;  // What the first block needs at least.
+  int64_t memory = INT64_MAX;                    // A hop that would not fit is refused.
+  std::vector<std::vector<int>> by_type;         // Empty, or for each hop a fan-out by edge type.
+  bool by_weight = false;
+  double cache_share = 0.01;  // Of the nodes, in each epoch's cache.
+  int64_t layer_size = 512;
+  bool flat = false;
+  bool debias = false;
+};
+
+struct SamplerKind {
+  std::string name;
+  // The graph must outlive the sampler.
+  std::unique_ptr<Sampler> (*make)(const DistGraph& graph, const SamplerOptions& options);
+  // Whether it draws nodes for a whole layer, as a sample of GCN's matrix, and takes no fan-outs.
+  bool layer_wise = false;
+};
+
+// What --sampler chooses from.
+std::vector<SamplerKind>& SamplerKinds();
 
 }  // namespace mqgnn

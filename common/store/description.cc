@@ -5,6 +5,8 @@
 #include <span>
 
 #include "common/base/format.h"
+#include "common/graph/held_out_links.h"
+#include "common/graph/packed_features.h"
 
 namespace mqgnn {
 namespace {
@@ -24,6 +26,8 @@ std::string CountAndNames(int64_t count, std::span<const std::string> names) {
 
 std::string DescribeFeatures(const Column* column) {
   if (column == nullptr) return "none";
+  if (column->dtype == DType::Of<uint32_t>())
+    return Format("signs, in {} bytes a node", column->row_bytes());
   return CountAndNames(column->width, column->field_names) +
          (column->dtype == kFloat16Type ? ", in 16 bits" : "");
 }
@@ -64,7 +68,8 @@ std::vector<std::string> TransformNames(const GraphInfo& info) {
     const std::string name = Format("{} {}", transform.kind, Join(transform.names, ","));
     const std::string whose =
         info.node_types.size() > 1 && !transform.column.empty() ? " on " + transform.column : "";
-    names.push_back((transform.names.empty() ? transform.kind : name) + whose);
+    names.push_back(
+        (transform.names.empty() || transform.kind == kToBinary ? transform.kind : name) + whose);
   }
   return names;
 }
@@ -142,6 +147,8 @@ std::string DescribeAsText(const GraphInfo& info) {
       if (ColumnOfType(info, type, name) != nullptr) line(name, whose + "for each node");
     }
   }
+  if (info.FindColumn(kLinkColumns[Index(Split::kTest)]) != nullptr)
+    line("links", "some are held out, for --task link");
   if (!info.transforms.empty()) line("transforms", Join(TransformNames(info), "; "));
   line("split",
        Format("{} train, {} valid, {} test", FormatCount(info.items(Split::kTrain)),
@@ -172,7 +179,7 @@ ordered_json DescribeAsJson(const GraphInfo& info) {
                          {"directed", info.directed},
                          {"weighted", info.weighted},
                          {"method", info.method},
-                         {"features", info.feature_width()},
+                         {"features", CountFeatures(info)},
                          {"classes", info.classes()},
                          {"label_counts", LabelCounts(info.FindColumn(kLabelColumn))},
                          {"transforms", TransformNames(info)},

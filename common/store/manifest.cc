@@ -7,6 +7,7 @@
 
 #include "common/base/checksum.h"
 #include "common/base/error.h"
+#include "common/graph/packed_features.h"
 #include "common/store/layout.h"
 #include "proto/manifest.pb.h"
 
@@ -113,8 +114,9 @@ Column Decode(const proto::ColumnEntry& entry, int node_type) {
   RequirePlainName(entry.name());
   const std::optional<DType> dtype = DType::FromCode(entry.dtype());
   const bool usable =
-      entry.name() != kFeatureColumn || (node_type == kAllTypes && !entry.ragged() &&
-                                         (dtype == DType::Of<float>() || dtype == kFloat16Type));
+      entry.name() != kFeatureColumn ||
+      (node_type == kAllTypes && !entry.ragged() &&
+       (dtype == DType::Of<float>() || dtype == kFloat16Type || dtype == DType::Of<uint32_t>()));
   if (!dtype || !usable || entry.width() < 1 || entry.width() > INT32_MAX ||
       (entry.counts_size() > 0 && entry.counts_size() != entry.categories_size())) {
     throw InputError("column \"{}\" has no valid type and width", entry.name());
@@ -190,6 +192,12 @@ GraphInfo Decode(const proto::Manifest& manifest) {
     throw InputError("its content does not match its fingerprint");
   }
   RequirePlausibleCounts(info);
+  const Column* features = info.FindColumn(kFeatureColumn);
+  const bool packed = features != nullptr && features->dtype == DType::Of<uint32_t>();
+  if (packed != (FindPacking(info) != nullptr) ||
+      (packed && features->width != PackedWidth(CountFeatures(info)))) {
+    throw InputError("its packed features do not match their transform");
+  }
   return info;
 }
 

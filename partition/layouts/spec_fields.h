@@ -22,6 +22,9 @@ struct SpecField {
 inline constexpr auto kEdgeFields = std::to_array<SpecField<EdgeSpec>>({
     {"edges", "FILE", &EdgeSpec::file, "A table, array or matrix of edges, in place of INPUT"},
     {"weights", "FILE", &EdgeSpec::weights, "A weight for each edge of an array"},
+    {"valid-edges", "FILE", &EdgeSpec::valid,
+     "Edges to validate link prediction on, in the form of the others; they leave the graph"},
+    {"test-edges", "FILE", &EdgeSpec::test, "Likewise, to test it on"},
     {"source-column", "NAME", &EdgeSpec::source_column, "If not source, src or from"},
     {"target-column", "NAME", &EdgeSpec::target_column, "If not target, dst or to"},
     {"weight-column", "NAME", &EdgeSpec::weight_column, "If not weight; none leaves weights out"},

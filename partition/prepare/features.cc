@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/base/array.h"
 #include "common/base/error.h"
 #include "common/base/float16.h"
 #include "common/base/log.h"
+#include "common/graph/packed_features.h"
 #include "partition/phase.h"
 #include "partition/prepare/feature_rows.h"
 
@@ -60,6 +62,7 @@ class FeatureColumn {
     if (recipe_.standardize) scaling_ = add(kStandardize, {}, Scaling(moments));
     if (recipe_.normalize_rows) add(kNormalizeRows, {}, {});
     if (recipe_.float16) add(kToFloat16, {}, {});
+    if (recipe_.binary) add(kToBinary, Names(), {});
     if (recipe_.float16 || recipe_.standardize) Scan([](const RowBlock&) {});  // Checks the range.
     return transforms;
   }
@@ -70,6 +73,7 @@ class FeatureColumn {
       for (int64_t row = 0; row < rows.size(); ++row)
         Apply(values.subspan(row * rows_.width(), rows_.width()));
       if (recipe_.float16 || recipe_.standardize) RequireRange(rows, values);
+      if (recipe_.binary) return visit({rows, std::as_bytes(Pack(rows.size(), values).span())});
       if (!recipe_.float16) return visit({rows, std::as_bytes(values)});
       halves.resize(values.size());
       std::ranges::transform(values, halves.begin(), [](float value) {
@@ -79,7 +83,23 @@ class FeatureColumn {
     });
   }
 
+  // Empty texts, if the input did not name them.
+  std::vector<std::string> Names() const {
+    std::vector<std::string> names;
+    for (const FeatureRows::Feature& feature : rows_.features())
+      names.push_back(rows_.named() ? feature.name : "");
+    return names;
+  }
+
  private:
+  Array<uint32_t> Pack(int64_t count, std::span<const float> values) const {
+    const int64_t width = rows_.width();
+    Array<uint32_t> packed(count * PackedWidth(width));
+    for (int64_t row = 0; row < count; ++row)
+      PackRow(values.subspan(row * width, width), &packed[row * PackedWidth(width)]);
+    return packed;
+  }
+
   [[noreturn]] void Refuse(Range rows, size_t at, float value, std::string_view advice) const {
     const FeatureRows::Feature& feature = rows_.features()[at % rows_.width()];
     throw InputError("{}: node {}, column {} is {}; {}",
@@ -146,7 +166,8 @@ class FeatureColumn {
       const double missing = 1 - static_cast<double>(present.count) / nodes;
       const double step = fill_.empty() ? 0 : fill_[column] - present.mean;
       const double variance = present.squares / nodes + step * step * missing * (1 - missing);
-      const bool one_hot = block == nullptr || !block->category_of.empty();
+      // A 0 and a 1 have the same sign, so they are centred too before they are packed.
+      const bool one_hot = block == nullptr || (!block->category_of.empty() && !recipe_.binary);
       if (std::abs(present.mean) > 0x1p24 && std::sqrt(variance) < 1e-5 * std::abs(present.mean)) {
         LogWarning(
             "the feature {} varies only in digits that 32 bits round; subtract about {:.0f} first",
@@ -188,8 +209,11 @@ std::optional<NodeColumn> PrepareFeatures(const NodeSet& nodes, const std::strin
   Column column{.name = name,
                 .dtype = recipe.float16 ? kFloat16Type : DType::Of<float>(),
                 .width = rows.width()};
-  for (const FeatureRows::Feature& feature : rows.features()) {
-    if (rows.named()) column.field_names.push_back(feature.name);
+  if (recipe.binary) {
+    column.dtype = DType::Of<uint32_t>();
+    column.width = PackedWidth(rows.width());
+  } else if (rows.named()) {
+    column.field_names = features->Names();
   }
   return NodeColumn{column, [features](const RowVisitor& visit) { features->Scan(visit); },
                     nodes.count() * column.row_bytes()};

@@ -7,6 +7,7 @@
 #include "common/base/log.h"
 #include "partition/prepare/features.h"
 #include "partition/prepare/labels.h"
+#include "partition/prepare/links.h"
 #include "partition/prepare/splits.h"
 #include "partition/prepare/text_columns.h"
 
@@ -50,11 +51,15 @@ EdgeSet LoopsOf(Range nodes, int type) {
 
 // Undirected edges between two types of node get their reverses as a type of its own.
 void AddEdges(const ReadGraph& read, const std::vector<int64_t>& starts, const Recipe& recipe,
-              InputGraph& graph) {
+              const Workspace& workspace, InputGraph& graph) {
   std::vector<EdgeType> types;
-  for (const auto& [list, type] : read.edges) {
-    EdgeSet set = list.AsSet(
-        {static_cast<Vertex>(starts[type.source]), static_cast<Vertex>(starts[type.target])});
+  const std::optional<size_t> links = FindLinkSet(read, recipe);
+  for (size_t index = 0; const ReadEdges& edges : read.edges) {
+    const EdgeType& type = edges.type;
+    const Edge first{static_cast<Vertex>(starts[type.source]),
+                     static_cast<Vertex>(starts[type.target])};
+    EdgeSet set = edges.list.AsSet(first);
+    if (links == index++) HoldOutLinks(edges, first, recipe, workspace, set, graph);
     set.type = static_cast<int>(types.size());
     types.push_back(type);
     graph.info.directed |= type.directed;
@@ -91,7 +96,8 @@ void CheckResult(const InputGraph& graph, const Recipe& recipe) {
   }
   if ((recipe.standardize || recipe.normalize_rows || recipe.float16) && !has(kFeatureColumn)) {
     throw InputError(
-        "--standardize, --normalize-rows and --float16 change features, and the input has none");
+        "--binary, --standardize, --normalize-rows and --float16 change features, and the input "
+        "has none");
   }
 }
 
@@ -99,8 +105,10 @@ void CheckResult(const InputGraph& graph, const Recipe& recipe) {
 
 InputGraph Prepare(const ReadGraph& read, const Recipe& recipe, const Workspace& workspace) {
   if (recipe.like && read.nodes.size() > 1) {
-    throw InputError("the model of {} takes one type of node, and the input has {}",
-                     recipe.like->run, read.nodes.size());
+    throw InputError("--like takes one type of node, and the input has {}", read.nodes.size());
+  }
+  if (recipe.binary && read.nodes.size() > 1) {
+    throw InputError("--binary takes one type of node, and the input has {}", read.nodes.size());
   }
   InputGraph graph;
   graph.columns.push_back(IdColumn(std::string(kIdColumn), [&read](const auto& visit) {
@@ -115,7 +123,7 @@ InputGraph Prepare(const ReadGraph& read, const Recipe& recipe, const Workspace&
     }
     starts.push_back(graph.nodes += nodes.count());
   }
-  AddEdges(read, starts, recipe, graph);
+  AddEdges(read, starts, recipe, workspace, graph);
   CheckResult(graph, recipe);
   return graph;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/error.h"
+#include "common/graph/packed_features.h"
 #include "common/store/transform_json.h"
 #include "partition/readers/archive.h"
 
@@ -46,6 +47,8 @@ void Recipe::Follow(const Path& run, const Workspace& workspace) {
       normalize_rows = true;
     } else if (transform.kind == kToFloat16) {
       float16 = true;
+    } else if (transform.kind == kToBinary) {
+      binary = true;
     } else {
       throw InputError("{} was trained with --{:.60}, which this version lacks; upgrade mqgnn",
                        file.string(), transform.kind);

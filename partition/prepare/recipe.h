@@ -31,8 +31,11 @@ struct Recipe {
   bool standardize = false;
   bool normalize_rows = false;
   bool float16 = false;
+  bool binary = false;              // It needs `standardize`.
   std::string categorical_columns;  // Those of the run that it follows.
   std::optional<SplitShares> split;
+  std::optional<SplitShares> link_split;
+  std::string link_type;
   int64_t seed = 0;
   std::optional<Fitted> like;
 

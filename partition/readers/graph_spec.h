@@ -61,6 +61,8 @@ struct EdgeSpec {
   std::string weights;      // With a row for each edge.
   std::string graph_sizes;  // The edges of each graph, whose nodes are then numbered from 0.
   std::optional<bool> directed;
+  std::string valid;  // These two are edges to hold out, in the form of `file`.
+  std::string test;
 };
 
 struct GraphSpec {

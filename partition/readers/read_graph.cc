@@ -56,6 +56,14 @@ ReadGraph Read(const GraphSpec& spec, bool directed, Reading& reading) {
     graph.edges.push_back({ReadEdgeFile(edges, spec.nodes[source].graph_sizes, reading,
                                         graph.nodes[source], graph.nodes[target]),
                            {edges.name, source, target, edges.directed.value_or(directed)}});
+    for (const Split split : {Split::kValid, Split::kTest}) {
+      EdgeSpec held = edges;
+      held.file = split == Split::kValid ? edges.valid : edges.test;
+      held.weights = held.weight_column = "";
+      if (held.file.empty()) continue;
+      graph.edges.back().held_out[Index(split)] =
+          ReadEdgeFile(held, "", reading, graph.nodes[source], graph.nodes[target]);
+    }
   }
   for (size_t type = 0; type < spec.nodes.size(); ++type) {
     ReadFilesByNode(spec.nodes[type], reading, graph.nodes[type]);

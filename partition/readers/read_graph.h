@@ -10,6 +10,7 @@ namespace mqgnn {
 struct ReadEdges {
   EdgeList list;
   EdgeType type;
+  std::array<std::optional<EdgeList>, 3> held_out;  // By Split.
 };
 
 // A graph as its files have it. Without types, it has one set of nodes and one of edges, unnamed.

@@ -11,6 +11,7 @@
 #include "common/graph/mapped_part.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "common/store/dataset.h"
+#include "tests/support/examples.h"
 #include "trainer/pipeline/shares.h"
 #include "trainer/pipeline/stages.h"
 
@@ -28,9 +29,8 @@ std::vector<int64_t> RemoteUses(const DistGraph& graph, const Sampler& sampler, 
   const auto shares = DivideItems(seeds, homes, info.num_parts());
   std::vector<ItemRange> ranges;
   for (const auto& [part, range] : shares[rank]) ranges.push_back({part, Split::kTrain, range});
-  LabelledItems training{.items = graph.List(ranges)};
-  training.labels = Array<int32_t>(training.items.nodes.size(), 0);
-  Stages stages(graph, sampler, training, {.batch_size = 1024});
+  const Labelled training = Unlabelled(graph.List(ranges), info.items(Split::kTrain), 1024);
+  Stages stages(graph, sampler, training, {});
 
   std::vector<int64_t> uses(info.nodes());
   for (int64_t step = 0; step < steps; ++step) {
@@ -52,7 +52,7 @@ int Run(const Arguments& words) {
   const DistGraph graph(info, std::vector<std::shared_ptr<Part>>(info.parts.size(), mapped));
   std::vector<int> fanouts;
   for (const std::string& text : SplitText(words[1], ',')) fanouts.push_back(std::stoi(text));
-  const NeighborSampler sampler(graph, fanouts, false);
+  const NeighborSampler sampler(graph, {.fanouts = fanouts});
   const int64_t rows = RequireInteger(words[3], 0, info.nodes());
   int64_t total = 0;
   int64_t best = 0;

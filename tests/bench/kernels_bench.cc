@@ -4,6 +4,7 @@
 
 #include "common/base/parallel.h"
 #include "common/graph/node_index.h"
+#include "common/kernels/binary.h"
 #include "common/kernels/hidden_layer.h"
 
 namespace mqgnn {
@@ -91,6 +92,30 @@ void Relabel(benchmark::State& state) {
   state.SetItemsProcessed(state.iterations() * nodes.size());
 }
 
+// The same rows times the same weights, as floats or as bits.
+void WideProduct(benchmark::State& state, bool packed) {
+  constexpr int64_t kRows = 24'400;
+  constexpr int64_t kWidth = 602;
+  SetParallelThreads(1);
+  const Array<float> values = RandomValues((kRows + kHidden) * kWidth);
+  Array<float> words((kRows + kHidden) * PackedWidth(kWidth));
+  Run(Packing{{values.data(), kRows + kHidden, kWidth}, Activation({}), 1, false, words.data()});
+  const auto rows = [&](int64_t first, int64_t count) {
+    return PackedRows{
+        {.data = &words[first * PackedWidth(kWidth)], .width = PackedWidth(kWidth)}, count, kWidth};
+  };
+  const HiddenLayer layer{.weight = {&values[kRows * kWidth], kHidden, kWidth},
+                          .bias = values.data()};
+  while (state.KeepRunning()) {
+    if (packed) {
+      Run(PackedProduct{rows(0, kRows), rows(kRows, kHidden),
+                        Array<float>(kRows * kHidden).data()});
+    } else {
+      HiddenForward(layer, {.rows = {.data = values.data(), .width = kWidth}}, kRows);
+    }
+  }
+}
+
 void Shapes(benchmark::Benchmark* cases) {
   cases->ArgNames({"rows", "width", "fanout"})->Unit(benchmark::kMillisecond);
   cases->Args({126'000, 100, 5})->Args({24'400, 602, 10})->Args({16'000, 256, 10});
@@ -102,6 +127,8 @@ BENCHMARK_CAPTURE(Forward, fused, true, Precision::kFloat32)->Apply(Shapes);
 BENCHMARK_CAPTURE(Forward, fused_bf16, true, Precision::kBfloat16)->Apply(Shapes);
 BENCHMARK_CAPTURE(Backward, weights, false)->Apply(Shapes);
 BENCHMARK_CAPTURE(Backward, weights_and_input, true)->Apply(Shapes);
+BENCHMARK_CAPTURE(WideProduct, floats, false)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(WideProduct, packed, true)->Unit(benchmark::kMillisecond);
 BENCHMARK(Relabel)->Arg(176'000)->Unit(benchmark::kMillisecond);
 
 }  // namespace

@@ -181,7 +181,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(finished, run):
 
 def test_a_checkpoint_of_a_later_release_is_not_passed_over(finished, run):
     file = run / "checkpoints/step-000000020.safetensors"
-    file.write_bytes(file.read_bytes().replace(b'"format_version":"1"', b'"format_version":"2"'))
+    file.write_bytes(file.read_bytes().replace(b'"format_version":"2"', b'"format_version":"3"'))
     assert "upgrade mqgnn" in refusal(*finished[1], "-o", run, "--resume")
 
 

@@ -58,3 +58,59 @@ def test_the_defaults_give_a_good_model(name, dataset, tmp_path):
     score = 100 * mqgnn_json("train", dataset, "-o", tmp_path)["test"]
     print(f"{name}, no options: {score:.1f}")
     assert score >= REFERENCE[name]["sage"] - 3
+
+
+ACM_SCHEMA = Path(__file__).parents[2] / "docs/acm.toml"
+CORA = "--lr 0.01 --fanout -1,-1 --batch-size 64 --epochs 40"
+# The source, how it is cut, how it is trained on, the seeds, and the least mean score.
+TARGETS = {
+    "GAT on cora": ("cora", "", f"--model gat --heads 8 {CORA}", 5, 78.7),
+    "GAT on amazon-photo": (
+        "amazon-photo",
+        "",
+        "--model gat --heads 8 --lr 0.01 --epochs 30",
+        2,
+        93.3,
+    ),
+    "GIN on cora": ("cora", "", "--model gin --lr 0.01 --fanout -1,-1 --patience 0", 5, 73),
+    "tolokers": (
+        "tolokers/tolokers.npz",
+        "",
+        "--residual --layer-norm --lr 0.01 --weight-decay 0 --dropout 0.2 --schedule cosine"
+        " --epochs 120 --eval-every 4 --patience 0",
+        2,
+        81.5,
+    ),
+    "acm": ("acm", f"--schema {ACM_SCHEMA}", "--model rgcn --fanout -1,-1", 5, 82),
+    "links of cora": (
+        "cora",
+        "--link-split 0.85,0.05,0.1",
+        "--task link --model gcn --epochs 20",
+        3,
+        89.5,
+    ),
+}
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_other_models_and_tasks_reach_their_targets_under_racom(tmp_path, target):
+    source, cutting, training, seeds, least = TARGETS[target]
+    if not (DATA / source).exists():
+        pytest.skip(f"MQGNN_TEST_DATA does not name a folder that holds {source}")
+    dataset = partition(DATA / source, tmp_path / "set", 4, *cutting.split())
+    job = [
+        "train",
+        dataset,
+        "-o",
+        tmp_path / "run",
+        "--overwrite",
+        "--hidden",
+        64,
+        *training.split(),
+    ]
+    # A fixed staleness makes the runs repeatable.
+    runs = [mqgnn_json(*job, "--staleness", 1, "--seed", seed, ranks=2) for seed in range(seeds)]
+    assert {run["max_staleness"] for run in runs} == {1}
+    valid, test = (100 * np.mean([run[split] for run in runs]) for split in ("valid", "test"))
+    print(f"{target}: {runs[0]['metric']} {test:.1f}, and {valid:.1f} in validation")
+    assert test >= least

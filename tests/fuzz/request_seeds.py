@@ -9,6 +9,8 @@ from support.wire import field, header, ids
 
 SEEDS = {
     "sample": [header(wire.SAMPLE, field(1, 4) + field(3, 1)), ids(0, 1)],
+    "pick": [header(wire.PICK, field(1, field(1, 4)) + field(2, 3) + field(5, 2)), ids(0, 1)],
+    "hide": [header(wire.PICK, field(1, field(1, 4)) + field(7, 2) + field(8, 1)), ids(0, 1)],
     "features": [header(wire.READ, field(1, b"features")), ids(1, 0)],
     "ids": [header(wire.READ, field(1, b"id")), ids(0)],
     "list": [header(wire.LIST, field(1, 0) + field(2, 0) + field(3, 0) + field(4, 1))],

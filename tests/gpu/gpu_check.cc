@@ -15,6 +15,7 @@
 #include "trainer/doctor/memory_graph.h"
 #include "trainer/doctor/training_checks.h"
 #include "trainer/ops/runtime.h"
+#include "trainer/pipeline/device_feed.h"
 
 namespace mqgnn {
 namespace {
@@ -65,7 +66,7 @@ class Timings {
   void TimeKernels() {
     std::vector<NodeId> seeds(options_.batch_size);
     for (int64_t i = 0; i < std::ssize(seeds); ++i) seeds[i] = NodeId{shape_.nodes - 1 - i};
-    SaveBatch(NeighborSampler(graph_, options_.fanout, false).Sample(seeds, {1}));
+    SaveBatch(NeighborSampler(graph_, {.fanouts = options_.fanout}).Sample(seeds, {.step = {1}}));
     const ModelSpec spec{"sage", 3, shape_.features, options_.hidden, shape_.classes};
     const DeviceCache cache(stream_, graph_);
     const DeviceSampler sampler(stream_, graph_, options_.fanout, false);

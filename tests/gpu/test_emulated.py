@@ -24,7 +24,8 @@ from support.commands import (
     wait_for_steps,
     wait_until,
 )
-from support.graphs import read_weights
+from support.graphs import read_weights, write_arrays
+from support.tasks import many_graphs, shop_graph
 
 BUILD = Path(os.environ["MQGNN_BUILD"])
 JOB = ["--hidden", 16, "--fanout", "4,3", "--batch-size", 64, "--steps", 14, "--sync", "lockstep"]
@@ -179,3 +180,31 @@ def test_the_gpu_check_passes_and_reaches_its_timings(tmp_path):
     done = subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE, check=True)
     assert "ok      NCCL all-to-all" in done.stdout
     assert "step, bf16\t" in (tmp_path / "timings.tsv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("cut", "options"),
+    [
+        ("typed", "--model rgcn --class-weights balanced"),
+        ("--link-split 0.8,0.1,0.1", "--task link --decoder mlp"),
+        ("--binary", "--binary --device-cache 500"),
+        ("graphs", "--task graph"),
+        ("", "--sampler ladies --debias --layer-size 30"),
+    ],
+)
+def test_other_inputs_tasks_and_samplers_give_the_cpus_losses(arrays, tmp_path, cut, options):
+    source = tmp_path / "in"
+    if cut == "typed":
+        shop_graph(source, 60, 20)
+    elif cut == "graphs":
+        write_arrays(source, many_graphs(30))
+    else:
+        source = arrays
+    dataset = partition(source, tmp_path / "set", 2, *(cut.split() if source == arrays else []))
+    job = ["--hidden", 8, "--batch-size", 16, "--steps", 4, "--sync", "lockstep", "--no-eval"]
+    job += options.split() + ([] if "ladies" in options else ["--fanout", "3,2"])
+    for device in ("cpu", "cuda"):
+        mqgnn("train", dataset, "-o", tmp_path / device, *job, "--device", device, ranks=2)
+    np.testing.assert_allclose(
+        *(metrics(tmp_path / run, "loss") for run in ("cpu", "cuda")), rtol=1e-4
+    )

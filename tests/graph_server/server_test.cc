@@ -29,9 +29,10 @@ TEST_F(Serving, DelayedAndReorderedRepliesGiveTheSampleOfOnePart) {
   const TestGraph whole(200, edges_, 1);
   const auto compare = [&](int64_t seed) {
     const RandomKey key = RandomKey{1}.With(seed);
-    const auto got = NeighborSampler(remote, {3, 2}, true).Sample(graph_.NodesAt({seed}), key);
-    const auto want =
-        NeighborSampler(whole.mapped(), {3, 2}, true).Sample(whole.NodesAt({seed}), key);
+    const auto got = NeighborSampler(remote, {.fanouts = {3, 2}, .source_degrees = true})
+                         .Sample(graph_.NodesAt({seed}), {key});
+    const auto want = NeighborSampler(whole.mapped(), {.fanouts = {3, 2}, .source_degrees = true})
+                          .Sample(whole.NodesAt({seed}), {key});
     for (const int layer : {0, 1}) {
       EXPECT_EQ(graph_.OrdinalsOf(got[layer].nodes), whole.OrdinalsOf(want[layer].nodes));
       EXPECT_EQ(ToVector(got[layer].sources), ToVector(want[layer].sources));

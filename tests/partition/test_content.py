@@ -48,7 +48,6 @@ def test_each_type_has_its_own_ids_and_features(folder, parts):
     assert list(report["edge_types"]) == ["buys", "rev_buys", "follows"]
     expected = [(0, 3, 0, 4), (1, 0, 2, 1), (1, 4, 0, 1), (3, 0, 1, 4), (4, 1, 1, 1)]
     assert folder.edges("type", "weight") == expected
-    assert "2 node types" in refusal("train", folder.dataset, "-o", folder.path / "run")
 
 
 def test_servers_describe_a_typed_dataset_as_its_folder_does(folder, processes):

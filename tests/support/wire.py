@@ -3,7 +3,8 @@
 import socket
 import struct
 
-HELLO, PROBE, SAMPLE, READ, LIST, SUM, FILE = 4, 5, 6, 7, 8, 9, 11  # As in proto/rpc.proto.
+# As in proto/rpc.proto.
+HELLO, PROBE, SAMPLE, READ, LIST, SUM, FILE, PICK = 4, 5, 6, 7, 8, 9, 11, 12
 OK, BAD_REQUEST, WRONG_VERSION, WRONG_DATASET, FAILED, TOO_LARGE, BUSY, DRAINING = range(8)
 
 

@@ -173,9 +173,9 @@ void CheckUpdate(Stream& stream) {
     Array<float> weights = Upload<float>(on, NoiseValues(kCount, 9));
     Array<float> moments = Upload<float>(on, std::vector(2 * kCount, 0.25F));
     const Array<float> gradient = Upload<float>(on, NoiseValues(kCount, 10));
-    const AdamStep step{kCount, weights.data(), moments.data(), gradient.data(), 2, 0.5, 0.1F, 3};
+    const UpdateStep step{kCount, weights.data(), moments.data(), gradient.data(), 2, 0.5, 0.1F, 3};
     Workspace gpu(on);
-    for (int i = 0; i < 2; ++i) on.on_gpu() ? AdamUpdate(gpu, step) : AdamUpdate(step);
+    for (int i = 0; i < 2; ++i) on.on_gpu() ? UpdateWeights(gpu, step) : UpdateWeights(step);
     return Download<float>(on, weights);
   };
   const std::vector<float> expected = update(HostStream());
@@ -201,7 +201,7 @@ void CheckSampling(Stream& stream, const std::vector<int>& fanouts, AggregationR
     std::vector<NodeId> seeds(ids.size());
     std::ranges::transform(ids, seeds.begin(), [](int64_t id) { return NodeId{id}; });
     const std::vector<Block> expected =
-        NeighborSampler(graph, fanouts, degrees).Sample(seeds, {11});
+        NeighborSampler(graph, {fanouts, degrees}).Sample(seeds, {.step = {11}});
     const std::vector<Block> found = sampler.Sample(slot, seeds, {11});
     for (size_t layer = 0; layer < expected.size(); ++layer) {
       same("the nodes", found[layer].nodes, expected[layer].nodes);

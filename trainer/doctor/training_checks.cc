@@ -4,6 +4,7 @@
 #include "trainer/ops/runtime.h"
 #include "trainer/racom/racom.h"
 #include "trainer/strategies/data_parallel/data_parallel.h"
+#include "trainer/tasks/task.h"
 
 namespace mqgnn {
 namespace {
@@ -16,7 +17,7 @@ struct Variant {
   double tolerance = 2e-4;
 };
 
-constexpr std::array<Variant, 6> kVariants = {{
+constexpr std::array<Variant, 11> kVariants = {{
     {"GraphSAGE, all on the GPU", [](TrainOptions&) {}},
     {"GCN, sampled on the CPU, no cache",
      [](TrainOptions& train) {
@@ -36,6 +37,31 @@ constexpr std::array<Variant, 6> kVariants = {{
        train.sample_on = "host";
        train.device_cache = kSomeRows;
      }},
+    {"GAT, with clipping",
+     [](TrainOptions& train) {
+       train.model = "gat";
+       train.clip = 0.1;
+     }},
+    {"GATv2 under GNS, with only its rows cached",
+     [](TrainOptions& train) {
+       train.model = "gatv2";
+       train.sampler = "gns";
+       train.gns_share = 0.2;
+       train.device_cache = 0;
+     }},
+    {"the transformer, with residuals and layer normalisation",
+     [](TrainOptions& train) {
+       train.model = "transformer";
+       train.residual = train.layer_norm = true;
+     }},
+    {"GraphSAGE with the maximum", [](TrainOptions& train) { train.model = "sage-max"; }},
+    // A value near 0 may round to the other sign.
+    {"binary GCN",
+     [](TrainOptions& train) {
+       train.model = "gcn";
+       train.binary = true;
+     },
+     1e-2},
     {"tf32", [](TrainOptions& train) { train.precision = "tf32"; }, 1e-2},
     {"bf16", [](TrainOptions& train) { train.precision = "bf16"; }, 1e-2},
 }};
@@ -57,18 +83,17 @@ void CheckTraining(Communicator& comm, const Resources& resources, const Variant
 BriefRun TrainBriefly(Communicator& comm, const Resources& resources, DistGraph graph,
                       const TrainOptions& options,
                       const std::function<void(const StepWork&)>& after_step) {
-  const Model model({.name = options.model,
-                     .layers = std::ssize(options.fanout),
-                     .features = graph.info().feature_width(),
-                     .hidden = options.hidden,
-                     .classes = graph.info().classes()});
   const std::vector<int> homes(graph.info().parts.size());
   Job job{comm, resources, std::move(graph), homes};
+  const Task task(job, options);
+  const Model model(task.spec(), task.calibration());
   if (resources.gpu) AllowTf32(options.precision != "fp32");
   const std::unique_ptr<Strategy> strategy =
-      MakeDataParallel(job, model, options, {0, options.steps});
+      MakeDataParallel(job, model, task.training(), options, {0, options.steps});
   BriefRun run;
-  const Adam adam(options.learning_rate, options.weight_decay);
+  const GradientDescent adam({.learning_rate = options.learning_rate,
+                              .weight_decay = options.weight_decay,
+                              .clip = options.clip});
   Racom racom(job.gradients(), adam, model.spec().InitialWeights({1}),
               {.staleness = options.staleness.value_or(1), .lockstep_start = 2},
               [&](int64_t, float loss) { run.losses.push_back(loss); });

@@ -7,7 +7,6 @@
 #include "common/graph/dist_graph.h"
 #include "trainer/engine/resources.h"
 #include "trainer/pipeline/shares.h"
-#include "trainer/pipeline/stages.h"
 
 namespace mqgnn {
 
@@ -24,7 +23,10 @@ struct Job {
   // This rank's even share of items that the parts have `count(part)` of.
   std::vector<Slice> OwnSlices(const std::function<int64_t(const PartInfo&)>& count) const;
 
-  LabelledItems OwnItems(Split split) const;
+  // This rank's even share of a split's nodes, or of all nodes of one type.
+  Items OwnItems(Split split) const;
+  std::vector<Range> OwnIds(int node_type) const;
+  std::vector<NodeId> OwnNodes(int node_type) const;
 };
 
 // Stage 1, a collective: reaches the servers or the folder, gives each part a home, and maps what

@@ -2,14 +2,30 @@
 
 #include "common/base/host.h"
 #include "common/base/log.h"
+#include "trainer/engine/transfer.h"
 
 namespace mqgnn {
 namespace {
 
 std::string Describe(const ModelSpec& spec) {
-  return Format("{} with {}, --hidden {}, {} and {} classes", spec.name,
+  constexpr std::array kHeads = {"", ", --task link", ", --task link --decoder mlp",
+                                 ", --task graph", ", --task graph --pooling sum"};
+  return Format("{} with {}, --hidden {}, {} and {} classes{}{}{}{}{}{}", spec.name,
                 FormatCount(spec.layers, "layer"), spec.hidden,
-                FormatCount(spec.features, "feature"), spec.classes);
+                FormatCount(spec.features, "feature"), spec.classes,
+                spec.label_kind == LabelKind::kClass || spec.scores_links()
+                    ? ""
+                    : ", of another kind than one for each",
+                spec.heads > 1 ? Format(", --heads {}", spec.heads) : "",
+                spec.residual ? ", --residual" : "", spec.layer_norm ? ", --layer-norm" : "",
+                spec.binary ? ", --binary" : "", kHeads.at(Index(spec.head)));
+}
+
+// Why a run cannot go on with another value of a setting; or null.
+const char* WhyFixed(const std::string& name) {
+  if (name == "batch-size" || name == "seed" || name == "target-type") return "decides the batches";
+  if (name == "metric" || name == "eval-negatives") return "picked its best model";
+  return name == "optimizer" ? "has a state of its own" : nullptr;
 }
 
 void RequireSameModel(const Path& file, const ModelSpec& theirs, const ModelSpec& ours) {
@@ -19,7 +35,7 @@ void RequireSameModel(const Path& file, const ModelSpec& theirs, const ModelSpec
 }
 
 // `fresh` is where this job would start otherwise.
-Checkpoint Resumed(CheckpointFolder::Found found, const Checkpoint& fresh) {
+Checkpoint Resumed(CheckpointFolder::Found found, Checkpoint fresh, bool any_metric) {
   auto& [file, saved] = found;
   if (saved.dataset != fresh.dataset) {
     throw InputError(
@@ -27,14 +43,15 @@ Checkpoint Resumed(CheckpointFolder::Found found, const Checkpoint& fresh) {
         file.string(), saved.dataset, fresh.dataset);
   }
   RequireSameModel(file, saved.spec, fresh.spec);
+  saved.settings.insert({{"metric", "accuracy"}, {"optimizer", "adam"}});  // As in version 1.
+  if (any_metric) fresh.settings["metric"] = saved.settings["metric"];
   std::vector<std::string> changes;
   for (const auto& [name, before] : saved.settings) {
     const auto now = fresh.settings.find(name);
     if (now == fresh.settings.end() || now->second == before) continue;
-    if (name == "batch-size" || name == "seed") {
-      throw InputError(
-          "{} was made with --{} {}, which decides the batches; pass that, or use --init-from",
-          file.string(), name, before);
+    if (const char* reason = WhyFixed(name)) {
+      throw InputError("{} was made with --{} {}, which {}; pass that, or use --init-from",
+                       file.string(), name, before, reason);
     }
     if (name != "epochs" && name != "steps")
       changes.push_back(Format("{} from {} to {}", name, before, now->second));
@@ -45,11 +62,13 @@ Checkpoint Resumed(CheckpointFolder::Found found, const Checkpoint& fresh) {
   return std::move(saved);
 }
 
-std::vector<float> WeightsOfRun(const Path& run, const ModelSpec& spec, const GraphInfo& graph) {
+std::vector<float> WeightsOfRun(const Path& run, const Task& task, const DistGraph& graph) {
   TrainedModel trained = LoadModel(ModelFileOf(run));
-  RequireSameModel(run / kModelFile, trained.spec, spec);
-  trained.CheckFits(graph);
-  const std::vector<std::string>& labels = graph.GetColumn(kLabelColumn).categories;
+  if (trained.spec.inputs.empty() && trained.spec.relations.empty())
+    RequireSameModel(run / kModelFile, trained.spec, task.spec());
+  trained = TransferTo(graph, std::move(trained));
+  RequireSameModel(run / kModelFile, trained.spec, task.spec());
+  const std::vector<std::string> labels = task.label_names();
   if (const auto [theirs, ours] = std::ranges::mismatch(trained.label_names, labels);
       ours != labels.end()) {
     throw InputError(R"(class {} is "{}" in {}, but "{}" in this dataset)",
@@ -58,13 +77,15 @@ std::vector<float> WeightsOfRun(const Path& run, const ModelSpec& spec, const Gr
   return std::move(trained.weights);
 }
 
-Checkpoint Find(const GraphInfo& graph, const ModelSpec& spec, const TrainOptions& options,
+Checkpoint Find(const DistGraph& graph, const Task& task, const TrainOptions& options,
                 RunFolder* folder) {
+  const ModelSpec& spec = task.spec();
   Checkpoint fresh{
-      .spec = spec, .dataset = graph.fingerprint, .settings = options.SharedSettings()};
+      .spec = spec, .dataset = graph.info().fingerprint, .settings = options.SharedSettings()};
+  if (options.metric == "auto") fresh.settings["metric"] = task.default_metric();
   if (options.resume) {
     if (std::optional<CheckpointFolder::Found> found = folder->checkpoints().Newest()) {
-      Checkpoint saved = Resumed(std::move(*found), fresh);
+      Checkpoint saved = Resumed(std::move(*found), fresh, options.metric == "auto");
       folder->ContinueFrom(saved);
       return saved;
     }
@@ -78,17 +99,17 @@ Checkpoint Find(const GraphInfo& graph, const ModelSpec& spec, const TrainOption
   }
   fresh.weights = options.init_from.empty()
                       ? spec.InitialWeights(RandomKey::For(Purpose::kWeights, options.seed))
-                      : WeightsOfRun(options.init_from, spec, graph);
+                      : WeightsOfRun(options.init_from, task, graph);
   fresh.moments.resize(2 * fresh.weights.size());
   return fresh;
 }
 
 }  // namespace
 
-Checkpoint FindStartingPoint(const Job& job, const ModelSpec& spec, const TrainOptions& options,
+Checkpoint FindStartingPoint(const Job& job, const Task& task, const TrainOptions& options,
                              RunFolder* folder) {
   std::string content =
-      job.comm.rank() == 0 ? EncodeCheckpoint(Find(job.graph.info(), spec, options, folder)) : "";
+      job.comm.rank() == 0 ? EncodeCheckpoint(Find(job.graph, task, options, folder)) : "";
   return DecodeCheckpoint(BroadcastString(job.comm, std::move(content)), "what rank 0 sent");
 }
 

@@ -12,16 +12,18 @@ namespace mqgnn {
 // Where input rows came from.
 struct Traffic {
   int64_t remote_bytes = 0;
-  int64_t remote_rows = 0;  // This and the next as in FeatureRows.
+  int64_t remote_rows = 0;  // This and the next two as in FeatureRows.
   int64_t cached_rows = 0;
+  int64_t fetched_rows = 0;
   int64_t input_rows = 0;
   int64_t device_hits = 0;  // This and the next as in Batch.
   int64_t bus_bytes = 0;
 
   Traffic operator+(const Traffic& other) const {
     return {remote_bytes + other.remote_bytes, remote_rows + other.remote_rows,
-            cached_rows + other.cached_rows,   input_rows + other.input_rows,
-            device_hits + other.device_hits,   bus_bytes + other.bus_bytes};
+            cached_rows + other.cached_rows,   fetched_rows + other.fetched_rows,
+            input_rows + other.input_rows,     device_hits + other.device_hits,
+            bus_bytes + other.bus_bytes};
   }
 };
 

@@ -52,6 +52,7 @@ std::string Summary::ToJson(bool indented) const {
                      {"layer_rows", layer_rows},
                      {"compute_busy", compute_busy},
                      {"remote_bytes", remote_bytes},
+                     {"remote_rows", remote_rows},
                      {"cache_hit_rate", cache_hit_rate},
                      {"device_hit_rate", device_hit_rate},
                      {"bus_bytes", bus_bytes},
@@ -116,6 +117,7 @@ void StepMeter::Report(Communicator& comm, Summary& summary) {
   const std::vector<Traffic> traffic = GatherValues(comm, traffic_);
   const Traffic all = std::reduce(traffic.begin(), traffic.end());
   summary.remote_bytes = all.remote_bytes;
+  summary.remote_rows = all.fetched_rows;
   summary.cache_hit_rate = Share(all.cached_rows, all.remote_rows);
   summary.device_hit_rate = Share(all.device_hits, all.input_rows);
   summary.bus_bytes = all.bus_bytes;

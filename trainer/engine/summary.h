@@ -36,6 +36,7 @@ struct Summary {
   double compute_busy = 0;
   std::vector<double> layer_rows;
   int64_t remote_bytes = 0;
+  int64_t remote_rows = 0;
   double cache_hit_rate = 0;
   double device_hit_rate = 0;
   int64_t bus_bytes = 0;

@@ -2,17 +2,21 @@
 
 #include <algorithm>
 
-#include "common/base/error.h"
-#include "trainer/models/model_spec.h"
+#include "common/base/kinds.h"
+#include "common/base/text.h"
+#include "common/sampling/sampler.h"
+#include "trainer/tasks/metrics.h"
 
 namespace mqgnn {
 namespace {
 
 constexpr int64_t kDefaultEpochs = 100;
+constexpr int64_t kBinaryEpochs = 1000;
 constexpr int64_t kMostSteps = int64_t{1} << 50;
 
 void DeclareModel(Options& options, TrainOptions& train) {
-  options.Choice("--model", train.model, ModelNames(), "GraphSAGE with the mean, or GCN");
+  options.Choice("--model", train.model, NamesOf(ModelKinds()),
+                 "The kind of layer; gcn by default with --binary, fastgcn and ladies");
   options.Integer("--hidden", train.hidden, 1, 65536, "Width of the hidden layers");
   options.Number("--dropout", train.dropout, 0, 0.999, "Share of values dropped between layers");
   options.Integers("--fanout", train.fanout, -1,
@@ -21,27 +25,160 @@ void DeclareModel(Options& options, TrainOptions& train) {
   options.Choice("--precision", train.precision, {"fp32", "tf32", "bf16"},
                  "Of the factors in products: tf32 in all, on a GPU; bf16 in the hidden layers' "
                  "forward ones. Sums and weights stay fp32");
-  options.Choice("--task", train.task, {"node"}, "What is predicted");
-  options.Choice("--sampler", train.sampler, {"neighbor"}, "How a batch's nodes are drawn");
+  options.AutoInteger("--layers", train.layers, 1, 64, "How many, where no --fanout says so");
+  options.AutoInteger("--heads", train.heads, 1, 65536,
+                      "Of attention, sharing --hidden; auto is 4");
+  options.Flag("--residual", train.residual, "Add each hidden layer's input to its output");
+  options.Flag("--layer-norm", train.layer_norm, "Normalise each hidden layer's output");
+  options.Flag("--binary", train.binary,
+               "Multiply the signs of inputs and weights, as packed bits");
+}
+
+void DeclareTask(Options& options, TrainOptions& train) {
+  options.Choice("--task", train.task, {"node", "link", "graph"}, "What is predicted");
+  options.Text("--target-type", "NAME", train.target_type,
+               "The type of node to label, if several have labels");
+  options.Add(
+      {.name = "--metric",
+       .placeholder = "NAME",
+       .help =
+           "Picks the best model: auto, accuracy, micro-f1, macro-f1, auc, ap, rmse, mrr or hits@K",
+       .set =
+           [&train](const std::string& text) {
+             train.metric = text == "auto" ? text : Metric::Named(text).name;
+           },
+       .get = [&train] { return Options::Value(train.metric); }});
+  options.Text("--class-weights", "balanced|X,X...", train.class_weights,
+               "Of each class in the loss");
+  options.Choice("--decoder", train.decoder, {"dot", "mlp"}, "Scores a link from its ends");
+  options.Integer("--negatives", train.negatives, 1, 1000, "Random pairs for each training link");
+  options.AutoInteger(
+      "--eval-negatives", train.eval_negatives, 1, 100'000,
+      "Non-edges for each held-out link; auto is 100 for mrr and hits@K, and else 1");
+  options.Choice("--pooling", train.pooling, {"mean", "sum"}, "Of a graph's nodes");
+}
+
+std::map<std::string, std::vector<int>> ParseEdgeFanouts(const std::string& text) {
+  std::map<std::string, std::vector<int>> by_type;
+  for (const std::string& entry : SplitText(text, ';')) {
+    const size_t equals = entry.rfind('=');
+    if (equals == std::string::npos) throw InputError("expected TYPE=N,N;TYPE=N,N");
+    std::vector<int>& fanouts = by_type[std::string(Trim(entry.substr(0, equals)))];
+    for (const std::string& piece : SplitText(entry.substr(equals + 1), ',')) {
+      fanouts.push_back(static_cast<int>(RequireInteger(piece, -1, INT32_MAX)));
+    }
+  }
+  return by_type;
+}
+
+std::string EdgeFanoutText(const TrainOptions& train) {
+  std::vector<std::string> entries;
+  for (const auto& [name, fanouts] : train.edge_fanout)
+    entries.push_back(name + "=" + Join(fanouts, ","));
+  return Join(entries, ";");
+}
+
+void DeclareSampler(Options& options, TrainOptions& train) {
+  options.Choice("--sampler", train.sampler, NamesOf(SamplerKinds()),
+                 "How a batch's nodes are drawn");
+  options.Add(
+      {.name = "--edge-fanout",
+       .placeholder = "'TYPE=N,N;...'",
+       .help = "In place of --fanout, for these edge types",
+       .set = [&train](const std::string& text) { train.edge_fanout = ParseEdgeFanouts(text); },
+       .get =
+           [&train] {
+             return train.edge_fanout.empty() ? Options::Value() : EdgeFanoutText(train);
+           }});
+  options.Flag("--by-weight", train.by_weight,
+               "Draw neighbours in proportion to the edges' weights");
+  options.Number("--gns-share", train.gns_share, 0, 1,
+                 "Of the nodes, in each epoch's cache under gns");
+  options.Integer("--layer-size", train.layer_size, 1, INT32_MAX,
+                  "Nodes per layer and rank, for fastgcn and ladies");
+  options.Flag("--flat", train.flat, "For those: draw by the square root of their scores");
+  options.Flag("--debias", train.debias,
+               "For those: weigh what is drawn so that sums are unbiased");
+  options.Integer("--reuse-epochs", train.reuse_epochs, 1, INT32_MAX,
+                  "Epochs in a row that have the same batches and samples");
+  options.Size("--reuse-memory", train.reuse_memory, 0,
+               "Per rank, for keeping those samples; auto is a quarter of --memory, and the rest "
+               "are drawn again");
+}
+
+// An option that would do nothing is a mistake.
+void RefuseUnless(bool applies, bool used, std::string_view option, std::string_view reason) {
+  if (used && !applies) throw InputError("{} {}", option, reason);
+}
+
+void CheckCombinations(const TrainOptions& train) {
+  const TrainOptions usual;
+  const ModelKind& model = KindNamed(ModelKinds(), train.model, "model");
+  const bool layer_wise = KindNamed(SamplerKinds(), train.sampler, "sampler").layer_wise;
+  const bool links = train.task == "link";
+  RefuseUnless(model.has_heads, train.heads.has_value(), "--heads",
+               Format("is for attention, which --model {} does not have", train.model));
+  RefuseUnless(train.hidden % train.heads.value_or(1) == 0, true, "--hidden",
+               "is the total over the heads, so --heads must divide it");
+  RefuseUnless(model.has_binary_form, train.binary, "--binary",
+               Format("is a form of gcn, not of {}", train.model));
+  RefuseUnless(!train.residual, train.binary, "--binary",
+               "layers get only signs, so there is nothing for --residual to add");
+  RefuseUnless(train.wire == "fp32", train.binary, "--binary",
+               "has no use for --wire bf16; partition with --binary to send bits");
+  RefuseUnless(model.rule == AggregationRule::kSymmetric && !train.residual, layer_wise,
+               "--sampler " + train.sampler,
+               "samples GCN's matrix, and may leave out a node's own row; it needs --model gcn, "
+               "without --residual");
+  RefuseUnless(layer_wise, train.flat || train.debias || train.layer_size != usual.layer_size,
+               "--flat, --debias and --layer-size", "are for the samplers fastgcn and ladies");
+  RefuseUnless(!layer_wise, !train.edge_fanout.empty(), "--edge-fanout",
+               "is for samplers that draw node by node");
+  RefuseUnless(train.sampler == "neighbor", train.by_weight, "--by-weight",
+               Format("is for --sampler neighbor; {} has probabilities of its own", train.sampler));
+  RefuseUnless(train.sampler == "gns", train.gns_share != usual.gns_share, "--gns-share",
+               "is for --sampler gns");
+  RefuseUnless(train.reuse_epochs > 1, train.reuse_memory.has_value(), "--reuse-memory",
+               "needs --reuse-epochs");
+  RefuseUnless(
+      links,
+      train.decoder != usual.decoder || train.negatives != usual.negatives || train.eval_negatives,
+      "--decoder, --negatives and --eval-negatives", "are for --task link");
+  RefuseUnless(!links, !train.target_type.empty(), "--target-type",
+               "is for labels; partition --link-type picks the links");
+  RefuseUnless(train.task == "graph", train.pooling != usual.pooling, "--pooling",
+               "is for --task graph");
+  RefuseUnless(train.optimizer == "sgd", train.momentum != usual.momentum, "--momentum",
+               "is for --optimizer sgd");
 }
 
 void DeclareSchedule(Options& options, TrainOptions& train) {
   options.Integer("--batch-size", train.batch_size, 1, INT32_MAX, "Seeds per step, over all ranks");
-  options.AutoInteger(
-      "--epochs", train.epochs, 1, INT32_MAX,
-      Format("Passes over the training nodes; auto is {}, or as many as --steps needs",
-             kDefaultEpochs));
+  options.AutoInteger("--epochs", train.epochs, 1, INT32_MAX,
+                      Format("Passes over the training examples; auto is {} ({} with --binary), or "
+                             "as many as --steps needs",
+                             kDefaultEpochs, kBinaryEpochs));
   options.Integer("--steps", train.steps, 1, kMostSteps, "End the run after this many steps");
-  options.Number("--lr", train.learning_rate, 0, 1e38, "Adam's learning rate");
-  options.Number("--weight-decay", train.weight_decay, 0, 1e6, "L2 penalty, added to the gradient");
+  options.Number("--lr", train.learning_rate, 0, 1e38,
+                 "The learning rate; 0.001 by default with --binary");
+  options.Number("--weight-decay", train.weight_decay, 0, 1e6,
+                 "L2 penalty, added to the gradient; adamw takes it off the weights");
+  options.Choice("--optimizer", train.optimizer, {"adam", "adamw", "sgd"}, "As in PyTorch");
+  options.Number("--momentum", train.momentum, 0, 0.9999, "Of sgd");
+  options.Number("--clip", train.clip, 0, 1e30,
+                 "The largest norm of a step's gradient; 0 is no limit");
+  options.Choice("--schedule", train.schedule, {"constant", "linear", "cosine"},
+                 "How the learning rate falls to 0 at the last step");
+  options.Integer("--warmup", train.warmup, 0, kMostSteps,
+                  "First steps, over which it rises from 0");
   options.Integer("--seed", train.seed, 0, kLargestInteger, "Decides weights, batches and dropout");
-  options.Choice("--metric", train.metric, {"accuracy"}, "Picks the best model");
   options.Integer("--eval-every", train.eval_every, 1, INT32_MAX, "Epochs between validations");
   options.Integers("--eval-fanout", train.eval_fanout, -1,
                    "Validate on sampled neighbours; the final scores stay exact");
   options.Flag("--no-eval", train.no_eval, "Never evaluate, and keep the last model");
   options.Integer("--patience", train.patience, 0, INT32_MAX,
-                  "Stop after this many validations without a new best; 0 never stops early");
+                  "Stop after this many validations without a new best; 0 never stops early, and "
+                  "with --binary the default is 200");
 }
 
 void DeclareDistribution(Options& options, TrainOptions& train) {
@@ -105,13 +242,41 @@ void TrainOptions::Declare(Options& options) {
   options.Flag("--overwrite", overwrite, "Replace a run that is already there").saved = false;
   DeclareCheckpoints(options, *this);
   DeclareModel(options, *this);
+  DeclareTask(options, *this);
+  DeclareSampler(options, *this);
   DeclareSchedule(options, *this);
   DeclareDistribution(options, *this);
   job.DeclareResources(options);
   DeclareGpu(options, *this);
 }
 
-void TrainOptions::Validate() const {
+void TrainOptions::Resolve(const Options& options) {
+  const bool layer_wise = KindNamed(SamplerKinds(), sampler, "sampler").layer_wise;
+  if (!options.Given("model") && (binary || layer_wise)) model = "gcn";
+  if (binary) {  // Signs flip slowly at first, and without end at a high rate.
+    if (!options.Given("lr")) learning_rate = 0.001;
+    if (!options.Given("patience")) patience = 200;
+  }
+  if (!options.Given("fanout")) {
+    fanout.resize(layers.value_or(std::ssize(fanout)), fanout.back());
+    if (layer_wise) std::ranges::fill(fanout, kAllNeighbors);
+  }
+  if (layer_wise && std::ranges::max(fanout) >= 0) {
+    throw InputError(
+        "--sampler {} draws whole layers, so it takes --layers and --layer-size, and no --fanout",
+        sampler);
+  }
+  if (layers && *layers != std::ssize(fanout)) {
+    throw InputError("--layers is {}, but --fanout has {}", *layers,
+                     FormatCount(std::ssize(fanout), "value"));
+  }
+  for (const auto& [name, fanouts] : edge_fanout) {
+    if (fanouts.size() == fanout.size()) continue;
+    throw InputError("--edge-fanout has {} for {}, but the model has {}",
+                     FormatCount(std::ssize(fanouts), "value"), name,
+                     FormatCount(std::ssize(fanout), "layer"));
+  }
+  CheckCombinations(*this);
   if (!eval_fanout.empty() && eval_fanout.size() != fanout.size()) {
     throw InputError("--eval-fanout has {}, but the model has {}, as --fanout says",
                      FormatCount(std::ssize(eval_fanout), "value"),
@@ -124,7 +289,8 @@ void TrainOptions::Validate() const {
 
 int64_t TrainOptions::TotalSteps(int64_t steps_per_epoch) const {
   if (steps > 0 && !epochs) return steps;
-  const int64_t passes = std::min(epochs.value_or(kDefaultEpochs), kMostSteps / steps_per_epoch);
+  const int64_t passes = std::min(epochs.value_or(binary ? kBinaryEpochs : kDefaultEpochs),
+                                  kMostSteps / steps_per_epoch);
   return std::min(passes * steps_per_epoch, steps > 0 ? steps : kMostSteps);
 }
 
@@ -138,6 +304,23 @@ RacomOptions TrainOptions::Synchronisation() const {
           .adapt_period = adapt && !sync_period};
 }
 
+OptimizerOptions TrainOptions::Optimization(int64_t total_steps) const {
+  using enum UpdateRule;
+  using enum Schedule;
+  return {.learning_rate = learning_rate,
+          .weight_decay = weight_decay,
+          .rule = optimizer == "sgd"     ? kSgd
+                  : optimizer == "adamw" ? kAdamW
+                                         : kAdam,
+          .momentum = momentum,
+          .clip = clip,
+          .schedule = schedule == "linear"   ? kLinear
+                      : schedule == "cosine" ? kCosine
+                                             : kConstant,
+          .warmup = warmup,
+          .updates = total_steps};
+}
+
 std::map<std::string, std::string> TrainOptions::SharedSettings() const {
   const RacomOptions racom = Synchronisation();
   const auto unless = [](bool adapts, int64_t value) {
@@ -146,6 +329,31 @@ std::map<std::string, std::string> TrainOptions::SharedSettings() const {
   const auto text = [](const auto& value) { return Format("{}", value); };
   return {{"model", model},
           {"hidden", text(hidden)},
+          {"heads", text(heads.value_or(0))},
+          {"residual", text(residual)},
+          {"layer-norm", text(layer_norm)},
+          {"binary", text(binary)},
+          {"task", task},
+          {"target-type", target_type},
+          {"metric", metric},
+          {"class-weights", class_weights},
+          {"decoder", decoder},
+          {"negatives", text(negatives)},
+          {"eval-negatives", unless(!eval_negatives, eval_negatives.value_or(0))},
+          {"pooling", pooling},
+          {"sampler", sampler},
+          {"edge-fanout", EdgeFanoutText(*this)},
+          {"by-weight", text(by_weight)},
+          {"gns-share", text(gns_share)},
+          {"layer-size", text(layer_size)},
+          {"flat", text(flat)},
+          {"debias", text(debias)},
+          {"reuse-epochs", text(reuse_epochs)},
+          {"optimizer", optimizer},
+          {"momentum", text(momentum)},
+          {"clip", text(clip)},
+          {"schedule", schedule},
+          {"warmup", text(warmup)},
           {"dropout", text(dropout)},
           {"fanout", Join(fanout, ",")},
           {"batch-size", text(batch_size)},

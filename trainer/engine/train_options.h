@@ -29,9 +29,30 @@ struct TrainOptions {
   double dropout = 0.5;
   std::vector<int> fanout = {15, 10};
   std::string precision = "fp32";
+  std::optional<int64_t> layers;
+  std::optional<int64_t> heads;
+  bool residual = false;
+  bool layer_norm = false;
+  bool binary = false;
+
   std::string task = "node";
-  std::string metric = "accuracy";
+  std::string target_type;
+  std::string metric = "auto";
+  std::string class_weights;
+  std::string decoder = "dot";
+  int64_t negatives = 1;
+  std::optional<int64_t> eval_negatives;
+  std::string pooling = "mean";
+
   std::string sampler = "neighbor";
+  std::map<std::string, std::vector<int>> edge_fanout;  // By edge type.
+  bool by_weight = false;
+  double gns_share = 0.01;
+  int64_t layer_size = 512;
+  bool flat = false;
+  bool debias = false;
+  int64_t reuse_epochs = 1;
+  std::optional<int64_t> reuse_memory;
 
   int64_t batch_size = 1024;
   std::optional<int64_t> epochs;
@@ -39,6 +60,11 @@ struct TrainOptions {
   double learning_rate = 0.005;
   double weight_decay = 0.0005;
   int64_t seed = 0;
+  std::string optimizer = "adam";
+  double momentum = 0.9;
+  double clip = 0;
+  std::string schedule = "constant";
+  int64_t warmup = 0;
 
   int64_t eval_every = 1;
   std::vector<int> eval_fanout;
@@ -62,11 +88,13 @@ struct TrainOptions {
 
   void Declare(Options& options);
 
-  // Throws InputError for options that contradict each other.
-  void Validate() const;
+  // Fills in the defaults that depend on other options, and throws InputError for options that
+  // contradict each other.
+  void Resolve(const Options& options);
 
   int64_t TotalSteps(int64_t steps_per_epoch) const;
   RacomOptions Synchronisation() const;
+  OptimizerOptions Optimization(int64_t total_steps) const;
 
   // The settings that decide the result, or which collectives a rank joins, and so must agree
   // across ranks. By option.

@@ -5,39 +5,59 @@
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/log.h"
-#include "trainer/engine/evaluation.h"
+#include "trainer/engine/transfer.h"
+#include "trainer/inference/layerwise.h"
 #include "trainer/run/progress.h"
 
 namespace mqgnn {
 namespace {
 
+// Without its weights. Only the rank that writes it needs the ids.
+TrainedModel Describe(const Training& training) {
+  const GraphInfo& info = training.job.graph.info();
+  const Task& task = training.task;
+  TrainedModel model{.spec = task.spec(),
+                     .label_names = task.label_names(),
+                     .feature_names = FeatureNamesOf(info),
+                     .directed = info.directed,
+                     .transforms = info.transforms,
+                     .calibration = task.calibration()};
+  const auto name = [&](int type) {
+    return info.node_types.size() > 1 ? info.node_types[type] : "";
+  };
+  model.target_types = {name(task.target_type())};
+  if (model.spec.scores_links()) {
+    const LinkType links(info);
+    model.target_types = {name(links.source_type), name(links.target_type)};
+  }
+  if (training.folder != nullptr) model.ids = EmbeddedIds(training.job.graph, model.spec);
+  return model;
+}
+
 class TrainingLoop {
  public:
   explicit TrainingLoop(const Training& training)
       : job_(training.job),
-        info_(job_.graph.info()),
+        task_(training.task),
         model_(training.model),
         options_(training.options),
         start_(training.start),
         folder_(training.folder),
         signals_(training.signals),
-        steps_per_epoch_(StepsPerEpoch(info_, options_)),
+        steps_per_epoch_(task_.training().items().steps_per_epoch()),
         steps_(options_.TotalSteps(steps_per_epoch_)),
-        validates_(!options_.no_eval && info_.items(Split::kValid) > 0),
-        validation_(validates_ ? job_.OwnItems(Split::kValid) : LabelledItems()),
-        best_{.spec = model_.spec(),
-              .label_names = info_.GetColumn(kLabelColumn).categories,
-              .feature_names = info_.GetColumn(kFeatureColumn).field_names,
-              .directed = info_.directed,
-              .transforms = info_.transforms,
-              .weights = start_.best_weights},
+        metric_(Metric::Named(start_.settings.at("metric"))),
+        validation_(options_.no_eval ? Seeds() : task_.HeldOut(Split::kValid, metric_)),
+        validates_(validation_.global_count > 0),
+        best_(Describe(training)),
         best_step_(start_.best_step),
-        optimizer_(options_.learning_rate, options_.weight_decay),
+        optimizer_(options_.Optimization(steps_)),
         stream_(job_.gradients().stream()),
         racom_(job_.gradients(), optimizer_, start_.weights, options_.Synchronisation(),
                std::bind_front(&TrainingLoop::OnLoss, this)),
         stopping_(options_.patience, start_.stopping),
         meter_(model_.spec().layers) {
+    best_.weights = start_.best_weights;
     if (start_.step > 0) racom_.Restore(start_.step, start_.moments, start_.sync);
     if (folder_ != nullptr) {
       progress_.emplace(start_.step, steps_, steps_per_epoch_);
@@ -45,7 +65,7 @@ class TrainingLoop {
       if (best_step_ > 0) folder_->WriteModel(best_);
     }
     if (!validates_ && !options_.no_eval) {
-      LogWarning("the dataset has no validation nodes, so the last model is kept");
+      LogWarning("the dataset has no validation {}s, so the last model is kept", options_.task);
     }
   }
 
@@ -142,21 +162,31 @@ class TrainingLoop {
     if (progress_) progress_->OnStep(step, loss);
   }
 
-  InferenceOptions Inference(std::vector<int> fanouts) const {
-    return {.fanouts = std::move(fanouts),
-            .key = RandomKey::For(Purpose::kEvaluation, options_.seed),
-            .memory = job_.resources.memory / 2};  // The queues stay full meanwhile.
+  // A collective.
+  Score Evaluate(std::span<const float> weights, const Seeds& seeds,
+                 std::vector<int> fanouts) const {
+    const InferenceOptions inference{
+        .fanouts = std::move(fanouts),
+        .key = RandomKey::For(Purpose::kEvaluation, options_.seed),
+        .memory = job_.resources.memory / 2};  // The queues stay full meanwhile.
+    Scorer scorer(metric_, model_.spec(), seeds, model_.calibration().label_scale);
+    InferOutputs(job_.graph, model_, weights, seeds, inference,
+                 [&](Range examples, MatrixView<const float> outputs) {
+                   for (int64_t i = 0; i < outputs.rows; ++i)
+                     scorer.Add(examples.begin + i, std::span(outputs.row(i), outputs.columns));
+                 });
+    return scorer.Finish(job_.comm);
   }
 
   // Keeps the current weights if they are the best so far, or if nothing can tell.
   void Review(int64_t step) {
     std::vector<float> weights = FiniteWeights(step);
     if (validates_) {
-      const Score score =
-          Evaluate(job_, model_, weights, validation_, Inference(options_.eval_fanout));
+      const Score score = Evaluate(weights, validation_, options_.eval_fanout);
       if (!std::isfinite(score.loss)) Diverged("the validation loss is not finite after", step);
-      if (folder_ != nullptr) folder_->LogEvaluation(step, EpochOf(step), score.metric, score.loss);
-      if (progress_) progress_->OnEvaluation(score.metric);
+      if (folder_ != nullptr)
+        folder_->LogEvaluation(step, EpochOf(step), metric_.ValueOf(score), score.loss);
+      if (progress_) progress_->OnEvaluation(metric_.ValueOf(score));
       if (!stopping_.Observe(score)) return;
     }
     best_.weights = std::move(weights);
@@ -164,16 +194,16 @@ class TrainingLoop {
     if (folder_ != nullptr) folder_->WriteModel(best_);
   }
 
-  double ExactScore(const LabelledItems& items) const {
-    const Score score = Evaluate(job_, model_, best_.weights, items, Inference({}));
+  double ExactScore(const Seeds& seeds) const {
+    const Score score = Evaluate(best_.weights, seeds, {});
     if (!std::isfinite(score.loss)) Diverged("the output is not finite after", best_step_);
-    return score.metric;
+    return metric_.ValueOf(score);
   }
 
   Summary Summarize(int64_t steps) {
     const Accelerator* gpu = job_.resources.gpu.get();
     const char* over_host = job_.comm.size() > 1 ? "mpi" : "";
-    Summary summary{.metric = options_.metric,
+    Summary summary{.metric = metric_.name,
                     .steps = steps,
                     .epochs = EpochOf(steps),
                     .best_step = best_step_,
@@ -185,18 +215,17 @@ class TrainingLoop {
                     .sync_period = racom_.controller().period()};
     if (const std::optional<Score>& best = stopping_.state().best; best && validates_) {
       summary.valid = options_.eval_fanout.empty() && best_step_ > start_.step
-                          ? best->metric
+                          ? metric_.ValueOf(*best)
                           : ExactScore(validation_);
     }
-    if (!options_.no_eval && info_.items(Split::kTest) > 0) {
-      summary.test = ExactScore(job_.OwnItems(Split::kTest));
-    }
+    const Seeds test = options_.no_eval ? Seeds() : task_.HeldOut(Split::kTest, metric_);
+    if (test.global_count > 0) summary.test = ExactScore(test);
     meter_.Report(job_.comm, summary);
     return summary;
   }
 
   const Job& job_;
-  const GraphInfo& info_;
+  const Task& task_;
   const Model& model_;
   const TrainOptions& options_;
   const Checkpoint& start_;
@@ -204,11 +233,12 @@ class TrainingLoop {
   SignalWatch& signals_;
   int64_t steps_per_epoch_;
   int64_t steps_;
+  Metric metric_;
+  Seeds validation_;
   bool validates_;
-  LabelledItems validation_;
   TrainedModel best_;
   int64_t best_step_;
-  Adam optimizer_;
+  GradientDescent optimizer_;
   Stream& stream_;
   Racom racom_;
   EarlyStopping stopping_;
@@ -220,36 +250,6 @@ class TrainingLoop {
 };
 
 }  // namespace
-
-ModelSpec ModelFor(const GraphInfo& graph, const TrainOptions& options) {
-  if (graph.node_types.size() > 1) {
-    throw InputError("the dataset has {} node types, and train takes one", graph.node_types.size());
-  }
-  if (const Column* labels = graph.FindColumn(kLabelColumn);
-      labels != nullptr && labels->label_kind() != LabelKind::kClass) {
-    throw InputError("the dataset's labels are {}, and train takes one class per node",
-                     labels->label_kind() == LabelKind::kNumber ? "numbers" : "several per node");
-  }
-  if (graph.classes() == 0) {
-    throw InputError("the dataset has no labels; partition it with labels.npy or a label column");
-  }
-  if (graph.items(Split::kTrain) == 0) {
-    throw InputError("the dataset has no training nodes; mark some, or partition it with --split");
-  }
-  if (graph.feature_width() == 0) {
-    throw InputError(
-        "the dataset has no features; partition it with features.npy or numeric columns");
-  }
-  return {.name = options.model,
-          .layers = std::ssize(options.fanout),
-          .features = graph.feature_width(),
-          .hidden = options.hidden,
-          .classes = graph.classes()};
-}
-
-int64_t StepsPerEpoch(const GraphInfo& graph, const TrainOptions& options) {
-  return CeilDiv(graph.items(Split::kTrain), options.batch_size);
-}
 
 std::optional<Summary> Train(const Training& training, Strategy& strategy) {
   return TrainingLoop(training).Run(strategy);

@@ -7,16 +7,13 @@
 #include "trainer/models/model.h"
 #include "trainer/run/run_folder.h"
 #include "trainer/run/signal_watch.h"
+#include "trainer/tasks/task.h"
 
 namespace mqgnn {
 
-// The model that `options` ask for on this graph. Throws InputError if it cannot be trained there.
-ModelSpec ModelFor(const GraphInfo& graph, const TrainOptions& options);
-
-int64_t StepsPerEpoch(const GraphInfo& graph, const TrainOptions& options);
-
 struct Training {
   const Job& job;
+  const Task& task;
   const Model& model;
   const TrainOptions& options;
   const Checkpoint& start;

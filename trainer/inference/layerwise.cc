@@ -1,11 +1,11 @@
 #include "trainer/inference/layerwise.h"
 
-#include <cmath>
 #include <mutex>
 
 #include "common/base/log.h"
 #include "common/graph/node_index.h"
 #include "common/sampling/neighbor_sampler.h"
+#include "trainer/inference/partial_layer.h"
 
 namespace mqgnn {
 namespace {
@@ -29,16 +29,31 @@ struct Task {
   const RunSink& sink;
 };
 
+void WarnOfPieces(const Task& task, int64_t bytes) {
+  static std::once_flag warned;
+  std::call_once(warned, [&] {
+    LogWarning(
+        "the input of layer {} takes {}, too much to keep, so inference works in pieces "
+        "and repeats work; a larger --memory is faster",
+        task.layer + 1, FormatBytes(bytes));
+  });
+}
+
 class Layerwise {
  public:
   Layerwise(const DistGraph& graph, const Model& model, std::span<const float> weights,
             const InferenceOptions& options)
-      : graph_(graph), model_(model), weights_(weights), options_(options) {}
+      : graph_(graph),
+        model_(model),
+        weights_(weights),
+        options_(options),
+        input_(model.input_plan()) {}
 
   // Passes on the layer's output, run by run.
   void Compute(const Task& task) const {
     const std::vector<Run> runs = CutRuns(task);
-    if (task.layer == 0 && graph_.all_mapped() &&
+    const LayerShape& shape = ShapeOf(task);
+    if (shape.fused() && task.layer == 0 && graph_.all_mapped() &&
         graph_.info().GetColumn(kFeatureColumn).dtype != kFloat16Type) {
       for (const Run& run : runs) {
         const Block block = BlockOf(task, run);
@@ -47,12 +62,17 @@ class Layerwise {
       }
       return;
     }
-    if (runs.empty() || ComputeAtOnce(task, runs)) return;
-    const int64_t most_rows = task.memory / 4 / (4 * ShapeOf(task).aggregated_width());
+    if (runs.empty() ||
+        (shape.fused() ? ComputeAtOnce(task, runs) : ComputeInSteps(task, runs, false)))
+      return;
+    const int64_t kept =
+        shape.fused() ? shape.aggregated_width() : shape.source_floats + shape.destination_floats;
+    const int64_t most_rows = task.memory / 4 / (4 * kept);
     for (size_t begin = 0, end = 1; begin < runs.size(); begin = end++) {
       const int64_t first = runs[begin].positions.begin;
       while (end < runs.size() && runs[end].positions.end - first <= most_rows) ++end;
-      ComputeInChunks(task, std::span(runs).subspan(begin, end - begin));
+      const std::span<const Run> group = std::span(runs).subspan(begin, end - begin);
+      shape.fused() ? ComputeInChunks(task, group) : void(ComputeInSteps(task, group, true));
     }
   }
 
@@ -73,19 +93,23 @@ class Layerwise {
 
   SampleOptions SamplingOf(int layer) const {
     const int64_t hop = model_.spec().layers - 1 - layer;
-    return {.fanout = options_.fanouts.empty() ? kAllNeighbors : options_.fanouts[hop],
+    const int fanout = options_.fanouts.empty() ? kAllNeighbors : options_.fanouts[hop];
+    return {.fanout = fanout,
             .key = options_.key.With(hop),
-            .source_degrees = model_.spec().NeedsSourceDegrees()};
+            .source_degrees = model_.spec().NeedsSourceDegrees(),
+            .by_type = std::vector(model_.spec().relations.size(), fanout)};
   }
 
   std::vector<Run> CutRuns(const Task& task) const {
-    const int fanout = SamplingOf(task.layer).fanout;
-    const int64_t row_bytes = 4 * (ShapeOf(task).aggregated_width() + ShapeOf(task).output_width);
+    const LayerShape& shape = ShapeOf(task);
+    const int64_t most_edges = SamplingOf(task.layer).MostEdges();
+    const int64_t row_bytes = 4 * (shape.fused() ? shape.aggregated_width() + shape.output_width
+                                                 : shape.source_floats + shape.destination_floats);
     const int64_t limit = std::min(task.memory / 8, kLargestRunBytes);
     const Array<uint32_t> degrees = graph_.Sample(task.nodes, {.fanout = 0}).degrees;
     std::vector<Run> runs;
     for (int64_t i = 0, bytes = 0; i < degrees.size(); ++i) {
-      const int64_t entries = 1 + std::min<int64_t>(degrees[i], fanout < 0 ? INT64_MAX : fanout);
+      const int64_t entries = 1 + std::min<int64_t>(degrees[i], most_edges);
       const int64_t more = entries * kBytesPerDrawnEdge + row_bytes;
       if (runs.empty() || bytes + more > limit) {
         runs.push_back({.positions = {i, i}});
@@ -108,8 +132,7 @@ class Layerwise {
   }
 
   // With columns as `index` numbers them.
-  SparseMatrix MatrixOf(const Task& task, const Run& run, NodeIndex& index) const {
-    const Block block = BlockOf(task, run);
+  SparseMatrix MatrixOf(const Task& task, const Block& block, NodeIndex& index) const {
     SparseMatrix matrix = MatrixOf(task, block);
     for (auto& entry : matrix.entries)
       entry.column = index.Insert(block.nodes[Index(entry.column)]);
@@ -117,25 +140,37 @@ class Layerwise {
     return matrix;
   }
 
-  Sources FindSources(const Task& task, std::span<const Run> runs) const {
+  // `first` get the first rows.
+  Sources FindSources(const Task& task, std::span<const Run> runs,
+                      std::span<const NodeId> first = {}) const {
     int64_t entries = 0;
     for (const Run& run : runs) entries += run.entries;
     Sources sources{.index = NodeIndex(std::min(entries, graph_.info().nodes()))};
-    for (const Run& run : runs) sources.last_matrix = MatrixOf(task, run, sources.index);
+    for (const NodeId node : first) sources.index.Insert(node);
+    for (const Run& run : runs)
+      sources.last_matrix = MatrixOf(task, BlockOf(task, run), sources.index);
     return sources;
   }
 
   template <class Use>
   void ForEachMatrix(const Task& task, std::span<const Run> runs, Sources& sources, Use use) const {
-    for (const Run& run : runs.first(runs.size() - 1)) use(run, MatrixOf(task, run, sources.index));
+    for (const Run& run : runs.first(runs.size() - 1))
+      use(run, MatrixOf(task, BlockOf(task, run), sources.index));
     use(runs.back(), sources.last_matrix);
   }
 
   Input InputOf(int layer, std::span<const NodeId> nodes, int64_t memory) const {
     const int64_t width = model_.shapes()[layer].input_width;
     Input input;
+    if (layer == 0 && input_.form == InputPlan::Form::kTyped) {
+      input.hidden = model_.Encode(
+          ReadTypedRows(graph_, input_.types, nodes, input.features.remote_bytes), weights_);
+      input.view = {.data = input.hidden.data(), .width = width};
+      return input;
+    }
     if (layer == 0) {
       input.features = graph_.LocateFeatures(nodes);
+      if (!input_.scaling.empty()) PackFeatures(input_.scaling, input.features);
       input.view = {.addresses = input.features.addresses.data(), .width = width};
       return input;
     }
@@ -158,13 +193,7 @@ class Layerwise {
     const std::span<const NodeId> nodes = sources.index.nodes();
     const int64_t bytes = std::ssize(nodes) * (4 * ShapeOf(task).input_width + kIndexBytesPerNode);
     if (bytes > task.memory / 4 * (task.layer <= 1 ? 3 : 2)) {
-      static std::once_flag warned;
-      std::call_once(warned, [&] {
-        LogWarning(
-            "the input of layer {} takes {}, too much to keep, so inference works in pieces "
-            "and repeats work; a larger --memory is faster",
-            task.layer + 1, FormatBytes(bytes));
-      });
+      WarnOfPieces(task, bytes);
       return false;
     }
     const Input input = InputOf(task.layer, nodes, task.memory - bytes);
@@ -197,10 +226,55 @@ class Layerwise {
     }
   }
 
+  // For a layer that is not fused. Unless `chunked`, it gives up as ComputeAtOnce does.
+  bool ComputeInSteps(const Task& task, std::span<const Run> runs, bool chunked) const {
+    const LayerShape& shape = ShapeOf(task);
+    const int64_t first = runs.front().positions.begin;
+    const std::span<const NodeId> own =
+        task.nodes.subspan(first, runs.back().positions.end - first);
+    NodeIndex index = FindSources(task, runs, own).index;
+    const std::span<const NodeId> nodes = index.nodes();
+    const int64_t row_bytes = 4 * shape.source_floats + kIndexBytesPerNode;
+    const int64_t bytes =
+        std::ssize(nodes) * row_bytes + std::ssize(own) * 4 * shape.destination_floats;
+    if (!chunked && bytes > task.memory / 4 * (task.layer <= 1 ? 3 : 2)) {
+      WarnOfPieces(task, bytes);
+      return false;
+    }
+    const Input kept =
+        InputOf(task.layer, chunked ? own : nodes, chunked ? task.memory / 2 : task.memory - bytes);
+    const Rows ordinals = graph_.Read(own, kOrdinalColumn);
+    PartialLayer layer(model_, task.layer, weights_,
+                       {kept.view, std::ssize(own), ordinals.As<Ordinal>()});
+    const int64_t chunk =
+        chunked ? std::max<int64_t>(1, task.memory / 4 / row_bytes) : std::ssize(nodes);
+    for (int64_t begin = 0; begin < std::ssize(nodes); begin += chunk) {
+      const Range part{.begin = begin, .end = std::min(std::ssize(nodes), begin + chunk)};
+      const Input more =
+          chunked ? InputOf(task.layer, nodes.subspan(begin, part.size()), task.memory / 2)
+                  : Input();
+      layer.SetSources({(chunked ? more : kept).view, part.size()});
+      for (const Run& run : runs) {
+        const Block block = BlockOf(task, run);
+        layer.AddEdges(run.positions.begin - first, [&](int relation) {
+          return SliceColumns(shape.relations > 0 ? MatrixOf(task, block.OfType(relation), index)
+                                                  : MatrixOf(task, block, index),
+                              part);
+        });
+      }
+    }
+    for (const Run& run : runs) {
+      task.sink(run.positions,
+                layer.Finish({run.positions.begin - first, run.positions.end - first}));
+    }
+    return true;
+  }
+
   const DistGraph& graph_;
   const Model& model_;
   std::span<const float> weights_;
   const InferenceOptions& options_;
+  InputPlan input_;
 };
 
 }  // namespace
@@ -209,17 +283,53 @@ void Infer(const DistGraph& graph, const Model& model, std::span<const float> we
            std::span<const NodeId> targets, const InferenceOptions& options,
            const LogitSink& sink) {
   const RunSink pass_on = [&](Range run, const Array<float>& logits) {
-    sink(run, {logits.data(), run.size(), model.spec().classes});
+    sink(run, {logits.data(), run.size(), model.shapes().back().output_width});
   };
   Layerwise(graph, model, weights, options)
       .Compute({static_cast<int>(model.spec().layers) - 1, targets, options.memory, pass_on});
 }
 
-Softmax::Softmax(std::span<const float> logits)
-    : best(std::ranges::max_element(logits) - logits.begin()) {
-  double total = 0;
-  for (const float logit : logits) total += std::exp(double{logit} - logits[best]);
-  log_total = logits[best] + std::log(total);
+void InferOutputs(const DistGraph& graph, const Model& model, std::span<const float> weights,
+                  const Seeds& seeds, const InferenceOptions& options, const LogitSink& sink) {
+  const ModelSpec& spec = model.spec();
+  if (spec.head == Head::kNone) return Infer(graph, model, weights, seeds.nodes, options, sink);
+  // Examples are taken in groups whose nodes' rows fit in a quarter of the memory.
+  const int64_t row_bytes = 4 * spec.hidden + kIndexBytesPerNode;
+  const int64_t most_rows = std::max<int64_t>(1, options.memory / 4 / row_bytes);
+  const int64_t at_once =
+      CeilDiv(std::min(kLargestRunBytes, options.memory / 8) + 1, 4 * row_bytes);
+  const int64_t terms = spec.scores_links() ? 2 : 1;
+  const SparseMatrix& readout = seeds.readout;
+  InferenceOptions inner = options;
+  inner.memory = options.memory / 8 * 5;
+  for (int64_t begin = 0, end = 0; begin < seeds.count; begin = end) {
+    NodeIndex index(seeds.nodes.size());
+    const auto entries_of = [&](Range examples) {
+      const int64_t first = readout.offsets[terms * examples.begin];
+      return readout.entries.span().subspan(first, readout.offsets[terms * examples.end] - first);
+    };
+    for (; end < seeds.count && std::ssize(index.nodes()) < most_rows; ++end) {
+      for (const auto& entry : entries_of({end, end + 1}))
+        index.Insert(seeds.nodes[Index(entry.column)]);
+    }
+    Array<float> rows(std::ssize(index.nodes()) * spec.hidden);
+    Infer(graph, model, weights, index.nodes(), inner,
+          [&](Range run, MatrixView<const float> some) {
+            std::copy_n(some.data, some.rows * spec.hidden, &rows[run.begin * spec.hidden]);
+          });
+    for (int64_t first = begin; first < end; first += at_once) {
+      const Range examples{first, std::min(end, first + at_once)};
+      Aggregation piece{.forward = {std::ssize(index.nodes()),
+                                    Array<int64_t>::CopyOf(readout.offsets.span().subspan(
+                                        terms * first, terms * examples.size() + 1)),
+                                    Array<SparseMatrix::Entry>::CopyOf(entries_of(examples))}};
+      for (int64_t& offset : piece.forward.offsets) offset -= readout.offsets[terms * first];
+      for (auto& entry : piece.forward.entries)
+        entry.column = index.Insert(seeds.nodes[Index(entry.column)]);
+      sink(examples,
+           {model.ApplyHead(piece, rows.data(), weights).data(), examples.size(), spec.classes});
+    }
+  }
 }
 
 }  // namespace mqgnn

@@ -6,6 +6,7 @@
 
 #include "common/graph/dist_graph.h"
 #include "trainer/models/model.h"
+#include "trainer/pipeline/examples.h"
 
 namespace mqgnn {
 
@@ -15,11 +16,11 @@ struct InferenceOptions {
   int64_t memory = INT64_MAX;
 };
 
-// Receives the class scores of the targets at `positions`.
+// Receives the rows of the targets at `positions`, in order.
 using LogitSink = std::function<void(Range positions, MatrixView<const float> logits)>;
 
-// Computes the model's output for distinct `targets`, one layer at a time, on just the nodes that
-// they depend on.
+// Computes the last layer's rows for distinct `targets`, one layer at a time, on just the nodes
+// that they depend on.
 //
 // While a layer's rows fit in memory, each is computed once. Past that, destinations are taken in
 // groups and their sources in chunks, whose partial sums are added up: lower layers are then partly
@@ -27,14 +28,8 @@ using LogitSink = std::function<void(Range positions, MatrixView<const float> lo
 void Infer(const DistGraph& graph, const Model& model, std::span<const float> weights,
            std::span<const NodeId> targets, const InferenceOptions& options, const LogitSink& sink);
 
-// One row of logits, read as a choice among classes.
-struct Softmax {
-  explicit Softmax(std::span<const float> logits);
-
-  double LogProbability(float logit) const { return logit - log_total; }
-
-  int64_t best = 0;      // The first of equals.
-  double log_total = 0;  // Not finite if the logits are unusable.
-};
+// The same up to the model's outputs, with a row for each of the seeds' examples.
+void InferOutputs(const DistGraph& graph, const Model& model, std::span<const float> weights,
+                  const Seeds& seeds, const InferenceOptions& options, const LogitSink& sink);
 
 }  // namespace mqgnn

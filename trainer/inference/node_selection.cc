@@ -51,11 +51,59 @@ std::vector<ListedId> ReadIds(const Path& file) {
   return listed;
 }
 
+// Where a row names the two ends' columns, if it does.
+std::optional<std::array<size_t, 2>> FindEnds(const std::vector<std::string_view>& row) {
+  for (const auto& [source, target] :
+       {std::pair("source", "target"), {"src", "dst"}, {"from", "to"}}) {
+    const size_t first = std::ranges::find(row, source, ToLower) - row.begin();
+    const size_t second = std::ranges::find(row, target, ToLower) - row.begin();
+    if (std::max(first, second) < row.size()) return std::array{first, second};
+  }
+  return std::nullopt;
+}
+
+// The first with which the first row has two ids, or names their columns.
+char FindPairDelimiter(std::string_view text, const Path& file) {
+  for (const char delimiter : {',', ';', '\t', ' '}) {
+    CsvReader reader(text, "", {delimiter});
+    try {
+      if (!reader.Next()) break;
+    } catch (const InputError&) {
+      continue;  // The quotes make no sense with this delimiter.
+    }
+    if (reader.fields().size() == 2 || FindEnds(reader.fields())) return delimiter;
+  }
+  throw InputError(
+      "{} must start with two ids, or with a header that has the columns source and target",
+      file.string());
+}
+
+std::vector<ListedId> ReadPairs(const Path& file) {
+  const std::string text = ReadText(file, INT32_MAX);
+  CsvReader reader(text, file.string(), {FindPairDelimiter(text, file)});
+  reader.Next();
+  const size_t width = reader.fields().size();
+  const std::optional<std::array<size_t, 2>> named = FindEnds(reader.fields());
+  std::vector<ListedId> listed;
+  for (bool more = !named || reader.Next(); more; more = reader.Next()) {
+    if (reader.fields().size() != width) {
+      throw InputError("{}: the row has {} fields, not {}", reader.Where(), reader.fields().size(),
+                       width);
+    }
+    for (const size_t column : named.value_or(std::array<size_t, 2>{0, 1})) {
+      listed.push_back({std::string(reader.fields()[column]), reader.line()});
+    }
+  }
+  if (listed.empty()) throw InputError("{} lists no pairs", reader.name());
+  return listed;
+}
+
 // A collective. Only rank 0's host need have the file.
-std::vector<ListedId> ShareIds(Communicator& comm, const Path& file) {
+std::vector<ListedId> ShareIds(Communicator& comm, const Path& file,
+                               std::vector<ListedId> (*read)(const Path&)) {
   std::string packed;
   if (comm.rank() == 0) {
-    for (const auto& [id, line] : ReadIds(file)) packed += Format("{} {} {}", line, id.size(), id);
+    for (const auto& [id, line] : read(file)) packed += Format("{} {} {}", line, id.size(), id);
   }
   packed = BroadcastString(comm, std::move(packed));
   std::string_view rest = packed;
@@ -78,7 +126,7 @@ std::vector<ListedId> ShareIds(Communicator& comm, const Path& file) {
 
 std::vector<NodeId> SelectNodes(Communicator& comm, const DistGraph& graph,
                                 const std::vector<NodeId>& nodes, const Path& file) {
-  const std::vector<ListedId> listed = ShareIds(comm, file);
+  const std::vector<ListedId> listed = ShareIds(comm, file, ReadIds);
   std::unordered_map<std::string_view, size_t> first_entry;
   for (size_t i = 0; i < listed.size(); ++i) first_entry.try_emplace(listed[i].id, i);
 
@@ -105,6 +153,33 @@ std::vector<NodeId> SelectNodes(Communicator& comm, const DistGraph& graph,
                      first->id, FormatCount(std::ranges::count_if(listed, unknown), "such line"));
   }
   return selected;
+}
+
+Pairs FindPairs(Communicator& comm, const DistGraph& graph,
+                const std::array<std::vector<NodeId>, 2>& own, const Path& file) {
+  const std::vector<ListedId> listed = ShareIds(comm, file, ReadPairs);
+  std::vector<int64_t> found(listed.size());  // One more than the internal id.
+  for (size_t end = 0; end < 2; ++end) {
+    const std::vector<std::string> ids = graph.UserIds(own[end]);
+    std::unordered_map<std::string_view, NodeId> node_of;
+    for (size_t i = 0; i < ids.size(); ++i) node_of.emplace(ids[i], own[end][i]);
+    for (size_t at = end; at < listed.size(); at += 2) {
+      if (const auto node = node_of.find(listed[at].id); node != node_of.end())
+        found[at] = Index(node->second) + 1;
+    }
+  }
+  found = SumOverRanks(comm, found);
+  Pairs pairs;
+  for (size_t at = 0; at < listed.size(); ++at) {
+    if (found[at] == 0 || found[at] > graph.info().nodes()) {
+      throw InputError("{}:{}: the {} \"{}\" is not in the graph ({})", file.string(),
+                       listed[at].line, at % 2 == 0 ? "source" : "target", listed[at].id,
+                       FormatCount(std::ranges::count(found, 0), "such id"));
+    }
+    pairs.ids.push_back(listed[at].id);
+    pairs.nodes.push_back(NodeId{found[at] - 1});
+  }
+  return pairs;
 }
 
 }  // namespace mqgnn

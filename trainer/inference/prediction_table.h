@@ -5,7 +5,7 @@
 
 #include "common/base/files.h"
 #include "common/comm/communicator.h"
-#include "trainer/inference/layerwise.h"
+#include "trainer/run/model_file.h"
 
 namespace mqgnn {
 
@@ -17,21 +17,25 @@ class PredictionTable {
     bool exact_text = false;  // Whether formulas go unguarded.
   };
 
-  PredictionTable(const std::vector<std::string>& label_names, const Options& options);
+  // The model must outlive it.
+  PredictionTable(const TrainedModel& model, const Options& options);
 
-  void Add(Ordinal ordinal, const std::string& id, std::span<const float> logits);
+  // `position` orders the rows. A link has two `ids`, and anything else one.
+  void Add(int64_t position, std::span<const std::string> ids, std::span<const float> outputs);
 
   // Merges all ranks' rows in input order, a bounded window at a time, into rank 0's `file`; the
-  // others pass null. `nodes` is the size of the graph. Returns the number of rows.
-  int64_t Write(Communicator& comm, int64_t nodes, FileWriter* file);
+  // others pass null. All positions are below `positions`. Returns the number of rows.
+  int64_t Write(Communicator& comm, int64_t positions, FileWriter* file);
 
  private:
   std::string Field(const std::string& text) const;
 
-  std::vector<std::string> labels_;  // As CSV fields.
+  std::string Cells(std::span<const float> outputs) const;
+
+  const TrainedModel& model_;
   std::string header_;
   Options options_;
-  std::vector<std::pair<Ordinal, std::string>> rows_;
+  std::vector<std::pair<int64_t, std::string>> rows_;
 };
 
 }  // namespace mqgnn

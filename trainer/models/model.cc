@@ -1,15 +1,17 @@
 #include "trainer/models/model.h"
 
+#include <ATen/ops/binary_cross_entropy_with_logits.h>
 #include <ATen/ops/cross_entropy_loss.h>
 #include <c10/core/GradMode.h>
 
-#include "trainer/ops/ops.h"
+#include "trainer/models/forward.h"
 #include "trainer/ops/torch_stream.h"
 
 namespace mqgnn {
 namespace {
 
-Array<float> ToArray(const at::Tensor& tensor) {
+Array<float> ToArray(const at::Tensor& given) {
+  const at::Tensor tensor = given.contiguous();
   return {std::make_shared<at::Tensor>(tensor),
           {tensor.data_ptr<float>(), static_cast<size_t>(tensor.numel())}};
 }
@@ -30,9 +32,14 @@ at::Tensor LinearThenAggregate(const Place& place, const Aggregation& aggregatio
   return Aggregate(place, aggregation, rows.mm(by_term.t()).view({-1, outputs})).add(bias);
 }
 
-// `parameters` are each layer's weight and bias.
-at::Tensor Logits(const Place& place, const Batch& batch, const std::vector<at::Tensor>& parameters,
-                  RowsView features, const TrainingMode& mode) {
+Dropout DropoutAfter(size_t layer, const Batch& batch, const TrainingMode& mode) {
+  return {mode.dropout, batch.dropout_key.With(layer), batch.blocks[layer].ordinals};
+}
+
+// `parameters` start with each layer's weight and bias.
+at::Tensor FusedLayers(const Place& place, const Batch& batch,
+                       const std::vector<at::Tensor>& parameters, RowsView features,
+                       const TrainingMode& mode) {
   const std::vector<Aggregation>& plans = batch.aggregations;
   const size_t last = plans.size() - 1;
   std::optional<at::Tensor> rows;
@@ -42,9 +49,7 @@ at::Tensor Logits(const Place& place, const Batch& batch, const std::vector<at::
                        {.sums = rows,
                         .fixed = {&plans[0].forward, features},
                         .rows = batch.blocks[layer].num_destinations(),
-                        .dropout = {.rate = mode.dropout,
-                                    .key = batch.dropout_key.With(layer),
-                                    .ordinals = batch.blocks[layer].ordinals},
+                        .dropout = DropoutAfter(layer, batch, mode),
                         .precision = mode.precision,
                         .fused = mode.fused,
                         .next = next.order == Order::kAggregateFirst ? &next : nullptr},
@@ -52,43 +57,85 @@ at::Tensor Logits(const Place& place, const Batch& batch, const std::vector<at::
   }
   if (!rows) rows = AggregateFixed(place, plans[0].forward, features);
   const at::Tensor& weight = parameters[2 * last];
+  const at::Tensor& bias = parameters[2 * last + 1];
   return plans[last].order == Order::kAggregateFirst
-             ? Linear(*rows, weight, parameters.back())
-             : LinearThenAggregate(place, plans[last], *rows, weight, parameters.back());
+             ? Linear(*rows, weight, bias)
+             : LinearThenAggregate(place, plans[last], *rows, weight, bias);
+}
+
+// The last layer's rows.
+at::Tensor Layers(const Place& place, const Model& model, const Batch& batch,
+                  const Weights& weights, const TrainingMode& mode) {
+  const ModelSpec& spec = model.spec();
+  const RowsView features{.addresses = batch.features.addresses.data(), .width = spec.features};
+  if (model.shapes()[0].fused()) return FusedLayers(place, batch, weights, features, mode);
+  BinaryInput input{.packed = features, .rows = batch.features.addresses.size()};
+  if (!spec.inputs.empty()) {
+    input.floats = EncodeInputs(place, spec, model.blueprint(), weights, batch.typed);
+  } else if (!spec.binary) {
+    input.floats = AggregateFixed(place, batch.gather, features);
+  }
+  const int64_t per_layer = model.shapes()[0].aggregations();
+  for (int64_t layer = 0; layer < spec.layers; ++layer) {
+    const Dropout dropout = DropoutAfter(layer, batch, mode);
+    LayerRun run(
+        place, model.blueprint().layers[layer], weights,
+        {dropout.ordinals, std::span(batch.aggregations).subspan(layer * per_layer, per_layer),
+         dropout, input});
+    input = {.floats = run.Output(), .dropout = dropout};
+  }
+  return std::move(input.floats).value();
+}
+
+// Summed over the batch's examples.
+at::Tensor Loss(const Place& place, LabelKind kind, const at::Tensor& outputs, const Batch& batch) {
+  if (kind == LabelKind::kClass) {
+    const at::Tensor labels = place.View(batch.labels);
+    if (batch.targets.empty())
+      return at::cross_entropy_loss(outputs, labels, {}, at::Reduction::Sum);
+    return at::cross_entropy_loss(outputs, labels, {}, at::Reduction::None)
+        .dot(place.View(batch.targets.data(), {batch.targets.size()}));
+  }
+  const at::Tensor targets = place.View(batch.targets.data(), outputs.sizes());
+  if (kind == LabelKind::kNumber) return outputs.sub(targets).square().sum();
+  return at::binary_cross_entropy_with_logits(outputs, targets, {}, {}, at::Reduction::Sum)
+      .div(outputs.size(1));
 }
 
 // It reads no value back, so on a GPU it only queues work.
-void Differentiate(const Place& place, const ModelSpec& spec, const std::vector<Parameter>& layout,
-                   const Batch& batch, const TrainingMode& mode, const float* weights,
-                   StepOutput output) {
+void Differentiate(const Place& place, const Model& model, const Batch& batch,
+                   const TrainingMode& mode, const float* weights, StepOutput output) {
   const c10::AutoGradMode recording(true);
-  std::vector<at::Tensor> parameters;
-  parameters.reserve(layout.size());
-  for (const Parameter& parameter : layout) {
-    parameters.push_back(
-        place.View(weights + parameter.values.begin, parameter.shape).requires_grad_());
-  }
-  const RowsView features{.addresses = batch.features.addresses.data(), .width = spec.features};
-  const at::Tensor logits = Logits(place, batch, parameters, features, mode);
+  const Blueprint& blueprint = model.blueprint();
+  const Weights parameters = ViewWeights(place, blueprint, weights);
+  for (const at::Tensor& parameter : parameters) parameter.requires_grad_();
+  const at::Tensor outputs = ApplyHead(place, model.spec(), blueprint, parameters, batch.readout,
+                                       Layers(place, model, batch, parameters, mode));
   const at::Tensor loss =
-      at::cross_entropy_loss(logits, place.View(batch.labels), {}, at::Reduction::Sum)
-          .div(batch.global_seeds);
+      Loss(place, model.spec().label_kind, outputs, batch).div(batch.global_seeds);
 
   const std::vector<at::Tensor> gradients = Gradients(loss, parameters);
   const c10::NoGradGuard copying;
+  const Weights results = ViewWeights(place, blueprint, output.gradient.data());
   for (size_t i = 0; i < gradients.size(); ++i) {
-    place.View(output.gradient.data() + layout[i].values.begin, layout[i].shape)
-        .copy_(gradients[i]);
+    gradients[i].defined() ? results[i].copy_(gradients[i]) : results[i].zero_();
   }
   place.View(output.loss, {}).copy_(loss);
 }
 
 }  // namespace
 
+InputPlan Model::input_plan() const {
+  using enum InputPlan::Form;
+  if (!spec_.inputs.empty()) return {.form = kTyped, .types = spec_.inputs};
+  if (spec_.binary) return {.form = kPacked, .scaling = calibration_.feature_scaling};
+  return {.form = shapes()[0].fused() ? kSummed : kDense};
+}
+
 void Model::LossAndGradient(Stream& stream, const std::shared_ptr<const Batch>& batch,
                             const TrainingMode& mode, std::span<const float> weights,
                             StepOutput output) const {
-  if (batch->labels.empty()) {
+  if (batch->blocks.empty()) {
     stream.Zero(output.gradient);
     stream.Zero({output.loss, 1});
   } else if (stream.on_gpu()) {
@@ -96,19 +143,19 @@ void Model::LossAndGradient(Stream& stream, const std::shared_ptr<const Batch>& 
       Place place{.gpu = &stream};
       if (cuda_index >= 0)
         place.floats = place.floats.device(at::kCUDA, static_cast<at::DeviceIndex>(cuda_index));
-      Differentiate(place, spec_, parameters_, *batch, mode, weights.data(), output);
+      Differentiate(place, *this, *batch, mode, weights.data(), output);
     });
   } else {
-    Differentiate({}, spec_, parameters_, *batch, mode, weights.data(), output);
+    Differentiate({}, *this, *batch, mode, weights.data(), output);
   }
 }
 
 Array<float> Model::ApplyLayer(int layer, SummedRows input, int64_t rows,
                                std::span<const float> weights) const {
-  const int64_t inputs = shapes_[layer].aggregated_width();
-  const int64_t outputs = shapes_[layer].output_width;
-  const float* weight = &weights[parameters_[2L * layer].values.begin];
-  const float* bias = &weights[parameters_[2L * layer + 1].values.begin];
+  const int64_t inputs = shapes()[layer].aggregated_width();
+  const int64_t outputs = shapes()[layer].output_width;
+  const float* weight = &weights[blueprint_.parameters[2L * layer].values.begin];
+  const float* bias = &weights[blueprint_.parameters[2L * layer + 1].values.begin];
   if (layer + 1 < spec_.layers) {
     return HiddenForward({.weight = {weight, outputs, inputs}, .bias = bias}, input, rows).output;
   }
@@ -116,6 +163,43 @@ Array<float> Model::ApplyLayer(int layer, SummedRows input, int64_t rows,
   const at::Tensor sums = input.matrix != nullptr ? AggregateFixed(host, *input.matrix, input.rows)
                                                   : host.View(input.rows.data, {rows, inputs});
   return ToArray(Linear(sums, host.View(weight, {outputs, inputs}), host.View(bias, {outputs})));
+}
+
+std::vector<Array<float>> Model::Compute(int layer, std::span<const int> operations,
+                                         const LayerInput& input,
+                                         std::span<const float* const> given,
+                                         std::span<const float> weights) const {
+  const Place host;
+  const std::vector<Operation>& steps = blueprint_.layers[layer];
+  LayerRun::Context context{.ordinals = input.destinations,
+                            .input = {.packed = input.rows, .rows = input.count}};
+  if (input.rows.addresses == nullptr) {
+    context.input.floats = host.View(input.rows.data, {input.count, input.rows.width});
+  } else if (!spec_.binary) {
+    context.input.floats = AggregateFixed(host, Identity(input.count), input.rows);
+  }
+  const Weights parameters = ViewWeights(host, blueprint_, weights.data());
+  LayerRun run(host, steps, parameters, context);
+  for (int at = 0; at < std::ssize(given); ++at) {
+    if (given[at] != nullptr)
+      run.Give(at, host.View(given[at], {std::ssize(input.destinations), steps[at].width}));
+  }
+  std::vector<Array<float>> values;
+  for (const int operation : operations) values.push_back(ToArray(run.Value(operation)));
+  return values;
+}
+
+Array<float> Model::Encode(std::span<const TypedRows> typed, std::span<const float> weights) const {
+  return ToArray(
+      EncodeInputs({}, spec_, blueprint_, ViewWeights({}, blueprint_, weights.data()), typed));
+}
+
+Array<float> Model::ApplyHead(const Aggregation& readout, const float* rows,
+                              std::span<const float> weights) const {
+  const Place host;
+  return ToArray(mqgnn::ApplyHead(host, spec_, blueprint_,
+                                  ViewWeights(host, blueprint_, weights.data()), readout,
+                                  host.View(rows, {readout.forward.columns, spec_.hidden})));
 }
 
 }  // namespace mqgnn

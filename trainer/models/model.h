@@ -21,16 +21,26 @@ struct StepOutput {
   float* loss = nullptr;
 };
 
-// A stack of layers, with ReLU and dropout between them and a softmax loss on top. It runs on
-// LibTorch, which this header hides. It keeps no weights: each call takes them as a flat buffer, so
-// the true, scratch and best weights all go through the same code.
+// Rows of a layer's input, for inference. The destinations, if any, are the first of them.
+struct LayerInput {
+  RowsView rows;
+  int64_t count = 0;
+  std::span<const Ordinal> destinations;
+};
+
+// A stack of layers, a head and a loss. It runs on LibTorch, which this header hides. It keeps no
+// weights: each call takes them as a flat buffer, so the true, scratch and best weights all go
+// through the same code.
 class Model {
  public:
-  explicit Model(ModelSpec spec)
-      : spec_(std::move(spec)), shapes_(spec_.Shapes()), parameters_(spec_.Parameters()) {}
+  explicit Model(ModelSpec spec, Calibration calibration = {})
+      : spec_(std::move(spec)), calibration_(std::move(calibration)), blueprint_(spec_.LayOut()) {}
 
   const ModelSpec& spec() const { return spec_; }
-  const std::vector<LayerShape>& shapes() const { return shapes_; }
+  const Calibration& calibration() const { return calibration_; }
+  const Blueprint& blueprint() const { return blueprint_; }
+  const std::vector<LayerShape>& shapes() const { return blueprint_.shapes; }
+  InputPlan input_plan() const;
 
   // Stage 5. Queues the batch's terms of the global mean loss, and their gradient. Both are zero
   // for a batch without seeds. The batch and the weights are on the stream's device.
@@ -38,14 +48,28 @@ class Model {
                        const TrainingMode& mode, std::span<const float> weights,
                        StepOutput output) const;
 
-  // For inference, on the host: `rows` rows of one layer's output, activated unless it is the last.
+  // The rest is for inference, on the host.
+
+  // `rows` rows of a fused layer's output, activated unless it is the last.
   Array<float> ApplyLayer(int layer, SummedRows input, int64_t rows,
                           std::span<const float> weights) const;
 
+  // The values of some operations of any other layer. Those that cross the edges must be `given`,
+  // which is by operation, if they are needed.
+  std::vector<Array<float>> Compute(int layer, std::span<const int> operations,
+                                    const LayerInput& input, std::span<const float* const> given,
+                                    std::span<const float> weights) const;
+
+  Array<float> Encode(std::span<const TypedRows> typed, std::span<const float> weights) const;
+
+  // The outputs of the links or graphs that `readout` picks from the last layer's `rows`.
+  Array<float> ApplyHead(const Aggregation& readout, const float* rows,
+                         std::span<const float> weights) const;
+
  private:
   ModelSpec spec_;
-  std::vector<LayerShape> shapes_;
-  std::vector<Parameter> parameters_;
+  Calibration calibration_;
+  Blueprint blueprint_;
 };
 
 }  // namespace mqgnn

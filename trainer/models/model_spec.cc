@@ -1,99 +1,111 @@
 #include "trainer/models/model_spec.h"
 
-#include <array>
 #include <cmath>
 
-#include "common/base/error.h"
+#include "common/base/kinds.h"
 
 namespace mqgnn {
 namespace {
 
-struct Bounds {
-  double weight;
-  double bias;
-};
+using Kind = Operation::Kind;
 
-Bounds FanIn(const LayerShape& shape) {
-  const double bound = 1 / std::sqrt(shape.input_width);
-  return {.weight = bound, .bias = bound};
+void AddLinear(std::vector<Parameter>& parameters, const std::string& name, int64_t inputs,
+               int64_t outputs) {
+  AddParameter(parameters, name + ".weight", {outputs, inputs}, 1 / std::sqrt(inputs));
+  AddParameter(parameters, name + ".bias", {outputs}, 1 / std::sqrt(inputs));
 }
 
-Bounds Glorot(const LayerShape& shape) {
-  return {.weight = std::sqrt(6 / static_cast<double>(shape.input_width + shape.output_width)),
-          .bias = 0};
+// Whether the layer is one aggregation and one product, for which there is a kernel.
+bool IsFusable(const std::vector<Operation>& layer) {
+  return layer.size() <= 4 && layer[1].kind == Kind::kAggregate && layer.size() >= 3 &&
+         layer[2].kind == Kind::kLinear && layer[2].inputs[0] == 1 && layer[2].parameters[1] >= 0 &&
+         (layer.size() == 3 || layer[3].kind == Kind::kActivate);
 }
 
-// Each starts as PyTorch Geometric's layer of the same kind does.
-struct ModelKind {
-  const char* name;
-  AggregationRule rule;
-  Bounds (*initial_bounds)(const LayerShape&);
-};
-
-constexpr std::array<ModelKind, 2> kKinds = {
-    {{"sage", AggregationRule::kSelfAndMean, FanIn}, {"gcn", AggregationRule::kSymmetric, Glorot}}};
-
-const ModelKind& KindOf(const std::string& name) {
-  for (const ModelKind& kind : kKinds) {
-    if (kind.name == name) return kind;
+std::vector<Operation> BuildLayer(const ModelSpec& spec, int64_t index, LayerShape& shape,
+                                  std::vector<Parameter>& parameters) {
+  const ModelKind& kind = spec.kind();
+  const bool last = index + 1 == spec.layers;
+  const bool gives_outputs = last && spec.head == Head::kNone;
+  shape = {.rule = kind.rule,
+           .input_width = index == 0 && spec.inputs.empty() ? spec.features : spec.hidden,
+           .output_width = gives_outputs ? spec.classes : spec.hidden,
+           .relations = std::ssize(spec.relations)};
+  Layer layer({shape.input_width, shape.output_width, gives_outputs ? 1 : spec.heads, spec.binary,
+               kind.rule},
+              spec.relations, Format("layers.{}.", index), parameters);
+  Layer::Value rows = spec.relations.empty() || kind.relational
+                          ? kind.build(layer)
+                          : layer.SumOverRelations([&] { return kind.build(layer); });
+  if (spec.residual && !gives_outputs) {
+    Layer::Value own = layer.Own(layer.input());
+    if (shape.input_width != shape.output_width)
+      own = layer.Linear("residual.", own, Layer::Start::kFanIn, false);
+    rows = layer.Add(rows, own);
   }
-  throw InputError("there is no model \"{}\"; this version has {}", name, Join(ModelNames(), ", "));
+  if (spec.layer_norm && !gives_outputs) rows = layer.Normalize(rows);
+  if (!last && !spec.binary) rows = layer.Activate(rows);
+  return layer.Finish(rows);
 }
 
 }  // namespace
 
-std::vector<std::string> ModelNames() {
-  std::vector<std::string> names;
-  names.reserve(kKinds.size());
-  for (const ModelKind& kind : kKinds) names.emplace_back(kind.name);
-  return names;
-}
+const ModelKind& ModelSpec::kind() const { return KindNamed(ModelKinds(), name, "model"); }
 
-std::vector<LayerShape> ModelSpec::Shapes() const {
-  std::vector<LayerShape> shapes(layers);
-  for (int64_t layer = 0; layer < layers; ++layer) {
-    shapes[layer] = {.rule = KindOf(name).rule,
-                     .input_width = layer == 0 ? features : hidden,
-                     .output_width = layer == layers - 1 ? classes : hidden};
+void ModelSpec::RequirePlausible(int64_t most_tensors) const {
+  int64_t widest = std::max({features, hidden, classes});
+  bool sound = std::min({layers, hidden, classes, heads}) >= 1 && hidden % heads == 0 &&
+               features >= 0 && (features == 0) != inputs.empty() && head <= Head::kSumPool &&
+               label_kind <= LabelKind::kNumber &&
+               (!binary || (kind().has_binary_form && inputs.empty())) &&
+               (!kind().relational || !relations.empty());
+  for (const NodeInput& input : inputs) {
+    sound = sound && std::min(input.nodes, input.features) >= 0;
+    widest = std::max({widest, input.nodes, input.features});
   }
-  return shapes;
-}
-
-bool ModelSpec::NeedsSourceDegrees() const {
-  return KindOf(name).rule == AggregationRule::kSymmetric;
-}
-
-void ModelSpec::RequirePlausible(int64_t most_layers) const {
-  const double widest = static_cast<double>(std::max({features, hidden, classes}));
+  const double pieces =
+      static_cast<double>(layers) * std::max<double>(std::ssize(relations), 1) + std::ssize(inputs);
   const double widths = static_cast<double>(std::max(hidden, classes));
-  if (layers < 1 || layers > most_layers || std::min({features, hidden, classes}) < 1 ||
-      widest * widths * static_cast<double>(layers) > 0x1p56) {
+  if (!sound || pieces > most_tensors || static_cast<double>(widest) * widths * pieces > 0x1p52) {
     throw Error("its sizes make no sense");
   }
 }
 
-std::vector<Parameter> ModelSpec::Parameters() const {
-  std::vector<Parameter> parameters;
-  const auto add = [&](std::string label, std::vector<int64_t> shape, double bound) {
-    const int64_t begin = parameters.empty() ? 0 : parameters.back().values.end;
-    const int64_t count = shape[0] * (shape.size() == 2 ? shape[1] : 1);
-    parameters.push_back(
-        {std::move(label), std::move(shape), {begin, begin + count}, static_cast<float>(bound)});
-  };
-  for (int layer = 0; const LayerShape& shape : Shapes()) {
-    const Bounds bounds = KindOf(name).initial_bounds(shape);
-    add(Format("layers.{}.weight", layer), {shape.output_width, shape.aggregated_width()},
-        bounds.weight);
-    add(Format("layers.{}.bias", layer++), {shape.output_width}, bounds.bias);
+Blueprint ModelSpec::LayOut() const {
+  Blueprint plan{.shapes = std::vector<LayerShape>(layers)};
+  for (const NodeInput& input : inputs) {
+    const std::string prefix = input.type.empty() ? "input" : "input." + input.type;
+    plan.first_of_input.push_back(static_cast<int>(plan.parameters.size()));
+    if (input.features > 0) {
+      AddLinear(plan.parameters, prefix, input.features, hidden);
+    } else {
+      AddParameter(plan.parameters, prefix + ".embeddings", {input.nodes, hidden},
+                   1 / std::sqrt(hidden));
+    }
   }
-  return parameters;
+  for (int64_t index = 0; index < layers; ++index) {
+    plan.layers.push_back(BuildLayer(*this, index, plan.shapes[index], plan.parameters));
+  }
+  const bool fused = inputs.empty() && std::ranges::all_of(plan.layers, IsFusable);
+  for (int64_t index = 0; !fused && index < layers; ++index) {
+    LayerShape& shape = plan.shapes[index];
+    for (const Operation& step : plan.layers[index]) {
+      if (step.kind != Kind::kOwn)
+        (step.on_sources ? shape.source_floats : shape.destination_floats) += step.width;
+    }
+  }
+  plan.first_of_head = static_cast<int>(plan.parameters.size());
+  if (head == Head::kMlp) AddLinear(plan.parameters, "head.hidden", hidden, hidden);
+  if (head == Head::kMlp || pools()) AddLinear(plan.parameters, "head.output", hidden, classes);
+  return plan;
 }
 
 std::vector<float> ModelSpec::InitialWeights(RandomKey key) const {
   std::vector<float> weights;
   for (const Parameter& parameter : Parameters()) {
     for (int64_t i = parameter.values.begin; i < parameter.values.end; ++i) {
-      weights.push_back(parameter.initial_bound * static_cast<float>(2 * key.Uniform(i) - 1));
+      weights.push_back(parameter.initial_center +
+                        parameter.initial_bound * static_cast<float>(2 * key.Uniform(i) - 1));
     }
   }
   return weights;

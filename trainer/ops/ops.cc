@@ -4,43 +4,12 @@
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/mm.h>
 #include <torch/csrc/autograd/autograd.h>
-#include <torch/csrc/autograd/custom_function.h>
-
-#include <bit>
 
 #include "common/kernels/gpu_kernels.h"
+#include "trainer/ops/autograd.h"
 
 namespace mqgnn {
 namespace {
-
-using torch::autograd::AutogradContext;
-using torch::autograd::variable_list;
-
-// Kernels take their scratch memory from LibTorch, which reuses it in the stream's order.
-class TorchGpu final : public Gpu {
- public:
-  explicit TorchGpu(const Place& place) : place_(place) {}
-
-  CudaStream stream() override { return place_.gpu->Use(); }
-
- private:
-  void* TakeBytes(int64_t bytes) override {
-    return scratch_.emplace_back(at::empty({bytes}, place_.floats.dtype(at::kByte))).data_ptr();
-  }
-
-  const Place& place_;
-  std::vector<at::Tensor> scratch_;
-};
-
-template <class T>
-void SavePointer(AutogradContext* context, const char* name, const T* pointer) {
-  context->saved_data[name] = std::bit_cast<int64_t>(pointer);
-}
-
-template <class T>
-const T& SavedPointer(AutogradContext* context, const char* name) {
-  return *std::bit_cast<const T*>(context->saved_data[name].toInt());
-}
 
 at::Tensor Multiply(const Place& place, const SparseMatrix& matrix, const at::Tensor& input) {
   TORCH_CHECK(input.dim() == 2 && input.size(0) == matrix.columns, "aggregation over ",
@@ -214,7 +183,7 @@ at::Tensor ApplyHidden(const Place& place, const HiddenStep& step, const at::Ten
 }
 
 std::vector<at::Tensor> Gradients(const at::Tensor& output, const std::vector<at::Tensor>& inputs) {
-  return torch::autograd::grad({output}, inputs);
+  return torch::autograd::grad({output}, inputs, {}, std::nullopt, false, true);
 }
 
 }  // namespace mqgnn

@@ -7,6 +7,7 @@
 
 #include "common/device/device.h"
 #include "common/kernels/aggregation.h"
+#include "common/kernels/attention.h"
 #include "common/kernels/hidden_layer.h"
 
 // Our kernels as differentiable operations on float32 matrices.
@@ -44,8 +45,33 @@ struct HiddenStep {
 at::Tensor ApplyHidden(const Place& place, const HiddenStep& step, const at::Tensor& weight,
                        const at::Tensor& bias);
 
-// The gradient of a scalar with respect to each input. Here so that only one file includes
-// autograd.
+// Of `attention`, only the scoring and the sizes are read. Only kDynamic has a `vector`.
+struct AttentionInputs {
+  at::Tensor queries;
+  at::Tensor keys;
+  at::Tensor values;
+  std::optional<at::Tensor> vector;
+};
+at::Tensor Attend(const Place& place, const Aggregation& edges, const Attention& attention,
+                  const AttentionInputs& inputs);
+
+at::Tensor TakeMaximum(const Place& place, const Aggregation& edges, const at::Tensor& values);
+
+// ReLU, and then dropout.
+at::Tensor Activate(const Place& place, const at::Tensor& rows, const Dropout& dropout);
+
+// The product of binarised rows and a binarised weight, with Bi-GCN's gradients. The rows are
+// `floats`, which `dropout` masks; or without them `packed`, which get no gradient.
+struct BinaryInput {
+  std::optional<at::Tensor> floats;
+  Dropout dropout;
+  RowsView packed;
+  int64_t rows = 0;
+};
+at::Tensor BinaryProduct(const Place& place, const BinaryInput& input, const at::Tensor& weight);
+
+// The gradient of a scalar with respect to each input; undefined where it has no effect. Here so
+// that only these files include autograd.
 std::vector<at::Tensor> Gradients(const at::Tensor& output, const std::vector<at::Tensor>& inputs);
 
 }  // namespace mqgnn

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "common/device/device.h"
 #include "common/graph/dist_graph.h"
 #include "common/kernels/aggregation.h"
 #include "common/sampling/block.h"
+#include "trainer/pipeline/model_input.h"
 
 namespace mqgnn {
 
@@ -14,14 +16,22 @@ class DeviceSlot;
 // One rank's share of one step, as it moves through the pipeline. Without seeds it has no blocks.
 //
 // For a GPU, the gathering stage leaves all that the model reads in the slot's device memory: the
-// labels, ordinals, matrices and row addresses. Of the other arrays, only the sizes may be used.
+// labels, targets, ordinals, matrices, typed rows and row addresses. Of the other arrays, only the
+// sizes may be used.
 struct Batch {
-  Array<int64_t> labels;     // By seed.
+  Array<int64_t> labels;  // This and the next are as in Seeds.
+  Array<float> targets;
+  Aggregation readout;
+  int64_t own_seeds = 0;     // Examples, whatever they are.
   int64_t global_seeds = 0;  // On all ranks together.
   RandomKey dropout_key;
   std::vector<Block> blocks;  // Input layer first, as is the next.
   std::vector<Aggregation> aggregations;
-  FeatureRows features;  // Of the first block's sources; filled by the gathering stage.
+  FeatureRows features;          // Of the first block's sources; filled by the gathering stage.
+  SparseMatrix gather;           // The identity, if the model wants those rows as a matrix.
+  std::vector<TypedRows> typed;  // In their place, for a model with inputs by type.
+  std::optional<NodeLottery> favourites;  // Those of the sampler, and then what holds their rows.
+  std::shared_ptr<const void> favourite_rows;
   int64_t remote_bytes = 0;
   int64_t queued_bytes = 0;     // What such a batch holds in the two queues together.
   int64_t computing_bytes = 0;  // What it needs beside them, while it is computed.

@@ -6,17 +6,17 @@
 
 namespace mqgnn {
 
-std::shared_ptr<const BatchPlan::Order> BatchPlan::OrderOf(int64_t epoch) {
+std::shared_ptr<const BatchPlan::Order> BatchPlan::OrderOf(int64_t round) {
   const std::scoped_lock lock(mutex_);
-  if (const auto found = recent_.find(epoch); found != recent_.end()) return found->second;
+  if (const auto found = recent_.find(round); found != recent_.end()) return found->second;
   if (recent_.size() == 2) recent_.erase(recent_.begin());  // Samplers straddle an epoch's end.
-  const Permutation shuffle(total_, RandomKey::For(Purpose::kOrder, seed_).With(epoch));
+  const Permutation shuffle(total_, RandomKey::For(Purpose::kOrder, seed_).With(round));
   const auto order = std::make_shared<Order>(indices_.size());
   for (int64_t item = 0; item < std::ssize(indices_); ++item) {
     (*order)[item] = {shuffle(indices_[item]), item};
   }
   std::ranges::sort(*order);
-  return recent_[epoch] = order;
+  return recent_[round] = order;
 }
 
 BatchPlan::Step BatchPlan::At(int64_t step) {
@@ -24,10 +24,15 @@ BatchPlan::Step BatchPlan::At(int64_t step) {
   const int64_t epoch = step / steps_per_epoch;
   const int64_t within = step % steps_per_epoch;
   const int64_t first = within * batch_size_;
+  const int64_t round = epoch / reuse_;
+  const RandomKey sampling = RandomKey::For(Purpose::kSampling, seed_).With(round);
   Step plan{.global_size = std::min(batch_size_, total_ - first),
-            .sampling_key = RandomKey::For(Purpose::kSampling, seed_).With(epoch).With(within),
-            .dropout_key = RandomKey::For(Purpose::kDropout, seed_).With(epoch).With(within)};
-  const std::shared_ptr<const Order> order = OrderOf(epoch);
+            .sampling_key = sampling.With(within),
+            .dropout_key = RandomKey::For(Purpose::kDropout, seed_).With(epoch).With(within),
+            .epoch_key = sampling.With(-1),
+            .round = round,
+            .within = within};
+  const std::shared_ptr<const Order> order = OrderOf(round);
   for (auto it = std::ranges::lower_bound(*order, std::pair(first, int64_t{0}));
        it != order->end() && it->first < first + plan.global_size; ++it) {
     plan.items.push_back(it->second);

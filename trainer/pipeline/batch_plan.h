@@ -22,11 +22,16 @@ class BatchPlan {
     int64_t global_size = 0;
     RandomKey sampling_key;
     RandomKey dropout_key;
+    RandomKey epoch_key;
+    int64_t round = 0;   // Which shuffle it is of.
+    int64_t within = 0;  // Its place in the epoch.
   };
 
-  // `indices` are this rank's among `total` training items, and must outlive the plan.
-  BatchPlan(std::span<const int64_t> indices, int64_t total, int64_t batch_size, int64_t seed)
-      : indices_(indices), total_(total), batch_size_(batch_size), seed_(seed) {}
+  // `indices` are this rank's among `total` training items, and must outlive the plan. One shuffle
+  // and its samples serve `reuse` epochs in a row, which differ only in their dropout.
+  BatchPlan(std::span<const int64_t> indices, int64_t total, int64_t batch_size, int64_t seed,
+            int64_t reuse = 1)
+      : indices_(indices), total_(total), batch_size_(batch_size), seed_(seed), reuse_(reuse) {}
 
   // Steps count from 0, on through the epochs.
   Step At(int64_t step);
@@ -34,12 +39,13 @@ class BatchPlan {
  private:
   using Order = std::vector<std::pair<int64_t, int64_t>>;  // (position, item), sorted.
 
-  std::shared_ptr<const Order> OrderOf(int64_t epoch);
+  std::shared_ptr<const Order> OrderOf(int64_t round);
 
   std::span<const int64_t> indices_;
   int64_t total_;
   int64_t batch_size_;
   int64_t seed_;
+  int64_t reuse_;
   std::mutex mutex_;
   std::map<int64_t, std::shared_ptr<const Order>> recent_;
 };

@@ -46,6 +46,13 @@ DeviceCache::DeviceCache(Stream& stream, const DistGraph& graph)
   UploadRows(stream, graph, nodes_, [](int64_t i) { return NodeId{i}; }, own_.data());
 }
 
+DeviceCache::DeviceCache(Stream& stream, const DistGraph& graph, std::span<const NodeId> nodes)
+    : own_(stream.device().Allocate<float>(std::ssize(nodes) * graph.info().feature_width())) {
+  UploadRows(stream, graph, std::ssize(nodes), [&](int64_t i) { return nodes[i]; }, own_.data());
+  const FeatureCache::Shard shard{nodes, own_.data()};
+  index_ = FeatureCache(std::span(&shard, 1), graph.info().feature_width());
+}
+
 // A shard holds its rows, and then their nodes.
 DeviceCache::DeviceCache(Communicator& comm, Stream& stream, const DistGraph& graph,
                          std::span<const NodeId> own, const std::vector<int>& sharers) {

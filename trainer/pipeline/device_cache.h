@@ -17,6 +17,9 @@ class DeviceCache {
   // Every row of the graph.
   DeviceCache(Stream& stream, const DistGraph& graph);
 
+  // The rows of some nodes, on any device.
+  DeviceCache(Stream& stream, const DistGraph& graph, std::span<const NodeId> nodes);
+
   // A collective: this rank stores the rows of `own`, and reads those of the other `sharers`, which
   // FindSharers must have given. Call Close.
   DeviceCache(Communicator& comm, Stream& stream, const DistGraph& graph,

@@ -5,6 +5,17 @@
 #include "common/graph/node_index.h"
 
 namespace mqgnn {
+namespace {
+
+void Send(DeviceSlot& slot, std::initializer_list<SparseMatrix*> matrices) {
+  for (SparseMatrix* matrix : matrices) {
+    if (matrix->offsets.empty()) continue;
+    matrix->offsets = slot.Send<int64_t>(matrix->offsets);
+    matrix->entries = slot.Send<SparseMatrix::Entry>(matrix->entries);
+  }
+}
+
+}  // namespace
 
 void DeviceFeed::BeginUse(const Batch& batch) const {
   if (batch.slot == nullptr) return;
@@ -30,12 +41,18 @@ std::vector<Aggregation> PlanAggregations(Gpu& gpu, std::span<const Block> block
 void SendStructure(Batch& batch) {
   DeviceSlot& slot = *batch.slot;
   for (Block& block : batch.blocks) block.ordinals = slot.Send<Ordinal>(block.ordinals);
-  for (Aggregation& plan : batch.aggregations) {
-    for (SparseMatrix* matrix : {&plan.forward, &plan.backward}) {
-      matrix->offsets = slot.Send<int64_t>(matrix->offsets);
-      matrix->entries = slot.Send<SparseMatrix::Entry>(matrix->entries);
-    }
+  for (Aggregation& plan : batch.aggregations) Send(slot, {&plan.forward, &plan.backward});
+  Send(slot, {&batch.gather});
+  for (TypedRows& rows : batch.typed) {
+    rows = {slot.Send<int64_t>(rows.positions), slot.Send<int64_t>(rows.numbers),
+            slot.Send<float>(rows.features)};
   }
+}
+
+void SendExamples(Batch& batch) {
+  batch.labels = batch.slot->Send<int64_t>(batch.labels);
+  batch.targets = batch.slot->Send<float>(batch.targets);
+  Send(*batch.slot, {&batch.readout.forward, &batch.readout.backward});
 }
 
 MissingRows::MissingRows(std::span<const float* const> addresses,

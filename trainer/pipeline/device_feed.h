@@ -31,6 +31,8 @@ std::vector<Aggregation> PlanAggregations(Gpu& gpu, std::span<const Block> block
 // Queues copies of the arrays that the model reads of a batch that the host sampled, and puts the
 // copies in their place.
 void SendStructure(Batch& batch);
+// The same for the labels, targets and readout, of any batch.
+void SendExamples(Batch& batch);
 
 // The distinct input rows that are not on the device yet.
 class MissingRows {

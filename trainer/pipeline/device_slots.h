@@ -31,6 +31,7 @@ class DeviceSlot {
   // Queues a copy to the device. `values` may be dropped at once.
   template <class T>
   Array<T> Send(std::span<const T> values) {
+    if (values.empty()) return {};
     const std::span<T> staged = TakePinned<T>(std::ssize(values));
     std::ranges::copy(values, staged.begin());
     Array<T> copy = work_.Take<T>(std::ssize(values));

@@ -11,14 +11,19 @@ struct Footprint {
   // Without feature rows.
   static Footprint Of(const Batch& batch, std::span<const LayerShape> layers) {
     Footprint size{.structure = batch.blocks[0].nodes.bytes()};  // An address for each input row.
+    for (const Aggregation& plan : batch.aggregations)
+      size.structure += plan.forward.bytes() + plan.backward.bytes();
+    size.structure +=
+        batch.gather.bytes() + batch.readout.forward.bytes() + batch.readout.backward.bytes();
     for (size_t layer = 0; layer < layers.size(); ++layer) {
       const Block& block = batch.blocks[layer];
-      const Aggregation& plan = batch.aggregations[layer];
-      size.structure += block.nodes.bytes() + block.ordinals.bytes() + block.degrees.bytes() +
-                        block.offsets.bytes() + block.sources.bytes() +
-                        block.source_degrees.bytes() + plan.forward.bytes() + plan.backward.bytes();
-      size.activations += block.num_destinations() * 2 * int64_t{sizeof(float)} *
-                          (layers[layer].aggregated_width() + layers[layer].output_width);
+      const LayerShape& shape = layers[layer];
+      const int64_t floats =
+          shape.fused() ? shape.aggregated_width() + shape.output_width : shape.destination_floats;
+      size.structure += block.bytes();
+      size.activations +=
+          2 * int64_t{sizeof(float)} *
+          (block.num_destinations() * floats + block.num_sources() * shape.source_floats);
     }
     return size;
   }
@@ -36,7 +41,7 @@ struct Footprint {
   int64_t OnDevice(int64_t depth) const { return 2 * activations + Slots(depth) * PerSlot(); }
 
   int64_t structure = 0;    // The blocks and their matrices.
-  int64_t activations = 0;  // Each layer's aggregated rows, its output, and a gradient of each.
+  int64_t activations = 0;  // The rows that each layer computes, and a gradient of each.
   int64_t features = 0;     // Rows that are fetched or copied for it.
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/graph/node_index.h"
+#include "common/graph/packed_features.h"
 
 namespace mqgnn {
 namespace {
@@ -178,6 +179,10 @@ FeatureRows GatherInputRows(const DistGraph& graph, std::span<const NodeId> node
   }
   if (rows.remote_rows == rows.cached_rows) return rows;
   const int64_t width = graph.info().feature_width();
+  if (FindPacking(graph.info()) != nullptr) {  // Even a sum of one term may change bits.
+    graph.FetchMissing(nodes, rows);
+    return rows;
+  }
   FetchPlan plan(graph, nodes, rows, matrix);
   if (options.server_sums) plan.PreferSums(width * (options.wire == Precision::kFloat32 ? 4 : 2));
   if (const int64_t needed = plan.rows_to_fetch() * width * 4; needed > max_bytes) {
@@ -186,6 +191,7 @@ FeatureRows GatherInputRows(const DistGraph& graph, std::span<const NodeId> node
         "--batch-size, --fanout, --queue-depth or --cache, or raise --memory",
         FormatCount(needed), FormatCount(max_bytes));
   }
+  rows.fetched_rows = plan.rows_to_fetch();
   plan.Run(options.wire, rows);
   return rows;
 }

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "common/device/device.h"
+#include "common/kernels/weight_update.h"
 
 namespace mqgnn {
 
@@ -13,6 +14,7 @@ struct TrainingState {
   Array<float> weights;
   Array<float> moments;  // The optimiser's own.
   int64_t updates = 0;
+  Array<double> scratch;  // Nothing in it outlasts an update.
 };
 
 class Optimizer {
@@ -27,19 +29,33 @@ class Optimizer {
                       float scale) const = 0;
 };
 
-// Adam as in PyTorch, with its default betas and epsilon; weight decay is added to the gradient.
-class Adam : public Optimizer {
+enum class Schedule : uint8_t { kConstant, kLinear, kCosine };
+
+struct OptimizerOptions {
+  double learning_rate = 0;
+  double weight_decay = 0;
+  UpdateRule rule = UpdateRule::kAdam;
+  double momentum = 0;  // For SGD.
+  double clip = 0;      // The largest norm of a gradient; 0 for no limit.
+  // The rate rises evenly over the first `warmup` updates, and then falls towards 0 at `updates`.
+  Schedule schedule = Schedule::kConstant;
+  int64_t warmup = 0;
+  int64_t updates = 0;
+
+  double RateAt(int64_t update) const;  // They count from 1.
+};
+
+// Adam, AdamW or SGD.
+class GradientDescent : public Optimizer {
  public:
-  Adam(double learning_rate, double weight_decay)
-      : learning_rate_(learning_rate), weight_decay_(weight_decay) {}
+  explicit GradientDescent(const OptimizerOptions& options) : options_(options) {}
 
   TrainingState Start(Stream& stream, std::span<const float> weights) const override;
   void Update(Stream& stream, TrainingState& state, std::span<const float> gradient,
               float scale) const override;
 
  private:
-  double learning_rate_;
-  double weight_decay_;
+  OptimizerOptions options_;
 };
 
 }  // namespace mqgnn

@@ -2,11 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
+#include "trainer/run/spec_json.h"
 #include "trainer/run/tensor_file.h"
 
 namespace mqgnn {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSpec, name, layers, features, hidden, classes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, metric, loss)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SyncController::State, staleness, period, ceiling)
 

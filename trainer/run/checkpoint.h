@@ -11,7 +11,7 @@
 
 namespace mqgnn {
 
-inline constexpr int kCheckpointFormatVersion = 1;
+inline constexpr int kCheckpointFormatVersion = 2;
 
 // A run after some step, with no reduction pending. Batches are a function of the step, so nothing
 // here depends on the ranks or the device.
@@ -23,7 +23,7 @@ struct Checkpoint {
   Settings settings;
   int64_t step = 0;
   std::vector<float> weights;
-  std::vector<float> moments;       // Adam's means, then its mean squares.
+  std::vector<float> moments;       // As in UpdateStep.
   std::vector<float> best_weights;  // Empty while `best_step` is 0.
   int64_t best_step = 0;
   EarlyStopping::State stopping{};

@@ -5,7 +5,9 @@
 #include "common/base/error.h"
 #include "common/base/staged_output.h"
 #include "common/base/text.h"
+#include "common/graph/packed_features.h"
 #include "common/store/transform_json.h"
+#include "trainer/run/spec_json.h"
 #include "trainer/run/tensor_file.h"
 
 namespace mqgnn {
@@ -17,15 +19,37 @@ constexpr TensorFormat kFormat{"model", kModelFormatVersion};
 
 TrainedModel Describe(const std::string& description) {
   const json fields = json::parse(description);
-  return {.spec = {.name = fields.at("name"),
-                   .layers = fields.at("layers"),
-                   .features = fields.at("features"),
-                   .hidden = fields.at("hidden"),
-                   .classes = std::ssize(fields.at("label_names"))},
-          .label_names = fields.at("label_names"),
-          .feature_names = fields.at("feature_names"),
-          .directed = fields.at("directed"),
-          .transforms = fields.value("transforms", std::vector<Transform>())};
+  TrainedModel model{.spec = fields,
+                     .label_names = fields.at("label_names"),
+                     .feature_names = fields.at("feature_names"),
+                     .directed = fields.at("directed"),
+                     .transforms = fields.value("transforms", std::vector<Transform>()),
+                     .calibration = fields};
+  model.target_types = fields.value("target_types", model.target_types);
+  ModelSpec& spec = model.spec;
+  const bool named = !spec.scores_links() && spec.label_kind != LabelKind::kNumber;
+  spec.classes = named ? std::ssize(model.label_names) : 1;
+  const int64_t scaling = std::ssize(model.calibration.feature_scaling);
+  if (model.target_types.size() != (spec.scores_links() ? 2 : 1) ||
+      (scaling > 0 && (!spec.binary || scaling % 2 != 0 || scaling / 2 != spec.features))) {
+    throw Error("its description contradicts itself");
+  }
+  return model;
+}
+
+// Each has its length and a colon in front. Nothing unless there is one for each embedding.
+std::optional<std::vector<std::string>> SplitIds(std::string_view text, const ModelSpec& spec) {
+  std::vector<std::string> ids;
+  while (!text.empty()) {
+    const size_t colon = text.find(':');
+    const int64_t size = ParseInteger(text.substr(0, colon)).value_or(-1);
+    if (colon == text.npos || size < 0 || std::cmp_greater(size, text.size() - colon - 1)) break;
+    ids.emplace_back(text.substr(colon + 1, size));
+    text.remove_prefix(colon + 1 + size);
+  }
+  int64_t wanted = 0;
+  for (const NodeInput& input : spec.inputs) wanted += input.features == 0 ? input.nodes : 0;
+  return std::ssize(ids) == wanted && text.empty() ? std::optional(ids) : std::nullopt;
 }
 
 void RequireSameTransforms(const std::vector<Transform>& model,
@@ -35,7 +59,9 @@ void RequireSameTransforms(const std::vector<Transform>& model,
                      difference, transform.kind);
   };
   for (const Transform& transform : model) {
-    const auto same_kind = std::ranges::find(graph, transform.kind, &Transform::kind);
+    const auto same_kind = std::ranges::find_if(graph, [&](const Transform& other) {
+      return other.kind == transform.kind && other.column == transform.column;
+    });
     if (same_kind == graph.end()) refuse("with", transform);
     if (*same_kind != transform) refuse("with other values for", transform);
   }
@@ -50,11 +76,11 @@ void RequireSameTransforms(const std::vector<Transform>& model,
 
 void TrainedModel::CheckFits(const GraphInfo& graph) const {
   RequireSameTransforms(transforms, graph.transforms);
-  if (graph.feature_width() != spec.features) {
+  if (CountFeatures(graph) != spec.features) {
     throw InputError("the model takes {}, but the graph has {}; partition it with --like RUN",
-                     FormatCount(spec.features, "feature"), graph.feature_width());
+                     FormatCount(spec.features, "feature"), CountFeatures(graph));
   }
-  const std::vector<std::string>& names = graph.GetColumn(kFeatureColumn).field_names;
+  const std::vector<std::string> names = FeatureNamesOf(graph);
   for (size_t i = 0; i < std::min(names.size(), feature_names.size()); ++i) {
     if (ToLower(names[i]) != ToLower(feature_names[i])) {
       throw InputError(R"(feature {} is "{}" for the model, but "{}" in the graph; give the node )"
@@ -68,27 +94,49 @@ void TrainedModel::CheckFits(const GraphInfo& graph) const {
   }
 }
 
+std::vector<std::string> FeatureNamesOf(const GraphInfo& graph) {
+  if (const Transform* packing = FindPacking(graph)) {
+    return packing->names.empty() || packing->names[0].empty() ? std::vector<std::string>()
+                                                               : packing->names;
+  }
+  std::vector<std::string> names;
+  for (const Column& column : graph.columns) {
+    if (column.name.ends_with(kFeatureColumn))
+      std::ranges::copy(column.field_names, std::back_inserter(names));
+  }
+  return names;
+}
+
 void SaveModel(const TrainedModel& model, const Path& file) {
-  const std::string description =
-      json{{"name", model.spec.name},          {"layers", model.spec.layers},
-           {"features", model.spec.features},  {"hidden", model.spec.hidden},
-           {"label_names", model.label_names}, {"feature_names", model.feature_names},
-           {"directed", model.directed},       {"transforms", model.transforms}}
-          .dump();
-  WriteFileAtomically(file,
-                      EncodeTensors(kFormat, description, model.spec.Parameters(), model.weights));
+  json fields = {{"label_names", model.label_names},
+                 {"feature_names", model.feature_names},
+                 {"directed", model.directed},
+                 {"transforms", model.transforms},
+                 {"target_types", model.target_types}};
+  fields.update(json(model.spec));
+  fields.update(json(model.calibration));
+  std::string ids;
+  for (const std::string& id : model.ids) ids += Format("{}:{}", id.size(), id);
+  WriteFileAtomically(
+      file, EncodeTensors(kFormat, fields.dump(), model.spec.Parameters(), model.weights, ids));
 }
 
 TrainedModel LoadModel(const Path& file) { return DecodeModel(MappedFile(file).text(), file); }
 
 TrainedModel DecodeModel(std::string_view content, const std::string& file) {
   TrainedModel model;
-  model.weights =
-      DecodeTensors(kFormat, content, file, [&](const std::string& description, int64_t tensors) {
+  std::string ids;
+  model.weights = DecodeTensors(
+      kFormat, content, file,
+      [&](const std::string& description, int64_t tensors) {
         model = Describe(description);
         model.spec.RequirePlausible(tensors);
         return model.spec.Parameters();
-      });
+      },
+      &ids);
+  std::optional<std::vector<std::string>> split = SplitIds(ids, model.spec);
+  if (!split) throw InputError("{} is damaged: its ids do not match its embeddings", file);
+  model.ids = std::move(*split);
   return model;
 }
 

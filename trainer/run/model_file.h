@@ -9,7 +9,7 @@
 
 namespace mqgnn {
 
-inline constexpr int kModelFormatVersion = 1;
+inline constexpr int kModelFormatVersion = 2;
 
 // A model with all that is needed to apply it to a graph.
 struct TrainedModel {
@@ -19,10 +19,17 @@ struct TrainedModel {
   bool directed = false;
   std::vector<Transform> transforms;
   std::vector<float> weights;
+  Calibration calibration;
+  // The node types that it labels, or that its links join. Empty names in a graph without types.
+  std::vector<std::string> target_types = {""};
+  std::vector<std::string> ids;  // Of the nodes with embeddings, in the order of their rows.
 
   // Throws InputError unless `graph` is prepared as the training graph was.
   void CheckFits(const GraphInfo& graph) const;
 };
+
+// Of all node types in turn; empty where the input did not name them.
+std::vector<std::string> FeatureNamesOf(const GraphInfo& graph);
 
 // The file is safetensors, with the rest in its metadata, and is replaced atomically.
 void SaveModel(const TrainedModel& model, const Path& file);

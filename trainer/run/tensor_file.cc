@@ -10,8 +10,18 @@ namespace {
 
 using nlohmann::json;
 
-std::string ChecksumOf(const std::string& description, std::span<const float> values) {
-  return Checksum().Add(std::as_bytes(std::span(description))).Add(std::as_bytes(values)).hex();
+std::string ChecksumOf(const std::string& description, std::span<const float> values,
+                       std::string_view ids) {
+  Checksum sum;
+  sum.Add(std::as_bytes(std::span(description))).Add(std::as_bytes(values));
+  if (!ids.empty()) sum.Add(std::as_bytes(std::span(ids)));
+  return sum.hex();
+}
+
+std::string_view ReadIds(const json& header, std::string_view data) {
+  if (!header.contains("ids")) return {};
+  const size_t begin = header["ids"].at("data_offsets").at(0);
+  return data.substr(begin, header["ids"].at("shape").at(0).get<size_t>());
 }
 
 std::vector<float> ReadValues(const json& header, std::span<const Parameter> layout,
@@ -35,26 +45,34 @@ std::vector<float> ReadValues(const json& header, std::span<const Parameter> lay
 }  // namespace
 
 std::string EncodeTensors(const TensorFormat& format, const std::string& description,
-                          std::span<const Parameter> layout, std::span<const float> values) {
+                          std::span<const Parameter> layout, std::span<const float> values,
+                          std::string_view ids) {
   json header;
   header["__metadata__"] = {{"format_version", std::to_string(format.version)},
                             {format.kind, description},
-                            {"xxh3", ChecksumOf(description, values)}};
+                            {"xxh3", ChecksumOf(description, values, ids)}};
   for (const Parameter& tensor : layout) {
     header[tensor.name] = {{"dtype", "F32"},
                            {"shape", tensor.shape},
                            {"data_offsets", {4 * tensor.values.begin, 4 * tensor.values.end}}};
+  }
+  if (!ids.empty()) {
+    header["ids"] = {{"dtype", "U8"},
+                     {"shape", json::array({ids.size()})},
+                     {"data_offsets", {values.size_bytes(), values.size_bytes() + ids.size()}}};
   }
   std::string text = header.dump();
   text.append(-text.size() % 8, ' ');
   const uint64_t length = text.size();
   text.insert(0, reinterpret_cast<const char*>(&length), sizeof(length));
   text.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
+  text.append(ids);
   return text;
 }
 
 std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view content,
-                                 const std::string& file, const LayoutReader& read_layout) {
+                                 const std::string& file, const LayoutReader& read_layout,
+                                 std::string* ids) {
   int64_t version = 0;
   try {
     uint64_t length = 0;
@@ -67,7 +85,9 @@ std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view co
       const std::string description = metadata.at(format.kind);
       std::vector<float> values = ReadValues(header, read_layout(description, std::ssize(header)),
                                              content.substr(8 + length));
-      if (!ChecksumsMatch(ChecksumOf(description, values),
+      const std::string_view bytes = ReadIds(header, content.substr(8 + length));
+      if (ids != nullptr) *ids = bytes;
+      if (!ChecksumsMatch(ChecksumOf(description, values, bytes),
                           metadata.at("xxh3").get<std::string>())) {
         throw Error("its content does not match its checksum");
       }

@@ -24,8 +24,10 @@ class LaterFormatError : public InputError {
   using InputError::InputError;
 };
 
+// Any `ids` are stored as one more tensor, of bytes.
 std::string EncodeTensors(const TensorFormat& format, const std::string& description,
-                          std::span<const Parameter> layout, std::span<const float> values);
+                          std::span<const Parameter> layout, std::span<const float> values,
+                          std::string_view ids = {});
 
 // Reads the description, and says which tensors follow from it. The file names `most_tensors`, so a
 // description that asks for more is damaged.
@@ -34,6 +36,7 @@ using LayoutReader =
 
 // Throws InputError, naming `file`, for any damage, also whatever `read_layout` throws.
 std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view content,
-                                 const std::string& file, const LayoutReader& read_layout);
+                                 const std::string& file, const LayoutReader& read_layout,
+                                 std::string* ids = nullptr);
 
 }  // namespace mqgnn

@@ -1,6 +1,8 @@
 // The CPU kernels of a core-only build, which has no Highway.
 
+#include "common/kernels/binary.h"
 #include "common/kernels/plain.h"
+#include "common/kernels/row_passes.h"
 
 namespace mqgnn {
 
@@ -15,6 +17,18 @@ HiddenActivations HiddenForward(const HiddenLayer& layer, SummedRows input, int6
 void HiddenBackward(const HiddenLayer& layer, MatrixView<const float> input, const uint64_t* passes,
                     SummedRows upstream, const HiddenGradients& gradients) {
   PlainHiddenBackward(layer, input, passes, upstream, gradients);
+}
+
+void RunPass(const SparseMatrix& matrix, const RowPass& pass) {
+  std::visit([&](const auto& one) { RunPassOn(matrix, one, {0, matrix.rows()}); }, pass);
+}
+
+void Activate(const HiddenLayer& layer, int64_t rows, float* products) {
+  ActivateRange(layer, {0, rows}, products);
+}
+
+void Run(const PackedProduct& product) {
+  for (int64_t at = 0; at < product.input.rows * product.weight.rows; ++at) product(at);
 }
 
 bool HasBfloat16Products() { return false; }

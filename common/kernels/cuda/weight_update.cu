@@ -6,8 +6,14 @@ namespace {
 
 using Word = unsigned long long;  // The 64-bit type that atomicAdd takes.
 
-__global__ void UpdateWeights(AdamStep step) {
-  if (ThreadInGrid() < step.count) step.Apply(ThreadInGrid());
+__global__ void SumSquares(UpdateStep step) { step.SumSquares(ThreadInGrid()); }
+
+__global__ void FindClipping(UpdateStep step) {
+  if (ThreadInGrid() == 0) step.FindClipping();
+}
+
+__global__ void UpdateEach(UpdateStep step) {
+  if (ThreadInGrid() < step.count) step.Apply(ThreadInGrid(), step.ClippedScale());
 }
 
 __global__ void AddDigestTerms(const float* values, int64_t count, Word* digest) {
@@ -20,8 +26,13 @@ __global__ void AddDigestTerms(const float* values, int64_t count, Word* digest)
 
 }  // namespace
 
-void AdamUpdate(Gpu& gpu, const AdamStep& step) {
-  LaunchEach(gpu, step.count, UpdateWeights, step);
+void UpdateWeights(Gpu& gpu, const UpdateStep& step) {
+  static_assert(UpdateStep::kNormLanes % kThreads == 0);
+  if (step.clip > 0) {
+    LaunchEach(gpu, UpdateStep::kNormLanes, SumSquares, step);
+    LaunchEach(gpu, 1, FindClipping, step);
+  }
+  LaunchEach(gpu, step.count, UpdateEach, step);
 }
 
 void Digest(Gpu& gpu, std::span<const float> values, uint64_t* digest) {

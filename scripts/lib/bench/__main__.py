@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import accuracy, cost_model, latency, partitioning, soak, speed, traffic
+from bench import accuracy, cost_model, latency, methods, partitioning, soak, speed, traffic
 from bench.workbench import ROOT, Workbench
 
 PARTS: dict[str, Callable[[Workbench], None]] = {
@@ -19,6 +19,11 @@ PARTS: dict[str, Callable[[Workbench], None]] = {
     "depth": latency.queue_depth,
     "accuracy": accuracy.against_lockstep,
     "scale": speed.ten_times_the_graph,
+    "layers": methods.layers,
+    "attention": methods.attention,
+    "samplers": methods.samplers,
+    "binary": methods.binary,
+    "paper": methods.paper,
     "partition": partitioning.against_distdgl,
     "outofcore": partitioning.within_two_gibibytes,
     "keys": soak.cost_of_keys,
@@ -41,7 +46,8 @@ def main() -> int:
     add("--work", type=Path, default=cache / "bench", help="keeps graphs between runs")
     add("--runners", type=Path, default=ROOT.parent / "shared/bench", help="the peers' runners")
     add("--peers", type=Path, default=cache / "peers", help="holds the environments dgl and pyg")
-    add("--data", type=Path, default=os.environ.get("MQGNN_TEST_DATA"), help="has amazon-photo")
+    add("--data", type=Path, default=os.environ.get("MQGNN_TEST_DATA"), help="has real graphs")
+    add("--dataset", type=Path, help="your own, for the part paper")
     args = parser.parse_args()
     if unknown := [part for part in args.parts if part not in PARTS]:
         parser.error(f"there is no part {unknown[0]}; choose from {', '.join(PARTS)}")
@@ -51,7 +57,13 @@ def main() -> int:
         parser.error("--soak-seconds must be at least 10")
 
     bench = Workbench(
-        args.work.resolve(), args.runners, args.peers, args.data, args.rounds, args.soak_seconds
+        args.work.resolve(),
+        args.runners,
+        args.peers,
+        args.data,
+        args.rounds,
+        args.soak_seconds,
+        args.dataset,
     )
     for part in args.parts:
         print(f"\n== {part}", flush=True)

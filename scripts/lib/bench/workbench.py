@@ -55,6 +55,7 @@ class Workbench:
     data: Path | None
     rounds: int
     soak_seconds: float
+    given: Path | None  # The user's own dataset.
     met: int = 0
     missed: int = 0
     skipped: int = 0

@@ -36,7 +36,7 @@ TEST(Sampling, AllNeighboursComeInOrdinalOrderWithWholeGraphDegrees) {
 TEST(Sampling, BlocksChainFromTheSeedsWithDestinationsFirst) {
   const TestGraph graph(6, SixNodes(), 2);
   const std::vector<Block> blocks =
-      NeighborSampler(graph.mapped(), {-1, -1}, false).Sample(graph.NodesAt({5, 1}), {});
+      NeighborSampler(graph.mapped(), {.fanouts = {-1, -1}}).Sample(graph.NodesAt({5, 1}), {});
   EXPECT_THAT(graph.OrdinalsOf(blocks[1].nodes), ElementsAre(5, 1, 0, 2));
   EXPECT_THAT(ToVector(blocks[1].sources), ElementsAre(Row{2}, Row{3}));
   // The input block is not relabelled: after its destinations it has a row for each edge.
@@ -46,7 +46,7 @@ TEST(Sampling, BlocksChainFromTheSeedsWithDestinationsFirst) {
 
 TEST(Sampling, TwoOfFourAreUniformAndIndependentAcrossStepsAndHops) {
   const TestGraph graph(6, SixNodes(), 1);
-  const NeighborSampler sampler(graph.mapped(), {2, 2}, false);
+  const NeighborSampler sampler(graph.mapped(), {.fanouts = {2, 2}});
   const std::array<int64_t, 1> index = {0};
   BatchPlan plan(index, 100, 1, 0);  // For the keys that training really uses.
   const auto pair_of = [](const Block& block) {
@@ -59,7 +59,7 @@ TEST(Sampling, TwoOfFourAreUniformAndIndependentAcrossStepsAndHops) {
   int previous = 0b110;
   for (int step = 0; step < 60'000; ++step) {
     const std::vector<Block> blocks =
-        sampler.Sample(graph.NodesAt({0}), plan.At(step).sampling_key);
+        sampler.Sample(graph.NodesAt({0}), {plan.At(step).sampling_key});
     const int pair = pair_of(blocks[1]);
     ++pairs[pair];
     ++across_hops[{pair, pair_of(blocks[0])}];

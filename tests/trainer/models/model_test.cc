@@ -86,7 +86,8 @@ class Models : public testing::TestWithParam<std::string> {
                 .dropout_key = RandomKey{3}};
     std::ranges::transform(seeds, batch.labels.begin(), [](int64_t v) { return v % kTestClasses; });
     batch.blocks =
-        NeighborSampler(graph_.mapped(), {-1, -1, -1}, true).Sample(graph_.NodesAt(seeds), {});
+        NeighborSampler(graph_.mapped(), {.fanouts = {-1, -1, -1}, .source_degrees = true})
+            .Sample(graph_.NodesAt(seeds), {});
     for (const Block& block : batch.blocks) {
       Aggregation plan{.order = &block == &batch.blocks.back() ? order : Order::kAggregateFirst};
       plan.forward = AggregationMatrix(block, model_.shapes()[0].rule, plan.order);

@@ -2,6 +2,7 @@
 
 #include "common/comm/thread_communicator.h"
 #include "common/sampling/neighbor_sampler.h"
+#include "tests/support/examples.h"
 #include "tests/support/gpus.h"
 #include "tests/support/servers.h"
 #include "tests/support/test_graph.h"
@@ -32,12 +33,12 @@ class DeviceStages : public testing::Test {
 
   Stages StagesOn(const DistGraph& graph, const Sampler& sampler, DeviceFeed* feed) const {
     const LayerShape layer{.input_width = kTestFeatures, .output_width = kTestFeatures};
-    return {graph, sampler, training_, {.layers = {layer, layer}, .batch_size = 8, .device = feed}};
+    return {graph, sampler, training_, {.layers = {layer, layer}, .device = feed}};
   }
 
   // Runs the pipeline far ahead of a slow device, which aggregates each batch's input rows.
   Counts ExpectTheHostsSums(const DistGraph& graph, DeviceFeed& feed) const {
-    const NeighborSampler sampler(graph, fanouts_, false);
+    const NeighborSampler sampler(graph, {.fanouts = fanouts_});
     Stages stages = StagesOn(graph, sampler, &feed);
     Workspace results(feed.computing);
     std::vector<Array<float>> sums;
@@ -67,7 +68,7 @@ class DeviceStages : public testing::Test {
   }
 
   Batch OnHost(int64_t step) const {
-    const NeighborSampler sampler(graph_.mapped(), fanouts_, false);
+    const NeighborSampler sampler(graph_.mapped(), {.fanouts = fanouts_});
     Stages stages = StagesOn(graph_.mapped(), sampler, nullptr);
     Batch batch = stages.Sample(step);
     stages.Gather(batch);
@@ -95,17 +96,17 @@ class DeviceStages : public testing::Test {
     return nodes;
   }
 
-  LabelledItems Training() const {
+  Labelled Training() const {
     std::vector<ItemRange> all;
     for (const PartInfo& part : graph_.mapped().info().parts) {
       all.push_back({static_cast<int>(all.size()), Split::kTrain, {0, part.nodes}});
     }
-    return {graph_.mapped().List(all), Array<int32_t>(kNodes, 0)};
+    return Unlabelled(graph_.mapped().List(all), kNodes, 8);
   }
 
   emulation::Scope scope_{{.gpus = 4, .delay = kLongDelay}};
   TestGraph graph_{kNodes, RandomEdges(kNodes, 3000, 1), 2};
-  LabelledItems training_ = Training();
+  Labelled training_ = Training();
   std::vector<int> fanouts_ = {3, 6};
   std::unique_ptr<Communicator> alone_ = std::move(MakeThreadCommunicators(1)[0]);
   EmulatedGpu gpu_;

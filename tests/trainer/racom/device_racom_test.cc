@@ -26,7 +26,7 @@ Outcome Descend(Communicator& comm, const RacomOptions& options, int stray_at = 
     stream.on_gpu() ? emulation::Enqueue(stream.Use(), work) : work();
   };
   Outcome outcome;
-  const Adam adam(0.05, 0.01);
+  const GradientDescent adam({0.05, 0.01});
   Racom racom(comm, adam, RandomValues(kWeights, 100 + comm.rank()), options,
               [&](int64_t step, float loss) {
                 outcome.losses.push_back(loss);
@@ -84,7 +84,7 @@ TEST(RacomOnASlowLink, GpusThatLearnTheirTimingsLateAdaptAtTheSameSteps) {
     const EmulatedGpu gpu(host.rank());
     SlowLink link(host);
     const std::unique_ptr<Communicator> comm = MakeStagedCommunicator(link, *gpu.stream);
-    const Adam adam(0.05, 0);
+    const GradientDescent adam({0.05, 0});
     Racom racom(*comm, adam, RandomValues(kWeights, 1),
                 {.adapt_staleness = true, .adapt_period = true}, [](int64_t, float) {});
     std::string history;

@@ -53,7 +53,7 @@ void ExpectIdenticalReplicas(Communicator& comm, const TrainingState& state) {
 }
 
 TEST(Adam, MatchesItsFormulasWorkedByHand) {
-  const Adam adam(0.1, 0.5);
+  const GradientDescent adam({0.1, 0.5});
   TrainingState state = adam.Start(HostStream(), std::vector<float>{2});
   adam.Update(HostStream(), state, std::vector<float>{1.5},
               2);  // g = 3 + 0.5 * 2; a first step is lr long.
@@ -66,7 +66,7 @@ TEST(Adam, MatchesItsFormulasWorkedByHand) {
 
 TEST(Racom, ReplicasAreIdenticalAfterEveryDrain) {
   RunOnRanks([](Communicator& comm) {
-    const Adam adam(0.05, 0.01);
+    const GradientDescent adam({0.05, 0.01});
     for (const RacomOptions options :
          {RacomOptions{1, 4}, RacomOptions{3, 7, 0}, RacomOptions{0, 1}}) {
       Racom racom(comm, adam, RandomValues(kWeights, 100 + comm.rank()), options, Ignore);
@@ -150,7 +150,7 @@ TEST(Racom, AReductionEndsWhileTheRankMakesNoCall) {
 TEST(Racom, RanksWithOtherTimingsAdaptAtTheSameSteps) {
   RunOnRanks([](Communicator& comm) {
     SlowLink link(comm);
-    const Adam adam(0.05, 0);
+    const GradientDescent adam({0.05, 0});
     Racom racom(link, adam, RandomValues(kWeights, 1),
                 {.adapt_staleness = true, .adapt_period = true}, Ignore);
     std::string history;

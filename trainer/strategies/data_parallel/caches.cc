@@ -16,7 +16,7 @@ int64_t RowBytes(const Job& job) {
 }  // Cached as float32.
 
 CacheOptions SizeHostCache(const Rehearsal& rehearsal) {
-  const auto& [job, options, steps, stages] = rehearsal;
+  const auto& [job, options, steps, stages, model] = rehearsal;
   // `--map own` stands for one host per rank.
   CacheOptions cache{.steps = steps,
                      .sharers = options.job.map == "own" ? std::vector{job.comm.rank()}
@@ -38,12 +38,24 @@ CacheOptions SizeHostCache(const Rehearsal& rehearsal) {
   return cache;
 }
 
+// Throws if it is asked to, and cannot.
+bool GpuCanSample(const Rehearsal& rehearsal) {
+  const TrainOptions& options = rehearsal.options;
+  const bool can = options.sampler == "neighbor" && !options.by_weight &&
+                   options.edge_fanout.empty() && options.task != "link" &&
+                   rehearsal.model.shapes()[0].fused();
+  if (can || options.sample_on != "device") return can;
+  throw InputError(
+      "--sample-on device draws uniform neighbours for plain sage and gcn only, and hides no "
+      "links; leave it out");
+}
+
 // The bytes of the topology, if the GPU is to sample. It gets at most half of `spare` unless asked.
 std::optional<int64_t> SizeTopology(const Rehearsal& rehearsal, int64_t spare) {
   const TrainOptions& options = rehearsal.options;
   const DistGraph& graph = rehearsal.job.graph;
   const std::optional<int64_t> bytes = DeviceSampler::Bytes(graph.info());
-  if (options.sample_on == "host") return std::nullopt;
+  if (options.sample_on == "host" || !GpuCanSample(rehearsal)) return std::nullopt;
   if (options.sample_on == "auto") {
     const bool fast = std::ranges::max(options.fanout) <= DeviceSampler::kLargestFastFanout;
     return graph.all_mapped() && fast && bytes && *bytes <= spare / 2 ? bytes : std::nullopt;
@@ -62,7 +74,7 @@ std::optional<int64_t> SizeTopology(const Rehearsal& rehearsal, int64_t spare) {
 
 // A collective: whether every rank can keep all features. No slot then needs room for rows.
 bool KeepsAllRows(const Rehearsal& rehearsal, Footprint step, int64_t memory) {
-  const auto& [job, options, steps, stages] = rehearsal;
+  const auto& [job, options, steps, stages, model] = rehearsal;
   step.features = 0;
   const int64_t room = (memory - step.OnDevice(options.queue_depth.value_or(2))) / 10 * 9;
   const bool fits = job.graph.all_mapped() &&
@@ -73,7 +85,7 @@ bool KeepsAllRows(const Rehearsal& rehearsal, Footprint step, int64_t memory) {
 // A collective.
 DeviceCache CacheHotRowsOnDevice(const Rehearsal& rehearsal, int64_t inputs, int64_t bytes,
                                  DeviceFeed& device) {
-  const auto& [job, options, steps, stages] = rehearsal;
+  const auto& [job, options, steps, stages, model] = rehearsal;
   const CacheOptions cache{
       .rows = bytes / (RowBytes(job) + kIdBytes),
       .steps = steps,
@@ -90,9 +102,14 @@ DeviceCache CacheHotRowsOnDevice(const Rehearsal& rehearsal, int64_t inputs, int
 
 }  // namespace
 
-void FillDevice(const Rehearsal& rehearsal, bool source_degrees, DeviceFeed& device) {
-  const auto& [job, options, steps, stages] = rehearsal;
+void FillDevice(const Rehearsal& rehearsal, DeviceFeed& device) {
+  const auto& [job, options, steps, stages, model] = rehearsal;
   device.memory = job.resources.gpu->memory;
+  if (!model.input_plan().stored()) {
+    GpuCanSample(rehearsal);
+    LogInfo("sampling on the CPU; this model's input rows are not cached on the GPU");
+    return;
+  }
   Stages::Size step = stages.Measure(0);
   const bool whole = KeepsAllRows(rehearsal, step.bytes, device.memory);
   const int64_t most = job.graph.info().nodes() * (RowBytes(job) + (whole ? 0 : kIdBytes));
@@ -112,8 +129,8 @@ void FillDevice(const Rehearsal& rehearsal, bool source_degrees, DeviceFeed& dev
                        : CacheHotRowsOnDevice(rehearsal, step.inputs, bytes, device);
   device.memory -= topology.value_or(0) + device.cache.own_bytes();
   if (topology) {
-    device.sampler.emplace(device.computing, job.graph, options.fanout, source_degrees,
-                           device.memory);
+    device.sampler.emplace(device.computing, job.graph, options.fanout,
+                           model.spec().NeedsSourceDegrees(), device.memory);
   }
   LogInfo("sampling on the {}; the device cache has {} of {} ({} on this GPU)",
           topology ? "GPU" : "CPU", FormatCount(device.cache.size()),
@@ -122,6 +139,7 @@ void FillDevice(const Rehearsal& rehearsal, bool source_degrees, DeviceFeed& dev
 
 void FillHostCache(const Rehearsal& rehearsal, const DeviceFeed* device) {
   Job& job = rehearsal.job;
+  if (!rehearsal.model.spec().inputs.empty()) return;
   const auto inputs = [&](int64_t step) {
     Array<NodeId> nodes = rehearsal.stages.Inputs(step);
     if (device == nullptr) return nodes;

@@ -2,6 +2,7 @@
 
 #include "trainer/engine/job.h"
 #include "trainer/engine/train_options.h"
+#include "trainer/models/model.h"
 #include "trainer/pipeline/stages.h"
 
 // Deciding what stays near a data-parallel rank for a whole run, and putting it there.
@@ -12,10 +13,11 @@ struct Rehearsal {
   const TrainOptions& options;
   int64_t steps;   // Of the run.
   Stages& stages;  // On the host.
+  const Model& model;
 };
 
 // A collective: gives the GPU the topology if that fits, and then as many hot rows as fit.
-void FillDevice(const Rehearsal& rehearsal, bool source_degrees, DeviceFeed& device);
+void FillDevice(const Rehearsal& rehearsal, DeviceFeed& device);
 
 // A collective: fills the graph's cache with the hot remote rows that `device`, if any, lacks, and
 // takes its size off the job's memory.

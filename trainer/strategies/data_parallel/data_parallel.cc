@@ -1,9 +1,9 @@
 #include "trainer/strategies/data_parallel/data_parallel.h"
 
-#include "common/sampling/neighbor_sampler.h"
 #include "trainer/pipeline/pipeline.h"
 #include "trainer/pipeline/queue_sizer.h"
 #include "trainer/strategies/data_parallel/caches.h"
+#include "trainer/tasks/task.h"
 
 namespace mqgnn {
 namespace {
@@ -20,7 +20,8 @@ PipelineOptions SizePipeline(const Job& job, const TrainOptions& options, int64_
 
 class DataParallel final : public Strategy {
  public:
-  DataParallel(Job& job, const Model& model, const TrainOptions& options, Range steps)
+  DataParallel(Job& job, const Model& model, const Examples& training, const TrainOptions& options,
+               Range steps)
       : job_(job),
         first_step_(steps.begin),
         stream_(job.gradients().stream()),
@@ -28,16 +29,16 @@ class DataParallel final : public Strategy {
         mode_{.dropout = static_cast<float>(options.dropout),
               .precision = PrecisionNamed(options.precision),
               .fused = options.gpu_product == "fused"},
-        training_(job.OwnItems(Split::kTrain)),
-        sampler_(job.graph, options.fanout, model.spec().NeedsSourceDegrees(),
-                 job.resources.memory) {
-    Stages on_host(job.graph, sampler_, training_, StagesFor(options));
-    const Rehearsal rehearsal{job, options, steps.size(), on_host};
+        training_(training),
+        sampler_(SamplerFor(job, model.spec(), options)) {
+    Stages on_host(job.graph, *sampler_, training_, StagesFor(options));
+    const Rehearsal rehearsal{job, options, steps.size(), on_host, model};
     if (stream_.on_gpu()) {
       device_ = std::make_unique<DeviceFeed>(stream_);
-      FillDevice(rehearsal, model.spec().NeedsSourceDegrees(), *device_);
+      FillDevice(rehearsal, *device_);
     }
     FillHostCache(rehearsal, device_.get());
+    ReserveForReuse(job, options);
 
     const PipelineOptions sizes = SizePipeline(job, options, steps.size());
     depth_ = sizes.depth;
@@ -48,7 +49,7 @@ class DataParallel final : public Strategy {
                                         .device_ranks = device_ ? job.resources.gpu->ranks : 1},
                      model.shapes(), depth_);
     }
-    stages_.emplace(job.graph, sampler_, training_, StagesFor(options));
+    stages_.emplace(job.graph, *sampler_, training_, StagesFor(options));
     pipeline_.emplace(sizes, std::bind_front(&Stages::Sample, &*stages_),
                       std::bind_front(&Stages::Gather, &*stages_));
   }
@@ -60,8 +61,7 @@ class DataParallel final : public Strategy {
     const Event fed = stream_.Record();
     model_.LossAndGradient(stream_, batch, mode_, weights, output);
     StepWork work{
-        .own_share =
-            static_cast<float>(batch->labels.size()) / static_cast<float>(batch->global_seeds),
+        .own_share = static_cast<float>(batch->own_seeds) / static_cast<float>(batch->global_seeds),
         .batch_wait = {asked, fed},
         .compute = {fed, stream_.Record()},
         .sample_seconds = batch->sample_seconds,
@@ -70,6 +70,7 @@ class DataParallel final : public Strategy {
         .traffic = {.remote_bytes = batch->remote_bytes,
                     .remote_rows = batch->features.remote_rows,
                     .cached_rows = batch->features.cached_rows,
+                    .fetched_rows = batch->features.fetched_rows,
                     .input_rows = batch->blocks.empty() ? 0 : batch->blocks[0].num_sources(),
                     .device_hits = batch->device_hits,
                     .bus_bytes = batch->bus_bytes}};
@@ -88,10 +89,22 @@ class DataParallel final : public Strategy {
   }
 
  private:
+  void ReserveForReuse(Job& job, const TrainOptions& options) {
+    if (options.reuse_epochs == 1) return;
+    reuse_bytes_ = options.reuse_memory.value_or(job.resources.memory / 4);
+    if (reuse_bytes_ >= job.resources.memory) {
+      throw InputError("--reuse-memory is {} bytes, and {} are available to this rank",
+                       FormatCount(reuse_bytes_), FormatCount(job.resources.memory));
+    }
+    job.resources.memory -= reuse_bytes_;
+  }
+
   StageOptions StagesFor(const TrainOptions& options) const {
     return {.layers = model_.shapes(),
-            .batch_size = options.batch_size,
+            .input = model_.input_plan(),
             .seed = options.seed,
+            .reuse_epochs = options.reuse_epochs,
+            .reuse_bytes = reuse_bytes_,
             .first_step = first_step_,
             .memory = job_.resources.memory,
             .queue_depth = options.queue_depth.value_or(1),
@@ -105,8 +118,9 @@ class DataParallel final : public Strategy {
   Stream& stream_;
   const Model& model_;
   TrainingMode mode_;
-  LabelledItems training_;
-  NeighborSampler sampler_;
+  const Examples& training_;
+  std::unique_ptr<Sampler> sampler_;
+  int64_t reuse_bytes_ = 0;
   std::unique_ptr<DeviceFeed> device_;
   int64_t depth_ = 0;
   std::optional<QueueSizer> sizer_;
@@ -116,9 +130,9 @@ class DataParallel final : public Strategy {
 
 }  // namespace
 
-std::unique_ptr<Strategy> MakeDataParallel(Job& job, const Model& model,
+std::unique_ptr<Strategy> MakeDataParallel(Job& job, const Model& model, const Examples& training,
                                            const TrainOptions& options, Range steps) {
-  return std::make_unique<DataParallel>(job, model, options, steps);
+  return std::make_unique<DataParallel>(job, model, training, options, steps);
 }
 
 }  // namespace mqgnn

@@ -6,6 +6,7 @@
 #include "trainer/engine/strategy.h"
 #include "trainer/engine/train_options.h"
 #include "trainer/models/model.h"
+#include "trainer/pipeline/examples.h"
 
 namespace mqgnn {
 
@@ -13,7 +14,7 @@ namespace mqgnn {
 // between layers. A collective: it fills the graph's cache, whose size it takes off the job's
 // memory, and then starts preparing batches. The references must outlive the strategy. `steps`
 // are those still to take, at least one, counted from 0.
-std::unique_ptr<Strategy> MakeDataParallel(Job& job, const Model& model,
+std::unique_ptr<Strategy> MakeDataParallel(Job& job, const Model& model, const Examples& training,
                                            const TrainOptions& options, Range steps);
 
 }  // namespace mqgnn

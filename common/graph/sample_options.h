@@ -1,0 +1,77 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "common/base/ids.h"
+#include "common/base/random.h"
+
+namespace mqgnn {
+
+inline constexpr int kAllNeighbors = -1;
+
+// How a node picks among its in-neighbours, always without replacement. The values go on the wire.
+enum class Draw : uint8_t {
+  kUniform = 0,
+  kByWeight = 1,  // One after another, in proportion to the edges' weights; never one of 0.
+  kShared = 2,    // Those with the smallest numbers, of which each source has one for all nodes.
+  // Cached neighbours first, then others, and at least one of each kind that the node has.
+  kCachedFirst = 3,
+  kOneUncached = 4,  // The same, but just one other if any is cached.
+};
+
+// A random set of nodes that every process can test without a list. A node is in it with a
+// probability of `rate` times its in-degree.
+struct NodeLottery {
+  RandomKey key;
+  double rate = 0;
+
+  bool Has(Ordinal node, uint32_t degree) const { return key.Uniform(Index(node)) < rate * degree; }
+};
+
+// Edges that a draw must not see: those that a step of link prediction asks about. A hash of its
+// two ends puts each edge in a bucket, with its reverse, so a few numbers name a whole batch.
+struct HiddenEdges {
+  RandomKey key;
+  int64_t buckets = 0;
+  std::vector<int64_t> hidden;  // Buckets.
+  std::array<int, 2> types{};   // That of the edges, and that of their reverses.
+
+  int64_t BucketOf(Ordinal one, Ordinal other) const {
+    return key.With(Index(std::min(one, other))).Below(buckets, Index(std::max(one, other)));
+  }
+  bool Has(Ordinal source, Ordinal target, int type) const {
+    return (type == types[0] || type == types[1]) &&
+           std::ranges::count(hidden, BucketOf(source, target)) > 0;
+  }
+};
+
+struct SampleOptions {
+  int fanout = kAllNeighbors;  // 0 asks only for the nodes' ordinals and degrees.
+  RandomKey key;
+  bool source_degrees = false;
+  int64_t memory = INT64_MAX;  // A mapped part refuses to draw more edges than fit in it.
+  Draw draw = Draw::kUniform;
+  NodeLottery cached;
+  std::vector<int> by_type;  // In place of `fanout`: one for each edge type, drawn on its own.
+  HiddenEdges hidden;
+
+  // Whether the draw takes time in proportion to the fan-out. Any other reads all of a node's
+  // edges, and gives weights.
+  bool plain() const { return draw == Draw::kUniform && by_type.empty() && hidden.hidden.empty(); }
+
+  // The most that it draws for one node.
+  int64_t MostEdges() const {
+    int64_t most = 0;
+    for (const int count : by_type.empty() ? std::span(&fanout, 1) : std::span(by_type)) {
+      if (count < 0) return INT64_MAX;
+      most += count == 1 && draw >= Draw::kCachedFirst ? 2 : count;
+    }
+    return most;
+  }
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,36 @@
+#include "common/graph/scan.h"
+
+namespace mqgnn {
+
+void ScanNeighbors(const DistGraph& graph, Range ids, const SampleOptions& options,
+                   const NeighborVisitor& visit) {
+  constexpr int64_t kAtOnce = int64_t{1} << 19;  // Nodes, and edges.
+  for (int64_t first = ids.begin; first < ids.end; first += kAtOnce) {
+    Array<NodeId> nodes(std::min(kAtOnce, ids.end - first));
+    for (int64_t i = 0; i < nodes.size(); ++i) nodes[i] = NodeId{first + i};
+    const Neighbors sizes = graph.Sample(nodes, {.fanout = 0});
+    if (options.MostEdges() == 0) {
+      visit(nodes, sizes);
+      continue;
+    }
+    for (int64_t begin = 0, end = 0; begin < nodes.size(); begin = end) {
+      for (int64_t edges = 0; end < nodes.size() && edges < kAtOnce;) edges += sizes.degrees[end++];
+      const std::span<const NodeId> run = nodes.span().subspan(begin, end - begin);
+      visit(run, graph.Sample(run, options));
+    }
+  }
+}
+
+Array<NodeId> NodesByOrdinal(const DistGraph& graph) {
+  Array<NodeId> all(graph.info().nodes(), NodeId{0});
+  ScanNeighbors(graph, {0, all.size()}, {.fanout = 0}, [&](auto nodes, const Neighbors& sizes) {
+    for (int64_t i = 0; const Ordinal ordinal : sizes.ordinals) {
+      if (Index(ordinal) < 0 || Index(ordinal) >= all.size())
+        throw Error("a part has an ordinal outside the graph");
+      all[Index(ordinal)] = nodes[i++];
+    }
+  });
+  return all;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,30 @@
+#include "common/kernels/binary.h"
+#include "common/kernels/cuda/launch.cuh"
+
+namespace mqgnn {
+namespace {
+
+template <class Work>
+__global__ void RunEach(Work work, int64_t count) {
+  if (ThreadInGrid() < count) work(ThreadInGrid());
+}
+
+template <class Work>
+void Queue(Gpu& gpu, const Work& work, int64_t count) {
+  LaunchEach(gpu, count, RunEach<Work>, work, count);
+}
+
+}  // namespace
+
+void Run(Gpu& gpu, const Packing& packing) { Queue(gpu, packing, packing.input.rows); }
+
+void Run(Gpu& gpu, const Unpacking& unpacking, int64_t rows) {
+  Queue(gpu, unpacking, rows * unpacking.input.width);
+}
+
+// A warp shares an input row, and the packed weights are small enough to stay in its cache.
+void Run(Gpu& gpu, const PackedProduct& product) {
+  Queue(gpu, product, product.input.rows * product.weight.rows);
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,20 @@
+#include "common/sampling/sampler.h"
+
+#include "common/base/kinds.h"
+
+namespace mqgnn {
+
+std::vector<SamplerKind>& SamplerKinds() {
+  static std::vector<SamplerKind> all = [] {
+    std::vector<SamplerKind> kinds;
+    MQGNN_ADD_KIND(kinds, NeighborKind);
+    MQGNN_ADD_KIND(kinds, GnsKind);
+    MQGNN_ADD_KIND(kinds, LaborKind);
+    MQGNN_ADD_KIND(kinds, FastGcnKind);
+    MQGNN_ADD_KIND(kinds, LadiesKind);
+    return kinds;
+  }();
+  return all;
+}
+
+}  // namespace mqgnn

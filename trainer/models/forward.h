@@ -1,0 +1,55 @@
+#pragma once
+
+#include "trainer/models/model_spec.h"
+#include "trainer/ops/ops.h"
+
+// A blueprint's pieces, run on LibTorch. Training and inference share them.
+namespace mqgnn {
+
+// Tensors over a flat buffer, in the blueprint's order.
+using Weights = std::vector<at::Tensor>;
+Weights ViewWeights(const Place& place, const Blueprint& blueprint, const float* weights);
+
+// A row for each of the nodes that `typed` came from.
+at::Tensor EncodeInputs(const Place& place, const ModelSpec& spec, const Blueprint& blueprint,
+                        const Weights& weights, std::span<const TypedRows> typed);
+
+// The outputs, from the last layer's rows. `readout` gives a link two rows, and a graph one.
+at::Tensor ApplyHead(const Place& place, const ModelSpec& spec, const Blueprint& blueprint,
+                     const Weights& weights, const Aggregation& readout, const at::Tensor& rows);
+
+// Works out a layer's operations on demand, each once.
+class LayerRun {
+ public:
+  struct Context {
+    std::span<const Ordinal> ordinals;   // Of the destinations, which are the first input rows.
+    std::span<const Aggregation> edges;  // By relation.
+    Dropout dropout;                     // Of the output.
+    // The input. Unless it is packed it is in `floats`, whatever the layer.
+    BinaryInput input;
+  };
+
+  // The references must outlive the backward pass.
+  LayerRun(const Place& place, const std::vector<Operation>& layer, const Weights& weights,
+           Context context)
+      : place_(place),
+        layer_(layer),
+        weights_(weights),
+        context_(std::move(context)),
+        values_(layer.size()) {}
+
+  void Give(int operation, const at::Tensor& value) { values_[operation] = value; }
+  const at::Tensor& Value(int operation);
+  const at::Tensor& Output() { return Value(static_cast<int>(layer_.size()) - 1); }
+
+ private:
+  at::Tensor Compute(const Operation& step);
+
+  const Place& place_;
+  const std::vector<Operation>& layer_;
+  const Weights& weights_;
+  Context context_;
+  std::vector<at::Tensor> values_;
+};
+
+}  // namespace mqgnn

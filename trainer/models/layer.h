@@ -1,0 +1,165 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "common/kernels/aggregation.h"
+#include "common/kernels/attention.h"
+
+namespace mqgnn {
+
+// A named tensor inside the model's flat buffer of weights.
+struct Parameter {
+  std::string name;
+  std::vector<int64_t> shape;
+  Range values;
+  float initial_bound = 0;  // It starts uniform within this of the next.
+  float initial_center = 0;
+};
+
+// Appends one, and returns its number.
+int AddParameter(std::vector<Parameter>& parameters, std::string name, std::vector<int64_t> shape,
+                 double bound, float center = 0);
+
+// One step of a layer. The methods of Layer say what each kind does.
+struct Operation {
+  enum class Kind : uint8_t {
+    kInput,
+    kOwn,
+    kLinear,
+    kBinaryLinear,
+    kHeadScores,
+    kAggregate,
+    kMaximum,
+    kAttend,
+    kAdd,
+    kJoin,
+    kRelu,
+    kBias,
+    kNormalize,
+    kOfType,
+    kActivate
+  };
+
+  Kind kind = Kind::kInput;
+  int64_t width = 0;
+  bool on_sources = false;  // Or it has a row for each destination.
+  std::array<int, 3> inputs = {-1, -1,
+                               -1};  // Earlier operations. For kAttend: values, keys, queries.
+  std::array<int, 2> parameters = {-1, -1};  // A weight and a bias.
+  int relation = 0;
+  Scoring scoring = Scoring::kAdditive;
+  int64_t heads = 1;
+  Range ordinals;
+
+  // Whether it takes rows along the edges, from the sources to the destinations.
+  bool crosses_edges() const {
+    return kind == Kind::kAggregate || kind == Kind::kMaximum || kind == Kind::kAttend;
+  }
+};
+
+// An edge type, and the ordinals of the nodes that it leads to.
+struct Relation {
+  std::string name;
+  Range targets;
+
+  bool operator==(const Relation&) const = default;
+};
+
+// Records what a layer computes. Its parameters, its memory, its gradient, its GPU form and exact
+// inference in bounded memory all follow from the record. A step that makes no sense throws.
+class Layer {
+ public:
+  // Rows that an operation makes: one for each source, or for each destination.
+  struct Value {
+    int operation;
+  };
+  enum class Start : uint8_t { kFanIn, kGlorot };  // Glorot's starts the bias at zero.
+
+  struct Sizes {
+    int64_t inputs = 0;
+    int64_t outputs = 0;
+    int64_t heads = 1;
+    bool binary = false;
+    AggregationRule rule = AggregationRule::kSelfAndMean;
+  };
+
+  // Its parameters are appended to `parameters`, with `prefix` before their names.
+  Layer(const Sizes& sizes, std::vector<Relation> relations, std::string prefix,
+        std::vector<Parameter>& parameters);
+
+  Value input() const { return {0}; }
+  int64_t outputs() const { return sizes_.outputs; }
+  bool binary() const { return sizes_.binary; }
+  int relations() const { return static_cast<int>(relations_.size()); }
+
+  // The destinations' own rows among the sources'.
+  Value Own(Value rows);
+  // With the parameters NAMEweight and NAMEbias, so a name is empty or ends in a dot.
+  Value Linear(const std::string& name, Value rows, Start start, bool bias = true);
+  Value BinaryLinear();  // Of the input's signs and the weight's, by xor and popcount.
+  // A number for each head: its piece of a Linear without bias, times a learned vector.
+  Value HeadScores(const std::string& name, Value linear);
+
+  // These three cross the edges, of the current relation if there are relations.
+  Value Aggregate(Value rows);  // By the model's rule.
+  Value Maximum(Value rows);
+  Value Attend(Scoring scoring, Value queries, Value keys, Value values);
+
+  Value Add(Value one, Value other);
+  Value Join(Value left, Value right);
+  Value Relu(Value rows);
+  Value Bias(Value rows);
+  Value Normalize(Value rows);  // Layer normalisation.
+  Value Activate(Value rows);   // ReLU, and dropout while training.
+
+  // The sum over the relations of `body()`, each for the destinations that the relation leads to.
+  // Each has its own parameters, with its name in front.
+  template <class Body>
+  Value SumOverRelations(Body body) {
+    Value sum{};
+    for (relation_ = 0; relation_ < relations(); ++relation_) {
+      scope_ = relations_[relation_].name + ".";
+      const Value term = OfCurrentType(body());
+      sum = relation_ == 0 ? term : Add(sum, term);
+    }
+    scope_.clear();
+    relation_ = 0;
+    return sum;
+  }
+
+  // The last is the layer's output, which `output` must be.
+  std::vector<Operation> Finish(Value output);
+
+ private:
+  Value Record(Operation::Kind kind, Value from, int64_t width, bool on_sources);
+  Value Across(Operation::Kind kind, Value rows, int64_t width);
+  Value Combine(Operation::Kind kind, Value one, Value other, int64_t width);
+  Value OfCurrentType(Value rows);
+  int Declare(const std::string& name, std::vector<int64_t> shape, double bound, float center = 0);
+  const Operation& At(Value value) const { return operations_.at(value.operation); }
+  void Require(bool holds, const char* rule) const;
+
+  Sizes sizes_;
+  std::vector<Relation> relations_;
+  std::string prefix_;
+  std::vector<Parameter>& parameters_;
+  std::vector<Operation> operations_;
+  std::string scope_;
+  int relation_ = 0;
+};
+
+struct ModelKind {
+  std::string name;
+  AggregationRule rule;  // How the edges, and a node's own row, are weighed.
+  Layer::Value (*build)(Layer& layer);
+  bool has_heads = false;
+  bool has_binary_form = false;
+  bool relational = false;  // Whether `build` goes through the relations itself.
+};
+
+// What --model chooses from.
+std::vector<ModelKind>& ModelKinds();
+
+}  // namespace mqgnn

@@ -1,0 +1,297 @@
+#include "trainer/tasks/task.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "common/base/kinds.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/graph/held_out_links.h"
+#include "common/graph/node_types.h"
+#include "common/graph/packed_features.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr double kLargestBalancedShare =
+    0.75;  // Of the commonest class, for accuracy to tell much.
+
+int FindTargetType(const GraphInfo& graph, const TrainOptions& options) {
+  if (!options.target_type.empty()) return NodeTypeNamed(graph, options.target_type);
+  std::vector<std::string> names;
+  int found = 0;
+  for (int type = 0; type < std::ssize(graph.node_types); ++type) {
+    if (graph.FindColumn(ColumnNameOf(graph, type, kLabelColumn)) == nullptr) continue;
+    names.push_back(graph.node_types[found = type]);
+  }
+  if (names.size() > 1)
+    throw InputError("several node types have labels; pick one of {} with --target-type",
+                     Join(names, ", "));
+  return found;
+}
+
+const Column& LabelsOf(const GraphInfo& graph, int type, const TrainOptions& options) {
+  if (const Column* labels = graph.FindColumn(ColumnNameOf(graph, type, kLabelColumn)))
+    return *labels;
+  if (!options.target_type.empty())
+    throw InputError("the nodes of type {} have no labels", options.target_type);
+  if (graph.FindColumn(kLinkColumns[Index(Split::kTest)]) != nullptr) {
+    throw InputError("the dataset has no labels; to predict its links, pass --task link");
+  }
+  throw InputError("the dataset has no labels; partition it with labels.npy or a label column");
+}
+
+ModelSpec ModelFor(const GraphInfo& graph, int target_type, const TrainOptions& options) {
+  ModelSpec spec{.name = options.model,
+                 .layers = std::ssize(options.fanout),
+                 .hidden = options.hidden,
+                 .classes = 1,
+                 .residual = options.residual,
+                 .layer_norm = options.layer_norm,
+                 .binary = options.binary,
+                 .label_kind = LabelKind::kSeveral};
+  if (spec.kind().has_heads) spec.heads = options.heads.value_or(std::gcd<int64_t>(spec.hidden, 4));
+  if (options.task == "link") {
+    spec.head = options.decoder == "mlp" ? Head::kMlp : Head::kDot;
+  } else {
+    const Column& labels = LabelsOf(graph, target_type, options);
+    spec.label_kind = labels.label_kind();
+    if (spec.label_kind == LabelKind::kClass) spec.classes = std::ssize(labels.categories);
+    if (spec.label_kind == LabelKind::kSeveral) spec.classes = labels.width;
+  }
+  if (options.task == "graph") {
+    if (graph.FindColumn(kGraphColumn) == nullptr) {
+      throw InputError(
+          "--task graph needs nodes of one type, each with its graph; partition with "
+          "--graph-column or --graph-ids");
+    }
+    spec.head = options.pooling == "sum" ? Head::kSumPool : Head::kMeanPool;
+  }
+  FitToGraph(graph, spec);
+  if (!spec.Shapes()[0].fused() &&
+      (options.precision == "bf16" || options.gpu_product == "fused")) {
+    throw InputError(
+        "--precision bf16 and --gpu-product fused need layers of one aggregation and one product: "
+        "sage or gcn on features, without types, --residual, --layer-norm or --binary");
+  }
+  return spec;
+}
+
+// A collective: each column's mean and standard deviation in turn. `scan` passes this rank's rows
+// to its argument, and is called twice.
+template <class Scan>
+std::vector<double> MeansAndDeviations(Communicator& comm, int64_t width, int64_t total,
+                                       Scan scan) {
+  std::vector<double> sums(width);
+  scan([&](const float* row) {
+    for (int64_t i = 0; i < width; ++i) sums[i] += row[i];
+  });
+  std::vector<double> means = SumOverRanks(comm, std::exchange(sums, std::vector<double>(width)));
+  for (double& mean : means) mean /= static_cast<double>(total);
+  scan([&](const float* row) {
+    for (int64_t i = 0; i < width; ++i) sums[i] += (row[i] - means[i]) * (row[i] - means[i]);
+  });
+  std::vector<double> both;
+  for (int64_t i = 0; const double squares : SumOverRanks(comm, sums)) {
+    const auto deviation = static_cast<float>(std::sqrt(squares / static_cast<double>(total)));
+    // As floats, which hides the order of the sums.
+    both.insert(both.end(), {static_cast<float>(means[i++]), deviation > 1e-30F ? deviation : 1});
+  }
+  return both;
+}
+
+std::vector<float> FeatureScaling(const Job& job) {
+  const GraphInfo& info = job.graph.info();
+  const std::vector<NodeId> nodes = job.OwnNodes(0);
+  const size_t at_once = CeilDiv(int64_t{1} << 22, info.feature_width());
+  const std::vector<double> scaling =
+      MeansAndDeviations(job.comm, info.feature_width(), info.nodes(), [&](const auto& visit) {
+        for (size_t first = 0; first < nodes.size(); first += at_once) {
+          const FeatureRows rows = job.graph.LocateFeatures(
+              std::span(nodes).subspan(first, std::min(at_once, nodes.size() - first)));
+          std::ranges::for_each(rows.addresses, visit);
+        }
+      });
+  return {scaling.begin(), scaling.end()};
+}
+
+}  // namespace
+
+void FitToGraph(const GraphInfo& graph, ModelSpec& spec) {
+  const bool typed = graph.node_types.size() > 1;
+  spec.features = CountFeatures(graph);
+  spec.inputs.clear();
+  spec.relations.clear();
+  for (int type = 0; spec.features == 0 && type < CountNodeTypes(graph); ++type) {
+    const Column* features = graph.FindColumn(ColumnNameOf(graph, type, kFeatureColumn));
+    spec.inputs.push_back({typed ? graph.node_types[type] : "", OrdinalsOfType(graph, type).size(),
+                           features == nullptr ? 0 : features->width});
+  }
+  for (const EdgeType& type : graph.edge_types) {
+    if (typed || spec.kind().relational)
+      spec.relations.push_back({type.name, OrdinalsOfType(graph, type.target)});
+  }
+  if (spec.kind().relational && spec.relations.empty()) {
+    throw InputError(
+        "--model {} has weights for each edge type, and the dataset has no types; use sage, or "
+        "partition with --schema",
+        spec.name);
+  }
+  if (spec.NeedsSourceDegrees() && !spec.relations.empty()) {
+    throw InputError(
+        "--model {} scales by the degrees of a graph of one node type, and the dataset has {}; use "
+        "sage or rgcn",
+        spec.name, graph.node_types.size());
+  }
+  if (spec.binary && !spec.inputs.empty())
+    throw InputError("--binary takes the signs of features, and the dataset has none");
+  if (!spec.binary && FindPacking(graph) != nullptr) {
+    throw InputError(
+        "the dataset was partitioned with --binary, so only a model with --binary can read it");
+  }
+}
+
+Task::Task(const Job& job, const TrainOptions& options) : job_(job), options_(options) {
+  const GraphInfo& info = job.graph.info();
+  if (options.task != "link") target_type_ = FindTargetType(info, options);
+  spec_ = ModelFor(info, target_type_, options);
+  if (spec_.scores_links()) {
+    links_ = std::make_unique<Links>(job, Links::Options{options.batch_size, options.negatives});
+    if (links_->edges() == 0) throw InputError("the dataset has no edges left to train on");
+    if (links_->items().steps_per_epoch() < 3) {
+      LogWarning(
+          "a step hides the links that it predicts, and --batch-size {} is much of all {}; lower "
+          "it",
+          options.batch_size, FormatCount(links_->edges()));
+    }
+  } else {
+    labelled_ = Load(Split::kTrain);
+    if (labelled_.total == 0) {
+      throw InputError(
+          "the dataset has no training nodes; mark some, or partition it with --split");
+    }
+  }
+  if (spec_.label_kind == LabelKind::kNumber) {
+    const std::vector<double> scaling =
+        MeansAndDeviations(job.comm, 1, labelled_.total, [&](const auto& visit) {
+          for (const float& number : labelled_.targets) visit(&number);
+        });
+    calibration_ = {scaling[0], scaling[1]};
+    ScaleNumbers(labelled_);
+  }
+  WeighClasses();
+  if (spec_.binary && FindPacking(info) == nullptr)
+    calibration_.feature_scaling = FeatureScaling(job);
+}
+
+const Examples& Task::training() const {
+  if (links_) return *links_;
+  return labelled_;
+}
+
+Labelled Task::Load(Split split) const {
+  Labelled examples =
+      spec_.pools() ? OwnLabelledGraphs(job_, split) : OwnLabelledNodes(job_, target_type_, split);
+  examples.batch_size = options_.batch_size;
+  examples.mean_pool = spec_.head == Head::kMeanPool;
+  return examples;
+}
+
+void Task::ScaleNumbers(Labelled& examples) const {
+  for (float& number : examples.targets) {
+    number = static_cast<float>((number - calibration_.label_mean) / calibration_.label_scale);
+  }
+}
+
+// The weights are scaled to a mean of 1 over the training examples.
+void Task::WeighClasses() {
+  const std::string& given = options_.class_weights;
+  if (spec_.label_kind != LabelKind::kClass) {
+    if (given.empty()) return;
+    throw InputError("--class-weights needs one class for each node or graph");
+  }
+  class_counts_.resize(spec_.classes);
+  for (const int64_t label : labelled_.labels) ++class_counts_.at(label);
+  class_counts_ = SumOverRanks(job_.comm, class_counts_);
+  if (given.empty()) return;
+  std::vector<double> weights;
+  if (given == "balanced") {
+    for (const int64_t count : class_counts_) weights.push_back(1 / std::max<double>(count, 1));
+  } else {
+    for (const std::string& piece : SplitText(given, ','))
+      weights.push_back(ParseNumber(piece).value_or(-1));
+  }
+  const auto usable = [](double weight) { return weight >= 0 && weight < 1e30; };
+  const bool fit = std::ssize(weights) == spec_.classes && std::ranges::all_of(weights, usable);
+  const double total =
+      fit ? std::inner_product(weights.begin(), weights.end(), class_counts_.begin(), 0.0) : 0;
+  if (total <= 0) {
+    throw InputError(
+        "--class-weights takes balanced, or a weight for each of the {} classes in the order that "
+        "`mqgnn info` lists them: none negative, and not all zero",
+        spec_.classes);
+  }
+  for (const int64_t label : labelled_.labels) {
+    labelled_.targets.push_back(
+        static_cast<float>(weights[label] * static_cast<double>(labelled_.total) / total));
+  }
+}
+
+std::vector<std::string> Task::label_names() const {
+  if (links_ || spec_.label_kind == LabelKind::kNumber) return {};
+  return LabelsOf(job_.graph.info(), target_type_, options_).categories;
+}
+
+std::string Task::Describe() const {
+  if (links_) return FormatCount(links_->edges(), "link");
+  if (spec_.pools()) return FormatCount(labelled_.total, "graph");
+  return Format("{} of {}", FormatCount(labelled_.total),
+                FormatCount(job_.graph.info().nodes(), "node"));
+}
+
+std::string Task::default_metric() const {
+  if (links_) return "auc";
+  if (spec_.label_kind != LabelKind::kClass)
+    return spec_.label_kind == LabelKind::kNumber ? "rmse" : "micro-f1";
+  const int64_t commonest = std::ranges::max(class_counts_);
+  if (commonest <= kLargestBalancedShare * labelled_.total || spec_.classes == 1) return "accuracy";
+  return spec_.classes == 2 ? "auc" : "macro-f1";
+}
+
+Seeds Task::HeldOut(Split split, const Metric& metric) const {
+  if (links_) {
+    return links_->HeldOut(split, options_.eval_negatives.value_or(metric.ranks_links() ? 100 : 1),
+                           metric.ranks_links());
+  }
+  Labelled examples = Load(split);
+  if (spec_.label_kind == LabelKind::kNumber) ScaleNumbers(examples);
+  return examples.All();
+}
+
+std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,
+                                    const TrainOptions& options) {
+  const GraphInfo& graph = job.graph.info();
+  if (options.by_weight && !graph.weighted)
+    throw InputError("--by-weight needs edge weights, and the dataset has none");
+  const bool in_place = spec.Shapes()[0].fused();
+  SamplerOptions drawing{.fanouts = options.fanout,
+                         .source_degrees = spec.NeedsSourceDegrees(),
+                         .input_rows = in_place ? SourceRows::kPerEdge : SourceRows::kDistinct,
+                         .memory = job.resources.memory,
+                         .by_weight = options.by_weight,
+                         .cache_share = options.gns_share,
+                         .layer_size = options.layer_size,
+                         .flat = options.flat,
+                         .debias = options.debias};
+  if (!spec.relations.empty() || !options.edge_fanout.empty()) {
+    for (const int fanout : options.fanout)
+      drawing.by_type.emplace_back(graph.edge_types.size(), fanout);
+  }
+  for (const auto& [name, fanouts] : options.edge_fanout) {
+    const int type = EdgeTypeNamed(graph, name);
+    for (size_t hop = 0; hop < fanouts.size(); ++hop) drawing.by_type[hop][type] = fanouts[hop];
+  }
+  return KindNamed(SamplerKinds(), options.sampler, "sampler").make(job.graph, drawing);
+}
+
+}  // namespace mqgnn
