@@ -9,9 +9,9 @@ mqgnn_library(graph
           graph/graph_info.cc graph/mapped_part.cc graph/scan.cc
   PUBLIC mqgnn_base)
 
+file(GLOB sampler_kinds CONFIGURE_DEPENDS sampling/kinds/*.cc)
 mqgnn_library(sampling
-  SOURCES sampling/block.cc sampling/gns.cc sampling/labor.cc sampling/layer_sampler.cc
-          sampling/neighbor_sampler.cc sampling/sampler.cc
+  SOURCES sampling/block.cc sampling/neighbor_sampler.cc sampling/sampler.cc ${sampler_kinds}
   PUBLIC mqgnn_graph)
 
 mqgnn_library(kernels

@@ -10,9 +10,9 @@ mqgnn_library(racom
   SOURCES racom/optimizer.cc racom/racom.cc racom/sync_controller.cc
   PUBLIC mqgnn_comm mqgnn_kernels)
 
+file(GLOB model_kinds CONFIGURE_DEPENDS models/kinds/*.cc)
 mqgnn_library(model_spec
-  SOURCES models/attention_layers.cc models/convolutions.cc models/layer.cc models/model_kinds.cc
-          models/model_spec.cc
+  SOURCES models/layer.cc models/model_kinds.cc models/model_spec.cc ${model_kinds}
   PUBLIC mqgnn_kernels)
 
 # These two are the only targets that see LibTorch. The second has three forms, as mqgnn_cuda has.

@@ -6,7 +6,7 @@
 #include "common/base/kinds.h"
 #include "common/graph/edge_picker.h"
 #include "common/kernels/aggregation.h"
-#include "common/sampling/layer_sampler.h"
+#include "common/sampling/kinds/layer_sampler.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "tests/support/matrices.h"
 #include "trainer/pipeline/kept_blocks.h"

@@ -1,7 +1,7 @@
 // FastGCN (Chen, Ma and Xiao, 2018) and LADIES (Zou et al., 2019). Both draw columns of GCN's
 // matrix A' = D^-1/2 (A + I) D^-1/2, among those with an entry in the rows that a layer needs.
 
-#include "common/sampling/layer_sampler.h"
+#include "common/sampling/kinds/layer_sampler.h"
 
 #include <cmath>
 #include <numeric>
