@@ -9,7 +9,7 @@ import pytest
 from support.commands import metrics, mqgnn, mqgnn_json, predict
 
 
-@pytest.mark.parametrize("version", ["version-1"])
+@pytest.mark.parametrize("version", ["version-1", "version-2"])
 def test_a_stored_dataset_and_model_give_their_stored_predictions(tmp_path, version):
     stored = Path(__file__).parent / version
     assert mqgnn_json("info", stored / "dataset", "--verify")["edges"] == 6
@@ -20,7 +20,7 @@ def test_a_stored_dataset_and_model_give_their_stored_predictions(tmp_path, vers
         assert float(row["score"]) == pytest.approx(float(wanted["score"]), abs=1e-5)
 
 
-@pytest.mark.parametrize("version", ["version-1"])
+@pytest.mark.parametrize("version", ["version-1", "version-2"])
 def test_a_stored_checkpoint_resumes_to_its_stored_losses(tmp_path, version):
     stored = Path(__file__).parent / version
     run = shutil.copytree(stored / "run", tmp_path / "run")

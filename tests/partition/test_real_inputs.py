@@ -42,11 +42,13 @@ def test_one_command_gives_the_published_counts(name, tmp_path):
         ("Facebook", 1, ["--fanout", "15,10", "--batch-size", 2048, "--epochs", 10], 93),
     ],
 )
-def test_a_model_reaches_its_target(tmp_path, name, splits, settings, target):
+def test_a_model_reaches_its_target_under_racom(tmp_path, name, splits, settings, target):
     scores = []
     for seed in range(splits):
         cut(name, tmp_path / "dataset", "--seed", seed)
-        job = ["-o", tmp_path / str(seed), *GCN, *settings]
-        scores.append(100 * mqgnn_json("train", tmp_path / "dataset", *job)["test"])
+        job = ["-o", tmp_path / str(seed), *GCN, *settings, "--staleness", 1]
+        summary = mqgnn_json("train", tmp_path / "dataset", *job, ranks=2)
+        assert summary["max_staleness"] == 1
+        scores.append(100 * summary["test"])
     print(f"{name}: {np.mean(scores):.1f}")
     assert np.mean(scores) >= target

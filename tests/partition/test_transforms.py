@@ -48,6 +48,27 @@ def test_sixteen_bit_features_train_as_their_rounded_values_do(folder, processes
         np.testing.assert_allclose(found, probabilities, atol=1e-4)
 
 
+def test_five_thousand_sixteen_bit_neighbours_are_summed_in_thirty_two(folder, processes):
+    """All features are 1, so the hub has a leaf's mean. A sum in 16 bits would stop at 2,048."""
+    star = {
+        "edge_index": np.stack([np.zeros(5000, int), np.arange(1, 5001)]),
+        "features": np.ones((5001, 4), np.float32),
+        "labels": np.arange(5001) % 2,
+    }
+    run, losses = folder.path / "run", []
+    job = ["-o", run, "--overwrite", "--fanout", -1, "--dropout", 0, "--steps", 1]
+    for node in (0, 2):
+        source = write_arrays(folder.path / "in", star | {"train_idx": np.array([node])})
+        folder.cut(source, "--parts", 4, "--float16")
+        servers = [processes.serve_in_halves(folder.dataset), "--map", "none", "--cache", 0]
+        for graph in ([folder.dataset], servers):
+            mqgnn("train", *graph, *job)
+            losses += metrics(run, "loss")
+    assert losses == pytest.approx([losses[-1]] * 4, rel=1e-3)
+    found = probabilities_in(predict(run, folder.dataset))
+    np.testing.assert_allclose(found[0], found[2], rtol=1e-3)
+
+
 def test_a_value_past_sixteen_bits_is_refused(folder):
     folder.write(TODAY | {"n.csv": TODAY["n.csv"].replace(",,", ",70000,")})
     assert "node b, column x is 70000; 16 bits" in folder.refusal(*TABLES, "--float16")

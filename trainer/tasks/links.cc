@@ -12,6 +12,8 @@ namespace {
 
 constexpr int64_t kBucketsPerStep = 16;
 constexpr int64_t kPairsAtOnce = int64_t{1} << 16;
+constexpr int64_t kBytesPerPair =
+    96;                            // Its ends, as ordinals, nodes and rows; its target and score.
 constexpr int kMostAttempts = 32;  // To find a pair that is no edge.
 
 Ordinal DrawFrom(Range ordinals, RandomKey key, int64_t counter) {
@@ -171,17 +173,38 @@ std::vector<bool> Links::AreEdges(std::span<const Pair> pairs) const {
   return found;
 }
 
-Seeds Links::HeldOut(Split split, int64_t negatives, bool ranking) const {
+std::vector<Links::Pair> Links::OwnHeldOut(Split split) const {
   const std::vector<NodeId> nodes = job_.OwnNodes(anchor_type_);
   const Rows ordinals = job_.graph.Read(nodes, kOrdinalColumn);
   const Rows lists = job_.graph.Read(nodes, kLinkColumns[Index(split)]);
-  std::vector<Pair> pairs;  // Each link, and then a place for each of its negatives.
+  std::vector<Pair> links;
   for (int64_t i = 0; const Ordinal anchor : ordinals.As<Ordinal>()) {
     for (const Ordinal other : ListAt(lists, i++)) {
       if (!Contains(others_, other)) throw InputError("the dataset holds out a link to no node");
-      if (Counts({anchor, other})) pairs.insert(pairs.end(), 1 + negatives, {anchor, other});
+      if (Counts({anchor, other})) links.push_back({anchor, other});
     }
   }
+  return links;
+}
+
+// For both splits at once, so that a job is refused before it trains.
+void Links::RequireRoom(int64_t negatives) const {
+  const int64_t links =
+      std::ssize(OwnHeldOut(Split::kValid)) + std::ssize(OwnHeldOut(Split::kTest));
+  const double needed = static_cast<double>(links) * (1.0 + negatives) * kBytesPerPair;
+  if (needed <= static_cast<double>(job_.resources.memory)) return;
+  throw InputError(
+      "{} with {} each need {} bytes, and {} are available to this rank; lower --eval-negatives, "
+      "hold fewer links out, or raise --memory",
+      FormatCount(links, "held-out link"), FormatCount(negatives, "negative"),
+      FormatCount(static_cast<int64_t>(std::min(needed, 9e18))),
+      FormatCount(job_.resources.memory));
+}
+
+Seeds Links::HeldOut(Split split, int64_t negatives, bool ranking) const {
+  RequireRoom(negatives);
+  std::vector<Pair> pairs;  // Each link, and then a place for each of its negatives.
+  for (const Pair link : OwnHeldOut(split)) pairs.insert(pairs.end(), 1 + negatives, link);
   std::vector<float> targets(pairs.size(), -1);  // While a negative is still to be found.
   for (int64_t first = 0; first < std::ssize(pairs); first += kPairsAtOnce) {
     for (int attempt = 0; attempt < kMostAttempts; ++attempt) {

@@ -55,6 +55,8 @@ class Links final : public Examples {
 
   bool Counts(Pair pair) const;
   std::vector<Pair> OwnEdges() const;
+  std::vector<Pair> OwnHeldOut(Split split) const;
+  void RequireRoom(int64_t negatives) const;
   std::vector<bool> AreEdges(std::span<const Pair> pairs) const;
   Seeds SeedsOf(std::span<const Pair> pairs, std::span<const float> targets) const;
 
