@@ -1,7 +1,9 @@
 #include "partition/prepare/links.h"
 
 #include <algorithm>
+#include <set>
 
+#include "common/base/checksum.h"
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "common/base/random.h"
@@ -19,10 +21,21 @@ uint64_t PairOf(Edge edge) {
   return uint64_t{std::min(edge.source, edge.target)} << 32 | std::max(edge.source, edge.target);
 }
 
-SplitOf ByHash(const SplitShares& shares, int64_t seed) {
+// By the user's ids, so that a link stays in its split as the graph grows. Otherwise a model that
+// starts from yesterday's would be tested on links that it has learned.
+SplitOf ByHash(const ReadGraph& read, const SplitShares& shares, int64_t seed) {
   const RandomKey key = RandomKey::For(Purpose::kSplit, seed).With(1);
+  const auto hashes = std::make_shared<std::vector<Vertex>>();
+  for (const NodeSet& nodes : read.nodes) {
+    const uint64_t type = WideHash(nodes.name())[0];
+    hashes->reserve(hashes->size() + nodes.count());
+    nodes.ForEachId([&](std::string_view id) {
+      hashes->push_back(static_cast<Vertex>(WideHash(id)[0] ^ type));
+    });
+  }
   return [=](Edge edge) {
-    const double draw = key.Uniform(static_cast<int64_t>(PairOf(edge)));
+    const uint64_t pair = PairOf({(*hashes)[edge.source], (*hashes)[edge.target]});
+    const double draw = key.Uniform(static_cast<int64_t>(pair));
     if (edge.source == edge.target || draw >= shares[1] + shares[2]) return Split::kTrain;
     return draw < shares[1] ? Split::kValid : Split::kTest;
   };
@@ -76,6 +89,43 @@ void ScanLists(const Adjacency& lists, const RowVisitor& visit) {
   });
 }
 
+Edge FirstOf(const EdgeType& type, const InputGraph& graph) {
+  if (graph.type_starts.empty()) return {0, 0};
+  return {static_cast<Vertex>(graph.type_starts[type.source]),
+          static_cast<Vertex>(graph.type_starts[type.target])};
+}
+
+// Exports of other libraries often list a relation's reverse as a type of its own.
+void WarnOfCopies(const ReadGraph& read, const ReadEdges& links, const EdgeSet& held,
+                  const InputGraph& graph) {
+  constexpr size_t kSample = 10'000;
+  std::set<uint64_t> sample;
+  for (const ReadEdges& other : read.edges) {
+    if (&other == &links || std::minmax(other.type.source, other.type.target) !=
+                                std::minmax(links.type.source, links.type.target)) {
+      continue;
+    }
+    if (sample.empty()) {
+      held.scan([&](std::span<const Edge> edges, std::span<const float>) {
+        for (size_t i = 0; i < edges.size() && sample.size() < kSample; ++i) {
+          sample.insert(PairOf(edges[i]));
+        }
+      });
+    }
+    std::set<uint64_t> unseen = sample;
+    other.list.AsSet(FirstOf(other.type, graph))
+        .scan([&](std::span<const Edge> edges, std::span<const float>) {
+          for (const Edge edge : edges) unseen.erase(PairOf(edge));
+        });
+    if (2 * unseen.size() >= sample.size()) continue;
+    LogWarning(
+        "the edges of type {0} join most pairs that are held out of {1}, and would give the "
+        "answers "
+        "away; if {0} is the reverse of {1}, leave it out and make {1} undirected",
+        other.type.name, links.type.name);
+  }
+}
+
 }  // namespace
 
 SplitShares ParseLinkShares(const std::string& text) {
@@ -107,8 +157,10 @@ std::optional<size_t> FindLinkSet(const ReadGraph& read, const Recipe& recipe) {
   throw InputError("--link-type must name one of {}", Join(names, ", "));
 }
 
-void HoldOutLinks(const ReadEdges& edges, Edge first, const Recipe& recipe,
+void HoldOutLinks(const ReadGraph& read, const ReadEdges& edges, const Recipe& recipe,
                   const Workspace& workspace, EdgeSet& set, InputGraph& graph) {
+  const Edge first = FirstOf(edges.type, graph);
+  bool any_held = false;
   std::array<EdgeSet, 3> sets = {set, set, set};
   for (const Split split : {Split::kValid, Split::kTest}) {
     if (recipe.link_split) break;
@@ -116,10 +168,11 @@ void HoldOutLinks(const ReadEdges& edges, Edge first, const Recipe& recipe,
     sets[Index(split)] = given ? given->AsSet(first) : EdgeSet{.scan = [](const EdgeVisitor&) {}};
   }
   const SplitOf split_of =
-      recipe.link_split ? ByHash(*recipe.link_split, recipe.seed) : ByLists(sets);
+      recipe.link_split ? ByHash(read, *recipe.link_split, recipe.seed) : ByLists(sets);
   set = Only(Split::kTrain, split_of, set);
   for (const Split split : {Split::kValid, Split::kTest}) {
     EdgeSet held = Only(split, split_of, sets[Index(split)]);
+    if (held.count > 0 && !std::exchange(any_held, true)) WarnOfCopies(read, edges, held, graph);
     held.type = 0;
     held.reverse_type = edges.type.directed ? std::nullopt : std::optional(0);
     const auto lists = std::make_shared<Adjacency>(
@@ -133,6 +186,7 @@ void HoldOutLinks(const ReadEdges& edges, Edge first, const Recipe& recipe,
     graph.columns.push_back({column, [lists](const RowVisitor& visit) { ScanLists(*lists, visit); },
                              lists->edges() * int64_t{sizeof(int64_t)}});
   }
+  if (!any_held) LogWarning("no link is held out, so --task link will have nothing to score");
 }
 
 }  // namespace mqgnn

@@ -12,8 +12,8 @@ SplitShares ParseLinkShares(const std::string& text);
 std::optional<size_t> FindLinkSet(const ReadGraph& read, const Recipe& recipe);
 
 // Takes the validation and test links out of `set`, in both directions, and adds the columns that
-// list them. `set` was made from `edges`, with the nodes numbered from `first`.
-void HoldOutLinks(const ReadEdges& edges, Edge first, const Recipe& recipe,
+// list them. `set` was made from `edges`, which are among those of `read`.
+void HoldOutLinks(const ReadGraph& read, const ReadEdges& edges, const Recipe& recipe,
                   const Workspace& workspace, EdgeSet& set, InputGraph& graph);
 
 }  // namespace mqgnn

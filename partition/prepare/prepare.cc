@@ -59,7 +59,7 @@ void AddEdges(const ReadGraph& read, const std::vector<int64_t>& starts, const R
     const Edge first{static_cast<Vertex>(starts[type.source]),
                      static_cast<Vertex>(starts[type.target])};
     EdgeSet set = edges.list.AsSet(first);
-    if (links == index++) HoldOutLinks(edges, first, recipe, workspace, set, graph);
+    if (links == index++) HoldOutLinks(read, edges, recipe, workspace, set, graph);
     set.type = static_cast<int>(types.size());
     types.push_back(type);
     graph.info.directed |= type.directed;

@@ -44,7 +44,7 @@ def gcn(w: Weights, inputs: int, outputs: int, _: int) -> Peer:
 
 def gin(w: Weights, inputs: int, outputs: int, _: int) -> Peer:
     linear = torch.nn.Linear
-    mlp = torch.nn.Sequential(linear(inputs, outputs), torch.nn.ReLU(), linear(outputs, outputs))
+    mlp = torch.nn.Sequential(linear(inputs, HIDDEN), torch.nn.ReLU(), linear(HIDDEN, outputs))
     return nn.GINConv(mlp), renamed(w, {"nn.0": "mlp.0", "nn.2": "mlp.1"})
 
 

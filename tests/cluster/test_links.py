@@ -61,6 +61,37 @@ def test_given_links_leave_the_graph_even_if_it_lists_them(folder):
     assert "add up to 1" in folder.refusal("--edges", "e.csv", "--link-split", "0.5,0.1,0.1")
 
 
+def test_a_link_keeps_its_split_in_a_newer_graph(folder):
+    edges = [f"n{a},n{b}" for a, b in np.random.default_rng(0).integers(100, size=(400, 2))]
+    found = []
+    for rows in (edges, ["new,newer", *reversed(edges)]):
+        folder.write({"e.csv": "\n".join(["src,dst", *rows])})
+        folder.cut("--edges", "e.csv", "--link-split", "0.8,0,0.2")
+        ids = folder.column("id")
+        found.append({(ids[a], ids[b]) for a, b in held_out(folder.dataset, "test")})
+    assert len(found[0]) > 100
+    assert found[0] == found[1] - {("new", "newer"), ("newer", "new")}
+
+
+@pytest.mark.parametrize("shift", [0, 1])
+def test_a_type_that_repeats_the_held_out_links_draws_a_warning(folder, shift):
+    schema = """
+        nodes.user.count = 100
+        nodes.item.count = 101
+        edges.buys = {file = "a.csv", source = "user", target = "item", directed = true}
+        edges.sold = {file = "b.csv", source = "item", target = "user", directed = true}
+    """
+    folder.write(
+        {
+            "schema.toml": schema,
+            "a.csv": "src,dst\n" + "".join(f"{i},{i}\n" for i in range(100)),
+            "b.csv": "src,dst\n" + "".join(f"{i + shift},{i}\n" for i in range(100)),
+        }
+    )
+    log = folder.log("--schema", "schema.toml", "--link-split", "0.8,0,0.2", "--link-type", "buys")
+    assert ("if sold is the reverse of buys" in log) == (shift == 0)
+
+
 def test_a_random_graph_scores_as_chance_does_in_training_and_on_test_links(tmp_path):
     """On so sparse a graph, a model that saw the edges it is asked about would soon know them."""
     rng = np.random.default_rng(0)

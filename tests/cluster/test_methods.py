@@ -232,6 +232,21 @@ def test_three_users_among_a_thousand_items_with_the_same_ids(folder):
     assert len(predict(folder.path / "items", folder.dataset)) == 1000
 
 
+def test_edge_types_within_one_type_of_node_get_layers_of_their_own(folder):
+    schema = """
+        nodes.n.file = "n.csv"
+        edges.likes = {file = "e.csv", source = "n", target = "n"}
+        edges.hates = {file = "e.csv", source = "n", target = "n"}
+    """
+    nodes = "id,label,split,x\na,p,train,1\nb,q,train,2\n"
+    folder.write({"schema.toml": schema, "n.csv": nodes, "e.csv": "src,dst\na,b\n"})
+    folder.cut("--schema", "schema.toml", "--parts", 1)
+    train(folder.dataset, folder.path / "run")
+    assert {"layers.0.likes.weight", "layers.0.hates.weight"} < set(
+        read_weights(folder.path / "run")
+    )
+
+
 def test_rare_positives_get_a_metric_that_always_no_does_not_win(tmp_path):
     arrays = community_graph(2000)
     arrays["labels"] = (np.arange(2000) % 100 == 0).astype(int)
@@ -246,6 +261,7 @@ def test_rare_positives_get_a_metric_that_always_no_does_not_win(tmp_path):
     [
         ("several", "", "micro-f1", (0.85, 1)),
         ("number", "", "rmse", (1, 700)),
+        ("number", "--model gin", "rmse", (1, 700)),
         ("graphs", "--task graph", "accuracy", (0.8, 1)),
         ("links", "--task link --epochs 5", "auc", (0.7, 1)),
         ("typed", "", "accuracy", (0.7, 1)),
@@ -281,6 +297,10 @@ def test_each_task_is_learned_with_its_defaults(inputs, tmp_path, kind, options,
         ("number", "--metric accuracy", "use rmse"),
         ("several", "--class-weights balanced", "needs one class"),
         ("links", "--task link --eval-negatives 100000 --memory 1G", "lower --eval-negatives"),
+        ("links", "--task link --metric hits@10 --eval-negatives 5", "is always 1 among 5"),
+        ("plain", "--residual --fanout 5", "are for hidden layers"),
+        ("plain", "--sampler labor --fanout -1,-1", "has nothing to choose"),
+        ("typed", "--edge-fanout buys=1;buys=2", "buys is named twice"),
         ("packed", "", "only a model with --binary"),
         ("bare", "--binary", "the dataset has none"),
         ("typed", "--model gcn", "use sage or rgcn"),

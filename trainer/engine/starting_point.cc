@@ -7,15 +7,19 @@
 namespace mqgnn {
 namespace {
 
+std::string DescribeOutputs(const ModelSpec& spec) {
+  if (spec.scores_links()) return "a score";
+  if (spec.label_kind == LabelKind::kNumber) return "a number to predict";
+  return Format("{} {}", spec.classes,
+                spec.label_kind == LabelKind::kClass ? "classes" : "labels, any of which may hold");
+}
+
 std::string Describe(const ModelSpec& spec) {
   constexpr std::array kHeads = {"", ", --task link", ", --task link --decoder mlp",
                                  ", --task graph", ", --task graph --pooling sum"};
-  return Format("{} with {}, --hidden {}, {} and {} classes{}{}{}{}{}{}", spec.name,
+  return Format("{} with {}, --hidden {}, {} and {}{}{}{}{}{}", spec.name,
                 FormatCount(spec.layers, "layer"), spec.hidden,
-                FormatCount(spec.features, "feature"), spec.classes,
-                spec.label_kind == LabelKind::kClass || spec.scores_links()
-                    ? ""
-                    : ", of another kind than one for each",
+                FormatCount(spec.features, "feature"), DescribeOutputs(spec),
                 spec.heads > 1 ? Format(", --heads {}", spec.heads) : "",
                 spec.residual ? ", --residual" : "", spec.layer_norm ? ", --layer-norm" : "",
                 spec.binary ? ", --binary" : "", kHeads.at(Index(spec.head)));
@@ -73,6 +77,14 @@ std::vector<float> WeightsOfRun(const Path& run, const Task& task, const DistGra
       ours != labels.end()) {
     throw InputError(R"(class {} is "{}" in {}, but "{}" in this dataset)",
                      ours - labels.begin() + 1, *theirs, run.string(), *ours);
+  }
+  const Calibration& before = trained.calibration;
+  const Calibration& now = task.calibration();
+  if (before.label_mean != now.label_mean || before.label_scale != now.label_scale) {
+    LogWarning(
+        "the labels' mean and deviation were {:.4g} and {:.4g} in {}, and are {:.4g} and {:.4g} "
+        "here; the predictions move with them until training makes up for it",
+        before.label_mean, before.label_scale, run.string(), now.label_mean, now.label_scale);
   }
   return std::move(trained.weights);
 }

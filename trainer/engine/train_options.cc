@@ -63,7 +63,9 @@ std::map<std::string, std::vector<int>> ParseEdgeFanouts(const std::string& text
   for (const std::string& entry : SplitText(text, ';')) {
     const size_t equals = entry.rfind('=');
     if (equals == std::string::npos) throw InputError("expected TYPE=N,N;TYPE=N,N");
-    std::vector<int>& fanouts = by_type[std::string(Trim(entry.substr(0, equals)))];
+    const std::string type(Trim(entry.substr(0, equals)));
+    if (by_type.contains(type)) throw InputError("{} is named twice", type);
+    std::vector<int>& fanouts = by_type[type];
     for (const std::string& piece : SplitText(entry.substr(equals + 1), ',')) {
       fanouts.push_back(static_cast<int>(RequireInteger(piece, -1, INT32_MAX)));
     }
@@ -120,6 +122,10 @@ void CheckCombinations(const TrainOptions& train) {
                Format("is for attention, which --model {} does not have", train.model));
   RefuseUnless(train.hidden % train.heads.value_or(1) == 0, true, "--hidden",
                "is the total over the heads, so --heads must divide it");
+  RefuseUnless(train.fanout.size() > 1 || train.task != "node",
+               train.heads > 1 || train.residual || train.layer_norm,
+               "--heads, --residual and --layer-norm",
+               "are for hidden layers, and this model has only the one that gives the outputs");
   RefuseUnless(model.has_binary_form, train.binary, "--binary",
                Format("is a form of gcn, not of {}", train.model));
   RefuseUnless(!train.residual, train.binary, "--binary",
@@ -138,6 +144,10 @@ void CheckCombinations(const TrainOptions& train) {
                Format("is for --sampler neighbor; {} has probabilities of its own", train.sampler));
   RefuseUnless(train.sampler == "gns", train.gns_share != usual.gns_share, "--gns-share",
                "is for --sampler gns");
+  RefuseUnless(train.gns_share > 0, true, "--gns-share", "of 0 caches nothing");
+  RefuseUnless(layer_wise || !train.edge_fanout.empty() || std::ranges::max(train.fanout) >= 0,
+               train.sampler != usual.sampler, "--sampler " + train.sampler,
+               "has nothing to choose, since --fanout takes all neighbours");
   RefuseUnless(train.reuse_epochs > 1, train.reuse_memory.has_value(), "--reuse-memory",
                "needs --reuse-epochs");
   RefuseUnless(

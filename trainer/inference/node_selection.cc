@@ -10,6 +10,9 @@
 namespace mqgnn {
 namespace {
 
+constexpr std::string_view kFirstLineHint =
+    "; a header must name the columns source and target, and comments or titles are not read";
+
 struct ListedId {
   std::string id;
   int64_t line;
@@ -164,17 +167,22 @@ Pairs FindPairs(Communicator& comm, const DistGraph& graph,
     std::unordered_map<std::string_view, NodeId> node_of;
     for (size_t i = 0; i < ids.size(); ++i) node_of.emplace(ids[i], own[end][i]);
     for (size_t at = end; at < listed.size(); at += 2) {
-      if (const auto node = node_of.find(listed[at].id); node != node_of.end())
-        found[at] = Index(node->second) + 1;
+      const std::string& id = listed[at].id;
+      auto node = node_of.find(id);
+      if (node == node_of.end() && id.size() > 1 && GuardFormula(id.substr(1)) == id) {
+        node = node_of.find(std::string_view(id).substr(1));  // As our own output spells it.
+      }
+      if (node != node_of.end()) found[at] = Index(node->second) + 1;
     }
   }
   found = SumOverRanks(comm, found);
   Pairs pairs;
   for (size_t at = 0; at < listed.size(); ++at) {
     if (found[at] == 0 || found[at] > graph.info().nodes()) {
-      throw InputError("{}:{}: the {} \"{}\" is not in the graph ({})", file.string(),
+      throw InputError("{}:{}: the {} \"{}\" is not in the graph ({}){}", file.string(),
                        listed[at].line, at % 2 == 0 ? "source" : "target", listed[at].id,
-                       FormatCount(std::ranges::count(found, 0), "such id"));
+                       FormatCount(std::ranges::count(found, 0), "such id"),
+                       listed[at].line == 1 ? kFirstLineHint : "");
     }
     pairs.ids.push_back(listed[at].id);
     pairs.nodes.push_back(NodeId{found[at] - 1});

@@ -66,17 +66,26 @@ Value Layer::Own(Value rows) {
 }
 
 Value Layer::Linear(const std::string& name, Value rows, Start start, bool bias) {
+  return LinearTo(sizes_.outputs, name, rows, start, bias);
+}
+
+Value Layer::HiddenLinear(const std::string& name, Value rows, Start start) {
+  return LinearTo(sizes_.hidden, name, rows, start, true);
+}
+
+Value Layer::LinearTo(int64_t outputs, const std::string& name, Value rows, Start start,
+                      bool bias) {
   const int64_t width = At(rows).width;
   // Terms that stand side by side start as so many layers would.
   const bool joined = At(rows).kind == Kind::kJoin;
   const int64_t inputs = width / (joined                              ? 2
                                   : At(rows).kind == Kind::kAggregate ? TermsOf(sizes_.rule)
                                                                       : 1);
-  const double bound = start == Start::kFanIn ? 1 / std::sqrt(inputs) : Glorot(inputs, outputs());
-  const Value out = Record(Kind::kLinear, rows, outputs(), At(rows).on_sources);
+  const double bound = start == Start::kFanIn ? 1 / std::sqrt(inputs) : Glorot(inputs, outputs);
+  const Value out = Record(Kind::kLinear, rows, outputs, At(rows).on_sources);
   operations_.back().parameters = {
-      Declare(name + "weight", {outputs(), width}, bound),
-      bias ? Declare(name + "bias", {outputs()}, start == Start::kFanIn ? bound : 0) : -1};
+      Declare(name + "weight", {outputs, width}, bound),
+      bias ? Declare(name + "bias", {outputs}, start == Start::kFanIn ? bound : 0) : -1};
   return out;
 }
 

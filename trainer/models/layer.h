@@ -83,6 +83,7 @@ class Layer {
     int64_t heads = 1;
     bool binary = false;
     AggregationRule rule = AggregationRule::kSelfAndMean;
+    int64_t hidden = 0;
   };
 
   // Its parameters are appended to `parameters`, with `prefix` before their names.
@@ -98,6 +99,8 @@ class Layer {
   Value Own(Value rows);
   // With the parameters NAMEweight and NAMEbias, so a name is empty or ends in a dot.
   Value Linear(const std::string& name, Value rows, Start start, bool bias = true);
+  // The same, but to the model's hidden width. A ReLU on just a few outputs would soon die.
+  Value HiddenLinear(const std::string& name, Value rows, Start start);
   Value BinaryLinear();  // Of the input's signs and the weight's, by xor and popcount.
   // A number for each head: its piece of a Linear without bias, times a learned vector.
   Value HeadScores(const std::string& name, Value linear);
@@ -134,6 +137,7 @@ class Layer {
 
  private:
   Value Record(Operation::Kind kind, Value from, int64_t width, bool on_sources);
+  Value LinearTo(int64_t outputs, const std::string& name, Value rows, Start start, bool bias);
   Value Across(Operation::Kind kind, Value rows, int64_t width);
   Value Combine(Operation::Kind kind, Value one, Value other, int64_t width);
   Value OfCurrentType(Value rows);

@@ -32,7 +32,7 @@ std::vector<Operation> BuildLayer(const ModelSpec& spec, int64_t index, LayerSha
            .output_width = gives_outputs ? spec.classes : spec.hidden,
            .relations = std::ssize(spec.relations)};
   Layer layer({shape.input_width, shape.output_width, gives_outputs ? 1 : spec.heads, spec.binary,
-               kind.rule},
+               kind.rule, spec.hidden},
               spec.relations, Format("layers.{}.", index), parameters);
   Layer::Value rows = spec.relations.empty() || kind.relational
                           ? kind.build(layer)

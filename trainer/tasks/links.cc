@@ -187,7 +187,6 @@ std::vector<Links::Pair> Links::OwnHeldOut(Split split) const {
   return links;
 }
 
-// For both splits at once, so that a job is refused before it trains.
 void Links::RequireRoom(int64_t negatives) const {
   const int64_t links =
       std::ssize(OwnHeldOut(Split::kValid)) + std::ssize(OwnHeldOut(Split::kTest));
@@ -202,7 +201,6 @@ void Links::RequireRoom(int64_t negatives) const {
 }
 
 Seeds Links::HeldOut(Split split, int64_t negatives, bool ranking) const {
-  RequireRoom(negatives);
   std::vector<Pair> pairs;  // Each link, and then a place for each of its negatives.
   for (const Pair link : OwnHeldOut(split)) pairs.insert(pairs.end(), 1 + negatives, link);
   std::vector<float> targets(pairs.size(), -1);  // While a negative is still to be found.

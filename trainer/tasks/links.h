@@ -43,6 +43,8 @@ class Links final : public Examples {
   // no edge of any split. For `ranking` those share an end with the link. They depend on the
   // dataset alone.
   Seeds HeldOut(Split split, int64_t negatives, bool ranking) const;
+  // Throws InputError unless that, for both splits, fits this rank's memory.
+  void RequireRoom(int64_t negatives) const;
 
  private:
   // Stored edges lead to the *anchor*: the target of a directed link, and else its source.
@@ -56,7 +58,6 @@ class Links final : public Examples {
   bool Counts(Pair pair) const;
   std::vector<Pair> OwnEdges() const;
   std::vector<Pair> OwnHeldOut(Split split) const;
-  void RequireRoom(int64_t negatives) const;
   std::vector<bool> AreEdges(std::span<const Pair> pairs) const;
   Seeds SeedsOf(std::span<const Pair> pairs, std::span<const float> targets) const;
 

@@ -34,7 +34,7 @@ void Metric::RequireFits(const ModelSpec& spec) const {
   if (numbers != (kind == kRmse)) {
     throw InputError("--metric {} is for {}, and this task predicts {}", name,
                      numbers ? "classes or links" : "numbers",
-                     numbers ? "numbers; use rmse" : "none");
+                     numbers ? "numbers; use rmse" : "classes or links");
   }
   if (ranks_links() && !spec.scores_links())
     throw InputError("--metric {} ranks links, so it needs --task link", name);

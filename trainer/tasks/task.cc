@@ -100,6 +100,20 @@ std::vector<double> MeansAndDeviations(Communicator& comm, int64_t width, int64_
   return both;
 }
 
+int64_t EvalNegatives(const TrainOptions& options, const Metric& metric) {
+  return options.eval_negatives.value_or(metric.ranks_links() ? 100 : 1);
+}
+
+void RequireScorable(const Links& links, const TrainOptions& options) {
+  const Metric metric = Metric::Named(options.metric == "auto" ? "auc" : options.metric);
+  const int64_t negatives = EvalNegatives(options, metric);
+  if (metric.top > negatives) {
+    throw InputError("--metric {} is always 1 among {}; raise --eval-negatives", metric.name,
+                     FormatCount(negatives, "negative"));
+  }
+  links.RequireRoom(negatives);
+}
+
 std::vector<float> FeatureScaling(const Job& job) {
   const GraphInfo& info = job.graph.info();
   const std::vector<NodeId> nodes = job.OwnNodes(0);
@@ -128,7 +142,7 @@ void FitToGraph(const GraphInfo& graph, ModelSpec& spec) {
                            features == nullptr ? 0 : features->width});
   }
   for (const EdgeType& type : graph.edge_types) {
-    if (typed || spec.kind().relational)
+    if (typed || graph.edge_types.size() > 1 || spec.kind().relational)
       spec.relations.push_back({type.name, OrdinalsOfType(graph, type.target)});
   }
   if (spec.kind().relational && spec.relations.empty()) {
@@ -139,9 +153,10 @@ void FitToGraph(const GraphInfo& graph, ModelSpec& spec) {
   }
   if (spec.NeedsSourceDegrees() && !spec.relations.empty()) {
     throw InputError(
-        "--model {} scales by the degrees of a graph of one node type, and the dataset has {}; use "
-        "sage or rgcn",
-        spec.name, graph.node_types.size());
+        "--model {}, on which --binary and the layer-wise samplers build, scales by the degrees of "
+        "a "
+        "graph with one type of node and of edge, and the dataset has more; use sage or rgcn",
+        spec.name);
   }
   if (spec.binary && !spec.inputs.empty())
     throw InputError("--binary takes the signs of features, and the dataset has none");
@@ -158,6 +173,7 @@ Task::Task(const Job& job, const TrainOptions& options) : job_(job), options_(op
   if (spec_.scores_links()) {
     links_ = std::make_unique<Links>(job, Links::Options{options.batch_size, options.negatives});
     if (links_->edges() == 0) throw InputError("the dataset has no edges left to train on");
+    if (!options.no_eval) RequireScorable(*links_, options);
     if (links_->items().steps_per_epoch() < 3) {
       LogWarning(
           "a step hides the links that it predicts, and --batch-size {} is much of all {}; lower "
@@ -259,10 +275,7 @@ std::string Task::default_metric() const {
 }
 
 Seeds Task::HeldOut(Split split, const Metric& metric) const {
-  if (links_) {
-    return links_->HeldOut(split, options_.eval_negatives.value_or(metric.ranks_links() ? 100 : 1),
-                           metric.ranks_links());
-  }
+  if (links_) return links_->HeldOut(split, EvalNegatives(options_, metric), metric.ranks_links());
   Labelled examples = Load(split);
   if (spec_.label_kind == LabelKind::kNumber) ScaleNumbers(examples);
   return examples.All();
@@ -290,6 +303,11 @@ std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,
   for (const auto& [name, fanouts] : options.edge_fanout) {
     const int type = EdgeTypeNamed(graph, name);
     for (size_t hop = 0; hop < fanouts.size(); ++hop) drawing.by_type[hop][type] = fanouts[hop];
+    if (job.comm.rank() == 0 && std::ranges::count(fanouts, 0) > 0) {
+      LogWarning(
+          "a fan-out of 0 keeps {} out of training only; scores and predictions use all edges",
+          name);
+    }
   }
   return KindNamed(SamplerKinds(), options.sampler, "sampler").make(job.graph, drawing);
 }

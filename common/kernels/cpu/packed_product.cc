@@ -16,30 +16,51 @@ HWY_BEFORE_NAMESPACE();
 namespace mqgnn::HWY_NAMESPACE {
 
 constexpr int kVectors = 4;
+constexpr int64_t kWordsPerByte = 31;  // Each adds up to 8 to a count that ends at 255.
+
+using Words = hn::RebindToUnsigned<Tag>;
+
+// Adds the bits in which `row` and a tile of outputs differ, over `span` of their words. Bits are
+// counted within bytes, which is all that AVX2 and NEON do quickly, and widened once.
+template <bool kMasked>
+HWY_INLINE void CountDiffering(const uint32_t* row, const uint32_t* mask, Range span,
+                               const uint32_t* weights, int64_t stride, hn::Vec<Words>* differing) {
+  const Words tag;
+  const hn::Repartition<uint8_t, Words> bytes;
+  hn::Vec<decltype(bytes)> counts[kVectors];
+  HWY_UNROLL(4)
+  for (auto& count : counts) count = hn::Zero(bytes);
+  for (int64_t word = span.begin; word < span.end; ++word) {
+    const auto signs = hn::Set(tag, row[word]);
+    HWY_UNROLL(4)
+    for (int v = 0; v < kVectors; ++v) {
+      auto bits = hn::Xor(signs, hn::LoadU(tag, weights + word * stride + v * kLanes));
+      if constexpr (kMasked) bits = hn::And(bits, hn::Set(tag, mask[word]));
+      counts[v] = hn::Add(counts[v], hn::PopulationCount(hn::BitCast(bytes, bits)));
+    }
+  }
+  HWY_UNROLL(4)
+  for (int v = 0; v < kVectors; ++v) differing[v] = hn::Add(differing[v], hn::SumsOf4(counts[v]));
+}
 
 // A lane to an output. `weights` has the words of all weight rows side by side, `stride` to a word.
 template <bool kMasked>
 HWY_INLINE void MultiplyRow(const PackedProduct& product, int64_t i, const uint32_t* weights,
                             int64_t stride) {
   const Tag floats;
-  const hn::RebindToUnsigned<Tag> tag;
+  const Words tag;
   const int64_t words = SignWords(product.input.width);
   const int64_t outputs = product.weight.rows;
   const uint32_t* row = product.input.row(i);
   int64_t kept = kMasked ? 0 : product.input.width;
   for (int64_t word = 1; kMasked && word <= words; ++word) kept += std::popcount(row[words + word]);
   for (int64_t first = 0; first < outputs; first += kVectors * kLanes) {
-    hn::Vec<decltype(tag)> differing[kVectors];
+    hn::Vec<Words> differing[kVectors];
     HWY_UNROLL(4)
     for (auto& count : differing) count = hn::Zero(tag);
-    for (int64_t word = 1; word <= words; ++word) {
-      const auto signs = hn::Set(tag, row[word]);
-      HWY_UNROLL(4)
-      for (int v = 0; v < kVectors; ++v) {
-        auto bits = hn::Xor(signs, hn::LoadU(tag, weights + word * stride + first + v * kLanes));
-        if constexpr (kMasked) bits = hn::And(bits, hn::Set(tag, row[words + word]));
-        differing[v] = hn::Add(differing[v], hn::PopulationCount(bits));
-      }
+    for (int64_t word = 1; word <= words; word += kWordsPerByte) {
+      const Range span{word, std::min(word + kWordsPerByte, words + 1)};
+      CountDiffering<kMasked>(row, row + words, span, weights + first, stride, differing);
     }
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {

@@ -76,6 +76,17 @@ TEST(PackedProduct, EqualsTheProductOfTheBinarisedFloats) {
   }
 }
 
+TEST(PackedProduct, CountsLongRowsThatDifferEverywhere) {
+  constexpr int64_t kWidth = 2100;
+  const Packed ones(std::vector<float>(kWidth, 1), kWidth, {});
+  const Packed opposite(std::vector<float>(kWidth, -1), kWidth, {});
+  OnEveryInstructionSet([&] {
+    float found = 0;
+    mqgnn::Run(PackedProduct{ones.rows, opposite.rows, &found});
+    EXPECT_EQ(found, -kWidth);
+  });
+}
+
 TEST(PackRow, SetsABitForEachNegativeValueAfterTheMeanSize) {
   std::vector<float> row(34, 1);
   row[0] = -3;

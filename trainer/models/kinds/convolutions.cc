@@ -22,7 +22,7 @@ Value Gcn(Layer& layer) {
 }
 
 Value Gin(Layer& layer) {
-  const Value first = layer.Linear("mlp.0.", layer.Aggregate(layer.input()), kFanIn);
+  const Value first = layer.HiddenLinear("mlp.0.", layer.Aggregate(layer.input()), kFanIn);
   return layer.Linear("mlp.1.", layer.Relu(first), kFanIn);
 }
 
