@@ -74,13 +74,14 @@ struct AttentionPass : Attention {
   }
 
   constexpr int64_t pieces() const { return heads; }
-  // The rows that an entry's column leads to, for prefetching.
-  constexpr RowsView reads() const { return {.data = values, .width = heads * width}; }
 };
 
 // The softmax is taken online: whenever a larger score turns up, the sums so far are scaled down.
 struct AttendRows : AttentionPass {
   bool resumes;
+
+  // The rows that an entry's column leads to, for prefetching.
+  constexpr RowsView reads() const { return {.data = values, .width = heads * width}; }
 
   MQGNN_PORTABLE void operator()(int64_t row, int64_t head, RowEntries edges) const {
     const int64_t to = row * heads + head;
@@ -111,6 +112,8 @@ struct AttendRows : AttentionPass {
 
 struct QueryGradients : AttentionPass {
   AttentionGradients of;
+
+  constexpr RowsView reads() const { return {.data = values, .width = heads * width}; }
 
   MQGNN_PORTABLE void operator()(int64_t row, int64_t head, RowEntries edges) const {
     const int64_t to = row * heads + head;

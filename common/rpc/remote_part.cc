@@ -6,7 +6,8 @@ template <class Decode>
 auto RemotePart::Ask(RequestHeader header, Frames arrays, Decode decode) {
   header.fingerprint = fingerprint_;
   std::future<Reply> reply = channel_->Call(replicas_, std::move(header), std::move(arrays));
-  return std::async(std::launch::deferred, [this, reply = std::move(reply), decode]() mutable {
+  return std::async(std::launch::deferred, [this, reply = std::move(reply),
+                                            decode = std::move(decode)]() mutable {
     const Frames frames = reply.get().arrays;
     try {
       return decode(frames);

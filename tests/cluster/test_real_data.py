@@ -72,7 +72,13 @@ TARGETS = {
         2,
         93.3,
     ),
-    "GIN on cora": ("cora", "", "--model gin --lr 0.01 --fanout -1,-1 --patience 0", 5, 73),
+    "GIN on cora": (
+        "cora",
+        "",
+        "--model gin --lr 0.003 --dropout 0.8 --fanout -1,-1 --batch-size 70 --epochs 50 --patience 0",
+        5,
+        73,
+    ),
     "tolokers": (
         "tolokers/tolokers.npz",
         "",
@@ -81,7 +87,13 @@ TARGETS = {
         2,
         81.5,
     ),
-    "acm": ("acm", f"--schema {ACM_SCHEMA}", "--model rgcn --fanout -1,-1", 5, 82),
+    "acm": (
+        "acm",
+        f"--schema {ACM_SCHEMA}",
+        "--model rgcn --fanout -1,-1 --batch-size 90 --epochs 25",
+        5,
+        82,
+    ),
     "links of cora": (
         "cora",
         "--link-split 0.85,0.05,0.1",

@@ -120,15 +120,17 @@ double Scorer::AreaUnderCurves(Communicator& comm) const {
       continue;
     std::ranges::sort(all, std::greater(), &Ranked::score);
     double hits = 0;
+    double area = 0;
     for (size_t begin = 0, end = 0; begin < all.size(); begin = end) {
       double tied = 0;
       for (; end < all.size() && all[end].score == all[begin].score; ++end)
         tied += all[end].positive;
       const double misses = static_cast<double>(end - begin) - tied;
-      sum += metric_.kind == kAuc ? misses * (hits + tied / 2) / (positives * negatives)
-                                  : tied / positives * (hits + tied) / static_cast<double>(end);
+      area += metric_.kind == kAuc ? misses * (hits + tied / 2)
+                                   : tied * (hits + tied) / static_cast<double>(end);
       hits += tied;
     }
+    sum += area / (metric_.kind == kAuc ? positives * negatives : positives);
     ++curves;
   }
   return curves > 0 ? sum / static_cast<double>(curves) : 0.5;
