@@ -24,12 +24,14 @@ enum class Draw : uint8_t {
 };
 
 // A random set of nodes that every process can test without a list. A node is in it with a
-// probability of `rate` times its in-degree.
+// probability of `rate` times the square of its in-degree.
 struct NodeLottery {
   RandomKey key;
   double rate = 0;
 
-  bool Has(Ordinal node, uint32_t degree) const { return key.Uniform(Index(node)) < rate * degree; }
+  bool Has(Ordinal node, uint32_t degree) const {
+    return key.Uniform(Index(node)) < rate * degree * degree;
+  }
 };
 
 // Edges that a draw must not see: those that a step of link prediction asks about. A hash of its

@@ -75,6 +75,7 @@ std::map<std::string, std::vector<int>> ParseEdgeFanouts(const std::string& text
 
 std::string EdgeFanoutText(const TrainOptions& train) {
   std::vector<std::string> entries;
+  entries.reserve(train.edge_fanout.size());
   for (const auto& [name, fanouts] : train.edge_fanout)
     entries.push_back(name + "=" + Join(fanouts, ","));
   return Join(entries, ";");

@@ -11,6 +11,7 @@ namespace {
 
 std::string DescribeTypes(const ModelSpec& spec) {
   std::vector<std::string> texts;
+  texts.reserve(spec.inputs.size() + spec.relations.size());
   for (const NodeInput& input : spec.inputs) {
     texts.push_back(Format("{} with {}", input.type.empty() ? "nodes" : input.type,
                            FormatCount(input.features, "feature")));

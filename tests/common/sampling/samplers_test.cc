@@ -99,6 +99,15 @@ TEST(Gns, IsUnbiasedForEveryCacheOfFiveNeighbours) {
   }
 }
 
+TEST(Gns, HubsAreCachedAndLeaveTheRestOfTheShareToOthers) {
+  std::vector<Edge> edges;
+  for (Vertex node = 1; node < 4000; ++node) edges.insert(edges.end(), {{node, 0}, {0, node}});
+  const TestGraph graph(4000, edges, 3);
+  const auto lottery = *Make("gns", graph, {.fanouts = {2}, .cache_share = 0.1})->Favourites({1});
+  EXPECT_TRUE(lottery.Has(Ordinal{0}, 3999));
+  EXPECT_NEAR(lottery.rate, 399.0 / 3999, 1e-6);
+}
+
 TEST(Gns, CachesItsShareOfTheNodesAnewEachEpoch) {
   const TestGraph graph(4000, RandomEdges(4000, 40'000, 1), 1);
   const auto sampler = Make("gns", graph, {.fanouts = {2}, .cache_share = 0.05});
