@@ -116,18 +116,22 @@ def write_graph(folder: Path) -> Weights:
     (folder / "schema.toml").write_text(
         "\n".join(['nodes.n = {features = "x.npy", labels = "y.npy"}', *types])
     )
-    mqgnn("partition", folder, "-o", folder / "set", "--directed", "--split", "1,0,0", "--parts", 2)
+    cut = ["partition", "--directed", "--split", "1,0,0", "--parts", 2]
+    mqgnn(*cut, "--schema", folder / "schema.toml", "-o", folder / "typed")
+    arrays = ["--features", folder / "x.npy", "--labels", folder / "y.npy"]
+    mqgnn(*cut, "--edges", folder / "edges.npy", *arrays, "-o", folder / "plain")
     return graph
 
 
 def compare(model: str, graph: Weights, folder: Path) -> dict[str, float]:
-    train = ["train", folder / "set", "--model", model, "--hidden", HIDDEN, "--fanout", "-1,-1"]
+    dataset = folder / ("typed" if model == "rgcn" else "plain")
+    train = ["train", dataset, "--model", model, "--hidden", HIDDEN, "--fanout", "-1,-1"]
     train += ["--dropout", 0, "--weight-decay", 0, "--no-eval"]
     train += ["--heads", HEADS] if model in ("gat", "gatv2", "transformer") else []
     mqgnn(*train, "-o", folder / "start", "--steps", 5, "--lr", 0.05)
     step = ["--steps", 1, "--optimizer", "sgd", "--lr", 1, "--init-from", folder / "start"]
     mqgnn(*train, "-o", folder / "step", *step)
-    mqgnn("predict", folder / "start", folder / "set", "-o", folder / "p.csv", "--probabilities")
+    mqgnn("predict", folder / "start", dataset, "-o", folder / "p.csv", "--probabilities")
     table = csv.DictReader((folder / "p.csv").read_text().splitlines())
     ours = torch.tensor([[float(row[f"p_{label}"]) for label in range(CLASSES)] for row in table])
 

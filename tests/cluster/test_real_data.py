@@ -75,7 +75,8 @@ TARGETS = {
     "GIN on cora": (
         "cora",
         "",
-        "--model gin --lr 0.003 --dropout 0.8 --fanout -1,-1 --batch-size 70 --epochs 50 --patience 0",
+        "--model gin --lr 0.003 --dropout 0.8 --fanout -1,-1 --batch-size 70 --epochs 50"
+        " --patience 0",
         5,
         73,
     ),

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.commands import mqgnn, mqgnn_json, refusal
+from support.commands import mqgnn, mqgnn_json
 from support.graphs import read_part
 
 SCHEMA = """

@@ -1,4 +1,4 @@
-"""Every model from its definition, on dense matrices in doubles. adjacency[v, u] is 1 for u -> v."""
+"""Each model by its definition, on dense matrices in doubles. adjacency[v, u] is 1 for u -> v."""
 
 import numpy as np
 
