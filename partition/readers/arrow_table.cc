@@ -246,9 +246,7 @@ arrow::MemoryPool& PoolOf(int64_t limit) {
 class ArrowTable final : public Table {
  public:
   ArrowTable(const std::string& source, std::vector<Path> files, const Workspace& workspace)
-      : files_(std::move(files)),
-        workspace_(workspace),
-        pool_(PoolOf(workspace.Spare(0))) {
+      : files_(std::move(files)), workspace_(workspace), pool_(PoolOf(workspace.Spare(0))) {
     name_ = source;
     const BatchSource first = Open(files_[0]);
     names_ = first.schema->field_names();
