@@ -1,4 +1,5 @@
 import os
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -15,6 +16,12 @@ def real_gpus():
     shown = dict(os.environ)
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     return shown
+
+
+@pytest.fixture(scope="session", autouse=True)
+def interruptible_children():
+    """A shell's background jobs ignore SIGINT, and would pass that on to the programs we start."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
