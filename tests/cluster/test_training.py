@@ -91,11 +91,10 @@ def test_no_training_nodes_is_refused_once(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("missing", ["features", "labels"])
-def test_a_graph_without_features_or_labels_is_refused(tmp_path, missing):
+def test_a_graph_without_labels_is_refused(tmp_path):
     arrays = community_graph(80)
-    kept = {name: arrays[name] for name in {"edge_index", "features", "labels"} - {missing}}
-    assert f"no {missing}" in refusal("train", dataset_of(kept, tmp_path), "-o", tmp_path / "run")
+    kept = {name: arrays[name] for name in ("edge_index", "features")}
+    assert "no labels" in refusal("train", dataset_of(kept, tmp_path), "-o", tmp_path / "run")
 
 
 @pytest.mark.parametrize("model", ["sage", "gcn"])

@@ -52,7 +52,7 @@ def test_the_command_line_wins_over_the_config(datasets, tmp_path):
         (["--batch-size", 0], '--batch-size is "0"'),
         (["--dropout", 1], '--dropout is "1"'),
         (["--fanout", "5,x"], '--fanout is "5,x"'),
-        (["--model", "mlp"], "expected sage or gcn"),
+        (["--model", "mlp"], '--model is "mlp"; expected sage or '),
         (["--device", "cuda"], "--device cuda: no usable GPU: "),
         (["--eval-fanout", 5], "the model has 2 layers"),
         (["--sync", "lockstep", "--staleness", 2], "staleness of 0"),
