@@ -52,7 +52,10 @@ def test_the_command_line_wins_over_the_config(datasets, tmp_path):
         (["--batch-size", 0], '--batch-size is "0"'),
         (["--dropout", 1], '--dropout is "1"'),
         (["--fanout", "5,x"], '--fanout is "5,x"'),
-        (["--model", "mlp"], '--model is "mlp"; expected sage or '),
+        (
+            ["--model", "mlp"],
+            "expected sage or sage-max or gcn or gin or rgcn or gat or gatv2 or transformer",
+        ),
         (["--device", "cuda"], "--device cuda: no usable GPU: "),
         (["--eval-fanout", 5], "the model has 2 layers"),
         (["--sync", "lockstep", "--staleness", 2], "staleness of 0"),
