@@ -64,6 +64,7 @@ set(vectorised kernels/cpu/hidden_backward.cc kernels/cpu/hidden_forward.cc
 set_property(SOURCE kernels/cpu/row_passes.cc PROPERTY COMPILE_OPTIONS -fno-math-errno
              -fno-trapping-math)
 target_sources(mqgnn_kernels PRIVATE ${vectorised})
+set_property(SOURCE ${vectorised} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)  # Each includes itself.
 target_link_libraries(mqgnn_kernels PRIVATE hwy::hwy)
 # One build of each kernel per vector width, and for the processors that multiply bfloat16. Scalable
 # vectors cannot be kept in arrays of sums.

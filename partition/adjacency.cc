@@ -6,6 +6,15 @@
 
 namespace mqgnn {
 
+std::vector<Edge> ListBlock::Edges() const {
+  std::vector<Edge> edges;
+  edges.reserve(neighbors.size());
+  for (int64_t node = nodes.begin; node < nodes.end; ++node) {
+    for (const Vertex source : of(node)) edges.push_back({source, static_cast<Vertex>(node)});
+  }
+  return edges;
+}
+
 void Adjacency::Read(Range wanted, ListBlock& block) const {
   block.nodes = wanted;
   block.offsets = offsets.data();

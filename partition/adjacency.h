@@ -27,6 +27,7 @@ struct ListBlock {
   }
   std::span<const Vertex> of(int64_t node) const { return of(node, neighbors); }
   float weight(int64_t at) const { return weights.empty() ? 1 : weights[at]; }
+  std::vector<Edge> Edges() const;
 };
 
 // Each node's in-edges, by type and then by source, without repeats. Only the offsets are in

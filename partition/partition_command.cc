@@ -87,12 +87,17 @@ void CutAndWrite(const PartitionJob& job, const InputGraph& input, Loops loops,
           FormatCount(edges.repeats, "repeated edge"), loops == Loops::kDrop ? "dropped" : "kept",
           FormatCount(edges.loops, "self-loop"));
   if (assignment.empty()) {
-    const PartitionProblem problem{edges.adjacency, IsSimple(input, edges, loops),
-                                   input.splits,    parts,
-                                   job.recipe.seed, workspace};
+    const PartitionProblem problem{edges.adjacency,
+                                   IsSimple(input, edges, loops),
+                                   input.splits,
+                                   parts,
+                                   job.recipe.seed,
+                                   workspace,
+                                   job.presample ? std::optional(job.sampled) : std::nullopt};
     if (method == "auto") method = ChooseMethod(problem);
     if (parts > 1) LogInfo("cutting into {} parts by {}", parts, method);
     assignment = AssignParts(method, problem);
+    if (job.presample && parts > 1) method += "+presample";
   }
   StagedOutput output(job.output);
   const GraphInfo info =
@@ -118,8 +123,7 @@ int RunPartition(const Arguments& arguments) {
                   "  mqgnn partition --schema shop.toml -o dataset --parts 64 --memory 8G");
   job.Declare(options);
   if (!options.Parse(arguments)) return 0;
-  if (!job.assignment.empty() && options.Given("method"))
-    throw InputError("give either --assignment or --method");
+  job.CheckMethod(options);
   CheckOutput(job);
   StagedOutput::Probe(job.output);
 

@@ -54,6 +54,14 @@ void PartitionJob::Declare(Options& options) {
       "How nodes are assigned to parts; auto is metis for a small graph, and else stream");
   options.Text("--assignment", "FILE", assignment,
                "Take each node's part from another tool's result");
+  options.Flag(
+      "--presample", presample,
+      "Weigh nodes and edges by how often sampling meets them, for train --strategy split");
+  options.Integers("--fanout", sampled.fanout, -1, "For that: the job's fan-outs");
+  options.Integer("--batch-size", sampled.batch_size, 1, INT32_MAX,
+                  "For that: the job's batch size");
+  options.AutoInteger("--presample-epochs", sampled.epochs, 1, 1'000'000,
+                      "For that: how many to sample; auto is 3, or as many as make 128 steps");
   options.Integer("--seed", recipe.seed, 0, kLargestInteger, "For the random split and the method");
   options.Size("--memory", memory, int64_t{64} << 20,
                "The most memory to use (default: three quarters of what is free)");
@@ -123,6 +131,16 @@ void PartitionJob::DeclareTransforms(Options& options) {
                "The type of edge that it splits, if there are several");
   options.Text("--like", "RUN", like,
                "Prepare the graph as that run's was, with its scaling, categories and label names");
+}
+
+void PartitionJob::CheckMethod(const Options& options) const {
+  if (!assignment.empty() && options.Given("method"))
+    throw InputError("give either --assignment or --method");
+  if (!presample)
+    return RefuseGiven(options, {"fanout", "batch-size", "presample-epochs"},
+                       "goes with --presample");
+  if (!assignment.empty() || method == "hash" || method == "range")
+    throw InputError("--presample weighs edges, and only --method metis and stream look at those");
 }
 
 bool PartitionJob::Repartitions(const Options& options) const {

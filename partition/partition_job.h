@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/base/options.h"
+#include "partition/methods/method.h"
 #include "partition/prepare/recipe.h"
 #include "partition/readers/graph_spec.h"
 #include "partition/readers/node_set.h"
@@ -13,6 +14,9 @@ namespace mqgnn {
 // What `mqgnn partition` is asked to do.
 struct PartitionJob {
   void Declare(Options& options);
+
+  // Throws for options of the cut that contradict each other.
+  void CheckMethod(const Options& options) const;
 
   // Whether INPUT is a dataset. Then it throws if an option would have it read or prepared anew.
   bool Repartitions(const Options& options) const;
@@ -38,6 +42,8 @@ struct PartitionJob {
   int64_t parts = 1;
   std::string method = "auto";
   std::string assignment;
+  bool presample = false;
+  SampledJob sampled;
 
   std::optional<int64_t> memory;
   std::optional<int64_t> threads;

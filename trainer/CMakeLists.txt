@@ -17,7 +17,8 @@ mqgnn_library(model_spec
 
 # These two are the only targets that see LibTorch. The second has three forms, as mqgnn_cuda has.
 mqgnn_library(models
-  SOURCES models/forward.cc models/model.cc ops/layer_ops.cc ops/ops.cc ops/runtime.cc
+  SOURCES models/forward.cc models/model.cc models/piecewise.cc ops/layer_ops.cc ops/ops.cc
+          ops/runtime.cc
   PUBLIC mqgnn_model_spec mqgnn_pipeline
   PRIVATE torch)
 if(MQGNN_CUDA)
@@ -32,16 +33,22 @@ mqgnn_library(tasks
   SOURCES tasks/labelled.cc tasks/links.cc tasks/metrics.cc tasks/task.cc
   PUBLIC mqgnn_job mqgnn_model_spec)
 
-mqgnn_library(data_parallel
-  SOURCES strategies/data_parallel/caches.cc strategies/data_parallel/data_parallel.cc
-  PUBLIC mqgnn_models mqgnn_tasks)
+mqgnn_library(exchange SOURCES exchange/crossing.cc exchange/owners.cc PUBLIC mqgnn_tasks)
+mqgnn_library(mapping SOURCES strategies/full_batch/mapping.cc)
+mqgnn_library(strategies
+  SOURCES exchange/pass.cc exchange/pass_plan.cc strategies/strategies.cc
+          strategies/data_parallel/caches.cc strategies/data_parallel/data_parallel.cc
+          strategies/full_batch/full_batch.cc strategies/full_batch/layout.cc
+          strategies/full_batch/profile.cc strategies/split_parallel/split_loader.cc
+          strategies/split_parallel/split_parallel.cc strategies/split_parallel/split_sampler.cc
+  PUBLIC mqgnn_exchange mqgnn_mapping mqgnn_models)
 
 mqgnn_library(checks
   SOURCES doctor/collective_checks.cc doctor/kernel_checks.cc doctor/memory_graph.cc
   PUBLIC mqgnn_pipeline)
 mqgnn_library(training_checks
   SOURCES doctor/training_checks.cc
-  PUBLIC mqgnn_checks mqgnn_data_parallel mqgnn_racom)
+  PUBLIC mqgnn_checks mqgnn_racom mqgnn_strategies)
 
 if(MQGNN_CORE_ONLY)
   return()

@@ -4,7 +4,7 @@
 #include "trainer/engine/starting_point.h"
 #include "trainer/engine/training.h"
 #include "trainer/ops/runtime.h"
-#include "trainer/strategies/data_parallel/data_parallel.h"
+#include "trainer/strategies/strategies.h"
 
 namespace mqgnn {
 namespace {
@@ -47,6 +47,12 @@ void LogStart(const Job& job, const Task& task, const TrainOptions& train) {
   if (gpu == nullptr && (train.precision == "tf32" || train.sample_on == "device" ||
                          train.gpu_product == "fused" || train.device_cache > 0)) {
     LogWarning("on the CPU, tf32, --sample-on, --gpu-product and --device-cache have no effect");
+  }
+  if (const TrainOptions usual; train.full_batch() && (train.batch_size != usual.batch_size ||
+                                                       std::ranges::max(train.fanout) >= 0)) {
+    LogWarning(
+        "--strategy full takes all examples and all neighbours, so --batch-size has no effect, and "
+        "--fanout only gives the number of layers");
   }
   LogInfo("training {} on {} with {} of {}{}", train.model, task.Describe(),
           FormatCount(job.comm.size(), "rank"), FormatCount(job.resources.threads, "thread"),
@@ -105,7 +111,7 @@ class TrainCommand final : public Command {
     const Checkpoint start =
         FindStartingPoint(job, task, train_, train_.resume ? claim() : nullptr);
     const int64_t steps = train_.TotalSteps(task.training().items().steps_per_epoch());
-    const std::unique_ptr<Strategy> strategy = MakeDataParallel(
+    const std::unique_ptr<Strategy> strategy = MakeStrategy(
         job, model, task.training(), train_, {start.step, std::max(steps, start.step + 1)});
     const std::optional<Summary> summary =
         Train({job, task, model, train_, start, claim(), *signals_}, *strategy);

@@ -17,6 +17,10 @@ void Exchange::Validate(int ranks) const {
   }
 }
 
+std::unique_ptr<Communicator> Communicator::NewLane() {
+  throw Error("only a communicator of the host has lanes");
+}
+
 std::vector<std::string> GatherStrings(Communicator& comm, const std::string& mine) {
   const std::vector<size_t> sizes = GatherValues(comm, mine.size());
   const size_t longest = std::ranges::max(sizes);

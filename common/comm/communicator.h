@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <future>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,6 +18,9 @@ struct Exchange {
   std::vector<int64_t> sent_starts;
   std::span<std::byte> received;
   std::vector<int64_t> received_starts;
+  // What keeps both buffers alive, if anything. A transport that cannot be stopped may then work in
+  // them, and not in copies.
+  std::shared_ptr<const void> owner;
 
   void Validate(int ranks) const;
   std::span<const std::byte> To(int rank) const {
@@ -55,6 +59,11 @@ class Communicator {
                                       std::span<std::byte> all) = 0;
 
   virtual std::future<void> AllToAll(const Exchange& exchange) = 0;
+
+  // A collective, on the host: the same ranks with an order of operations of their own, so that
+  // another thread can make calls meanwhile. It must not outlive this communicator. Abandoning it
+  // also wakes a thread that waits for it.
+  virtual std::unique_ptr<Communicator> NewLane();
 
   // Throws once an operation or a rank is known to have failed. Any thread may call it.
   virtual void Check() {}

@@ -45,51 +45,45 @@ class ProgressThread {
   std::thread thread_;
 };
 
-class MpiCommunicator final : public Communicator {
+// The collectives of one MPI communicator.
+class MpiLane : public Communicator {
  public:
-  explicit MpiCommunicator(Seconds timeout) : timeout_(timeout), progress_(timeout) {
-    const Seconds patience = std::max(timeout, kLeastStartUpTime);
-    if (progress_.joined().wait_for(patience) != std::future_status::ready) {
-      throw Error(
-          "not all ranks joined the job within {:g} s; check their hosts, or raise --timeout",
-          patience.count());
-    }
-    world_ = progress_.joined().get();
-  }
+  MpiLane(std::shared_ptr<ProgressThread> progress, MpiProgress::Membership world, MPI_Comm comm)
+      : progress_(std::move(progress)), world_(world), comm_(comm) {}
 
   int rank() const override { return world_.rank; }
   int size() const override { return world_.size; }
 
   std::future<void> AllReduce(std::span<const float> values, std::span<float> sums) override {
-    const auto start = [count = Count(values.size())](void* buffer, MPI_Request* request) {
-      return MPI_Iallreduce(MPI_IN_PLACE, buffer, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD,
-                            request);
+    const auto start = [count = Count(values.size()), comm = comm_](void* buffer,
+                                                                    MPI_Request* request) {
+      return MPI_Iallreduce(MPI_IN_PLACE, buffer, count, MPI_FLOAT, MPI_SUM, comm, request);
     };
-    return progress_->Submit(
+    return Submit(
         {Array<std::byte>::CopyOf(std::as_bytes(values)), start, std::as_writable_bytes(sums)});
   }
 
   std::future<void> Broadcast(std::span<std::byte> bytes, int root) override {
-    const auto start = [count = Count(bytes.size()), root](void* buffer, MPI_Request* request) {
-      return MPI_Ibcast(buffer, count, MPI_BYTE, root, MPI_COMM_WORLD, request);
+    const auto start = [count = Count(bytes.size()), root, comm = comm_](void* buffer,
+                                                                         MPI_Request* request) {
+      return MPI_Ibcast(buffer, count, MPI_BYTE, root, comm, request);
     };
-    return progress_->Submit({Array<std::byte>::CopyOf(bytes), start, bytes});
+    return Submit({Array<std::byte>::CopyOf(bytes), start, bytes});
   }
 
   std::future<void> AllGather(std::span<const std::byte> mine, std::span<std::byte> all) override {
-    const auto start = [count = Count(mine.size())](void* buffer, MPI_Request* request) {
-      return MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, buffer, count, MPI_BYTE, MPI_COMM_WORLD,
-                            request);
+    const auto start = [count = Count(mine.size()), comm = comm_](void* buffer,
+                                                                  MPI_Request* request) {
+      return MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, buffer, count, MPI_BYTE, comm, request);
     };
     Array<std::byte> buffer(std::ssize(all));
     std::ranges::copy(mine, buffer.begin() + rank() * mine.size());
-    return progress_->Submit({std::move(buffer), start, all});
+    return Submit({std::move(buffer), start, all});
   }
 
   std::future<void> AllToAll(const Exchange& exchange) override {
     exchange.Validate(size());
-    // The buffer holds what is received, and then what is sent. MPI reads the layout until the end.
-    const size_t gap = exchange.received.size();
+    // MPI reads the layout until the end.
     const auto layout = std::make_shared<std::array<std::vector<int>, 4>>();
     auto& [sent, sent_at, received, received_at] = *layout;
     for (int peer = 0; peer < size(); ++peer) {
@@ -98,45 +92,86 @@ class MpiCommunicator final : public Communicator {
       received.push_back(Count(exchange.From(peer).size()));
       received_at.push_back(Count(exchange.received_starts[peer]));
     }
-    const auto start = [layout, gap](void* buffer, MPI_Request* request) {
+    // MPI refuses two buffers with one address, which empty ones may have.
+    const bool in_place = exchange.owner && !exchange.sent.empty() && !exchange.received.empty();
+    // Otherwise the buffer holds what is received, a spare byte, and what is sent.
+    const size_t gap = exchange.received.size() + 1;
+    Array<std::byte> buffer(in_place ? 0 : static_cast<int64_t>(gap + exchange.sent.size()));
+    if (!in_place) std::ranges::copy(exchange.sent, buffer.begin() + gap);
+    const auto start = [layout, comm = comm_, owner = exchange.owner,
+                        from = in_place ? exchange.sent.data() : buffer.data() + gap,
+                        to = in_place ? exchange.received.data() : buffer.data()](
+                           void* /*buffer*/, MPI_Request* request) {
       const auto& [out, out_at, in, in_at] = *layout;
-      return MPI_Ialltoallv(static_cast<std::byte*>(buffer) + gap + 1, out.data(), out_at.data(),
-                            MPI_BYTE, buffer, in.data(), in_at.data(), MPI_BYTE, MPI_COMM_WORLD,
-                            request);
+      return MPI_Ialltoallv(from, out.data(), out_at.data(), MPI_BYTE, to, in.data(), in_at.data(),
+                            MPI_BYTE, comm, request);
     };
-    // One byte apart, since MPI refuses two buffers with one address.
-    Array<std::byte> buffer(static_cast<int64_t>(gap + 1 + exchange.sent.size()));
-    std::ranges::copy(exchange.sent, buffer.begin() + gap + 1);
-    return progress_->Submit({std::move(buffer), start, exchange.received});
+    return Submit(
+        {std::move(buffer), start, in_place ? std::span<std::byte>() : exchange.received});
   }
 
-  void Check() override { progress_->Check(); }
+  // MPI frees the lanes when it shuts down.
+  std::unique_ptr<Communicator> NewLane() override {
+    const auto made = std::make_shared<MPI_Comm>();
+    Submit({.start = [made, comm = comm_](void* /*buffer*/, MPI_Request* request) {
+      return MPI_Comm_idup(comm, made.get(), request);
+    }}).get();
+    return std::make_unique<MpiLane>(progress_, world_, *made);
+  }
+
+  void Check() override { progress()->Check(); }
+  void Abandon() noexcept override { progress()->Abandon(); }
+
+ protected:
+  ProgressThread& progress() const { return *progress_; }
+
+ private:
+  std::future<void> Submit(MpiOperation operation) {
+    operation.lane = this;
+    return progress()->Submit(std::move(operation));
+  }
+
+  std::shared_ptr<ProgressThread> progress_;
+  MpiProgress::Membership world_;
+  MPI_Comm comm_;
+};
+
+class MpiWorld final : public MpiLane {
+ public:
+  MpiWorld(const std::shared_ptr<ProgressThread>& progress, Seconds timeout)
+      : MpiLane(progress, Join(*progress, timeout), MPI_COMM_WORLD), timeout_(timeout) {}
 
   void Finish() override {
     Barrier(*this);
-    progress_->Finish();
-    if (!progress_.EndsWithin(std::max<Seconds>(timeout_, 10s))) {
+    progress()->Finish();
+    if (!progress().EndsWithin(std::max<Seconds>(timeout_, 10s))) {
       throw Error("the work is done, but MPI did not shut down: a rank has stopped answering");
     }
   }
 
-  void Abandon() noexcept override { progress_->Abandon(); }
-
   bool ClaimFailure() override {
-    std::future<bool> verdict = progress_->ClaimFailure();
+    std::future<bool> verdict = progress()->ClaimFailure();
     return verdict.wait_for(kVerdictTime) != std::future_status::ready || verdict.get();
   }
 
  private:
+  static MpiProgress::Membership Join(ProgressThread& progress, Seconds timeout) {
+    const Seconds patience = std::max(timeout, kLeastStartUpTime);
+    if (progress.joined().wait_for(patience) != std::future_status::ready) {
+      throw Error(
+          "not all ranks joined the job within {:g} s; check their hosts, or raise --timeout",
+          patience.count());
+    }
+    return progress.joined().get();
+  }
+
   Seconds timeout_;
-  ProgressThread progress_;
-  MpiProgress::Membership world_;
 };
 
 }  // namespace
 
 std::unique_ptr<Communicator> MakeMpiCommunicator(Seconds timeout) {
-  return std::make_unique<MpiCommunicator>(timeout);
+  return std::make_unique<MpiWorld>(std::make_shared<ProgressThread>(timeout), timeout);
 }
 
 std::string MpiVersion() {

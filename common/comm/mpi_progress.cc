@@ -86,18 +86,32 @@ void MpiProgress::Poll() {
       verdict_.set_value(*verdict);
     }
   }
-  while (!running_.empty() && IsComplete(running_.front().request)) {
-    MpiOperation& operation = running_.front();
-    const std::scoped_lock lock(delivery_);
-    if (!abandoned_) {
-      std::copy_n(operation.buffer.begin(), operation.result.size(), operation.result.begin());
+  if (!running_.empty()) RequireWanted();
+  std::vector<const void*> waiting_lanes;
+  for (auto operation = running_.begin(); operation != running_.end();) {
+    if (std::ranges::count(waiting_lanes, operation->lane) > 0) {
+      ++operation;
+    } else if (IsComplete(operation->request)) {
+      Deliver(*operation);
+      operation = running_.erase(operation);
+    } else {
+      waiting_lanes.push_back(operation++->lane);
     }
-    operation.done.set_value();
-    running_.pop_front();
-    since_activity_.Restart();
   }
   if (finishing_) ring_->StartClosing();
   ring_->Poll();
+}
+
+void MpiProgress::RequireWanted() const {
+  if (abandoned_) throw Error("this rank has given up its collectives");
+}
+
+void MpiProgress::Deliver(MpiOperation& operation) {
+  const std::scoped_lock lock(delivery_);
+  RequireWanted();
+  std::copy_n(operation.buffer.begin(), operation.result.size(), operation.result.begin());
+  operation.done.set_value();
+  since_activity_.Restart();
 }
 
 void MpiProgress::Fail(const std::exception_ptr& failure) {

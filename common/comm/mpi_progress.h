@@ -14,17 +14,19 @@
 
 namespace mqgnn {
 
-// A non-blocking collective. MPI works in `buffer`, never in the caller's memory, because MPI
-// cannot cancel a collective: a failed rank must be able to free its own buffers and go on polling.
+// A non-blocking collective. MPI works only in `buffer` and in memory that `start` keeps alive,
+// because MPI cannot cancel a collective: a failed rank must be able to drop its own buffers and go
+// on polling.
 struct MpiOperation {
   Array<std::byte> buffer;
   std::function<int(void* buffer, MPI_Request* request)> start;
   std::span<std::byte> result;  // Receives the front of `buffer` at the end.
+  const void* lane = nullptr;   // The operations of one lane end in order.
   std::promise<void> done;
   MPI_Request request = MPI_REQUEST_NULL;
 };
 
-// The loop of the one thread that calls MPI, and the means to steer it from the rank's own thread.
+// The loop of the one thread that calls MPI, and the means to steer it from the rank's own threads.
 class MpiProgress {
  public:
   struct Membership {
@@ -51,10 +53,12 @@ class MpiProgress {
   void Initialize(Seconds timeout);
   void Accept(MpiOperation operation);
   void Poll();
+  void RequireWanted() const;
+  void Deliver(MpiOperation& operation);
   void Fail(const std::exception_ptr& failure);
 
   OrderedQueue<MpiOperation> queue_{64};
-  int64_t submitted_ = 0;
+  std::atomic<int64_t> submitted_ = 0;
   std::promise<Membership> joined_;
   std::promise<bool> verdict_;
   std::promise<void> ended_;
@@ -62,8 +66,8 @@ class MpiProgress {
   std::atomic<bool> finishing_ = false;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> has_failed_ = false;  // From then on, `failure_` does not change.
-  std::mutex delivery_;                   // Held while a result is copied out; guards the next.
-  bool abandoned_ = false;
+  std::mutex delivery_;                   // Held while a result is copied out, or the next is set.
+  std::atomic<bool> abandoned_ = false;
 
   // The rest belongs to the MPI thread.
   int64_t accepted_ = 0;

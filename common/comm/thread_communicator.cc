@@ -21,7 +21,8 @@ using Contributions = std::map<int, Contribution>;  // By rank.
 
 struct Group {
   std::mutex mutex;
-  std::map<int64_t, Contributions> open;  // By position in the common order.
+  std::map<int64_t, Contributions> open;            // By position in the common order.
+  std::map<int64_t, std::shared_ptr<Group>> lanes;  // By the position at which they were made.
   int departed = -1;
 
   void FailOpen() {
@@ -69,6 +70,14 @@ class ThreadCommunicator final : public Communicator {
   std::future<void> AllToAll(const Exchange& exchange) override {
     exchange.Validate(size_);
     return Join({}, {}, Deliver, exchange);
+  }
+
+  std::unique_ptr<Communicator> NewLane() override {
+    Barrier(*this);
+    const std::scoped_lock lock(group_->mutex);
+    std::shared_ptr<Group>& lane = group_->lanes[joined_];
+    if (!lane) lane = std::make_shared<Group>();
+    return std::make_unique<ThreadCommunicator>(lane, rank_, size_);
   }
 
   void Abandon() noexcept override {

@@ -40,9 +40,9 @@ class Arena {
 };
 
 // A stream with an arena for its kernels.
-class Workspace final : public Gpu {
+class ArenaGpu final : public Gpu {
  public:
-  explicit Workspace(Stream& queue, int64_t expected_bytes = 0)
+  explicit ArenaGpu(Stream& queue, int64_t expected_bytes = 0)
       : queue_(queue), arena_(queue.device(), Arena::Kind::kDevice, expected_bytes) {}
 
   CudaStream stream() override { return queue_.Use(); }

@@ -33,6 +33,19 @@ Block SampleBlock(const DistGraph& graph, std::span<const NodeId> destinations,
   return block;
 }
 
+Block NeighborSampler::SampleHop(std::span<const NodeId> destinations, int hop,
+                                 const BatchKeys& keys, SourceRows rows) const {
+  SampleOptions options{.fanout = options_.fanouts[hop],
+                        .key = HopKey(keys.step, hop),
+                        .source_degrees = options_.source_degrees,
+                        .memory = options_.memory,
+                        .draw = options_.by_weight ? Draw::kByWeight : Draw::kUniform,
+                        .hidden = keys.hidden};
+  if (!options_.by_type.empty()) options.by_type = options_.by_type[hop];
+  Adjust(static_cast<int>(options_.fanouts.size()) - 1 - hop, keys, options);
+  return SampleBlock(graph_, destinations, options, rows);
+}
+
 std::vector<Block> NeighborSampler::Sample(std::span<const NodeId> seeds,
                                            const BatchKeys& keys) const {
   const int hops = static_cast<int>(options_.fanouts.size());
@@ -40,16 +53,8 @@ std::vector<Block> NeighborSampler::Sample(std::span<const NodeId> seeds,
   std::span<const NodeId> frontier = seeds;
   for (int hop = 0; hop < hops; ++hop) {
     const int layer = hops - 1 - hop;
-    SampleOptions options{.fanout = options_.fanouts[hop],
-                          .key = HopKey(keys.step, hop),
-                          .source_degrees = options_.source_degrees,
-                          .memory = options_.memory,
-                          .draw = options_.by_weight ? Draw::kByWeight : Draw::kUniform,
-                          .hidden = keys.hidden};
-    if (!options_.by_type.empty()) options.by_type = options_.by_type[hop];
-    Adjust(layer, keys, options);
-    blocks[layer] = SampleBlock(graph_, frontier, options,
-                                layer == 0 ? options_.input_rows : SourceRows::kDistinct);
+    blocks[layer] =
+        SampleHop(frontier, hop, keys, layer == 0 ? options_.input_rows : SourceRows::kDistinct);
     frontier = blocks[layer].nodes.span();
     if (hop == 0 || keys.hidden.hidden.empty()) continue;
     // A degree that counted a hidden edge would give it away.

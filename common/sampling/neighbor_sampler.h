@@ -22,6 +22,8 @@ class NeighborSampler : public Sampler {
       : graph_(graph), options_(std::move(options)) {}
 
   std::vector<Block> Sample(std::span<const NodeId> seeds, const BatchKeys& keys) const final;
+  Block SampleHop(std::span<const NodeId> destinations, int hop, const BatchKeys& keys,
+                  SourceRows rows) const final;
 
  private:
   // Changes how the block of `layer` is drawn. The input layer is 0.

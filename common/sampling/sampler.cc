@@ -4,6 +4,11 @@
 
 namespace mqgnn {
 
+Block Sampler::SampleHop(std::span<const NodeId> /*destinations*/, int /*hop*/,
+                         const BatchKeys& /*keys*/, SourceRows /*rows*/) const {
+  throw InputError("this sampler draws only whole batches, so it needs --strategy data");
+}
+
 std::vector<SamplerKind>& SamplerKinds() {
   static std::vector<SamplerKind> all = [] {
     std::vector<SamplerKind> kinds;

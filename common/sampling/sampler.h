@@ -18,6 +18,11 @@ struct BatchKeys {
   HiddenEdges hidden;  // Which no block may have.
 };
 
+enum class SourceRows : uint8_t {
+  kDistinct,  // One row per node, as a layer that computes them needs.
+  kPerEdge,   // One row per edge. It skips the hashing, for sources that are only read in place.
+};
+
 // Turns a batch's seeds into the blocks that compute them.
 class Sampler {
  public:
@@ -27,13 +32,13 @@ class Sampler {
   // be distinct. The result depends only on the arguments. Safe to call from many threads.
   virtual std::vector<Block> Sample(std::span<const NodeId> seeds, const BatchKeys& keys) const = 0;
 
+  // One of those blocks, for ranks that split a batch and so meet between the hops. Hop 0 starts at
+  // the seeds. There is at least one destination. A sampler that cannot do this throws InputError.
+  virtual Block SampleHop(std::span<const NodeId> destinations, int hop, const BatchKeys& keys,
+                          SourceRows rows) const;
+
   // The nodes that it prefers during an epoch, if any. The pipeline keeps their rows near.
   virtual std::optional<NodeLottery> Favourites(RandomKey /*epoch*/) const { return std::nullopt; }
-};
-
-enum class SourceRows : uint8_t {
-  kDistinct,  // One row per node, as a layer that computes them needs.
-  kPerEdge,   // One row per edge. It skips the hashing, for sources that are only read in place.
 };
 
 struct SamplerOptions {

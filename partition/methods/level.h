@@ -35,11 +35,13 @@ struct Load {
 struct Level {
   const PartitionProblem& problem;
   const Adjacency& graph;
-  std::vector<Load> loads;  // Empty for the problem's own.
+  std::vector<Load> loads;        // Empty for the problem's own.
+  std::span<const int64_t> work;  // If given, each node's in place of its edges.
 
   Load LoadOf(int64_t node) const {
     if (!loads.empty()) return loads[node];
-    return {problem.stored.degree(node), 1, problem.splits[node] == Index(Split::kTrain) ? 1U : 0U};
+    return {work.empty() ? problem.stored.degree(node) : work[node], 1,
+            problem.splits[node] == Index(Split::kTrain) ? 1U : 0U};
   }
   Load Total() const;
 

@@ -4,6 +4,7 @@
 #include "common/base/random.h"
 #include "partition/edge_sorter.h"
 #include "partition/methods/metis_method.h"
+#include "partition/methods/presample.h"
 #include "partition/methods/rebalance.h"
 #include "partition/methods/stream_method.h"
 
@@ -32,15 +33,8 @@ Assignment ByHash(const PartitionProblem& problem) {
 // The stored edges in both directions, without types, weights or loops.
 Adjacency Simplify(const PartitionProblem& problem) {
   const auto scan = [&](const EdgeVisitor& visit) {
-    std::vector<Edge> edges;
-    problem.stored.Scan("adding reverse edges", [&](const ListBlock& block) {
-      edges.clear();
-      for (int64_t node = block.nodes.begin; node < block.nodes.end; ++node) {
-        for (const Vertex source : block.of(node))
-          edges.push_back({source, static_cast<Vertex>(node)});
-      }
-      visit(edges, {});
-    });
+    problem.stored.Scan("adding reverse edges",
+                        [&](const ListBlock& block) { visit(block.Edges(), {}); });
   };
   const std::array sets = {
       EdgeSet{.scan = scan, .count = problem.stored.edges(), .reverse_type = 0}};
@@ -49,8 +43,11 @@ Adjacency Simplify(const PartitionProblem& problem) {
 
 template <Assignment (*kCut)(const Level&)>
 Assignment ByEdges(const PartitionProblem& problem) {
-  const Adjacency simplified = problem.simple ? Adjacency() : Simplify(problem);
-  const Level level{problem, problem.simple ? problem.stored : simplified};
+  const bool as_stored = problem.simple && !problem.job;
+  const Presample weighed =
+      problem.job ? RunPresample(problem, *problem.job)
+                  : Presample{.symmetric = as_stored ? Adjacency() : Simplify(problem)};
+  const Level level{problem, as_stored ? problem.stored : weighed.symmetric, {}, weighed.work};
   Assignment assignment = kCut(level);
   Rebalance(level.graph, problem.splits, problem.parts, assignment);
   return assignment;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,6 +10,13 @@
 
 namespace mqgnn {
 
+// The training job to cut a graph for.
+struct SampledJob {
+  std::vector<int> fanout = {15, 10};
+  int64_t batch_size = 1024;
+  std::optional<int64_t> epochs;  // To rehearse.
+};
+
 struct PartitionProblem {
   const Adjacency& stored;  // The edges that the parts will hold.
   bool simple = false;      // Whether `stored` has each edge's reverse, no loops and no weights.
@@ -16,6 +24,7 @@ struct PartitionProblem {
   int parts = 1;
   int64_t seed = 0;
   const Workspace& workspace;
+  std::optional<SampledJob> job;  // If given, edges and nodes weigh what its batches draw of them.
 };
 
 inline constexpr int kMostParts = 65536;

@@ -12,7 +12,7 @@
 namespace mqgnn {
 namespace {
 
-constexpr int64_t kEdgesAtOnce = 1 << 15;
+constexpr int64_t kArrayEdgesAtOnce = 1 << 15;
 
 // One end of the edges.
 class End {
@@ -123,11 +123,11 @@ EdgeList ReadEdgeArray(const EdgeSpec& spec, const std::string& node_sizes, Read
           weight_array ? ", with weights from " + weight_array->name() : "");
   EdgeList list(reading.workspace.folder);
   Phase phase("reading edges", array.rows());
-  std::vector<double> values(2 * kEdgesAtOnce);
-  std::vector<float> weights(weight_array ? kEdgesAtOnce : 0);
+  std::vector<double> values(2 * kArrayEdgesAtOnce);
+  std::vector<float> weights(weight_array ? kArrayEdgesAtOnce : 0);
   std::vector<Edge> edges;
-  for (int64_t first = 0; first < array.rows(); first += kEdgesAtOnce) {
-    const Range piece{first, std::min(first + kEdgesAtOnce, array.rows())};
+  for (int64_t first = 0; first < array.rows(); first += kArrayEdgesAtOnce) {
+    const Range piece{first, std::min(first + kArrayEdgesAtOnce, array.rows())};
     array.Read(piece, values.data());
     if (weight_array) weight_array->Read(piece, weights.data());
     edges.clear();

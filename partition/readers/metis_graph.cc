@@ -5,7 +5,7 @@
 namespace mqgnn {
 namespace {
 
-struct Header {
+struct MetisHeader {
   int64_t nodes = 0;
   int64_t edges = 0;         // Each is listed at both its ends.
   int64_t node_numbers = 0;  // The size and the weights that a node's line starts with.
@@ -13,12 +13,13 @@ struct Header {
   int64_t first_line = 0;
 };
 
-Header ReadHeader(const Path& file, const Workspace& workspace) {
+MetisHeader ReadMetisHeader(const Path& file, const Workspace& workspace) {
   LineReader lines(file, workspace.stream);
   Words words = NextHeaderLine(lines);
-  Header header{.nodes = words.Integer(0, kMaxVertices - 1, "the number of nodes of a METIS graph"),
-                .edges = words.Integer(0, INT64_MAX / 2, "the number of edges of a METIS graph"),
-                .first_line = lines.line() + 1};
+  MetisHeader header{
+      .nodes = words.Integer(0, kMaxVertices - 1, "the number of nodes of a METIS graph"),
+      .edges = words.Integer(0, INT64_MAX / 2, "the number of edges of a METIS graph"),
+      .first_line = lines.line() + 1};
   const int64_t format = words.empty() ? 0 : words.Integer(0, 111, "the format of a METIS graph");
   const int64_t weights =
       words.empty() ? 1 : words.Integer(0, kMostColumns, "the number of node weights");
@@ -32,8 +33,8 @@ Header ReadHeader(const Path& file, const Workspace& workspace) {
   return header;
 }
 
-void Scan(const std::string& file, const Header& header, const Workspace& workspace,
-          const EntryVisitor& visit) {
+void ScanMetis(const std::string& file, const MetisHeader& header, const Workspace& workspace,
+               const EntryVisitor& visit) {
   int64_t nodes = 0;
   int64_t ends = 0;
   ScanText(file, {' ', '%'}, workspace, [&](const TextBlock& block) {
@@ -72,14 +73,14 @@ void Scan(const std::string& file, const Header& header, const Workspace& worksp
 }  // namespace
 
 SparseInput OpenMetis(const Path& file, const Workspace& workspace) {
-  const Header header = ReadHeader(file, workspace);
+  const MetisHeader header = ReadMetisHeader(file, workspace);
   return {file,
           header.node_numbers > 0 ? "METIS graph; its node weights are not used" : "METIS graph",
           header.nodes,
           header.nodes,
           1,
           [file, header, &workspace](const EntryVisitor& visit) {
-            Scan(file, header, workspace, visit);
+            ScanMetis(file, header, workspace, visit);
           }};
 }
 

@@ -129,7 +129,7 @@ class Timings {
   }
 
   void TimeKernel(const std::string& name, const std::function<void(Gpu&)>& kernel) {
-    Workspace scratch(stream_);
+    ArenaGpu scratch(stream_);
     Time(name, [&] {
       scratch.arena().Reset();  // Safe without a wait: one stream makes every use of it.
       kernel(scratch);

@@ -92,7 +92,7 @@ void CheckSparseProduct(Stream& stream, int64_t width) {
   const Problem there(stream, {width});
   for (const auto input : {&Problem::consecutive, &Problem::gathered}) {
     const auto multiply = [&] {
-      Workspace gpu(stream);
+      ArenaGpu gpu(stream);
       Array<float> out = stream.device().Allocate<float>(kRows * width);
       if (stream.on_gpu()) {
         SparseProduct(gpu, there.matrix, there.*input, out.data());
@@ -132,7 +132,7 @@ void CheckFusedLayer(Stream& stream, int64_t width) {
   for (const Problem::Shape& shape : LayerShapes(width)) {
     const HiddenActivations expected = Problem(HostStream(), shape).Expected();
     const Problem there(stream, shape);
-    Workspace gpu(stream);
+    ArenaGpu gpu(stream);
     Array<float> sums = gpu.Take<float>(expected.input.size());
     Array<float> output = gpu.Take<float>(expected.output.size());
     HiddenForward(gpu, there.layer, {&there.matrix, there.gathered}, sums.data(), output.data());
@@ -154,7 +154,7 @@ void CheckActivation(Stream& stream, int64_t width) {
       HiddenForward(host.layer, {.rows = {.data = products.data(), .width = width}}, host.rows)
           .output;
 
-  Workspace gpu(stream);
+  ArenaGpu gpu(stream);
   Array<float> output = Upload<float>(stream, products);
   Activate(gpu, there.layer, there.rows, output.data());
   RequireClose("the output", Download<float>(stream, output), expected, kTolerance);
@@ -174,7 +174,7 @@ void CheckUpdate(Stream& stream) {
     Array<float> moments = Upload<float>(on, std::vector(2 * kCount, 0.25F));
     const Array<float> gradient = Upload<float>(on, NoiseValues(kCount, 10));
     const UpdateStep step{kCount, weights.data(), moments.data(), gradient.data(), 2, 0.5, 0.1F, 3};
-    Workspace gpu(on);
+    ArenaGpu gpu(on);
     for (int i = 0; i < 2; ++i) on.on_gpu() ? UpdateWeights(gpu, step) : UpdateWeights(step);
     return Download<float>(on, weights);
   };
@@ -182,7 +182,7 @@ void CheckUpdate(Stream& stream) {
   RequireClose("the weights", update(stream), expected, kTolerance);
 
   const Array<float> weights = Upload<float>(stream, expected);
-  Workspace gpu(stream);
+  ArenaGpu gpu(stream);
   Array<uint64_t> digest = gpu.Take<uint64_t>(1);
   Digest(gpu, weights, digest.data());
   RequireEqual("the digest", Download<uint64_t>(stream, digest), std::array{Digest(expected)});

@@ -3,7 +3,7 @@
 #include "trainer/doctor/memory_graph.h"
 #include "trainer/ops/runtime.h"
 #include "trainer/racom/racom.h"
-#include "trainer/strategies/data_parallel/data_parallel.h"
+#include "trainer/strategies/strategies.h"
 #include "trainer/tasks/task.h"
 
 namespace mqgnn {
@@ -89,7 +89,7 @@ BriefRun TrainBriefly(Communicator& comm, const Resources& resources, DistGraph 
   const Model model(task.spec(), task.calibration());
   if (resources.gpu) AllowTf32(options.precision != "fp32");
   const std::unique_ptr<Strategy> strategy =
-      MakeDataParallel(job, model, task.training(), options, {0, options.steps});
+      MakeStrategy(job, model, task.training(), options, {0, options.steps});
   BriefRun run;
   const GradientDescent adam({.learning_rate = options.learning_rate,
                               .weight_decay = options.weight_decay,

@@ -48,6 +48,13 @@ Checkpoint Resumed(CheckpointFolder::Found found, Checkpoint fresh, bool any_met
   }
   RequireSameModel(file, saved.spec, fresh.spec);
   saved.settings.insert({{"metric", "accuracy"}, {"optimizer", "adam"}});  // As in version 1.
+  saved.settings.insert({"strategy", "data"});                             // Where it is not named.
+  if (const std::string& before = saved.settings["strategy"];
+      (before == "full") != (fresh.settings["strategy"] == "full")) {
+    throw InputError(
+        "{} was made with --strategy {}, which decides the batches; pass that, or use --init-from",
+        file.string(), before);
+  }
   if (any_metric) fresh.settings["metric"] = saved.settings["metric"];
   std::vector<std::string> changes;
   for (const auto& [name, before] : saved.settings) {

@@ -11,7 +11,7 @@ namespace mqgnn {
 namespace {
 
 constexpr int64_t kWarmUpSteps = 3;
-constexpr std::array kPhaseNames = {"compute", "batch_wait", "gradient_wait",
+constexpr std::array kPhaseNames = {"compute", "batch_wait", "exchange_wait", "gradient_wait",
                                     "update",  "sample",     "gather"};
 
 double Total(Communicator& comm, int64_t mine) {
@@ -33,6 +33,9 @@ std::string Summary::ToJson(bool indented) const {
   using Json = nlohmann::ordered_json;
   Json phases;
   for (size_t i = 0; i < kPhaseNames.size(); ++i) phases[kPhaseNames[i]] = phase_seconds[i];
+  Json loads = Json::array();
+  for (const auto& [seconds, rows, edges] : rank_loads)
+    loads.push_back({{"seconds", seconds}, {"rows", rows}, {"edges", edges}});
   const Json json = {{"metric", metric},
                      {"valid", valid ? Json(*valid) : Json()},
                      {"test", test ? Json(*test) : Json()},
@@ -40,6 +43,7 @@ std::string Summary::ToJson(bool indented) const {
                      {"epochs", epochs},
                      {"best_step", best_step},
                      {"stopped_early", stopped_early},
+                     {"strategy", strategy},
                      {"ranks", ranks},
                      {"threads", threads},
                      {"device", device},
@@ -51,6 +55,10 @@ std::string Summary::ToJson(bool indented) const {
                      {"phase_seconds", phases},
                      {"layer_rows", layer_rows},
                      {"compute_busy", compute_busy},
+                     {"rank_loads", loads},
+                     {"loaded_rows", loaded_rows > 0 ? Json(loaded_rows) : Json()},
+                     {"exchanged_rows", exchanged_rows},
+                     {"exchanged_bytes", exchanged_bytes},
                      {"remote_bytes", remote_bytes},
                      {"remote_rows", remote_rows},
                      {"cache_hit_rate", cache_hit_rate},
@@ -69,7 +77,7 @@ std::string Summary::WhereTimeWent() const {
       "a step took {:.1f} ms: {:.0f}% computing, {:.0f}% waiting for batches, {:.0f}% waiting for "
       "other ranks, {:.0f}% updating",
       1000 * step_seconds, percent(Phase::kCompute), percent(Phase::kBatchWait),
-      percent(Phase::kGradientWait), percent(Phase::kUpdate));
+      percent(Phase::kExchangeWait) + percent(Phase::kGradientWait), percent(Phase::kUpdate));
 }
 
 void StepMeter::Add(StepWork work, Interval whole, std::vector<Interval> gradient_waits) {
@@ -86,15 +94,19 @@ void StepMeter::CountFinished() {
     if (steps_++ == kWarmUpSteps) {
       timed_steps_ = 0;
       seconds_ = {};
+      busy_seconds_ = 0;
     }
     ++timed_steps_;
-    const double compute = work.compute.seconds();
+    const double exchange_wait = TotalSeconds(work.exchange_waits);
+    const double compute = work.compute.seconds() - exchange_wait;
     const double batch_wait = work.batch_wait.seconds();
     const double gradient_wait = TotalSeconds(gradient_waits);
-    const double rest = whole.seconds() - compute - batch_wait - gradient_wait;
-    const PhaseSeconds step = {compute, batch_wait,          gradient_wait,
+    const double rest = whole.seconds() - compute - batch_wait - exchange_wait - gradient_wait;
+    const PhaseSeconds step = {compute, batch_wait,          exchange_wait,      gradient_wait,
                                rest,    work.sample_seconds, work.gather_seconds};
     for (size_t i = 0; i < step.size(); ++i) seconds_[i] += step[i];
+    busy_seconds_ += work.BusySeconds();
+    edges_ += work.edges;
     queue_depth_ = work.queue_depth;
     traffic_ = traffic_ + work.traffic;
     for (size_t i = 0; i < work.layer_rows.size(); ++i) layer_rows_[i] += work.layer_rows[i];
@@ -116,6 +128,9 @@ void StepMeter::Report(Communicator& comm, Summary& summary) {
   summary.queue_depth = Largest(comm, queue_depth_);
   const std::vector<Traffic> traffic = GatherValues(comm, traffic_);
   const Traffic all = std::reduce(traffic.begin(), traffic.end());
+  summary.loaded_rows = all.loaded_rows;
+  summary.exchanged_rows = all.exchanged_rows;
+  summary.exchanged_bytes = all.exchanged_bytes;
   summary.remote_bytes = all.remote_bytes;
   summary.remote_rows = all.fetched_rows;
   summary.cache_hit_rate = Share(all.cached_rows, all.remote_rows);
@@ -125,6 +140,10 @@ void StepMeter::Report(Communicator& comm, Summary& summary) {
     summary.layer_rows.push_back(Total(comm, rows) /
                                  static_cast<double>(std::max<int64_t>(steps_, 1)));
   }
+  summary.rank_loads = GatherValues(
+      comm, RankLoad{busy_seconds_ / static_cast<double>(std::max<int64_t>(timed_steps_, 1)),
+                     Share(std::reduce(layer_rows_.begin(), layer_rows_.end()), steps_),
+                     Share(edges_, steps_)});
   summary.peak_rss_mib = Largest(comm, PeakResidentMemory()) >> 20;
   summary.private_mib = Largest(comm, PrivateMemory()) >> 20;
 }

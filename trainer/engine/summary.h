@@ -11,9 +11,24 @@
 
 namespace mqgnn {
 
-// The first four add up to a step. The last two run beside them, or inside the wait for a batch.
-enum class Phase : uint8_t { kCompute, kBatchWait, kGradientWait, kUpdate, kSample, kGather };
-using PhaseSeconds = std::array<double, 6>;
+// The first five add up to a step. The last two run beside them, or inside the wait for a batch.
+enum class Phase : uint8_t {
+  kCompute,
+  kBatchWait,
+  kExchangeWait,
+  kGradientWait,
+  kUpdate,
+  kSample,
+  kGather
+};
+using PhaseSeconds = std::array<double, 7>;
+
+// What one rank did in a step, on average.
+struct RankLoad {
+  double seconds = 0;
+  double rows = 0;
+  double edges = 0;
+};
 
 // A run's results, as in summary.json. docs/training.md defines each figure.
 struct Summary {
@@ -24,6 +39,7 @@ struct Summary {
   int64_t epochs = 0;
   int64_t best_step = 0;
   bool stopped_early = false;
+  std::string strategy;
   int ranks = 1;
   int threads = 1;
   std::string device;
@@ -35,6 +51,10 @@ struct Summary {
   PhaseSeconds phase_seconds{};
   double compute_busy = 0;
   std::vector<double> layer_rows;
+  std::vector<RankLoad> rank_loads;
+  int64_t loaded_rows = 0;
+  int64_t exchanged_rows = 0;
+  int64_t exchanged_bytes = 0;
   int64_t remote_bytes = 0;
   int64_t remote_rows = 0;
   double cache_hit_rate = 0;
@@ -73,6 +93,8 @@ class StepMeter {
   int64_t timed_steps_ = 0;
   PhaseSeconds seconds_{};
   int64_t queue_depth_ = 0;
+  double busy_seconds_ = 0;
+  int64_t edges_ = 0;
   Traffic traffic_;
   std::vector<int64_t> layer_rows_;
 };

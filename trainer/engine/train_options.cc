@@ -12,6 +12,7 @@ namespace {
 
 constexpr int64_t kDefaultEpochs = 100;
 constexpr int64_t kBinaryEpochs = 1000;
+constexpr int64_t kFullBatchEpochs = 500;
 constexpr int64_t kMostSteps = int64_t{1} << 50;
 
 void DeclareModel(Options& options, TrainOptions& train) {
@@ -114,6 +115,23 @@ void RefuseUnless(bool applies, bool used, std::string_view option, std::string_
   if (used && !applies) throw InputError("{} {}", option, reason);
 }
 
+void CheckStrategy(const TrainOptions& train) {
+  const TrainOptions usual;
+  RefuseUnless(train.full_batch(), train.pieces || train.mapping != usual.mapping,
+               "--pieces and --mapping", "are for --strategy full");
+  RefuseUnless(!train.full_batch(),
+               train.sampler != usual.sampler || train.by_weight || !train.edge_fanout.empty() ||
+                   !train.eval_fanout.empty() || train.reuse_epochs > 1,
+               "--sampler, --by-weight, --edge-fanout, --eval-fanout and --reuse-epochs",
+               "are for sampling, and --strategy full takes all neighbours");
+  RefuseUnless(!train.full_batch(), train.wire != usual.wire, "--wire",
+               "is for the features of a step, and --strategy full fetches them once");
+  RefuseUnless(train.strategy == "data", train.sample_on == "device", "--sample-on device",
+               "is for --strategy data");
+  RefuseUnless(train.strategy == "data", train.reuse_memory.has_value(), "--reuse-memory",
+               "is for --strategy data; under split, the samples are drawn again");
+}
+
 void CheckCombinations(const TrainOptions& train) {
   const TrainOptions usual;
   const ModelKind& model = KindNamed(ModelKinds(), train.model, "model");
@@ -166,9 +184,10 @@ void CheckCombinations(const TrainOptions& train) {
 void DeclareSchedule(Options& options, TrainOptions& train) {
   options.Integer("--batch-size", train.batch_size, 1, INT32_MAX, "Seeds per step, over all ranks");
   options.AutoInteger("--epochs", train.epochs, 1, INT32_MAX,
-                      Format("Passes over the training examples; auto is {} ({} with --binary), or "
+                      Format("Passes over the training examples; auto is {} ({} with --strategy "
+                             "full, {} with --binary), or "
                              "as many as --steps needs",
-                             kDefaultEpochs, kBinaryEpochs));
+                             kDefaultEpochs, kFullBatchEpochs, kBinaryEpochs));
   options.Integer("--steps", train.steps, 1, kMostSteps, "End the run after this many steps");
   options.Number("--lr", train.learning_rate, 0, 1e38,
                  "The learning rate; 0.001 by default with --binary");
@@ -189,13 +208,21 @@ void DeclareSchedule(Options& options, TrainOptions& train) {
   options.Flag("--no-eval", train.no_eval, "Never evaluate, and keep the last model");
   options.Integer("--patience", train.patience, 0, INT32_MAX,
                   "Stop after this many validations without a new best; 0 never stops early, and "
-                  "with --binary the default is 200");
+                  "the default is 50 with --strategy full and 200 with --binary");
 }
 
 void DeclareDistribution(Options& options, TrainOptions& train) {
-  options.Choice("--strategy", train.strategy, {"data"}, "How a step is divided among the ranks");
+  options.Choice("--strategy", train.strategy, {"data", "split", "full"},
+                 "How a step is divided among the ranks: by its examples; by the nodes of one "
+                 "shared batch; or by the nodes of the whole graph, without sampling");
+  options.AutoInteger("--pieces", train.pieces, 1, 1024,
+                      "For full: in how many a rank computes each layer, while their rows travel; "
+                      "1 overlaps nothing");
+  options.Choice("--mapping", train.mapping, {"measured", "fixed"},
+                 "For full: whether parts go to ranks by the time that the model takes on each");
   options.Choice("--sync", train.sync, {"racom", "lockstep"},
-                 "Share gradients while later steps compute, or wait for them after each step");
+                 "Share gradients while later steps compute, or wait for them after each step; "
+                 "lockstep by default with --strategy full");
   options.AutoInteger("--staleness", train.staleness, 0, 32,
                       "Reductions that RaCoM may leave pending; auto follows the network, and a "
                       "number makes a run repeatable");
@@ -264,13 +291,17 @@ void TrainOptions::Declare(Options& options) {
 void TrainOptions::Resolve(const Options& options) {
   const bool layer_wise = KindNamed(SamplerKinds(), sampler, "sampler").layer_wise;
   if (!options.Given("model") && (binary || layer_wise)) model = "gcn";
+  if (full_batch()) {  // An epoch is one step, beside which its reduction is brief.
+    if (!options.Given("patience")) patience = 50;
+    if (!options.Given("sync") && !staleness && !sync_period) sync = "lockstep";
+  }
   if (binary) {  // Signs flip slowly at first, and without end at a high rate.
     if (!options.Given("lr")) learning_rate = 0.001;
     if (!options.Given("patience")) patience = 200;
   }
   if (!options.Given("fanout")) {
     fanout.resize(layers.value_or(std::ssize(fanout)), fanout.back());
-    if (layer_wise) std::ranges::fill(fanout, kAllNeighbors);
+    if (layer_wise || full_batch()) std::ranges::fill(fanout, kAllNeighbors);
   }
   if (layer_wise && std::ranges::max(fanout) >= 0) {
     throw InputError(
@@ -287,6 +318,7 @@ void TrainOptions::Resolve(const Options& options) {
                      FormatCount(std::ssize(fanouts), "value"), name,
                      FormatCount(std::ssize(fanout), "layer"));
   }
+  CheckStrategy(*this);
   CheckCombinations(*this);
   if (!eval_fanout.empty() && eval_fanout.size() != fanout.size()) {
     throw InputError("--eval-fanout has {}, but the model has {}, as --fanout says",
@@ -300,8 +332,8 @@ void TrainOptions::Resolve(const Options& options) {
 
 int64_t TrainOptions::TotalSteps(int64_t steps_per_epoch) const {
   if (steps > 0 && !epochs) return steps;
-  const int64_t passes = std::min(epochs.value_or(binary ? kBinaryEpochs : kDefaultEpochs),
-                                  kMostSteps / steps_per_epoch);
+  const int64_t usual = binary ? kBinaryEpochs : full_batch() ? kFullBatchEpochs : kDefaultEpochs;
+  const int64_t passes = std::min(epochs.value_or(usual), kMostSteps / steps_per_epoch);
   return std::min(passes * steps_per_epoch, steps > 0 ? steps : kMostSteps);
 }
 
@@ -367,7 +399,9 @@ std::map<std::string, std::string> TrainOptions::SharedSettings() const {
           {"warmup", text(warmup)},
           {"dropout", text(dropout)},
           {"fanout", Join(fanout, ",")},
-          {"batch-size", text(batch_size)},
+          {"strategy", strategy},
+          {"mapping", mapping},
+          {"batch-size", full_batch() ? "all" : text(batch_size)},
           {"epochs", text(epochs.value_or(0))},
           {"steps", text(steps)},
           {"lr", text(learning_rate)},

@@ -72,6 +72,8 @@ struct TrainOptions {
   int64_t patience = 20;
 
   std::string strategy = "data";
+  std::optional<int64_t> pieces;
+  std::string mapping = "measured";
   std::string sync = "racom";
   std::optional<int64_t> staleness;
   std::optional<int64_t> sync_period;
@@ -92,6 +94,8 @@ struct TrainOptions {
   // contradict each other.
   void Resolve(const Options& options);
 
+  bool full_batch() const { return strategy == "full"; }
+  int64_t ExamplesPerStep() const { return full_batch() ? int64_t{1} << 50 : batch_size; }
   int64_t TotalSteps(int64_t steps_per_epoch) const;
   RacomOptions Synchronisation() const;
   OptimizerOptions Optimization(int64_t total_steps) const;

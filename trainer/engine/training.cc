@@ -36,8 +36,9 @@ TrainedModel Describe(const Training& training) {
 
 class TrainingLoop {
  public:
-  explicit TrainingLoop(const Training& training)
-      : job_(training.job),
+  TrainingLoop(const Training& training, Strategy& strategy)
+      : strategy_(strategy),
+        job_(training.job),
         task_(training.task),
         model_(training.model),
         options_(training.options),
@@ -69,26 +70,30 @@ class TrainingLoop {
     }
   }
 
-  std::optional<Summary> Run(Strategy& strategy) {
+  std::optional<Summary> Run() {
     int64_t step = start_.step;
     signals_.DeferTermination();
     began_ = stream_.Record();
     while (step < steps_ && !stopping_.exhausted()) {
-      if (!Step(strategy, ++step)) return std::nullopt;
+      if (!Step(++step)) return std::nullopt;
     }
     signals_.AllowTermination();
     if (best_step_ == 0) Review(step);  // Resumed at its end, or past it.
-    strategy.Finish();
-    if (job_.resources.gpu) job_.resources.gpu->comm->Finish();
+    strategy_.Finish();
     if (progress_) progress_->Finish();
-    return Summarize(step);
+    Summary summary = Summarize(step);
+    if (job_.resources.gpu) job_.resources.gpu->comm->Finish();
+    meter_.Report(job_.comm, summary);
+    return summary;
   }
 
  private:
   // False if the job is to stop.
-  bool Step(Strategy& strategy, int64_t step) {
-    StepWork work =
-        strategy.Step(racom_.ScratchWeights(), {racom_.GradientBuffer(), racom_.LossBuffer()});
+  bool Step(int64_t step) {
+    const std::span<const float> weights = racom_.ScratchWeights();
+    StepWork work = TimeOnCore(stream_, [&] {
+      return strategy_.Step(weights, {racom_.GradientBuffer(), racom_.LossBuffer()});
+    });
     Racom::Waits waits = racom_.Submit(work.own_share, OwnRequests());
     const Racom::Requests asked = racom_.TakeRequests();
     checkpoint_wanted_ |= asked.checkpoint;
@@ -170,11 +175,15 @@ class TrainingLoop {
         .key = RandomKey::For(Purpose::kEvaluation, options_.seed),
         .memory = job_.resources.memory / 2};  // The queues stay full meanwhile.
     Scorer scorer(metric_, model_.spec(), seeds, model_.calibration().label_scale);
-    InferOutputs(job_.graph, model_, weights, seeds, inference,
-                 [&](Range examples, MatrixView<const float> outputs) {
-                   for (int64_t i = 0; i < outputs.rows; ++i)
-                     scorer.Add(examples.begin + i, std::span(outputs.row(i), outputs.columns));
-                 });
+    const LogitSink score = [&](Range examples, MatrixView<const float> outputs) {
+      for (int64_t i = 0; i < outputs.rows; ++i)
+        scorer.Add(examples.begin + i, std::span(outputs.row(i), outputs.columns));
+    };
+    if (const std::optional<std::vector<float>> rows = strategy_.LastRows(weights, seeds.nodes)) {
+      OutputsFromRows(model_, weights, seeds, *rows, inference.memory, score);
+    } else {
+      InferOutputs(job_.graph, model_, weights, seeds, inference, score);
+    }
     return scorer.Finish(job_.comm);
   }
 
@@ -208,6 +217,7 @@ class TrainingLoop {
                     .epochs = EpochOf(steps),
                     .best_step = best_step_,
                     .stopped_early = steps < steps_,
+                    .strategy = options_.strategy,
                     .threads = job_.resources.threads,
                     .device = gpu != nullptr ? "cuda" : "cpu",
                     .collectives = gpu != nullptr ? gpu->collectives : over_host,
@@ -220,10 +230,10 @@ class TrainingLoop {
     }
     const Seeds test = options_.no_eval ? Seeds() : task_.HeldOut(Split::kTest, metric_);
     if (test.global_count > 0) summary.test = ExactScore(test);
-    meter_.Report(job_.comm, summary);
     return summary;
   }
 
+  Strategy& strategy_;
   const Job& job_;
   const Task& task_;
   const Model& model_;
@@ -252,7 +262,7 @@ class TrainingLoop {
 }  // namespace
 
 std::optional<Summary> Train(const Training& training, Strategy& strategy) {
-  return TrainingLoop(training).Run(strategy);
+  return TrainingLoop(training, strategy).Run();
 }
 
 }  // namespace mqgnn

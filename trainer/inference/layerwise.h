@@ -32,4 +32,8 @@ void Infer(const DistGraph& graph, const Model& model, std::span<const float> we
 void InferOutputs(const DistGraph& graph, const Model& model, std::span<const float> weights,
                   const Seeds& seeds, const InferenceOptions& options, const LogitSink& sink);
 
+// The same from the last layer's `rows` for the seeds' nodes.
+void OutputsFromRows(const Model& model, std::span<const float> weights, const Seeds& seeds,
+                     std::span<const float> rows, int64_t memory, const LogitSink& sink);
+
 }  // namespace mqgnn

@@ -1,11 +1,43 @@
 #include "trainer/models/forward.h"
 
+#include <ATen/ops/binary_cross_entropy_with_logits.h>
 #include <ATen/ops/cat.h>
+#include <ATen/ops/cross_entropy_loss.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
 #include <ATen/ops/zeros.h>
 
+#include "trainer/ops/torch_stream.h"
+
 namespace mqgnn {
+namespace {
+
+// Summed over the batch's examples.
+at::Tensor Loss(const Place& place, LabelKind kind, const at::Tensor& outputs, const Batch& batch) {
+  if (kind == LabelKind::kClass) {
+    const at::Tensor labels = place.View(batch.labels);
+    if (batch.targets.empty())
+      return at::cross_entropy_loss(outputs, labels, {}, at::Reduction::Sum);
+    return at::cross_entropy_loss(outputs, labels, {}, at::Reduction::None)
+        .dot(place.View(batch.targets.data(), {batch.targets.size()}));
+  }
+  const at::Tensor targets = place.View(batch.targets.data(), outputs.sizes());
+  if (kind == LabelKind::kNumber) return outputs.sub(targets).square().sum();
+  return at::binary_cross_entropy_with_logits(outputs, targets, {}, {}, at::Reduction::Sum)
+      .div(outputs.size(1));
+}
+
+}  // namespace
+
+void RunOn(Stream& stream, const std::function<void(const Place&)>& work) {
+  if (!stream.on_gpu()) return work({});
+  QueueTorchWork(stream, [work, &stream](int cuda_index) {
+    Place place{.gpu = &stream};
+    if (cuda_index >= 0)
+      place.floats = place.floats.device(at::kCUDA, static_cast<at::DeviceIndex>(cuda_index));
+    work(place);
+  });
+}
 
 Weights ViewWeights(const Place& place, const Blueprint& blueprint, const float* weights) {
   Weights tensors;
@@ -45,6 +77,14 @@ at::Tensor ApplyHead(const Place& place, const ModelSpec& spec, const Blueprint&
   const at::Tensor ends = Aggregate(place, readout, rows).view({-1, 2, spec.hidden});
   const at::Tensor product = ends.select(1, 0).mul(ends.select(1, 1));
   return spec.head == Head::kDot ? product.sum(1, true) : linear(1, linear(0, product).relu());
+}
+
+at::Tensor LossOf(const Place& place, const Model& model, const Weights& weights,
+                  const at::Tensor& rows, const Batch& batch) {
+  const ModelSpec& spec = model.spec();
+  const at::Tensor outputs =
+      ApplyHead(place, spec, model.blueprint(), weights, batch.readout, rows);
+  return Loss(place, spec.label_kind, outputs, batch).div(batch.global_seeds);
 }
 
 const at::Tensor& LayerRun::Value(int operation) {

@@ -1,10 +1,15 @@
 #pragma once
 
-#include "trainer/models/model_spec.h"
+#include <functional>
+
+#include "trainer/models/model.h"
 #include "trainer/ops/ops.h"
 
 // A blueprint's pieces, run on LibTorch. Training and inference share them.
 namespace mqgnn {
+
+// Runs `work` on the host, or queues it on a GPU's stream as QueueTorchWork does.
+void RunOn(Stream& stream, const std::function<void(const Place&)>& work);
 
 // Tensors over a flat buffer, in the blueprint's order.
 using Weights = std::vector<at::Tensor>;
@@ -17,6 +22,10 @@ at::Tensor EncodeInputs(const Place& place, const ModelSpec& spec, const Bluepri
 // The outputs, from the last layer's rows. `readout` gives a link two rows, and a graph one.
 at::Tensor ApplyHead(const Place& place, const ModelSpec& spec, const Blueprint& blueprint,
                      const Weights& weights, const Aggregation& readout, const at::Tensor& rows);
+
+// The batch's terms of the global mean loss, from the last layer's rows.
+at::Tensor LossOf(const Place& place, const Model& model, const Weights& weights,
+                  const at::Tensor& rows, const Batch& batch);
 
 // Works out a layer's operations on demand, each once.
 class LayerRun {

@@ -1,11 +1,8 @@
 #include "trainer/models/model.h"
 
-#include <ATen/ops/binary_cross_entropy_with_logits.h>
-#include <ATen/ops/cross_entropy_loss.h>
 #include <c10/core/GradMode.h>
 
 #include "trainer/models/forward.h"
-#include "trainer/ops/torch_stream.h"
 
 namespace mqgnn {
 namespace {
@@ -87,21 +84,6 @@ at::Tensor Layers(const Place& place, const Model& model, const Batch& batch,
   return std::move(input.floats).value();
 }
 
-// Summed over the batch's examples.
-at::Tensor Loss(const Place& place, LabelKind kind, const at::Tensor& outputs, const Batch& batch) {
-  if (kind == LabelKind::kClass) {
-    const at::Tensor labels = place.View(batch.labels);
-    if (batch.targets.empty())
-      return at::cross_entropy_loss(outputs, labels, {}, at::Reduction::Sum);
-    return at::cross_entropy_loss(outputs, labels, {}, at::Reduction::None)
-        .dot(place.View(batch.targets.data(), {batch.targets.size()}));
-  }
-  const at::Tensor targets = place.View(batch.targets.data(), outputs.sizes());
-  if (kind == LabelKind::kNumber) return outputs.sub(targets).square().sum();
-  return at::binary_cross_entropy_with_logits(outputs, targets, {}, {}, at::Reduction::Sum)
-      .div(outputs.size(1));
-}
-
 // It reads no value back, so on a GPU it only queues work.
 void Differentiate(const Place& place, const Model& model, const Batch& batch,
                    const TrainingMode& mode, const float* weights, StepOutput output) {
@@ -109,11 +91,8 @@ void Differentiate(const Place& place, const Model& model, const Batch& batch,
   const Blueprint& blueprint = model.blueprint();
   const Weights parameters = ViewWeights(place, blueprint, weights);
   for (const at::Tensor& parameter : parameters) parameter.requires_grad_();
-  const at::Tensor outputs = ApplyHead(place, model.spec(), blueprint, parameters, batch.readout,
-                                       Layers(place, model, batch, parameters, mode));
   const at::Tensor loss =
-      Loss(place, model.spec().label_kind, outputs, batch).div(batch.global_seeds);
-
+      LossOf(place, model, parameters, Layers(place, model, batch, parameters, mode), batch);
   const std::vector<at::Tensor> gradients = Gradients(loss, parameters);
   const c10::NoGradGuard copying;
   const Weights results = ViewWeights(place, blueprint, output.gradient.data());
@@ -138,16 +117,11 @@ void Model::LossAndGradient(Stream& stream, const std::shared_ptr<const Batch>& 
   if (batch->blocks.empty()) {
     stream.Zero(output.gradient);
     stream.Zero({output.loss, 1});
-  } else if (stream.on_gpu()) {
-    QueueTorchWork(stream, [=, this, &stream](int cuda_index) {
-      Place place{.gpu = &stream};
-      if (cuda_index >= 0)
-        place.floats = place.floats.device(at::kCUDA, static_cast<at::DeviceIndex>(cuda_index));
-      Differentiate(place, *this, *batch, mode, weights.data(), output);
-    });
-  } else {
-    Differentiate({}, *this, *batch, mode, weights.data(), output);
+    return;
   }
+  RunOn(stream, [=, this](const Place& place) {
+    Differentiate(place, *this, *batch, mode, weights.data(), output);
+  });
 }
 
 Array<float> Model::ApplyLayer(int layer, SummedRows input, int64_t rows,

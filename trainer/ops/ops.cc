@@ -76,7 +76,7 @@ struct GpuHiddenFunction : torch::autograd::Function<GpuHiddenFunction> {
     context->save_for_backward({sums, weight, output});
     SavePointer(context, "place", place);
     context->saved_data["scale"] = double{layer.dropout.scale()};
-    context->saved_data["given"] = given.has_value();
+    context->saved_data["given"] = given && given->requires_grad();
     return output;
   }
 
@@ -166,13 +166,13 @@ at::Tensor Aggregate(const Place& place, const Aggregation& aggregation, const a
 
 at::Tensor AggregateFixed(const Place& place, const SparseMatrix& matrix, RowsView input) {
   at::Tensor out = at::empty({matrix.rows(), input.width}, place.floats);
-  if (place.gpu != nullptr) {
-    TorchGpu gpu(place);
-    SparseProduct(gpu, matrix, input, out.data_ptr<float>());
-  } else {
-    SparseProduct(matrix, input, out.data_ptr<float>());
-  }
+  AggregateInto(place, matrix, input, out.data_ptr<float>());
   return out;
+}
+
+void AggregateInto(const Place& place, const SparseMatrix& matrix, RowsView input, float* out) {
+  TorchGpu gpu(place);
+  gpu.get() != nullptr ? SparseProduct(gpu, matrix, input, out) : SparseProduct(matrix, input, out);
 }
 
 at::Tensor ApplyHidden(const Place& place, const HiddenStep& step, const at::Tensor& weight,
@@ -182,8 +182,9 @@ at::Tensor ApplyHidden(const Place& place, const HiddenStep& step, const at::Ten
   return step.next != nullptr ? Aggregate(place, *step.next, output) : output;
 }
 
-std::vector<at::Tensor> Gradients(const at::Tensor& output, const std::vector<at::Tensor>& inputs) {
-  return torch::autograd::grad({output}, inputs, {}, std::nullopt, false, true);
+std::vector<at::Tensor> Gradients(const at::Tensor& output, const std::vector<at::Tensor>& inputs,
+                                  const at::Tensor& upstream) {
+  return torch::autograd::grad({output}, inputs, {upstream}, std::nullopt, false, true);
 }
 
 }  // namespace mqgnn

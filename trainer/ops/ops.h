@@ -29,6 +29,7 @@ at::Tensor Aggregate(const Place& place, const Aggregation& aggregation, const a
 
 // matrix x input, for rows that get no gradient.
 at::Tensor AggregateFixed(const Place& place, const SparseMatrix& matrix, RowsView input);
+void AggregateInto(const Place& place, const SparseMatrix& matrix, RowsView input, float* out);
 
 // One hidden layer. Its input is `sums`, or without them `fixed`, which gets no gradient. What the
 // pointers and `dropout` refer to must outlive the backward pass.
@@ -70,8 +71,9 @@ struct BinaryInput {
 };
 at::Tensor BinaryProduct(const Place& place, const BinaryInput& input, const at::Tensor& weight);
 
-// The gradient of a scalar with respect to each input; undefined where it has no effect. Here so
-// that only these files include autograd.
-std::vector<at::Tensor> Gradients(const at::Tensor& output, const std::vector<at::Tensor>& inputs);
+// The gradient with respect to each input; undefined where it has no effect. `upstream` is that of
+// the output, unless it is a scalar. Here so that only these files include autograd.
+std::vector<at::Tensor> Gradients(const at::Tensor& output, const std::vector<at::Tensor>& inputs,
+                                  const at::Tensor& upstream = {});
 
 }  // namespace mqgnn

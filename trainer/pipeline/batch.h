@@ -12,6 +12,7 @@
 namespace mqgnn {
 
 class DeviceSlot;
+struct PassPlan;
 
 // One rank's share of one step, as it moves through the pipeline. Without seeds it has no blocks.
 //
@@ -27,11 +28,13 @@ struct Batch {
   RandomKey dropout_key;
   std::vector<Block> blocks;  // Input layer first, as is the next.
   std::vector<Aggregation> aggregations;
-  FeatureRows features;          // Of the first block's sources; filled by the gathering stage.
-  SparseMatrix gather;           // The identity, if the model wants those rows as a matrix.
-  std::vector<TypedRows> typed;  // In their place, for a model with inputs by type.
+  std::shared_ptr<PassPlan> pass;  // In place of those two, where ranks exchange rows.
+  FeatureRows features;            // Of the first block's sources; filled by the gathering stage.
+  SparseMatrix gather;             // The identity, if the model wants those rows as a matrix.
+  std::vector<TypedRows> typed;    // In their place, for a model with inputs by type.
   std::optional<NodeLottery> favourites;  // Those of the sampler, and then what holds their rows.
   std::shared_ptr<const void> favourite_rows;
+  int64_t loaded_rows = 0;  // Distinct input rows; not counted if they never pass the host.
   int64_t remote_bytes = 0;
   int64_t queued_bytes = 0;     // What such a batch holds in the two queues together.
   int64_t computing_bytes = 0;  // What it needs beside them, while it is computed.

@@ -57,7 +57,7 @@ class DeviceSlot {
   }
 
  private:
-  Workspace work_;
+  ArenaGpu work_;
   Arena pinned_;
 };
 

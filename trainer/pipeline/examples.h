@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numeric>
+
 #include "common/graph/sample_options.h"
 #include "common/kernels/sparse_matrix.h"
 #include "trainer/pipeline/batch_plan.h"
@@ -37,5 +39,13 @@ class Examples {
   virtual Items items() const = 0;
   virtual Seeds Take(const BatchPlan::Step& step) const = 0;
 };
+
+// A step that takes all of this rank's items, with the keys of `keys`.
+inline BatchPlan::Step EveryItem(const Examples::Items& items, BatchPlan::Step keys = {}) {
+  keys.items.resize(items.indices.size());
+  std::iota(keys.items.begin(), keys.items.end(), 0);
+  keys.global_size = items.total;
+  return keys;
+}
 
 }  // namespace mqgnn

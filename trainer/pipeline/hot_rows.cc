@@ -18,7 +18,7 @@ constexpr int64_t kBytesPerCounted = 96;  // The tables, and the lists that are 
 constexpr int64_t kFetchBytes = int64_t{16} << 20;
 
 // What a rank tells the others on its host.
-struct Offer {
+struct HostOffer {
   SharedMemory::Handle memory;
   int64_t rows = 0;
 };
@@ -26,7 +26,7 @@ struct Offer {
 // A collective: the memory of those sharers that can be reached, `own` included, in rank order.
 struct Pool {
   Pool(Communicator& comm, SharedMemory own, const CacheOptions& options) {
-    const std::vector<Offer> offers = GatherValues(comm, Offer{own.handle(), options.rows});
+    const std::vector<HostOffer> offers = GatherValues(comm, HostOffer{own.handle(), options.rows});
     size_t place = 0;
     for (const int rank : options.sharers) {
       if (rank == comm.rank()) {
@@ -142,16 +142,16 @@ std::vector<NodeId> ChooseHotRows(Communicator& comm, const DistGraph& graph,
   const int64_t rehearsed =
       std::min(options.steps, std::clamp(options.steps / 100, kLeastRehearsal, kLongestRehearsal));
   std::vector<NodeUses> uses;
-  if (options.rows > 0 && (options.mapped_too || !graph.all_mapped())) {
+  if (options.together || (options.rows > 0 && (options.mapped_too || !graph.all_mapped()))) {
     // Half of the memory counts, and half samples. Far more nodes than fit need not be told apart.
     const int64_t most =
         std::min({graph.info().nodes(), kMostCounted, options.memory / 2 / kBytesPerCounted,
                   rehearsed * options.inputs_per_step,
                   8 * std::min(options.rows, kMostCounted) + 2 * options.inputs_per_step});
     const int64_t step_bytes = options.inputs_per_step * kBytesPerDrawnEdge;
-    uses = CountUses(graph, inputs, rehearsed, most,
-                     std::clamp<int64_t>(options.memory / 2 / step_bytes, 1, kRehearsedAtOnce),
-                     options.mapped_too);
+    const int64_t at_once = std::clamp<int64_t>(options.memory / 2 / step_bytes, 1,
+                                                options.together ? 1 : kRehearsedAtOnce);
+    uses = CountUses(graph, inputs, rehearsed, most, at_once, options.mapped_too);
   }
   const int64_t least_uses = CeilDiv(2 * rehearsed, options.steps);
   return ChooseRows(comm, uses, least_uses, options);

@@ -31,6 +31,7 @@ struct CacheOptions {
   int64_t inputs_per_step = int64_t{1} << 20;  // Roughly.
   int64_t memory = INT64_MAX;                  // For the rehearsal.
   bool mapped_too = false;                     // Whether mapped rows are wanted, as on a device.
+  bool together = false;  // Whether a step's sampling is a collective, which all ranks must join.
 };
 
 // A collective: rehearses the sampling of the run's first steps, and returns this rank's share of

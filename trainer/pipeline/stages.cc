@@ -2,9 +2,42 @@
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
+#include "common/graph/node_index.h"
 #include "common/graph/packed_features.h"
 
 namespace mqgnn {
+namespace {
+
+int64_t CountDistinct(std::span<const NodeId> nodes, int64_t graph_nodes) {
+  const int64_t words = CeilDiv(graph_nodes, 64);
+  if (words > 2 * std::ssize(nodes)) {
+    NodeIndex index(std::ssize(nodes));
+    index.Insert(nodes, Array<Row>(std::ssize(nodes)).span());
+    return std::ssize(index.nodes());
+  }
+  Array<uint64_t> seen(words, 0);
+  int64_t count = 0;
+  for (const NodeId node : nodes) {
+    uint64_t& word = seen[Index(node) >> 6];
+    const uint64_t bit = uint64_t{1} << (Index(node) & 63);
+    count += (std::exchange(word, word | bit) & bit) == 0 ? 1 : 0;
+  }
+  return count;
+}
+
+}  // namespace
+
+Batch BatchOf(Seeds& seeds, RandomKey dropout_key) {
+  Batch batch{.labels = std::move(seeds.labels),
+              .targets = std::move(seeds.targets),
+              .readout = {.forward = std::move(seeds.readout)},
+              .own_seeds = seeds.count,
+              .global_seeds = seeds.global_count,
+              .dropout_key = dropout_key};
+  if (!batch.readout.forward.offsets.empty())
+    batch.readout.backward = Transpose(batch.readout.forward);
+  return batch;
+}
 
 Stages::Stages(const DistGraph& graph, const Sampler& sampler, const Examples& training,
                StageOptions options)
@@ -19,13 +52,8 @@ Stages::Stages(const DistGraph& graph, const Sampler& sampler, const Examples& t
 Batch Stages::Draw(int64_t step) {
   const BatchPlan::Step plan = plan_.At(options_.first_step + step);
   Seeds seeds = training_.Take(plan);
-  Batch batch{.labels = std::move(seeds.labels),
-              .targets = std::move(seeds.targets),
-              .readout = {.forward = std::move(seeds.readout)},
-              .own_seeds = seeds.count,
-              .global_seeds = seeds.global_count,
-              .dropout_key = plan.dropout_key,
-              .favourites = sampler_.Favourites(plan.epoch_key)};
+  Batch batch = BatchOf(seeds, plan.dropout_key);
+  batch.favourites = sampler_.Favourites(plan.epoch_key);
   if (seeds.count == 0) return batch;
   if (DeviceFeed* device = options_.device; device != nullptr && device->sampler) {
     batch.slot = &device->slots.Acquire();
@@ -59,8 +87,6 @@ Batch Stages::Sample(int64_t step) {
   batch.aggregations = batch.slot != nullptr
                            ? PlanAggregations(batch.slot->gpu(), batch.blocks, options_.layers)
                            : PlanAggregations(batch.blocks, options_.layers);
-  if (!batch.readout.forward.offsets.empty())
-    batch.readout.backward = Transpose(batch.readout.forward);
   if (!batch.blocks.empty() && options_.input.form == InputPlan::Form::kDense) {
     batch.gather = Identity(batch.blocks[0].num_sources());
   }
@@ -108,6 +134,7 @@ void Stages::Fetch(Batch& batch, Footprint size, std::span<const NodeId> nodes,
         "--hidden or --cache, or raise --memory",
         FormatCount(needed), FormatCount(options_.memory));
   }
+  batch.loaded_rows = CountDistinct(nodes, graph_.info().nodes());
   const InputPlan& input = options_.input;
   if (input.form == InputPlan::Form::kTyped) {
     batch.typed = ReadTypedRows(graph_, input.types, nodes, batch.remote_bytes);

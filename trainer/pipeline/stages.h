@@ -27,6 +27,9 @@ struct StageOptions {
   DeviceFeed* device = nullptr;  // Null to compute on the host.
 };
 
+// A batch with only its examples, which it takes from `seeds`. Their nodes stay there.
+Batch BatchOf(Seeds& seeds, RandomKey dropout_key);
+
 // The work of the pipeline's two preparing stages. Safe to call from many threads.
 class Stages {
  public:

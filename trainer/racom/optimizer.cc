@@ -48,7 +48,7 @@ void GradientDescent::Update(Stream& stream, TrainingState& state, std::span<con
       .clip = static_cast<float>(options_.clip),
       .norms = state.scratch.data()};
   if (!stream.on_gpu()) return UpdateWeights(step);
-  Workspace gpu(stream);
+  ArenaGpu gpu(stream);
   UpdateWeights(gpu, step);
 }
 

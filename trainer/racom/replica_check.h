@@ -28,7 +28,7 @@ class ReplicaCheck {
   // Call Finish before starting again.
   void Start(std::span<const float> weights) {
     if (stream_.on_gpu()) {
-      Workspace gpu(stream_);
+      ArenaGpu gpu(stream_);
       Digest(gpu, weights, own_.data());
     } else {
       own_[0] = Digest(weights);

@@ -15,7 +15,7 @@ namespace {
 
 using nlohmann::json;
 
-constexpr TensorFormat kFormat{"model", kModelFormatVersion};
+constexpr TensorFormat kModelFormat{"model", kModelFormatVersion};
 
 TrainedModel Describe(const std::string& description) {
   const json fields = json::parse(description);
@@ -117,8 +117,8 @@ void SaveModel(const TrainedModel& model, const Path& file) {
   fields.update(json(model.calibration));
   std::string ids;
   for (const std::string& id : model.ids) ids += Format("{}:{}", id.size(), id);
-  WriteFileAtomically(
-      file, EncodeTensors(kFormat, fields.dump(), model.spec.Parameters(), model.weights, ids));
+  WriteFileAtomically(file, EncodeTensors(kModelFormat, fields.dump(), model.spec.Parameters(),
+                                          model.weights, ids));
 }
 
 TrainedModel LoadModel(const Path& file) { return DecodeModel(MappedFile(file).text(), file); }
@@ -127,7 +127,7 @@ TrainedModel DecodeModel(std::string_view content, const std::string& file) {
   TrainedModel model;
   std::string ids;
   model.weights = DecodeTensors(
-      kFormat, content, file,
+      kModelFormat, content, file,
       [&](const std::string& description, int64_t tensors) {
         model = Describe(description);
         model.spec.RequirePlausible(tensors);

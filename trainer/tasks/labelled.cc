@@ -61,11 +61,7 @@ Seeds Labelled::Take(const BatchPlan::Step& step) const {
   return seeds;
 }
 
-Seeds Labelled::All() const {
-  BatchPlan::Step all{.items = std::vector<int64_t>(size()), .global_size = total};
-  std::iota(all.items.begin(), all.items.end(), 0);
-  return Take(all);
-}
+Seeds Labelled::All() const { return Take(EveryItem(items())); }
 
 Labelled OwnLabelledNodes(const Job& job, int node_type, Split split) {
   const GraphInfo& info = job.graph.info();

@@ -171,10 +171,11 @@ Task::Task(const Job& job, const TrainOptions& options) : job_(job), options_(op
   if (options.task != "link") target_type_ = FindTargetType(info, options);
   spec_ = ModelFor(info, target_type_, options);
   if (spec_.scores_links()) {
-    links_ = std::make_unique<Links>(job, Links::Options{options.batch_size, options.negatives});
+    links_ =
+        std::make_unique<Links>(job, Links::Options{options.ExamplesPerStep(), options.negatives});
     if (links_->edges() == 0) throw InputError("the dataset has no edges left to train on");
     if (!options.no_eval) RequireScorable(*links_, options);
-    if (links_->items().steps_per_epoch() < 3) {
+    if (links_->items().steps_per_epoch() < 3 && !options.full_batch()) {
       LogWarning(
           "a step hides the links that it predicts, and --batch-size {} is much of all {}; lower "
           "it",
@@ -208,7 +209,7 @@ const Examples& Task::training() const {
 Labelled Task::Load(Split split) const {
   Labelled examples =
       spec_.pools() ? OwnLabelledGraphs(job_, split) : OwnLabelledNodes(job_, target_type_, split);
-  examples.batch_size = options_.batch_size;
+  examples.batch_size = options_.ExamplesPerStep();
   examples.mean_pool = spec_.head == Head::kMeanPool;
   return examples;
 }

@@ -40,11 +40,15 @@ class LayerSampler final : public Sampler {
     std::vector<Block> blocks(hops);
     std::span<const NodeId> rows = seeds;
     for (int hop = 0; hop < hops; ++hop) {
-      Block& block = blocks[hops - 1 - hop] =
-          SampleLayer(rows, HopKey(keys.step, hop), keys.hidden);
+      Block& block = blocks[hops - 1 - hop] = SampleHop(rows, hop, keys, SourceRows::kDistinct);
       rows = block.nodes;
     }
     return blocks;
+  }
+
+  Block SampleHop(std::span<const NodeId> destinations, int hop, const BatchKeys& keys,
+                  SourceRows /*rows*/) const override {
+    return SampleLayer(destinations, HopKey(keys.step, hop), keys.hidden);
   }
 
  private:

@@ -16,7 +16,7 @@ TEST(CudaKernels, AgreeWithTheReferenceOnTheEmulatedGrid) {
 
 TEST(CudaKernels, AMatrixWithoutEntriesGivesZeros) {
   const EmulatedGpu gpu;
-  Workspace work(*gpu.stream);
+  ArenaGpu work(*gpu.stream);
   const SparseMatrix empty{.columns = 2,
                            .offsets = Upload<int64_t>(*gpu.stream, std::vector<int64_t>(4))};
   Array<float> out = work.Take<float>(21);

@@ -20,7 +20,7 @@ using testing::Pointwise;
 
 constexpr int64_t kNodes = 200;
 constexpr int64_t kSteps = 24;
-constexpr int64_t kRowBytes = 4 * kTestFeatures;
+constexpr int64_t kFeatureBytes = 4 * kTestFeatures;
 
 class DeviceStages : public testing::Test {
  protected:
@@ -40,7 +40,7 @@ class DeviceStages : public testing::Test {
   Counts ExpectTheHostsSums(const DistGraph& graph, DeviceFeed& feed) const {
     const NeighborSampler sampler(graph, {.fanouts = fanouts_});
     Stages stages = StagesOn(graph, sampler, &feed);
-    Workspace results(feed.computing);
+    ArenaGpu results(feed.computing);
     std::vector<Array<float>> sums;
     Counts counts;
     Pipeline pipeline({.steps = kSteps, .depth = 2, .workers = 2},
@@ -87,7 +87,7 @@ class DeviceStages : public testing::Test {
       const std::set<NodeId> distinct(batch.blocks[0].nodes.begin(), batch.blocks[0].nodes.end());
       misses += std::ranges::count_if(distinct, [&](NodeId node) { return Index(node) >= cached; });
     }
-    return misses * kRowBytes;
+    return misses * kFeatureBytes;
   }
 
   static std::vector<NodeId> NodesIn(Range range) {

@@ -9,7 +9,7 @@ namespace {
 using testing::FloatNear;
 using testing::Pointwise;
 
-constexpr int64_t kWeights = 301;
+constexpr int64_t kDeviceWeights = 301;
 constexpr int kSteps = 14;
 
 struct Outcome {
@@ -27,7 +27,7 @@ Outcome Descend(Communicator& comm, const RacomOptions& options, int stray_at = 
   };
   Outcome outcome;
   const GradientDescent adam({0.05, 0.01});
-  Racom racom(comm, adam, RandomValues(kWeights, 100 + comm.rank()), options,
+  Racom racom(comm, adam, RandomValues(kDeviceWeights, 100 + comm.rank()), options,
               [&](int64_t step, float loss) {
                 outcome.losses.push_back(loss);
                 EXPECT_EQ(step, outcome.losses.size());
@@ -37,10 +37,11 @@ Outcome Descend(Communicator& comm, const RacomOptions& options, int stray_at = 
     if (step == stray_at && comm.rank() == 1) {
       queue([weights = const_cast<float*>(racom.state().weights.data())] { weights[7] += 1; });
     }
-    queue([share, target = RandomValues(kWeights, comm.rank()), weights = racom.ScratchWeights(),
-           gradient = racom.GradientBuffer(), loss = racom.LossBuffer()] {
+    queue([share, target = RandomValues(kDeviceWeights, comm.rank()),
+           weights = racom.ScratchWeights(), gradient = racom.GradientBuffer(),
+           loss = racom.LossBuffer()] {
       *loss = 0;
-      for (int64_t i = 0; i < kWeights; ++i) {
+      for (int64_t i = 0; i < kDeviceWeights; ++i) {
         gradient[i] = share * (weights[i] - target[i]);
         *loss += gradient[i] * gradient[i];
       }
@@ -85,7 +86,7 @@ TEST(RacomOnASlowLink, GpusThatLearnTheirTimingsLateAdaptAtTheSameSteps) {
     SlowLink link(host);
     const std::unique_ptr<Communicator> comm = MakeStagedCommunicator(link, *gpu.stream);
     const GradientDescent adam({0.05, 0});
-    Racom racom(*comm, adam, RandomValues(kWeights, 1),
+    Racom racom(*comm, adam, RandomValues(kDeviceWeights, 1),
                 {.adapt_staleness = true, .adapt_period = true}, [](int64_t, float) {});
     std::string history;
     for (int step = 0; step < 90; ++step) {

@@ -1,19 +1,11 @@
 #include "trainer/strategies/data_parallel/caches.h"
 
-#include <bit>
-
 #include "common/base/log.h"
 #include "trainer/pipeline/hot_rows.h"
+#include "trainer/strategies/cache_budget.h"
 
 namespace mqgnn {
 namespace {
-
-constexpr int64_t kLeastInputs = 1024;  // The rank may have had no seeds in the step measured.
-constexpr int64_t kIdBytes = sizeof(NodeId);  // Kept with each hot row.
-
-int64_t RowBytes(const Job& job) {
-  return job.graph.info().feature_width() * 4;
-}  // Cached as float32.
 
 CacheOptions SizeHostCache(const Rehearsal& rehearsal) {
   const auto& [job, options, steps, stages, model] = rehearsal;
@@ -23,17 +15,8 @@ CacheOptions SizeHostCache(const Rehearsal& rehearsal) {
                                                          : job.resources.local_ranks,
                      .memory = job.resources.memory};
   if (job.graph.all_mapped() || options.cache == 0) return cache;
-  if (options.cache >= cache.memory) {
-    throw InputError(
-        "the cache needs {} bytes, and {} are available to this rank; lower --cache, or raise "
-        "--memory",
-        FormatCount(*options.cache), FormatCount(cache.memory));
-  }
   const Stages::Size step = stages.Measure(0);
-  const int64_t needed = step.bytes.OnHost(options.queue_depth.value_or(1));
-  const int64_t spare = std::clamp<int64_t>((cache.memory - needed) / 2, 0, cache.memory / 4);
-  // A power of two, so that the run does not follow every change in the host's free memory.
-  cache.rows = options.cache.value_or(std::bit_floor<uint64_t>(spare)) / RowBytes(job);
+  cache.rows = HostCacheRows(job, options, step.bytes.OnHost(options.queue_depth.value_or(1)));
   cache.inputs_per_step = std::max(step.inputs, kLeastInputs);
   return cache;
 }
@@ -77,8 +60,8 @@ bool KeepsAllRows(const Rehearsal& rehearsal, Footprint step, int64_t memory) {
   const auto& [job, options, steps, stages, model] = rehearsal;
   step.features = 0;
   const int64_t room = (memory - step.OnDevice(options.queue_depth.value_or(2))) / 10 * 9;
-  const bool fits = job.graph.all_mapped() &&
-                    job.graph.info().nodes() * RowBytes(job) <= options.device_cache.value_or(room);
+  const bool fits = job.graph.all_mapped() && job.graph.info().nodes() * CachedRowBytes(job) <=
+                                                  options.device_cache.value_or(room);
   return std::ranges::min(GatherValues<char>(job.comm, fits)) != 0;
 }
 
@@ -87,7 +70,7 @@ DeviceCache CacheHotRowsOnDevice(const Rehearsal& rehearsal, int64_t inputs, int
                                  DeviceFeed& device) {
   const auto& [job, options, steps, stages, model] = rehearsal;
   const CacheOptions cache{
-      .rows = bytes / (RowBytes(job) + kIdBytes),
+      .rows = bytes / (CachedRowBytes(job) + kIdBytes),
       .steps = steps,
       .sharers = DeviceCache::FindSharers(
           job.comm, device.computing.device(),
@@ -112,13 +95,9 @@ void FillDevice(const Rehearsal& rehearsal, DeviceFeed& device) {
   }
   Stages::Size step = stages.Measure(0);
   const bool whole = KeepsAllRows(rehearsal, step.bytes, device.memory);
-  const int64_t most = job.graph.info().nodes() * (RowBytes(job) + (whole ? 0 : kIdBytes));
+  const int64_t most = job.graph.info().nodes() * (CachedRowBytes(job) + (whole ? 0 : kIdBytes));
   const int64_t reserved = whole ? most : std::min(most, options.device_cache.value_or(0));
-  if (reserved >= device.memory) {
-    throw InputError(
-        "the device cache needs {} bytes, and {} are available to this rank; lower --device-cache",
-        FormatCount(reserved), FormatCount(device.memory));
-  }
+  RequireDeviceCacheFits(reserved, device.memory);
   if (whole) step.bytes.features = 0;
   const int64_t spare = std::max<int64_t>(
       0, device.memory - reserved - step.bytes.OnDevice(options.queue_depth.value_or(2)));
@@ -154,7 +133,8 @@ void FillHostCache(const Rehearsal& rehearsal, const DeviceFeed* device) {
   job.graph.set_cache(CacheHotRows(job.comm, job.graph, inputs, SizeHostCache(rehearsal)));
   job.resources.memory -= job.graph.cache().own_bytes();
   if (const int64_t rows = job.graph.cache().size(); rows > 0) {
-    LogInfo("cached {} ({})", FormatCount(rows, "remote row"), FormatBytes(rows * RowBytes(job)));
+    LogInfo("cached {} ({})", FormatCount(rows, "remote row"),
+            FormatBytes(rows * CachedRowBytes(job)));
   }
 }
 

@@ -26,9 +26,7 @@ class DataParallel final : public Strategy {
         first_step_(steps.begin),
         stream_(job.gradients().stream()),
         model_(model),
-        mode_{.dropout = static_cast<float>(options.dropout),
-              .precision = PrecisionNamed(options.precision),
-              .fused = options.gpu_product == "fused"},
+        mode_(ModeOf(options)),
         training_(training),
         sampler_(SamplerFor(job, model.spec(), options)) {
     Stages on_host(job.graph, *sampler_, training_, StagesFor(options));
@@ -67,14 +65,11 @@ class DataParallel final : public Strategy {
         .sample_seconds = batch->sample_seconds,
         .gather_seconds = batch->gather_seconds,
         .queue_depth = depth_,
-        .traffic = {.remote_bytes = batch->remote_bytes,
-                    .remote_rows = batch->features.remote_rows,
-                    .cached_rows = batch->features.cached_rows,
-                    .fetched_rows = batch->features.fetched_rows,
-                    .input_rows = batch->blocks.empty() ? 0 : batch->blocks[0].num_sources(),
-                    .device_hits = batch->device_hits,
-                    .bus_bytes = batch->bus_bytes}};
-    for (const Block& block : batch->blocks) work.layer_rows.push_back(block.num_destinations());
+        .traffic = TrafficOf(*batch)};
+    for (const Block& block : batch->blocks) {
+      work.layer_rows.push_back(block.num_destinations());
+      work.edges += block.num_edges();
+    }
     if (device_) device_->EndUse(*batch);
     if (sizer_ && !batch->blocks.empty()) {
       depth_ = sizer_->Observe(*batch, work.batch_wait, work.compute);

@@ -1,0 +1,102 @@
+#include "trainer/exchange/pass_plan.h"
+
+#include <algorithm>
+
+#include "common/graph/packed_features.h"
+
+namespace mqgnn {
+
+PieceInput FixedRows::input() const {
+  const RowsView rows{values.data(), values.empty() ? addresses.data() : nullptr, width};
+  if (!matrix.offsets.empty()) return {{&matrix, rows}, matrix.rows()};
+  return {{nullptr, rows}, values.empty() ? addresses.size() : values.size() / width};
+}
+
+std::shared_ptr<Cut> MakeCut(const DistGraph& graph, const Model& model, Range layers,
+                             std::span<Block> blocks, Routes routes) {
+  const LayerShape& shape = model.shapes()[layers.begin];
+  const auto cut = std::make_shared<Cut>();
+  std::vector<SparseMatrix> reads;
+  for (Block& block : blocks) {
+    Piece& piece = cut->pieces.emplace_back();
+    piece.num_edges = block.num_edges();
+    if (shape.fused()) {
+      reads.push_back(AggregationMatrix(block, shape.rule, Order::kAggregateFirst));
+    } else {
+      reads.push_back(Identity(block.num_sources()));
+      piece.edges = PlanAggregations({&block, 1}, {&shape, 1});
+    }
+    if (model.spec().binary && layers.end > 1)
+      piece.source_ordinals = graph.Sample(block.nodes, {.fanout = 0}).ordinals;
+    piece.ordinals = std::exchange(block, {}).ordinals;
+  }
+  const bool learns = layers.end > 1 || !model.spec().inputs.empty();
+  cut->below = Connect(std::move(routes), std::move(reads), learns);
+  return cut;
+}
+
+Crossing PlanTop(std::span<const NodeId> nodes, const RouteOptions& options, bool gradients) {
+  std::vector<SparseMatrix> reads;
+  reads.push_back(Identity(std::ssize(nodes)));
+  return Connect(PlanRoutes({&nodes, 1}, options), std::move(reads), gradients);
+}
+
+void AddHaloRows(Communicator& comm, const Crossing& crossing, int64_t width, FeatureRows& rows,
+                 PassPlan& plan) {
+  if (crossing.rounds.empty()) return;
+  Rows halo{FetchHalo(comm, crossing, width * int64_t{sizeof(float)},
+                      [&](int64_t row) { return rows.addresses[row]; })};
+  Array<const float*> all(crossing.own_rows() + crossing.halo_rows());
+  const float** next = std::ranges::copy(rows.addresses, all.begin()).out;
+  for (int64_t i = 0; i < crossing.halo_rows(); ++i) *next++ = &halo.As<float>()[i * width];
+  plan.fetched_rows += crossing.halo_rows();
+  plan.fetched_bytes += halo.data.size();
+  rows.addresses = std::move(all);
+  rows.received.push_back(std::move(halo));
+}
+
+FixedRows ReadInPlace(const Model& model, SparseMatrix& reads, Array<const float*>& addresses,
+                      int64_t width) {
+  const auto share = []<class T>(Array<T>& array) { return Array<T>(array.owner(), array.span()); };
+  if (!model.spec().binary) {
+    return {.matrix = {reads.columns, share(reads.offsets), share(reads.entries)},
+            .addresses = share(addresses),
+            .width = width};
+  }
+  // Even a sum of one term may change bits.
+  FixedRows packed{.addresses = Array<const float*>(reads.rows()), .width = width};
+  for (int64_t i = 0; i < reads.rows(); ++i)
+    packed.addresses[i] = addresses[Index(reads.entries[i].column)];
+  return packed;
+}
+
+int64_t InputWidth(const Model& model) {
+  return model.spec().binary ? PackedWidth(model.spec().features) : model.spec().features;
+}
+
+int64_t KeptFloats(const LayerShape& shape, int64_t destinations, int64_t sources) {
+  return shape.fused() ? destinations * shape.aggregated_width()
+                       : destinations * shape.destination_floats + sources * shape.source_floats;
+}
+
+Footprint FootprintOf(const Model& model, PassPlan& plan) {
+  Footprint size;
+  const auto count = [&](const auto& array) { size.structure += array.bytes(); };
+  ForEachArray(plan, count);
+  ForEachArray(plan.top, count);
+  int64_t floats = 0;
+  std::array<int64_t, 2> buffers{};
+  for (int layer = plan.first_layer(); layer < model.spec().layers; ++layer) {
+    const Crossing& above = plan.Above(layer);
+    int64_t& buffer = buffers[(layer + 1) % 2];
+    buffer =
+        std::max(buffer, above.buffer_rows() * Piecewise::OutputWidth(model, layer, plan.projects));
+    if (layer < 0) continue;
+    const Cut& cut = *plan.layers[layer];
+    floats += KeptFloats(model.shapes()[layer], above.own_rows(), cut.below.read_rows());
+  }
+  size.activations = (floats + buffers[0] + buffers[1]) * int64_t{sizeof(float)};
+  return size;
+}
+
+}  // namespace mqgnn

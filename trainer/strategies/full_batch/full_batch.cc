@@ -1,0 +1,118 @@
+#include "trainer/strategies/full_batch/full_batch.h"
+
+#include "common/base/memory_pool.h"
+#include "trainer/exchange/pass.h"
+#include "trainer/pipeline/stages.h"
+#include "trainer/strategies/full_batch/layout.h"
+#include "trainer/strategies/full_batch/profile.h"
+
+namespace mqgnn {
+namespace {
+
+int64_t RowsPerRank(const Job& job) { return CeilDiv(job.graph.info().nodes(), job.comm.size()); }
+
+// A collective. The first piece's halo is all that nothing hides, so there are many. But a piece
+// must keep a processor busy, and a layer that is not fused works on each piece's sources anew.
+int AgreeOnPieces(const Job& job, const Model& model, const TrainOptions& options) {
+  constexpr int64_t kLargestMessage = int64_t{256} << 20;
+  const int64_t rows = RowsPerRank(job);
+  const int64_t least_rows = job.resources.gpu ? 65536 : 2048 * job.resources.threads;
+  const bool alone = job.comm.size() == 1;
+  const int64_t most = model.shapes()[0].fused() ? 16 : alone ? 1 : 4;
+  const int64_t width = std::max(model.spec().hidden, model.spec().features);
+  const int64_t usual = std::max(std::clamp<int64_t>(rows / least_rows, 1, most),
+                                 alone ? 1 : CeilDiv(rows * width * 4, kLargestMessage));
+  const int64_t own = options.pieces.value_or(options.queue_depth == 0 ? 1 : usual);
+  return static_cast<int>(std::ranges::max(GatherValues(job.comm, own)));
+}
+
+class FullBatch final : public Strategy {
+ public:
+  FullBatch(const Job& job, const Model& model, const Examples& training,
+            const TrainOptions& options, int64_t first_step)
+      : job_(job),
+        stream_(job.gradients().stream()),
+        model_(model),
+        training_(training),
+        step_(first_step),
+        keys_({}, 1, 1, options.seed),
+        pieces_(AgreeOnPieces(job, model, options)),
+        owners_(ChooseSubgraphs(job, model, options, CeilDiv(RowsPerRank(job), pieces_)),
+                job.comm.size()),
+        runner_(model, job.gradients(), ModeOf(options)) {
+    ReleaseIdleMemory();
+    plan_ = LayOutNodes(job, model, owners_.NodesOf(job.comm.rank()), RoutesOver(&job.comm));
+    unreported_ = TrafficOf(*plan_);
+    unreported_.loaded_rows = owners_.rows(job.comm.rank());
+    if (model.spec().head == Head::kNone) {
+      SetExamples(MoveToOwners(job.comm, owners_, training).All(), nullptr);
+    } else if (model.spec().pools()) {
+      SetExamples(training.Take(EveryItem(training.items())), &job.comm);
+    }
+    ReleaseIdleMemory();
+  }
+
+  StepWork Step(std::span<const float> weights, StepOutput output) override {
+    const Event asked = stream_.Record();
+    const BatchPlan::Step keys = keys_.At(step_++);
+    // Each step has other negatives. It predicts all edges, and so can hide none.
+    if (model_.spec().scores_links())
+      SetExamples(training_.Take(EveryItem(training_.items(), keys)), &job_.comm);
+    examples_->dropout_key = keys.dropout_key;
+    StepWork work = runner_.Train(examples_, weights, output);
+    work.batch_wait.begin = asked;
+    work.traffic = work.traffic + std::exchange(unreported_, {});
+    return work;
+  }
+
+  std::optional<std::vector<float>> LastRows(std::span<const float> weights,
+                                             std::span<const NodeId> nodes) override {
+    Crossing top = PlanTop(nodes, RoutesOver(&job_.comm), false);
+    MoveToDevice(stream_, top);
+    return runner_.Infer(*plan_, top, Upload(stream_, weights));
+  }
+
+  void Finish() override {}
+
+ private:
+  RouteOptions RoutesOver(Communicator* comm) const {
+    return {comm, &owners_, pieces_, [this](std::span<const NodeId> nodes, std::span<Row> rows) {
+              for (size_t i = 0; i < nodes.size(); ++i)
+                rows[i] = static_cast<Row>(owners_.PlaceOf(nodes[i]).row);
+              return owners_.rows(job_.comm.rank());
+            }};
+  }
+
+  // Without `comm`, every rank's seeds are its own nodes.
+  void SetExamples(Seeds seeds, Communicator* comm) {
+    Crossing top = PlanTop(seeds.nodes, RoutesOver(comm), true);
+    Batch examples = BatchOf(seeds, {});
+    MoveToDevice(stream_, top);
+    MoveToDevice(stream_, examples);  // Which waits for the step that still read the old ones.
+    examples.pass = plan_;
+    plan_->top = std::move(top);
+    examples_ = std::make_shared<Batch>(std::move(examples));
+  }
+
+  const Job& job_;
+  Stream& stream_;
+  const Model& model_;
+  const Examples& training_;
+  int64_t step_;
+  BatchPlan keys_;  // Those of epochs that have one step.
+  int pieces_;
+  Owners owners_;
+  std::shared_ptr<PassPlan> plan_;
+  std::shared_ptr<Batch> examples_;
+  Traffic unreported_;
+  PassRunner runner_;
+};
+
+}  // namespace
+
+std::unique_ptr<Strategy> MakeFullBatch(Job& job, const Model& model, const Examples& training,
+                                        const TrainOptions& options, Range steps) {
+  return std::make_unique<FullBatch>(job, model, training, options, steps.begin);
+}
+
+}  // namespace mqgnn

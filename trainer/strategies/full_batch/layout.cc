@@ -1,0 +1,102 @@
+#include "trainer/strategies/full_batch/layout.h"
+
+#include <numeric>
+
+#include "common/sampling/neighbor_sampler.h"
+
+namespace mqgnn {
+namespace {
+
+// A matrix and its transpose; and beside them, while they are made, a block.
+constexpr int64_t kBytesPerKeptEdge = 16;
+constexpr int64_t kBytesPerReadEdge = 32;
+
+void RequireRoom(const Job& job, int64_t nodes, int64_t needed, bool on_device) {
+  const int64_t memory = on_device ? job.resources.gpu->memory : job.resources.memory;
+  if (needed <= memory) return;
+  throw InputError(
+      "a full batch needs at least {} bytes for the {} of rank {}, and {} are available to it; add "
+      "ranks on more {}, lower --hidden, raise --{}memory, or sample with --strategy data",
+      FormatCount(needed), FormatCount(nodes, "node"), job.comm.rank(), FormatCount(memory),
+      on_device ? "GPUs" : "hosts", on_device ? "device-" : "");
+}
+
+// From the degrees alone, before anything large is allocated.
+void RequireRoomAtLeast(const Job& job, const Model& model, std::span<const NodeId> nodes) {
+  const Array<uint32_t> degrees = job.graph.Sample(nodes, {.fanout = 0}).degrees;
+  const int64_t edges = std::accumulate(degrees.begin(), degrees.end(), int64_t{0});
+  int64_t floats = 0;
+  for (const LayerShape& shape : model.shapes())
+    floats += KeptFloats(shape, std::ssize(nodes), std::ssize(nodes));
+  RequireRoom(job, std::ssize(nodes), edges * kBytesPerReadEdge, false);
+  RequireRoom(job, std::ssize(nodes), edges * kBytesPerKeptEdge + floats * int64_t{sizeof(float)},
+              job.resources.gpu != nullptr);
+}
+
+// The same values in memory of their own, with any sums worked out.
+FixedRows Settle(const FixedRows& given) {
+  const auto& [summed, count] = given.input();
+  FixedRows settled{.values = Array<float>(count * given.width), .width = given.width};
+  if (summed.matrix != nullptr) {
+    SparseProduct(*summed.matrix, summed.rows, settled.values.data());
+    return settled;
+  }
+  for (int64_t i = 0; i < count; ++i)
+    std::copy_n(summed.rows.row(i), given.width, &settled.values[i * given.width]);
+  return settled;
+}
+
+void ReadInputs(const Job& job, const Model& model, std::span<const NodeId> nodes, PassPlan& plan) {
+  Crossing& crossing = plan.layers[0]->below;
+  const InputPlan input = model.input_plan();
+  if (plan.exchanges_inputs) {
+    for (const auto& [rows, gradient] : crossing.writers) {
+      plan.inputs.push_back(
+          {.typed = ReadTypedRows(job.graph, input.types, nodes.subspan(rows.begin, rows.size()),
+                                  plan.remote_bytes)});
+    }
+    return;
+  }
+  FeatureRows rows = job.graph.LocateFeatures(nodes);
+  plan.remote_bytes += rows.remote_bytes;
+  if (!input.scaling.empty()) PackFeatures(input.scaling, rows);
+  const int64_t width = InputWidth(model);
+  AddHaloRows(job.comm, crossing, width, rows, plan);
+  for (Crossing::Reader& reader : crossing.readers)
+    plan.inputs.push_back(Settle(ReadInPlace(model, reader.reads, rows.addresses, width)));
+}
+
+}  // namespace
+
+std::shared_ptr<PassPlan> LayOutNodes(const Job& job, const Model& model,
+                                      std::span<const NodeId> nodes, const RouteOptions& routes) {
+  RequireRoomAtLeast(job, model, nodes);
+  const ModelSpec& spec = model.spec();
+  const SampleOptions all{.source_degrees = spec.NeedsSourceDegrees(),
+                          .by_type = std::vector(spec.relations.size(), kAllNeighbors)};
+  const auto plan = std::make_shared<PassPlan>();
+  std::vector<Block> blocks;
+  std::vector<std::span<const NodeId>> sources;
+  for (int piece = 0; piece < routes.writers; ++piece) {
+    const Range rows = EvenShare(std::ssize(nodes), routes.writers, piece);
+    Block& block = blocks.emplace_back(
+        SampleBlock(job.graph, nodes.subspan(rows.begin, rows.size()), all, SourceRows::kDistinct));
+    block.nodes = Array<NodeId>::CopyOf(block.nodes);  // It had room for a node per edge.
+    sources.emplace_back(block.nodes);
+    plan->remote_bytes += block.remote_bytes;
+  }
+  plan->layers.assign(spec.layers, MakeCut(job.graph, model, {0, spec.layers}, blocks,
+                                           PlanRoutes(sources, routes)));
+  plan->projects = Piecewise::GainsByProjecting(model);
+  plan->exchanges_inputs = !spec.inputs.empty();  // Encoded rows are learned.
+  plan->top = PlanTop({}, {.writers = routes.writers, .number = routes.number}, true);
+  const Footprint size = FootprintOf(model, *plan);
+  RequireRoom(job, std::ssize(nodes), size.structure + size.activations,
+              job.resources.gpu != nullptr);
+  ReadInputs(job, model, nodes, *plan);
+  MoveToDevice(job.gradients().stream(), *plan);
+  MoveToDevice(job.gradients().stream(), plan->top);
+  return plan;
+}
+
+}  // namespace mqgnn

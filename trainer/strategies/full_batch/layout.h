@@ -1,0 +1,28 @@
+#pragma once
+
+#include "trainer/engine/job.h"
+#include "trainer/exchange/pass_plan.h"
+
+namespace mqgnn {
+
+// A collective, unless `routes` has no communicator: the plan by which a rank computes `nodes` from
+// all their neighbours in every layer, in as many pieces as there are writers. Its top reads no
+// row.
+//
+// Each rank reads the features of its own nodes, and gets those of the halo from the others. What
+// the first layer starts from never changes, so it is worked out here, once.
+//
+// The plan is on the device that computes. One that would not fit is refused with its bytes.
+std::shared_ptr<PassPlan> LayOutNodes(const Job& job, const Model& model,
+                                      std::span<const NodeId> nodes, const RouteOptions& routes);
+
+// Puts a plan's or a crossing's or a batch's arrays on the stream's device, and waits for that.
+template <class Holder>
+void MoveToDevice(Stream& stream, Holder& holder) {
+  if (!stream.on_gpu()) return;
+  ForEachArray(holder, [&]<class T>(Array<T>& array) {
+    if (!array.empty()) array = Upload<T>(stream, array);
+  });
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace mqgnn {
+
+// The distinct nodes of subgraph `from` that subgraph `to` reads.
+struct SharedRows {
+  int from = 0;
+  int to = 0;
+  int64_t rows = 0;
+};
+
+// Gives each subgraph a rank. It grows a group of closely tied subgraphs for each rank; moves and
+// swaps subgraphs until the largest sum of `loads` falls no further; and then moves and swaps them
+// to share fewer rows, within that sum. The same arguments give the same result.
+std::vector<int> MapSubgraphs(std::span<const double> loads, std::span<const SharedRows> shared,
+                              int ranks);
+
+}  // namespace mqgnn
