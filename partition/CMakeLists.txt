@@ -1,7 +1,7 @@
 mqgnn_library(partition
   SOURCES adjacency.cc dataset_writer.cc edge_sorter.cc phase.cc spool.cc synthetic_graph.cc
           workspace.cc
-          methods/level.cc methods/method.cc methods/metis_method.cc methods/presample.cc
+          methods/annealing.cc methods/level.cc methods/method.cc methods/metis_method.cc methods/presample.cc
           methods/propagation.cc methods/rebalance.cc methods/stream_method.cc
   PUBLIC mqgnn_store
   PRIVATE metis::metis)

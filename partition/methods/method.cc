@@ -3,6 +3,7 @@
 #include "common/base/error.h"
 #include "common/base/random.h"
 #include "partition/edge_sorter.h"
+#include "partition/methods/annealing.h"
 #include "partition/methods/metis_method.h"
 #include "partition/methods/presample.h"
 #include "partition/methods/rebalance.h"
@@ -49,6 +50,7 @@ Assignment ByEdges(const PartitionProblem& problem) {
                   : Presample{.symmetric = as_stored ? Adjacency() : Simplify(problem)};
   const Level level{problem, as_stored ? problem.stored : weighed.symmetric, {}, weighed.work};
   Assignment assignment = kCut(level);
+  if (problem.job) Anneal(level, assignment);
   Rebalance(level.graph, problem.splits, problem.parts, assignment);
   return assignment;
 }

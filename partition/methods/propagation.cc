@@ -14,7 +14,6 @@ namespace {
 constexpr int kClustersPerPart = 32;
 constexpr int kClusteringPasses = 5;
 constexpr int kRefiningPasses = 8;
-constexpr double kAllowedImbalance = 1.03;
 constexpr int64_t kMostNeighborsAsked = 1 << 16;  // A hub goes by a sample.
 
 // Sums weights by label, in a table small enough for the nearest cache.

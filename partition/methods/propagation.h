@@ -9,6 +9,8 @@
 // passes over the edges on disk, each node takes the label that its neighbours weigh most.
 namespace mqgnn {
 
+inline constexpr double kAllowedImbalance = 1.03;
+
 struct Clusters {
   std::vector<int32_t> of;  // By node. To be read as unsigned.
   int64_t count = 0;

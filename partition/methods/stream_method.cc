@@ -10,6 +10,24 @@ namespace {
 
 constexpr int64_t kFewestNodesPerPart = 64;
 
+Assignment CutCoarser(const Level& level) {
+  const int64_t nodes = level.graph.nodes();
+  const bool coarse_enough =
+      !level.loads.empty() && MetisIsQuick(level.problem, nodes, level.graph.edges());
+  if (coarse_enough || nodes <= kFewestNodesPerPart * level.problem.parts) {
+    return ByMetisOnSample(level);
+  }
+  Clusters clusters = FindClusters(level);
+  if (clusters.count > nodes / 4 * 3) return ByMetisOnSample(level);
+  const Adjacency graph = Contract(level, clusters);
+  const Assignment parts =
+      ByStream({level.problem, graph, level.LoadsOf(clusters.of, clusters.count)});
+  for (int32_t& cluster : clusters.of) cluster = parts[static_cast<uint32_t>(cluster)];
+  return std::move(clusters.of);
+}
+
+}  // namespace
+
 Adjacency Contract(const Level& level, const Clusters& clusters) {
   const auto scan = [&](const EdgeVisitor& visit) {
     std::vector<Edge> edges;
@@ -44,24 +62,6 @@ Adjacency Contract(const Level& level, const Clusters& clusters) {
                    level.problem.workspace)
       .adjacency;
 }
-
-Assignment CutCoarser(const Level& level) {
-  const int64_t nodes = level.graph.nodes();
-  const bool coarse_enough =
-      !level.loads.empty() && MetisIsQuick(level.problem, nodes, level.graph.edges());
-  if (coarse_enough || nodes <= kFewestNodesPerPart * level.problem.parts) {
-    return ByMetisOnSample(level);
-  }
-  Clusters clusters = FindClusters(level);
-  if (clusters.count > nodes / 4 * 3) return ByMetisOnSample(level);
-  const Adjacency graph = Contract(level, clusters);
-  const Assignment parts =
-      ByStream({level.problem, graph, level.LoadsOf(clusters.of, clusters.count)});
-  for (int32_t& cluster : clusters.of) cluster = parts[static_cast<uint32_t>(cluster)];
-  return std::move(clusters.of);
-}
-
-}  // namespace
 
 Assignment ByStream(const Level& level) {
   Assignment assignment = CutCoarser(level);

@@ -34,7 +34,8 @@ def dense_losses(arrays, directed, model, weights):
             for layer in range(3):
                 scope = Scope(weights).under(f"layers.{layer}.")
                 rows = convolve(model, scope, adjacency, rows, 2 if layer < 2 else 1)
-                rows = np.maximum(rows, 0) * factors[layer] if layer < 2 else rows
+                # A row of zeros meets a bias of 0, and differences must not straddle that corner.
+                rows = rows * (rows > 1e-5) * factors[layer] if layer < 2 else rows
             return cross_entropy(rows[train], arrays["labels"][train]).mean()
 
         losses.append(loss(weights))
@@ -51,15 +52,14 @@ def test_one_two_and_four_ranks_train_as_dense_matrices_do(tmp_path, model, dire
     source = write_arrays(tmp_path / "in", arrays)
     quarters, sixteenths = (partition(source, tmp_path / f"in-{n}", n, *cut) for n in (4, 16))
     job = [*JOB, "--model", model, *(["--heads", 2] if model == "gat" else [])]
-    # A bias of exactly 0 could leave a ReLU on its corner, where differences give no gradient.
-    mqgnn("train", quarters, "-o", tmp_path / "start", *job, "--lr", RATE, "--steps", 1)
+    mqgnn("train", quarters, "-o", tmp_path / "start", *job, "--lr", 0, "--steps", 1)
     start = {name: values.astype(float) for name, values in read_weights(tmp_path / "start").items()}
     losses, weights = dense_losses(arrays, directed, model, start)
 
     # On four ranks, the one with the last quarter has no halo.
     for ranks, dataset, pieces in ((1, sixteenths, 2), (2, sixteenths, 5), (4, quarters, 3)):
         run = tmp_path / str(ranks)
-        steps = ["--lr", RATE, "--steps", STEPS, "--pieces", pieces, "--init-from", tmp_path / "start"]
+        steps = ["--lr", RATE, "--steps", STEPS, "--pieces", pieces]
         summary = mqgnn_json("train", dataset, "-o", run, *job, *steps, ranks=ranks)
         np.testing.assert_allclose(metrics(run, "loss"), losses, atol=1e-5)
         for name, values in read_weights(run).items():

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import accuracy, cost_model, latency, methods, partitioning, soak, speed, traffic
+from bench import accuracy, cost_model, latency, methods, partitioning, soak, speed, strategies, traffic
 from bench.workbench import ROOT, Workbench
 
 PARTS: dict[str, Callable[[Workbench], None]] = {
@@ -24,6 +24,11 @@ PARTS: dict[str, Callable[[Workbench], None]] = {
     "samplers": methods.samplers,
     "binary": methods.binary,
     "paper": methods.paper,
+    "split": strategies.split_parallel,
+    "full": strategies.full_batch,
+    "mapping": strategies.mapping,
+    "overlap": strategies.overlap,
+    "choice": strategies.choice,
     "partition": partitioning.against_distdgl,
     "outofcore": partitioning.within_two_gibibytes,
     "keys": soak.cost_of_keys,

@@ -80,17 +80,16 @@ class Cluster:
     round_trip: float  # As measured.
 
 
-def measure_round_trip(enter: list[str], server: str) -> float:
-    """Opening a TCP connection takes one."""
-    host, port = server.removeprefix("tcp://").split(":")
+def measure_round_trip(enter: list[str], host: int) -> float:
+    """It takes one to be refused at a closed port."""
     timing = "import socket, timeit; print(min(timeit.repeat({}, number=1)))"
-    connect = f"lambda: socket.create_connection(('{host}', {port}), 10).close()"
+    connect = f"lambda: socket.socket().connect_ex(('{address_of(host)}', 1))"
     return float(subprocess.check_output([*enter, sys.executable, "-c", timing.format(connect)]))
 
 
 @contextmanager
 def delayed_cluster(dataset: Path, parts: int, ranks: int, round_trip: float) -> Iterator[Cluster]:
-    """A host for each part's server and for each rank. The ranks' hosts divide the cores."""
+    """A host for each part's server, if any, and for each rank. The ranks' hosts divide the cores."""
     with ExitStack() as stack:
         work = Path(stack.enter_context(TemporaryDirectory(dir=dataset.parent)))
         hosts = Hosts(stack, parts + ranks, work, round_trip)
@@ -110,4 +109,4 @@ def delayed_cluster(dataset: Path, parts: int, ranks: int, round_trip: float) ->
         where = ["--bind-to", "none", "-np", ranks, "--host", ",".join(hosts.names[parts:])]
         network_only = ["--mca", "btl_tcp_if_include", network.NETWORKS[0]]
         start = [*hosts.enter[parts], *mpirun, *where, *network_only, shutil.which("mqgnn")]
-        yield Cluster(",".join(servers), start, measure_round_trip(hosts.enter[parts], servers[0]))
+        yield Cluster(",".join(servers), start, measure_round_trip(hosts.enter[parts], 0 if parts else 1))

@@ -79,7 +79,8 @@ class Workbench:
 
     def dataset(self, arrays: Path, parts: int, *options: object) -> Path:
         partition = ["mqgnn", "partition", arrays, "--parts", parts, *options, "--overwrite", "-o"]
-        return self.made(f"{arrays.name}-in-{parts}", lambda out: [*partition, out])
+        name = "".join(map(str, [arrays.name, "-in-", parts, *options]))
+        return self.made(name, lambda out: [*partition, out])
 
     def train(self, graph: object, *options: object, start: Words = ("mqgnn",)) -> Words:
         return [*start, "train", graph, "-o", self.work / "run", "--overwrite", "--json", *options]
