@@ -50,6 +50,12 @@ def test_common_depends_only_downward_and_programs_only_on_common():
             assert COMMON.index(target[1]) <= COMMON.index(owner[1]), (file, header)
 
 
+def test_no_strategy_includes_another():
+    for file, header in includes():
+        owner, target = (re.match(r"trainer/strategies/(\w+)/", path) for path in (file, header))
+        assert not (owner and target) or owner[1] == target[1], (file, header)
+
+
 def test_large_libraries_appear_only_in_their_wrappers():
     for file, header in includes():
         for library, wrappers in WRAPPERS.items():

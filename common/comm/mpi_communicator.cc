@@ -17,6 +17,18 @@ constexpr Seconds kVerdictTime = 2s;
 
 int Count(size_t elements) { return Narrow<int>(elements, "the length of an MPI message"); }
 
+using Requests = std::vector<MPI_Request>;
+
+template <class Post, class Byte>
+void PostInPieces(Post post, std::span<Byte> bytes, int peer, MPI_Comm comm, Requests& requests) {
+  constexpr size_t kPieceBytes = size_t{1} << 20;
+  for (size_t at = 0; at < bytes.size(); at += kPieceBytes) {
+    CheckMpi(post(&bytes[at], Count(std::min(kPieceBytes, bytes.size() - at)), MPI_BYTE, peer,
+                  kExchangeTag, comm, &requests.emplace_back()),
+             "starting an all-to-all");
+  }
+}
+
 // Owns the MPI thread. One that is stuck inside MPI is left behind rather than waited for.
 class ProgressThread {
  public:
@@ -55,9 +67,9 @@ class MpiLane : public Communicator {
   int size() const override { return world_.size; }
 
   std::future<void> AllReduce(std::span<const float> values, std::span<float> sums) override {
-    const auto start = [count = Count(values.size()), comm = comm_](void* buffer,
-                                                                    MPI_Request* request) {
-      return MPI_Iallreduce(MPI_IN_PLACE, buffer, count, MPI_FLOAT, MPI_SUM, comm, request);
+    const auto start = [count = Count(values.size()), comm = comm_](void* buffer, Requests& all) {
+      return MPI_Iallreduce(MPI_IN_PLACE, buffer, count, MPI_FLOAT, MPI_SUM, comm,
+                            &all.emplace_back());
     };
     return Submit(
         {Array<std::byte>::CopyOf(std::as_bytes(values)), start, std::as_writable_bytes(sums)});
@@ -65,56 +77,51 @@ class MpiLane : public Communicator {
 
   std::future<void> Broadcast(std::span<std::byte> bytes, int root) override {
     const auto start = [count = Count(bytes.size()), root, comm = comm_](void* buffer,
-                                                                         MPI_Request* request) {
-      return MPI_Ibcast(buffer, count, MPI_BYTE, root, comm, request);
+                                                                         Requests& all) {
+      return MPI_Ibcast(buffer, count, MPI_BYTE, root, comm, &all.emplace_back());
     };
     return Submit({Array<std::byte>::CopyOf(bytes), start, bytes});
   }
 
   std::future<void> AllGather(std::span<const std::byte> mine, std::span<std::byte> all) override {
-    const auto start = [count = Count(mine.size()), comm = comm_](void* buffer,
-                                                                  MPI_Request* request) {
-      return MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, buffer, count, MPI_BYTE, comm, request);
+    const auto start = [count = Count(mine.size()), comm = comm_](void* buffer, Requests& all) {
+      return MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, buffer, count, MPI_BYTE, comm,
+                            &all.emplace_back());
     };
     Array<std::byte> buffer(std::ssize(all));
     std::ranges::copy(mine, buffer.begin() + rank() * mine.size());
     return Submit({std::move(buffer), start, all});
   }
 
-  std::future<void> AllToAll(const Exchange& exchange) override {
-    exchange.Validate(size());
-    // MPI reads the layout until the end.
-    const auto layout = std::make_shared<std::array<std::vector<int>, 4>>();
-    auto& [sent, sent_at, received, received_at] = *layout;
-    for (int peer = 0; peer < size(); ++peer) {
-      sent.push_back(Count(exchange.To(peer).size()));
-      sent_at.push_back(Count(exchange.sent_starts[peer]));
-      received.push_back(Count(exchange.From(peer).size()));
-      received_at.push_back(Count(exchange.received_starts[peer]));
+  // As messages that TCP sends at once, without asking. MPI's own all-to-all would send the rest of
+  // a long one only after the start of all later ones, and the first needed would come last.
+  std::future<void> AllToAll(const Exchange& given) override {
+    given.Validate(size());
+    Exchange exchange = given;
+    Array<std::byte> buffer;
+    if (!given.owner) {
+      buffer = Array<std::byte>(std::ssize(given.received) + std::ssize(given.sent));
+      exchange.received = buffer.span().first(given.received.size());
+      exchange.sent = buffer.span().last(given.sent.size());
+      std::ranges::copy(given.sent, buffer.begin() + given.received.size());
     }
-    // MPI refuses two buffers with one address, which empty ones may have.
-    const bool in_place = exchange.owner && !exchange.sent.empty() && !exchange.received.empty();
-    // Otherwise the buffer holds what is received, a spare byte, and what is sent.
-    const size_t gap = exchange.received.size() + 1;
-    Array<std::byte> buffer(in_place ? 0 : static_cast<int64_t>(gap + exchange.sent.size()));
-    if (!in_place) std::ranges::copy(exchange.sent, buffer.begin() + gap);
-    const auto start = [layout, comm = comm_, owner = exchange.owner,
-                        from = in_place ? exchange.sent.data() : buffer.data() + gap,
-                        to = in_place ? exchange.received.data() : buffer.data()](
-                           void* /*buffer*/, MPI_Request* request) {
-      const auto& [out, out_at, in, in_at] = *layout;
-      return MPI_Ialltoallv(from, out.data(), out_at.data(), MPI_BYTE, to, in.data(), in_at.data(),
-                            MPI_BYTE, comm, request);
+    const auto start = [exchange, comm = comm_, world = world_](void* /*buffer*/, Requests& all) {
+      for (int turn = 0; turn < world.size; ++turn) {
+        const int peer = (world.rank + turn) % world.size;
+        PostInPieces(MPI_Irecv, exchange.From(peer), peer, comm, all);
+        PostInPieces(MPI_Isend, exchange.To(peer), peer, comm, all);
+      }
+      return MPI_SUCCESS;
     };
     return Submit(
-        {std::move(buffer), start, in_place ? std::span<std::byte>() : exchange.received});
+        {std::move(buffer), start, given.owner ? std::span<std::byte>() : given.received});
   }
 
   // MPI frees the lanes when it shuts down.
   std::unique_ptr<Communicator> NewLane() override {
     const auto made = std::make_shared<MPI_Comm>();
-    Submit({.start = [made, comm = comm_](void* /*buffer*/, MPI_Request* request) {
-      return MPI_Comm_idup(comm, made.get(), request);
+    Submit({.start = [made, comm = comm_](void* /*buffer*/, Requests& all) {
+      return MPI_Comm_idup(comm, made.get(), &all.emplace_back());
     }}).get();
     return std::make_unique<MpiLane>(progress_, world_, *made);
   }

@@ -28,6 +28,12 @@ std::string HostOfPreviousRank(int rank, int size) {
   return previous.data();
 }
 
+bool HasEnded(MpiOperation& operation) {
+  std::vector<MPI_Request>& open = operation.requests;
+  while (!open.empty() && IsComplete(open.back())) open.pop_back();
+  return open.empty();
+}
+
 }  // namespace
 
 void MpiProgress::Initialize(Seconds timeout) {
@@ -75,7 +81,7 @@ void MpiProgress::Accept(MpiOperation operation) {
   since_activity_.Restart();
   MpiOperation& added = running_.emplace_back(std::move(operation));
   if (failure_) std::rethrow_exception(failure_);
-  CheckMpi(added.start(added.buffer.data(), &added.request), "starting a collective");
+  CheckMpi(added.start(added.buffer.data(), added.requests), "starting a collective");
 }
 
 void MpiProgress::Poll() {
@@ -91,7 +97,7 @@ void MpiProgress::Poll() {
   for (auto operation = running_.begin(); operation != running_.end();) {
     if (std::ranges::count(waiting_lanes, operation->lane) > 0) {
       ++operation;
-    } else if (IsComplete(operation->request)) {
+    } else if (HasEnded(*operation)) {
       Deliver(*operation);
       operation = running_.erase(operation);
     } else {

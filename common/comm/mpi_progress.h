@@ -19,11 +19,11 @@ namespace mqgnn {
 // on polling.
 struct MpiOperation {
   Array<std::byte> buffer;
-  std::function<int(void* buffer, MPI_Request* request)> start;
+  std::function<int(void* buffer, std::vector<MPI_Request>& requests)> start;
   std::span<std::byte> result;  // Receives the front of `buffer` at the end.
   const void* lane = nullptr;   // The operations of one lane end in order.
   std::promise<void> done;
-  MPI_Request request = MPI_REQUEST_NULL;
+  std::vector<MPI_Request> requests;  // Those that may still be open.
 };
 
 // The loop of the one thread that calls MPI, and the means to steer it from the rank's own threads.

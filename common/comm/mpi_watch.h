@@ -9,6 +9,9 @@
 
 namespace mqgnn {
 
+// Of an all-to-all's messages. The lower ones are those of this file's classes.
+inline constexpr int kExchangeTag = 5;
+
 // Throws unless an MPI call returned success.
 void CheckMpi(int code, const char* call);
 

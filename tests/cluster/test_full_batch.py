@@ -53,7 +53,9 @@ def test_one_two_and_four_ranks_train_as_dense_matrices_do(tmp_path, model, dire
     quarters, sixteenths = (partition(source, tmp_path / f"in-{n}", n, *cut) for n in (4, 16))
     job = [*JOB, "--model", model, *(["--heads", 2] if model == "gat" else [])]
     mqgnn("train", quarters, "-o", tmp_path / "start", *job, "--lr", 0, "--steps", 1)
-    start = {name: values.astype(float) for name, values in read_weights(tmp_path / "start").items()}
+    start = {
+        name: values.astype(float) for name, values in read_weights(tmp_path / "start").items()
+    }
     losses, weights = dense_losses(arrays, directed, model, start)
 
     # On four ranks, the one with the last quarter has no halo.
@@ -71,7 +73,9 @@ def test_one_two_and_four_ranks_train_as_dense_matrices_do(tmp_path, model, dire
 
 def test_halo_features_cross_once_and_later_rows_in_every_step(tmp_path):
     arrays = community_graph(400)
-    dataset = partition(write_arrays(tmp_path / "in", arrays), tmp_path / "set", 2, "--method", "range")
+    dataset = partition(
+        write_arrays(tmp_path / "in", arrays), tmp_path / "set", 2, "--method", "range"
+    )
     sources, targets = clean_edges(arrays["edge_index"])
     halo = np.unique(sources[sources // 200 != targets // 200]).size
     job = [*FULL, "--model", "gcn", "--layers", 3, "--hidden", 16, "--steps", 5, "--pieces", 4]

@@ -54,6 +54,18 @@ def test_racom_through_servers_reaches_the_reference(name, dataset, processes, t
     assert accuracy_of(predict(run, servers, "--map", "none"), labels, test) == summary["test"]
 
 
+@pytest.mark.parametrize(("strategy", "model"), [("split", "sage"), ("full", "gcn")])
+def test_split_and_full_on_four_ranks_reach_the_reference(name, dataset, tmp_path, strategy, model):
+    job = ["--strategy", strategy, "--model", model, *MODEL, "--overwrite"]
+    job += SETTINGS[name] if strategy == "split" else ["--lr", 0.01, "--epochs", 200]
+    scores = [
+        100 * mqgnn_json("train", dataset, "-o", tmp_path, "--seed", seed, *job, ranks=4)["test"]
+        for seed in range(3 if name == "cora" else 1)
+    ]
+    print(f"{name}, {model}, {strategy}: {np.mean(scores):.1f}")
+    assert np.mean(scores) >= REFERENCE[name][model] - 1.5
+
+
 def test_the_defaults_give_a_good_model(name, dataset, tmp_path):
     score = 100 * mqgnn_json("train", dataset, "-o", tmp_path)["test"]
     print(f"{name}, no options: {score:.1f}")

@@ -28,7 +28,10 @@ def test_two_three_and_four_ranks_do_the_work_of_one_exactly_once(datasets, tmp_
         run = tmp_path / str(ranks)
         split = train(datasets[parts], run, "--model", model, *SPLIT, ranks=ranks)
         assert_same_run(run, tmp_path / "one")
-        assert (split["loaded_rows"], split["layer_rows"]) == (one["loaded_rows"], one["layer_rows"])
+        assert (split["loaded_rows"], split["layer_rows"]) == (
+            one["loaded_rows"],
+            one["layer_rows"],
+        )
         for figure in ("rows", "edges"):
             total = sum(load[figure] for load in split["rank_loads"])
             assert total == pytest.approx(one["rank_loads"][0][figure])
@@ -44,7 +47,9 @@ def test_loaded_rows_are_the_distinct_nodes_that_a_batch_reaches(tmp_path):
     """On a ring, two hops from one node reach five; in a small and in a large graph."""
     for nodes in (40, 4000):
         ring = np.stack([np.arange(nodes), (np.arange(nodes) + 1) % nodes])
-        arrays = write_arrays(tmp_path / f"in-{nodes}", community_graph(nodes) | {"edge_index": ring})
+        arrays = write_arrays(
+            tmp_path / f"in-{nodes}", community_graph(nodes) | {"edge_index": ring}
+        )
         job = ["train", partition(arrays, tmp_path / f"set-{nodes}", 1), "--overwrite", "--no-eval"]
         job += ["-o", tmp_path / "run", "--batch-size", 1, "--steps", 7]
         assert mqgnn_json(*job)["loaded_rows"] == 7 * 5

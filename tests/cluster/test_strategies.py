@@ -89,7 +89,10 @@ def test_a_lost_rank_is_named_and_the_run_resumes_on_others(
     else:
         assert "rank 2 " in lost.messages()
     saved = max(int(file.stem.removeprefix("step-")) for file in run.glob("checkpoints/step-*"))
-    assert "resuming after step" in mqgnn(*job, "-o", run, "--steps", saved + 5, "--resume", ranks=3).stderr
+    assert (
+        "resuming after step"
+        in mqgnn(*job, "-o", run, "--steps", saved + 5, "--resume", ranks=3).stderr
+    )
     mqgnn(*job, "-o", tmp_path / "calm", "--steps", saved + 5)
     np.testing.assert_allclose(metrics(run, "loss"), metrics(tmp_path / "calm", "loss"), atol=1e-4)
 

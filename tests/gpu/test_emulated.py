@@ -88,6 +88,28 @@ def test_a_run_moves_between_the_cpu_and_gpus_by_its_checkpoints(on_cpu, dataset
     np.testing.assert_allclose(metrics(tmp_path, "loss"), metrics(on_cpu[0], "loss"), rtol=1e-4)
 
 
+@pytest.mark.parametrize("strategy", ["split", "full"])
+@pytest.mark.parametrize("kind", ["plain", "binary", "types", "links"])
+def test_split_and_full_give_on_gpus_what_they_give_on_the_cpu(arrays, tmp_path, strategy, kind):
+    if kind == "types":
+        shop_graph(arrays := tmp_path / "in", 60, 20)
+    cut = ["--link-split", "0.9,0.05,0.05"] if kind == "links" else []
+    job = ["train", partition(arrays, tmp_path / "set", 4, *cut), "--strategy", strategy]
+    job += ["--hidden", 8, "--steps", 4, "--sync", "lockstep"]
+    job += {"binary": ["--binary"], "links": ["--task", "link"]}.get(kind, [])
+    for device in ("cpu", "cuda"):
+        summary = mqgnn_json(*job, "-o", tmp_path / device, "--device", device, ranks=2)
+    assert summary["collectives"] == "nccl"
+    for key in ("loss", "valid_loss"):
+        found, expected = (metrics(tmp_path / device, key) for device in ("cuda", "cpu"))
+        np.testing.assert_allclose(found, expected, rtol=1e-2 if kind == "binary" else 1e-4)
+
+
+def test_an_early_stop_of_a_split_job_frees_its_batches_on_the_gpus(datasets, tmp_path):
+    job = ["--strategy", "split", "--hidden", 8, "--lr", 0, "--patience", 1]
+    assert mqgnn_json("train", datasets[4], "-o", tmp_path, *job, ranks=2)["stopped_early"]
+
+
 def test_more_ranks_than_gpus_share_them_and_say_so(datasets, tmp_path):
     done = mqgnn("train", datasets[4], "-o", tmp_path, "--steps", 25, "--hidden", 8, ranks=3)
     assert "3 ranks share 2 GPUs, so gradients are reduced through MPI" in done.stderr

@@ -17,7 +17,7 @@ struct Variant {
   double tolerance = 2e-4;
 };
 
-constexpr std::array<Variant, 11> kVariants = {{
+constexpr std::array<Variant, 14> kVariants = {{
     {"GraphSAGE, all on the GPU", [](TrainOptions&) {}},
     {"GCN, sampled on the CPU, no cache",
      [](TrainOptions& train) {
@@ -55,6 +55,23 @@ constexpr std::array<Variant, 11> kVariants = {{
        train.residual = train.layer_norm = true;
      }},
     {"GraphSAGE with the maximum", [](TrainOptions& train) { train.model = "sage-max"; }},
+    {"split parallel, hot rows cached",
+     [](TrainOptions& train) {
+       train.strategy = "split";
+       train.device_cache = kSomeRows;
+     }},
+    {"a full batch of GCN",
+     [](TrainOptions& train) {
+       train.strategy = "full";
+       train.model = "gcn";
+       train.pieces = 3;
+     }},
+    {"a full batch of GAT",
+     [](TrainOptions& train) {
+       train.strategy = "full";
+       train.model = "gat";
+       train.pieces = 2;
+     }},
     // A value near 0 may round to the other sign.
     {"binary GCN",
      [](TrainOptions& train) {

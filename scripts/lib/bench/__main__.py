@@ -6,7 +6,17 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import accuracy, cost_model, latency, methods, partitioning, soak, speed, strategies, traffic
+from bench import (
+    accuracy,
+    cost_model,
+    latency,
+    methods,
+    partitioning,
+    soak,
+    speed,
+    strategies,
+    traffic,
+)
 from bench.workbench import ROOT, Workbench
 
 PARTS: dict[str, Callable[[Workbench], None]] = {

@@ -37,8 +37,15 @@ def start_program(stack: ExitStack, *words: object) -> tuple[subprocess.Popen[st
 class Hosts:
     """host0, host1 and so on. Each sees the folder `work`/hostN as `local`."""
 
-    def __init__(self, stack: ExitStack, count: int, work: Path, round_trip: float = 0) -> None:
-        program = [sys.executable, network.__file__, count, round_trip, work]
+    def __init__(
+        self,
+        stack: ExitStack,
+        count: int,
+        work: Path,
+        round_trip: float = 0,
+        mtu: int = network.MTU,
+    ) -> None:
+        program = [sys.executable, network.__file__, count, round_trip, work, mtu]
         try:
             self.network, line = start_program(stack, *program)
         except ChildProcessError as error:
@@ -88,11 +95,13 @@ def measure_round_trip(enter: list[str], host: int) -> float:
 
 
 @contextmanager
-def delayed_cluster(dataset: Path, parts: int, ranks: int, round_trip: float) -> Iterator[Cluster]:
+def delayed_cluster(
+    dataset: Path, parts: int, ranks: int, round_trip: float, mtu: int = network.MTU
+) -> Iterator[Cluster]:
     """A host for each part's server, if any, and for each rank. The ranks' hosts divide the cores."""
     with ExitStack() as stack:
         work = Path(stack.enter_context(TemporaryDirectory(dir=dataset.parent)))
-        hosts = Hosts(stack, parts + ranks, work, round_trip)
+        hosts = Hosts(stack, parts + ranks, work, round_trip, mtu)
         servers = []
         for host in range(parts):
             serve = ["mqgnn", "serve", dataset, "--parts", host, "--insecure", "--json", "--listen"]
@@ -109,4 +118,6 @@ def delayed_cluster(dataset: Path, parts: int, ranks: int, round_trip: float) ->
         where = ["--bind-to", "none", "-np", ranks, "--host", ",".join(hosts.names[parts:])]
         network_only = ["--mca", "btl_tcp_if_include", network.NETWORKS[0]]
         start = [*hosts.enter[parts], *mpirun, *where, *network_only, shutil.which("mqgnn")]
-        yield Cluster(",".join(servers), start, measure_round_trip(hosts.enter[parts], 0 if parts else 1))
+        yield Cluster(
+            ",".join(servers), start, measure_round_trip(hosts.enter[parts], 0 if parts else 1)
+        )

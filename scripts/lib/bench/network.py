@@ -31,14 +31,14 @@ def address_of(host: int, network: int = 0) -> str:
     return f"10.77.{network}.{host + 1}"
 
 
-def add_device(name: bytes, address: str) -> int:
+def add_device(name: bytes, address: str, mtu: int) -> int:
     device = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
     fcntl.ioctl(device, TUNSETIFF, struct.pack("16sH22x", name, TUN_WITHOUT_HEADER))
     with socket.socket() as control:
         for request, value in {SET_ADDRESS: address, SET_MASK: "255.255.255.0"}.items():
             fields = name, socket.AF_INET, socket.inet_aton(value)
             fcntl.ioctl(control, request, struct.pack("16sH2x4s16x", *fields))
-        for request, number in {SET_MTU: MTU, SET_QUEUE: 10_000}.items():
+        for request, number in {SET_MTU: mtu, SET_QUEUE: 10_000}.items():
             fcntl.ioctl(control, request, struct.pack("16si20x", name, number))
         for each in (name, b"lo"):
             fcntl.ioctl(control, SET_FLAGS, struct.pack("16sH22x", each, UP))
@@ -79,7 +79,7 @@ def carry_packets(devices: dict[bytes, int], delay: float) -> None:
                 print(json.dumps(dict(zip(NETWORKS, carried, strict=True))), flush=True)
                 continue
             with suppress(BlockingIOError):
-                while packet := os.read(ready, MTU):
+                while packet := os.read(ready, 65536):
                     device = devices.get(packet[16:20]) if packet[0] >> 4 == 4 else None
                     if device and packet[15] not in cut and packet[19] not in cut:
                         carried[packet[18]] += len(packet)
@@ -88,7 +88,7 @@ def carry_packets(devices: dict[bytes, int], delay: float) -> None:
             os.write(*held.popleft()[1:])
 
 
-def main(count: int, round_trip: float, work: Path) -> None:
+def main(count: int, round_trip: float, work: Path, mtu: int) -> None:
     names = "".join(f"{address_of(host)} host{host}\n" for host in range(count))
     (work / "names").write_text(f"127.0.0.1 localhost\n{names}")
     first_mounts = os.open("/proc/self/ns/mnt", os.O_RDONLY)
@@ -98,7 +98,7 @@ def main(count: int, round_trip: float, work: Path) -> None:
         socket.sethostname(f"host{host}")
         for network, name in enumerate(NETWORKS):
             address = address_of(host, network)
-            devices[socket.inet_aton(address)] = add_device(name.encode(), address)
+            devices[socket.inet_aton(address)] = add_device(name.encode(), address, mtu)
         mount_own_files(host, work)
         kinds = {"net": "net", "uts": "uts", "mount": "mnt"}
         kept = {key: os.open(f"/proc/self/ns/{kind}", os.O_RDONLY) for key, kind in kinds.items()}
@@ -111,4 +111,4 @@ def main(count: int, round_trip: float, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), float(sys.argv[2]), Path(sys.argv[3]))
+    main(int(sys.argv[1]), float(sys.argv[2]), Path(sys.argv[3]), int(sys.argv[4]))

@@ -11,6 +11,7 @@ namespace {
 
 // A profile cannot tell loads apart that are closer than this.
 constexpr double kTolerance = 1.02;
+constexpr double kLeastGain = 0.002;  // Of the mean.
 constexpr int kMostPasses = 8;
 
 class Mapping {
@@ -25,6 +26,7 @@ class Mapping {
         ties_(count_, std::vector<float>(count_)),
         pulls_(count_, std::vector<double>(ranks + 1)) {
     totals_[ranks] = std::reduce(loads.begin(), loads.end());
+    mean_ = totals_[ranks] / ranks;
     for (const auto [from, to, rows] : shared) {
       ties_[from][to] += static_cast<float>(rows);
       ties_[to][from] += static_cast<float>(rows);
@@ -32,6 +34,7 @@ class Mapping {
   }
 
   const std::vector<int>& result() const { return rank_of_; }
+  double Largest() const { return std::ranges::max(std::span(totals_).first(ranks_)); }
 
   void Grow() {
     for (int rank = 0; rank < ranks_; ++rank) {
@@ -50,30 +53,28 @@ class Mapping {
     }
   }
 
-  // Each change lowers the largest total, or how many ranks have it, so this ends.
+  // Heaviest first, each to the rank that has least, whatever they share.
+  void Deal() {
+    std::vector<int> order(All().begin(), All().end());
+    std::ranges::stable_sort(order, std::greater(), [&](int subgraph) { return loads_[subgraph]; });
+    for (const int subgraph : order)
+      Move(subgraph, static_cast<int>(std::min_element(totals_.begin(), totals_.end() - 1) -
+                                      totals_.begin()));
+  }
+
+  // Evening out two lighter ranks can make room for the busiest. Each change lowers the sum of the
+  // squared totals, so this ends.
   void EvenOut() {
-    const double mean = std::reduce(loads_.begin(), loads_.end()) / ranks_;
-    while (Largest() > kTolerance * mean) {
-      const int busiest = static_cast<int>(std::ranges::find(totals_, Largest()) - totals_.begin());
-      std::optional<Change> best;
-      double lowest = Largest() * (1 - 1e-9);
-      for (const int subgraph : All()) {
-        if (rank_of_[subgraph] != busiest) continue;
-        ForEachChange(subgraph, [&](const Change& change) {
-          if (const double peak = PeakAfter(change); peak < lowest) {
-            lowest = peak;
-            best = change;
-          }
-        });
-      }
-      if (!best) return;
-      Apply(*best);
+    std::vector<int> order(ranks_);
+    std::iota(order.begin(), order.end(), 0);
+    while (Largest() > kTolerance * mean_) {
+      std::ranges::sort(order, {}, [&](int rank) { return std::pair(-totals_[rank], rank); });
+      if (std::ranges::none_of(order, [&](int rank) { return Relieve(rank); })) return;
     }
-    limit_ = kTolerance * mean;
   }
 
   void ShareFewerRows() {
-    const double limit = std::max(limit_, Largest());
+    const double limit = std::max(kTolerance * mean_, Largest());
     bool changed = true;
     for (int pass = 0; pass < kMostPasses && std::exchange(changed, false); ++pass) {
       for (const int subgraph : All()) {
@@ -101,7 +102,6 @@ class Mapping {
   };
 
   std::ranges::iota_view<int, int> All() const { return {0, count_}; }
-  double Largest() const { return std::ranges::max(std::span(totals_).first(ranks_)); }
 
   template <class Visit>
   void ForEachChange(int subgraph, Visit visit) const {
@@ -111,6 +111,24 @@ class Mapping {
     for (const int other : All()) {
       if (rank_of_[other] != rank_of_[subgraph]) visit({subgraph, rank_of_[other], other});
     }
+  }
+
+  // Makes the change that lowers the rank's total most, if any does without raising another's past
+  // it.
+  bool Relieve(int rank) {
+    std::optional<Change> best;
+    double lowest = totals_[rank] - kLeastGain * mean_;
+    for (const int subgraph : All()) {
+      if (rank_of_[subgraph] != rank) continue;
+      ForEachChange(subgraph, [&](const Change& change) {
+        if (const double peak = PeakAfter(change); peak < lowest) {
+          lowest = peak;
+          best = change;
+        }
+      });
+    }
+    if (best) Apply(*best);
+    return best.has_value();
   }
 
   // The larger total of the two ranks.
@@ -149,18 +167,22 @@ class Mapping {
   std::vector<double> totals_;
   std::vector<std::vector<float>> ties_;    // The rows that two subgraphs share.
   std::vector<std::vector<double>> pulls_;  // Those of a subgraph with all of a rank.
-  double limit_ = 0;
+  double mean_ = 0;
 };
 
 }  // namespace
 
 std::vector<int> MapSubgraphs(std::span<const double> loads, std::span<const SharedRows> shared,
                               int ranks) {
-  Mapping mapping(loads, shared, ranks);
-  mapping.Grow();
-  mapping.EvenOut();
-  mapping.ShareFewerRows();
-  return mapping.result();
+  Mapping grown(loads, shared, ranks);
+  Mapping dealt = grown;
+  grown.Grow();
+  grown.EvenOut();
+  dealt.Deal();
+  dealt.EvenOut();
+  Mapping& better = grown.Largest() <= kTolerance * dealt.Largest() ? grown : dealt;
+  better.ShareFewerRows();
+  return better.result();
 }
 
 }  // namespace mqgnn
