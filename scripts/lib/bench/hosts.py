@@ -98,7 +98,7 @@ def measure_round_trip(enter: list[str], host: int) -> float:
 def delayed_cluster(
     dataset: Path, parts: int, ranks: int, round_trip: float, mtu: int = network.MTU
 ) -> Iterator[Cluster]:
-    """A host for each part's server, if any, and for each rank. The ranks' hosts divide the cores."""
+    """A host for each part's server and for each rank. The ranks' hosts divide the cores."""
     with ExitStack() as stack:
         work = Path(stack.enter_context(TemporaryDirectory(dir=dataset.parent)))
         hosts = Hosts(stack, parts + ranks, work, round_trip, mtu)

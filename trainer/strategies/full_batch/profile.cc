@@ -108,7 +108,7 @@ std::vector<Subgraph> ChooseSubgraphs(const Job& job, const Model& model,
   std::vector<Subgraph> subgraphs = ListSubgraphs(job);
   if (ranks == 1 || options.mapping == "fixed") return subgraphs;
   if (const int parts = job.graph.info().num_parts(); parts < kAdvisedPerRank * ranks) {
-    LogInfo("the dataset has {}; partition it with --parts {} to let the ranks even out their load",
+    LogInfo("the dataset has {}; if the ranks' loads turn out uneven, partition it with --parts {}",
             FormatCount(parts, "part"), kAdvisedPerRank * ranks);
   }
   if (std::ssize(subgraphs) <= ranks) return subgraphs;
