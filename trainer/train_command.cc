@@ -54,6 +54,8 @@ void LogStart(const Job& job, const Task& task, const TrainOptions& train) {
         "--strategy full takes all examples and all neighbours, so --batch-size has no effect, and "
         "--fanout only gives the number of layers");
   }
+  if (train.full_batch() && (train.cache > 0 || train.device_cache > 0))
+    LogWarning("--strategy full reads each row once, so --cache and --device-cache have no effect");
   LogInfo("training {} on {} with {} of {}{}", train.model, task.Describe(),
           FormatCount(job.comm.size(), "rank"), FormatCount(job.resources.threads, "thread"),
           gpu != nullptr ? ", on " + gpu->info.name : "");

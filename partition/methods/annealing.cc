@@ -47,8 +47,8 @@ Assignment PartsOf(const Clusters& clusters, const Assignment& assignment) {
   return parts;
 }
 
-// Each sweep offers every node another part. The temperature falls evenly to 0, from where a typical
-// loss is taken once in twenty offers; more heat would melt the cut that it was given.
+// Each sweep offers every node another part. The temperature falls evenly to 0, from where a
+// typical loss is taken once in twenty offers; more heat would melt the cut that it was given.
 void Cool(const Level& level, const Load& limit, Assignment& assignment) {
   const int64_t nodes = level.graph.nodes();
   const int parts = level.problem.parts;

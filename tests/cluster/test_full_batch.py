@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.commands import metrics, mqgnn, mqgnn_json, partition, predict, refusal
+from support.commands import capped, metrics, mqgnn, mqgnn_json, partition, predict, refusal
 from support.dropout import dropout_factors
 from support.graphs import accuracy_of, clean_edges, community_graph, read_weights, write_arrays
 from support.layers import Scope, adjacency_of, convolve, cross_entropy, gradient_of
@@ -95,6 +95,7 @@ def test_the_defaults_through_servers_score_as_predict_does(arrays, datasets, pr
     labels, test = (np.load(arrays / f"{name}.npy") for name in ("labels", "test_idx"))
     assert summary["test"] == accuracy_of(predict(tmp_path, datasets[1]), labels, test) > 0.9
     assert summary["epochs"] == summary["steps"] == len(metrics(tmp_path, "valid"))
+    assert summary["remote_rows"] == 600
     again = mqgnn("train", servers, "--config", tmp_path / "config.toml", "--resume")
     assert "warning" not in again.stderr
 
@@ -116,6 +117,24 @@ def test_a_graph_that_does_not_fit_is_refused_with_its_bytes(tmp_path):
     message = refusal("train", partition(arrays, tmp_path / "set", 1), "-o", tmp_path / "run", *job)
     assert "bytes for the 20,000 nodes of rank 0, and 268,435,456 are available" in message
     assert not (tmp_path / "run").exists()
+
+
+def test_the_features_of_a_wide_halo_count_too(tmp_path):
+    arrays = community_graph(4000)
+    arrays["features"] = np.tile(arrays["features"], 250)
+    dataset = partition(
+        write_arrays(tmp_path / "in", arrays), tmp_path / "set", 2, "--method", "hash"
+    )
+    job = [*FULL, "--model", "gcn", "--hidden", 8, "--memory", "64M", "--steps", 1]
+    assert "a full batch needs" in refusal("train", dataset, "-o", tmp_path / "run", *job, ranks=2)
+
+
+def test_links_are_scored_in_the_memory_of_their_nodes(tmp_path):
+    arrays = write_arrays(tmp_path / "in", community_graph(10_000))
+    dataset = partition(arrays, tmp_path / "set", 1, "--link-split", "0.9,0.05,0.05")
+    job = [*FULL, "--task", "link", "--negatives", 7, "--steps", 2, "--no-eval", "--threads", 1]
+    mqgnn("train", dataset, "-o", tmp_path / "run", *job, "--memory", "128M", **capped(600))
+    assert metrics(tmp_path / "run", "loss")[1] < metrics(tmp_path / "run", "loss")[0]
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ void JobOptions::DeclareGraph(Options& options) {
 
 void JobOptions::DeclareDevice(Options& options) {
   options.Choice("--device", device, {"auto", "cpu", "cuda"},
-                 "Where training computes; auto takes the GPUs if every rank has one. Evaluation "
-                 "and predict use the CPU");
+                 "Where training computes; auto takes the GPUs if every rank has one. predict uses "
+                 "the CPU, and so does evaluation except under --strategy full");
 }
 
 void JobOptions::DeclareGpuUse(Options& options) {

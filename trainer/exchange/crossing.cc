@@ -105,18 +105,6 @@ Asked AskOwners(const Needs& needs, const Schedule& schedule, const RouteOptions
   return asked;
 }
 
-// It shares the entries.
-SparseMatrix SliceRows(SparseMatrix& matrix, Range rows) {
-  const int64_t first = matrix.offsets[rows.begin];
-  SparseMatrix slice{
-      .columns = matrix.columns,
-      .offsets = Array<int64_t>::CopyOf(matrix.offsets.span().subspan(rows.begin, rows.size() + 1)),
-      .entries = {matrix.entries.owner(),
-                  matrix.entries.span().subspan(first, matrix.offsets[rows.end] - first)}};
-  for (int64_t& offset : slice.offsets) offset -= first;
-  return slice;
-}
-
 // The matrices one below the other. They then share its entries.
 SparseMatrix Stack(const std::vector<SparseMatrix*>& matrices) {
   int64_t rows = 0;
@@ -139,6 +127,17 @@ SparseMatrix Stack(const std::vector<SparseMatrix*>& matrices) {
 }
 
 }  // namespace
+
+SparseMatrix SliceRows(SparseMatrix& matrix, Range rows) {
+  const int64_t first = matrix.offsets[rows.begin];
+  SparseMatrix slice{
+      .columns = matrix.columns,
+      .offsets = Array<int64_t>::CopyOf(matrix.offsets.span().subspan(rows.begin, rows.size() + 1)),
+      .entries = {matrix.entries.owner(),
+                  matrix.entries.span().subspan(first, matrix.offsets[rows.end] - first)}};
+  for (int64_t& offset : slice.offsets) offset -= first;
+  return slice;
+}
 
 Routes PlanRoutes(std::span<const std::span<const NodeId>> needs, const RouteOptions& options) {
   const Schedule schedule{options.writers, static_cast<int>(needs.size())};

@@ -134,10 +134,10 @@ class PassRunner::Pass {
     return below->AwaitInput(0);
   }
 
-  void Backward(const Batch& examples, const PieceInput& rows) {
+  void Backward(const PieceInput& rows) {
     // The loss has read its rows by the time that it writes their gradient over them.
     std::unique_ptr<Flow> above = FlowAbove(layers_ - 1);
-    if (examples.own_seeds > 0) model_.Loss(examples, rows, above->InputGradientOf(0));
+    if (!plan_.examples.empty()) model_.Loss(plan_.examples, rows, above->InputGradientOf(0));
     above->Differentiated(0);
     const int lowest = runner_.model_.spec().inputs.empty() ? 0 : Piecewise::kInputs;
     for (int layer = layers_ - 1; layer >= lowest; --layer) {
@@ -182,20 +182,18 @@ class PassRunner::Pass {
   StepWork work_;
 };
 
-StepWork PassRunner::Train(const std::shared_ptr<const Batch>& batch,
+StepWork PassRunner::Train(const std::shared_ptr<const PassPlan>& plan, RandomKey dropout_key,
                            std::span<const float> weights, StepOutput output) {
-  const PassPlan& plan = *batch->pass;
   const Event began = comm_.stream().Record();
-  Pass pass(*this, plan, plan.top,
-            {mode_, batch->dropout_key, plan.projects, weights, output, batch});
-  pass.Backward(*batch, pass.Forward());
+  Pass pass(*this, *plan, plan->top, {mode_, dropout_key, plan->projects, weights, output, plan});
+  pass.Backward(pass.Forward());
 
   StepWork work = std::move(pass.work());
   // Its gradient has the terms of the nodes that it computes, whoever's examples they serve.
   work.own_share = 1 / static_cast<float>(comm_.size());
   work.batch_wait = {began, began};
   work.compute = {began, comm_.stream().Record()};
-  for (const std::shared_ptr<Cut>& cut : plan.layers) {
+  for (const std::shared_ptr<Cut>& cut : plan->layers) {
     int64_t& rows = work.layer_rows.emplace_back();
     for (const Piece& piece : cut->pieces) {
       rows += piece.rows();

@@ -10,6 +10,7 @@ namespace mqgnn {
 // What it took to prepare.
 inline Traffic TrafficOf(const PassPlan& plan) {
   return {.remote_bytes = plan.remote_bytes,
+          .fetched_rows = plan.remote_rows,
           .exchanged_rows = plan.fetched_rows,
           .exchanged_bytes = plan.fetched_bytes};
 }
@@ -22,9 +23,9 @@ class PassRunner {
   PassRunner(const Model& model, Communicator& comm, const TrainingMode& mode)
       : model_(model), comm_(comm), mode_(mode) {}
 
-  // As Model::LossAndGradient, for a batch that has a `pass`. It fills in the figures of the work.
-  StepWork Train(const std::shared_ptr<const Batch>& batch, std::span<const float> weights,
-                 StepOutput output);
+  // As Model::LossAndGradient. It returns the figures of its work.
+  StepWork Train(const std::shared_ptr<const PassPlan>& plan, RandomKey dropout_key,
+                 std::span<const float> weights, StepOutput output);
 
   // The last layer's rows that `top` reads, without dropout, on the host.
   std::vector<float> Infer(const PassPlan& plan, const Crossing& top,

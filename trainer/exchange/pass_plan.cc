@@ -84,7 +84,13 @@ Footprint FootprintOf(const Model& model, PassPlan& plan) {
   const auto count = [&](const auto& array) { size.structure += array.bytes(); };
   ForEachArray(plan, count);
   ForEachArray(plan.top, count);
-  int64_t floats = 0;
+  // These count below, as what the first layer keeps.
+  for (const FixedRows& input : plan.inputs) size.structure -= input.values.bytes();
+  ForEachArray(plan.examples, count);
+  const int64_t width = model.shapes().back().output_width;
+  int64_t head = 0;
+  for (const Batch& some : plan.examples) head = std::max(head, Footprint::OfHead(some, width));
+  int64_t floats = 2 * plan.top.read_rows() * width;
   std::array<int64_t, 2> buffers{};
   for (int layer = plan.first_layer(); layer < model.spec().layers; ++layer) {
     const Crossing& above = plan.Above(layer);
@@ -95,7 +101,7 @@ Footprint FootprintOf(const Model& model, PassPlan& plan) {
     const Cut& cut = *plan.layers[layer];
     floats += KeptFloats(model.shapes()[layer], above.own_rows(), cut.below.read_rows());
   }
-  size.activations = (floats + buffers[0] + buffers[1]) * int64_t{sizeof(float)};
+  size.activations = head + (floats + buffers[0] + buffers[1]) * int64_t{sizeof(float)};
   return size;
 }
 

@@ -26,7 +26,7 @@ struct FixedRows {
   PieceInput input() const;
 };
 
-// All that a rank needs to take its share of a step through the layers, but for the examples.
+// All that a rank needs to take its share of a step through the layers.
 struct PassPlan {
   // If true, `inputs` are the rank's own rows, by writer of the first crossing. If not, they are
   // what the pieces of the first layer start from, and that crossing is not used.
@@ -35,10 +35,12 @@ struct PassPlan {
   std::vector<FixedRows> inputs;
   std::vector<std::shared_ptr<Cut>> layers;  // Input layer first. They may be one and the same.
   Crossing top;                              // To the nodes of the rank's examples.
+  std::vector<Batch> examples;               // Only those of each. None is empty.
 
   Array<NodeId> input_nodes;  // Those that this rank loads, until it has.
   int64_t step = 0;
-  int64_t remote_bytes = 0;  // From servers.
+  int64_t remote_rows = 0;  // This and the next came from servers.
+  int64_t remote_bytes = 0;
   int64_t fetched_rows = 0;  // This and the next came from other ranks while it was prepared.
   int64_t fetched_bytes = 0;
 
@@ -91,14 +93,16 @@ void ForEachArray(Crossing& crossing, Visit visit) {
 }
 
 template <class Visit>
-void ForEachArray(Batch& examples, Visit visit) {
-  visit(examples.labels);
-  visit(examples.targets);
-  ForEachArray(examples.readout.forward, visit);
-  ForEachArray(examples.readout.backward, visit);
+void ForEachArray(std::vector<Batch>& examples, Visit visit) {
+  for (Batch& some : examples) {
+    visit(some.labels);
+    visit(some.targets);
+    ForEachArray(some.readout.forward, visit);
+    ForEachArray(some.readout.backward, visit);
+  }
 }
 
-// But for the top, and for the addresses of input rows, which differ by device.
+// But for the top and the examples, and for the addresses of input rows, which differ by device.
 template <class Visit>
 void ForEachArray(PassPlan& plan, Visit visit) {
   for (FixedRows& input : plan.inputs) {

@@ -51,12 +51,15 @@ class Piecewise::Work {
     Emit(layer, index, saved.output, std::move(saved), output);
   }
 
-  void Loss(const Batch& examples, const PieceInput& input, float* input_gradient) {
+  void Loss(std::span<const Batch> examples, const PieceInput& input, float* input_gradient) {
     const at::Tensor rows = Dense(input).requires_grad_();
-    const at::Tensor loss = LossOf(place_, model_, weights_, rows, examples);
-    Differentiate(loss, {}, rows, input_gradient);
-    const c10::NoGradGuard copying;
-    place_.View(options_.output->loss, {}).add_(loss);
+    for (const Batch& some : examples) {
+      const at::Tensor loss = LossOf(place_, model_, weights_, rows, some);
+      Differentiate(loss, {}, rows, input_gradient,
+                    &some == examples.data() ? Output::kOverwrite : Output::kAdd);
+      const c10::NoGradGuard adding;
+      place_.View(options_.output->loss, {}).add_(loss);
+    }
   }
 
   void Backward(int layer, int index, SummedRows upstream, float* input_gradient) {
@@ -169,7 +172,7 @@ class Piecewise::Work {
   }
 
   void Differentiate(const at::Tensor& output, const at::Tensor& upstream, const at::Tensor& input,
-                     float* input_gradient) {
+                     float* input_gradient, Output mode = Output::kOverwrite) {
     std::vector<at::Tensor> wanted = weights_;
     if (input_gradient != nullptr) wanted.push_back(input);
     const std::vector<at::Tensor> found = Gradients(output, wanted, upstream);
@@ -177,7 +180,9 @@ class Piecewise::Work {
     for (size_t i = 0; i < gradients_.size(); ++i) {
       if (found[i].defined()) gradients_[i].add_(found[i]);
     }
-    if (input_gradient != nullptr) place_.View(input_gradient, input.sizes()).copy_(found.back());
+    if (input_gradient == nullptr) return;
+    const at::Tensor out = place_.View(input_gradient, input.sizes());
+    mode == Output::kAdd ? out.add_(found.back()) : out.copy_(found.back());
   }
 
   const Model& model_;
@@ -227,8 +232,9 @@ void Piecewise::Forward(int layer, int index, const Piece& piece, const PieceInp
   Queue([=, &piece](Work& work) { work.Forward(layer, index, piece, input, output); });
 }
 
-void Piecewise::Loss(const Batch& examples, const PieceInput& input, float* input_gradient) {
-  Queue([=, &examples](Work& work) { work.Loss(examples, input, input_gradient); });
+void Piecewise::Loss(std::span<const Batch> examples, const PieceInput& input,
+                     float* input_gradient) {
+  Queue([=](Work& work) { work.Loss(examples, input, input_gradient); });
 }
 
 void Piecewise::Backward(int layer, int index, SummedRows upstream, float* input_gradient) {

@@ -56,9 +56,9 @@ class Piecewise {
   void Encode(int index, std::span<const TypedRows> typed, float* output);
   void Forward(int layer, int index, const Piece& piece, const PieceInput& input, float* output);
 
-  // Adds to the step's loss and gradient. `input` has the last layer's rows for the examples'
-  // nodes.
-  void Loss(const Batch& examples, const PieceInput& input, float* input_gradient);
+  // Adds to the step's loss and gradient, one batch of examples after another. `input` has the last
+  // layer's rows for the nodes that they all share.
+  void Loss(std::span<const Batch> examples, const PieceInput& input, float* input_gradient);
 
   // Adds to the step's gradient, from that of the piece's output, and forgets the piece.
   // `input_gradient` is null where the input is fixed.

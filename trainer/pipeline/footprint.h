@@ -8,6 +8,11 @@ namespace mqgnn {
 
 // The bytes that one batch takes, and what follows for queues of some depth.
 struct Footprint {
+  // Of a head: the rows that it picks, their products, and a gradient of each.
+  static int64_t OfHead(const Batch& batch, int64_t width) {
+    return 4 * batch.readout.forward.offsets.size() * width * int64_t{sizeof(float)};
+  }
+
   // Without feature rows.
   static Footprint Of(const Batch& batch, std::span<const LayerShape> layers) {
     Footprint size{.structure = batch.blocks[0].nodes.bytes()};  // An address for each input row.
@@ -25,6 +30,7 @@ struct Footprint {
           2 * int64_t{sizeof(float)} *
           (block.num_destinations() * floats + block.num_sources() * shape.source_floats);
     }
+    size.activations += OfHead(batch, layers.back().output_width);
     return size;
   }
 

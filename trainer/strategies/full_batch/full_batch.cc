@@ -26,6 +26,26 @@ int AgreeOnPieces(const Job& job, const Model& model, const TrainOptions& option
   return static_cast<int>(std::ranges::max(GatherValues(job.comm, own)));
 }
 
+// Links far outnumber their nodes, and the head has rows for each. So they are scored in batches
+// that take about as much memory as the nodes' own rows.
+std::vector<Batch> InBatches(const ModelSpec& spec, Seeds& seeds) {
+  std::vector<Batch> batches;
+  if (!spec.scores_links()) {
+    if (seeds.count > 0) batches.push_back(BatchOf(seeds, {}));
+    return batches;
+  }
+  const int64_t at_once = std::max<int64_t>(seeds.nodes.size() / 4, 1024);
+  for (int64_t first = 0; first < seeds.count; first += at_once) {
+    const int64_t count = std::min(at_once, seeds.count - first);
+    Seeds some{.count = count,
+               .readout = SliceRows(seeds.readout, {2 * first, 2 * (first + count)}),
+               .targets = Array<float>::CopyOf(seeds.targets.span().subspan(first, count)),
+               .global_count = seeds.global_count};
+    batches.push_back(BatchOf(some, {}));
+  }
+  return batches;
+}
+
 class FullBatch final : public Strategy {
  public:
   FullBatch(const Job& job, const Model& model, const Examples& training,
@@ -34,6 +54,7 @@ class FullBatch final : public Strategy {
         stream_(job.gradients().stream()),
         model_(model),
         training_(training),
+        first_step_(first_step),
         step_(first_step),
         keys_({}, 1, 1, options.seed),
         pieces_(AgreeOnPieces(job, model, options)),
@@ -46,20 +67,19 @@ class FullBatch final : public Strategy {
     unreported_.loaded_rows = owners_.rows(job.comm.rank());
     if (model.spec().head == Head::kNone) {
       SetExamples(MoveToOwners(job.comm, owners_, training).All(), nullptr);
-    } else if (model.spec().pools()) {
-      SetExamples(training.Take(EveryItem(training.items())), &job.comm);
+    } else {
+      SetExamples(training.Take(EveryItem(training.items(), keys_.At(step_))), &job.comm);
     }
     ReleaseIdleMemory();
   }
 
   StepWork Step(std::span<const float> weights, StepOutput output) override {
     const Event asked = stream_.Record();
-    const BatchPlan::Step keys = keys_.At(step_++);
+    const BatchPlan::Step keys = keys_.At(step_);
     // Each step has other negatives. It predicts all edges, and so can hide none.
-    if (model_.spec().scores_links())
+    if (step_++ > first_step_ && model_.spec().scores_links())
       SetExamples(training_.Take(EveryItem(training_.items(), keys)), &job_.comm);
-    examples_->dropout_key = keys.dropout_key;
-    StepWork work = runner_.Train(examples_, weights, output);
+    StepWork work = runner_.Train(plan_, keys.dropout_key, weights, output);
     work.batch_wait.begin = asked;
     work.traffic = work.traffic + std::exchange(unreported_, {});
     return work;
@@ -86,24 +106,24 @@ class FullBatch final : public Strategy {
   // Without `comm`, every rank's seeds are its own nodes.
   void SetExamples(Seeds seeds, Communicator* comm) {
     Crossing top = PlanTop(seeds.nodes, RoutesOver(comm), true);
-    Batch examples = BatchOf(seeds, {});
-    MoveToDevice(stream_, top);
-    MoveToDevice(stream_, examples);  // Which waits for the step that still read the old ones.
-    examples.pass = plan_;
+    stream_.Finish();  // The last step may still read the old ones.
     plan_->top = std::move(top);
-    examples_ = std::make_shared<Batch>(std::move(examples));
+    plan_->examples = InBatches(model_.spec(), seeds);
+    RequireRoom(job_, model_, *plan_);
+    MoveToDevice(stream_, plan_->top);
+    MoveToDevice(stream_, plan_->examples);
   }
 
   const Job& job_;
   Stream& stream_;
   const Model& model_;
   const Examples& training_;
+  int64_t first_step_;
   int64_t step_;
   BatchPlan keys_;  // Those of epochs that have one step.
   int pieces_;
   Owners owners_;
   std::shared_ptr<PassPlan> plan_;
-  std::shared_ptr<Batch> examples_;
   Traffic unreported_;
   PassRunner runner_;
 };

@@ -46,6 +46,22 @@ FixedRows Settle(const FixedRows& given) {
   return settled;
 }
 
+// The plan's matrices; the rank's own features, unless they are used where they are mapped; those
+// of the halo, with a round's worth to send; and what is made of them.
+int64_t BytesWhileReading(const Job& job, const Model& model, std::span<const NodeId> nodes,
+                          PassPlan& plan) {
+  const Crossing& crossing = plan.layers[0]->below;
+  const GraphInfo& info = job.graph.info();
+  const bool widened = info.GetColumn(kFeatureColumn).dtype == kFloat16Type;
+  const int64_t copied = std::ranges::count_if(
+      nodes, [&](NodeId node) { return widened || !job.graph.IsMapped(node); });
+  int64_t sent = 0;
+  for (const Crossing::Round& round : crossing.rounds) sent = std::max(sent, round.sent.size());
+  const int64_t floats = copied * info.feature_width() +
+                         (crossing.halo_rows() + sent + crossing.read_rows()) * InputWidth(model);
+  return FootprintOf(model, plan).structure + floats * int64_t{sizeof(float)};
+}
+
 void ReadInputs(const Job& job, const Model& model, std::span<const NodeId> nodes, PassPlan& plan) {
   Crossing& crossing = plan.layers[0]->below;
   const InputPlan input = model.input_plan();
@@ -57,16 +73,24 @@ void ReadInputs(const Job& job, const Model& model, std::span<const NodeId> node
     }
     return;
   }
+  const int64_t width = InputWidth(model);
+  RequireRoom(job, std::ssize(nodes), BytesWhileReading(job, model, nodes, plan), false);
   FeatureRows rows = job.graph.LocateFeatures(nodes);
+  plan.remote_rows += rows.fetched_rows;
   plan.remote_bytes += rows.remote_bytes;
   if (!input.scaling.empty()) PackFeatures(input.scaling, rows);
-  const int64_t width = InputWidth(model);
   AddHaloRows(job.comm, crossing, width, rows, plan);
   for (Crossing::Reader& reader : crossing.readers)
     plan.inputs.push_back(Settle(ReadInPlace(model, reader.reads, rows.addresses, width)));
 }
 
 }  // namespace
+
+void RequireRoom(const Job& job, const Model& model, PassPlan& plan) {
+  const Footprint size = FootprintOf(model, plan);
+  RequireRoom(job, plan.top.own_rows(), size.structure + size.activations,
+              job.resources.gpu != nullptr);
+}
 
 std::shared_ptr<PassPlan> LayOutNodes(const Job& job, const Model& model,
                                       std::span<const NodeId> nodes, const RouteOptions& routes) {
@@ -90,9 +114,7 @@ std::shared_ptr<PassPlan> LayOutNodes(const Job& job, const Model& model,
   plan->projects = Piecewise::GainsByProjecting(model);
   plan->exchanges_inputs = !spec.inputs.empty();  // Encoded rows are learned.
   plan->top = PlanTop({}, {.writers = routes.writers, .number = routes.number}, true);
-  const Footprint size = FootprintOf(model, *plan);
-  RequireRoom(job, std::ssize(nodes), size.structure + size.activations,
-              job.resources.gpu != nullptr);
+  RequireRoom(job, model, *plan);
   ReadInputs(job, model, nodes, *plan);
   MoveToDevice(job.gradients().stream(), *plan);
   MoveToDevice(job.gradients().stream(), plan->top);

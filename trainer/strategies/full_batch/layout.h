@@ -16,7 +16,11 @@ namespace mqgnn {
 std::shared_ptr<PassPlan> LayOutNodes(const Job& job, const Model& model,
                                       std::span<const NodeId> nodes, const RouteOptions& routes);
 
-// Puts a plan's or a crossing's or a batch's arrays on the stream's device, and waits for that.
+// Throws InputError, with the bytes, unless a step by that plan fits.
+void RequireRoom(const Job& job, const Model& model, PassPlan& plan);
+
+// Puts the arrays of a plan, a crossing or some examples on the stream's device, and waits for
+// that.
 template <class Holder>
 void MoveToDevice(Stream& stream, Holder& holder) {
   if (!stream.on_gpu()) return;

@@ -56,12 +56,12 @@ class Profiler {
       return ids.size();
     };
     const int pieces = static_cast<int>(CeilDiv(ids.size(), piece_rows));
-    const auto batch = std::make_shared<Batch>();
-    batch->pass = LayOutNodes(job_, model_, nodes, {.writers = pieces, .number = fold});
+    const std::shared_ptr<PassPlan> plan =
+        LayOutNodes(job_, model_, nodes, {.writers = pieces, .number = fold});
     double least = INFINITY;
     for (int pass = 0; pass < kTimedPasses; ++pass) {
       const StepWork work = TimeOnCore(stream_, [&] {
-        return runner_.Train(batch, weights_, {results_.span().subspan(1), results_.data()});
+        return runner_.Train(plan, {}, weights_, {results_.span().subspan(1), results_.data()});
       });
       stream_.Finish();
       least = std::min(least, work.BusySeconds());

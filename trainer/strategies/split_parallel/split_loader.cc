@@ -28,7 +28,7 @@ void SendToDevice(const SplitLoader& loader, Footprint size, std::span<const flo
   if (input.typed.empty()) input.addresses = missing.Send(slot, input.width);
   ForEachArray(*batch.pass, send);
   ForEachArray(batch.pass->top, send);
-  ForEachArray(batch, send);
+  ForEachArray(batch.pass->examples, send);
   batch.features.received.clear();
   batch.slot = &slot;
   batch.sent = slot.stream().Record();

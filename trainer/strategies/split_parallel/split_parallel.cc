@@ -85,7 +85,7 @@ class SplitParallel final : public Strategy {
     const auto batch = std::make_shared<const Batch>(pipeline_->Next());
     ++taken_;
     if (device_) device_->BeginUse(*batch);
-    StepWork work = runner_.Train(batch, weights, output);
+    StepWork work = runner_.Train({batch, batch->pass.get()}, batch->dropout_key, weights, output);
     if (device_) device_->EndUse(*batch);
     work.batch_wait.begin = asked;
     work.sample_seconds = batch->sample_seconds;
@@ -113,9 +113,10 @@ class SplitParallel final : public Strategy {
     const Stopwatch watch;
     const BatchPlan::Step plan = plan_.At(steps_.begin + step);
     Seeds seeds = training_.Take(plan);
-    Batch batch = BatchOf(seeds, plan.dropout_key);
+    Batch batch{.dropout_key = plan.dropout_key};
     batch.pass = sampler_.Sample(sampling_lanes_.For(step), seeds.nodes,
                                  {plan.sampling_key, plan.epoch_key, seeds.hidden});
+    if (seeds.count > 0) batch.pass->examples.push_back(BatchOf(seeds, {}));
     batch.pass->step = step;
     batch.sample_seconds = watch.seconds();
     return batch;
