@@ -1,6 +1,6 @@
 mqgnn_library(base
   SOURCES base/cgroup.cc base/format.cc base/host.cc base/memory_pool.cc base/parallel.cc
-          base/program.cc base/shared_memory.cc base/text.cc
+          base/program.cc base/scratch_file.cc base/shared_memory.cc base/text.cc
   PRIVATE OpenMP::OpenMP_CXX)
 set_property(SOURCE base/program.cc PROPERTY COMPILE_DEFINITIONS MQGNN_VERSION="${PROJECT_VERSION}")
 
@@ -15,8 +15,8 @@ mqgnn_library(sampling
   PUBLIC mqgnn_graph)
 
 mqgnn_library(kernels
-  SOURCES kernels/aggregation.cc kernels/attention.cc kernels/binary.cc kernels/plain.cc
-          kernels/sparse_matrix.cc kernels/weight_update.cc
+  SOURCES kernels/aggregation.cc kernels/attention.cc kernels/binary.cc
+          kernels/embedding/kernels.cc kernels/plain.cc kernels/sparse_matrix.cc kernels/weight_update.cc
   PUBLIC mqgnn_sampling)
 # Vectorised, but without fused multiply-adds: replicas on different processors keep the same bits.
 set_property(SOURCE kernels/weight_update.cc PROPERTY COMPILE_OPTIONS -fno-math-errno
@@ -32,7 +32,7 @@ mqgnn_library(comm
 # that it is absent, or the same sources on the emulation of tests/.
 set(cuda_sources
   comm/nccl_communicator.cc device/cuda_device.cc kernels/cuda/aggregation.cu
-  kernels/cuda/binary.cu kernels/cuda/row_passes.cu
+  kernels/cuda/binary.cu kernels/cuda/embedding.cu kernels/cuda/row_passes.cu
   kernels/cuda/hidden_layer.cu kernels/cuda/sampling.cu kernels/cuda/sparse_product.cu
   kernels/cuda/status.cc kernels/cuda/weight_update.cu)
 list(TRANSFORM cuda_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
@@ -49,6 +49,7 @@ endif()
 if(MQGNN_CORE_ONLY)
   target_sources(mqgnn_base PRIVATE base/log_unstamped.cc)
   target_sources(mqgnn_kernels PRIVATE kernels/cpu/unvectorised.cc)
+  set_property(SOURCE kernels/cpu/unvectorised.cc PROPERTY COMPILE_OPTIONS -fopenmp-simd)
   return()
 endif()
 
@@ -60,9 +61,12 @@ target_link_libraries(mqgnn_base PRIVATE
   xxhash::xxhash ZLIB::ZLIB)
 
 set(vectorised kernels/cpu/hidden_backward.cc kernels/cpu/hidden_forward.cc
-               kernels/cpu/packed_product.cc kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc)
+               kernels/cpu/packed_product.cc kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc
+               kernels/cpu/teams.cc)
 set_property(SOURCE kernels/cpu/row_passes.cc PROPERTY COMPILE_OPTIONS -fno-math-errno
              -fno-trapping-math)
+set_property(SOURCE kernels/cpu/teams.cc PROPERTY COMPILE_OPTIONS -fno-math-errno -fno-trapping-math
+             -fopenmp-simd)
 target_sources(mqgnn_kernels PRIVATE ${vectorised})
 set_property(SOURCE ${vectorised} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)  # Each includes itself.
 target_link_libraries(mqgnn_kernels PRIVATE hwy::hwy)

@@ -92,6 +92,8 @@ int64_t RequestHandler::Cost(const RequestHeader& request, const Frames& arrays)
       }
       case Call::kSum:  // Six bytes a value: a float32, and perhaps its bfloat16.
         return (count + CountIds(arrays, 1)) * kBytesPerNode + count * info_.feature_width() * 6;
+      case Call::kAsk:  // The answers, and perhaps an aligned copy of the queries.
+        return 2 * count * int64_t{sizeof(NodeId)};
       default:
         return kFilePieceBytes;
     }
@@ -157,6 +159,9 @@ Frames RequestHandler::Arrays(const RequestHeader& request, const Frames& arrays
       return ToFrames(parts_.List(request.items).get());
     case Call::kSum:
       return ToFrames(WorkOut(SumsFromFrames(arrays)), request.wire);
+    case Call::kAsk:
+      if (arrays.empty()) throw InputError("the request has no array of queries");
+      return FramesOf(parts_.Ask(FromFrame<EdgeQuery>(arrays[0])).get().answers);
     case Call::kFile:
       return FramesOf(ReadPiece(request.file));
     default:

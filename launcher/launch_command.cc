@@ -58,7 +58,7 @@ void RequireDatasetOnRanks(const Launch& launch, const Survey& survey) {
 
 // Lets training write a checkpoint, unless a second signal comes.
 [[noreturn]] void StopGently(const Launch& launch, ChildProcess& ranks, int signal) {
-  const bool checkpoint = signal != SIGINT && launch.options.job[0] == "train";
+  const bool checkpoint = signal != SIGINT && launch.options.trains();
   LogInfo("stopping the job on signal {}{}", signal, checkpoint ? ", after a checkpoint" : "");
   if (checkpoint) ranks.Signal(SIGUSR2);
   for (const Stopwatch waited;
@@ -145,7 +145,8 @@ int RunLaunch(const Arguments& arguments) {
   Options options(
       "launch",
       "Start graph servers and trainers, on this host or several, and stop them together. After "
-      "the options comes train or predict with its own options, or -- and any program, which finds "
+      "the options comes train, embed or predict with its own options, or -- and any program, "
+      "which finds "
       "the servers in MQGNN_SERVERS.",
       "  mqgnn launch --servers 2 --trainers 4 train dataset -o run\n"
       "  mqgnn launch --hosts a:2,b:2 --send-parts /scratch/dataset train dataset -o run\n"

@@ -21,8 +21,9 @@ void LaunchOptions::Declare(Options& options) {
       "Copy each server's parts from the dataset here into DIR on its host, and keep them");
   options.Integer("--port", port, 1, 65535,
                   "The port of each host's first server (default: any that is free)");
-  options.Integer("--max-restarts", max_restarts, 0, 1'000'000,
-                  "How often to start a failed job again; train goes on from its checkpoint");
+  options.Integer(
+      "--max-restarts", max_restarts, 0, 1'000'000,
+      "How often to start a failed job again; train and embed go on from their checkpoint");
   options.Choice("--starter", starter, {"auto", "mpirun", "srun"},
                  "What starts processes; auto is srun where Slurm has PMIx and several hosts");
   options.Text("--mpirun", "PROGRAM", mpirun, "Open MPI's launcher");
@@ -34,8 +35,8 @@ void LaunchOptions::Declare(Options& options) {
 }
 
 void LaunchOptions::Validate() const {
-  if (job.empty() || (foreign() ? job.size() == 1 : job[0] != "train" && job[0] != "predict")) {
-    throw InputError("say what to launch: train, predict, or a program after `--`");
+  if (job.empty() || (foreign() ? job.size() == 1 : !trains() && job[0] != "predict")) {
+    throw InputError("say what to launch: train, embed, predict, or a program after `--`");
   }
   if (!hosts.empty() && !hostfile.empty()) throw InputError("pass --hosts or --hostfile, not both");
   if (!send_parts.empty() && !serves()) throw InputError("--send-parts needs servers to send to");

@@ -30,6 +30,7 @@ struct LaunchOptions {
   void Declare(Options& options);
   void Validate() const;
 
+  bool trains() const { return job[0] == "train" || job[0] == "embed"; }
   bool foreign() const { return job[0] == "--"; }
   bool serves() const { return servers != 0; }
 };

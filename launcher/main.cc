@@ -23,7 +23,8 @@ Commands:
   info        Describe a dataset, or the servers that hold one
   serve       Serve parts of a dataset to trainers
   train       Train a model, alone or under mpirun
-  predict     Write a model's predictions to a CSV file
+  embed       Learn a vector for each node from walks, without labels
+  predict     Write a model's predictions, vectors or recommendations
   launch      Start servers and trainers together, on one host or many
   keygen      Make a pair of keys for a server or a user
   fetch       Copy parts of a dataset from its servers
@@ -54,7 +55,7 @@ int Dispatch(const Arguments& words) {
   if (command == "partition" || command == "generate" || command == "download") {
     HandOver("mqgnn-partition", words);
   }
-  if (command == "train" || command == "predict" || command == "doctor") {
+  if (command == "train" || command == "embed" || command == "predict" || command == "doctor") {
     HandOver("mqgnn-train", words);
   }
   if (command == "serve") HandOver("mqgnn-serve", rest);

@@ -12,7 +12,7 @@ mqgnn_library(readers
           readers/edge_list.cc readers/edge_table.cc readers/id_index.cc readers/input_array.cc
           readers/input_files.cc readers/matrix_market.cc readers/metis_graph.cc
           readers/node_files.cc readers/node_set.cc readers/node_table.cc readers/node_values.cc
-          readers/number_columns.cc readers/read_graph.cc readers/scipy_matrix.cc
+          readers/number_columns.cc readers/pglbox_nodes.cc readers/read_graph.cc readers/scipy_matrix.cc
           readers/sparse_features.cc readers/sparse_input.cc readers/split_files.cc
           readers/table.cc readers/text_blocks.cc readers/text_layout.cc readers/text_table.cc
           readers/zip_file.cc
@@ -21,7 +21,7 @@ mqgnn_library(readers
 
 mqgnn_library(layouts
   SOURCES layouts/dgl_folder.cc layouts/layouts.cc layouts/named_files.cc layouts/ogb_folder.cc
-          layouts/schema.cc
+          layouts/pglbox_folder.cc layouts/schema.cc
   PUBLIC mqgnn_readers
   PRIVATE tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp)
 

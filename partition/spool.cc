@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "common/base/error.h"
+#include "common/base/scratch_file.h"
 
 namespace mqgnn {
 namespace {
@@ -15,29 +15,10 @@ constexpr size_t kBufferBytes = size_t{1} << 16;
 
 }  // namespace
 
-Spool::Spool(const Path& folder)
-    : folder_(folder), file_(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)) {
-  if (file_) return;
-  std::string name = folder / ".mqgnn-spill-XXXXXX";  // Not every file system has O_TMPFILE.
-  file_ = Descriptor(mkostemp(name.data(), O_CLOEXEC));
-  if (!file_) {
-    throw InputError("cannot create a file in {}: {}; choose another --tmp-dir", folder.string(),
-                     LastSystemError());
-  }
-  unlink(name.c_str());
-}
+Spool::Spool(const Path& folder) : folder_(folder), file_(OpenScratchFile(folder)) {}
 
 void Spool::Put(int64_t offset, std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = pwrite(file_.get(), bytes.data(), bytes.size(), offset);
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) {
-      throw Error("cannot write a temporary file in {}: {}; make room, or choose another --tmp-dir",
-                  folder_.string(), LastSystemError());
-    }
-    offset += count;
-    bytes = bytes.subspan(count);
-  }
+  WriteScratchFile(file_, folder_, offset, bytes);
 }
 
 void Spool::Flush() {
@@ -68,17 +49,7 @@ void Spool::Discard(Range bytes) {
 
 void Spool::ReadBytes(int64_t offset, std::span<std::byte> out) {
   Flush();
-  while (!out.empty()) {
-    const ssize_t count = pread(file_.get(), out.data(), out.size(), offset);
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) {
-      throw Error("cannot read a temporary file in {}: {}", folder_.string(), LastSystemError());
-    }
-    if (count == 0) break;
-    offset += count;
-    out = out.subspan(count);
-  }
-  std::ranges::fill(out, std::byte{0});
+  ReadScratchFile(file_, folder_, offset, out);
 }
 
 std::shared_ptr<const FileReader> Spool::Reopen() {

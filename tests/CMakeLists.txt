@@ -20,6 +20,8 @@ add_executable(unit_tests
   common/base/values_test.cc common/comm/nccl_test.cc common/graph/sampling_test.cc
   common/sampling/samplers_test.cc common/kernels/binary_test.cc trainer/tasks/metrics_test.cc
   trainer/racom/optimizer_test.cc trainer/strategies/mapping_test.cc
+  common/kernels/pair_loss_test.cc trainer/strategies/walks_test.cc trainer/table/key_plan_test.cc
+  trainer/table/table_test.cc
   common/kernels/cuda_kernels_test.cc common/kernels/hidden_layer_test.cc
   common/kernels/kernels_test.cc graph_server/faults_test.cc graph_server/scheduler_test.cc
   graph_server/server_test.cc launcher/hosts_test.cc partition/methods_test.cc
@@ -28,16 +30,16 @@ add_executable(unit_tests
   trainer/pipeline/remote_rows_test.cc trainer/racom/sync_controller_test.cc trainer/run/run_test.cc)
 target_link_libraries(unit_tests PRIVATE
   rank_tests mqgnn_emulated_cuda mqgnn_hosts mqgnn_mapping mqgnn_readers mqgnn_run mqgnn_server
-  mqgnn_tasks GTest::gtest_main)
+  mqgnn_tasks mqgnn_walks GTest::gtest_main)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES LABELS unit TIMEOUT 120)
 
 add_executable(model_tests
   ../docs/examples/outer_labor.cc ../docs/examples/spread.cc support/thread_ranks.cc
   trainer/models/layers_test.cc trainer/models/model_test.cc trainer/strategies/gpu_training_test.cc
-  trainer/strategies/strategies_test.cc)
+  trainer/strategies/embedding_test.cc trainer/strategies/strategies_test.cc)
 target_link_libraries(model_tests PRIVATE
-  mqgnn_emulated_cuda mqgnn_emulated_torch_stream mqgnn_inference mqgnn_test_support
+  mqgnn_emulated_cuda mqgnn_emulated_torch_stream mqgnn_embedding mqgnn_test_support
   mqgnn_training_checks GTest::gtest_main)
 gtest_discover_tests(model_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES LABELS model TIMEOUT 120)
@@ -58,7 +60,9 @@ add_executable(cache_oracle bench/cache_oracle.cc)
 target_link_libraries(cache_oracle PRIVATE mqgnn_cuda mqgnn_store mqgnn_tasks)
 add_executable(load_client bench/load_client.cc)
 target_link_libraries(load_client PRIVATE mqgnn_rpc)
-add_custom_target(benchmarks DEPENDS programs kernels_bench cache_oracle load_client)
+add_executable(disk_stores bench/disk_stores.cc)
+target_link_libraries(disk_stores PRIVATE mqgnn_table)
+add_custom_target(benchmarks DEPENDS programs disk_stores kernels_bench cache_oracle load_client)
 
 add_subdirectory(fuzz)
 

@@ -14,7 +14,7 @@ WRAPPERS = {
     r"zmq": r"common/rpc/socket\.cc",
     r"google/protobuf/|proto/": r"common/(rpc/codec|store/manifest)\.cc",
     r"sodium": r"common/rpc/keys\.cc|partition/download/unpack\.cc",
-    r"arrow/|parquet/": r"partition/readers/arrow_table\.cc",
+    r"arrow/|parquet/": r"partition/readers/arrow_table\.cc|trainer/inference/parquet_file\.cc",
     r"zip\.h": r"partition/readers/zip_file\.cc",
     r"zlib\.h|iconv\.h": r"common/base/input_stream\.cc",
     r"curl/": r"partition/download/transfer\.cc",
@@ -25,7 +25,7 @@ WRAPPERS = {
     r"trainer/(ops/(ops|autograd)|models/forward)\.h": (
         r"trainer/(ops/autograd\.h|models/forward\.h|(ops|models)/\w+\.cc)"
     ),
-    r"trainer/strategies/": r"trainer/(train_command\.cc|doctor/training_checks\.cc|strategies/)",
+    r"trainer/strategies/": r"trainer/(\w+\.cc|doctor/\w+_checks\.cc|strategies/)",
 }
 
 

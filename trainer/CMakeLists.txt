@@ -17,7 +17,7 @@ mqgnn_library(model_spec
 
 # These two are the only targets that see LibTorch. The second has three forms, as mqgnn_cuda has.
 mqgnn_library(models
-  SOURCES models/forward.cc models/model.cc models/piecewise.cc ops/layer_ops.cc ops/ops.cc
+  SOURCES models/convolutions.cc models/forward.cc models/model.cc models/piecewise.cc ops/layer_ops.cc ops/ops.cc
           ops/runtime.cc
   PUBLIC mqgnn_model_spec mqgnn_pipeline
   PRIVATE torch)
@@ -26,6 +26,11 @@ if(MQGNN_CUDA)
 else()
   mqgnn_library(torch_stream OBJECT SOURCES ops/no_torch_stream.cc)
 endif()
+
+mqgnn_library(table
+  SOURCES table/disk_rows.cc table/executor.cc table/key_plan.cc table/links.cc table/row_store.cc
+          table/table.cc
+  PUBLIC mqgnn_comm mqgnn_kernels)
 
 mqgnn_library(job SOURCES engine/accelerator.cc engine/job.cc engine/resources.cc PUBLIC mqgnn_pipeline)
 
@@ -43,12 +48,19 @@ mqgnn_library(strategies
           strategies/split_parallel/split_parallel.cc strategies/split_parallel/split_sampler.cc
   PUBLIC mqgnn_exchange mqgnn_mapping mqgnn_models)
 
+mqgnn_library(walks
+  SOURCES strategies/embedding/metapaths.cc strategies/embedding/node_inputs.cc
+          strategies/embedding/similarity.cc strategies/embedding/spec.cc
+          strategies/embedding/walk_graph.cc strategies/embedding/walk_plan.cc
+  PUBLIC mqgnn_model_spec mqgnn_table)
+mqgnn_library(encoder SOURCES strategies/embedding/encoder.cc PUBLIC mqgnn_models mqgnn_walks)
+
 mqgnn_library(checks
   SOURCES doctor/collective_checks.cc doctor/kernel_checks.cc doctor/memory_graph.cc
   PUBLIC mqgnn_pipeline)
 mqgnn_library(training_checks
-  SOURCES doctor/training_checks.cc
-  PUBLIC mqgnn_checks mqgnn_racom mqgnn_strategies)
+  SOURCES doctor/embedding_checks.cc doctor/training_checks.cc
+  PUBLIC mqgnn_checks mqgnn_encoder mqgnn_racom mqgnn_strategies)
 
 if(MQGNN_CORE_ONLY)
   return()
@@ -61,18 +73,38 @@ mqgnn_library(run
   PRIVATE nlohmann_json::nlohmann_json)
 
 mqgnn_library(inference
-  SOURCES inference/layerwise.cc inference/node_selection.cc inference/partial_layer.cc
-          inference/prediction_table.cc
-  PUBLIC mqgnn_models mqgnn_tasks)
+  SOURCES inference/known_links.cc inference/layerwise.cc inference/node_selection.cc
+          inference/partial_layer.cc inference/prediction_table.cc inference/ranking.cc
+          inference/result_file.cc inference/vector_results.cc
+  PUBLIC mqgnn_models mqgnn_tasks
+  PRIVATE ${CMAKE_DL_LIBS})
+
+add_library(mqgnn-parquet MODULE inference/parquet_file.cc)
+set_target_properties(mqgnn-parquet PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+target_link_libraries(mqgnn-parquet PRIVATE mqgnn_base Parquet::parquet_shared)
+
+mqgnn_library(parameter_server
+  SOURCES table/parameter_server.cc table/table_settings.cc
+  PUBLIC mqgnn_job mqgnn_table)
+
+mqgnn_library(embedding
+  SOURCES strategies/embedding/embed_options.cc strategies/embedding/embed_run.cc
+          strategies/embedding/embed_start.cc strategies/embedding/embed_summary.cc
+          strategies/embedding/embedding.cc strategies/embedding/embedding_file.cc
+          strategies/embedding/learner.cc strategies/embedding/slots.cc
+          strategies/embedding/passes.cc strategies/embedding/walk_batches.cc
+  PUBLIC mqgnn_encoder mqgnn_engine)
 
 mqgnn_library(engine
-  SOURCES engine/job_options.cc engine/open_job.cc engine/starting_point.cc
-          engine/summary.cc engine/train_options.cc engine/training.cc engine/transfer.cc
-  PUBLIC mqgnn_inference mqgnn_job mqgnn_racom mqgnn_rpc mqgnn_run)
+  SOURCES engine/job_options.cc engine/learned_rows.cc engine/open_job.cc engine/run_claim.cc
+          engine/starting_point.cc engine/summary.cc engine/train_options.cc engine/training.cc
+          engine/transfer.cc
+  PUBLIC mqgnn_inference mqgnn_parameter_server mqgnn_racom mqgnn_rpc mqgnn_run)
 
 mqgnn_library(commands OBJECT
-  SOURCES doctor_command.cc main.cc predict_command.cc train_command.cc
-  PUBLIC mqgnn_engine mqgnn_mpi mqgnn_training_checks)
+  SOURCES doctor_command.cc embed_command.cc main.cc predict_command.cc predict_vectors.cc
+          train_command.cc
+  PUBLIC mqgnn_embedding mqgnn_mpi mqgnn_training_checks)
 
 add_executable(mqgnn-train)
 target_link_libraries(mqgnn-train PRIVATE mqgnn_commands mqgnn_cuda mqgnn_torch_stream)

@@ -21,6 +21,7 @@ class Command {
 };
 
 std::unique_ptr<Command> MakeTrainCommand();
+std::unique_ptr<Command> MakeEmbedCommand();
 std::unique_ptr<Command> MakePredictCommand();
 std::unique_ptr<Command> MakeDoctorCommand();
 

@@ -9,6 +9,7 @@
 #include "common/kernels/hidden_layer.h"
 #include "trainer/command.h"
 #include "trainer/doctor/collective_checks.h"
+#include "trainer/doctor/embedding_checks.h"
 #include "trainer/doctor/kernel_checks.h"
 #include "trainer/doctor/training_checks.h"
 #include "trainer/ops/runtime.h"
@@ -105,6 +106,7 @@ class DoctorCommand final : public Command {
       if (comm.size() > 1) DescribeSharing(comm, resources);
       add(GpuKernelChecks(*gpu->stream));
       add(TrainingChecks(comm, resources));
+      add(EmbeddingChecks(*gpu->stream));
     }
     const std::vector<std::string> failed = RunChecks(comm, checks);
     if (lone_nccl) lone_nccl->Finish();

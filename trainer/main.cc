@@ -1,4 +1,4 @@
-// `mqgnn train`, `predict` and `doctor`: the commands that run on ranks.
+// `mqgnn train`, `embed`, `predict` and `doctor`: the commands that run on ranks.
 
 #include <nlohmann/json.hpp>
 #include <thread>
@@ -44,6 +44,7 @@ int Run(const Arguments& words) {
   if (words.empty()) throw InputError("run this program through `mqgnn`");
   const std::unique_ptr<Command> command = words[0] == "predict"  ? MakePredictCommand()
                                            : words[0] == "doctor" ? MakeDoctorCommand()
+                                           : words[0] == "embed"  ? MakeEmbedCommand()
                                                                   : MakeTrainCommand();
   SetParallelThreads(1);  // Until the rank knows its share of the host.
   const bool silent = LaunchedRank() != 0;

@@ -11,7 +11,9 @@
 #include "trainer/inference/node_selection.h"
 #include "trainer/inference/prediction_table.h"
 #include "trainer/ops/runtime.h"
+#include "trainer/predict_vectors.h"
 #include "trainer/run/run_folder.h"
+#include "trainer/strategies/embedding/embedding_file.h"
 #include "trainer/tasks/labelled.h"
 #include "trainer/tasks/links.h"
 
@@ -95,7 +97,11 @@ class PredictCommand final : public Command {
   const JobOptions* Parse(const Arguments& arguments, bool silent) override {
     options_.Text("RUN", "DIR", run_, "The run folder of a trained model").required = true;
     job_.DeclareGraph(options_);
-    options_.Text("-o,--output", "FILE", output_, "The .csv file to write").required = true;
+    options_
+        .Text("-o,--output", "FILE", output_,
+              "The .csv file to write; or .parquet for --top-k and --embeddings, and .npy or .txt "
+              "(word2vec) for the latter")
+        .required = true;
     options_.Flag("--overwrite", overwrite_, "Replace a file that is already there");
     options_.Flag("--probabilities", table_.probabilities, "Add a column p_CLASS for each class");
     options_.Flag("--exact-text", table_.exact_text,
@@ -105,11 +111,10 @@ class PredictCommand final : public Command {
     options_.Text(
         "--pairs", "FILE", pairs_,
         "For a model of links: two ids per line, or a table with source and target columns");
+    DeclareVectors();
     job_.DeclareResources(options_);
     if (!options_.Parse(arguments, silent)) return nullptr;
-    if (ToLower(Path(output_).extension().string()) != ".csv") {
-      throw InputError("{} does not end in .csv, the only format that is written", output_);
-    }
+    CheckOptions();
     if (!silent && !job_.other_rank) {
       CheckOutput();
       ModelFileOf(run_);
@@ -120,12 +125,24 @@ class PredictCommand final : public Command {
   std::string Run(Communicator& comm) override {
     if (std::exchange(job_.device, "cpu") == "cuda") WarnOfIdleGpu();
     // Only rank 0's host need have the run.
+    if (GatherValues(comm, int{comm.rank() == 0 && EmbeddingFile::Is(ModelFileOf(run_))})[0] != 0) {
+      if (!wants_vectors())
+        throw InputError("{} is a run of `embed`; pass --embeddings or --top-k", run_);
+      Job job = OpenJob(comm, job_);
+      const EmbeddingSource source{Path(run_) / kModelFile, table_settings_, fanout_, output_};
+      return WriteVectors(
+          job, [&](const Path* file) { return PredictVectors(job, source, request_, file); });
+    }
     const std::string model = BroadcastString(
         comm, comm.rank() == 0 ? std::string(MappedFile(ModelFileOf(run_)).text()) : "");
     TrainedModel trained = DecodeModel(model, Path(run_) / kModelFile);
-    CheckQuestion(trained.spec);
+    if (!fanout_.empty()) throw InputError("--eval-fanout is for a run of `embed`");
+    if (!wants_vectors()) CheckQuestion(trained.spec);
     const Job job = OpenJob(comm, job_);
     trained = TransferTo(job.graph, std::move(trained));
+    if (wants_vectors())
+      return WriteVectors(
+          job, [&](const Path* file) { return PredictVectors(job, trained, request_, file); });
     ConfigureCompute(job.resources.threads);
     const Questions questions = trained.spec.scores_links() ? AboutLinks(job, trained, pairs_)
                                 : trained.spec.pools()      ? AboutGraphs(job, trained)
@@ -147,12 +164,74 @@ class PredictCommand final : public Command {
       staged->Commit();
     }
     LogInfo("wrote {} to {}", FormatCount(rows, "prediction"), output_);
-    const int64_t peak = std::ranges::max(GatherValues(comm, PeakResidentMemory())) >> 20;
-    if (!options_.json()) return "";
-    return Format(R"({{"nodes":{},"ranks":{},"peak_rss_mib":{}}})", rows, comm.size(), peak);
+    return Report(comm, rows, "");
   }
 
  private:
+  bool wants_vectors() const { return embeddings_ || request_.top_k > 0; }
+
+  void DeclareVectors() {
+    options_.Flag("--embeddings", embeddings_, "Write each node's vector");
+    options_.Integer("--top-k", request_.top_k, 0, 100'000,
+                     "Recommend this many targets to each source, leaving out its known edges");
+    options_.Text("--source-type", "NAME", request_.source_type,
+                  "The type of node to recommend to");
+    options_.Text("--target-type", "NAME", request_.target_type,
+                  "The type of node to recommend, or the only one whose vectors to write");
+    options_.AutoInteger("--sample", request_.sample, 1, kLargestInteger,
+                         "Only this many sources or vectors, as embed's --eval-users draws them");
+    options_.Integers("--eval-fanout", fanout_, -1, "Sample the neighbours of embed's tower");
+    table_settings_.DeclareHost(options_);
+  }
+
+  void CheckOptions() {
+    if (!wants_vectors()) {
+      if (!(request_.source_type + request_.target_type).empty() || request_.sample)
+        throw InputError(
+            "--source-type, --target-type and --sample are for --top-k and --embeddings");
+      if (ToLower(Path(output_).extension().string()) == ".csv") return;
+      throw InputError("{} does not end in .csv, the only format without --top-k or --embeddings",
+                       output_);
+    }
+    if (embeddings_ && (request_.top_k > 0 || !request_.source_type.empty()))
+      throw InputError(
+          "--embeddings takes neither --top-k nor --source-type; --target-type picks a type");
+    if (table_.probabilities || !pairs_.empty())
+      throw InputError("--probabilities and --pairs do not go with --top-k or --embeddings");
+    if (request_.sample && !nodes_.empty()) throw InputError("pass --sample or --nodes, not both");
+    request_.format = FormatOfResult(output_, embeddings_);
+    request_.nodes = nodes_;
+    request_.exact_text = table_.exact_text;
+  }
+
+  std::string WriteVectors(const Job& job, const std::function<VectorResults(const Path*)>& write) {
+    ConfigureCompute(job.resources.threads);
+    LimitIdleMemory(job.resources.memory / 8);
+    std::optional<StagedOutput> staged;
+    const Path file = job.comm.rank() == 0 ? staged.emplace(output_).path() : "";
+    const auto [nodes, test] = write(staged ? &file : nullptr);
+    if (staged) {
+      CheckOutput();
+      staged->Commit();
+    }
+    LogInfo("wrote {} of {} to {}", embeddings_ ? "the vectors" : "the recommendations",
+            FormatCount(nodes, "node"), output_);
+    std::string scores;
+    if (test.sources > 0) {
+      LogInfo("on the test links of {0}: recall@{1} {2:.4f}, ndcg@{1} {3:.4f}",
+              FormatCount(test.sources, "source"), request_.top_k, test.recall, test.ndcg);
+      scores = Format(R"("recall":{},"ndcg":{},)", test.recall, test.ndcg);
+    }
+    return Report(job.comm, nodes, scores);
+  }
+
+  std::string Report(Communicator& comm, int64_t nodes, const std::string& scores) const {
+    const int64_t peak = std::ranges::max(GatherValues(comm, PeakResidentMemory())) >> 20;
+    if (!options_.json()) return "";
+    return Format(R"({{"nodes":{},{}"ranks":{},"peak_rss_mib":{}}})", nodes, scores, comm.size(),
+                  peak);
+  }
+
   void CheckQuestion(const ModelSpec& spec) const {
     if (spec.scores_links() == pairs_.empty()) {
       throw InputError("{}", pairs_.empty()
@@ -182,10 +261,16 @@ class PredictCommand final : public Command {
   std::string pairs_;
   bool overwrite_ = false;
   PredictionTable::Options table_;
-  Options options_{"predict",
-                   "Write a prediction for each node, graph or given pair, from all neighbours.",
-                   "  mqgnn predict run dataset -o predictions.csv --probabilities\n"
-                   "  mqgnn predict link-run dataset -o scores.csv --pairs pairs.csv"};
+  bool embeddings_ = false;
+  VectorRequest request_;
+  std::vector<int> fanout_;
+  TableSettings table_settings_;
+  Options options_{
+      "predict", "Write predictions for nodes, graphs or pairs; or vectors, or recommendations.",
+      "  mqgnn predict run dataset -o predictions.csv --probabilities\n"
+      "  mqgnn predict link-run dataset -o scores.csv --pairs pairs.csv\n"
+      "  mqgnn predict embed-run dataset -o vectors.parquet --embeddings\n"
+      "  mqgnn predict embed-run shop -o best.csv --top-k 20 --source-type u --target-type i"};
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "trainer/command.h"
+#include "trainer/engine/run_claim.h"
 #include "trainer/engine/starting_point.h"
 #include "trainer/engine/training.h"
 #include "trainer/ops/runtime.h"
@@ -9,27 +10,15 @@
 namespace mqgnn {
 namespace {
 
-void RequireSameSettings(Communicator& comm, const TrainOptions& train) {
-  std::vector<std::string> own;
-  for (const auto& [name, value] : train.SharedSettings())
-    own.push_back(Format("{} {}", name, value));
-  const std::vector<std::string> settings = GatherStrings(comm, Join(own, ", "));
-  for (int rank = 1; rank < comm.size(); ++rank) {
-    if (settings[rank] != settings[0]) {
-      throw InputError("the ranks were given different settings\n  rank 0: {}\n  rank {}: {}",
-                       settings[0], rank, settings[rank]);
-    }
-  }
-}
-
 // The weights, Adam's moments, their scratch and best copies, and the gradient queue.
-void ReserveWeights(const ModelSpec& spec, const TrainOptions& train, const Job& job) {
+void ReserveWeights(const Model& model, const TrainOptions& train, const Job& job) {
   Accelerator* gpu = job.resources.gpu.get();
   const int64_t memory = gpu != nullptr ? gpu->memory : job.resources.memory;
   const RacomOptions racom = train.Synchronisation();
   const int64_t pending = racom.adapt_staleness ? SyncController::kMostStaleness : racom.staleness;
   const int64_t copies = 10 + (job.comm.size() > 1 ? 3 * pending : 0);
-  const int64_t needed = copies * spec.Parameters().back().values.end * int64_t{sizeof(float)};
+  const int64_t needed =
+      copies * model.blueprint().parameters.back().values.end * int64_t{sizeof(float)};
   if (needed > memory) {
     throw InputError(
         "the model needs {} bytes, and {} are available to this rank; lower --hidden, or raise "
@@ -78,48 +67,38 @@ class TrainCommand final : public Command {
     train_.Declare(options_);
     if (!options_.Parse(arguments, silent)) return nullptr;
     train_.Resolve(options_);
-    // Before any wait for servers. Only rank 0, which is not silent, writes the folder.
-    if (!silent && !train_.job.other_rank) {
-      // A launch that tries again goes on with its own run, and with no other.
-      if (!train_.job.launch_id.empty() && RunFolder::HasConfigLine(train_.output, LaunchLine())) {
-        train_.resume = true;
-      }
-      RunFolder::Check(train_.output, train_.overwrite || train_.resume);
-    }
+    claim_.emplace(train_.job, train_.output, train_.overwrite, train_.resume, silent);
     signals_.emplace();
     return &train_.job;
   }
 
   std::string Run(Communicator& comm) override {
-    RequireSameSettings(comm, train_);
+    RequireSameSettings(comm, train_.SharedSettings());
     Job job = OpenJob(comm, train_.job);
     ConfigureCompute(job.resources.threads);
     const Task task(job, train_);
     if (train_.metric != "auto") Metric::Named(train_.metric).RequireFits(task.spec());
     const Model model(task.spec(), task.calibration());
-    ReserveWeights(model.spec(), train_, job);
+    const bool lends = LearnedRows::Wanted(model.spec(), train_);
+    const Model stepped = lends ? model.WithoutEmbeddings() : model;
+    ReserveWeights(stepped, train_, job);
     AllowTf32(train_.precision != "fp32");
     LogStart(job, task, train_);
 
-    // A new run makes its folder only once nothing else can refuse it.
-    std::optional<RunFolder> folder;
-    const auto claim = [&] {
-      if (comm.rank() == 0 && !folder) {
-        const std::string note = train_.job.launch_id.empty() ? "" : LaunchLine() + "\n";
-        folder.emplace(train_.output, train_.overwrite || train_.resume, note + options_.ToToml());
-      }
-      return folder ? &*folder : nullptr;
-    };
-    const Checkpoint start =
-        FindStartingPoint(job, task, train_, train_.resume ? claim() : nullptr);
+    Checkpoint start = FindStartingPoint(job, task, train_,
+                                         train_.resume ? claim_->Folder(comm, options_) : nullptr);
     const int64_t steps = train_.TotalSteps(task.training().items().steps_per_epoch());
+    std::optional<LearnedRows> learned;
+    if (lends) learned.emplace(job, model.spec(), train_, steps, start);
     const std::unique_ptr<Strategy> strategy = MakeStrategy(
-        job, model, task.training(), train_, {start.step, std::max(steps, start.step + 1)});
+        job, stepped, task.training(), train_, {start.step, std::max(steps, start.step + 1)});
+    RunFolder* folder = claim_->Folder(comm, options_);
     const std::optional<Summary> summary =
-        Train({job, task, model, train_, start, claim(), *signals_}, *strategy);
+        Train({job, task, model, train_, start, folder, *signals_, learned ? &*learned : nullptr},
+              *strategy);
     if (!summary) SignalWatch::Terminate();
     // A finished run keeps the figures of the job that took its last steps.
-    if (folder && (summary->steps > start.step || !folder->finished())) {
+    if (folder != nullptr && (summary->steps > start.step || !folder->finished())) {
       folder->WriteSummary(summary->ToJson(true));
     }
     LogResult(*summary, train_);
@@ -127,9 +106,8 @@ class TrainCommand final : public Command {
   }
 
  private:
-  std::string LaunchLine() const { return "# Begun by launch " + train_.job.launch_id; }
-
   TrainOptions train_;
+  std::optional<RunClaim> claim_;
   std::optional<SignalWatch> signals_;
   Options options_{"train",
                    "Train a model of nodes, links or graphs, alone or as one of mpirun's ranks.",

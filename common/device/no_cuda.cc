@@ -3,6 +3,7 @@
 #include "common/base/error.h"
 #include "common/device/cuda_device.h"
 #include "common/kernels/binary.h"
+#include "common/kernels/embedding/kernels.h"
 #include "common/kernels/gpu_kernels.h"
 #include "common/kernels/row_passes.h"
 
@@ -29,6 +30,11 @@ void Run(Gpu&, const Unpacking&, int64_t) { Absent(); }
 void Run(Gpu&, const PackedProduct&) { Absent(); }
 void UpdateWeights(Gpu&, const UpdateStep&) { Absent(); }
 void Digest(Gpu&, std::span<const float>, uint64_t*) { Absent(); }
+void RunItems(Gpu&, const ItemKernel&, int64_t) { Absent(); }
+void RunTeams(Gpu&, const TeamKernel&, int64_t) { Absent(); }
+const int64_t* InsertKeys(Gpu&, const KeyTable&, int64_t, std::span<const Key>, Row*) { Absent(); }
+void SetAllBits(Gpu&, std::span<std::byte>) { Absent(); }
+void AddUp(Gpu&, Array<int64_t>&) { Absent(); }
 Block CountEdges(Gpu&, const Hop&) { Absent(); }
 void DrawEdges(Gpu&, const Hop&, int64_t, Block&) { Absent(); }
 const int64_t* Relabel(Gpu&, Block&) { Absent(); }

@@ -149,6 +149,30 @@ Neighbors DistGraph::Sample(std::span<const NodeId> nodes, const SampleOptions& 
   return out;
 }
 
+EdgeAnswers DistGraph::Ask(std::span<const EdgeQuery> queries) const {
+  const int64_t count = std::ssize(queries);
+  const int64_t most = kPreferredReplyBytes / int64_t{sizeof(EdgeAnswer)} / 4;
+  if (holders_.size() == 1 && count > 0 && (all_mapped() || count <= most))
+    return holders_[0]->Ask(queries).get();
+  Array<NodeId> nodes(count);
+  std::ranges::transform(queries, nodes.begin(), &EdgeQuery::node);
+  const Routes routes = Route(nodes, most);
+  Array<EdgeQuery> routed(count);
+  for (int64_t i = 0; i < count; ++i) routed[i] = queries[routes.positions[i]];
+  std::vector<std::future<EdgeAnswers>> futures;
+  futures.reserve(routes.requests.size());
+  for (const Request& request : routes.requests) {
+    futures.push_back(request.holder->Ask(
+        routed.span().subspan(request.nodes.data() - routes.nodes.data(), request.nodes.size())));
+  }
+  EdgeAnswers out{Array<EdgeAnswer>(count)};
+  for (int64_t next = 0; const EdgeAnswers& some : Collect(std::move(futures))) {
+    for (const EdgeAnswer& answer : some.answers) out.answers[routes.positions[next++]] = answer;
+    out.remote_bytes += some.remote_bytes;
+  }
+  return out;
+}
+
 std::vector<Rows> DistGraph::Fetch(const Routes& routes, const Column& column) const {
   std::vector<std::future<Rows>> futures;
   futures.reserve(routes.requests.size());

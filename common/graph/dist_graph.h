@@ -57,6 +57,8 @@ class DistGraph {
   int num_holders() const { return static_cast<int>(holders_.size()); }
   int HolderOf(NodeId node) const { return holder_of_part_[ranges_.Owner(node)]; }
   bool IsMapped(NodeId node) const { return mapped_features_[ranges_.Owner(node)] != nullptr; }
+  // Null unless the part is mapped.
+  const StoredPart* Stored(int part) const { return holders_[holder_of_part_[part]]->Stored(part); }
 
   // Not while any other call is under way, or any FeatureRows live.
   void set_cache(FeatureCache cache) { cache_ = std::move(cache); }
@@ -64,6 +66,8 @@ class DistGraph {
 
   // As Part::Sample.
   Neighbors Sample(std::span<const NodeId> nodes, const SampleOptions& options) const;
+
+  EdgeAnswers Ask(std::span<const EdgeQuery> queries) const;
 
   // Copies no cached row, nor a mapped one of float32, and fetches each other row once.
   FeatureRows LocateFeatures(std::span<const NodeId> nodes) const;

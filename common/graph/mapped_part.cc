@@ -32,6 +32,11 @@ void ReadSources(std::span<Drawn> drawn, int64_t first, Neighbors& out) {
   }
 }
 
+PartEdges EdgesInPlace(const StoredPart& part, std::span<const double> weight_sums) {
+  return PartEdges::Of(part, weight_sums,
+                       [](auto values) { return values.empty() ? nullptr : values.data(); });
+}
+
 // Throws if the column does not cover the slot.
 std::span<const std::byte> RowAt(const StoredPart::ColumnData& stored, const Column& column,
                                  int64_t slot) {
@@ -54,7 +59,47 @@ MappedPart::MappedPart(const GraphInfo& info, std::vector<StoredPart> parts,
       held_(std::move(parts)),
       by_index_(info.parts.size()),
       max_reply_bytes_(max_reply_bytes) {
-  for (const StoredPart& part : held_) by_index_[part.index] = &part;
+  for (const StoredPart& part : held_) {
+    by_index_[part.index] = &part;
+    edges_.push_back(EdgesInPlace(part, {}));
+  }
+}
+
+std::future<EdgeAnswers> MappedPart::Ask(std::span<const EdgeQuery> queries) {
+  return std::async(std::launch::deferred, [=, this] { return AskNow(queries); });
+}
+
+EdgeAnswers MappedPart::AskNow(std::span<const EdgeQuery> queries) {
+  const bool weighs = std::ranges::count(queries, EdgeQuery::Kind::kByWeight, &EdgeQuery::kind) > 0;
+  if (weighs) {
+    std::call_once(weighed_, [this] {
+      for (const StoredPart& part : held_)
+        weighed_edges_.push_back(EdgesInPlace(part, weight_sums_.emplace_back(WeightSums(part))));
+    });
+  }
+  const PartEdges* parts = (weighs ? weighed_edges_ : edges_).data();
+  EdgeAnswers out{Array<EdgeAnswer>(std::ssize(queries))};
+  struct Pending {
+    const PartEdges* part;
+    PartEdges::Choice choice;  // Its edge, and later that edge's slot.
+  };
+  std::array<Pending, kEdgesAtOnce / 4> pending;
+  for (EdgeAnswer* answers = out.answers.data(); !queries.empty();) {
+    const size_t count = std::min(pending.size(), queries.size());
+    for (size_t i = 0; i < count; ++i) {
+      if (queries[i].kind > EdgeQuery::Kind::kFind) throw InputError("a query is of no known kind");
+      const auto [part, slot] = PlaceOf(queries[i].node);
+      __builtin_prefetch(&part->offsets[slot]);
+      pending[i].part = parts + (part - held_.data());
+    }
+    for (size_t i = 0; i < count; ++i) pending[i].choice = pending[i].part->Choose(queries[i]);
+    for (size_t i = 0; i < count; ++i)
+      pending[i].choice.edge = pending[i].part->SlotOf(queries[i], pending[i].choice.edge);
+    for (const auto& [part, choice] : std::span(pending).first(count))
+      *answers++ = part->Describe(choice.edge, choice.edges);
+    queries = queries.subspan(count);
+  }
+  return out;
 }
 
 std::future<Neighbors> MappedPart::Sample(std::span<const NodeId> nodes,

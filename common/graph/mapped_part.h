@@ -1,10 +1,10 @@
 #pragma once
 
-#include <optional>
+#include <mutex>
 #include <vector>
 
 #include "common/graph/part.h"
-#include "common/graph/stored_part.h"
+#include "common/graph/part_edges.h"
 
 namespace mqgnn {
 
@@ -20,6 +20,7 @@ class MappedPart : public Part {
                                 const SampleOptions& options) override;
   std::future<Rows> Read(std::span<const NodeId> nodes, const Column& column) override;
   std::future<Items> List(const ItemRange& items) override;
+  std::future<EdgeAnswers> Ask(std::span<const EdgeQuery> queries) override;
   const StoredPart* Stored(int part) const override;
 
   // Where the nodes' rows of the feature column start. They are float16 if it is.
@@ -48,11 +49,16 @@ class MappedPart : public Part {
   Neighbors SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const;
   Rows ReadNow(std::span<const NodeId> nodes, const Column& column) const;
   Items ListNow(const ItemRange& items) const;
+  EdgeAnswers AskNow(std::span<const EdgeQuery> queries);
 
   PartRanges ranges_;
   std::vector<StoredPart> held_;
   std::vector<const StoredPart*> by_index_;  // Null for the others.
   int64_t max_reply_bytes_;
+  std::vector<PartEdges> edges_;  // By held part; so are the next two.
+  std::vector<std::vector<double>> weight_sums_;
+  std::vector<PartEdges> weighed_edges_;
+  std::once_flag weighed_;  // Those two wait for the first draw by weight.
 };
 
 }  // namespace mqgnn

@@ -10,6 +10,7 @@
 #include "common/base/float16.h"
 #include "common/base/ids.h"
 #include "common/base/random.h"
+#include "common/graph/edge_query.h"
 #include "common/graph/graph_info.h"
 #include "common/graph/sample_options.h"
 
@@ -64,6 +65,11 @@ struct Sums {
   int64_t count() const { return offsets.size() - 1; }
 };
 
+struct EdgeAnswers {
+  Array<EdgeAnswer> answers;
+  int64_t remote_bytes = 0;
+};
+
 // Positions in one part's list of a split's nodes.
 struct ItemRange {
   int part = 0;
@@ -94,6 +100,8 @@ class Part {
   virtual std::future<Rows> Read(std::span<const NodeId> nodes, const Column& column) = 0;
 
   virtual std::future<Items> List(const ItemRange& items) = 0;
+
+  virtual std::future<EdgeAnswers> Ask(std::span<const EdgeQuery> queries) = 0;
 
   // One float32 row for each sum, rounded to `wire` on the way. Only servers are asked for it.
   virtual std::future<Rows> Sum(const Sums& /*sums*/, Precision /*wire*/) {

@@ -27,6 +27,9 @@ void HiddenForward(Gpu& gpu, const HiddenLayer& layer, SummedRows input, float* 
 void UpdateWeights(Gpu& gpu, const UpdateStep& step);
 void Digest(Gpu& gpu, std::span<const float> values, uint64_t* digest);
 
+// Replaces each count by the sum of those before it.
+void AddUp(Gpu& gpu, Array<int64_t>& counts);
+
 // The in-edges of a whole graph, as CSR by internal id.
 struct Topology {
   const int64_t* offsets = nullptr;

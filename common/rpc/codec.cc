@@ -139,6 +139,9 @@ Array<std::byte> Encode(const RequestHeader& header) {
       request.mutable_file()->set_name(header.file.name);
       request.mutable_file()->set_offset(header.file.offset);
       break;
+    case Call::kAsk:
+      request.mutable_ask();
+      break;
     case Call::kUnknown:
       break;
   }
@@ -154,6 +157,7 @@ RequestHeader DecodeRequest(std::span<const std::byte> frame) {
                        .fingerprint = request.fingerprint()};
   if (request.has_hello()) header.call = Call::kHello;
   if (request.has_probe()) header.call = Call::kProbe;
+  if (request.has_ask()) header.call = Call::kAsk;
   if (request.has_sample()) {
     header.call = Call::kSample;
     header.sample = Decode(request.sample());
@@ -221,6 +225,17 @@ Frames ToFrames(const Array<float>& values, Precision wire) {
   Array<Bfloat16> halves(values.size());
   std::ranges::transform(values, halves.begin(), [](float value) { return ToBfloat16(value); });
   return FramesOf(halves);
+}
+
+EdgeAnswers AnswersFromFrames(const Frames& frames, int64_t count, const PartRanges& ranges) {
+  Require(!frames.empty());
+  EdgeAnswers out{FromFrame<EdgeAnswer>(frames[0]), TotalBytes(frames)};
+  Require(out.answers.size() == count &&
+          std::ranges::all_of(out.answers, [&](const EdgeAnswer& each) {
+            return each.node == kNoNode ||
+                   (ranges.Contains(each.node) && ranges.Contains(NodeId{Index(each.ordinal)}));
+          }));
+  return out;
 }
 
 Sums SumsFromFrames(const Frames& frames) {

@@ -28,6 +28,7 @@ enum class Call : uint8_t {
   kList,    // none -> nodes, indices
   kSum,     // offsets, nodes, weights -> a row of features for each sum
   kFile,    // none -> bytes
+  kAsk,     // EdgeQuery structs -> EdgeAnswer structs
 };
 
 struct FilePiece {
@@ -105,6 +106,7 @@ Neighbors NeighborsFromFrames(const Frames& frames, int64_t count, const SampleO
                               const PartRanges& ranges);
 Rows RowsFromFrames(const Frames& frames, int64_t count, const Column& column);
 Items ItemsFromFrames(const Frames& frames, int64_t count, const PartRanges& ranges);
+EdgeAnswers AnswersFromFrames(const Frames& frames, int64_t count, const PartRanges& ranges);
 Sums SumsFromFrames(const Frames& frames);
 Rows ValuesFromFrames(const Frames& frames, int64_t count, Precision wire);
 

@@ -3,7 +3,7 @@
 namespace mqgnn {
 
 template <class Decode>
-auto RemotePart::Ask(RequestHeader header, Frames arrays, Decode decode) {
+auto RemotePart::Request(RequestHeader header, Frames arrays, Decode decode) {
   header.fingerprint = fingerprint_;
   std::future<Reply> reply = channel_->Call(replicas_, std::move(header), std::move(arrays));
   return std::async(std::launch::deferred, [this, reply = std::move(reply),
@@ -19,35 +19,43 @@ auto RemotePart::Ask(RequestHeader header, Frames arrays, Decode decode) {
 
 std::future<Neighbors> RemotePart::Sample(std::span<const NodeId> nodes,
                                           const SampleOptions& options) {
-  return Ask({.call = Call::kSample, .sample = options}, FramesOf(Array<NodeId>::CopyOf(nodes)),
-             [this, count = std::ssize(nodes), options](const Frames& frames) {
-               return NeighborsFromFrames(frames, count, options, ranges_);
-             });
+  return Request({.call = Call::kSample, .sample = options}, FramesOf(Array<NodeId>::CopyOf(nodes)),
+                 [this, count = std::ssize(nodes), options](const Frames& frames) {
+                   return NeighborsFromFrames(frames, count, options, ranges_);
+                 });
 }
 
 std::future<Rows> RemotePart::Read(std::span<const NodeId> nodes, const Column& column) {
-  return Ask({.call = Call::kRead, .column = column.name}, FramesOf(Array<NodeId>::CopyOf(nodes)),
-             [count = std::ssize(nodes), &column](const Frames& frames) {
-               return RowsFromFrames(frames, count, column);
-             });
+  return Request({.call = Call::kRead, .column = column.name},
+                 FramesOf(Array<NodeId>::CopyOf(nodes)),
+                 [count = std::ssize(nodes), &column](const Frames& frames) {
+                   return RowsFromFrames(frames, count, column);
+                 });
 }
 
 std::future<Rows> RemotePart::Sum(const Sums& sums, Precision wire) {
-  return Ask({.call = Call::kSum, .wire = wire}, ToFrames(sums),
-             [count = sums.count() * feature_width_, wire](const Frames& frames) {
-               return ValuesFromFrames(frames, count, wire);
-             });
+  return Request({.call = Call::kSum, .wire = wire}, ToFrames(sums),
+                 [count = sums.count() * feature_width_, wire](const Frames& frames) {
+                   return ValuesFromFrames(frames, count, wire);
+                 });
 }
 
 std::future<Items> RemotePart::List(const ItemRange& items) {
-  return Ask({.call = Call::kList, .items = items}, {},
-             [this, count = items.range.size()](const Frames& frames) {
-               return ItemsFromFrames(frames, count, ranges_);
-             });
+  return Request({.call = Call::kList, .items = items}, {},
+                 [this, count = items.range.size()](const Frames& frames) {
+                   return ItemsFromFrames(frames, count, ranges_);
+                 });
+}
+
+std::future<EdgeAnswers> RemotePart::Ask(std::span<const EdgeQuery> queries) {
+  return Request({.call = Call::kAsk}, FramesOf(Array<EdgeQuery>::CopyOf(queries)),
+                 [this, count = std::ssize(queries)](const Frames& frames) {
+                   return AnswersFromFrames(frames, count, ranges_);
+                 });
 }
 
 std::future<Array<std::byte>> RemotePart::ReadFile(const FilePiece& piece) {
-  return Ask({.call = Call::kFile, .file = piece}, {}, [](const Frames& frames) {
+  return Request({.call = Call::kFile, .file = piece}, {}, [](const Frames& frames) {
     if (frames.empty()) throw InputError("it has no bytes");
     return frames[0].ShareBytes();
   });

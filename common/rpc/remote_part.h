@@ -24,6 +24,7 @@ class RemotePart : public Part {
                                 const SampleOptions& options) override;
   std::future<Rows> Read(std::span<const NodeId> nodes, const Column& column) override;
   std::future<Items> List(const ItemRange& items) override;
+  std::future<EdgeAnswers> Ask(std::span<const EdgeQuery> queries) override;
   std::future<Rows> Sum(const Sums& sums, Precision wire) override;
 
   // Up to kFilePieceBytes of one of a part's files; fewer only at its end.
@@ -31,7 +32,7 @@ class RemotePart : public Part {
 
  private:
   template <class Decode>
-  auto Ask(RequestHeader header, Frames arrays, Decode decode);
+  auto Request(RequestHeader header, Frames arrays, Decode decode);
 
   std::string fingerprint_;
   PartRanges ranges_;

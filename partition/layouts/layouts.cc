@@ -77,6 +77,7 @@ GraphSpec RecognizeFolder(const Path& folder, const Workspace& workspace) {
   }
   if (fs::exists(folder / "raw" / "data.npz")) return ReadOgbFolder(folder / "raw", workspace);
   if (fs::exists(folder / "meta.yaml")) return ReadDglFolder(folder / "meta.yaml", workspace);
+  if (std::optional<GraphSpec> spec = FindPglboxFolder(folder, workspace)) return *spec;
   const std::vector<Path> files = FilesOf(folder);
   if (const std::string cites = EndingIn(files, ".cites"); !cites.empty())
     return Linqs(cites, EndingIn(files, ".content"));

@@ -21,6 +21,7 @@ GraphSpec ReadSchema(const Path& file, const Path& folder);
 GraphSpec ReadOgbFolder(const Path& raw, const Workspace& workspace);
 GraphSpec ReadDglFolder(const Path& meta, const Workspace& workspace);
 GraphSpec ReadNamedArrays(const Path& archive, const Workspace& workspace);
+std::optional<GraphSpec> FindPglboxFolder(const Path& folder, const Workspace& workspace);
 GraphSpec ReadNamedFiles(const Path& folder);
 
 // Types' names become parts of files' names. Throws, starting with `where`, unless it is fit to.

@@ -51,6 +51,8 @@ inline constexpr auto kNodeFields = std::to_array<SpecField<NodeSpec>>({
     {"graph-column", "NAME", &NodeSpec::graph_column, "The graph of each node, in a set of graphs"},
     {"categorical-columns", "NAME,...", &NodeSpec::categorical_columns,
      "Columns whose values each become a feature of 0 or 1"},
+    {"slot-columns", "NAME,...", &NodeSpec::slot_columns,
+     "Columns of discrete attributes, for embed; a cell may have several, between ; or |"},
     {"ignore-columns", "NAME,...", &NodeSpec::ignored_columns, "Node columns to leave out"},
 });
 

@@ -23,6 +23,7 @@ std::vector<ColumnQuery> EndQueries(const EdgeSpec& spec) {
 
 std::optional<size_t> FindWeights(const Table& table, const EdgeSpec& spec) {
   if (spec.weight_column == "none") return std::nullopt;
+  if (spec.third_is_weight && spec.weight_column.empty() && table.columns().size() > 2) return 2;
   return table.Find(
       ColumnQuery::For("--weight-column", spec.weight_column, {"weight", "edge_weight"}));
 }

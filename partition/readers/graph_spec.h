@@ -24,10 +24,13 @@ struct NodeSpec {
   std::string text_column;
   std::string path_column;
   std::string graph_column;
-  std::string categorical_columns;  // These two are lists, with commas.
+  std::string categorical_columns;  // These three are lists, with commas.
+  std::string slot_columns;
   std::string ignored_columns;
   bool bare_lists = false;         // Whether commas within a cell separate numbers, as DGL writes.
   bool ids_within_graphs = false;  // Whether the same id may recur in each graph.
+
+  std::vector<std::string> typed_lines;  // PGLBox's lists, in place of a table.
 
   // These have a row for each node, in order.
   std::string features;  // Or are keyed by id.
@@ -56,7 +59,8 @@ struct EdgeSpec {
   std::string source_column;
   std::string target_column;
   std::string weight_column;
-  std::string graph_column;  // With ids within graphs.
+  std::string graph_column;      // With ids within graphs.
+  bool third_is_weight = false;  // If the table has a third column.
 
   std::string weights;      // With a row for each edge.
   std::string graph_sizes;  // The edges of each graph, whose nodes are then numbered from 0.

@@ -6,6 +6,7 @@
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/graph/slot_text.h"
 #include "partition/readers/categories.h"
 #include "partition/readers/cells.h"
 #include "partition/readers/input_files.h"
@@ -21,6 +22,7 @@ struct NodeColumns {
   std::array<std::optional<size_t>, 3> masks;
   std::map<std::string_view, size_t> texts;
   std::vector<size_t> categorical;
+  std::vector<size_t> slots;
   TableSurvey numbers;
   std::vector<std::string> report;
 };
@@ -68,6 +70,8 @@ class ColumnFinder {
       found_.categorical.push_back(
           Take("categories from", "--categorical-columns", name, {}).value());
     }
+    for (const std::string& name : SplitText(spec_.slot_columns, ','))
+      found_.slots.push_back(Take("slots from", "--slot-columns", name, {}).value());
     if (spec_.labels.empty()) {
       found_.label = Take("labels from", "--label-column", spec_.label_column, {"label"});
       // Beside Neo4j's nodeId, "labels" are the node's types.
@@ -139,6 +143,7 @@ class NodeTableReader {
     nodes.StartList(table.name());
     for (const auto& [name, column] : columns_.texts)
       nodes.texts[name] = std::make_shared<TextSpool>(folder);
+    if (!columns_.slots.empty()) nodes.texts[kSlotColumn] = std::make_shared<TextSpool>(folder);
     for (const size_t column : columns_.categorical)
       categories_.emplace_back(table.name(), table.columns()[column].name, folder);
     if (columns_.label)
@@ -191,6 +196,7 @@ class NodeTableReader {
       nodes_.texts[name]->Append(block.Text(row, column, scratch_));
     for (size_t i = 0; i < categories_.size(); ++i)
       categories_[i].Add(block.Text(row, columns_.categorical[i], scratch_));
+    if (!columns_.slots.empty()) AddSlots(block, row);
     if (columns_.label) AddLabel(block.Text(row, *columns_.label, scratch_));
     if (columns_.split) AddSplit(block, row, node);
     for (const Split split : kSplits) {
@@ -202,6 +208,17 @@ class NodeTableReader {
                          cell);
       if (value == 1) nodes_.SetSplit(node, split);
     }
+  }
+
+  void AddSlots(const TableBlock& block, int64_t row) {
+    std::string text;
+    for (const size_t column : columns_.slots) {
+      std::string cell(block.Text(row, column, scratch_));
+      std::ranges::replace(cell, '|', ';');
+      for (const std::string& value : SplitText(cell, ';'))
+        AppendSlotValue(table_.columns()[column].name, value, text);
+    }
+    nodes_.texts[kSlotColumn]->Append(text);
   }
 
   void WarnOfTotals() {

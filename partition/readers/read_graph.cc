@@ -1,11 +1,12 @@
 #include "partition/readers/read_graph.h"
 
-#include "common/base/error.h"
+#include "common/base/kinds.h"
 #include "common/base/log.h"
 #include "partition/readers/edge_arrays.h"
 #include "partition/readers/edge_table.h"
 #include "partition/readers/input_files.h"
 #include "partition/readers/node_files.h"
+#include "partition/readers/pglbox_nodes.h"
 
 namespace mqgnn {
 namespace {
@@ -48,8 +49,12 @@ int64_t FeatureCount(const ReadGraph& graph) {
 ReadGraph Read(const GraphSpec& spec, bool directed, Reading& reading) {
   for (const std::string& note : spec.notes) LogInfo("{}", note);
   ReadGraph graph;
-  for (const NodeSpec& nodes : spec.nodes)
-    ReadNodes(nodes, reading, graph.nodes.emplace_back(nodes.name, reading));
+  for (const NodeSpec& nodes : spec.nodes) {
+    NodeSet& set = graph.nodes.emplace_back(nodes.name, reading);
+    if (!nodes.typed_lines.empty())
+      ReadTypedLines(nodes.typed_lines, NamesOf(spec.nodes), reading, set);
+    ReadNodes(nodes, reading, set);
+  }
   for (const EdgeSpec& edges : spec.edges) {
     const int source = TypeNamed(spec, edges.source_type, edges);
     const int target = TypeNamed(spec, edges.target_type, edges);

@@ -48,6 +48,9 @@ struct Stalls {
 };
 Stalls CountStalls();
 
+// That copies have brought from any GPU's memory so far.
+int64_t CountBytesToHost();
+
 // Runs `work` on the stream's own thread, the only kind that may touch device memory. Called from
 // that thread, it runs at once. An exception is kept as the error of every later wait.
 void Enqueue(CUstream_st* stream, std::function<void()> work);

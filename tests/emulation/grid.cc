@@ -6,6 +6,7 @@
 #include <ucontext.h>
 
 #include <array>
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
@@ -136,6 +137,14 @@ unsigned long long __shfl_down_sync(unsigned /*mask*/, unsigned long long value,
   fibers[threadIdx.x].offered = value;
   __syncwarp();
   if (threadIdx.x % kLanes + distance < kLanes) value = fibers[threadIdx.x + distance].offered;
+  __syncwarp();
+  return value;
+}
+
+float __shfl_xor_sync(unsigned /*mask*/, float value, int lanes) {
+  fibers[threadIdx.x].offered = std::bit_cast<unsigned>(value);
+  __syncwarp();
+  value = std::bit_cast<float>(static_cast<unsigned>(fibers[threadIdx.x ^ lanes].offered));
   __syncwarp();
   return value;
 }

@@ -36,6 +36,7 @@ struct Handle {
 std::mutex memory_mutex;  // Guards the next two.
 std::map<const char*, Allocation> allocations;
 mqgnn::emulation::Stalls stalls;
+int64_t bytes_to_host = 0;
 
 int ProtectionKey() {
   static const int key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
@@ -88,6 +89,11 @@ void mqgnn::emulation::AllowDeviceAccess() {
 mqgnn::emulation::Stalls mqgnn::emulation::CountStalls() {
   const std::scoped_lock lock(memory_mutex);
   return stalls;
+}
+
+int64_t mqgnn::emulation::CountBytesToHost() {
+  const std::scoped_lock lock(memory_mutex);
+  return bytes_to_host;
 }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
@@ -155,6 +161,8 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   {
     const std::scoped_lock lock(memory_mutex);
     if (Holding(to) == nullptr || Holding(from) == nullptr) ++stalls.pageable_copies;
+    const auto on_gpu = [](const Allocation* at) { return at != nullptr && at->device != kPinned; };
+    if (on_gpu(Holding(from)) && !on_gpu(Holding(to))) bytes_to_host += static_cast<int64_t>(bytes);
   }
   mqgnn::emulation::Enqueue(stream, [=] { std::memcpy(to, from, bytes); });
   return cudaSuccess;

@@ -11,6 +11,7 @@
 #include "common/comm/thread_communicator.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "trainer/doctor/collective_checks.h"
+#include "trainer/doctor/embedding_checks.h"
 #include "trainer/doctor/kernel_checks.h"
 #include "trainer/doctor/memory_graph.h"
 #include "trainer/doctor/training_checks.h"
@@ -28,9 +29,9 @@ int RunChecks(Communicator& comm, const Resources& resources) {
   const auto nccl = MakeNcclCommunicator(comm, stream, Seconds(60));
   const auto staged = MakeStagedCommunicator(comm, stream);
   int failed = 0;
-  for (const Checks& checks :
-       {GpuKernelChecks(stream), CollectiveChecks(*nccl, "NCCL"),
-        CollectiveChecks(*staged, "staged"), TrainingChecks(comm, resources)}) {
+  for (const Checks& checks : {GpuKernelChecks(stream), CollectiveChecks(*nccl, "NCCL"),
+                               CollectiveChecks(*staged, "staged"), TrainingChecks(comm, resources),
+                               EmbeddingChecks(stream)}) {
     for (const Check& check : checks) {
       try {
         check.run();

@@ -25,6 +25,7 @@ from support.commands import (
     wait_until,
 )
 from support.graphs import read_weights, write_arrays
+from support.shops import assert_same_embedding, embed, write_shop
 from support.tasks import many_graphs, shop_graph
 
 BUILD = Path(os.environ["MQGNN_BUILD"])
@@ -230,3 +231,32 @@ def test_other_inputs_tasks_and_samplers_give_the_cpus_losses(arrays, tmp_path, 
     np.testing.assert_allclose(
         *(metrics(tmp_path / run, "loss") for run in ("cpu", "cuda")), rtol=1e-4
     )
+
+
+@pytest.mark.parametrize(
+    ("ranks", "options", "sampled_on"),
+    [
+        (None, ["--p", 0.5, "--q", 2, "--walk-length", 5, "--slot-device-memory", "1K"], "device"),
+        (2, ["--method", "metapath", "--model", "transformer", "--fanout", 2, "--table-device-memory", "4K", "--table-memory", "2K"], "device"),
+        (3, ["--method", "lightgcn", "--negatives", 7, "--sample-on", "host"], "host"),
+    ],
+    ids=["whole", "three-tiers", "through-mpi"],
+)
+def test_embed_learns_what_the_cpu_does(tmp_path, ranks, options, sampled_on):
+    held = ["--link-split", "0.8,0.1,0.1", "--link-type", "u2click2i"]
+    dataset = partition(write_shop(tmp_path / "in"), tmp_path / "dataset", 3, *held)
+    job = ["--dim", 6, "--batch-size", 48, "--steps", 5, *options]
+    expected = embed(dataset, tmp_path / "cpu", *job, "--device", "cpu")
+    summary = embed(dataset, tmp_path / "gpu", *job, "--device", "cuda", ranks=ranks)
+    assert (summary["device"], summary["sampled_on"]) == ("cuda", sampled_on)
+    assert summary["test"] == pytest.approx(expected["test"])
+    assert_same_embedding(tmp_path / "gpu", tmp_path / "cpu")
+
+
+def test_train_keeps_its_embeddings_in_the_table_on_gpus(tmp_path):
+    shop_graph(tmp_path / "in", 90, 100)
+    dataset = partition("--schema=" + str(tmp_path / "in/schema.toml"), tmp_path / "dataset", 2)
+    job = ["train", dataset, *JOB, "--steps", 5, "--model", "rgcn", "--embeddings", "table", "-o"]
+    mqgnn(*job, tmp_path / "cpu", "--device", "cpu")
+    mqgnn(*job, tmp_path / "gpu", "--device", "cuda", "--table-device-memory", "8K", ranks=2)
+    assert metrics(tmp_path / "gpu", "loss") == pytest.approx(metrics(tmp_path / "cpu", "loss"), abs=1e-5)

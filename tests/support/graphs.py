@@ -81,12 +81,12 @@ def read_weights(run):
     start = 8 + int.from_bytes(raw[:8], "little")
     header = json.loads(raw[8:start])
     del header["__metadata__"]
-    header.pop("ids", None)
     return {
         name: np.frombuffer(raw[start:][slice(*entry["data_offsets"])], "<f4").reshape(
             entry["shape"]
         )
         for name, entry in header.items()
+        if entry["dtype"] == "F32"
     }
 
 

@@ -105,7 +105,7 @@ Checkpoint Find(const DistGraph& graph, const Task& task, const TrainOptions& op
   if (options.resume) {
     if (std::optional<CheckpointFolder::Found> found = folder->checkpoints().Newest()) {
       Checkpoint saved = Resumed(std::move(*found), fresh, options.metric == "auto");
-      folder->ContinueFrom(saved);
+      folder->ContinueFrom(saved.step, saved.metrics_bytes);
       return saved;
     }
     if (folder->finished() && !options.overwrite) {

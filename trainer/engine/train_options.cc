@@ -126,6 +126,10 @@ void CheckStrategy(const TrainOptions& train) {
                "are for sampling, and --strategy full takes all neighbours");
   RefuseUnless(!train.full_batch(), train.wire != usual.wire, "--wire",
                "is for the features of a step, and --strategy full fetches them once");
+  RefuseUnless(train.strategy == "data" && train.optimizer == "adam" && train.embeddings != "dense",
+               train.embeddings == "table" || train.table.memory || train.table.device_memory,
+               "the table of embeddings",
+               "is for --strategy data and --optimizer adam, without --embeddings dense");
   RefuseUnless(train.strategy == "data", train.sample_on == "device", "--sample-on device",
                "is for --strategy data");
   RefuseUnless(train.strategy == "data", train.reuse_memory.has_value(), "--reuse-memory",
@@ -243,6 +247,13 @@ void DeclareDistribution(Options& options, TrainOptions& train) {
                  "Precision of the features that servers send for a step");
 }
 
+void DeclareTable(Options& options, TrainOptions& train) {
+  options.Choice("--embeddings", train.embeddings, {"auto", "dense", "table"},
+                 "Where those of nodes without features are kept: among the weights, or in the "
+                 "sharded table; auto takes that above 64 MiB, or with a budget for it");
+  train.table.DeclareTraining(options);
+}
+
 void DeclareCheckpoints(Options& options, TrainOptions& train) {
   options
       .Flag("--resume", train.resume,
@@ -278,6 +289,7 @@ void TrainOptions::Declare(Options& options) {
   job.DeclareGraph(options);
   options.Text("-o,--output", "DIR", output, "The run folder to write").required = true;
   options.Flag("--overwrite", overwrite, "Replace a run that is already there").saved = false;
+  DeclareTable(options, *this);
   DeclareCheckpoints(options, *this);
   DeclareModel(options, *this);
   DeclareTask(options, *this);
@@ -416,6 +428,8 @@ std::map<std::string, std::string> TrainOptions::SharedSettings() const {
           {"lockstep-start", text(lockstep_start)},
           {"precision", precision},
           {"wire", wire},
+          {"embeddings", table.memory || table.device_memory ? "table" : embeddings},
+          {"relay", table.relay},
           {"checkpoint-every", text(checkpoint_every)}};
 }
 

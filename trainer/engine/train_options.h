@@ -8,6 +8,7 @@
 #include "common/base/bfloat16.h"
 #include "trainer/engine/job_options.h"
 #include "trainer/racom/racom.h"
+#include "trainer/table/table_settings.h"
 
 namespace mqgnn {
 
@@ -82,6 +83,8 @@ struct TrainOptions {
   std::optional<int64_t> cache;
   std::string server_sums = "auto";
   std::string wire = "fp32";
+  std::string embeddings = "auto";
+  TableSettings table;
 
   std::optional<int64_t> device_cache;
   std::string shard_cache = "auto";

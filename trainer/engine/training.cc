@@ -45,6 +45,7 @@ class TrainingLoop {
         start_(training.start),
         folder_(training.folder),
         signals_(training.signals),
+        learned_(training.learned),
         steps_per_epoch_(task_.training().items().steps_per_epoch()),
         steps_(options_.TotalSteps(steps_per_epoch_)),
         metric_(Metric::Named(start_.settings.at("metric"))),
@@ -92,7 +93,7 @@ class TrainingLoop {
   bool Step(int64_t step) {
     const std::span<const float> weights = racom_.ScratchWeights();
     StepWork work = TimeOnCore(stream_, [&] {
-      return strategy_.Step(weights, {racom_.GradientBuffer(), racom_.LossBuffer()});
+      return strategy_.Step(weights, {racom_.GradientBuffer(), racom_.LossBuffer(), learned_});
     });
     Racom::Waits waits = racom_.Submit(work.own_share, OwnRequests());
     const Racom::Requests asked = racom_.TakeRequests();
@@ -129,6 +130,7 @@ class TrainingLoop {
 
   std::vector<float> FiniteWeights(int64_t step) const {
     std::vector<float> weights = Download<float>(stream_, racom_.state().weights);
+    if (learned_ != nullptr) weights = learned_->WholeWeights(weights);
     if (!std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); })) {
       Diverged("the weights are not finite after", step);
     }
@@ -138,13 +140,15 @@ class TrainingLoop {
   void Save(int64_t step) {
     checkpoint_wanted_ = false;
     std::vector<float> weights = FiniteWeights(step);
+    std::vector<float> moments = Download<float>(stream_, racom_.state().moments);
+    if (learned_ != nullptr) moments = learned_->WholeMoments(moments);
     if (folder_ == nullptr) return;
     folder_->WriteCheckpoint({.spec = start_.spec,
                               .dataset = start_.dataset,
                               .settings = start_.settings,
                               .step = step,
                               .weights = std::move(weights),
-                              .moments = Download<float>(stream_, racom_.state().moments),
+                              .moments = std::move(moments),
                               .best_weights = best_.weights,
                               .best_step = best_step_,
                               .stopping = stopping_.state(),
@@ -241,6 +245,7 @@ class TrainingLoop {
   const Checkpoint& start_;
   RunFolder* folder_;
   SignalWatch& signals_;
+  LearnedRows* learned_;
   int64_t steps_per_epoch_;
   int64_t steps_;
   Metric metric_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "trainer/engine/job.h"
+#include "trainer/engine/learned_rows.h"
 #include "trainer/engine/strategy.h"
 #include "trainer/engine/summary.h"
 #include "trainer/engine/train_options.h"
@@ -19,6 +20,7 @@ struct Training {
   const Checkpoint& start;
   RunFolder* folder;  // Null but on rank 0.
   SignalWatch& signals;
+  LearnedRows* learned;  // Null if the weights are the whole model; else `start` lacks its rows.
 };
 
 // The epoch loop, a collective: steps, validation, early stopping, checkpoints and the final

@@ -314,11 +314,11 @@ void ApplyHeads(const Model& model, std::span<const float> weights, const Seeds&
 void Infer(const DistGraph& graph, const Model& model, std::span<const float> weights,
            std::span<const NodeId> targets, const InferenceOptions& options,
            const LogitSink& sink) {
+  const int last = static_cast<int>(options.layers.value_or(model.spec().layers)) - 1;
   const RunSink pass_on = [&](Range run, const Array<float>& logits) {
-    sink(run, {logits.data(), run.size(), model.shapes().back().output_width});
+    sink(run, {logits.data(), run.size(), model.shapes()[last].output_width});
   };
-  Layerwise(graph, model, weights, options)
-      .Compute({static_cast<int>(model.spec().layers) - 1, targets, options.memory, pass_on});
+  Layerwise(graph, model, weights, options).Compute({last, targets, options.memory, pass_on});
 }
 
 void InferOutputs(const DistGraph& graph, const Model& model, std::span<const float> weights,

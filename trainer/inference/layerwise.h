@@ -14,6 +14,7 @@ struct InferenceOptions {
   std::vector<int> fanouts;  // From the targets outward. Empty takes all neighbours.
   RandomKey key;             // Only matters with fan-outs.
   int64_t memory = INT64_MAX;
+  std::optional<int64_t> layers;  // For Infer: stop after so many.
 };
 
 // Receives the rows of the targets at `positions`, in order.

@@ -57,11 +57,14 @@ at::Tensor EncodeInputs(const Place& place, const ModelSpec& spec, const Bluepri
     if (positions.empty()) continue;
     const int first = blueprint.first_of_input[type];
     const int64_t width = spec.inputs[type].features;
+    const bool lent = blueprint.parameters[first].values.size() == 0;
     // No node is here twice, so the gradients of both copies need no sums, and are deterministic.
     all.index_copy_(0, place.View(positions),
-                    width == 0 ? weights[first].index_select(0, place.View(numbers))
-                               : at::linear(place.View(features.data(), {positions.size(), width}),
-                                            weights[first], weights[first + 1]));
+                    lent ? weights[first]
+                    : width == 0
+                        ? weights[first].index_select(0, place.View(numbers))
+                        : at::linear(place.View(features.data(), {positions.size(), width}),
+                                     weights[first], weights[first + 1]));
   }
   return all;
 }

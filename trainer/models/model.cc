@@ -86,16 +86,27 @@ at::Tensor Layers(const Place& place, const Model& model, const Batch& batch,
 
 // It reads no value back, so on a GPU it only queues work.
 void Differentiate(const Place& place, const Model& model, const Batch& batch,
-                   const TrainingMode& mode, const float* weights, StepOutput output) {
+                   const TrainingMode& mode, const float* weights, StepOutput output,
+                   RowLender::Loan loan) {
   const c10::AutoGradMode recording(true);
   const Blueprint& blueprint = model.blueprint();
-  const Weights parameters = ViewWeights(place, blueprint, weights);
+  const auto view = [&](const float* values, const float* lent) {
+    Weights tensors = ViewWeights(place, blueprint, values);
+    for (size_t type = 0; lent != nullptr && type < batch.typed.size(); ++type) {
+      const int64_t rows = batch.typed[type].numbers.size();
+      if (rows > 0)
+        tensors[blueprint.first_of_input[type]] = place.View(lent, {rows, model.spec().hidden});
+      lent += rows * model.spec().hidden;
+    }
+    return tensors;
+  };
+  const Weights parameters = view(weights, loan.rows);
   for (const at::Tensor& parameter : parameters) parameter.requires_grad_();
   const at::Tensor loss =
       LossOf(place, model, parameters, Layers(place, model, batch, parameters, mode), batch);
   const std::vector<at::Tensor> gradients = Gradients(loss, parameters);
   const c10::NoGradGuard copying;
-  const Weights results = ViewWeights(place, blueprint, output.gradient.data());
+  const Weights results = view(output.gradient.data(), loan.gradient);
   for (size_t i = 0; i < gradients.size(); ++i) {
     gradients[i].defined() ? results[i].copy_(gradients[i]) : results[i].zero_();
   }
@@ -114,14 +125,25 @@ InputPlan Model::input_plan() const {
 void Model::LossAndGradient(Stream& stream, const std::shared_ptr<const Batch>& batch,
                             const TrainingMode& mode, std::span<const float> weights,
                             StepOutput output) const {
+  const RowLender::Loan loan =
+      output.lender != nullptr ? output.lender->Lend(*batch) : RowLender::Loan();
   if (batch->blocks.empty()) {
     stream.Zero(output.gradient);
     stream.Zero({output.loss, 1});
-    return;
+  } else {
+    RunOn(stream, [=, this](const Place& place) {
+      Differentiate(place, *this, *batch, mode, weights.data(), output, loan);
+    });
   }
-  RunOn(stream, [=, this](const Place& place) {
-    Differentiate(place, *this, *batch, mode, weights.data(), output);
-  });
+  if (output.lender != nullptr) output.lender->TakeBack();
+}
+
+Model Model::WithoutEmbeddings() const {
+  ModelSpec rest = spec_;
+  for (NodeInput& input : rest.inputs) input.nodes = 0;
+  Model model = *this;
+  model.blueprint_ = rest.LayOut();
+  return model;
 }
 
 Array<float> Model::ApplyLayer(int layer, SummedRows input, int64_t rows,

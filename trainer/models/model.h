@@ -15,10 +15,26 @@ struct TrainingMode {
   bool fused = false;  // Whether a GPU computes the first layer in one kernel, without cuBLAS.
 };
 
+// Keeps a model's learned embeddings apart from its weights. Every rank calls both in every step.
+class RowLender {
+ public:
+  // A row for each of the batch's `numbers`, type by type, and room for their gradient.
+  struct Loan {
+    const float* rows = nullptr;
+    float* gradient = nullptr;
+  };
+
+  virtual ~RowLender() = default;
+
+  virtual Loan Lend(const Batch& batch) = 0;
+  virtual void TakeBack() = 0;
+};
+
 // Where a step's results go, on the device that computes it.
 struct StepOutput {
   std::span<float> gradient;
   float* loss = nullptr;
+  RowLender* lender = nullptr;  // For a model WithoutEmbeddings.
 };
 
 // Rows of a layer's input, for inference. The destinations, if any, are the first of them.
@@ -35,6 +51,9 @@ class Model {
  public:
   explicit Model(ModelSpec spec, Calibration calibration = {})
       : spec_(std::move(spec)), calibration_(std::move(calibration)), blueprint_(spec_.LayOut()) {}
+
+  // For training with a RowLender: the same model, whose weights lack those rows.
+  Model WithoutEmbeddings() const;
 
   const ModelSpec& spec() const { return spec_; }
   const Calibration& calibration() const { return calibration_; }

@@ -100,9 +100,9 @@ Blueprint ModelSpec::LayOut() const {
   return plan;
 }
 
-std::vector<float> ModelSpec::InitialWeights(RandomKey key) const {
+std::vector<float> InitialValues(const std::vector<Parameter>& parameters, RandomKey key) {
   std::vector<float> weights;
-  for (const Parameter& parameter : Parameters()) {
+  for (const Parameter& parameter : parameters) {
     for (int64_t i = parameter.values.begin; i < parameter.values.end; ++i) {
       weights.push_back(parameter.initial_center +
                         parameter.initial_bound * static_cast<float>(2 * key.Uniform(i) - 1));

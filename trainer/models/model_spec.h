@@ -18,6 +18,8 @@ enum class Head : uint8_t {
   kSumPool = 4,
 };
 
+std::vector<float> InitialValues(const std::vector<Parameter>& parameters, RandomKey key);
+
 // A model laid out. Indices into `parameters` follow the order of the flat buffer.
 struct Blueprint {
   std::vector<Parameter> parameters;
@@ -58,7 +60,9 @@ struct ModelSpec {
   Blueprint LayOut() const;
   std::vector<LayerShape> Shapes() const { return LayOut().shapes; }
   std::vector<Parameter> Parameters() const { return LayOut().parameters; }
-  std::vector<float> InitialWeights(RandomKey key) const;
+  std::vector<float> InitialWeights(RandomKey key) const {
+    return InitialValues(Parameters(), key);
+  }
 };
 
 // What a model takes from its training data, other than by learning.

@@ -34,13 +34,21 @@ std::map<int64_t, Path, std::greater<>> CheckpointFolder::List() const {
 }
 
 std::optional<CheckpointFolder::Found> CheckpointFolder::Newest() const {
+  Checkpoint checkpoint;
+  const std::optional<Path> file = OpenNewest(
+      [&](const Path& path) { checkpoint = DecodeCheckpoint(MappedFile(path).text(), path); });
+  if (!file) return std::nullopt;
+  return Found{*file, std::move(checkpoint)};
+}
+
+std::optional<Path> CheckpointFolder::OpenNewest(const FileUse& open) const {
   std::vector<std::string> problems;
   for (const auto& [step, file] : List()) {
     try {
-      Found found{file, DecodeCheckpoint(MappedFile(file).text(), file)};
+      open(file);
       for (const std::string& problem : problems)
         LogWarning("{}; going back to step {}", problem, step);
-      return found;
+      return file;
     } catch (const LaterFormatError&) {
       throw;
     } catch (const InputError& error) {
@@ -53,13 +61,23 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::Newest() const {
 }
 
 void CheckpointFolder::Save(const Checkpoint& checkpoint) const {
+  Save(checkpoint.step, [&](const Path& path) {
+    FileWriter file(path);
+    file.Write(EncodeCheckpoint(checkpoint));
+    file.Sync();
+  });
+}
+
+void CheckpointFolder::Save(int64_t step, const FileUse& write) const {
   MakeFolders(folder_);
   // A job that was killed while writing leaves a draft, whose name may never come up again.
   for (const Path& draft : std::filesystem::directory_iterator(folder_)) {
     if (StepIn(draft.filename(), ".", ".partial")) std::filesystem::remove_all(draft);
   }
-  WriteFileAtomically(folder_ / NameOf(checkpoint.step), EncodeCheckpoint(checkpoint));
-  for (int newer = 0; const auto& [step, file] : List()) {
+  StagedOutput staged(folder_ / NameOf(step));
+  write(staged.path());
+  staged.Commit();
+  for (int newer = 0; const auto& [saved, file] : List()) {
     if (newer++ >= kKept) std::filesystem::remove(file);
   }
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "common/base/files.h"
 #include "trainer/run/checkpoint.h"
 
@@ -18,9 +20,13 @@ class CheckpointFolder {
     Checkpoint checkpoint;
   };
   std::optional<Found> Newest() const;
+  // The same for any kind: the first file on which `open` throws no InputError.
+  using FileUse = std::function<void(const Path&)>;
+  std::optional<Path> OpenNewest(const FileUse& open) const;
 
   // Atomically. The one before stays, to fall back on.
   void Save(const Checkpoint& checkpoint) const;
+  void Save(int64_t step, const FileUse& write) const;  // Which must also sync the file.
 
   void RemoveAfter(int64_t step) const;
 

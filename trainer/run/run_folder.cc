@@ -28,8 +28,8 @@ Descriptor Claim(const Path& folder, bool overwrite) {
 
 Path ModelFileOf(const Path& run) {
   if (std::filesystem::exists(run / kModelFile)) return run / kModelFile;
-  throw InputError("{} has no {}; give the folder that `mqgnn train -o` wrote", run.string(),
-                   kModelFile);
+  throw InputError("{} has no {}; give the folder that `mqgnn train` or `embed` wrote",
+                   run.string(), kModelFile);
 }
 
 void RunFolder::Check(const Path& folder, bool overwrite) {
@@ -53,9 +53,9 @@ void RunFolder::LockMetrics() {
   if (!metrics_lock_ && std::filesystem::exists(file)) metrics_lock_ = Lock(file, folder_);
 }
 
-void RunFolder::ContinueFrom(const Checkpoint& checkpoint) {
-  kept_steps_ = checkpoint.step;
-  kept_metrics_bytes_ = checkpoint.metrics_bytes;
+void RunFolder::ContinueFrom(int64_t step, int64_t metrics_bytes) {
+  kept_steps_ = step;
+  kept_metrics_bytes_ = metrics_bytes;
 }
 
 bool RunFolder::finished() const { return std::filesystem::exists(folder_ / kSummaryFile); }
@@ -74,11 +74,32 @@ FileWriter& RunFolder::Metrics() {
   return *metrics_;
 }
 
-void RunFolder::WriteCheckpoint(Checkpoint checkpoint) {
+int64_t RunFolder::SyncMetrics() {
   Metrics().Sync();
-  checkpoint.metrics_bytes =
-      static_cast<int64_t>(std::filesystem::file_size(folder_ / kMetricsFile));
+  return static_cast<int64_t>(std::filesystem::file_size(folder_ / kMetricsFile));
+}
+
+void RunFolder::WriteCheckpoint(Checkpoint checkpoint) {
+  checkpoint.metrics_bytes = SyncMetrics();
   checkpoints_.Save(checkpoint);
+}
+
+// Neither is ever changed in place, so they can be one file.
+void RunFolder::KeepModelAsCheckpoint(int64_t step) const {
+  checkpoints_.Save(step, [&](const Path& file) {
+    std::error_code no_links;
+    std::filesystem::create_hard_link(folder_ / kModelFile, file, no_links);
+    if (!no_links) return;
+    std::filesystem::copy_file(folder_ / kModelFile, file);
+    FileWriter(file, INT64_MAX).Sync();
+  });
+}
+
+void RunFolder::WriteModel(const CheckpointFolder::FileUse& write) const {
+  StagedOutput staged(folder_ / kModelFile);
+  write(staged.path());
+  staged.Commit();
+  std::filesystem::remove(folder_ / kEarlierModelFile);
 }
 
 void RunFolder::WriteModel(const TrainedModel& model) const {
@@ -91,9 +112,10 @@ void RunFolder::LogStep(int64_t step, int64_t epoch, float loss) {
   Metrics().Flush();
 }
 
-void RunFolder::LogEvaluation(int64_t step, int64_t epoch, double score, double loss) {
-  Metrics().Write(Format("{{\"step\": {}, \"epoch\": {}, \"valid\": {}, \"valid_loss\": {}}}\n",
-                         step, epoch, score, loss));
+void RunFolder::LogEvaluation(int64_t step, int64_t epoch, double score,
+                              std::optional<double> loss) {
+  Metrics().Write(Format("{{\"step\": {}, \"epoch\": {}, \"valid\": {}{}}}\n", step, epoch, score,
+                         loss ? Format(", \"valid_loss\": {}", *loss) : ""));
   Metrics().Flush();
 }
 

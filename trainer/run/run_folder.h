@@ -27,18 +27,22 @@ class RunFolder {
   // earlier run's model is then set aside until there is a new one. Other files are never touched.
   RunFolder(Path folder, bool overwrite, std::string config);
 
-  // Before anything is logged: keeps the run up to there, in place of starting a new one.
-  void ContinueFrom(const Checkpoint& checkpoint);
+  // Before anything is logged: keeps the run up to a checkpoint, in place of starting a new one.
+  void ContinueFrom(int64_t step, int64_t metrics_bytes);
 
   const CheckpointFolder& checkpoints() const { return checkpoints_; }
   bool finished() const;  // Whether it has a summary.
 
   // Each appends a line to metrics.jsonl, which others can read at once.
   void LogStep(int64_t step, int64_t epoch, float loss);
-  void LogEvaluation(int64_t step, int64_t epoch, double score, double loss);
+  void LogEvaluation(int64_t step, int64_t epoch, double score, std::optional<double> loss = {});
+  int64_t SyncMetrics();  // Returns their size.
 
   void WriteModel(const TrainedModel& model) const;
+  void WriteModel(const CheckpointFolder::FileUse& write) const;
   void WriteCheckpoint(Checkpoint checkpoint);
+  // For a kind of model that holds all that a checkpoint needs.
+  void KeepModelAsCheckpoint(int64_t step) const;
   void WriteSummary(const std::string& json);
 
  private:

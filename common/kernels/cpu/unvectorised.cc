@@ -1,6 +1,8 @@
 // The CPU kernels of a core-only build, which has no Highway.
 
 #include "common/kernels/binary.h"
+#include "common/kernels/embedding/kernels.h"
+#include "common/kernels/embedding/one_thread.h"
 #include "common/kernels/plain.h"
 #include "common/kernels/row_passes.h"
 
@@ -29,6 +31,11 @@ void Activate(const HiddenLayer& layer, int64_t rows, float* products) {
 
 void Run(const PackedProduct& product) {
   for (int64_t at = 0; at < product.input.rows * product.weight.rows; ++at) product(at);
+}
+
+void RunTeams(const TeamKernel& kernel, int64_t count) {
+  for (int64_t i = 0; i < count; ++i)
+    std::visit([=](const auto& one) { one(OneThread(), i); }, kernel);
 }
 
 bool HasBfloat16Products() { return false; }

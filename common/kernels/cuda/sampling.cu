@@ -8,18 +8,6 @@
 namespace mqgnn {
 namespace {
 
-// Replaces each count by the sum of those before it.
-void AddUp(Gpu& gpu, Array<int64_t>& counts) {
-  size_t bytes = 0;
-  const auto scan = [&](void* scratch) {
-    CheckCuda(cub::DeviceScan::ExclusiveSum(scratch, bytes, counts.data(), counts.data(),
-                                            counts.size(), gpu.stream()),
-              "start a prefix sum");
-  };
-  scan(nullptr);  // Only asks for the size.
-  scan(gpu.Take<std::byte>(static_cast<int64_t>(bytes) + 1).data());
-}
-
 struct Drawing {
   Topology graph;
   const NodeId* destinations;
@@ -128,6 +116,17 @@ __global__ void LocateRows(const NodeId* nodes, int64_t count, RowsView table,
 }
 
 }  // namespace
+
+void AddUp(Gpu& gpu, Array<int64_t>& counts) {
+  size_t bytes = 0;
+  const auto scan = [&](void* scratch) {
+    CheckCuda(cub::DeviceScan::ExclusiveSum(scratch, bytes, counts.data(), counts.data(),
+                                            counts.size(), gpu.stream()),
+              "start a prefix sum");
+  };
+  scan(nullptr);  // Only asks for the size.
+  scan(gpu.Take<std::byte>(static_cast<int64_t>(bytes) + 1).data());
+}
 
 Block CountEdges(Gpu& gpu, const Hop& hop) {
   const int64_t count = std::ssize(hop.destinations);

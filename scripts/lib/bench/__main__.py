@@ -9,6 +9,7 @@ from pathlib import Path
 from bench import (
     accuracy,
     cost_model,
+    embeddings,
     latency,
     methods,
     partitioning,
@@ -39,6 +40,12 @@ PARTS: dict[str, Callable[[Workbench], None]] = {
     "mapping": strategies.mapping,
     "overlap": strategies.overlap,
     "choice": strategies.choice,
+    "deepwalk": embeddings.deepwalk,
+    "lightgcn": embeddings.lightgcn,
+    "tiers": embeddings.tiers,
+    "stores": embeddings.stores,
+    "smoothing": embeddings.smoothing,
+    "relay": embeddings.relay,
     "partition": partitioning.against_distdgl,
     "outofcore": partitioning.within_two_gibibytes,
     "keys": soak.cost_of_keys,
@@ -60,7 +67,7 @@ def main() -> int:
     add("--soak-seconds", type=float, default=600, help="the length of the part soak")
     add("--work", type=Path, default=cache / "bench", help="keeps graphs between runs")
     add("--runners", type=Path, default=ROOT.parent / "shared/bench", help="the peers' runners")
-    add("--peers", type=Path, default=cache / "peers", help="holds the environments dgl and pyg")
+    add("--peers", type=Path, default=cache / "peers", help="holds the environments of peers")
     add("--data", type=Path, default=os.environ.get("MQGNN_TEST_DATA"), help="has real graphs")
     add("--dataset", type=Path, help="your own, for the part paper")
     args = parser.parse_args()

@@ -109,6 +109,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
 void __syncthreads();
 void __syncwarp();
 unsigned long long __shfl_down_sync(unsigned mask, unsigned long long value, unsigned distance);
+float __shfl_xor_sync(unsigned mask, float value, int lanes);
 
 template <class T>
 T atomicAdd(T* place, T value) {
@@ -119,8 +120,9 @@ inline unsigned atomicMin(unsigned* place, unsigned value) {
   if (value < old) *place = value;
   return old;
 }
-inline unsigned atomicCAS(unsigned* place, unsigned expected, unsigned value) {
-  const unsigned old = *place;
+template <class T>
+T atomicCAS(T* place, T expected, T value) {
+  const T old = *place;
   if (old == expected) *place = value;
   return old;
 }

@@ -1,0 +1,175 @@
+#pragma once
+
+#include <vector>
+
+#include "common/graph/edge_query.h"
+#include "common/graph/stored_part.h"
+
+namespace mqgnn {
+
+// The edges of a StoredPart as plain pointers, so that one piece of code answers an EdgeQuery in a
+// server, a trainer and a GPU. An answer does not depend on how the graph is cut.
+struct PartEdges {
+  static constexpr int64_t kEdgesPerSum = 32;
+  static constexpr int64_t kNoEdge = -1;
+
+  // `place` gives the address by which an array is to be read.
+  template <class Place>
+  static PartEdges Of(const StoredPart& part, std::span<const double> weight_sums, Place place) {
+    const std::span slot_data(static_cast<const std::byte*>(part.slots),
+                              part.offsets.back() * part.slot_bytes);
+    return {part.ids.begin,         part.ids.size(),           place(part.ordinals),
+            place(part.offsets),    place(slot_data),          part.slot_bytes,
+            place(part.edge_types), place(part.edge_weights),  place(weight_sums),
+            place(part.halo_nodes), place(part.halo_ordinals), place(part.halo_degrees)};
+  }
+
+  struct Choice {
+    int64_t edge;
+    uint32_t edges;
+  };
+
+  // An answer takes three steps, each of which waits for memory.
+  constexpr Choice Choose(const EdgeQuery& query) const {
+    using enum EdgeQuery::Kind;
+    const int64_t slot = Index(query.node) - first;
+    const Range list = OfType({offsets[slot], offsets[slot + 1]}, query.type);
+    const auto count = static_cast<uint64_t>(list.end - list.begin);
+    int64_t edge = kNoEdge;
+    if (query.kind == kFind) {
+      edge = Find(list, query.value);
+    } else if (query.kind == kByWeight && weights != nullptr) {
+      edge = DrawByWeight(offsets[slot], list, query.value);
+    } else if (query.kind != kSelf) {
+      const auto at = query.kind == kAt
+                          ? query.value
+                          : static_cast<uint64_t>(__uint128_t{query.value} * count >> 64);
+      if (at < count) edge = list.begin + static_cast<int64_t>(at);
+    }
+    return {edge, static_cast<uint32_t>(count)};
+  }
+
+  constexpr int64_t SlotOf(const EdgeQuery& query, int64_t edge) const {
+    if (query.kind == EdgeQuery::Kind::kSelf) return Index(query.node) - first;
+    return edge == kNoEdge ? kNoEdge : Slot(edge);
+  }
+
+  constexpr EdgeAnswer Describe(int64_t slot, uint32_t edges) const {
+    if (slot == kNoEdge) return {kNoNode, Ordinal{}, 0, edges};
+    if (slot >= nodes) {
+      return {halo_nodes[slot - nodes], halo_ordinals[slot - nodes], halo_degrees[slot - nodes],
+              edges};
+    }
+    return {NodeId{first + slot}, ordinals[slot],
+            static_cast<uint32_t>(offsets[slot + 1] - offsets[slot]), edges};
+  }
+
+  constexpr double WeightOf(int64_t edge) const { return weights[edge] > 0 ? weights[edge] : 0; }
+
+  int64_t first;  // Of its internal ids.
+  int64_t nodes;
+  const Ordinal* ordinals;
+  const int64_t* offsets;
+  const void* slots;
+  int slot_bytes;
+  const uint16_t* types;  // Null with just one, as is the next without any.
+  const float* weights;
+  const double* sums;  // As WeightSums gives them.
+  const NodeId* halo_nodes;
+  const Ordinal* halo_ordinals;
+  const uint32_t* halo_degrees;
+
+ private:
+  // The first number in the range for which `before` is false.
+  template <class Before>
+  static constexpr int64_t Search(int64_t low, int64_t high, Before before) {
+    while (low < high) {
+      const int64_t middle = low + (high - low) / 2;
+      before(middle) ? low = middle + 1 : high = middle;
+    }
+    return low;
+  }
+
+  constexpr int64_t Slot(int64_t edge) const {
+    if (slot_bytes == 4) return static_cast<const uint32_t*>(slots)[edge];
+    if (slot_bytes == 2) return static_cast<const uint16_t*>(slots)[edge];
+    return static_cast<const int64_t*>(slots)[edge];
+  }
+
+  constexpr Range OfType(Range list, int type) const {
+    if (type < 0 || types == nullptr || list.begin == list.end) return list;
+    if (types[list.begin] == types[list.end - 1])
+      return {list.begin, types[list.begin] == type ? list.end : list.begin};
+    const int64_t begin = Search(list.begin, list.end, [&](int64_t e) { return types[e] < type; });
+    return {begin, Search(begin, list.end, [&](int64_t e) { return types[e] <= type; })};
+  }
+
+  constexpr int64_t Find(Range list, uint64_t ordinal) const {
+    const auto source = [&](int64_t edge) {
+      const int64_t slot = Slot(edge);
+      return static_cast<uint64_t>(slot < nodes ? ordinals[slot] : halo_ordinals[slot - nodes]);
+    };
+    while (list.begin < list.end) {
+      const Range run = OfType(list, types == nullptr ? -1 : types[list.begin]);
+      const int64_t at = Search(run.begin, run.end, [&](int64_t e) { return source(e) < ordinal; });
+      if (at < run.end && source(at) == ordinal) return at;
+      list.begin = run.end > list.begin ? run.end : list.end;
+    }
+    return kNoEdge;
+  }
+
+  // The weight of a node's edges from its first, `start`, up to `end`.
+  constexpr double WeightUpTo(int64_t start, int64_t end) const {
+    const int64_t mark = (end - 1) / kEdgesPerSum * kEdgesPerSum;
+    double sum = mark > start ? sums[mark / kEdgesPerSum] : 0;
+    for (int64_t edge = mark > start ? mark : start; edge < end; ++edge) sum += WeightOf(edge);
+    return sum;
+  }
+
+  constexpr int64_t DrawByWeight(int64_t start, Range list, uint64_t bits) const {
+    const double low = WeightUpTo(start, list.begin);
+    const double high = WeightUpTo(start, list.end);
+    if (!(high > low)) return kNoEdge;
+    double goal = low + static_cast<double>(bits >> 11) * 0x1p-53 * (high - low);
+    if (!(goal < high)) goal = low;
+    const int64_t first_mark = list.begin / kEdgesPerSum + 1;
+    const int64_t past = Search(first_mark, (list.end - 1) / kEdgesPerSum + 1,
+                                [&](int64_t mark) { return sums[mark] <= goal; });
+    int64_t edge = past > first_mark ? (past - 1) * kEdgesPerSum : list.begin;
+    for (double sum = past > first_mark ? sums[past - 1] : low; edge + 1 < list.end; ++edge) {
+      if (sum += WeightOf(edge); sum > goal) break;
+    }
+    return edge;
+  }
+};
+
+// For every kEdgesPerSum-th edge, the weight of its node's edges before it. Adding on from there
+// gives the bits that adding from the node's first edge would.
+inline std::vector<double> WeightSums(const StoredPart& part) {
+  std::vector<double> sums;
+  for (int64_t node = 0; !part.edge_weights.empty() && node < part.ids.size(); ++node) {
+    double sum = 0;
+    for (int64_t edge = part.offsets[node]; edge < part.offsets[node + 1]; ++edge) {
+      if (edge % PartEdges::kEdgesPerSum == 0) sums.push_back(sum);
+      if (part.edge_weights[edge] > 0) sum += part.edge_weights[edge];
+    }
+  }
+  return sums;
+}
+
+// All parts of a graph, in order.
+struct GraphEdges {
+  const PartEdges* parts = nullptr;
+  int count = 0;
+
+  constexpr EdgeAnswer Answer(const EdgeQuery& query) const {
+    const PartEdges* part = parts;
+    for (int left = count; left > 1; left -= left / 2) {
+      if (part[left / 2].first <= Index(query.node)) part += left / 2;
+    }
+    const PartEdges::Choice choice = part->Choose(query);
+    return part->Describe(part->SlotOf(query, choice.edge), choice.edges);
+  }
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "trainer/engine/job.h"
+
+namespace mqgnn {
+
+// Where vectors come from. `of` is a collective, whose nodes may differ by rank.
+struct NodeVectors {
+  int64_t dim = 0;
+  std::function<Array<float>(std::span<const Ordinal>)> of;
+};
+
+// Means over the sources that have held-out links.
+struct RankScores {
+  double recall = 0;
+  double ndcg = 0;
+  int64_t sources = 0;
+};
+
+struct RankMetric {
+  bool ndcg = false;
+  int64_t k = 20;
+
+  static RankMetric Named(const std::string& text);  // Throws InputError.
+  std::string name() const { return Format("{}@{}", ndcg ? "ndcg" : "recall", k); }
+  double Of(const RankScores& scores) const { return ndcg ? scores.ndcg : scores.recall; }
+};
+
+// A collective: whether the dataset has any link in that split.
+bool HoldsLinksOut(const Job& job, Split split);
+
+// Nodes in ascending order: all of a range, or some of it.
+struct NodeList {
+  Range range;
+  std::optional<std::vector<Ordinal>> some;
+
+  int64_t size() const { return some ? std::ssize(*some) : range.size(); }
+  std::vector<Ordinal> At(Range positions) const;
+};
+
+// Finds each source's best targets, by the dot product of their vectors, among all nodes of a type.
+// It leaves out the source itself, and the targets that an edge or a validation link joins it to.
+// Memory follows the job's budget, and not the number of sources or targets. All is collective.
+class Ranker {
+ public:
+  struct Question {
+    int source_type = 0;
+    int target_type = 0;
+    int64_t k = 1;
+    NodeList sources;
+    Split split = Split::kTest;  // That is scored. Its own links are not left out.
+  };
+  struct Match {
+    float score;
+    Ordinal target;
+  };
+  // One rank's share of some consecutive sources, each with up to k matches, best first.
+  using Sink = std::function<void(std::span<const Ordinal>, std::span<const std::vector<Match>>)>;
+
+  // The arguments must outlive it.
+  Ranker(const Job& job, std::span<const NodeId> by_ordinal, const NodeVectors& vectors)
+      : job_(job), by_ordinal_(by_ordinal), vectors_(vectors) {}
+
+  // Without a sink, it ranks only the sources that it scores.
+  RankScores Rank(const Question& question, const Sink& sink) const;
+
+  // On the held-out links, for all of their sources, or among a keyed sample of that type.
+  RankScores Score(Split split, int64_t k, std::optional<int64_t> sample) const;
+
+  static NodeList SampleOf(Range ordinals, std::optional<int64_t> count);
+
+ private:
+  std::vector<std::vector<Match>> Best(const Question& question,
+                                       std::span<const Ordinal> sources) const;
+
+  const Job& job_;
+  std::span<const NodeId> by_ordinal_;
+  const NodeVectors& vectors_;
+};
+
+}  // namespace mqgnn

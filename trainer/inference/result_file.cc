@@ -1,0 +1,110 @@
+#include "trainer/inference/result_file.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <charconv>
+
+#include "common/base/csv.h"
+#include "common/base/error.h"
+#include "common/base/npy.h"
+#include "common/base/text.h"
+
+namespace mqgnn {
+namespace {
+
+class TextResults final : public ResultFile {
+ public:
+  TextResults(const Path& file, const ResultShape& shape, bool csv)
+      : file_(file), shape_(shape), csv_(csv) {
+    std::vector<std::string> names;
+    names.reserve(shape.labels.size());
+    for (const ResultShape::Label& label : shape.labels) names.push_back(label.name);
+    file_.Write(csv ? Format("{},{}\n", Join(names, ","), Join(shape.numbers, ","))
+                    : Format("{} {}\n", shape.rows, shape.numbers.size()));
+  }
+
+  void Append(std::span<const std::string> labels, MatrixView<const float> numbers) override {
+    std::string line;
+    std::array<char, 32> digits{};
+    for (int64_t row = 0; row < numbers.rows; ++row) {
+      const auto own = labels.subspan(row * shape_.labels.size(), shape_.labels.size());
+      line = csv_ ? Fields(own) : Word(own);
+      for (const float number : std::span(numbers.row(row), numbers.columns)) {
+        line += csv_ ? ',' : ' ';
+        line.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+      }
+      file_.Write(line += '\n');
+    }
+  }
+
+  void Finish() override { file_.Sync(); }
+
+ private:
+  std::string Fields(std::span<const std::string> labels) const {
+    std::string text;
+    for (const std::string& label : labels)
+      text += (text.empty() ? "" : ",") + CsvField(shape_.exact_text ? label : GuardFormula(label));
+    return text;
+  }
+
+  static std::string Word(std::span<const std::string> labels) {
+    if (labels[0].find_first_of(" \t\r\n") != std::string::npos) {
+      throw InputError(
+          "the id \"{:.60}\" has a blank, which word2vec text cannot hold; write .csv or .parquet",
+          labels[0]);
+    }
+    return labels.size() > 1 ? labels[1] + ":" + labels[0] : labels[0];
+  }
+
+  FileWriter file_;
+  ResultShape shape_;
+  bool csv_;
+};
+
+class NpyResults final : public ResultFile {
+ public:
+  NpyResults(const Path& file, const ResultShape& shape)
+      : file_(file, DType::Of<float>(), {shape.rows, std::ssize(shape.numbers)}) {}
+
+  void Append(std::span<const std::string> /*labels*/, MatrixView<const float> numbers) override {
+    file_.Append(std::span(numbers.data, numbers.rows * numbers.columns));
+  }
+  void Finish() override { file_.Finish(); }
+
+ private:
+  NpyWriter file_;
+};
+
+std::unique_ptr<ResultFile> CreateParquetFile(const Path& file, const ResultShape& shape) {
+  const Path module =
+      std::filesystem::read_symlink("/proc/self/exe").parent_path() / "mqgnn-parquet.so";
+  void* loaded = dlopen(module.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* create = loaded == nullptr ? nullptr : dlsym(loaded, "MqgnnCreateParquetFile");
+  if (create == nullptr) throw Error("cannot write Parquet: {}", dlerror());
+  return std::unique_ptr<ResultFile>(
+      reinterpret_cast<decltype(&MqgnnCreateParquetFile)>(create)(file, shape));
+}
+
+}  // namespace
+
+ResultFormat FormatOfResult(const Path& output, bool vectors) {
+  const std::string ending = ToLower(output.extension().string());
+  if (ending == ".csv") return ResultFormat::kCsv;
+  if (ending == ".parquet") return ResultFormat::kParquet;
+  if (vectors && ending == ".npy") return ResultFormat::kNpy;
+  if (vectors && (ending == ".txt" || ending == ".vec" || ending == ".emb" || ending == ".w2v"))
+    return ResultFormat::kWord2vec;
+  throw InputError(
+      "{} does not end in {}", output.string(),
+      vectors ? ".csv, .parquet, .npy, or .txt for word2vec text" : ".csv or .parquet");
+}
+
+std::unique_ptr<ResultFile> CreateResultFile(ResultFormat format, const Path& file,
+                                             const ResultShape& shape) {
+  if (format == ResultFormat::kParquet) return CreateParquetFile(file, shape);
+  if (format == ResultFormat::kNpy) return std::make_unique<NpyResults>(file, shape);
+  return std::make_unique<TextResults>(file, shape, format == ResultFormat::kCsv);
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/base/files.h"
+#include "common/kernels/views.h"
+
+namespace mqgnn {
+
+// A table of results: some columns of labels, such as ids, and then some of numbers.
+struct ResultShape {
+  struct Label {
+    std::string name;
+    bool integer = false;  // Whether every one is a plain 64-bit integer.
+  };
+
+  std::vector<Label> labels;
+  std::vector<std::string> numbers;
+  int64_t rows = 0;         // Only the formats for vectors need it.
+  bool exact_text = false;  // Whether CSV leaves formulas unguarded.
+};
+
+class ResultFile {
+ public:
+  virtual ~ResultFile() = default;
+
+  // `labels` has each row's in turn.
+  virtual void Append(std::span<const std::string> labels, MatrixView<const float> numbers) = 0;
+
+  // Leaves it whole, and on the disk.
+  virtual void Finish() = 0;
+};
+
+enum class ResultFormat : uint8_t { kCsv, kParquet, kNpy, kWord2vec };
+
+// By the name's ending. Throws InputError for one that is unknown, or only for vectors.
+ResultFormat FormatOfResult(const Path& output, bool vectors);
+
+// A .npy file has only the numbers. Word2vec text has a row's labels, last first, as one word.
+std::unique_ptr<ResultFile> CreateResultFile(ResultFormat format, const Path& file,
+                                             const ResultShape& shape);
+
+// Defined by a module beside the program, so that only this use pays for loading Arrow.
+extern "C" ResultFile* MqgnnCreateParquetFile(const Path& file, const ResultShape& shape);
+
+}  // namespace mqgnn

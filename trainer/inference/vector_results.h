@@ -1,0 +1,30 @@
+#pragma once
+
+#include "trainer/inference/ranking.h"
+#include "trainer/inference/result_file.h"
+
+namespace mqgnn {
+
+// What `predict` is asked about vectors.
+struct VectorRequest {
+  int64_t top_k = 0;  // 0 for the vectors themselves.
+  std::string source_type;
+  std::string target_type;
+  std::string nodes;  // A file of ids.
+  std::optional<int64_t> sample;
+  ResultFormat format = ResultFormat::kCsv;
+  bool exact_text = false;
+};
+
+struct VectorResults {
+  int64_t nodes = 0;
+  RankScores test;
+};
+
+// A collective: writes the vectors or the recommendations, in input order and a bounded number at a
+// time. Only the first rank has a `file`.
+VectorResults WriteVectorResults(const Job& job, std::span<const NodeId> by_ordinal,
+                                 const NodeVectors& vectors, const VectorRequest& request,
+                                 const Path* file);
+
+}  // namespace mqgnn

@@ -1,0 +1,89 @@
+#include "trainer/strategies/embedding/embed_start.h"
+
+#include "common/base/log.h"
+
+namespace mqgnn {
+namespace {
+
+void RequireResumable(const Path& file, const EmbeddingState& saved, const EmbeddingState& fresh,
+                      const EmbedOptions& options) {
+  if (saved.dataset != fresh.dataset) {
+    throw InputError(
+        "{} is of dataset {}, but this one is {}; to take only its table, use --init-from",
+        file.string(), saved.dataset, fresh.dataset);
+  }
+  std::vector<std::string> changes;
+  for (const auto& [name, before] : saved.settings) {
+    const auto now = fresh.settings.find(name);
+    if (now == fresh.settings.end() || now->second == before) continue;
+    if (options.FixedSettings().contains(name)) {
+      throw InputError(R"({} was made with --{} "{}"; pass that, or use --init-from)",
+                       file.string(), name, before);
+    }
+    if (name != "epochs" && name != "steps" && name != "checkpoint-every")
+      changes.push_back(Format("{} from {} to {}", name, before, now->second));
+  }
+  if (!changes.empty()) LogWarning("resuming with other settings: {}", Join(changes, "; "));
+  LogInfo("resuming after step {}, from {}", saved.step, file.string());
+}
+
+std::optional<EmbeddingFile> NewestCheckpoint(RunFolder& folder, const EmbeddingState& fresh,
+                                              const EmbedOptions& options) {
+  std::optional<EmbeddingFile> file;
+  if (const auto found =
+          folder.checkpoints().OpenNewest([&](const Path& path) { file.emplace(path); })) {
+    RequireResumable(*found, file->state(), fresh, options);
+    folder.ContinueFrom(file->state().step, file->state().metrics_bytes);
+  } else if (folder.finished() && !options.overwrite) {
+    throw InputError("{} holds a finished run without checkpoints; pass --overwrite to start again",
+                     options.output);
+  } else {
+    LogInfo("{} has no checkpoint, so the run starts from the beginning", options.output);
+  }
+  return file;
+}
+
+}  // namespace
+
+EmbeddingState ShareState(Communicator& comm, const std::optional<EmbeddingFile>& file) {
+  return EmbeddingState::Decode(BroadcastString(comm, file ? file->state().Encode() : ""));
+}
+
+EmbeddingState StartEmbedding(const Job& job, Embedding& embedding, const EmbedOptions& options,
+                              RunFolder* folder) {
+  EmbeddingState state{.spec = embedding.spec(),
+                       .table = embedding.server().shard().layout(),
+                       .dataset = job.graph.info().fingerprint,
+                       .settings = options.SharedSettings(),
+                       .tower = InitialValues(embedding.tower().parameters,
+                                              RandomKey::For(Purpose::kWeights, options.seed))};
+  state.tower.resize(3 * state.tower.size());
+  std::optional<EmbeddingFile> file;
+  if (folder != nullptr) file = NewestCheckpoint(*folder, state, options);
+  const bool resumes = GatherValues(job.comm, int{file.has_value()})[0] != 0;
+  if (!resumes && job.comm.rank() == 0 && !options.init_from.empty())
+    file.emplace(ModelFileOf(options.init_from));
+  if (GatherValues(job.comm, int{file.has_value()})[0] == 0) return state;
+
+  EmbeddingState saved = ShareState(job.comm, file);
+  if (saved.spec.dim != state.spec.dim || saved.spec.own_context != state.spec.own_context) {
+    throw InputError("{} was made with --dim {} and --context {}; pass those", options.init_from,
+                     saved.spec.dim, saved.spec.own_context ? "own" : "shared");
+  }
+  const int64_t fresh = embedding.Load(saved, file ? &*file : nullptr);
+  if (resumes) {
+    saved.settings = state.settings;
+    return saved;
+  }
+  LogInfo("took {} from {}, and {} start afresh", FormatCount(state.table.keys - fresh, "row"),
+          options.init_from, FormatCount(fresh));
+  if (fresh == state.table.keys) LogWarning("the dataset has no id in common with that run's");
+  if (saved.spec == state.spec && saved.tower.size() == state.tower.size()) {
+    std::copy_n(saved.tower.begin(), embedding.tower_size(), state.tower.begin());
+  } else if (!state.tower.empty()) {
+    LogWarning("that run has another tower, so this one's weights start afresh");
+  }
+  return state;
+}
+
+}  // namespace mqgnn
