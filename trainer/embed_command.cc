@@ -35,7 +35,6 @@ class EmbedCommand final : public Command {
     RequireSameSettings(comm, embed_.SharedSettings());
     Job job = OpenJob(comm, embed_.job);
     ConfigureCompute(job.resources.threads);
-    embed_.FitTo(job.graph.info(), options_);
     RunFolder* folder = nullptr;
     const auto claim = [&] { return folder = claim_->Folder(comm, options_); };
     const std::optional<EmbedSummary> summary = Embed(job, embed_, claim, *signals_);

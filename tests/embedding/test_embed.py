@@ -94,7 +94,7 @@ def test_relayed_and_direct_exchanges_give_the_same_rows(shops, tmp_path):
         summary = embed(shops[4], tmp_path / relay, *job, "--relay", relay, ranks=4)
         loads[relay] = {link["speed"]: link["bytes"] for link in summary["links"]}
     assert loads["auto"][5] == 0 < loads["off"][5]
-    assert loads["auto"][1] < 0.6 * loads["off"][1]
+    assert loads["auto"][1] < 0.75 * loads["off"][1]  # Only the first host has keys to merge.
     assert_same_embedding(tmp_path / "auto", tmp_path / "off")
 
 

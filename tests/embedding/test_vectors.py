@@ -120,7 +120,7 @@ def test_ranking_a_million_candidates_for_ten_thousand_queries_keeps_to_its_memo
     bought = np.stack([np.repeat(users, 2), np.repeat(users // 4 * 400, 2) + (np.repeat(users, 2) + np.tile([0, 1], 10_000)) % 4])
     folder.write({"schema.toml": schema, "a.npy": bought, "b.npy": np.stack([users, users // 4 * 400 + (users + 2) % 4])})
     folder.cut("--schema", "schema.toml", "--method", "range")
-    job = ["--metapath", "buys-rev_buys", "--dim", 8, "--walk-length", 6, "--similarity", "cosine", "--no-eval"]
+    job = ["--metapath", "buys-rev_buys", "--dim", 8, "--walk-length", 6, "--no-eval"]
     embed(folder.dataset, tmp_path / "run", *job, "--lr", 0.2)
     tight = export(tmp_path / "run", folder.dataset, tmp_path / "top.csv", "--top-k", 10, "--memory", "512M")
     assert tight["peak_rss_mib"] < 512

@@ -21,14 +21,14 @@ MQGNN_KERNEL inline float ExpOfNegative(float x) {
   return x > -40 ? series * std::bit_cast<float>((power + 127) << 23) : 0;
 }
 
-// Softplus, and its slope.
+// Softplus, and its slope. A NaN stays one.
 struct Softplus {
   MQGNN_KERNEL explicit Softplus(float x) {
     const float small = ExpOfNegative(-fabsf(x));
     const float z = small / (2 + small);
     const float s = z * z;
     const float high = 1 / 7.0F + s * (1 / 9.0F + s * (1 / 11.0F));
-    value = (x > 0 ? x : 0) + 2 * z * (1 + s * (1 / 3.0F + s * (0.2F + s * high)));
+    value = (x < 0 ? 0 : x) + 2 * z * (1 + s * (1 / 3.0F + s * (0.2F + s * high)));
     slope = (x > 0 ? 1 : small) / (1 + small);
   }
 
@@ -97,6 +97,12 @@ struct PairTerms {
   int64_t context;  // Where a row's vector as a destination starts: at 0, or at `dim`.
   float scale;      // Of the dot products.
   float* slopes;    // By place and term: the loss's derivative by that dot product.
+
+  // A row is first needed as the last negative of a walk further back.
+  MQGNN_KERNEL Wanted Reads(int64_t index) const {
+    const int64_t ahead = index + layout.negatives * layout.length + layout.window;
+    return {ahead < layout.walks * layout.length ? vectors.row(ahead) : nullptr, vectors.stride};
+  }
 };
 
 // What is taken off the scores of a destination: `strength` times the logarithm of its degree.
@@ -188,7 +194,7 @@ struct ScorePairs : PairTerms {
     float total = 0;
     for (int64_t j = 0; j < 2 * layout.window; ++j) {
       total += team.Total(layout.negative_room(), [=, bar = positives[j] - margin](int64_t k) {
-        return negatives[k] > bar ? negatives[k] - bar : 0;
+        return negatives[k] <= bar ? 0 : negatives[k] - bar;
       });
     }
     float* counts = spare + index * 2 * layout.window;

@@ -12,7 +12,7 @@ from bench.strategies import on_ranks
 from bench.workbench import ROOT, Figures, Words, Workbench, figures_of, median, run
 
 SCORE = 40
-DEEPWALK = ["--dim", 128, "--walk-length", 40, "--window", 5]
+DEEPWALK = ["--dim", 128, "--walk-length", 40, "--window", 2, "--similarity", "cosine"]
 # Each peer's walk length, window, negatives and learning rate: the fastest that were tried.
 PEER_SETTINGS = {"pyg": [40, 5, 1, 0.01], "gensim": [40, 5, 5, 0.025]}
 PEER_PATIENCE = 150
@@ -79,10 +79,10 @@ def lightgcn(bench: Workbench) -> None:
 
 def tiers(bench: Workbench) -> None:
     dataset, job = power_law_graph(bench, 4_000_000), ["--walks", 1, "--steps", 8000]
-    # The same walks with rows of 12 bytes, to tell the libraries and the graph from the table.
+    # The same walks with rows of 8 bytes, to tell the libraries and the graph from the table.
     bare = figures_of(*embed(bench, dataset, *job, "--dim", 1))
     others = bare["peak_rss_mib"] - bare["table_bytes"] / 2**20
-    budget = bare["table_rows"] * 4 * (2 * 64 + 1) // 10
+    budget = bare["table_rows"] * 4 * (64 + 1) // 10
     runs = bench.alternate({"in memory": embed(bench, dataset, *job), "a tenth": embed(bench, dataset, *job, "--table-memory", budget)})
     bench.show("MiB of the budget", budget / 2**20)
     bench.show("MiB resident without a table", others)
@@ -145,7 +145,7 @@ def relay(bench: Workbench) -> None:
     dataset, links = power_law_graph(bench, 1_000_000), bench.work / "two-hosts.txt"
     rows = ([f"host{one // 8}", *(cube_mesh_speed(one, other) for other in range(16))] for one in range(16))
     links.write_text("".join(" ".join(map(str, row)) + "\n" for row in rows))
-    job = ["--links", links, "--batch-size", 16 * 1024, "--steps", 4, "--context", "shared"]
+    job = ["--links", links, "--batch-size", 16 * 1024, "--steps", 4]
     names = {25: "NVLink", 8: "PCIe", 3: "the network"}
     for choice in ("off", "auto"):
         figures = figures_of(*embed(bench, dataset, *job, "--relay", choice, start=on_ranks(16)))

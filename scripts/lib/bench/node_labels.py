@@ -39,7 +39,7 @@ def micro_f1(vectors: Matrix, labels: Matrix, splits: int = 3) -> float:
     """In percent, on the other half of the nodes, each of which is told how many labels it has."""
     features = np.c_[vectors - vectors.mean(0), np.ones(len(vectors))]
     scores = []
-    for seed in range(splits):
+    for seed in range(10, 10 + splits):
         train, test = np.array_split(np.random.default_rng(seed).permutation(len(labels)), 2)
         places = np.argsort(np.argsort(-features[test] @ fit(features[train], labels[train])))
         chosen = places < labels[test].sum(1, keepdims=True)

@@ -40,7 +40,9 @@ TEST(GpuEmbedding, APassCopiesOnlyItsSizesItsKeysAndItsLossesToTheHost) {
                        ".",
                        "device"});
   const WalkBatches batches(job, embedding, options, 1 << 30);
-  Learner learner(job, embedding, options, RandomValues(3 * embedding.tower_size(), 1), 0);
+  std::vector<float> tower = RandomValues(embedding.tower_size(), 1);
+  tower.resize(3 * tower.size());
+  Learner learner(job, embedding, options, tower, 0);
   Passes passes({job, batches, embedding.server(), *preparing, {0, 5}, options, 1 << 30});
 
   const int64_t before = emulation::CountBytesToHost();

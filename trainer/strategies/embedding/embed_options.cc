@@ -1,7 +1,6 @@
 #include "trainer/strategies/embedding/embed_options.h"
 
 #include "common/base/error.h"
-#include "common/graph/held_out_links.h"
 #include "trainer/inference/ranking.h"
 
 namespace mqgnn {
@@ -10,10 +9,9 @@ namespace {
 constexpr int64_t kMostEmbedSteps = int64_t{1} << 40;
 
 void DeclareWalks(Options& options, EmbedOptions& embed) {
-  options.Choice("--method", embed.method,
-                 {"deepwalk", "node2vec", "metapath", "struc2vec", "lightgcn"},
-                 "How walks go; lightgcn takes single edges, with that model and the defaults for "
-                 "recommending");
+  options.Choice(
+      "--method", embed.method, {"deepwalk", "node2vec", "metapath", "struc2vec", "lightgcn"},
+      "How walks go; lightgcn follows metapaths, with that model and defaults for recommending");
   options.Text("--metapath", "A-B,...", embed.metapath,
                "Edge types to take in turn, such as u2i-i2u (default: each type, there and back)");
   options.Integer("--walks", embed.walks, 1, 1'000'000, "From each start, in an epoch");
@@ -33,9 +31,8 @@ void DeclareVectors(Options& options, EmbedOptions& embed) {
                  {"skipgram", "lightgcn", "sage", "gin", "gat", "transformer"},
                  "Plain rows, or a tower of that convolution for each edge type");
   options.Integer("--dim", embed.dim, 1, 4096, "The width of a vector");
-  options.Choice("--context", embed.context, {"own", "shared"},
-                 "Whether a node has a second vector as a destination; shared with a tower, "
-                 "metapaths or held-out links");
+  options.Choice("--context", embed.context, {"shared", "own"},
+                 "With own, a node has a second vector as a destination, as in word2vec");
   options.Choice("--similarity", embed.similarity, {"dot", "cosine"}, "Of two vectors");
   options.Text("--slots", "all|none|NAME,...", embed.slots, "The discrete attributes to embed");
   options.Size("--slot-device-memory", embed.slot_device_memory, 0,
@@ -48,11 +45,12 @@ void DeclareVectors(Options& options, EmbedOptions& embed) {
 }
 
 void DeclareLearning(Options& options, EmbedOptions& embed) {
-  options.Choice("--loss", embed.loss, {"sigmoid", "softmax", "hinge"}, "softmax with a tower");
+  options.Choice("--loss", embed.loss, {"softmax", "sigmoid", "hinge"},
+                 "Of a pair and its negatives");
   options.Integer("--negatives", embed.negatives, 1, 4095,
                   "For each pair, from other walks of the batch");
   options.Number("--temperature", embed.temperature, 1e-3, 1e3,
-                 "Divides the similarities; 0.1 for the cosine");
+                 "Divides the similarities; 0.25 for the cosine");
   options.Number("--margin", embed.margin, 0, 1e3, "Of the hinge");
   options.Number("--popularity", embed.popularity, 0, 1,
                  "How far scores follow a node's degree; the batch's negatives alone cancel it");
@@ -152,33 +150,25 @@ void EmbedOptions::Resolve(const Options& options) {
   if (model != "skipgram") {
     usually("walk-length", length, 4);
     usually("window", window, 2);
-    usually("loss", loss, "softmax");
     if (fanout.empty()) fanout = {10};
   }
   if (recommends) {
-    usually("walk-length", length, 2);
-    usually("loss", loss, "softmax");
-    usually("similarity", similarity, "cosine");
-    usually("negatives", negatives,
-            std::min<int64_t>(255, options.Given("batch-size") ? batch_size - 1 : 255));
+    const bool small = options.Given("batch-size") && batch_size < 64;
+    usually("walk-length", length, 10);
+    usually("window", window, 1);
+    usually("negatives", negatives, small ? batch_size - 1 : 63);
     usually("popularity", popularity, 1);
-    usually("batch-size", batch_size, 4096);
-    usually("epochs", epochs, 20);
+    usually("batch-size", batch_size, 1024);
+    usually("epochs", epochs, 5);
+    usually("lr", learning_rate, 0.2);
+    usually("weight-decay", weight_decay, 0.02);
   }
   usually("window", window, std::min(window, length - 1));
   usually("batch-size", batch_size, std::max(batch_size, negatives + 1));
-  if (model != "skipgram" || method == "metapath" || recommends)
-    usually("context", context, "shared");
-  if (similarity == "cosine") usually("temperature", temperature, 0.1);
+  if (similarity == "cosine") usually("temperature", temperature, 0.25);
   if (optimizer != "adagrad") usually("lr", learning_rate, 0.01);
   if (steps > 0) usually("epochs", epochs, 1'000'000);
   CheckCombination(*this);
-}
-
-// Links are ranked by the vectors that are exported, so those must be the ones that were compared.
-void EmbedOptions::FitTo(const GraphInfo& graph, const Options& options) {
-  if (!options.Given("context") && graph.FindColumn(kLinkColumns[Index(Split::kTest)]) != nullptr)
-    context = "shared";
 }
 
 EmbeddingSpec EmbedOptions::Spec(const GraphInfo& graph) const {

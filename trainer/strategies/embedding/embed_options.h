@@ -31,7 +31,7 @@ struct EmbedOptions {
 
   std::string model = "skipgram";
   int64_t dim = 64;
-  std::string context = "own";
+  std::string context = "shared";
   std::string similarity = "dot";
   std::string slots = "all";
   std::optional<int64_t> slot_device_memory;
@@ -39,7 +39,7 @@ struct EmbedOptions {
   int64_t heads = 1;
   double alpha = 0.5;
 
-  std::string loss = "sigmoid";
+  std::string loss = "softmax";
   int64_t negatives = 5;
   double temperature = 1;
   double margin = 0.5;
@@ -67,8 +67,6 @@ struct EmbedOptions {
   // Fills in the defaults that depend on other options, and throws InputError for options that
   // contradict each other.
   void Resolve(const Options& options);
-
-  void FitTo(const GraphInfo& graph, const Options& options);  // Those that depend on the graph.
 
   EmbeddingSpec Spec(const GraphInfo& graph) const;
   int64_t group() const { return std::max<int64_t>(negatives + 1, 16); }  // As in PairLayout.

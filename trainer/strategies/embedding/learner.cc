@@ -58,8 +58,9 @@ void Learner::Step(Executor& executor, const std::shared_ptr<WalkBatch>& batch, 
       executor, batch->table_rows, gradient.data(),
       {static_cast<float>(options_.learning_rate), static_cast<float>(options_.weight_decay)});
   if (gradients_.empty()) return;
-  const std::span<float> all = gradients_.span().last(tower_.weights.size());
-  comm_.AllReduce(gradients_.span().first(all.size()), all).get();
+  const std::span<float> own = gradients_.span().first(tower_.weights.size());
+  const std::span<float> all = comm_.size() > 1 ? gradients_.span().last(own.size()) : own;
+  if (comm_.size() > 1) comm_.AllReduce(own, all).get();
   optimizer_.Update(stream_, tower_, all, 1);
 }
 

@@ -114,9 +114,9 @@ std::vector<Metapath> ParseMetapaths(const GraphInfo& graph, const std::string& 
   std::ranges::replace(list, ';', ',');
   for (const std::string& path : SplitText(list, ',')) paths.push_back(ParsePath(graph, path));
   for (int type = 0; text.empty() && type < std::ssize(graph.edge_types); ++type) {
-    const Leg against{type, false};
-    const std::optional<Metapath> round_trip = Follow(graph, {against, {type, true}});
-    paths.push_back(round_trip ? *round_trip : Follow(graph, {against}).value());
+    const std::optional<int> reverse = ReverseOf(graph, type);
+    if (!reverse) paths.push_back(Follow(graph, {{type, false}}).value());
+    if (reverse >= type) paths.push_back(Follow(graph, {{type, true}, {type, false}}).value());
   }
   return paths;
 }

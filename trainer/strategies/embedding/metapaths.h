@@ -17,7 +17,7 @@ struct Metapath {
 Metapath AnyPath(const GraphInfo& graph);
 
 // Reads paths such as "u2i-i2u", with commas or semicolons between them. Without text, each edge
-// type gives one: there and back, if it has a way back. Throws InputError.
+// type gives one: from its sources and back, if it has a way back. Throws InputError.
 std::vector<Metapath> ParseMetapaths(const GraphInfo& graph, const std::string& text);
 
 }  // namespace mqgnn
