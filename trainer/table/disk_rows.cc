@@ -15,6 +15,7 @@ namespace {
 constexpr int64_t kWriteBytes = int64_t{256} << 10;
 // Mapped pages count as resident, so each thread drops its own after this much of the file.
 constexpr int64_t kReadBytes = int64_t{2} << 20;
+constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, which older kernels refuse.
 
 }  // namespace
 
@@ -44,6 +45,7 @@ DiskRows::DiskRows(const Path& folder, int64_t rows, int64_t stride)
                 folder.string(), LastSystemError());
   }
   mapping_ = {static_cast<std::byte*>(start), [mapped](std::byte* at) { munmap(at, mapped); }};
+  madvise(start, mapped, MADV_HUGEPAGE);  // Only a hint.
   place_of_.assign(rows, kNowhere);
   taken_.resize(places_);
   block_.resize(block_rows_ * row_bytes_);
@@ -83,6 +85,15 @@ void DiskRows::Read(std::span<const RowPlace> rows) const {
   });
 }
 
+// A part of the file that is first read through the mapping may be cached as one huge page, which
+// then takes one fault to map, and not dozens.
+void DiskRows::CacheUpTo(int64_t end) {
+  for (; cached_ < end; cached_ += kReadBytes) {
+    madvise(mapping_.get() + cached_, 1, kPopulateRead);
+    madvise(mapping_.get() + cached_, kReadBytes, MADV_DONTNEED);
+  }
+}
+
 void DiskRows::Write(std::span<const RowPlace> rows) {
   for (const RowPlace& each : rows) {
     if (Has(each.row)) taken_[place_of_[each.row]] = false;
@@ -101,6 +112,7 @@ void DiskRows::Write(std::span<const RowPlace> rows) {
       place_of_[each++->row] = static_cast<uint32_t>(place);
       taken_[place] = true;
     }
+    CacheUpTo(next_ * row_bytes_);
     WriteScratchFile(file_, folder_, first * row_bytes_, block);
   }
 }

@@ -34,6 +34,8 @@ class DiskRows {
  private:
   static constexpr uint32_t kNowhere = UINT32_MAX;
 
+  void CacheUpTo(int64_t end);
+
   Path folder_;
   Descriptor file_;
   int64_t row_bytes_;
@@ -43,6 +45,7 @@ class DiskRows {
   std::vector<uint32_t> place_of_;
   std::vector<bool> taken_;  // By place.
   int64_t next_ = 0;
+  int64_t cached_ = 0;
   std::vector<std::byte> block_;
 };
 

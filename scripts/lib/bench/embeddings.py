@@ -14,8 +14,8 @@ from bench.workbench import ROOT, Figures, Words, Workbench, figures_of, median,
 SCORE = 40
 DEEPWALK = ["--dim", 128, "--walk-length", 40, "--window", 2, "--similarity", "cosine"]
 # Each peer's walk length, window, negatives and learning rate: the fastest that were tried.
-PEER_SETTINGS = {"pyg": [40, 5, 1, 0.01], "gensim": [40, 5, 5, 0.025]}
-PEER_PATIENCE = 150
+PEER_SETTINGS = {"pyg": [40, 2, 1, 0.003], "gensim": [40, 2, 5, 0.05]}
+PEER_PATIENCE = 120
 LIGHTGCN = ["--method", "lightgcn"]
 
 
