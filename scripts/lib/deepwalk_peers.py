@@ -38,7 +38,13 @@ def pyg(edges: Matrix, settings: Settings) -> Progress:
     from torch_geometric.nn import Node2Vec
 
     sizes = (settings.length - 1, settings.window + 1)
-    model = Node2Vec(torch.from_numpy(edges), DIMENSIONS, *sizes, num_negative_samples=settings.negatives, sparse=True)
+    model = Node2Vec(
+        torch.from_numpy(edges),
+        DIMENSIONS,
+        *sizes,
+        num_negative_samples=settings.negatives,
+        sparse=True,
+    )
     torch.nn.init.normal_(model.embedding.weight, std=0.05)  # Its own start, at 1, is far slower.
     optimizer = torch.optim.SparseAdam(list(model.parameters()), lr=settings.rate)
     seconds = 0.0
@@ -67,7 +73,17 @@ def gensim(edges: Matrix, settings: Settings) -> Progress:
             steps.append(targets[starts[steps[-1]] + rng.integers(degrees[steps[-1]])])
         corpus = words[np.stack(steps, axis=1)].tolist()
         start = time.perf_counter()
-        model = Word2Vec(corpus, vector_size=DIMENSIONS, window=settings.window, negative=settings.negatives, alpha=settings.rate, sg=1, min_count=0, workers=CORES, epochs=1)
+        model = Word2Vec(
+            corpus,
+            vector_size=DIMENSIONS,
+            window=settings.window,
+            negative=settings.negatives,
+            alpha=settings.rate,
+            sg=1,
+            min_count=0,
+            workers=CORES,
+            epochs=1,
+        )
         yield time.perf_counter() - start, model.wv[words.tolist()]
 
 
@@ -78,7 +94,9 @@ def main() -> None:
     edges = np.loadtxt(Path(folder) / "edges.csv.gz", int, delimiter=",", skiprows=1).T
     settings = Settings(int(length), int(window), int(negatives), float(rate))
     best, seconds = 0.0, 0.0
-    for seconds, vectors in {"pyg": pyg, "gensim": gensim}[peer](np.c_[edges, edges[::-1]], settings):
+    for seconds, vectors in {"pyg": pyg, "gensim": gensim}[peer](
+        np.c_[edges, edges[::-1]], settings
+    ):
         best = max(best, found := micro_f1(vectors, labels))
         print(f"{peer}: {found:.2f} after {seconds:.1f} s", file=sys.stderr)
         if best >= float(score) or seconds > float(patience):

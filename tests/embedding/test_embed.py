@@ -27,7 +27,16 @@ def test_with_no_options_it_finds_the_communities(datasets, tmp_path):
     "job",
     [
         ["--p", 2, "--q", 0.5, "--walk-length", 8, "--optimizer", "shared-adam"],
-        ["--metapath", "u2click2i-i2click2u,u2u", "--model", "gat", "--heads", 2, "--fanout", "3,2"],
+        [
+            "--metapath",
+            "u2click2i-i2click2u,u2u",
+            "--model",
+            "gat",
+            "--heads",
+            2,
+            "--fanout",
+            "3,2",
+        ],
         ["--method", "struc2vec", "--walk-length", 6, "--context", "own", "--optimizer", "adam"],
     ],
     ids=["node2vec", "tower", "struc2vec"],
@@ -41,11 +50,16 @@ def test_three_ranks_through_servers_learn_what_one_does(shops, processes, tmp_p
 
 
 def test_ranks_that_update_one_key_in_one_step_or_have_no_walks_agree_with_one(tmp_path):
-    star = write_arrays(tmp_path / "star", {"edge_index": np.stack([np.zeros(31, int), np.arange(1, 32)])})
+    star = write_arrays(
+        tmp_path / "star", {"edge_index": np.stack([np.zeros(31, int), np.arange(1, 32)])}
+    )
     dataset = partition(star, tmp_path / "dataset", 2)
     job = ["--dim", 8, "--walks", 1, "--batch-size", 32, "--epochs", 6, "--loss", "hinge"]
     embed(dataset, tmp_path / "one", *job)
-    assert "only that many ranks compute" in mqgnn("embed", dataset, "-o", tmp_path / "three", *job, ranks=3).stderr
+    assert (
+        "only that many ranks compute"
+        in mqgnn("embed", dataset, "-o", tmp_path / "three", *job, ranks=3).stderr
+    )
     assert table_of(tmp_path / "one")[0, -1] > 0  # Adagrad's sum at the hub.
     assert_same_embedding(tmp_path / "three", tmp_path / "one")
 
@@ -78,12 +92,16 @@ def test_smoothing_keeps_passes_even_and_within_their_limit(large, tmp_path):
     assert summary["pass_keys"]["largest"] <= min(4000, 1.1 * summary["pass_keys"]["mean"])
 
 
-def test_a_step_that_exceeds_the_budget_runs_with_a_warning_unless_the_limit_was_named(shops, tmp_path):
+def test_a_step_that_exceeds_the_budget_runs_with_a_warning_unless_the_limit_was_named(
+    shops, tmp_path
+):
     embed(shops[1], tmp_path / "whole", *SMALL)
     log = mqgnn("embed", shops[1], "-o", tmp_path / "tiny", *SMALL, "--table-memory", "1K").stderr
     assert log.count("the rest counts as the step's own memory") == 1
     assert np.array_equal(table_of(tmp_path / "tiny"), table_of(tmp_path / "whole"))
-    assert "--pass-keys is 50" in refusal("embed", shops[1], "-o", tmp_path / "no", "--pass-keys", 50)
+    assert "--pass-keys is 50" in refusal(
+        "embed", shops[1], "-o", tmp_path / "no", "--pass-keys", 50
+    )
 
 
 def test_relayed_and_direct_exchanges_give_the_same_rows(shops, tmp_path):
@@ -114,15 +132,34 @@ def test_a_tower_does_not_see_the_edge_of_its_pair(tmp_path):
     """In a matching, that edge is a node's only one, so the tower must add nothing."""
     edges = write_arrays(tmp_path / "in", {"edge_index": np.arange(128).reshape(2, 64)})
     dataset = partition(edges, tmp_path / "dataset", 2)
-    job = [*SMALL, "--walk-length", 2, "--similarity", "cosine", "--loss", "softmax", "--context", "shared"]
+    job = [
+        *SMALL,
+        "--walk-length",
+        2,
+        "--similarity",
+        "cosine",
+        "--loss",
+        "softmax",
+        "--context",
+        "shared",
+    ]
     embed(dataset, tmp_path / "plain", *job)
     embed(dataset, tmp_path / "tower", *job, "--model", "lightgcn", "--fanout", "2,2", ranks=2)
-    np.testing.assert_allclose(metrics(tmp_path / "tower", "loss"), metrics(tmp_path / "plain", "loss"), rtol=1e-3)
+    np.testing.assert_allclose(
+        metrics(tmp_path / "tower", "loss"), metrics(tmp_path / "plain", "loss"), rtol=1e-3
+    )
 
 
 @pytest.mark.parametrize(
     ("model", "loss"),
-    [("skipgram", "hinge"), ("lightgcn", "softmax"), ("sage", "sigmoid"), ("gin", "softmax"), ("gat", "hinge"), ("transformer", "softmax")],
+    [
+        ("skipgram", "hinge"),
+        ("lightgcn", "softmax"),
+        ("sage", "sigmoid"),
+        ("gin", "softmax"),
+        ("gat", "hinge"),
+        ("transformer", "softmax"),
+    ],
 )
 def test_every_model_and_loss_recommends_within_the_groups(shops, tmp_path, model, loss):
     job = ["--method", "metapath", "--model", model, "--loss", loss, "--dim", 16, "--epochs", 4]
@@ -132,7 +169,17 @@ def test_every_model_and_loss_recommends_within_the_groups(shops, tmp_path, mode
 
 
 def test_a_launch_runs_it_and_its_config_repeats_it(shops, tmp_path):
-    job = ["embed", shops[4], "-o", tmp_path / "launched", "--method", "lightgcn", "--negatives", 7, *SMALL]
+    job = [
+        "embed",
+        shops[4],
+        "-o",
+        tmp_path / "launched",
+        "--method",
+        "lightgcn",
+        "--negatives",
+        7,
+        *SMALL,
+    ]
     assert mqgnn_json("launch", "--servers", 2, "--trainers", 2, *job)["ranks"] == 2
     embed(shops[1], tmp_path / "again", "--config", tmp_path / "launched/config.toml")
     assert_same_embedding(tmp_path / "again", tmp_path / "launched")

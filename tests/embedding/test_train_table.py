@@ -20,11 +20,15 @@ def assert_same_model(run, other):
 def test_where_every_step_uses_every_row_it_learns_what_dense_weights_do(tmp_path):
     arrays = community_graph(80, train=60, valid=10)
     del arrays["features"]
-    arrays["edge_index"] = np.c_[arrays["edge_index"], np.stack([arrays["train_idx"][:3], [77, 78, 79]])]
+    arrays["edge_index"] = np.c_[
+        arrays["edge_index"], np.stack([arrays["train_idx"][:3], [77, 78, 79]])
+    ]
     dataset = partition(write_arrays(tmp_path / "in", arrays), tmp_path / "dataset", 2)
     job = [*JOB, "--fanout", "-1,-1,-1", "--steps", 10, "--schedule", "cosine"]
     mqgnn("train", dataset, "-o", tmp_path / "dense", *job)
-    log = mqgnn("train", dataset, "-o", tmp_path / "table", *job, "--embeddings", "table", ranks=2).stderr
+    log = mqgnn(
+        "train", dataset, "-o", tmp_path / "table", *job, "--embeddings", "table", ranks=2
+    ).stderr
     assert "keeping 80 learned embeddings in the sharded table" in log
     assert_same_model(tmp_path / "table", tmp_path / "dense")
 
@@ -37,4 +41,6 @@ def test_ranks_a_small_budget_and_resuming_change_nothing(tmp_path):
     mqgnn(*job, tmp_path / "three", "--steps", 16, "--table-memory", "2K", ranks=3)
     mqgnn(*job, tmp_path / "three", "--steps", 24, "--table-memory", "8K", "--resume", ranks=2)
     assert_same_model(tmp_path / "three", tmp_path / "one")
-    assert "is for --strategy data" in refusal(*job, tmp_path / "no", "--embeddings", "table", "--strategy", "full")
+    assert "is for --strategy data" in refusal(
+        *job, tmp_path / "no", "--embeddings", "table", "--strategy", "full"
+    )

@@ -5,7 +5,7 @@ import pyarrow.parquet
 import pytest
 
 from support.commands import mqgnn, mqgnn_json, partition, refusal
-from support.graphs import community_graph, read_weights, reference_probabilities, write_arrays
+from support.graphs import community_graph
 from support.shops import FIRST_ID, embed, read_csv, table_of, vectors_of
 
 
@@ -22,10 +22,17 @@ def export(run, graph, file, *options, **how):
 
 def test_all_formats_hold_the_same_vectors_with_ids_and_types_in_input_order(run, shops, tmp_path):
     expected = vectors_of(run[0], shops[1])
-    nodes = [("u", str(FIRST_ID + n)) for n in range(120)] + [("i", str(FIRST_ID + n)) for n in range(90)]
+    nodes = [("u", str(FIRST_ID + n)) for n in range(120)] + [
+        ("i", str(FIRST_ID + n)) for n in range(90)
+    ]
     for name in ("v.csv", "v.parquet", "v.txt"):
-        export(run[0], shops[4], tmp_path / name, "--embeddings", ranks=3 if name == "v.csv" else None)
-    for rows in (read_csv(tmp_path / "v.csv"), pyarrow.parquet.ParquetFile(tmp_path / "v.parquet").read().to_pylist()):
+        export(
+            run[0], shops[4], tmp_path / name, "--embeddings", ranks=3 if name == "v.csv" else None
+        )
+    for rows in (
+        read_csv(tmp_path / "v.csv"),
+        pyarrow.parquet.ParquetFile(tmp_path / "v.parquet").read().to_pylist(),
+    ):
         assert [(row["type"], row["id"]) for row in rows] == nodes
         found = [[float(row[f"d{i}"]) for i in range(6)] for row in rows]
         np.testing.assert_allclose(found, expected, atol=1e-6)
@@ -43,9 +50,29 @@ def test_a_vector_is_its_row_and_slots_through_lightgcn_over_all_neighbours(fold
     rng = np.random.default_rng(0)
     edges = rng.integers(3000, size=(9000, 2))
     nodes = "id,city,tags\n" + "".join(f"{n},{'Oslo' if n % 2 else ''},a;a\n" for n in range(3000))
-    folder.write({"edges.csv": "source,target\n" + "".join(f"{s},{t}\n" for s, t in edges), "nodes.csv": nodes})
-    folder.cut("--edges", "edges.csv", "--nodes", "nodes.csv", "--slot-columns", "city,tags", "--parts", 3)
-    embed(folder.dataset, tmp_path / "run", "--model", "lightgcn", "--fanout", "2,2", "--alpha", 0.3, "--dim", 4, "--steps", 5)
+    folder.write(
+        {
+            "edges.csv": "source,target\n" + "".join(f"{s},{t}\n" for s, t in edges),
+            "nodes.csv": nodes,
+        }
+    )
+    folder.cut(
+        "--edges", "edges.csv", "--nodes", "nodes.csv", "--slot-columns", "city,tags", "--parts", 3
+    )
+    embed(
+        folder.dataset,
+        tmp_path / "run",
+        "--model",
+        "lightgcn",
+        "--fanout",
+        "2,2",
+        "--alpha",
+        0.3,
+        "--dim",
+        4,
+        "--steps",
+        5,
+    )
     table = table_of(tmp_path / "run")
     oslo, tag = table[3000:][np.argsort(table[3000:, -1])][:, :4]  # The tag gets larger gradients.
 
@@ -59,7 +86,9 @@ def test_a_vector_is_its_row_and_slots_through_lightgcn_over_all_neighbours(fold
     for _ in range(2):
         h = 0.3 * x + 0.7 * links @ (h / roots) / roots
     for tight in ([], ["--memory", "1M", "--table-memory", "8K"]):
-        np.testing.assert_allclose(vectors_of(tmp_path / "run", folder.dataset, *tight), h, atol=1e-5)
+        np.testing.assert_allclose(
+            vectors_of(tmp_path / "run", folder.dataset, *tight), h, atol=1e-5
+        )
 
 
 def scores_of(ranked, truth, k):
@@ -67,7 +96,9 @@ def scores_of(ranked, truth, k):
     worth = 1 / np.log2(np.arange(k) + 2)
     hits = {source: np.isin(ranked[source], list(links)) for source, links in truth.items()}
     recall = np.mean([hits[source].sum() / len(links) for source, links in truth.items()])
-    return recall, np.mean([worth @ hits[s] / worth[: len(links)].sum() for s, links in truth.items()])
+    return recall, np.mean(
+        [worth @ hits[s] / worth[: len(links)].sum() for s, links in truth.items()]
+    )
 
 
 @pytest.mark.parametrize("directed", [[], ["--directed"]])
@@ -75,7 +106,9 @@ def test_recommendations_leave_out_known_edges_and_score_as_defined(folder, tmp_
     pairs = np.unique(np.sort(community_graph(200)["edge_index"].T, axis=1), axis=0)
     pairs = np.random.default_rng(0).permutation(pairs[pairs[:, 0] != pairs[:, 1]])
     test, valid, train = np.split(pairs, [150, 200])
-    folder.write({"train.npy": train.T, "valid.npy": valid.T, "test.npy": test.T, "x.npy": np.ones((200, 1))})
+    folder.write(
+        {"train.npy": train.T, "valid.npy": valid.T, "test.npy": test.T, "x.npy": np.ones((200, 1))}
+    )
     held = ["--valid-edges", "valid.npy", "--test-edges", "test.npy"]
     folder.cut("--edges", "train.npy", "--features", "x.npy", *held, "--parts", 2, *directed)
     summary = embed(folder.dataset, tmp_path / "run", "--dim", 8, "--metric", "recall@7", ranks=2)
@@ -92,9 +125,15 @@ def test_recommendations_leave_out_known_edges_and_score_as_defined(folder, tmp_
 
     result = export(tmp_path / "run", folder.dataset, tmp_path / "top.csv", "--top-k", 7, ranks=3)
     rows = read_csv(tmp_path / "top.csv")
-    assert [(int(row["source"]), int(row["rank"])) for row in rows] == [(s, r) for s in range(200) for r in range(1, 8)]
+    assert [(int(row["source"]), int(row["rank"])) for row in rows] == [
+        (s, r) for s in range(200) for r in range(1, 8)
+    ]
     assert [int(row["target"]) for row in rows] == ranked.ravel().tolist()
-    np.testing.assert_allclose([float(row["score"]) for row in rows], np.take_along_axis(scores, ranked, 1).ravel(), atol=1e-5)
+    np.testing.assert_allclose(
+        [float(row["score"]) for row in rows],
+        np.take_along_axis(scores, ranked, 1).ravel(),
+        atol=1e-5,
+    )
     expected = pytest.approx(scores_of(ranked, truth, 7))
     assert (result["recall"], result["ndcg"]) == expected
     assert (summary["test_recall"], summary["test_ndcg"]) == expected
@@ -111,20 +150,39 @@ def test_typed_recommendations_and_samples_match_the_runs_own_scores(run, shops,
     job = ["--config", run[0] / "config.toml", "--eval-users", 40]
     sampled = embed(shops[1], tmp_path / "sampled", *job)["test"]
     assert sampled != pytest.approx(run[1]["test"])
-    assert export(tmp_path / "sampled", shops[4], tmp_path / "some.csv", "--top-k", 5, "--sample", 40)["ndcg"] == pytest.approx(sampled)
+    assert export(
+        tmp_path / "sampled", shops[4], tmp_path / "some.csv", "--top-k", 5, "--sample", 40
+    )["ndcg"] == pytest.approx(sampled)
 
 
-def test_ranking_a_million_candidates_for_ten_thousand_queries_keeps_to_its_memory(folder, tmp_path):
+def test_ranking_a_million_candidates_for_ten_thousand_queries_keeps_to_its_memory(
+    folder, tmp_path
+):
     users = np.arange(10_000)
     schema = '[nodes.u]\ncount = 10000\n[nodes.i]\ncount = 1000000\n[edges.buys]\nfile = "a.npy"\ntest-edges = "b.npy"\nsource = "u"\ntarget = "i"\n'
-    bought = np.stack([np.repeat(users, 2), np.repeat(users // 4 * 400, 2) + (np.repeat(users, 2) + np.tile([0, 1], 10_000)) % 4])
-    folder.write({"schema.toml": schema, "a.npy": bought, "b.npy": np.stack([users, users // 4 * 400 + (users + 2) % 4])})
+    bought = np.stack(
+        [
+            np.repeat(users, 2),
+            np.repeat(users // 4 * 400, 2) + (np.repeat(users, 2) + np.tile([0, 1], 10_000)) % 4,
+        ]
+    )
+    folder.write(
+        {
+            "schema.toml": schema,
+            "a.npy": bought,
+            "b.npy": np.stack([users, users // 4 * 400 + (users + 2) % 4]),
+        }
+    )
     folder.cut("--schema", "schema.toml", "--method", "range")
     job = ["--metapath", "buys-rev_buys", "--dim", 8, "--walk-length", 6, "--no-eval"]
     embed(folder.dataset, tmp_path / "run", *job, "--lr", 0.2)
-    tight = export(tmp_path / "run", folder.dataset, tmp_path / "top.csv", "--top-k", 10, "--memory", "512M")
+    tight = export(
+        tmp_path / "run", folder.dataset, tmp_path / "top.csv", "--top-k", 10, "--memory", "512M"
+    )
     assert tight["peak_rss_mib"] < 512
-    ranked = np.array([int(row["target"]) for row in read_csv(tmp_path / "top.csv")]).reshape(-1, 10)
+    ranked = np.array([int(row["target"]) for row in read_csv(tmp_path / "top.csv")]).reshape(
+        -1, 10
+    )
     truth = {user: {user // 4 * 400 + (user + 2) % 4} for user in users}
     assert (tight["recall"], tight["ndcg"]) == pytest.approx(scores_of(ranked, truth, 10))
     assert tight["recall"] > 0.3
@@ -132,17 +190,34 @@ def test_ranking_a_million_candidates_for_ten_thousand_queries_keeps_to_its_memo
     for user in users[::500]:
         scores = vectors[10_000:] @ vectors[user]
         scores[bought[1, 2 * user : 2 * user + 2]] = -np.inf
-        np.testing.assert_allclose(scores[ranked[user]], -np.sort(np.partition(-scores, 10)[:10]), atol=1e-6)
+        np.testing.assert_allclose(
+            scores[ranked[user]], -np.sort(np.partition(-scores, 10)[:10]), atol=1e-6
+        )
 
 
 def test_models_of_train_give_vectors_and_recommendations_too(arrays, datasets, tmp_path):
-    mqgnn("train", datasets[3], "-o", tmp_path / "nodes", "--hidden", 5, "--steps", 3, "--model", "gcn")
+    mqgnn(
+        "train",
+        datasets[3],
+        "-o",
+        tmp_path / "nodes",
+        "--hidden",
+        5,
+        "--steps",
+        3,
+        "--model",
+        "gcn",
+    )
     assert (vectors_of(tmp_path / "nodes", datasets[3]) >= 0).all()
-    assert "with the dot decoder" in refusal("predict", tmp_path / "nodes", datasets[3], "-o", tmp_path / "t.csv", "--top-k", 1)
+    assert "with the dot decoder" in refusal(
+        "predict", tmp_path / "nodes", datasets[3], "-o", tmp_path / "t.csv", "--top-k", 1
+    )
 
     links = partition(arrays, tmp_path / "links", 2, "--link-split", "0.8,0.1,0.1")
     run = tmp_path / "run"
-    mqgnn("train", links, "-o", run, "--task", "link", "--hidden", 5, "--steps", 3, "--batch-size", 64)
+    mqgnn(
+        "train", links, "-o", run, "--task", "link", "--hidden", 5, "--steps", 3, "--batch-size", 64
+    )
     export(run, links, tmp_path / "top.csv", "--top-k", 2, ranks=2)
     export(run, links, tmp_path / "pairs.csv", "--pairs", tmp_path / "top.csv")
     logits = np.array([float(row["score"]) for row in read_csv(tmp_path / "top.csv")])
@@ -155,7 +230,10 @@ def test_models_of_train_give_vectors_and_recommendations_too(arrays, datasets, 
     [
         (["-o", "x.csv"], "is a run of `embed`; pass --embeddings or --top-k"),
         (["-o", "x.npy", "--top-k", 3], "does not end in .csv or .parquet"),
-        (["-o", "x.csv", "--top-k", 3, "--source-type", "user"], 'no node type "user"; it has u, i'),
+        (
+            ["-o", "x.csv", "--top-k", 3, "--source-type", "user"],
+            'no node type "user"; it has u, i',
+        ),
     ],
 )
 def test_bad_requests_leave_no_file(run, shops, tmp_path, options, message):

@@ -237,7 +237,22 @@ def test_other_inputs_tasks_and_samplers_give_the_cpus_losses(arrays, tmp_path, 
     ("ranks", "options", "sampled_on"),
     [
         (None, ["--p", 0.5, "--q", 2, "--walk-length", 5, "--slot-device-memory", "1K"], "device"),
-        (2, ["--method", "metapath", "--model", "transformer", "--fanout", 2, "--table-device-memory", "4K", "--table-memory", "2K"], "device"),
+        (
+            2,
+            [
+                "--method",
+                "metapath",
+                "--model",
+                "transformer",
+                "--fanout",
+                2,
+                "--table-device-memory",
+                "4K",
+                "--table-memory",
+                "2K",
+            ],
+            "device",
+        ),
         (3, ["--method", "lightgcn", "--negatives", 7, "--sample-on", "host"], "host"),
     ],
     ids=["whole", "three-tiers", "through-mpi"],
@@ -259,4 +274,6 @@ def test_train_keeps_its_embeddings_in_the_table_on_gpus(tmp_path):
     job = ["train", dataset, *JOB, "--steps", 5, "--model", "rgcn", "--embeddings", "table", "-o"]
     mqgnn(*job, tmp_path / "cpu", "--device", "cpu")
     mqgnn(*job, tmp_path / "gpu", "--device", "cuda", "--table-device-memory", "8K", ranks=2)
-    assert metrics(tmp_path / "gpu", "loss") == pytest.approx(metrics(tmp_path / "cpu", "loss"), abs=1e-5)
+    assert metrics(tmp_path / "gpu", "loss") == pytest.approx(
+        metrics(tmp_path / "cpu", "loss"), abs=1e-5
+    )

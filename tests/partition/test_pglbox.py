@@ -34,8 +34,16 @@ def test_a_folder_is_read_as_it_is(folder):
     ("name", "text", "message"),
     [
         ("in/node_types/part-00003", "user\t7\n", "part-00003:1: the user 7 is listed twice"),
-        ("in/node_types/part-00003", f"\nuser\t{2**64}\n", "part-00003:2: expected a type and an unsigned 64-bit id"),
-        ("in/node_types/part-00003", "user\t9\t11\n", 'part-00003:1: expected slot:value, and found "11"'),
+        (
+            "in/node_types/part-00003",
+            f"\nuser\t{2**64}\n",
+            "part-00003:2: expected a type and an unsigned 64-bit id",
+        ),
+        (
+            "in/node_types/part-00003",
+            "user\t9\t11\n",
+            'part-00003:1: expected slot:value, and found "11"',
+        ),
         ("in/item2item_edges.txt", "7\t8\n7\t9\n", 'item2item_edges.txt:2: node "9" is not in'),
     ],
 )
@@ -44,7 +52,9 @@ def test_errors_name_the_line(folder, name, text, message):
 
 
 def test_other_folders_with_a_2_in_a_name_are_not_taken_for_it(folder):
-    folder.write({"in/edges2020.csv": "source,target\nann,bob\n", "in/ages.txt": "ann 30\nbob 40\n"})
+    folder.write(
+        {"in/edges2020.csv": "source,target\nann,bob\n", "in/ages.txt": "ann 30\nbob 40\n"}
+    )
     assert folder.cut("in")["nodes"] == 2
 
 
@@ -52,4 +62,7 @@ def test_columns_of_a_table_become_slots(folder):
     nodes = 'id,city,tags,age\na,"Paris, TX",x;y,3\nb,,z|x,4\n'
     folder.write({"nodes.csv": nodes, "edges.csv": "source,target\na,b\n"})
     folder.cut("--edges", "edges.csv", "--nodes", "nodes.csv", "--slot-columns", "city,tags,age")
-    assert folder.column("slots") == ["city:Paris  TX\ttags:x\ttags:y\tage:3", "tags:z\ttags:x\tage:4"]
+    assert folder.column("slots") == [
+        "city:Paris  TX\ttags:x\ttags:y\tage:3",
+        "tags:z\ttags:x\tage:4",
+    ]

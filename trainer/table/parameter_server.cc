@@ -46,6 +46,13 @@ Path NearestFolder(const Path& output) {
   return folder;
 }
 
+void RequireFits(std::string_view option, int64_t needed, int64_t available) {
+  if (needed <= available) return;
+  throw InputError(
+      "under {}, the table takes {} bytes of this rank, and {} are available; lower it", option,
+      FormatCount(needed), FormatCount(available));
+}
+
 int64_t TakeBudget(std::optional<int64_t> given, int64_t wanted, int64_t& available) {
   const int64_t budget = given.value_or(available / 2);
   available -= std::min({budget, wanted, available / 4 * 3});
@@ -55,14 +62,19 @@ int64_t TakeBudget(std::optional<int64_t> given, int64_t wanted, int64_t& availa
 TableBudget BudgetFor(Job& job, const TableSettings& settings,
                       const ParameterServer::Setup& setup) {
   const int64_t wanted = CeilDiv(setup.layout.keys, job.comm.size()) * 4 * setup.layout.stride();
+  const bool on_gpu = setup.streams.computing.on_gpu();
+  RequireFits("--table-memory", std::min(wanted, settings.memory.value_or(0)),
+              AvailableMemory() / job.resources.local_size());
+  if (on_gpu)
+    RequireFits("--table-device-memory", std::min(wanted, settings.device_memory.value_or(0)),
+                job.resources.gpu->memory);
   TableBudget budget{
       .host = TakeBudget(settings.memory, wanted, job.resources.memory),
       .pass_keys = settings.pass_keys,
       .folder = settings.tmp_dir.empty() ? NearestFolder(setup.output) : Path(settings.tmp_dir)};
   if (!std::filesystem::is_directory(budget.folder))
     throw InputError("--tmp-dir {} is not a folder on {}", settings.tmp_dir, HostName());
-  if (setup.streams.computing.on_gpu())
-    budget.device = TakeBudget(settings.device_memory, wanted, job.resources.gpu->memory);
+  if (on_gpu) budget.device = TakeBudget(settings.device_memory, wanted, job.resources.gpu->memory);
   return budget;
 }
 

@@ -9,6 +9,7 @@ namespace {
 constexpr uint32_t kClean = UINT32_MAX;
 constexpr int64_t kIndexBytes = 64;  // For each key of a pass: its hash table and its lists.
 constexpr int64_t kStagedBytes = int64_t{64} << 20;
+constexpr int64_t kFileBytes = int64_t{8} << 20;  // Mapped or buffered for the disk tier.
 constexpr int64_t kFreshBytes = int64_t{16} << 20;
 
 }  // namespace
@@ -51,7 +52,7 @@ EmbeddingTable::EmbeddingTable(const TableLayout& layout, Start start, int rank,
 void EmbeddingTable::Divide(const TableBudget& budget) {
   const bool on_gpu = streams_.computing.on_gpu();
   const int64_t row_bytes = 4 * layout_.stride();
-  const int64_t index = DiskRows::MemoryFor(shard_rows_);
+  const int64_t index = DiskRows::MemoryFor(shard_rows_) + std::min(kFileBytes, budget.host / 16);
   const int64_t room = on_gpu ? budget.device : std::max<int64_t>(0, budget.host - index);
   const int64_t fit = std::clamp<int64_t>(room / 6 * 5 / (2 * (row_bytes + kIndexBytes)), 1,
                                           std::min<int64_t>(shard_rows_ + 1, 1 << 30));

@@ -43,13 +43,24 @@ def deepwalk(bench: Workbench) -> None:
 
     def scored(walks: int, start: Words) -> Figures:
         figures = figures_of(*embed(bench, dataset, *DEEPWALK, "--walks", walks, start=start))
-        run("mqgnn", "predict", bench.work / "embed", dataset, "-o", vectors, "--embeddings", "--overwrite")
+        run(
+            "mqgnn",
+            "predict",
+            bench.work / "embed",
+            dataset,
+            "-o",
+            vectors,
+            "--embeddings",
+            "--overwrite",
+        )
         return figures | {"score": micro_f1(np.load(vectors), labels)}
 
     for walks in (5, 10, 15, 20, 30, 40, 60, 80):
         if (first := scored(walks, ["mqgnn"]))["score"] >= SCORE:
             break
-    ours = median([first, *(scored(walks, ["mqgnn"]) for _ in range(bench.rounds - 1))], "wall_seconds")
+    ours = median(
+        [first, *(scored(walks, ["mqgnn"]) for _ in range(bench.rounds - 1))], "wall_seconds"
+    )
     bench.at_least(f"micro-F1 after {walks} walks from each node", first["score"], SCORE)
     bench.show("seconds of the whole command", ours)
     two = scored(walks, on_ranks(2))
@@ -61,14 +72,23 @@ def deepwalk(bench: Workbench) -> None:
     for peer, target in (("pyg", 5), ("gensim", 1)):
         runner = [python, ROOT / "scripts/lib/deepwalk_peers.py", peer, files, SCORE, PEER_PATIENCE]
         theirs = figures_of(*runner, *PEER_SETTINGS[peer])
-        bench.show(f"{peer}: seconds of training", theirs["seconds"], f"for a micro-F1 of {theirs['score']:.1f}")
+        bench.show(
+            f"{peer}: seconds of training",
+            theirs["seconds"],
+            f"for a micro-F1 of {theirs['score']:.1f}",
+        )
         bench.at_least(f"{peer}'s time over ours", theirs["seconds"] / ours, target)
 
 
 def lightgcn(bench: Workbench) -> None:
     if (files := real_graph(bench, "gowalla")) is None:
         return
-    edges = ["--edges", files / "gowalla.train.inter.gz", "--test-edges", files / "gowalla.test.inter.gz"]
+    edges = [
+        "--edges",
+        files / "gowalla.train.inter.gz",
+        "--test-edges",
+        files / "gowalla.test.inter.gz",
+    ]
     partition = ["mqgnn", "partition", *edges, "--parts", 2, "--overwrite", "-o"]
     dataset = bench.made("gowalla-tested", lambda out: [*partition, out])
     figures = figures_of(*embed(bench, dataset, *LIGHTGCN, start=on_ranks(2)))
@@ -83,12 +103,24 @@ def tiers(bench: Workbench) -> None:
     bare = figures_of(*embed(bench, dataset, *job, "--dim", 1))
     others = bare["peak_rss_mib"] - bare["table_bytes"] / 2**20
     budget = bare["table_rows"] * 4 * (64 + 1) // 10
-    runs = bench.alternate({"in memory": embed(bench, dataset, *job), "a tenth": embed(bench, dataset, *job, "--table-memory", budget)})
+    runs = bench.alternate(
+        {
+            "in memory": embed(bench, dataset, *job),
+            "a tenth": embed(bench, dataset, *job, "--table-memory", budget),
+        }
+    )
     bench.show("MiB of the budget", budget / 2**20)
     bench.show("MiB resident without a table", others)
     bench.show("MiB more with all of it", median(runs["in memory"], "peak_rss_mib") - others)
-    bench.at_most("MiB more with a tenth", max(each["peak_rss_mib"] for each in runs["a tenth"]) - others, budget / 2**20)
-    bench.show("rows read from the file, over those of the table", runs["a tenth"][0]["disk_rows"] / bare["table_rows"])
+    bench.at_most(
+        "MiB more with a tenth",
+        max(each["peak_rss_mib"] for each in runs["a tenth"]) - others,
+        budget / 2**20,
+    )
+    bench.show(
+        "rows read from the file, over those of the table",
+        runs["a tenth"][0]["disk_rows"] / bare["table_rows"],
+    )
     rates = {name: median(figures, "pairs_per_second") for name, figures in runs.items()}
     bench.show("million pairs a second in memory", rates["in memory"] / 1e6)
     bench.at_least("the rate with a tenth, over that", rates["a tenth"] / rates["in memory"], 0.5)
@@ -100,9 +132,30 @@ def stores(bench: Workbench) -> None:
     bench.work.mkdir(parents=True, exist_ok=True)
     if (peers / "include/lmdb.h").exists():
         program = bench.work / "disk_stores"
-        ours = [ROOT / "tests/bench/disk_stores.cc", build / "trainer/libmqgnn_table.a", build / "common/libmqgnn_base.a"]
-        theirs = ["-DMQGNN_KEPT_STORES", f"-I{peers}/include", f"-L{peers}/lib", f"-Wl,-rpath,{peers}/lib", "-llmdb", "-lrocksdb"]
-        run(os.environ["CXX"], "-std=c++20", "-O2", "-fopenmp", f"-I{ROOT}", *ours, *theirs, "-o", program)
+        ours = [
+            ROOT / "tests/bench/disk_stores.cc",
+            build / "trainer/libmqgnn_table.a",
+            build / "common/libmqgnn_base.a",
+        ]
+        theirs = [
+            "-DMQGNN_KEPT_STORES",
+            f"-I{peers}/include",
+            f"-L{peers}/lib",
+            f"-Wl,-rpath,{peers}/lib",
+            "-llmdb",
+            "-lrocksdb",
+        ]
+        run(
+            os.environ["CXX"],
+            "-std=c++20",
+            "-O2",
+            "-fopenmp",
+            f"-I{ROOT}",
+            *ours,
+            *theirs,
+            "-o",
+            program,
+        )
     else:
         bench.skip("LMDB and RocksDB", f"there is no {peers}")
     with tempfile.TemporaryDirectory(dir=bench.work) as folder:
@@ -121,7 +174,11 @@ def smoothing(bench: Workbench) -> None:
     def passes(name: str, *options: object) -> Figures:
         figures = figures_of(*embed(bench, dataset, *job, *options))
         keys = figures["pass_keys"]
-        bench.show(f"{name}: passes", figures["passes"], f"of {keys['mean']:.0f} keys on average, and at most {keys['largest']}")
+        bench.show(
+            f"{name}: passes",
+            figures["passes"],
+            f"of {keys['mean']:.0f} keys on average, and at most {keys['largest']}",
+        )
         return figures | {"largest": keys["largest"], "spread": keys["largest"] / keys["mean"]}
 
     smooth = passes("smoothing", "--pass-keys", limit)
@@ -129,7 +186,10 @@ def smoothing(bench: Workbench) -> None:
     bench.at_most("smoothing: the largest pass", smooth["largest"], limit)
     bench.at_most("smoothing: the largest over the mean", smooth["spread"], 1.1)
     # Without measuring, a length is safe only if every place in its walks may be a new key.
-    for name, steps in (("safe", limit // (32 * 24)), ("best", smooth["steps"] // smooth["passes"])):
+    for name, steps in (
+        ("safe", limit // (32 * 24)),
+        ("best", smooth["steps"] // smooth["passes"]),
+    ):
         fixed = passes(f"the {name} fixed length", "--pass-keys", 10 * limit, "--pass-steps", steps)
         bench.show(f"the {name} fixed length: the largest over the mean", fixed["spread"])
 
@@ -143,11 +203,17 @@ def cube_mesh_speed(one: int, other: int) -> float:
 
 def relay(bench: Workbench) -> None:
     dataset, links = power_law_graph(bench, 1_000_000), bench.work / "two-hosts.txt"
-    rows = ([f"host{one // 8}", *(cube_mesh_speed(one, other) for other in range(16))] for one in range(16))
+    rows = (
+        [f"host{one // 8}", *(cube_mesh_speed(one, other) for other in range(16))]
+        for one in range(16)
+    )
     links.write_text("".join(" ".join(map(str, row)) + "\n" for row in rows))
     job = ["--links", links, "--batch-size", 16 * 1024, "--steps", 4]
     names = {25: "NVLink", 8: "PCIe", 3: "the network"}
     for choice in ("off", "auto"):
         figures = figures_of(*embed(bench, dataset, *job, "--relay", choice, start=on_ranks(16)))
         for link in figures["links"]:
-            bench.show(f"simulated, --relay {choice}: MB a step on {names[link['speed']]}", link["bytes"] / 4e6)
+            bench.show(
+                f"simulated, --relay {choice}: MB a step on {names[link['speed']]}",
+                link["bytes"] / 4e6,
+            )

@@ -28,10 +28,14 @@ def fit(features: Matrix, labels: Matrix) -> Matrix:
     def loss(flat: Matrix) -> tuple[float, Matrix]:
         weights = flat.reshape(shape)
         logits = features @ weights
-        value = (np.logaddexp(0, logits) - labels * logits).sum() + (penalised * weights**2).sum() / 2
+        value = (np.logaddexp(0, logits) - labels * logits).sum() + (
+            penalised * weights**2
+        ).sum() / 2
         return value, (features.T @ (expit(logits) - labels) + penalised * weights).ravel()
 
-    best = minimize(loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options={"ftol": 1e-6})
+    best = minimize(
+        loss, np.zeros(shape).ravel(), jac=True, method="L-BFGS-B", options={"ftol": 1e-6}
+    )
     return np.reshape(best.x, shape)
 
 

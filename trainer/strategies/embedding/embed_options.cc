@@ -159,8 +159,9 @@ void EmbedOptions::Resolve(const Options& options) {
     usually("negatives", negatives, small ? batch_size - 1 : 63);
     usually("popularity", popularity, 1);
     usually("batch-size", batch_size, 1024);
-    usually("epochs", epochs, 5);
-    usually("lr", learning_rate, 0.2);
+    usually("epochs", epochs, 10);
+    usually("alpha", alpha, 0.3);
+    usually("lr", learning_rate, 0.15);
     usually("weight-decay", weight_decay, 0.02);
   }
   usually("window", window, std::min(window, length - 1));

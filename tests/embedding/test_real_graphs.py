@@ -1,0 +1,51 @@
+"""The scores of `embed` on public graphs, in the folder that MQGNN_TEST_DATA names."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from bench.node_labels import micro_f1, read_labels
+from support.commands import partition
+from support.shops import embed, vectors_of
+
+
+def public(name):
+    folder = Path(os.environ.get("MQGNN_TEST_DATA", "absent")) / name
+    if not folder.is_dir():
+        pytest.skip(f"MQGNN_TEST_DATA does not name a folder that holds {name}")
+    return folder
+
+
+def test_deepwalk_on_two_ranks_tells_the_labels_of_blogcatalog(tmp_path):
+    files = public("blogcatalog")
+    dataset = partition(files, tmp_path / "dataset", 2)
+    job = [
+        "--dim",
+        128,
+        "--walks",
+        20,
+        "--walk-length",
+        40,
+        "--window",
+        2,
+        "--similarity",
+        "cosine",
+    ]
+    embed(dataset, tmp_path / "run", *job, ranks=2)
+    assert (
+        micro_f1(vectors_of(tmp_path / "run", dataset), read_labels(files / "nodes.csv")[1]) >= 40
+    )
+
+
+def test_lightgcn_on_two_ranks_recommends_for_gowalla(tmp_path):
+    files = public("gowalla")
+    edges = [
+        f"--edges={files}/gowalla.train.inter.gz",
+        f"--test-edges={files}/gowalla.test.inter.gz",
+    ]
+    dataset = partition(edges[0], tmp_path / "dataset", 2, edges[1])
+    summary = embed(
+        dataset, tmp_path / "run", "--method", "lightgcn", "--dim", 128, "--epochs", 3, ranks=2
+    )
+    assert summary["test_recall"] >= 0.155
