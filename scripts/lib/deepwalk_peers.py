@@ -1,8 +1,8 @@
 """Times how long a peer's DeepWalk takes to reach a score on BlogCatalog, and prints that as JSON.
 
 Usage: python deepwalk_peers.py pyg|gensim FOLDER SCORE SECONDS WALK-LENGTH WINDOW NEGATIVES RATE
-The clock runs only while the peer trains: not for its imports, the scoring, or gensim's walks. It is
-scored after every few walks from each node, and gives up after SECONDS.
+The clock runs only while the peer trains: not for its imports, the scoring, or gensim's walks. It
+is scored after every few walks from each node, and gives up after SECONDS.
 """
 
 import json

@@ -159,7 +159,8 @@ def test_ranking_a_million_candidates_for_ten_thousand_queries_keeps_to_its_memo
     folder, tmp_path
 ):
     users = np.arange(10_000)
-    schema = '[nodes.u]\ncount = 10000\n[nodes.i]\ncount = 1000000\n[edges.buys]\nfile = "a.npy"\ntest-edges = "b.npy"\nsource = "u"\ntarget = "i"\n'
+    schema = '[nodes.u]\ncount = 10000\n[nodes.i]\ncount = 1000000\n[edges.buys]\n'
+    schema += 'file = "a.npy"\ntest-edges = "b.npy"\nsource = "u"\ntarget = "i"\n'
     bought = np.stack(
         [
             np.repeat(users, 2),

@@ -45,7 +45,7 @@ def embed(graph, run, *options, **how):
 
 
 def table_of(run):
-    """A row for each node in input order, and then for each slot value, with the optimiser's state."""
+    """The nodes in input order, and then the slot values, with the optimiser's state."""
     return read_weights(run)["table"]
 
 
