@@ -21,6 +21,10 @@ VectorResults PredictVectors(Job& job, const EmbeddingSource& source, const Vect
       {.spec = state.spec, .streams = {HostStream(), HostStream()}, .output = source.output});
   if (3 * embedding.tower_size() != std::ssize(state.tower))
     throw InputError("{} is damaged: its tower has the wrong size", source.model.string());
+  if (state.slot_values > 0 && embedding.slots().values().empty())
+    throw InputError(
+        "the model's vectors have slots in them, and the dataset has none; partition it with them");
+  if (state.spec.own_context && request.top_k > 0) WarnOfOwnContext();
   const int64_t unknown = embedding.Load(state, model ? &*model : nullptr);
   if (unknown == embedding.server().shard().layout().keys)
     throw InputError("the dataset has no node in common with the one that the model learned from");

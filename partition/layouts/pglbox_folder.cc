@@ -2,9 +2,8 @@
 // gives its ends, as u2i and u2click2i do.
 
 #include <algorithm>
-#include <set>
 
-#include "common/base/format.h"
+#include "common/base/error.h"
 #include "partition/layouts/layouts.h"
 #include "partition/readers/input_files.h"
 #include "partition/readers/pglbox_nodes.h"
@@ -12,57 +11,71 @@
 namespace mqgnn {
 namespace {
 
-// Empty unless the name is that of an edge type.
-std::string EdgeTypeOf(const Path& entry) {
+// Nothing unless the name may be that of an edge type.
+std::optional<EdgeSpec> EdgesNamedBy(const Path& entry) {
   std::string name = entry.filename();
   name.resize(std::min(name.find('.'), name.size()));
   for (const std::string_view ending : {"_edges", "_edge"}) {
     if (name.ends_with(ending)) name.resize(name.size() - ending.size());
   }
   const size_t first = name.find('2');
-  return first > 0 && first != std::string::npos && name.back() != '2' ? name : "";
+  if (first == 0 || first == std::string::npos || name.back() == '2') return std::nullopt;
+  return EdgeSpec{.name = name,
+                  .source_type = name.substr(0, first),
+                  .target_type = name.substr(name.rfind('2') + 1),
+                  .file = entry,
+                  .format = {.header = false},
+                  .third_is_weight = true};
+}
+
+bool HasUsualName(const std::string& entry) { return PlainName(entry).starts_with("node_types"); }
+
+bool IsNodeList(const Path& entry, const Workspace& workspace) {
+  const std::string name = PlainName(entry);
+  return HasUsualName(entry) || (!name.starts_with("train_") && !name.starts_with("infer_") &&
+                                 StartsWithTypedLines(entry, workspace));
 }
 
 }  // namespace
 
 std::optional<GraphSpec> FindPglboxFolder(const Path& folder, const Workspace& workspace) {
-  const std::vector<Path> entries = ListFolder(folder);
-  if (std::ranges::all_of(entries, [](const Path& entry) { return EdgeTypeOf(entry).empty(); }))
+  std::vector<Path> others = ListFolder(folder);
+  if (std::ranges::none_of(others,
+                           [](const Path& entry) { return EdgesNamedBy(entry).has_value(); }))
     return std::nullopt;
-  GraphSpec spec;
   std::vector<std::string> lists;
-  std::set<std::string> listed;
-  for (const Path& entry : entries) {
-    const std::string name = EdgeTypeOf(entry);
-    const bool subset =
-        PlainName(entry).starts_with("train_") || PlainName(entry).starts_with("infer_");
-    if (!name.empty()) {
-      spec.edges.push_back({.name = name,
-                            .source_type = name.substr(0, name.find('2')),
-                            .target_type = name.substr(name.rfind('2') + 1),
-                            .file = entry,
-                            .format = {.header = false},
-                            .third_is_weight = true});
-    } else if (const auto types = PeekTypes(entry, workspace); !subset && !types.empty()) {
-      listed.insert(types.begin(), types.end());
-      lists.push_back(entry);
-    } else {
+  std::erase_if(others, [&](const Path& entry) {
+    if (!IsNodeList(entry, workspace)) return false;
+    lists.push_back(entry);
+    return true;
+  });
+  const std::set<std::string, std::less<>> listed = ListTypes(lists, workspace);
+  GraphSpec spec{.notes = {"read as PGLBox's files"}};
+  for (const Path& entry : others) {
+    const std::optional<EdgeSpec> edges = EdgesNamedBy(entry);
+    if (!edges || !(listed.contains(edges->source_type) || listed.contains(edges->target_type))) {
       spec.notes.push_back(Format("ignored {}", entry.string()));
+      continue;
     }
-  }
-  const auto is_listed = [&](const EdgeSpec& edges) {
-    return listed.contains(edges.source_type) || listed.contains(edges.target_type);
-  };
-  if (std::ranges::none_of(spec.edges, is_listed)) return std::nullopt;
-  for (EdgeSpec& edges : spec.edges) {
-    RequireTypeName(edges.name, edges.file);
-    for (const std::string& type : {edges.source_type, edges.target_type}) {
+    RequireTypeName(edges->name, edges->file);
+    for (const std::string& type : {edges->source_type, edges->target_type}) {
+      if (!listed.contains(type)) {
+        throw InputError(
+            "{} names the node type \"{}\", but {} has only {:.300}; rename it, or move it away",
+            entry.string(), type, Join(lists, ", "), Join(listed, ", "));
+      }
       if (std::ranges::count(spec.nodes, type, &NodeSpec::name) == 0)
         spec.nodes.push_back({.name = type, .typed_lines = lists});
     }
+    spec.edges.push_back(*edges);
   }
-  spec.notes.insert(spec.notes.begin(), "read as PGLBox's files");
-  return spec;
+  if (!spec.edges.empty()) return spec;
+  if (std::ranges::none_of(lists, HasUsualName)) return std::nullopt;
+  throw InputError(
+      "{} has the node types [{:.300}], and nothing in {} is named after two of them, as in u2i; "
+      "its "
+      "lines must start with a type and a tab",
+      Join(lists, ", "), Join(listed, ", "), folder.string());
 }
 
 }  // namespace mqgnn

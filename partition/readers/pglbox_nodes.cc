@@ -39,24 +39,46 @@ std::string SlotsOf(std::span<const std::string_view> fields, const LineReader& 
   return Join(fields, "\t");
 }
 
+// Passes the words of each line that has any.
+void ScanLines(
+    const std::vector<std::string>& sources, const Workspace& workspace,
+    const std::function<void(std::span<const std::string_view>, const LineReader&)>& visit) {
+  std::vector<std::string_view> words;
+  for (const std::string& source : sources) {
+    for (const Path& file : FilesOf(source)) {
+      for (LineReader lines(file, workspace.stream); lines.Next();) {
+        SplitWords(lines.text(), words);
+        if (!words.empty()) visit(words, lines);
+      }
+    }
+  }
+}
+
 }  // namespace
 
-std::vector<std::string> PeekTypes(const std::string& source, const Workspace& workspace) try {
-  std::vector<std::string> types;
+bool StartsWithTypedLines(const std::string& source, const Workspace& workspace) try {
   std::vector<std::string_view> words;
   for (const Path& file : FilesOf(source)) {
-    if (KindOfFile(file) != FileKind::kText) return {};
-    for (LineReader lines(file, workspace.stream); lines.Next() && lines.line() < 100;) {
+    if (KindOfFile(file) != FileKind::kText) return false;
+    for (LineReader lines(file, workspace.stream); lines.Next();) {
       SplitWords(lines.text(), words);
       if (words.empty()) continue;
-      if (words.size() < 2 || IsUnsigned(words[0]) || !IsUnsigned(words[1])) break;
-      if (std::ranges::count(types, words[0]) == 0) types.emplace_back(words[0]);
+      return words.size() >= 2 && !IsUnsigned(words[0]) && !words[0].ends_with(':') &&
+             IsUnsigned(words[1]);
     }
-    if (!types.empty()) break;
   }
-  return types;
+  return false;
 } catch (const InputError&) {
-  return {};  // Some other kind of file, or an empty folder.
+  return false;  // Some other kind of file, or an empty folder.
+}
+
+std::set<std::string, std::less<>> ListTypes(const std::vector<std::string>& sources,
+                                             const Workspace& workspace) {
+  std::set<std::string, std::less<>> types;
+  ScanLines(sources, workspace, [&](std::span<const std::string_view> words, const LineReader&) {
+    if (types.size() < 1000 && !types.contains(words[0])) types.emplace(words[0]);
+  });
+  return types;
 }
 
 void ReadTypedLines(const std::vector<std::string>& sources, const std::vector<std::string>& known,
@@ -64,27 +86,23 @@ void ReadTypedLines(const std::vector<std::string>& sources, const std::vector<s
   nodes.StartList(Join(sources, ", "));
   const auto slots = std::make_shared<TextSpool>(reading.workspace.folder);
   std::map<std::string, int64_t, std::less<>> strangers;
-  std::vector<std::string_view> words;
-  for (const std::string& source : sources) {
-    for (const Path& file : FilesOf(source)) {
-      for (LineReader lines(file, reading.workspace.stream); lines.Next();) {
-        SplitWords(lines.text(), words);
-        if (words.empty()) continue;
-        if (words.size() < 2 || !IsUnsigned(words[1])) {
-          throw InputError("{}: expected a type and an unsigned 64-bit id, and found \"{:.60}\"",
-                           lines.Where(), lines.text());
-        }
-        if (std::ranges::count(known, words[0]) == 0 && strangers.size() < 100)
-          ++strangers[std::string(words[0])];
-        if (words[0] != nodes.name()) continue;
-        if (nodes.Find(words[1]) != kNoVertex)
-          throw InputError("{}: the {} {} is listed twice; keep one line for each node",
-                           lines.Where(), words[0], words[1]);
-        nodes.Add(words[1]);
-        slots->Append(SlotsOf(std::span(words).subspan(2), lines));
-      }
-    }
-  }
+  ScanLines(sources, reading.workspace,
+            [&](std::span<const std::string_view> words, const LineReader& lines) {
+              if (words.size() < 2 || !IsUnsigned(words[1])) {
+                throw InputError(
+                    "{}: expected a type and an unsigned 64-bit id, and found \"{:.60}\"",
+                    lines.Where(), lines.text());
+              }
+              if (std::ranges::count(known, words[0]) == 0 && strangers.size() < 100)
+                ++strangers[std::string(words[0])];
+              if (words[0] != nodes.name()) return;
+              if (nodes.Find(words[1]) != kNoVertex) {
+                throw InputError("{}: the {} {} is listed twice; keep one line for each node",
+                                 lines.Where(), words[0], words[1]);
+              }
+              nodes.Add(words[1]);
+              slots->Append(SlotsOf(words.subspan(2), lines));
+            });
   if (slots->bytes() > 0) nodes.texts[kSlotColumn] = slots;
   LogInfo("{}: {} of type {}{}", nodes.origin(), FormatCount(nodes.count(), "node"), nodes.name(),
           slots->bytes() > 0 ? ", with slots" : "");

@@ -15,6 +15,7 @@ from support.commands import (
     error_in,
     metrics,
     mqgnn,
+    mqgnn_json,
     partition,
     rank_process,
     refusal,
@@ -109,6 +110,28 @@ def test_resuming_skips_a_damaged_checkpoint_and_refuses_other_walks(shops, tmp_
     assert np.array_equal(table_of(tmp_path), table)
 
 
+def test_a_model_that_is_newer_than_the_checkpoints_is_resumed(shops, tmp_path):
+    job = ["embed", shops[1], "-o", tmp_path, *ENDLESS, "--checkpoint-every", 4]
+    mqgnn(*job, "--steps", 6)
+    (tmp_path / "checkpoints/step-000000006.safetensors").unlink()
+    assert mqgnn_json(*job, "--steps", 4, "--resume")["best_step"] == 6
+
+
+def test_each_command_names_a_run_of_the_other(datasets, tmp_path):
+    for one, other in (("embed", "train"), ("train", "embed")):
+        mqgnn(one, datasets[1], "-o", tmp_path / one, "--steps", 2)
+        message = refusal(other, datasets[1], "-o", tmp_path / one, "--resume")
+        assert f"is from `mqgnn {one}`, and not from `{other}`" in message
+
+
+def test_a_warm_start_in_place_can_be_tried_again_after_a_failure(shops, tmp_path):
+    job = ["embed", shops[1], "-o", tmp_path, *ENDLESS, "--steps", 3]
+    mqgnn(*job)
+    job += ["--init-from", tmp_path, "--overwrite"]
+    mqgnn(*job, "--lr", 1e30, status=1)
+    assert "and 0 start afresh" in mqgnn(*job).stderr
+
+
 def test_the_best_model_by_validation_is_kept_and_tested(shops, tmp_path):
     job = ["--method", "metapath", "--dim", 32, "--lr", 0.5, "--slots", "none", "--pass-keys", 300]
     summary = embed(shops[4], tmp_path / "long", *job, "--epochs", 50, "--patience", 2)
@@ -184,6 +207,7 @@ def test_a_stored_model_gives_its_stored_vectors_and_resumes(tmp_path):
         vectors_of(run, stored / "dataset"), np.loadtxt(stored / "vectors.txt"), atol=1e-5
     )
     expected = metrics(run, "loss")
+    (run / "model.safetensors").unlink()
     job = ["embed", stored / "dataset", "-o", run, "--config", run / "config.toml", "--resume"]
     assert "resuming after step 3" in mqgnn(*job).stderr
     assert metrics(run, "loss") == pytest.approx(expected, rel=1e-4)

@@ -1,12 +1,15 @@
 """`predict --embeddings` and `--top-k`."""
 
+import re
+import shutil
+
 import numpy as np
 import pyarrow.parquet
 import pytest
 
 from support.commands import mqgnn, mqgnn_json, partition, refusal
 from support.graphs import community_graph
-from support.shops import FIRST_ID, embed, read_csv, table_of, vectors_of
+from support.shops import FIRST_ID, embed, read_csv, table_of, vectors_of, write_shop
 
 
 @pytest.fixture(scope="module")
@@ -155,11 +158,27 @@ def test_typed_recommendations_and_samples_match_the_runs_own_scores(run, shops,
     )["ndcg"] == pytest.approx(sampled)
 
 
+def test_an_edge_of_another_type_does_not_rule_out_a_held_out_link(tmp_path):
+    files = write_shop(tmp_path / "in")
+    shutil.copytree(files / "u2click2i", files / "u2buy2i")
+    held = ["--link-split", "0.8,0,0.2", "--link-type", "u2buy2i"]
+    dataset = partition(files, tmp_path / "dataset", 1, *held)
+    assert embed(dataset, tmp_path / "run", "--steps", 1, "--metric", "recall@90")["test"] == 1
+
+
+def test_a_dataset_that_has_lost_its_slots_is_refused(run, tmp_path):
+    nodes = write_shop(tmp_path / "in") / "node_types/part-00000"
+    nodes.write_text(re.sub(r"\t\d+:.*", "", nodes.read_text()))
+    dataset = partition(tmp_path / "in", tmp_path / "dataset", 1)
+    message = refusal("predict", run[0], dataset, "-o", tmp_path / "v.csv", "--embeddings")
+    assert "have slots in them, and the dataset has none" in message
+
+
 def test_ranking_a_million_candidates_for_ten_thousand_queries_keeps_to_its_memory(
     folder, tmp_path
 ):
     users = np.arange(10_000)
-    schema = '[nodes.u]\ncount = 10000\n[nodes.i]\ncount = 1000000\n[edges.buys]\n'
+    schema = "[nodes.u]\ncount = 10000\n[nodes.i]\ncount = 1000000\n[edges.buys]\n"
     schema += 'file = "a.npy"\ntest-edges = "b.npy"\nsource = "u"\ntarget = "i"\n'
     bought = np.stack(
         [

@@ -15,6 +15,7 @@ FILES = {
     "in/user2click2item/part-00001": f"{LARGEST}\t7\t0.5\n",
     "in/user2click2item/part-00002": "7\t8\t2 \n",
     "in/item2item_edges.txt": "7\t8\n",
+    "in/metapath2vec.yaml": "epochs: 1\n",
     "in/train_nodes/part-00000": "user\t7\n",
 }
 
@@ -44,6 +45,8 @@ def test_a_folder_is_read_as_it_is(folder):
             "user\t9\t11\n",
             'part-00003:1: expected slot:value, and found "11"',
         ),
+        ("in/user2item_train.txt", "7\t8\n", 'names the node type "item_train", but'),
+        ("in/node_types/part-00000", "Nodes\n", "part-00000:1: expected a type and an"),
         ("in/item2item_edges.txt", "7\t8\n7\t9\n", 'item2item_edges.txt:2: node "9" is not in'),
     ],
 )

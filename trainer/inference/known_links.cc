@@ -32,12 +32,19 @@ void KnownLinks::Add(const Reader& read, bool from_targets, Lists& lists) const 
 
 void KnownLinks::AddEdges(Lists& lists) const {
   const GraphInfo& info = graph_.info();
+  std::optional<LinkType> asked;
+  if (info.FindColumn(kLinkColumns[Index(Split::kTest)]) != nullptr) asked.emplace(info);
+  if (asked &&
+      std::minmax(asked->source_type, asked->target_type) != std::minmax(types_[0], types_[1]))
+    asked.reset();
   for (const bool directed : {false, true}) {
     SampleOptions options;
-    for (const EdgeType& type : info.edge_types) {
+    for (int index = 0; index < std::ssize(info.edge_types); ++index) {
+      const EdgeType& type = info.edge_types[index];
       const bool joins =
           type.source == types_[directed ? 0 : 1] && type.target == types_[directed ? 1 : 0];
-      options.by_type.push_back(joins && type.directed == directed ? kAllNeighbors : 0);
+      const bool counts = !asked || index == asked->type || index == asked->reverse_type;
+      options.by_type.push_back(joins && counts && type.directed == directed ? kAllNeighbors : 0);
     }
     if (info.edge_types.empty() ? info.directed != directed : options.MostEdges() == 0) continue;
     const auto read = [&](std::span<const NodeId> nodes, const Visit& visit) {

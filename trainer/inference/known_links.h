@@ -13,7 +13,8 @@ class KnownLinks {
   KnownLinks(const DistGraph& graph, std::span<const NodeId> by_ordinal, std::array<int, 2> types,
              std::span<const Ordinal> sources);
 
-  // Each adds to a list for every source.
+  // Each adds to a list for every source. Where links between the two types are held out, only
+  // edges of their type count: a click must not rule out a purchase.
   void AddEdges(Lists& lists) const;
   void AddHeldOut(Split split, Lists& lists) const;
 

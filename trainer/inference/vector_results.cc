@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "common/base/log.h"
 #include "common/comm/lists.h"
 #include "common/graph/held_out_links.h"
 #include "common/graph/node_types.h"
@@ -64,6 +65,9 @@ class VectorWriter {
     };
     const auto [source_type, target_type] = EndTypes();
     const NodeList sources = Select(source_type);
+    if (info_.node_types.size() > 1)
+      LogInfo("recommending nodes of type {} to those of type {}", info_.node_types[target_type],
+              info_.node_types[source_type]);
     Open({{IdLabel("source"), IdLabel("target"), {"rank", true}},
           {"score"},
           0,

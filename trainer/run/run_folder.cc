@@ -26,8 +26,10 @@ Descriptor Claim(const Path& folder, bool overwrite) {
 
 }  // namespace
 
-Path ModelFileOf(const Path& run) {
+Path ModelFileOf(const Path& run, bool or_earlier) {
   if (std::filesystem::exists(run / kModelFile)) return run / kModelFile;
+  if (or_earlier && std::filesystem::exists(run / kEarlierModelFile))
+    return run / kEarlierModelFile;
   throw InputError("{} has no {}; give the folder that `mqgnn train` or `embed` wrote",
                    run.string(), kModelFile);
 }

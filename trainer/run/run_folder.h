@@ -11,8 +11,9 @@ namespace mqgnn {
 
 inline constexpr std::string_view kModelFile = "model.safetensors";
 
-// Throws InputError unless the run has one.
-Path ModelFileOf(const Path& run);
+// Throws InputError unless the run has one. With `or_earlier`, one that an unfinished job has set
+// aside will do.
+Path ModelFileOf(const Path& run, bool or_earlier = false);
 
 // The folder that a training run writes, locked against other jobs. Only rank 0 has one.
 class RunFolder {

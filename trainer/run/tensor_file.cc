@@ -74,6 +74,7 @@ std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view co
                                  const std::string& file, const LayoutReader& read_layout,
                                  std::string* ids) {
   int64_t version = 0;
+  bool of_embed = false;
   try {
     uint64_t length = 0;
     content.copy(reinterpret_cast<char*>(&length), sizeof(length));
@@ -81,7 +82,8 @@ std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view co
     const json header = json::parse(content.substr(8, length));
     const json& metadata = header.at("__metadata__");
     version = std::stoll(metadata.at("format_version").get<std::string>());
-    if (version <= format.version) {
+    of_embed = metadata.contains("embedding");
+    if (version <= format.version && !of_embed) {
       const std::string description = metadata.at(format.kind);
       std::vector<float> values = ReadValues(header, read_layout(description, std::ssize(header)),
                                              content.substr(8 + length));
@@ -96,6 +98,7 @@ std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view co
   } catch (const std::exception& error) {
     throw InputError("{} is damaged, or is not a {} of mqgnn: {}", file, format.kind, error.what());
   }
+  if (of_embed) throw LaterFormatError("{} is from `mqgnn embed`, and not from `train`", file);
   throw LaterFormatError("{} has format version {}, and this mqgnn reads up to {}; upgrade mqgnn",
                          file, version, format.version);
 }

@@ -12,8 +12,9 @@ void DeclareWalks(Options& options, EmbedOptions& embed) {
   options.Choice(
       "--method", embed.method, {"deepwalk", "node2vec", "metapath", "struc2vec", "lightgcn"},
       "How walks go; lightgcn follows metapaths, with that model and defaults for recommending");
-  options.Text("--metapath", "A-B,...", embed.metapath,
-               "Edge types to take in turn, such as u2i-i2u (default: each type, there and back)");
+  options.Text(
+      "--metapath", "A-B,...", embed.metapath,
+      "Edge types to take in turn, such as u2i-i2u (default: each type, and back if it can)");
   options.Integer("--walks", embed.walks, 1, 1'000'000, "From each start, in an epoch");
   options.Integer("--walk-length", embed.length, 2, 10'000, "In nodes; 4 with a tower");
   options.Integer("--window", embed.window, 1, 1000,

@@ -129,18 +129,23 @@ class EmbedLoop {
 
   int64_t Epoch() const { return CeilDiv(state_.step, steps_per_epoch_); }
 
-  RankScores Evaluate(Split split, std::span<const float> tower) {
+  std::optional<RankScores> Evaluate(Split split, std::span<const float> tower) {
     const NodeVectors vectors{parts_.embedding.spec().dim, [&](std::span<const Ordinal> nodes) {
                                 return parts_.embedding.Vectors(nodes, tower, options_.eval_fanout);
                               }};
     const Ranker ranker(parts_.job, parts_.embedding.by_ordinal(), vectors);
-    return ranker.Score(split, summary_.metric.k, options_.eval_users);
+    if (state_.spec.own_context && !std::exchange(warned_, true)) WarnOfOwnContext();
+    const RankScores scores = ranker.Score(split, summary_.metric.k, options_.eval_users);
+    if (scores.sources > 0) return scores;
+    LogWarning("no node of the sample has a {} link, so there is no score; raise --eval-users",
+               kSplitNames[Index(split)]);
+    return std::nullopt;
   }
 
   // Keeps the current model if it is the best so far, or if nothing can tell.
   void Review() {
-    if (validates_) {
-      const double score = summary_.metric.Of(Evaluate(Split::kValid, learner_.Tower()));
+    if (const auto scores = validates_ ? Evaluate(Split::kValid, learner_.Tower()) : std::nullopt) {
+      const double score = summary_.metric.Of(*scores);
       if (parts_.folder != nullptr) parts_.folder->LogEvaluation(state_.step, Epoch(), score);
       if (progress_) progress_->OnEvaluation(score);
       if (!stopping_.Observe({score})) return;
@@ -222,6 +227,7 @@ class EmbedLoop {
   EmbedSummary summary_;
   std::optional<Progress> progress_;
   Stopwatch since_checkpoint_;
+  bool warned_ = false;
 };
 
 void LogPlan(const Job& job, const EmbedOptions& options, Embedding& embedding,
@@ -229,7 +235,7 @@ void LogPlan(const Job& job, const EmbedOptions& options, Embedding& embedding,
   const EmbeddingTable& table = embedding.server().shard();
   const TableLayout& layout = table.layout();
   const int64_t values = std::ssize(embedding.slots().values());
-  LogInfo("embedding {}{} by {} and {}, in {} an epoch, with {} of {}{}",
+  LogInfo("embedding {}{} with --method {} and --model {}, in {} an epoch, on {} of {}{}",
           FormatCount(job.graph.info().nodes(), "node"),
           values > 0 ? " and " + FormatCount(values, "slot value") : "", options.method,
           options.model, FormatCount(plan.walks_per_epoch(), "walk"),

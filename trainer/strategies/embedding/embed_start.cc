@@ -1,6 +1,7 @@
 #include "trainer/strategies/embedding/embed_start.h"
 
 #include "common/base/log.h"
+#include "trainer/run/tensor_file.h"
 
 namespace mqgnn {
 namespace {
@@ -12,8 +13,12 @@ void RequireResumable(const Path& file, const EmbeddingState& saved, const Embed
         "{} is of dataset {}, but this one is {}; to take only its table, use --init-from",
         file.string(), saved.dataset, fresh.dataset);
   }
+  // The method first, since other settings follow from it.
+  std::vector<std::pair<std::string, std::string>> settings(saved.settings.begin(),
+                                                            saved.settings.end());
+  std::ranges::stable_partition(settings, [](const auto& each) { return each.first == "method"; });
   std::vector<std::string> changes;
-  for (const auto& [name, before] : saved.settings) {
+  for (const auto& [name, before] : settings) {
     const auto now = fresh.settings.find(name);
     if (now == fresh.settings.end() || now->second == before) continue;
     if (options.FixedSettings().contains(name)) {
@@ -27,11 +32,25 @@ void RequireResumable(const Path& file, const EmbeddingState& saved, const Embed
   LogInfo("resuming after step {}, from {}", saved.step, file.string());
 }
 
+// A model holds all that a checkpoint does, and a killed job may have saved one later.
 std::optional<EmbeddingFile> NewestCheckpoint(RunFolder& folder, const EmbeddingState& fresh,
                                               const EmbedOptions& options) {
   std::optional<EmbeddingFile> file;
-  if (const auto found =
-          folder.checkpoints().OpenNewest([&](const Path& path) { file.emplace(path); })) {
+  std::optional<Path> found =
+      folder.checkpoints().OpenNewest([&](const Path& path) { file.emplace(path); });
+  const Path model = Path(options.output) / kModelFile;
+  if (std::filesystem::exists(model) && !(found && std::filesystem::equivalent(*found, model))) {
+    try {
+      EmbeddingFile best(model);
+      if (!file || best.state().step > file->state().step)
+        std::tie(file, found) = std::pair(std::move(best), model);
+    } catch (const LaterFormatError&) {
+      throw;
+    } catch (const InputError& error) {
+      LogWarning("{}", error.what());
+    }
+  }
+  if (found) {
     RequireResumable(*found, file->state(), fresh, options);
     folder.ContinueFrom(file->state().step, file->state().metrics_bytes);
   } else if (folder.finished() && !options.overwrite) {
@@ -53,6 +72,7 @@ EmbeddingState StartEmbedding(const Job& job, Embedding& embedding, const EmbedO
                               RunFolder* folder) {
   EmbeddingState state{.spec = embedding.spec(),
                        .table = embedding.server().shard().layout(),
+                       .slot_values = std::ssize(embedding.slots().values()),
                        .dataset = job.graph.info().fingerprint,
                        .settings = options.SharedSettings(),
                        .tower = InitialValues(embedding.tower().parameters,
@@ -62,7 +82,7 @@ EmbeddingState StartEmbedding(const Job& job, Embedding& embedding, const EmbedO
   if (folder != nullptr) file = NewestCheckpoint(*folder, state, options);
   const bool resumes = GatherValues(job.comm, int{file.has_value()})[0] != 0;
   if (!resumes && job.comm.rank() == 0 && !options.init_from.empty())
-    file.emplace(ModelFileOf(options.init_from));
+    file.emplace(ModelFileOf(options.init_from, true));
   if (GatherValues(job.comm, int{file.has_value()})[0] == 0) return state;
 
   EmbeddingState saved = ShareState(job.comm, file);
@@ -77,6 +97,9 @@ EmbeddingState StartEmbedding(const Job& job, Embedding& embedding, const EmbedO
   }
   LogInfo("took {} from {}, and {} start afresh", FormatCount(state.table.keys - fresh, "row"),
           options.init_from, FormatCount(fresh));
+  if (const int64_t gone = saved.table.keys - (state.table.keys - fresh); gone > 0)
+    LogWarning("left out {} of that run, whose nodes or slot values this dataset lacks",
+               FormatCount(gone, "row"));
   if (fresh == state.table.keys) LogWarning("the dataset has no id in common with that run's");
   if (saved.spec == state.spec && saved.tower.size() == state.tower.size()) {
     std::copy_n(saved.tower.begin(), embedding.tower_size(), state.tower.begin());

@@ -17,6 +17,7 @@ std::string EmbedSummary::ToJson(bool indented) const {
                     {"test", test ? Json(metric.Of(*test)) : Json()},
                     {"test_recall", test ? Json(test->recall) : Json()},
                     {"test_ndcg", test ? Json(test->ndcg) : Json()},
+                    {"test_sources", test ? test->sources : 0},
                     {"steps", steps},
                     {"epochs", epochs},
                     {"best_step", best_step},

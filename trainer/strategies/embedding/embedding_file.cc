@@ -22,6 +22,7 @@ json FieldsOf(const EmbeddingState& state) {
   const std::optional<Score>& best = state.stopping.best;
   return {{"model", state.spec},
           {"table", state.table},
+          {"slot_values", state.slot_values},
           {"dataset", state.dataset},
           {"settings", state.settings},
           {"step", state.step},
@@ -34,6 +35,7 @@ json FieldsOf(const EmbeddingState& state) {
 EmbeddingState StateOf(const json& fields) {
   EmbeddingState state{.spec = fields.at("model"),
                        .table = fields.at("table"),
+                       .slot_values = fields.at("slot_values"),
                        .dataset = fields.at("dataset"),
                        .settings = fields.at("settings"),
                        .step = fields.at("step"),
@@ -132,6 +134,8 @@ void EmbeddingFile::Parse() {
   if (text.empty()) throw Error("it is cut short");
   const json header = json::parse(text);
   const json& metadata = header.at("__metadata__");
+  if (metadata.contains("model") || metadata.contains("checkpoint"))
+    throw LaterFormatError("is from `mqgnn train`, and not from `embed`");
   const std::string description = metadata.at(kKind);
   if (const int64_t version = std::stoll(metadata.at("format_version").get<std::string>());
       version > kEmbeddingFormatVersion) {

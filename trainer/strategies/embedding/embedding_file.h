@@ -18,7 +18,8 @@ using KeyName = std::array<uint64_t, 2>;
 struct EmbeddingState {
   EmbeddingSpec spec;
   TableLayout table;
-  std::string dataset;  // Its fingerprint.
+  int64_t slot_values = 0;  // Among its keys.
+  std::string dataset;      // Its fingerprint.
   std::map<std::string, std::string> settings;
   int64_t step = 0;
   int64_t best_step = 0;

@@ -1,9 +1,17 @@
 #include "trainer/strategies/embedding/spec.h"
 
 #include "common/base/kinds.h"
+#include "common/base/log.h"
 #include "common/graph/node_types.h"
 
 namespace mqgnn {
+
+void WarnOfOwnContext() {
+  LogWarning(
+      "under --context own, two nodes' vectors are close if they have like neighbours, and not if "
+      "they "
+      "are linked; to recommend, train with --context shared");
+}
 
 TowerRule EmbeddingSpec::rule() const {
   if (!has_weights()) return TowerRule::kByDegrees;

@@ -33,4 +33,7 @@ struct EmbeddingSpec {
   static std::vector<std::string> EdgeTypesOf(const GraphInfo& graph);
 };
 
+// For a model with such vectors that is to rank.
+void WarnOfOwnContext();
+
 }  // namespace mqgnn
