@@ -188,6 +188,7 @@ Crossing Connect(Routes routes, std::vector<SparseMatrix> reads, bool gradients)
   if (!gradients) return crossing;
 
   std::vector<SparseMatrix*> products;
+  products.reserve(crossing.readers.size() + crossing.rounds.size());
   for (Crossing::Reader& reader : crossing.readers) products.push_back(&reader.reads);
   for (Crossing::Round& round : crossing.rounds) products.push_back(&round.picks);
   SparseMatrix transpose = Transpose(Stack(products));

@@ -35,7 +35,7 @@ void Run(const PackedProduct& product) {
 
 void RunTeams(const TeamKernel& kernel, int64_t count) {
   for (int64_t i = 0; i < count; ++i)
-    std::visit([=](const auto& one) { one(OneThread(), i); }, kernel);
+    std::visit([=](const auto& one) { one(PlainTeam(), i); }, kernel);
 }
 
 bool HasBfloat16Products() { return false; }

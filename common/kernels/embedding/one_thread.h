@@ -4,7 +4,7 @@
 
 namespace mqgnn {
 
-// The team of one thread, whose loops the compiler vectorises.
+// What every team of one thread has. The compiler vectorises its loops.
 struct OneThread {
   template <class Body>
   void Each(int64_t count, Body body) const {
@@ -39,7 +39,9 @@ struct OneThread {
     body();
   }
   void Sync() const {}
+};
 
+struct PlainTeam : OneThread {
   float Dot(const float* one, const float* other, int64_t count) const {
     return Total(count, [=](int64_t i) { return one[i] * other[i]; });
   }

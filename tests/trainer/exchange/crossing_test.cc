@@ -48,6 +48,7 @@ TEST(Crossing, ARowLeavesAfterItsWriterOnlyIfTheFirstReaderNeedsIt) {
     const Routes routes = PlanRoutes(needs, {&comm, &owners, 3, number});
 
     std::vector<std::array<int64_t, 3>> rounds;
+    rounds.reserve(routes.crossing.rounds.size());
     for (const Crossing::Round& round : routes.crossing.rounds)
       rounds.push_back({round.last_writer, round.first_reader, round.sent.size()});
     EXPECT_THAT(rounds, ElementsAre(ElementsAre(0, 0, 1), ElementsAre(1, 0, 0),

@@ -175,7 +175,8 @@ Array<float> Embedding::Vectors(std::span<const Ordinal> nodes, std::span<const 
         inputs = std::make_shared<NodeInputs>(
             sampler.Sample(host, keys, RandomKey::For(Purpose::kEvaluation, 0)));
       } catch (const TooLargeForMemory&) {
-        if ((at_once /= 2) == 0) throw;
+        if (at_once < 2) throw;
+        at_once /= 2;
       }
     }
     const float* rows = encoder.Forward(host, inputs, server_->Fetch(std::move(inputs->keys)));

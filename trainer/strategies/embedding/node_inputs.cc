@@ -40,7 +40,8 @@ InputSampler::InputSampler(const EmbeddingSpec& spec, const WalkGraph& graph,
 }
 
 void InputSampler::Reserve(Draw& draw, int64_t bytes) const {
-  if ((draw.bytes += bytes) <= options_.memory) return;
+  draw.bytes += bytes;
+  if (draw.bytes <= options_.memory) return;
   throw TooLargeForMemory(
       "{} needs over {} bytes, and {} are available to it on this rank; {}, or raise --{}memory",
       options_.training ? "a step" : "the vector of one node", FormatCount(draw.bytes),
