@@ -157,8 +157,7 @@ class Piecewise::Work {
         .Output();
   }
 
-  // NOLINTNEXTLINE(performance-unnecessary-value-param): `rows` may be a member of `saved`.
-  void Emit(int layer, int index, const at::Tensor rows, Saved&& saved, float* output) {
+  void Emit(int layer, int index, const at::Tensor& rows, Saved&& saved, float* output) {
     const c10::NoGradGuard by_hand;
     if (Projects(layer)) {
       const at::Tensor weight = Projection(weights_);
