@@ -40,8 +40,8 @@ std::vector<int64_t> ReceivedStarts(Communicator& lane, const std::vector<int64_
 
 }  // namespace
 
-KeyPlan::KeyPlan(Executor& executor, Communicator& comm, Communicator& lane, const Routes& routes,
-                 Array<Key> keys)
+KeyPlan::KeyPlan(Executor& executor, Communicator& comm, Communicator& lane,
+                 const KeyRoutes& routes, Array<Key> keys)
     : owned_(std::move(keys)) {
   for (const auto& by_rank : routes.next) {
     const int64_t count = owned_.size();

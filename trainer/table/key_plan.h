@@ -15,7 +15,7 @@ class KeyPlan {
 
   // A collective, in which only the keys travel. `comm` is for the executor's device, and `lane`
   // for the host.
-  KeyPlan(Executor& executor, Communicator& comm, Communicator& lane, const Routes& routes,
+  KeyPlan(Executor& executor, Communicator& comm, Communicator& lane, const KeyRoutes& routes,
           Array<Key> keys);
 
   // The distinct keys that any rank wants of this one. They are needed only to find their rows.

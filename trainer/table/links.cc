@@ -101,9 +101,11 @@ LinkTable LinkTable::Assume(std::vector<std::string> hosts,
   return links;
 }
 
-Routes Routes::Direct(int ranks) { return ranks == 1 ? Routes() : Routes{{ToOwners(ranks)}}; }
+KeyRoutes KeyRoutes::Direct(int ranks) {
+  return ranks == 1 ? KeyRoutes() : KeyRoutes{{ToOwners(ranks)}};
+}
 
-Routes Routes::Relayed(const LinkTable& links) {
+KeyRoutes KeyRoutes::Relayed(const LinkTable& links) {
   const int ranks = links.size();
   RouteStage detours = ToOwners(ranks);
   RouteStage gateways = detours;
@@ -120,7 +122,7 @@ Routes Routes::Relayed(const LinkTable& links) {
       detours[rank][owner] = Row{RelayTo(links, rank, gateway, relayed)};
     }
   }
-  Routes routes;
+  KeyRoutes routes;
   if (std::ranges::max(relayed) > 0) routes.next.push_back(std::move(detours));
   if (gathers) routes.next.push_back(std::move(gateways));
   if (crosses) routes.next.push_back(ToOwners(ranks));

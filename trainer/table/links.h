@@ -25,14 +25,14 @@ struct LinkTable {
 
 // The way of a key to its owner, in stages. Each is an all-to-all, after which a rank merges equal
 // keys. `next[stage][rank][owner]` is where a rank then sends a key, perhaps to itself.
-struct Routes {
+struct KeyRoutes {
   std::vector<std::vector<std::vector<Row>>> next;
 
-  static Routes Direct(int ranks);
+  static KeyRoutes Direct(int ranks);
 
   // A host's keys for a rank elsewhere meet at the one with the fastest link to it, and so cross
   // once. Within a host, a key goes by a third rank where two hops take less time than one.
-  static Routes Relayed(const LinkTable& links);
+  static KeyRoutes Relayed(const LinkTable& links);
 };
 
 }  // namespace mqgnn

@@ -83,7 +83,8 @@ TableBudget BudgetFor(Job& job, const TableSettings& settings,
 ParameterServer::ParameterServer(Job& job, const TableSettings& settings, const Setup& setup)
     : comm_(job.comm),
       links_(FindLinks(job, settings.links)),
-      routes_(settings.relay == "off" ? Routes::Direct(comm_.size()) : Routes::Relayed(links_)),
+      routes_(settings.relay == "off" ? KeyRoutes::Direct(comm_.size())
+                                      : KeyRoutes::Relayed(links_)),
       shard_(setup.layout, setup.start, comm_.rank(), comm_.size(), BudgetFor(job, settings, setup),
              setup.streams) {}
 

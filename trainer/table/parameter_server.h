@@ -29,7 +29,7 @@ class ParameterServer {
   ParameterServer(Job& job, const TableSettings& settings, const Setup& setup);
 
   EmbeddingTable& shard() { return shard_; }
-  const Routes& routes() const { return routes_; }
+  const KeyRoutes& routes() const { return routes_; }
 
   // The weights of any distinct keys, on the host. It ends the running pass, as do the next two.
   Array<float> Fetch(Array<Key> keys);
@@ -51,7 +51,7 @@ class ParameterServer {
 
   Communicator& comm_;
   LinkTable links_;
-  Routes routes_;
+  KeyRoutes routes_;
   EmbeddingTable shard_;
 };
 

@@ -77,7 +77,7 @@ HWY_FLATTEN HWY_NOINLINE void RunRange(const Kernel& given, Range items) {
   const Kernel kernel = given;  // Which no store can alias.
   for (int64_t i = items.begin; i < items.end; ++i) {
     if constexpr (requires { kernel.Reads(i); }) {
-      const Wanted wanted = kernel.Reads(std::min(i + kAhead, items.end - 1));
+      const RowAhead wanted = kernel.Reads(std::min(i + kAhead, items.end - 1));
       for (int64_t at = 0; wanted.row != nullptr && at < wanted.floats + 15; at += 16)
         __builtin_prefetch(wanted.row + std::min(at, wanted.floats - 1));
     }

@@ -99,7 +99,7 @@ struct PairTerms {
   float* slopes;    // By place and term: the loss's derivative by that dot product.
 
   // A row is first needed as the last negative of a walk further back.
-  MQGNN_KERNEL Wanted Reads(int64_t index) const {
+  MQGNN_KERNEL RowAhead Reads(int64_t index) const {
     const int64_t ahead = index + layout.negatives * layout.length + layout.window;
     return {ahead < layout.walks * layout.length ? vectors.row(ahead) : nullptr, vectors.stride};
   }

@@ -33,7 +33,7 @@ struct PickedRows {
 };
 
 // For a kernel whose rows lie far apart: which memory item i will need.
-struct Wanted {
+struct RowAhead {
   const float* row = nullptr;
   int64_t floats = 0;
 };
@@ -43,7 +43,7 @@ struct CopyRows {
   PickedRows<float> to;
   int64_t width;
 
-  MQGNN_KERNEL Wanted Reads(int64_t i) const { return {from.row(i), width}; }
+  MQGNN_KERNEL RowAhead Reads(int64_t i) const { return {from.row(i), width}; }
 
   template <class Team>
   MQGNN_KERNEL void operator()(Team team, int64_t i) const {

@@ -31,7 +31,7 @@ struct UpdateRows : SparseStep {
   int64_t width;
   SparseRule rule;
 
-  MQGNN_KERNEL Wanted Reads(int64_t i) const { return {table.row(i), table.stride}; }
+  MQGNN_KERNEL RowAhead Reads(int64_t i) const { return {table.row(i), table.stride}; }
 
   template <class Team>
   MQGNN_KERNEL void operator()(Team team, int64_t i) const {

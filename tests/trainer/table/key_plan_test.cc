@@ -30,7 +30,7 @@ std::vector<Key> KeysOf(int rank) {
 }
 
 // Checks every row and every sum, and returns the keys that each rank sent to each.
-std::vector<std::vector<int64_t>> ExchangeOnEightRanks(const Routes& routes) {
+std::vector<std::vector<int64_t>> ExchangeOnEightRanks(const KeyRoutes& routes) {
   std::vector<std::vector<int64_t>> sent(8, std::vector<int64_t>(8));
   const auto run = [&](Communicator& comm) {
     Executor host(HostStream());
@@ -75,8 +75,8 @@ int64_t KeysAtSpeed(const std::vector<std::vector<int64_t>>& sent, double speed)
 }
 
 TEST(KeyPlan, RelayedAndDirectExchangesGiveTheSameRowsAndSums) {
-  const auto direct = ExchangeOnEightRanks(Routes::Direct(8));
-  const auto relayed = ExchangeOnEightRanks(Routes::Relayed(TwoRings()));
+  const auto direct = ExchangeOnEightRanks(KeyRoutes::Direct(8));
+  const auto relayed = ExchangeOnEightRanks(KeyRoutes::Relayed(TwoRings()));
   std::multiset<std::pair<int, Key>> crossing;
   for (int rank = 0; rank < 8; ++rank) {
     for (const Key key : KeysOf(rank)) {
@@ -89,19 +89,21 @@ TEST(KeyPlan, RelayedAndDirectExchangesGiveTheSameRowsAndSums) {
   EXPECT_EQ(KeysAtSpeed(relayed, 8), 0);
 }
 
-TEST(Routes, HaveNoStageThatWouldGainNothing) {
+TEST(KeyRoutes, HaveNoStageThatWouldGainNothing) {
   const std::vector<std::vector<bool>> none(3, std::vector<bool>(3));
-  EXPECT_EQ(Routes::Relayed(LinkTable::Assume({"a", "a", "a"}, none)).next, Routes::Direct(3).next);
-  EXPECT_EQ(Routes::Relayed(LinkTable::Assume({"a", "b", "c"}, none)).next, Routes::Direct(3).next);
-  EXPECT_TRUE(Routes::Relayed(LinkTable::Assume({"a"}, none)).next.empty());
+  EXPECT_EQ(KeyRoutes::Relayed(LinkTable::Assume({"a", "a", "a"}, none)).next,
+            KeyRoutes::Direct(3).next);
+  EXPECT_EQ(KeyRoutes::Relayed(LinkTable::Assume({"a", "b", "c"}, none)).next,
+            KeyRoutes::Direct(3).next);
+  EXPECT_TRUE(KeyRoutes::Relayed(LinkTable::Assume({"a"}, none)).next.empty());
 }
 
-TEST(Routes, GoAroundAMissingPeerLinkAndLeaveByTheBestConnectedRank) {
-  const Routes chain = Routes::Relayed(LinkTable::Assume(
+TEST(KeyRoutes, GoAroundAMissingPeerLinkAndLeaveByTheBestConnectedRank) {
+  const KeyRoutes chain = KeyRoutes::Relayed(LinkTable::Assume(
       {"a", "a", "a"}, {{false, true, false}, {true, false, true}, {false, true, false}}));
   EXPECT_THAT(chain.next[0][0], ElementsAre(Row{0}, Row{0}, Row{1}));
-  const Routes one_card =
-      Routes::Relayed(LinkTable::Parse("a 0 9 1\na 9 0 5\nb 1 5 0", "links.txt", 3));
+  const KeyRoutes one_card =
+      KeyRoutes::Relayed(LinkTable::Parse("a 0 9 1\na 9 0 5\nb 1 5 0", "links.txt", 3));
   EXPECT_THAT(one_card.next[0][0], ElementsAre(Row{0}, Row{1}, Row{1}));
 }
 
