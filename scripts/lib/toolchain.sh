@@ -12,6 +12,7 @@ packages() {
     grep '^  - ' "$root/environment-cuda.yml"
   else
     cat "$root/environment.yml"
+    grep '^  - ' "$root/environment-python.yml"
   fi
 }
 
@@ -82,13 +83,16 @@ install_toolchain() {
     flock 9
     [[ -e $prefix/.complete ]] && exit
     installer=$(find_installer) || exit
-    echo "Installing the toolchain into $prefix (about $((4 + 4 * cuda)) GB, once)" >&2
+    echo "Installing the toolchain into $prefix (about $((5 + 3 * cuda)) GB, once)" >&2
     rm -rf "$prefix"
     packages >"$prefix.yml"
     # The override lets a machine without a driver build for one that has it.
     ((cuda == 0)) || export CONDA_OVERRIDE_CUDA=13.0
     "$installer" env create --yes --quiet --prefix "$prefix" --file "$prefix.yml" \
       >"$cache/install.log" 2>&1 || fail "the installation failed: $(tail -n 20 "$cache/install.log")"
+    # Only this Python finds the checkout's package. PYTHONPATH would hide others' installed ones.
+    echo 'import os, sys; b = os.getenv("MQGNN_BUILD"); b and sys.path.append(b + "/python")' \
+      >"$("$prefix/bin/python" -c 'import site; print(site.getsitepackages()[0])')/mqgnn-build.pth"
     touch "$prefix/.complete"
   ) 9>"$cache/install.lock"
 }
