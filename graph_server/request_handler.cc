@@ -63,7 +63,8 @@ Answer RequestHandler::Greet(uint64_t id, const ServerLoad& load) const {
 int64_t RequestHandler::CostOfSample(const Frames& arrays, const SampleOptions& options) const {
   const int64_t nodes = CountIds(arrays, 0);
   const auto cost = [&](int64_t edges, int64_t most) {
-    const int64_t per_edge = kBytesPerEdge + (options.plain() ? 0 : kBytesPerWeightAndType);
+    const int64_t per_edge = kBytesPerEdge + (options.plain() ? 0 : kBytesPerWeightAndType) +
+                             (options.edge_weights ? 4 : 0);
     return nodes * kBytesPerNode + edges * per_edge + most * kBytesPerEdgeOfOneNode;
   };
   const int fanout = options.fanout;

@@ -83,9 +83,13 @@ add_library(mqgnn-parquet MODULE inference/parquet_file.cc)
 set_target_properties(mqgnn-parquet PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 target_link_libraries(mqgnn-parquet PRIVATE mqgnn_base Parquet::parquet_shared)
 
-mqgnn_library(parameter_server
-  SOURCES table/parameter_server.cc table/table_settings.cc
-  PUBLIC mqgnn_job mqgnn_table)
+# What the programs share with the Python package.
+mqgnn_library(setup
+  SOURCES engine/job_options.cc engine/open_job.cc engine/summary.cc engine/train_options.cc
+          table/table_settings.cc
+  PUBLIC mqgnn_racom mqgnn_rpc mqgnn_table mqgnn_tasks)
+
+mqgnn_library(parameter_server SOURCES table/parameter_server.cc PUBLIC mqgnn_setup)
 
 mqgnn_library(embedding
   SOURCES strategies/embedding/embed_options.cc strategies/embedding/embed_run.cc
@@ -96,10 +100,9 @@ mqgnn_library(embedding
   PUBLIC mqgnn_encoder mqgnn_engine)
 
 mqgnn_library(engine
-  SOURCES engine/job_options.cc engine/learned_rows.cc engine/open_job.cc engine/run_claim.cc
-          engine/starting_point.cc engine/summary.cc engine/train_options.cc engine/training.cc
+  SOURCES engine/learned_rows.cc engine/run_claim.cc engine/starting_point.cc engine/training.cc
           engine/transfer.cc
-  PUBLIC mqgnn_inference mqgnn_parameter_server mqgnn_racom mqgnn_rpc mqgnn_run)
+  PUBLIC mqgnn_inference mqgnn_parameter_server mqgnn_run)
 
 mqgnn_library(commands OBJECT
   SOURCES doctor_command.cc embed_command.cc main.cc predict_command.cc predict_vectors.cc

@@ -136,6 +136,7 @@ Neighbors DistGraph::Sample(std::span<const NodeId> nodes, const SampleOptions& 
   if (options.source_degrees) out.source_degrees = Array<uint32_t>(out.offsets[count]);
   if (!options.by_type.empty()) out.types = Array<uint16_t>(out.offsets[count]);
   if (!options.plain()) out.weights = Array<float>(out.offsets[count]);
+  if (options.edge_weights) out.edge_weights = Array<float>(out.offsets[count]);
   for (size_t r = 0; r < answers.size(); ++r) {
     for (int64_t from = 0; const int64_t at : routes.requests[r].positions) {
       for (int64_t to = out.offsets[at]; to < out.offsets[at + 1]; ++to, ++from) {
@@ -143,6 +144,7 @@ Neighbors DistGraph::Sample(std::span<const NodeId> nodes, const SampleOptions& 
         if (options.source_degrees) out.source_degrees[to] = answers[r].source_degrees[from];
         if (!out.types.empty()) out.types[to] = answers[r].types[from];
         if (!out.weights.empty()) out.weights[to] = answers[r].weights[from];
+        if (options.edge_weights) out.edge_weights[to] = answers[r].edge_weights[from];
       }
     }
   }

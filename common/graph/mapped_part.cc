@@ -184,6 +184,7 @@ void MappedPart::PickEdges(std::span<const Place> places, const SampleOptions& o
                            Neighbors& out) {
   out.weights = Array<float>(out.sources.size());
   if (!options.by_type.empty()) out.types = Array<uint16_t>(out.sources.size());
+  if (options.edge_weights) out.edge_weights = Array<float>(out.sources.size());
   EdgePicker picker(options);
   int64_t next = 0;
   for (int64_t i = 0; const auto [part, slot] : places) {
@@ -191,6 +192,8 @@ void MappedPart::PickEdges(std::span<const Place> places, const SampleOptions& o
       out.sources[next] = part->NodeAt(part->Slot(edge));
       if (options.source_degrees) out.source_degrees[next] = part->DegreeAt(part->Slot(edge));
       if (!out.types.empty()) out.types[next] = part->TypeOf(edge);
+      if (options.edge_weights)
+        out.edge_weights[next] = part->edge_weights.empty() ? 1 : part->edge_weights[edge];
       out.weights[next++] = weight;
     }
     out.degrees[i] = picker.degree();
@@ -198,6 +201,7 @@ void MappedPart::PickEdges(std::span<const Place> places, const SampleOptions& o
   }
   out.sources.Truncate(next);
   out.weights.Truncate(next);
+  if (options.edge_weights) out.edge_weights.Truncate(next);
   if (!out.types.empty()) out.types.Truncate(next);
   if (options.source_degrees) out.source_degrees.Truncate(next);
 }

@@ -33,8 +33,9 @@ struct Neighbors {
   Array<uint32_t> source_degrees;  // Empty unless asked for.
   // By edge, unless the draw is plain: how many of the node's neighbours each stands for.
   Array<float> weights;
-  Array<uint16_t> types;     // By edge, if each type was drawn on its own.
-  int64_t remote_bytes = 0;  // What came over the network for this answer.
+  Array<uint16_t> types;      // By edge, if each type was drawn on its own.
+  int64_t remote_bytes = 0;   // What came over the network for this answer.
+  Array<float> edge_weights;  // As stored; empty unless asked for.
 };
 
 // One column's values for some nodes, in the order asked.

@@ -60,10 +60,13 @@ struct SampleOptions {
   NodeLottery cached;
   std::vector<int> by_type;  // In place of `fanout`: one for each edge type, drawn on its own.
   HiddenEdges hidden;
+  bool edge_weights = false;  // Whether to give those that the dataset stores.
 
   // Whether the draw takes time in proportion to the fan-out. Any other reads all of a node's
   // edges, and gives weights.
-  bool plain() const { return draw == Draw::kUniform && by_type.empty() && hidden.hidden.empty(); }
+  bool plain() const {
+    return draw == Draw::kUniform && by_type.empty() && hidden.hidden.empty() && !edge_weights;
+  }
 
   // The most that it draws for one node.
   int64_t MostEdges() const {

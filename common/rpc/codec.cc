@@ -80,6 +80,7 @@ void Encode(const SampleOptions& options, proto::Request& request) {
   pick.set_cache_key(options.cached.key.value);
   pick.set_cache_rate(options.cached.rate);
   for (const int fanout : options.by_type) pick.add_fanout_by_type(fanout);
+  pick.set_edge_weights(options.edge_weights);
   pick.set_bucket_key(options.hidden.key.value);
   pick.set_buckets(options.hidden.buckets);
   for (const int64_t bucket : options.hidden.hidden) pick.add_hidden_buckets(bucket);
@@ -97,6 +98,7 @@ SampleOptions Decode(const proto::Request::Pick& pick) {
   options.draw = static_cast<Draw>(pick.draw());
   options.cached = {.key = {pick.cache_key()}, .rate = pick.cache_rate()};
   options.by_type = {pick.fanout_by_type().begin(), pick.fanout_by_type().end()};
+  options.edge_weights = pick.edge_weights();
   options.hidden = {.key = {pick.bucket_key()},
                     .buckets = pick.buckets(),
                     .hidden = {pick.hidden_buckets().begin(), pick.hidden_buckets().end()},
@@ -211,6 +213,7 @@ Frames ToFrames(const Neighbors& neighbors) {
                            neighbors.sources, neighbors.source_degrees);
   if (!neighbors.weights.empty()) frames.push_back(neighbors.weights.ShareBytes());
   if (!neighbors.types.empty()) frames.push_back(neighbors.types.ShareBytes());
+  if (!neighbors.edge_weights.empty()) frames.push_back(neighbors.edge_weights.ShareBytes());
   return frames;
 }
 
@@ -280,6 +283,12 @@ Neighbors NeighborsFromFrames(const Frames& frames, int64_t count, const SampleO
     Require(frames.size() >= 7);
     out.types = FromFrame<uint16_t>(frames[6]);
     Require(out.types.size() == out.sources.size());
+  }
+  if (options.edge_weights && !out.sources.empty()) {
+    const size_t at = options.by_type.empty() ? 6 : 7;
+    if (frames.size() <= at) throw InputError("it has no edge weights; upgrade that server");
+    out.edge_weights = FromFrame<float>(frames[at]);
+    Require(out.edge_weights.size() == out.sources.size());
   }
   RequireOffsets(out.offsets, count, out.sources.size());
   RequireNodes(out.sources, ranges);

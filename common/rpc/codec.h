@@ -23,7 +23,8 @@ enum class Call : uint8_t {
   kUnknown,
   kHello,   // none -> the manifest's text
   kProbe,   // ids of requests -> those of them that the server does not have
-  kSample,  // nodes -> ordinals, degrees, offsets, sources, source degrees, any weights, types
+  kSample,  // nodes -> ordinals, degrees, offsets, sources, source degrees; any weights, types
+            // and stored weights
   kRead,    // nodes -> data, offsets
   kList,    // none -> nodes, indices
   kSum,     // offsets, nodes, weights -> a row of features for each sum

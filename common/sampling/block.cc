@@ -5,7 +5,8 @@ namespace mqgnn {
 Block Block::Share() {
   const auto share = []<class T>(Array<T>& array) { return Array<T>(array.owner(), array.span()); };
   return {share(nodes),          share(ordinals), share(degrees), share(offsets), share(sources),
-          share(source_degrees), share(weights),  share(types),   own_rows};
+          share(source_degrees), share(weights),  share(types),   own_rows,       0,
+          share(edge_weights)};
 }
 
 Block Block::OfType(int type) const {
@@ -23,7 +24,8 @@ Block Block::OfType(int type) const {
              .offsets = Array<int64_t>(offsets.size(), 0),
              .sources = keep(sources),
              .source_degrees = keep(source_degrees),
-             .weights = keep(weights)};
+             .weights = keep(weights),
+             .edge_weights = keep(edge_weights)};
   for (int64_t d = 0; d < num_destinations(); ++d) {
     part.offsets[d + 1] = part.offsets[d] + std::count(types.begin() + offsets[d],
                                                        types.begin() + offsets[d + 1], type);

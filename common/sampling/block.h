@@ -21,13 +21,14 @@ struct Block {
   // drawn.
   bool own_rows = true;
   int64_t remote_bytes = 0;
+  Array<float> edge_weights;  // As stored; empty unless asked for.
 
   int64_t num_destinations() const { return ordinals.size(); }
   int64_t num_sources() const { return nodes.size(); }
   int64_t num_edges() const { return sources.size(); }
   int64_t bytes() const {
     return nodes.bytes() + ordinals.bytes() + degrees.bytes() + offsets.bytes() + sources.bytes() +
-           source_degrees.bytes() + weights.bytes() + types.bytes();
+           source_degrees.bytes() + weights.bytes() + types.bytes() + edge_weights.bytes();
   }
 
   // A block over the same memory.

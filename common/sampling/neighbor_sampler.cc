@@ -17,7 +17,8 @@ Block SampleBlock(const DistGraph& graph, std::span<const NodeId> destinations,
               .source_degrees = std::move(drawn.source_degrees),
               .weights = std::move(drawn.weights),
               .types = std::move(drawn.types),
-              .remote_bytes = drawn.remote_bytes};
+              .remote_bytes = drawn.remote_bytes,
+              .edge_weights = std::move(drawn.edge_weights)};
   if (rows == SourceRows::kPerEdge) {
     block.nodes = Array<NodeId>(Narrow<int32_t>(most_rows, "the number of rows in a batch"));
     std::ranges::copy(drawn.sources, std::ranges::copy(destinations, block.nodes.begin()).out);
@@ -40,7 +41,8 @@ Block NeighborSampler::SampleHop(std::span<const NodeId> destinations, int hop,
                         .source_degrees = options_.source_degrees,
                         .memory = options_.memory,
                         .draw = options_.by_weight ? Draw::kByWeight : Draw::kUniform,
-                        .hidden = keys.hidden};
+                        .hidden = keys.hidden,
+                        .edge_weights = options_.edge_weights};
   if (!options_.by_type.empty()) options.by_type = options_.by_type[hop];
   Adjust(static_cast<int>(options_.fanouts.size()) - 1 - hop, keys, options);
   return SampleBlock(graph_, destinations, options, rows);

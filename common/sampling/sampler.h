@@ -52,6 +52,7 @@ struct SamplerOptions {
   int64_t layer_size = 512;
   bool flat = false;
   bool debias = false;
+  bool edge_weights = false;  // Whether the blocks of a node-wise sampler need them.
 };
 
 struct SamplerKind {

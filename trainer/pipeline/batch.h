@@ -12,6 +12,7 @@
 namespace mqgnn {
 
 class DeviceSlot;
+struct Delivery;
 struct PassPlan;
 
 // One rank's share of one step, as it moves through the pipeline. Without seeds it has no blocks.
@@ -34,6 +35,7 @@ struct Batch {
   std::vector<TypedRows> typed;    // In their place, for a model with inputs by type.
   std::optional<NodeLottery> favourites;  // Those of the sampler, and then what holds their rows.
   std::shared_ptr<const void> favourite_rows;
+  std::shared_ptr<Delivery> delivery;  // For a model in Python.
   int64_t loaded_rows = 0;  // Distinct input rows; not counted if they never pass the host.
   int64_t remote_bytes = 0;
   int64_t queued_bytes = 0;     // What such a batch holds in the two queues together.

@@ -282,22 +282,18 @@ Seeds Task::HeldOut(Split split, const Metric& metric) const {
   return examples.All();
 }
 
-std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,
-                                    const TrainOptions& options) {
+SamplerOptions DrawingOf(const Job& job, const TrainOptions& options, bool by_type) {
   const GraphInfo& graph = job.graph.info();
   if (options.by_weight && !graph.weighted)
     throw InputError("--by-weight needs edge weights, and the dataset has none");
-  const bool in_place = spec.Shapes()[0].fused();
   SamplerOptions drawing{.fanouts = options.fanout,
-                         .source_degrees = spec.NeedsSourceDegrees(),
-                         .input_rows = in_place ? SourceRows::kPerEdge : SourceRows::kDistinct,
                          .memory = job.resources.memory,
                          .by_weight = options.by_weight,
                          .cache_share = options.gns_share,
                          .layer_size = options.layer_size,
                          .flat = options.flat,
                          .debias = options.debias};
-  if (!spec.relations.empty() || !options.edge_fanout.empty()) {
+  if (by_type || !options.edge_fanout.empty()) {
     for (const int fanout : options.fanout)
       drawing.by_type.emplace_back(graph.edge_types.size(), fanout);
   }
@@ -310,6 +306,14 @@ std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,
           name);
     }
   }
+  return drawing;
+}
+
+std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,
+                                    const TrainOptions& options) {
+  SamplerOptions drawing = DrawingOf(job, options, !spec.relations.empty());
+  drawing.source_degrees = spec.NeedsSourceDegrees();
+  drawing.input_rows = spec.Shapes()[0].fused() ? SourceRows::kPerEdge : SourceRows::kDistinct;
   return KindNamed(SamplerKinds(), options.sampler, "sampler").make(job.graph, drawing);
 }
 
