@@ -45,6 +45,10 @@ add_custom_target(programs DEPENDS mqgnn mqgnn-parquet mqgnn-partition mqgnn-ser
 install(TARGETS mqgnn mqgnn-partition mqgnn-serve mqgnn-train)
 install(TARGETS mqgnn-parquet DESTINATION bin)
 
+if(nanobind_FOUND)
+  add_subdirectory(python)
+endif()
+
 if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)

@@ -13,7 +13,9 @@ endfunction()
 
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
-include(cmake/torch.cmake)
+if(NOT SKBUILD)  # The Python package works with whichever PyTorch its user has.
+  include(cmake/torch.cmake)
+endif()
 if(MQGNN_CORE_ONLY)
   return()
 endif()
@@ -39,3 +41,14 @@ mqgnn_find_plain_library(curl curl/curl.h)
 mqgnn_find_plain_library(iconv iconv.h)
 find_package(httplib CONFIG REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
+
+# The Python package is built wherever nanobind is found.
+if(NOT MQGNN_SANITIZE AND NOT MQGNN_CUDA)
+  find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  if(SKBUILD OR (Python_FOUND AND nanobind_ROOT))
+    find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+    find_package(nanobind CONFIG REQUIRED)
+  endif()
+endif()

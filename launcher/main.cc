@@ -20,6 +20,7 @@ Commands:
   generate    Write a random graph to try things on
   download    Download a data set of the Open Graph Benchmark
   partition   Cut a graph into parts, and write a dataset
+  encode      Turn each node's text or image into features, with a pretrained model
   info        Describe a dataset, or the servers that hold one
   serve       Serve parts of a dataset to trainers
   train       Train a model, alone or under mpirun
@@ -44,7 +45,21 @@ Examples:
   // MPI links UCX, which spends 0.4 s of its loading on hooks that only its own transports need.
   if (NeedsNoNetwork()) DefaultEnvironment("UCX_MEM_EVENTS", "no");
   DefaultEnvironment("UCX_LOG_FILE", "stderr");  // Standard output is for results.
+  if (!std::filesystem::exists(SiblingProgram(program))) {
+    throw Error("{} is missing; the Python package comes without it, so run `scripts/install`",
+                SiblingProgram(program).string());
+  }
   arguments.insert(arguments.begin(), SiblingProgram(program));
+  Execute(arguments);
+}
+
+[[noreturn]] void HandToPython(Arguments arguments) {
+  constexpr const char* kProgram = R"(import importlib.util, sys
+if not importlib.util.find_spec("mqgnn"):
+    sys.exit(f"error: {sys.executable} lacks the package mqgnn; see docs/python.md")
+import mqgnn.__main__
+sys.exit(mqgnn.__main__.main()))";
+  arguments.insert(arguments.begin(), {"python3", "-P", "-c", kProgram});
   Execute(arguments);
 }
 
@@ -58,6 +73,7 @@ int Dispatch(const Arguments& words) {
   if (command == "train" || command == "embed" || command == "predict" || command == "doctor") {
     HandOver("mqgnn-train", words);
   }
+  if (command == "encode") HandToPython(words);
   if (command == "serve") HandOver("mqgnn-serve", rest);
   if (command == "help" && !rest.empty()) return Dispatch({rest[0], "--help"});
   if (command == "launch") return RunLaunch(rest);

@@ -27,7 +27,7 @@ mqgnn_library(layouts
 
 mqgnn_library(prepare
   SOURCES prepare/feature_rows.cc prepare/features.cc prepare/labels.cc prepare/links.cc
-          prepare/prepare.cc prepare/recipe.cc prepare/splits.cc prepare/text_columns.cc
+          prepare/named_columns.cc prepare/prepare.cc prepare/recipe.cc prepare/splits.cc prepare/text_columns.cc
   PUBLIC mqgnn_readers
   PRIVATE nlohmann_json::nlohmann_json)
 

@@ -12,6 +12,7 @@
 #include "partition/dataset_writer.h"
 #include "partition/edge_sorter.h"
 #include "partition/partition_job.h"
+#include "partition/prepare/named_columns.h"
 #include "partition/prepare/prepare.h"
 #include "partition/readers/assignment_file.h"
 #include "partition/readers/dataset_input.h"
@@ -66,8 +67,10 @@ bool IsSimple(const InputGraph& input, const SortedEdges& edges, Loops loops) {
          (loops == Loops::kDrop || edges.loops == 0);
 }
 
-void CutAndWrite(const PartitionJob& job, const InputGraph& input, Loops loops,
+void CutAndWrite(const PartitionJob& job, InputGraph input, Loops loops,
                  const Workspace& workspace, bool json) {
+  if (!job.columns.empty()) AddNamedColumns(job.columns, workspace, input);
+  if (!job.store_files.empty()) StoreFiles(job.store_files, input);
   Assignment assignment;
   int parts = static_cast<int>(job.parts);
   std::string method = job.method;

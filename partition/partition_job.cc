@@ -83,6 +83,11 @@ void PartitionJob::DeclareInput(Options& options) {
   declare(kNodeFields, nodes);
   options.Text("--schema", "FILE", schema,
                "A TOML file with the files and columns of each type of node and edge");
+  options.Text("--columns", "NAME=FILE,...", columns,
+               "Arrays with a row for each node, to keep under these names; features=FILE replaces "
+               "the features");
+  options.Text("--store-files", "DIR", store_files,
+               "Keep the file at each node's path below DIR, such as its image, in the dataset");
   options.Choice("--label-kind", nodes.label_kind, {kLabelKinds.begin(), kLabelKinds.end()},
                  "Whether a node has a class, several classes, or a number");
   options.Choice("--unknown-nodes", reading.unknown_nodes, {"error", "drop", "add"},

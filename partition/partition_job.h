@@ -37,6 +37,8 @@ struct PartitionJob {
 
   Recipe recipe;
   std::string like;
+  std::string columns;
+  std::string store_files;
   std::string merge_weights = "max";
 
   int64_t parts = 1;

@@ -75,6 +75,7 @@ std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view co
                                  std::string* ids) {
   int64_t version = 0;
   bool of_embed = false;
+  bool of_python = false;
   try {
     uint64_t length = 0;
     content.copy(reinterpret_cast<char*>(&length), sizeof(length));
@@ -83,7 +84,8 @@ std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view co
     const json& metadata = header.at("__metadata__");
     version = std::stoll(metadata.at("format_version").get<std::string>());
     of_embed = metadata.contains("embedding");
-    if (version <= format.version && !of_embed) {
+    of_python = metadata.contains("python");
+    if (version <= format.version && !of_embed && !of_python) {
       const std::string description = metadata.at(format.kind);
       std::vector<float> values = ReadValues(header, read_layout(description, std::ssize(header)),
                                              content.substr(8 + length));
@@ -97,6 +99,9 @@ std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view co
     }
   } catch (const std::exception& error) {
     throw InputError("{} is damaged, or is not a {} of mqgnn: {}", file, format.kind, error.what());
+  }
+  if (of_python) {
+    throw LaterFormatError("{} is from a model in Python, so use mqgnn.Trainer with it", file);
   }
   if (of_embed) throw LaterFormatError("{} is from `mqgnn embed`, and not from `train`", file);
   throw LaterFormatError("{} has format version {}, and this mqgnn reads up to {}; upgrade mqgnn",

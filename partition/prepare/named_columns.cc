@@ -1,0 +1,177 @@
+#include "partition/prepare/named_columns.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "common/base/error.h"
+#include "common/base/text.h"
+#include "partition/prepare/text_columns.h"
+#include "partition/readers/input_array.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr std::string_view kFileColumn = "file";
+constexpr int64_t kLargestFile = int64_t{16} << 20;
+constexpr auto kOwnNames = std::to_array<std::string_view>(
+    {kOrdinalColumn, kIdColumn, kLabelColumn, kTextColumn, kPathColumn, kGraphColumn, kFileColumn,
+     "slots", "valid_links", "test_links"});
+
+Range OrdinalsOf(const InputGraph& graph, int type) {
+  if (type == kAllTypes) return {0, graph.nodes};
+  const bool last = type + 1 == std::ssize(graph.type_starts);
+  return {graph.type_starts[type], last ? graph.nodes : graph.type_starts[type + 1]};
+}
+
+std::string IdAt(const NodeColumn& ids, int64_t ordinal) {
+  std::string id;
+  ids.scan([&](const RowBlock& block) {
+    if (ordinal < block.rows.begin || ordinal >= block.rows.end) return;
+    int64_t number = 0;
+    if (!ids.column.ragged) std::memcpy(&number, &block.data[8 * (ordinal - block.rows.begin)], 8);
+    id = ids.column.ragged ? std::string(block.text(ordinal)) : std::to_string(number);
+  });
+  return id;
+}
+
+// With its name and its type of node.
+Column ColumnCalled(const std::string& name, const GraphInfo& info) {
+  Column column{.name = name};
+  std::string own = name;
+  if (const std::vector<std::string>& types = info.node_types; types.size() > 1) {
+    const auto type = std::ranges::find(types, name.substr(0, name.find('.')));
+    if (type == types.end() || *type == name) {
+      throw InputError("--columns: \"{:.100}\" needs one of the types {} and a dot in front", name,
+                       Join(types, ", "));
+    }
+    column.node_type = static_cast<int>(type - types.begin());
+    own = name.substr(type->size() + 1);
+  }
+  const auto plain = [](unsigned char c) { return c < 128 && (std::isalnum(c) != 0 || c == '_'); };
+  if (own.empty() || own.size() > 100 || !std::ranges::all_of(own, plain)) {
+    throw InputError("--columns: a column is called \"{:.100}\"; use up to 100 letters, digits and _",
+                     own);
+  }
+  if (std::ranges::count(kOwnNames, own) > 0)
+    throw InputError("--columns: a dataset has its own use for the name {}; choose another", own);
+  return column;
+}
+
+bool HoldsFeatures(const Column& column) {
+  return SplitText(column.name, '.').back() == kFeatureColumn;
+}
+
+// `fill` writes the bytes of some rows.
+NodeColumn InBlocks(const Column& column, int64_t rows,
+                    const std::function<void(Range, std::span<std::byte>)>& fill) {
+  const auto scan = [=](const RowVisitor& visit) {
+    const int64_t at_once = CeilDiv(kBlockBytes, column.row_bytes());
+    std::vector<std::byte> data;
+    for (int64_t first = 0; first < rows; first += at_once) {
+      const Range piece{first, std::min(rows, first + at_once)};
+      data.resize(piece.size() * column.row_bytes());
+      fill(piece, data);
+      visit({piece, data});
+    }
+  };
+  return {column, scan, rows * column.row_bytes()};
+}
+
+NodeColumn ReadNamed(Column column, const std::string& source, const Workspace& workspace,
+                     const InputGraph& graph) {
+  const std::vector<StoredArray> shards = OpenArrays(source, {}, workspace);
+  const InputArray array(shards);
+  const Range nodes = OrdinalsOf(graph, column.node_type);
+  if (array.rows() != nodes.size() || array.columns() == 0) {
+    throw InputError("{} has shape {}, and the column {} needs a row for each of {}", array.name(),
+                     array.shape_text(), column.name, FormatCount(nodes.size(), "node"));
+  }
+  column.width = array.columns();
+  column.dtype = HoldsFeatures(column) ? DType::Of<float>() : array.dtype();
+  if (HoldsFeatures(column)) {
+    return InBlocks(column, nodes.size(), [=, ids = graph.columns[0]](Range rows, auto bytes) {
+      const std::span values(reinterpret_cast<float*>(bytes.data()), bytes.size() / sizeof(float));
+      array.Read(rows, values.data());
+      const int64_t at =
+          std::ranges::find_if_not(values, [](float value) { return std::isfinite(value); }) -
+          values.begin();
+      if (at == std::ssize(values)) return;
+      throw InputError("{}: feature {} of node \"{:.100}\" is not finite", array.name(),
+                       at % column.width + 1,
+                       IdAt(ids, nodes.begin + rows.begin + at / column.width));
+    });
+  }
+  const StoredArray& stored = shards[0];
+  if (shards.size() > 1 || stored.bfloat16 || stored.layout.big_endian ||
+      (stored.layout.column_major && column.width > 1)) {
+    throw InputError(
+        "{}: a named column is stored as it is, so it must be one little-endian array in C order, "
+        "and not of bfloat16",
+        array.name());
+  }
+  return InBlocks(column, nodes.size(), [stored, size = column.row_bytes()](Range rows, auto bytes) {
+    stored.file->Read(stored.layout.start + rows.begin * size, bytes);
+  });
+}
+
+void PutColumn(NodeColumn added, InputGraph& graph) {
+  const std::string& name = added.column.name;
+  std::erase_if(graph.columns, [&](const NodeColumn& each) { return each.column.name == name; });
+  std::erase_if(graph.info.transforms, [&](const Transform& each) { return each.column == name; });
+  graph.columns.push_back(std::move(added));
+}
+
+std::string ContentOf(const Path& file) {
+  const FileReader reader(file);
+  if (reader.size() > kLargestFile)
+    throw InputError("{} is over the limit of {}", file.string(), FormatBytes(kLargestFile));
+  std::string content(reader.size(), '\0');
+  reader.Read(0, std::as_writable_bytes(std::span(content)));
+  return content;
+}
+
+}  // namespace
+
+void AddNamedColumns(const std::string& list, const Workspace& workspace, InputGraph& graph) {
+  std::vector<std::string> names;
+  for (const std::string& entry : SplitText(list, ',')) {
+    const size_t equals = entry.find('=');
+    if (equals == std::string::npos || equals + 1 == entry.size())
+      throw InputError("--columns has \"{:.100}\"; expected NAME=FILE", entry);
+    const Column column = ColumnCalled(std::string(Trim(entry.substr(0, equals))), graph.info);
+    if (std::ranges::count(names, column.name) > 0)
+      throw InputError("--columns names {} twice", column.name);
+    names.push_back(column.name);
+    PutColumn(ReadNamed(column, entry.substr(equals + 1), workspace, graph), graph);
+  }
+}
+
+void StoreFiles(const Path& root, InputGraph& graph) {
+  std::vector<NodeColumn> added;
+  for (const NodeColumn& paths : graph.columns) {
+    const std::string& name = paths.column.name;
+    if (SplitText(name, '.').back() != kPathColumn) continue;
+    const int64_t first = OrdinalsOf(graph, paths.column.node_type).begin;
+    const TextScan scan = [=, ids = graph.columns[0]](const auto& visit) {
+      paths.scan([&](const RowBlock& block) {
+        for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
+          std::string content;
+          try {
+            if (!block.text(row).empty()) content = ContentOf(root / block.text(row));
+          } catch (const Error& error) {
+            throw InputError("node \"{:.100}\": {}", IdAt(ids, first + row), error.what());
+          }
+          visit(content);
+        }
+      });
+    };
+    added.push_back(
+        TextColumn(name.substr(0, name.size() - kPathColumn.size()).append(kFileColumn), scan));
+    added.back().column.node_type = paths.column.node_type;
+  }
+  if (added.empty())
+    throw InputError("--store-files needs each node's path; name its column with --path-column");
+  for (NodeColumn& column : added) PutColumn(std::move(column), graph);
+}
+
+}  // namespace mqgnn

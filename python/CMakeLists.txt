@@ -1,0 +1,31 @@
+# The package's extension. A build folder gets the whole package, in python/mqgnn.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/mqgnn)
+
+# The process may have loaded an older C++ library than ours before it imports mqgnn, so the module
+# has its own copy of that, and of spdlog, which needs a new one.
+mqgnn_library(own_log OBJECT SOURCES ../common/base/log.cc
+  PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog_header_only)
+
+nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
+  binding/batch_stream.cc binding/bind_batches.cc binding/bind_graph.cc binding/bind_layers.cc
+  binding/bind_run.cc binding/bind_sharing.cc binding/example_sets.cc binding/feed.cc
+  binding/module.cc binding/open_graph.cc binding/subgraph.cc binding/waiting.cc
+  binding/watched_world.cc $<TARGET_OBJECTS:mqgnn_own_log>)
+target_link_libraries(_core PRIVATE mqgnn_cuda mqgnn_mpi mqgnn_run mqgnn_setup fmt::fmt ${CMAKE_DL_LIBS})
+target_link_options(_core PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+
+if(SKBUILD)
+  add_custom_target(wheel DEPENDS _core mqgnn mqgnn-partition mqgnn-serve)
+  install(TARGETS _core DESTINATION mqgnn COMPONENT wheel)
+  install(TARGETS mqgnn mqgnn-partition mqgnn-serve DESTINATION mqgnn/bin COMPONENT wheel)
+  return()
+endif()
+
+file(GLOB members CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/mqgnn mqgnn/*.py mqgnn/nn)
+file(MAKE_DIRECTORY ${package})
+foreach(member ${members})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/mqgnn/${member} ${package}/${member} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
+add_dependencies(programs _core)

@@ -1,0 +1,179 @@
+#include <numeric>
+
+#include "python/binding/batch_stream.h"
+#include "python/binding/bindings.h"
+#include "python/binding/column_view.h"
+#include "python/binding/waiting.h"
+
+namespace mqgnn {
+namespace {
+
+using HeldGraph = Held<OpenGraph>;
+using HeldExamples = Held<const Examples>;
+using HeldTask = Held<OpenTask>;
+using HeldFeed = Held<const Feed>;
+using HeldBatch = Held<Batch>;
+
+template <class Make>
+HeldExamples MakeExamples(Make make) {
+  return {Interruptibly(std::move(make))};
+}
+
+// For ListedNodes and ListedLinks.
+template <ExampleSet (*kList)(OpenGraph&, std::span<const int64_t>, int64_t)>
+HeldExamples List(const HeldGraph& graph, const Given<int64_t>& given, int64_t batch_size) {
+  return MakeExamples([=, ordinals = std::vector(given.data(), given.data() + given.size())] {
+    return kList(*graph.shared, ordinals, batch_size);
+  });
+}
+
+void BindExamples(nb::module_& module) {
+  nb::class_<HeldExamples>(module, "Examples")
+      .def_prop_ro("total", [](const HeldExamples& set) { return set->items().total; })
+      .def_prop_ro("own", [](const HeldExamples& set) { return set->items().indices.size(); })
+      .def_prop_ro("per_step", [](const HeldExamples& set) { return set->items().per_step; });
+  module.def("split_nodes", [](const HeldGraph& graph, int type, size_t split, int64_t batch_size) {
+    return MakeExamples(
+        [=] { return NodesOfSplit(*graph.shared, type, kSplits.at(split), batch_size); });
+  });
+  module.def("listed_nodes", List<ListedNodes>);
+  module.def("listed_links", List<ListedLinks>);
+  module.def("first_example", [](const HeldGraph& graph, const std::vector<int>& types) {
+    return HeldExamples{FirstExample(*graph.shared, types)};
+  });
+}
+
+std::vector<int> SeedTypes(const HeldTask& open) {
+  if (!open->task.spec().scores_links()) return {open->task.target_type()};
+  const LinkType links(open->graph->job.graph.info());
+  return {links.source_type, links.target_type};
+}
+
+std::string MetricOf(const HeldTask& open) {
+  if (open->options.metric == "auto") return open->task.default_metric();
+  Metric::Named(open->options.metric).RequireFits(open->task.spec());
+  return open->options.metric;
+}
+
+void BindTask(nb::module_& module) {
+  module.def("open_task", [](const HeldGraph& graph, const Settings& settings) {
+    return HeldTask{Interruptibly(
+        [graph, options = settings.train] { return std::make_shared<OpenTask>(graph.shared, options); })};
+  });
+  nb::class_<HeldTask>(module, "Task")
+      .def_prop_ro("seed_types", SeedTypes)
+      .def_prop_ro("metric", MetricOf)
+      .def_prop_ro("description", [](const HeldTask& open) { return open->task.Describe(); })
+      .def("require_metric", [](const HeldTask& open, const std::string& name) {
+        Metric::Named(name).RequireFits(open->task.spec());
+      })
+      .def("training",
+           [](const HeldTask& open) {
+             return HeldExamples{ExampleSet(open.shared, &open->task.training())};
+           })
+      .def("held_out_links", [](const HeldTask& open, size_t split) {
+        return MakeExamples([=, metric = Metric::Named(MetricOf(open))] {
+          return LinksOfSplit(*open.shared, kSplits.at(split), metric);
+        });
+      });
+}
+
+std::optional<HeldBatch> TakePiece(const HeldFeed& feed, const HeldExamples& examples, int64_t first,
+                                   int64_t count, std::optional<int64_t> most_edges) {
+  if (first < 0 || count < 0 || first + count > std::ssize(examples->items().indices))
+    throw Error("a piece lies outside this rank's examples");
+  return Interruptibly([=]() -> std::optional<HeldBatch> {
+    const RandomKey key = RandomKey::For(Purpose::kEvaluation, feed->options().seed);
+    BatchPlan::Step step{.items = std::vector<int64_t>(count),
+                         .global_size = examples->items().total,
+                         .sampling_key = key,
+                         .epoch_key = key};
+    std::iota(step.items.begin(), step.items.end(), first);
+    std::optional<Batch> batch = feed->Sample(*examples.shared, step, most_edges);
+    if (!batch) return std::nullopt;
+    feed->Gather(*batch);
+    return HeldBatch{std::make_shared<Batch>(std::move(*batch))};
+  });
+}
+
+void BindFeed(nb::module_& module) {
+  using Stream = Held<BatchStream>;
+  nb::class_<BatchForm>(module, "Form")
+      .def(nb::init<>())
+      .def_rw("blocks", &BatchForm::blocks)
+      .def_rw("rule", &BatchForm::rule)
+      .def_rw("in_place", &BatchForm::in_place)
+      .def_rw("source_degrees", &BatchForm::source_degrees)
+      .def_rw("edge_weights", &BatchForm::edge_weights)
+      .def_rw("columns", &BatchForm::columns)
+      .def_rw("seed_columns", &BatchForm::seed_columns);
+  module.def("open_feed", [](const HeldGraph& graph, const Settings& settings, const BatchForm& form) {
+    return HeldFeed{Interruptibly([=, options = settings.train] {
+      return std::make_shared<const Feed>(graph.shared, options, form);
+    })};
+  });
+  nb::class_<HeldFeed>(module, "Feed")
+      .def("piece", TakePiece, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("fill_cache",
+           [](const HeldFeed& feed, const HeldExamples& examples, int64_t begin, int64_t end) {
+             Interruptibly([=] { feed->FillCache(*examples.shared, {begin, end}); });
+           })
+      .def("stream", [](const HeldFeed& feed, const HeldExamples& examples, int64_t begin,
+                        int64_t end, bool shuffled) {
+        return Stream{ShareWithoutWaiting(std::make_unique<BatchStream>(
+            feed.shared, examples.shared, Range{begin, end}, shuffled))};
+      });
+  nb::class_<Stream>(module, "Stream")
+      .def_prop_ro("depth", [](const Stream& stream) { return stream->depth(); })
+      .def("next", [](const Stream& stream) {
+        return HeldBatch{Interruptibly([stream] { return std::make_shared<Batch>(stream->Next()); })};
+      });
+}
+
+nb::dict ColumnsOf(const HeldBatch& batch) {
+  nb::dict columns;
+  const GraphInfo& info = batch->delivery->graph->job.graph.info();
+  for (const auto& [name, rows] : batch->delivery->columns)
+    columns[name.c_str()] = ColumnView(info.GetColumn(name), rows);
+  return columns;
+}
+
+Numpy PairsView(const Array<int64_t>& rows) { return ViewOf(rows, {2, rows.size() / 2}); }
+
+void BindDelivery(nb::module_& module) {
+  using Self = const HeldBatch&;
+  nb::class_<HeldBatch>(module, "Delivery")
+      .def_prop_ro("own", [](Self batch) { return batch->own_seeds; })
+      .def_prop_ro("everywhere", [](Self batch) { return batch->global_seeds; })
+      .def("examples", [](Self batch) { return ViewOf(batch->delivery->examples); })
+      .def("links", [](Self batch) { return PairsView(batch->delivery->links); })
+      .def("targets", [](Self batch) { return ViewOf(batch->targets); })
+      .def("ordinals",
+           [](Self batch) {
+             const Array<std::byte>& data = batch->delivery->ordinals.data;
+             return ViewOf(data.owner(), data.data(), DType::Of<int64_t>(), {data.size() / 8});
+           })
+      .def("columns", ColumnsOf)
+      .def("edges", [](Self batch) { return PairsView(batch->delivery->subgraph.edges); })
+      .def("edge_types", [](Self batch) { return ViewOf(batch->delivery->subgraph.types); })
+      .def("edge_weights", [](Self batch) { return ViewOf(batch->delivery->subgraph.weights); })
+      .def("nodes_per_hop", [](Self batch) { return batch->delivery->subgraph.nodes_per_hop; })
+      .def("edges_per_hop", [](Self batch) { return batch->delivery->subgraph.edges_per_hop; })
+      .def("layers", [](Self batch) {
+        std::vector<Held<LayerGraph>> layers;
+        for (const std::shared_ptr<LayerGraph>& layer : batch->delivery->layers)
+          layers.push_back({layer});
+        return layers;
+      });
+}
+
+}  // namespace
+
+void BindBatches(nb::module_& module) {
+  BindExamples(module);
+  BindTask(module);
+  BindDelivery(module);
+  BindFeed(module);
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,169 @@
+// RaCoM with an optimiser in Python, and the figures of the steps.
+
+#include <numeric>
+
+#include "python/binding/bindings.h"
+#include "python/binding/feed.h"
+#include "trainer/engine/summary.h"
+#include "trainer/racom/racom.h"
+
+namespace mqgnn {
+namespace {
+
+// The model and the optimiser's moments are Python's. The flat weights are a copy of the true ones,
+// by which the replicas are compared and repaired.
+class Sharing final : private Optimizer {
+ public:
+  using Losses = std::vector<std::pair<int64_t, float>>;
+
+  Sharing(const Settings& settings, std::span<const float> weights)
+      : racom_(World(), *this, weights, settings.train.Synchronisation(),
+               [this](int64_t step, float loss) { losses_.emplace_back(step, loss); }) {}
+
+  Racom& racom() { return racom_; }
+  bool drained() const { return drained_; }
+  Racom::Waits TakeWaits() { return std::exchange(waits_, {}); }
+
+  // Each of these has `update` take the updates that are due: the true ones, or the scratch ones.
+  Losses Submit(nb::handle update, float loss, float share, bool checkpoint, bool stop) {
+    *racom_.LossBuffer() = loss;
+    drained_ = false;
+    return Run(update, [&] { return racom_.Submit(share, {checkpoint, stop}); });
+  }
+
+  void LookAhead(nb::handle update) {
+    update_ = update;
+    racom_.ScratchWeights();
+  }
+
+  Losses Drain(nb::handle update) {
+    Losses losses = Run(update, [&] { return racom_.Drain(); });
+    drained_ = true;
+    return losses;
+  }
+
+ private:
+  static constexpr size_t kMostWaits = 1024;
+
+  template <class Work>
+  Losses Run(nb::handle update, Work work) {
+    update_ = update;
+    const nb::gil_scoped_release released;
+    if (waits_.size() > kMostWaits) waits_.clear();  // No meter takes them.
+    std::ranges::move(work(), std::back_inserter(waits_));
+    return std::exchange(losses_, {});
+  }
+
+  TrainingState Start(Stream& /*stream*/, std::span<const float> weights) const override {
+    return {.weights = Array<float>::CopyOf(weights)};
+  }
+
+  void Update(Stream& /*stream*/, TrainingState& state, std::span<const float> gradient,
+              float scale) const override {
+    ++state.updates;
+    const nb::gil_scoped_acquire gil;
+    update_(ViewOf(nullptr, gradient.data(), DType::Of<float>(), {state.weights.size()}), scale,
+            &state == &racom_.state());
+  }
+
+  nb::handle update_;
+  bool drained_ = true;
+  Losses losses_;
+  Racom::Waits waits_;
+  Racom racom_;
+};
+
+// MPI may yet write to the buffers of one that was not drained, so those are never freed.
+Held<Sharing> StartSharing(const Settings& settings, const Given<float>& weights) {
+  const nb::gil_scoped_release released;
+  return {{new Sharing(settings, SpanOf(weights)), [](Sharing* sharing) {
+             if (sharing->drained()) delete sharing;
+           }}};
+}
+
+class Meter {
+ public:
+  explicit Meter(int64_t layers) : layers_(layers), meter_(layers) {}
+
+  // Before the wait for a batch, after it, and after the backward pass.
+  void Mark(size_t moment) { marks_.at(moment) = HostStream().Record(); }
+
+  void Add(const Held<Batch>& batch, int64_t depth, const std::optional<Held<Sharing>>& sharing) {
+    StepWork work{.batch_wait = {marks_[0], marks_[1]},
+                  .compute = {marks_[1], marks_[2]},
+                  .sample_seconds = batch->sample_seconds,
+                  .gather_seconds = batch->gather_seconds,
+                  .queue_depth = depth,
+                  .traffic = TrafficOf(*batch.shared)};
+    const Subgraph& subgraph = batch->delivery->subgraph;
+    for (int64_t layer = 0; layer < layers_; ++layer) {
+      if (batch->delivery->layers.empty()) {  // What the layer has to compute; it may do more.
+        const auto nodes = std::span(subgraph.nodes_per_hop).first(layers_ - layer);
+        const auto edges = std::span(subgraph.edges_per_hop).first(layers_ - layer);
+        work.layer_rows.push_back(std::reduce(nodes.begin(), nodes.end()));
+        work.edges += std::reduce(edges.begin(), edges.end());
+      } else {
+        const Block& block = batch->delivery->layers.at(layer)->block();
+        work.layer_rows.push_back(block.num_destinations());
+        work.edges += block.num_edges();
+      }
+    }
+    meter_.Add(std::move(work), {marks_[0], HostStream().Record()},
+               sharing ? (*sharing)->TakeWaits() : Racom::Waits());
+  }
+
+  // A collective: summary.json with only these figures filled in, and a line for the log.
+  std::pair<std::string, std::string> Report() {
+    Summary summary;
+    meter_.Report(World(), summary);
+    return {summary.ToJson(false), summary.step_seconds > 0 ? summary.WhereTimeWent() : ""};
+  }
+
+ private:
+  int64_t layers_;
+  StepMeter meter_;
+  std::array<Event, 3> marks_;
+};
+
+}  // namespace
+
+void BindSharing(nb::module_& module) {
+  using Self = const Held<Sharing>&;
+  using Control = std::tuple<int64_t, int64_t, int64_t>;
+  module.def("start_sharing", StartSharing);
+  nb::class_<Held<Sharing>>(module, "Sharing")
+      .def("weights", [](Self self) { return ViewOf(self->racom().state().weights); })
+      .def("gradient",
+           [](Self self) {
+             const std::span<float> values = self->racom().GradientBuffer();
+             return ViewOf(self.shared, values.data(), DType::Of<float>(), {std::ssize(values)});
+           })
+      .def("submit", [](Self self, nb::handle update, float loss, float share, bool checkpoint,
+                        bool stop) { return self->Submit(update, loss, share, checkpoint, stop); })
+      .def("look_ahead", [](Self self, nb::handle update) { self->LookAhead(update); })
+      .def("drain", [](Self self, nb::handle update) { return self->Drain(update); })
+      .def("take_requests",
+           [](Self self) {
+             const auto [checkpoint, stop] = self->racom().TakeRequests();
+             return std::pair(checkpoint, stop);
+           })
+      .def("restore",
+           [](Self self, int64_t step, const Control& control) {
+             self->racom().Restore(step, {}, std::make_from_tuple<SyncController::State>(control));
+           })
+      .def_prop_ro("control",
+                   [](Self self) {
+                     const auto [staleness, period, ceiling] = self->racom().controller().state();
+                     return Control(staleness, period, ceiling);
+                   })
+      .def_prop_ro("pending", [](Self self) { return self->racom().pending(); })
+      .def_prop_ro("repairs", [](Self self) { return self->racom().repairs(); })
+      .def_prop_ro("max_staleness", [](Self self) { return self->racom().max_staleness(); });
+  nb::class_<Meter>(module, "Meter")
+      .def(nb::init<int64_t>())
+      .def("mark", &Meter::Mark)
+      .def("add", &Meter::Add, nb::arg(), nb::arg(), nb::arg().none())
+      .def("report", &Meter::Report, WithoutGil());
+}
+
+}  // namespace mqgnn

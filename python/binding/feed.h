@@ -1,0 +1,63 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "python/binding/example_sets.h"
+#include "python/binding/layer_graph.h"
+#include "python/binding/subgraph.h"
+#include "trainer/pipeline/batch.h"
+
+namespace mqgnn {
+
+// What a model is to get.
+struct BatchForm {
+  bool blocks = false;  // One for each layer, or else one subgraph.
+  // If our own layers of this rule take the blocks, their matrices are laid out beforehand.
+  std::optional<AggregationRule> rule;
+  // The first of those layers reads the features where they are. Only the seeds have columns then.
+  bool in_place = false;
+  bool source_degrees = false;
+  bool edge_weights = false;
+  std::vector<std::string> columns;       // Of all nodes.
+  std::vector<std::string> seed_columns;  // Of the seeds only.
+};
+
+struct Delivery {
+  std::shared_ptr<const OpenGraph> graph;  // For rows that are read in place.
+  Array<int64_t> examples;                 // Their indices.
+  Array<int64_t> links;  // Among the seeds: the rows of all sources, and then of all targets.
+  int64_t seeds = 0;
+  Subgraph subgraph;
+  std::vector<std::shared_ptr<LayerGraph>> layers;  // Input layer first.
+  Rows ordinals;
+  std::map<std::string, Rows> columns;  // Each of the nodes of its type, in the batch's order.
+  int64_t bytes = 0;
+};
+
+// The two preparing stages, for a model in Python. Safe to call from many threads.
+class Feed {
+ public:
+  Feed(std::shared_ptr<OpenGraph> graph, TrainOptions options, BatchForm form);
+
+  OpenGraph& graph() const { return *graph_; }
+  const TrainOptions& options() const { return options_; }
+
+  // Nothing if the batch would have over `most_edges`.
+  std::optional<Batch> Sample(const Examples& examples, const BatchPlan::Step& step,
+                              std::optional<int64_t> most_edges = std::nullopt) const;
+  void Gather(Batch& batch) const;
+
+  // A collective: unless the graph has been given a cache, fills it for these steps.
+  void FillCache(const Examples& examples, Range steps) const;
+
+ private:
+  void ReadColumns(Batch& batch) const;
+
+  std::shared_ptr<OpenGraph> graph_;
+  TrainOptions options_;
+  BatchForm form_;
+  std::unique_ptr<Sampler> sampler_;
+};
+
+}  // namespace mqgnn

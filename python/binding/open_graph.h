@@ -1,0 +1,48 @@
+#pragma once
+
+#include <mutex>
+#include <shared_mutex>
+
+#include "trainer/engine/job.h"
+#include "trainer/engine/train_options.h"
+
+namespace mqgnn {
+
+// Options, read as `mqgnn train` reads them, and so with its defaults and its checks.
+struct Settings {
+  explicit Settings(const Arguments& arguments);
+
+  TrainOptions train;
+  std::string toml;
+};
+
+// A graph that any number of loaders share.
+class OpenGraph {
+ public:
+  // A collective.
+  OpenGraph(Communicator& comm, const JobOptions& options) : job(OpenJob(comm, options)) {}
+
+  // The nodes with these ordinals. The first call reads all ordinals, and keeps 8 bytes for each.
+  std::vector<NodeId> Find(std::span<const int64_t> ordinals);
+
+  // A copy of a column's values. Features come as float32, by way of the cache.
+  Rows Read(std::span<const NodeId> nodes, const std::string& name) const;
+  // The same for the features of a graph with one type of node; `found` says where they came from.
+  Rows ReadFeatures(std::span<const NodeId> nodes, FeatureRows& found) const;
+
+  Job job;
+  // Shared while features are located, and exclusive while the cache is set, which happens once.
+  mutable std::shared_mutex cache_use;
+  bool cache_chosen = false;
+
+ private:
+  std::once_flag scanned_;
+  Array<NodeId> by_ordinal_;
+};
+
+// Whether it is that of any type of node.
+inline bool IsFeatureColumn(std::string_view name) {
+  return name.substr(name.find('.') + 1) == kFeatureColumn;
+}
+
+}  // namespace mqgnn

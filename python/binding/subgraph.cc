@@ -1,0 +1,61 @@
+#include "python/binding/subgraph.h"
+
+#include "common/graph/node_index.h"
+
+namespace mqgnn {
+namespace {
+
+int64_t CountDrawn(const DistGraph& graph, std::span<const NodeId> nodes, int64_t fanout) {
+  int64_t edges = 0;
+  const Neighbors none = graph.Sample(nodes, {.fanout = 0});
+  for (const int64_t degree : none.degrees) edges += fanout < 0 ? degree : std::min(degree, fanout);
+  return edges;
+}
+
+template <class T>
+Array<T> JoinHops(const std::vector<Block>& hops, Array<T> Block::* member) {
+  int64_t size = 0;
+  for (const Block& hop : hops) size += (hop.*member).size();
+  Array<T> all(size);
+  for (T* next = all.data(); const Block& hop : hops) next = std::ranges::copy(hop.*member, next).out;
+  return all;
+}
+
+}  // namespace
+
+std::optional<Subgraph> SampleSubgraph(const DistGraph& graph, const Sampler& sampler,
+                                       std::span<const int> fanouts, std::span<const NodeId> seeds,
+                                       const BatchKeys& keys, std::optional<int64_t> most_edges) {
+  Subgraph out{.nodes = Array<NodeId>::CopyOf(seeds), .nodes_per_hop = {std::ssize(seeds)}};
+  std::vector<Block> hops;
+  int64_t edges = 0;
+  for (const int fanout : fanouts) {
+    const std::span<const NodeId> frontier = out.nodes.span().last(out.nodes_per_hop.back());
+    if (most_edges && edges + CountDrawn(graph, frontier, fanout) > *most_edges) return std::nullopt;
+    Block& hop = hops.emplace_back(
+        sampler.SampleHop(frontier, static_cast<int>(hops.size()), keys, SourceRows::kPerEdge));
+    NodeIndex index(std::min(out.nodes.size() + hop.num_edges(), graph.info().nodes()));
+    index.Insert(out.nodes, Array<Row>(out.nodes.size()).span());
+    index.Insert(hop.nodes.span().subspan(frontier.size()), hop.sources.span());
+    out.nodes_per_hop.push_back(std::ssize(index.nodes()) - out.nodes.size());
+    out.nodes = index.TakeNodes();
+    out.edges_per_hop.push_back(hop.num_edges());
+    out.remote_bytes += hop.remote_bytes;
+    edges += hop.num_edges();
+  }
+  out.edges = Array<int64_t>(2 * edges);
+  int64_t* source = out.edges.data();
+  for (int64_t target = 0; const Block& hop : hops) {
+    for (int64_t d = 0; d < hop.num_destinations(); ++d, ++target) {
+      for (int64_t e = hop.offsets[d]; e < hop.offsets[d + 1]; ++e, ++source) {
+        source[0] = Index(hop.sources[e]);
+        source[edges] = target;
+      }
+    }
+  }
+  out.types = JoinHops(hops, &Block::types);
+  out.weights = JoinHops(hops, &Block::edge_weights);
+  return out;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,90 @@
+#include "python/binding/watched_world.h"
+
+#include "common/base/error.h"
+#include "common/base/random.h"
+#include "python/binding/waiting.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr double kSecondsBeforeRollCall = 3;
+
+}  // namespace
+
+WatchedWorld::WatchedWorld(std::unique_ptr<Communicator> ranks)
+    : ranks_(std::move(ranks)),
+      lane_(ranks_->size() > 1 ? ranks_->NewLane() : nullptr),
+      answers_(ranks_->size()) {}
+
+std::future<void> WatchedWorld::AllReduce(std::span<const float> values, std::span<float> sums) {
+  return Watch(ranks_->AllReduce(values, sums), 0, values.size());
+}
+
+std::future<void> WatchedWorld::Broadcast(std::span<std::byte> bytes, int root) {
+  return Watch(ranks_->Broadcast(bytes, root), 1, bytes.size());
+}
+
+std::future<void> WatchedWorld::AllGather(std::span<const std::byte> mine,
+                                          std::span<std::byte> all) {
+  return Watch(ranks_->AllGather(mine, all), 2, mine.size());
+}
+
+std::future<void> WatchedWorld::AllToAll(const Exchange& exchange) {
+  return Watch(ranks_->AllToAll(exchange), 3, 0);
+}
+
+std::future<void> WatchedWorld::Watch(std::future<void> operation, int kind, size_t size) {
+  if (!lane_) return operation;
+  ++own_.started;
+  own_.digest = RandomKey{own_.digest}.With(kind).With(static_cast<int64_t>(size)).value;
+  return std::async(std::launch::deferred, [this, open = std::move(operation)]() mutable {
+    try {
+      for (Stopwatch waited; open.wait_for(kBetweenSignalChecks) == std::future_status::timeout;) {
+        CheckSignals();
+        if (waited.seconds() > kSecondsBeforeRollCall && CallRoll(0)) waited.Restart();
+      }
+    } catch (...) {
+      Abandon();
+      throw;
+    }
+    open.get();
+  });
+}
+
+bool WatchedWorld::CallRoll(double patience) {
+  if (!roll_call_.valid()) {
+    roll_call_ = lane_->AllGather(std::as_bytes(std::span(&own_, 1)),
+                                  std::as_writable_bytes(std::span(answers_)));
+  }
+  if (roll_call_.wait_for(Seconds(patience)) == std::future_status::timeout) return false;
+  roll_call_.get();
+  for (int one = 0; one < size(); ++one) {
+    for (int other = 0; other < size(); ++other) {
+      const Answer& first = answers_[one];
+      const Answer& second = answers_[other];
+      if (first.leaving != 0 && second.started > first.started) {
+        throw Error(
+            "rank {} has left the script, and rank {} waits for it; every rank must make the same "
+            "calls to mqgnn",
+            one, other);
+      }
+      if (first.started == second.started && first.digest != second.digest) {
+        throw Error("ranks {} and {} are in different calls to mqgnn; all must make the same ones",
+                    one, other);
+      }
+    }
+  }
+  return true;
+}
+
+void WatchedWorld::Finish() {
+  if (!lane_) return;
+  own_.leaving = 1;
+  while (!CallRoll(kBetweenSignalChecks.count()) ||
+         std::ranges::count(answers_, 0, &Answer::leaving) > 0) {
+    CheckSignals();
+  }
+  ranks_->Finish();
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,121 @@
+"""What a loader yields. The names are PyTorch Geometric's."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from mqgnn import _core
+from mqgnn.backends import Backend
+from mqgnn.graph import EdgeKey
+
+
+class Store:
+    """Named values: those of one type of node or of edge, or those of a whole batch."""
+
+    def __init__(self, **values: Any) -> None:
+        vars(self).update(values)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"the batch has no {name}; it has {', '.join(self.keys())}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        vars(self)[name] = value
+
+    def __contains__(self, name: object) -> bool:
+        return name in vars(self)
+
+    def __getitem__(self, name: Any) -> Any:
+        return getattr(self, name)
+
+    def __repr__(self) -> str:
+        def brief(value: object) -> object:
+            if hasattr(value, "shape"):
+                return list(value.shape)
+            return [len(value)] if isinstance(value, list | dict) else value
+
+        values = (f"{name}={brief(vars(self)[name])}" for name in self.keys())
+        return f"{type(self).__name__}({', '.join(values)})"
+
+    def keys(self) -> list[str]:
+        return [name for name in vars(self) if not name.startswith("_")]
+
+    def apply(self, change: Callable[[Any], Any]) -> Self:
+        """Changes each array and each DGL graph, in place."""
+
+        def changed(value: Any) -> Any:
+            if isinstance(value, Store):
+                return value.apply(change)
+            if isinstance(value, dict):
+                return {key: changed(each) for key, each in value.items()}
+            if isinstance(value, list) and value and not isinstance(value[0], str | bytes | int):
+                return [changed(each) for each in value]
+            return change(value) if hasattr(value, "shape") or hasattr(value, "ndata") else value
+
+        vars(self).update({name: changed(value) for name, value in vars(self).items()})
+        return self
+
+    def to(self, *args: Any, **kwargs: Any) -> Self:
+        """As for a tensor of PyTorch."""
+        return self.apply(lambda array: array.to(*args, **kwargs))
+
+
+class Block(Store):
+    """The edges that one layer computes on, from `num_src_nodes` rows to `num_dst_nodes`.
+
+    The destinations are the first of the sources. It has an `edge_index`, and as the graph has
+    them, `edge_weight` and `edge_type`.
+    """
+
+    def __init__(self, layer: _core.Layer, backend: Backend) -> None:
+        sizes = layer.num_sources, len(layer.offsets()) - 1
+        super().__init__(num_src_nodes=sizes[0], num_dst_nodes=sizes[1], size=sizes)
+        self._layer, self._backend = layer, backend
+
+    @property
+    def layer(self) -> _core.Layer:
+        return self._layer
+
+    @cached_property
+    def edge_index(self) -> Any:
+        targets = np.repeat(np.arange(self.num_dst_nodes), np.diff(self._layer.offsets()))
+        return self._backend(np.stack([self._layer.sources(), targets]))
+
+    def apply(self, change: Callable[[Any], Any]) -> Self:
+        earlier = self._backend
+        self._backend = lambda array: change(earlier(array))
+        return super().apply(change)
+
+
+class Batch(Store):
+    """One rank's part of a step. docs/python.md lists its attributes.
+
+    With types, `batch["paper"]` and `batch["author", "writes", "paper"]` have those of one type,
+    and `batch.x_dict` and the like have one attribute of all types.
+    """
+
+    def __init__(self, delivery: _core.Delivery, **values: Any) -> None:
+        super().__init__(**values)
+        self._delivery = delivery
+        self._stores: dict[str | EdgeKey, Store] = {}
+
+    @property
+    def delivery(self) -> _core.Delivery:
+        return self._delivery
+
+    @property
+    def stores(self) -> dict[str | EdgeKey, Store]:
+        return self._stores
+
+    def __getitem__(self, key: Any) -> Any:
+        if key in self._stores or not isinstance(key, str):
+            return self._stores[key]
+        named = [each for edge, each in self._stores.items() if edge[1:2] == (key,)]
+        return named[0] if len(named) == 1 else getattr(self, key)
+
+    def __getattr__(self, name: str) -> Any:
+        stem = name.removesuffix("_dict")
+        if stem == name or name.startswith("_"):
+            return super().__getattr__(name)
+        return {key: store[stem] for key, store in self._stores.items() if stem in store}

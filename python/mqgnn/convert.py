@@ -1,0 +1,121 @@
+"""Graphs from arrays, from PyTorch Geometric and from DGL."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from mqgnn.backends import to_numpy
+from mqgnn.errors import InputError
+from mqgnn.graph import Graph
+from mqgnn.memory_graph import Edges, Nodes, open_in_memory
+
+_SPLITS = {
+    "train": ("train_mask", "train_idx"),
+    "valid": ("val_mask", "valid_mask", "val_idx", "valid_idx"),
+    "test": ("test_mask", "test_idx"),
+}
+
+
+def _is_array(value: object) -> bool:
+    return getattr(value, "ndim", 0) > 0
+
+
+def _nodes_from(data: Mapping[str, Any], count: int, whole: Mapping[str, Any]) -> Nodes:
+    """`data` has a row for each node, and `whole` may have lists of a split's nodes too."""
+    nodes = Nodes(count, {name: value for name, value in data.items() if _is_array(value)})
+    nodes.texts = {name: data[name] for name in ("text", "path") if name in data}
+    for split, names in _SPLITS.items():
+        for name in [name for name in names if name in whole][:1]:
+            nodes.splits[split] = to_numpy(whole[name])
+    return nodes
+
+
+def from_arrays(
+    edge_index: Any,
+    features: Any = None,
+    labels: Any = None,
+    *,
+    train: Any = None,
+    valid: Any = None,
+    test: Any = None,
+    edge_weight: Any = None,
+    num_nodes: int | None = None,
+    node_data: Mapping[str, Any] | None = None,
+    edge_data: Mapping[str, Any] | None = None,
+    directed: bool = False,
+    **options: Any,
+) -> Graph:
+    """A graph from arrays of any library, which every rank gives alike.
+
+    `edge_index` is 2 x E, and gets reverse edges unless `directed`. A split is a mask or positions.
+    `node_data` and `edge_data` are further arrays by name, or for `text` and `path` lists of
+    strings. With `output`, the dataset stays in that folder. The other options are those of `Graph`
+    and of `mqgnn partition`.
+    """
+    data = {"x": features, "y": labels, **(node_data or {})}
+    data = {name: value for name, value in data.items() if value is not None}
+    arrays = {name: to_numpy(value) for name, value in data.items() if name not in ("text", "path")}
+    by_edge = {name: to_numpy(value) for name, value in (edge_data or {}).items()}
+    edges = Edges(to_numpy(edge_index), by_edge, directed)
+    if edge_weight is not None:
+        edges.data["edge_weight"] = to_numpy(edge_weight)
+    if num_nodes is None:
+        counts = [len(value) for value in (data | arrays).values()]
+        num_nodes = counts[0] if counts else int(np.max(edges.index, initial=-1)) + 1
+    nodes = _nodes_from(data | arrays, num_nodes, {})
+    given = {"train": train, "valid": valid, "test": test}
+    nodes.splits = {split: to_numpy(each) for split, each in given.items() if each is not None}
+    return open_in_memory({"": nodes}, {("", "", ""): edges}, options)
+
+
+def from_pyg(data: Any, *, edge_attrs: Collection[str] = (), **options: Any) -> Graph:
+    """A graph from a `Data` or `HeteroData`, with its edges as they are.
+
+    Where there are as many nodes as edges, an attribute follows the edges if it has `edge` in its
+    name or is among `edge_attrs`. The options are as for `from_arrays`.
+    """
+    if not hasattr(data, "edge_stores"):
+        raise InputError(f"from_pyg takes a Data or HeteroData, and got {type(data).__name__}")
+    typed = hasattr(data, "edge_items")
+    nodes, edges = {}, {}
+    for key, store in data.edge_items() if typed else [(("", "", ""), data.edge_stores[0])]:
+        if "edge_index" not in store:
+            raise InputError("the graph has no edge_index; from_pyg does not read adj_t")
+        names = [name for name in store if name in edge_attrs or store.is_edge_attr(name)]
+        own = {
+            name: to_numpy(store[name])
+            for name in names
+            if _is_array(store[name]) and not name.endswith("index")
+        }
+        edges[key] = Edges(to_numpy(store.edge_index), own, directed=True)
+    for key, store in data.node_items() if typed else [("", data.node_stores[0])]:
+        if store.num_nodes is None:
+            raise InputError(f"the number of {key or 'the'} nodes is unknown; set num_nodes")
+        names = [name for name in store if name not in edge_attrs and store.is_node_attr(name)]
+        nodes[key] = _nodes_from({name: store[name] for name in names}, store.num_nodes, store)
+    return open_in_memory(nodes, edges, options)
+
+
+def from_dgl(graph: Any, **options: Any) -> Graph:
+    """A graph from a `DGLGraph`, with its edges as they are.
+
+    The node data `feat` and `label` become `x` and `y`, and the edge data `weight` becomes
+    `edge_weight`. The options are as for `from_arrays`.
+    """
+    if not hasattr(graph, "canonical_etypes"):
+        raise InputError(f"from_dgl takes a DGLGraph, and got {type(graph).__name__}")
+    usual = {"feat": "x", "features": "x", "label": "y", "labels": "y"}
+    typed = graph.ntypes != ["_N"]
+    nodes, edges = {}, {}
+    for name in graph.ntypes:
+        data = {usual.get(key, key): value for key, value in graph.nodes[name].data.items()}
+        nodes[name if typed else ""] = _nodes_from(data, graph.num_nodes(name), data)
+    for key in graph.canonical_etypes:
+        own = {
+            "edge_weight" if name == "weight" else name: to_numpy(value)
+            for name, value in graph.edges[key].data.items()
+        }
+        index = np.stack([to_numpy(ends) for ends in graph.edges(etype=key)])
+        edges[key if typed else ("", "", "")] = Edges(index, own, directed=True)
+    return open_in_memory(nodes, edges, options)

@@ -1,0 +1,112 @@
+"""A model's outputs for many examples, in pieces that fit the memory, and their scores."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from mqgnn import _core, ranks
+from mqgnn.assembly import Assembler
+from mqgnn.backends import Array, backend_named, to_numpy
+from mqgnn.batch import Batch
+from mqgnn.objective import Objective
+from mqgnn.options import Settings
+
+_MOST_BYTES = 4 << 30  # Larger pieces gain little.
+_COPIES_OF_A_MESSAGE = 3
+_BYTES_PER_FUSED_EDGE = 96
+_MANY_PIECES = 64
+
+
+@contextmanager
+def in_mode(model: torch.nn.Module, training: bool) -> Iterator[None]:
+    earlier = [(each, each.training) for each in model.modules()]
+    model.train(training)
+    try:
+        with torch.set_grad_enabled(training):
+            yield
+    finally:
+        for each, was in earlier:
+            each.training = was
+
+
+def joined(pieces: list[Array]) -> Array:
+    """Of which those of ranks without examples have any shape."""
+    filled = [each for each in pieces if len(each) > 0]
+    return np.concatenate(filled) if filled else np.zeros(0, np.float32)
+
+
+class Evaluator:
+    """With all neighbours, unless the settings have an `eval_fanout`."""
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        objective: Objective,
+        settings: Settings,
+        seed_types: list[int],
+        device: torch.device,
+    ) -> None:
+        call = objective.call
+        self._model, self._objective, self._device = model, objective, device
+        self._node_type = call.graph.types[seed_types[0]].name
+        fanout = settings.numbers("eval_fanout") or [-1] * (call.hops + call.needs_outer_degrees)
+        own = Settings({"fanout": fanout, "seed": settings["seed"]})
+        self._assemble = Assembler(
+            call.graph, own, replace(call.form), seed_types, backend_named("torch")
+        )
+        self._bounded = min(fanout) >= 0
+        self._piece = settings["batch_size"] if self._bounded else 1 << 20
+
+    def _most_edges(self) -> int:
+        """A layer of a peer holds a few rows for each edge, and one of ours only for each node."""
+        graph = self._assemble.graph
+        tables = {id(m.weight) for m in self._model.modules() if isinstance(m, torch.nn.Embedding)}
+        shaped = [each for each in self._model.parameters() if not torch.nn.parameter.is_lazy(each)]
+        widths = [max(each.shape) for each in shaped if each.ndim == 2 and id(each) not in tables]
+        widths += [each.columns["x"].width for each in graph.types if "x" in each.columns]
+        per_row = 4 * _COPIES_OF_A_MESSAGE * max(widths, default=1)
+        budget = min(graph.core.memory // 2, _MOST_BYTES)
+        if self._assemble.form.rule is not None and graph.num_nodes * per_row < budget:
+            return budget // _BYTES_PER_FUSED_EDGE
+        return budget // per_row
+
+    def batches(self, examples: _core.Examples) -> Iterator[Batch]:
+        most_edges = None if self._bounded else self._most_edges()
+        first = 0
+        while first < examples.own:
+            count = min(self._piece, examples.own - first)
+            limit = most_edges if count > 1 else None
+            if (delivery := self._assemble.feed.piece(examples, first, count, limit)) is None:
+                self._piece = count // 2
+                continue
+            if not self._bounded and examples.own > _MANY_PIECES * self._piece:
+                ranks.warn_once(
+                    "with all neighbours, only a few examples fit the memory at once, so evaluation "
+                    "is slow; pass eval_fanout to sample them"
+                )
+            first += count
+            yield self._assemble(delivery).to(self._device)
+
+    def _outputs(self, examples: _core.Examples, labelled: bool) -> tuple[Array, Array]:
+        """This rank's, with their labels or else their indices."""
+        outputs, others = [], []
+        with in_mode(self._model, False):
+            for batch in self.batches(examples):
+                outputs.append(to_numpy(self._objective.outputs(batch, self._node_type)[0]).copy())
+                others.append(to_numpy(self._objective.wanted(batch) if labelled else batch.input_id))
+        return joined(outputs), joined(others)
+
+    def predict(self, examples: _core.Examples) -> torch.Tensor:
+        """A collective: the outputs of all ranks' examples, in their order."""
+        outputs, indices = (joined(ranks.gather_arrays(a)) for a in self._outputs(examples, False))
+        return torch.from_numpy(outputs[np.argsort(indices)])
+
+    def score(self, examples: _core.Examples, metrics: list[str]) -> list[tuple[float, float]]:
+        """A collective: each metric's value, and the usual loss."""
+        outputs, labels = (each.astype(np.float32) for each in self._outputs(examples, True))
+        width = max(ranks.gather(outputs[:1].size))
+        given = self._objective.kind(width), outputs.reshape(-1, width), labels.reshape(-1)
+        return [_core.score(metric, *given) for metric in metrics]

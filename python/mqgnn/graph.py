@@ -1,0 +1,209 @@
+"""An open graph, in a dataset folder or on servers."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mqgnn import _core, ranks
+from mqgnn.backends import Array, to_numpy
+from mqgnn.errors import InputError
+from mqgnn.options import GRAPH, Settings, require_known, text_of
+from mqgnn.programs import PathLike
+
+EdgeKey = tuple[str, str, str]
+CLASS, SEVERAL, NUMBER = range(3)  # The kinds of label.
+
+_INTERNAL = ("ordinal", "valid_links", "test_links")
+
+
+@dataclass
+class NodeType:
+    """The nodes of one type. A graph without types has one, without a name."""
+
+    name: str
+    start: int  # The position of its first node among those of all types.
+    count: int
+    columns: dict[str, _core.Column]  # By their names in a batch.
+    labels: _core.Column | None
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # Of a row, where known.
+
+    def values(self, name: str, read: Array | list[bytes]) -> Any:
+        """A column as its users get it."""
+        if isinstance(read, list):
+            return read if name == "file" else [each.decode(errors="replace") for each in read]
+        if name in self.shapes:
+            return read.reshape(len(read), *self.shapes[name])
+        if self.labels and self.columns[name].name == self.labels.name:
+            return read.astype(np.int64 if self.labels.label_kind == CLASS else np.float32)
+        return read
+
+
+@dataclass
+class EdgeData:
+    """What a graph in memory has for each edge of one type."""
+
+    keys: Array  # Ascending: the target times `sources`, plus the source.
+    order: Array  # The edges that have them.
+    sources: int
+    arrays: dict[str, Array]
+
+    def of(self, sources: Array, targets: Array) -> dict[str, Array]:
+        ids = self.order[np.searchsorted(self.keys, targets * self.sources + sources)]
+        return {"e_id": ids} | {name: array[ids] for name, array in self.arrays.items()}
+
+
+def _fingerprint(folder: str) -> str | None:
+    try:
+        return str(json.loads((Path(folder) / "manifest.json").read_bytes())["fingerprint"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def _relation(name: str, source: str, target: str) -> str:
+    """Undoes what the converters do to a name that several edge types share."""
+    if name.startswith(f"rev_{target}__") and name.endswith(f"__{source}"):
+        return "rev_" + _relation(name.removeprefix("rev_"), target, source)
+    if name.startswith(f"{source}__") and name.endswith(f"__{target}"):
+        return name.removeprefix(f"{source}__").removesuffix(f"__{target}")
+    return name
+
+
+class Graph:
+    """A dataset folder, or server addresses. Every rank must open it.
+
+    Under `mqgnn launch`, its servers are used if `source` is left out or is their dataset. The
+    options are `map`, `threads`, `memory`, `timeout`, `interface`, `key`, `server_key` and
+    `no_verify`, as for `mqgnn train`.
+
+    Nodes are numbered by their position in the input, within their type.
+    """
+
+    def __init__(self, source: PathLike | Sequence[str] | None = None, **options: object) -> None:
+        require_known(options, GRAPH, "Graph")
+        launched = os.environ.get("MQGNN_SERVERS", "")
+        self.source = launched if source is None else text_of(source)
+        if not self.source:
+            raise InputError("give a dataset folder or server addresses, or use `mqgnn launch`")
+        self.settings = Settings(options, self.source)
+        ranks.join(self.settings["timeout"], self.settings["interface"] or "")
+        ranks.agree("Graph")
+        self.core = self._open(launched if source is not None else "")
+        self.info = self.core.info
+        self.types = self._node_types()
+        self.edge_types: list[EdgeKey] = [
+            (source, _relation(edges.name, source, target), target)
+            for edges in self.info.edge_types
+            for source, target in [(self.types[edges.source].name, self.types[edges.target].name)]
+        ]
+        self.edge_data: dict[int, EdgeData] = {}
+
+    def _open(self, launched: str) -> _core.Graph:
+        if launched and "://" not in self.source:
+            # A host of the job need not have the folder.
+            known = [each for each in ranks.gather(_fingerprint(self.source)) if each]
+            served = _core.open_graph(Settings(self.settings.given, launched).core)
+            if not known:
+                _core.log(f"no rank has {self.source}, so the graph is that of {launched}")
+            if served.info.fingerprint in known or not known:
+                return served
+        return _core.open_graph(self.settings.core)
+
+    def _node_types(self) -> list[NodeType]:
+        starts, types = self.info.type_starts, []
+        for index, name in enumerate(self.info.node_types or [""]):
+            own = {
+                column.name.split(".")[-1]: column
+                for column in self.info.columns
+                if column.node_type in (-1, index) and column.name not in _INTERNAL
+            }
+            labels = own.get("label")
+            for stored, usual in (("features", "x"), ("label", "y")):
+                if stored in own and usual not in own:
+                    own[usual] = own.pop(stored)
+            count = starts[index + 1] - starts[index]
+            types.append(NodeType(name, starts[index], count, own, labels))
+        return types
+
+    def __repr__(self) -> str:
+        types = f", node_types={self.node_types}" if self.node_types else ""
+        return f"Graph(num_nodes={self.num_nodes}, num_edges={self.num_edges}{types})"
+
+    @property
+    def node_types(self) -> list[str]:
+        """Empty for a graph without types, as is `edge_types`."""
+        return self.info.node_types
+
+    def metadata(self) -> tuple[list[str], list[EdgeKey]]:
+        """As PyTorch Geometric's `to_hetero` takes it."""
+        return self.node_types, self.edge_types
+
+    @property
+    def num_nodes(self) -> int:
+        return sum(each.count for each in self.types)
+
+    @property
+    def num_edges(self) -> int:
+        """As stored, so an undirected edge counts twice."""
+        return self.info.edges
+
+    @property
+    def num_features(self) -> int:
+        """Of the only type of node, or else of the labelled one."""
+        columns = self.types[self.type_index(None)].columns
+        return columns["x"].width if "x" in columns else 0
+
+    @property
+    def classes(self) -> list[str]:
+        """The name of each of a model's outputs. Empty if the labels are numbers."""
+        nodes = self.types[self.type_index(None)]
+        names = nodes.labels.categories if nodes.labels else []
+        if names and "label" in nodes.columns and all(name.isdigit() for name in names):
+            return [str(number) for number in range(int(names[-1]) + 1)]  # `y` is the user's own.
+        return names
+
+    @property
+    def num_classes(self) -> int:
+        """The outputs that a model needs: 1 for a number, and 0 without labels."""
+        return len(self.classes) or int(self.types[self.type_index(None)].labels is not None)
+
+    def type_index(self, node_type: str | None) -> int:
+        """That of a type's name; without one, that of the only type, or the only labelled one."""
+        fitting = [index for index, each in enumerate(self.types) if each.name == node_type]
+        if node_type is None:
+            fitting = [i for i, each in enumerate(self.types) if each.labels or len(self.types) == 1]
+        if len(fitting) != 1:
+            problem = f"has no node type {node_type!r}" if node_type else "needs a node type here"
+            raise InputError(f"the graph {problem}; it has {', '.join(self.node_types) or 'none'}")
+        return fitting[0]
+
+    def column(self, type_index: int, name: str) -> _core.Column:
+        columns = self.types[type_index].columns
+        if name not in columns:
+            raise InputError(f"the nodes have no column {name!r}; they have {', '.join(columns)}")
+        return columns[name]
+
+    def ordinals(self, nodes: Any, type_index: int) -> Array:
+        """The positions among all types of some numbers, of a mask, or without either, of all."""
+        about = self.types[type_index]
+        numbers = np.arange(about.count) if nodes is None else to_numpy(nodes)
+        if numbers.dtype == bool and numbers.shape == (about.count,):
+            numbers = np.flatnonzero(numbers)
+        if numbers.ndim != 1 or (numbers.size > 0 and numbers.dtype.kind not in "iu"):
+            raise InputError(
+                f"expected the numbers of nodes, or a mask of {about.count}; got {numbers.dtype} "
+                f"of shape {numbers.shape}"
+            )
+        if (outside := numbers[(numbers < 0) | (numbers >= about.count)]).size > 0:
+            raise InputError(f"there is no node {outside[0]} among {about.count}")
+        return numbers.astype(np.int64) + about.start
+
+    def read(self, column: str, nodes: Any = None, node_type: str | None = None) -> Any:
+        """A column, such as `x`, `y`, `id` or `text`, of some nodes or of all."""
+        index = self.type_index(node_type)
+        read = self.core.read(self.column(index, column).name, self.ordinals(nodes, index))
+        return self.types[index].values(column, read)

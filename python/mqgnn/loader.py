@@ -1,0 +1,140 @@
+"""Batches for a training loop of your own."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from mqgnn import _core, ranks
+from mqgnn.assembly import Assembler, Form
+from mqgnn.backends import Backend, backend_named
+from mqgnn.batch import Batch
+from mqgnn.convert import from_dgl, from_pyg
+from mqgnn.errors import InputError
+from mqgnn.graph import Graph
+from mqgnn.options import BATCHES, DRAWING, TASK, Settings, require_known
+from mqgnn.sharing import Shares
+
+SPLITS = ("train", "valid", "test")
+
+# NeighborLoader's means to be faster, for which there are threads here.
+_NEEDLESS = ("num_workers", "persistent_workers", "prefetch_factor", "pin_memory", "is_sorted")
+_CACHE_EPOCHS = 10  # That a loader is taken to serve.
+
+
+def as_graph(graph: Any) -> Graph:
+    if isinstance(graph, Graph):
+        return graph
+    if hasattr(graph, "edge_stores"):
+        return from_pyg(graph)
+    return from_dgl(graph) if hasattr(graph, "canonical_etypes") else Graph(graph)
+
+
+def split_index(split: str) -> int:
+    name = "valid" if split in ("val", "validation") else split
+    if name not in SPLITS:
+        raise InputError(f"the split is {split!r}; expected train, valid or test")
+    return SPLITS.index(name)
+
+
+def node_examples(graph: Graph, nodes: Any, type_index: int, batch_size: int) -> _core.Examples:
+    """A collective. `nodes` are a split's name, numbers, a mask, or None for all."""
+    if isinstance(nodes, str):
+        split = split_index(nodes)
+        if graph.types[type_index].labels is None:
+            raise InputError("the nodes have no labels, and so no splits; give their numbers")
+        return _core.split_nodes(graph.core, type_index, split, batch_size)
+    ordinals = graph.ordinals(nodes, type_index)
+    ranks.agree("list of nodes", {"digest of the nodes": _core.checksum(ordinals.tobytes())})
+    distinct, uses = np.unique(ordinals, return_counts=True)
+    if len(distinct) < len(ordinals):
+        twice = distinct[uses > 1][0] - graph.types[type_index].start
+        raise InputError(f"node {twice} is listed twice")
+    return _core.listed_nodes(graph.core, ordinals, batch_size)
+
+
+def link_examples(task: _core.Task, split: str) -> _core.Examples:
+    index = split_index(split)
+    return task.held_out_links(index) if index > 0 else task.training()
+
+
+def fanout_options(graph: Graph, fanout: Any) -> dict[str, Any]:
+    """From a list, or from lists by edge type."""
+    if not isinstance(fanout, dict):
+        return {"fanout": fanout}
+    stored = dict(zip(graph.edge_types, (each.name for each in graph.info.edge_types), strict=True))
+    by_name = {stored.get(key, key): each for key, each in fanout.items()}
+    if missing := [name for name in stored.values() if name not in by_name]:
+        raise InputError(f"the fan-outs leave out the edge type {missing[0]}")
+    return {"fanout": next(iter(by_name.values()), []), "edge_fanout": by_name}
+
+
+class Loader:
+    """A stand-in for PyTorch Geometric's `NeighborLoader`, fed by the pipeline.
+
+    `batch_size` counts the seeds of all ranks, and each rank gets its part of every batch, which
+    may be empty. `input_nodes` are a split's name, numbers, a mask or None for all; with types, a
+    type's name or a pair of one and any of those. With `task="link"`, they are a split of links.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        num_neighbors: Any = None,
+        input_nodes: Any = None,
+        *,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        form: str = "subgraph",
+        backend: str | Backend = "torch",
+        columns: Sequence[str] = (),
+        pad: bool = False,
+        **options: Any,
+    ) -> None:
+        options = {name: value for name, value in options.items() if name not in _NEEDLESS}
+        require_known(options, (*DRAWING, *BATCHES, *TASK), "Loader")
+        self.graph = graph = as_graph(data)
+        fanout = options.pop("fanout", None) if num_neighbors is None else num_neighbors
+        settings = Settings(options | fanout_options(graph, fanout))
+        ranks.agree("Loader", {name: settings[name] for name in (*DRAWING, *TASK, "batch_size")})
+        if settings["task"] == "link":
+            task = _core.open_task(graph.core, settings.core)
+            types, self._examples = task.seed_types, link_examples(task, input_nodes or "train")
+        elif settings["task"] == "node":
+            node_type = settings["target_type"]
+            if isinstance(input_nodes, tuple) and isinstance(input_nodes[0], str):
+                node_type, input_nodes = input_nodes
+            elif isinstance(input_nodes, str) and input_nodes in graph.node_types:
+                node_type, input_nodes = input_nodes, None
+            types = [graph.type_index(node_type)]
+            self._examples = node_examples(graph, input_nodes, types[0], settings["batch_size"])
+        else:
+            raise InputError("the task must be node or link; whole graphs are for `mqgnn train`")
+        self._assemble = Assembler(
+            graph, settings, Form(form, columns, pad=pad), types, backend_named(backend)
+        )
+        self._shuffle, self._drop_last = shuffle, drop_last
+        self._per_epoch = -(-self._examples.total // self._examples.per_step)
+        self.epoch = 0  # That of the next pass. It decides the order and the samples.
+        if shuffle and self._per_epoch > 0:
+            self._assemble.feed.fill_cache(self._examples, 0, _CACHE_EPOCHS * self._per_epoch)
+
+    def __len__(self) -> int:
+        whole = self._examples.total // self._examples.per_step
+        return whole if self._drop_last else self._per_epoch
+
+    def __iter__(self) -> Iterator[Batch]:
+        first = self.epoch * self._per_epoch
+        self.epoch += 1
+        if len(self) == 0:
+            return
+        if self._shuffle and self.epoch > 1 and not Shares.taken and ranks.world_size() > 1:
+            ranks.warn_once(
+                "each rank gets a part of every batch, and no gradients are shared, so each trains "
+                "a model of its own; wrap the optimiser in mqgnn.RaCoM"
+            )
+        stream = self._assemble.feed.stream(self._examples, first, first + len(self), self._shuffle)
+        for _ in range(len(self)):
+            batch = self._assemble(stream.next())
+            Shares.latest = batch.share
+            yield batch

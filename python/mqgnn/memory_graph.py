@@ -1,0 +1,218 @@
+"""Makes a dataset of a graph that is in memory, by way of files that the partitioner reads."""
+
+import csv
+import json
+import os
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mqgnn import _core, ranks
+from mqgnn.backends import Array, to_numpy
+from mqgnn.errors import InputError
+from mqgnn.graph import EdgeData, EdgeKey, Graph
+from mqgnn.options import GRAPH, Settings
+from mqgnn.programs import run_partition
+
+# Names that a dataset or a batch has its own use for.
+_TAKEN = {"ordinal", "id", "label", "features", "graph", "file", "slots", "text", "path", "n_id"}
+
+
+@dataclass
+class Nodes:
+    count: int
+    data: dict[str, Any]
+    texts: dict[str, Sequence[str]] = field(default_factory=dict)
+    splits: dict[str, Array] = field(default_factory=dict)
+
+
+@dataclass
+class Edges:
+    index: Array
+    data: dict[str, Array]
+    directed: bool
+
+    def keys(self, sources: int, flipped: bool = False) -> Array:
+        source, target = self.index[::-1] if flipped else self.index
+        keys: Array = target.astype(np.int64) * sources + source
+        return keys
+
+
+def _label_kind(labels: Array) -> str | None:
+    if labels.ndim == 1 or labels.shape[1:] == (1,):
+        return "number" if labels.dtype.kind == "f" else "class"
+    return "several" if labels.ndim == 2 and np.isin(labels, (0, 1)).all() else None
+
+
+class _Files:
+    """Writes the files, and collects the options that name them."""
+
+    def __init__(self, folder: Path, several_types: bool) -> None:
+        self.folder, self.several_types = folder, several_types
+        self.columns: dict[str, str] = {}
+        self.written = 0
+
+    def save(self, array: Array) -> str:
+        self.written += 1
+        file = self.folder / f"{self.written}.npy"
+        np.save(file, np.ascontiguousarray(array, array.dtype.newbyteorder("<")), allow_pickle=False)
+        return str(file)
+
+    def table(self, name: str, nodes: Nodes) -> dict[str, object]:
+        file = self.folder / f"nodes-{name}.csv"
+        with file.open("w", newline="", encoding="utf-8") as out:
+            rows = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
+            rows.writerow(["id", *nodes.texts])
+            rows.writerows(zip(range(nodes.count), *nodes.texts.values(), strict=True))
+        return {"file": str(file)} | {f"{name}-column": name for name in nodes.texts}
+
+    def nodes(self, name: str, nodes: Nodes) -> dict[str, object]:
+        keys: dict[str, object] = {}
+        for column, array in nodes.data.items():
+            rows = array.reshape(len(array), int(np.prod(array.shape[1:])))
+            if column == "x" and array.dtype.kind == "f" and array.size > 0:
+                keys["features"] = self.save(rows)
+            elif array.size > 0:
+                self.columns[f"{name}.{column}" if self.several_types else column] = self.save(rows)
+        labels = nodes.data.get("y")
+        if labels is not None and (kind := _label_kind(labels)):
+            labels = labels if kind == "several" else labels.reshape(-1)
+            labels = labels.astype(np.uint8) if labels.dtype == bool else labels
+            keys |= {"labels": self.save(labels), "label-kind": kind}
+            keys |= {f"{split}-nodes": self.save(each) for split, each in nodes.splits.items()}
+        if nodes.texts or not (keys or name):
+            return keys | self.table(name, nodes)
+        return keys or {"count": nodes.count}
+
+    def edges(self, edges: Edges) -> dict[str, object]:
+        keys: dict[str, object] = {"file": self.save(edges.index.astype(np.int64, copy=False))}
+        weights = edges.data.get("edge_weight")
+        if weights is not None and weights.ndim == 1:
+            keys["weights"] = self.save(weights)
+        return keys
+
+
+def _check(nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) -> None:
+    for own in nodes.values():
+        for name in own.data.keys() & _TAKEN - own.texts.keys():
+            _core.warn(f"the node data {name!r} is left out, as that name has a use; rename it")
+        own.data = {name: to_numpy(each) for name, each in own.data.items() if name not in _TAKEN}
+        for name, values in (own.data | own.texts).items():
+            if len(values) != own.count:
+                raise InputError(f"{name} has {len(values)} rows, for {own.count} nodes")
+        for name, array in own.data.items():
+            if array.dtype.kind not in "biuf":
+                raise InputError(f"{name} holds {array.dtype}, and node data must be numbers")
+    for (source, _, target), each in edges.items():
+        index = each.index
+        if index.ndim != 2 or len(index) != 2 or (index.size > 0 and index.dtype.kind not in "iu"):
+            raise InputError(f"edge_index must be 2 x E integers; it is {index.shape} {index.dtype}")
+        for ends, name in zip(index, (source, target), strict=True):
+            count = nodes[name].count if name in nodes else 0
+            if (outside := ends[(ends < 0) | (ends >= count)]).size > 0:
+                raise InputError(f"an edge has the {name or 'node'} {outside[0]}, among {count}")
+        for name, array in each.data.items():
+            if len(array) != index.shape[1]:
+                raise InputError(f"{name} has {len(array)} rows, for {index.shape[1]} edges")
+
+
+def _pair_reverses(
+    nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges], link_type: object
+) -> list[EdgeKey]:
+    """Makes links undirected that are listed both ways, so that both ways are held out together.
+
+    Returns the types that are then left for the partitioner to add.
+    """
+    mirrored = []
+    for key, own in edges.items():
+        source, name, target = key
+        reverse = key if source == target else (target, f"rev_{name}", source)
+        if link_type not in (None, name, key) or reverse not in edges:
+            continue
+        sources = nodes[source].count
+        if np.array_equal(np.unique(own.keys(sources)), np.unique(edges[reverse].keys(sources, True))):
+            own.directed = False
+            mirrored += [reverse] if reverse != key else []
+    return mirrored
+
+
+def _describe(
+    folder: Path, nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges], options: dict[str, Any]
+) -> dict[str, Any]:
+    """Writes the files, and returns the options of `mqgnn partition`."""
+    files = _Files(folder, len(nodes) > 1)
+    options = {"self_loops": "keep", "method": "auto" if "parts" in options else "range"} | options
+    if "" in nodes:
+        (only,) = edges.values()
+        for role, keys in (("nodes", files.nodes("", nodes[""])), ("edges", files.edges(only))):
+            options |= {role if key == "file" else key: value for key, value in keys.items()}
+        return options | {"directed": only.directed, "columns": files.columns or None}
+    uses = Counter(name for _, name, _ in edges)
+    sections = {f"nodes.{json.dumps(name)}": files.nodes(name, own) for name, own in nodes.items()}
+    for key, own in edges.items():
+        name = key[1] if uses[key[1]] == 1 else "__".join(key)
+        ends = {"source": key[0], "target": key[2], "directed": own.directed}
+        sections[f"edges.{json.dumps(name)}"] = files.edges(own) | ends
+        if options.get("link_type") == key:
+            options["link_type"] = name
+    lines = []
+    for title, keys in sections.items():
+        lines += [f"[{title}]", *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
+    (folder / "schema.toml").write_text("\n".join(lines))
+    return options | {"schema": folder / "schema.toml", "columns": files.columns or None}
+
+
+def _attach(graph: Graph, nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) -> None:
+    """Gives the graph what a dataset does not store."""
+    for about in graph.types:
+        about.shapes = {name: array.shape[1:] for name, array in nodes[about.name].data.items()}
+    for index, key in enumerate(graph.edge_types or [("", "", "")]):
+        own = edges.get(key)
+        if own is None or all(n == "edge_weight" and a.ndim == 1 for n, a in own.data.items()):
+            continue
+        sources, count = nodes[key[0]].count, own.index.shape[1]
+        keys = own.keys(sources)
+        if not own.directed and key[0] == key[2]:
+            keys = np.concatenate([keys, own.keys(sources, flipped=True)])
+        order = np.argsort(keys, kind="stable")
+        graph.edge_data[index] = EdgeData(keys[order], order % max(count, 1), sources, own.data)
+
+
+def open_in_memory(
+    nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges], options: dict[str, Any]
+) -> Graph:
+    """A collective. Without an `output`, one rank on each host writes a folder that is removed once
+    it is mapped."""
+    opening = {name: options.pop(name) for name in GRAPH if name in options}
+    settings = Settings(opening)
+    ranks.join(settings["timeout"], settings["interface"] or "")
+    ranks.agree("conversion of a graph")
+    _check(nodes, edges)
+    had_reverses = {key for key, own in edges.items() if own.directed}
+    added = _pair_reverses(nodes, edges, options.get("link_type")) if "link_split" in options else []
+    written = {key: own for key, own in edges.items() if key not in added}
+    hosts = ranks.gather(os.uname().nodename)
+    writer = 0 if options.get("output") else hosts.index(hosts[ranks.rank()])
+    with tempfile.TemporaryDirectory(prefix="mqgnn-") as scratch:
+        output = ranks.gather(os.fspath(options.get("output") or f"{scratch}/dataset"))[writer]
+
+        def write() -> None:
+            try:
+                given = _describe(Path(scratch), nodes, written, options | {"output": output})
+                report = run_partition(None, True, **given)
+            except InputError as error:
+                raise InputError(re.sub(rf"{re.escape(scratch)}/\S+ ?", "", str(error))) from None
+            if report["repeated_edges"] > 0 and had_reverses:
+                _core.warn(f"merged {report['repeated_edges']} repeated edges")
+
+        ranks.on_ranks(ranks.rank() == writer, write)
+        graph = Graph(output, **{"no_verify": True} | opening)
+        ranks.agree("mapping of a graph")
+    _attach(graph, nodes, edges)
+    return graph

@@ -1,0 +1,156 @@
+"""The core's kernels under autograd. They take float32 on the CPU; for other tensors, each has a
+plain form in PyTorch's own operations."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from mqgnn import _core
+
+Rows = Tensor | _core.Rows
+
+
+def _has_kernels(*given: Rows) -> bool:
+    tensors = [each for each in given if isinstance(each, Tensor)]
+    usual = all(each.is_cpu and each.dtype == torch.float32 for each in tensors)
+    return usual and all(each.numel() > 0 for each in tensors)
+
+
+def _lent(tensor: Tensor) -> Tensor:
+    _core.use_threads(torch.get_num_threads())
+    return tensor.detach().contiguous()
+
+
+def _rows(rows: Rows) -> _core.Rows:
+    return _core.rows_of_array(_lent(rows)) if isinstance(rows, Tensor) else rows
+
+
+def _product(matrix: _core.Matrix, rows: Rows, transposed: bool = False) -> Tensor:
+    return torch.from_dlpack(matrix.multiply(transposed, _rows(rows)))
+
+
+def _side_by_side(matrix: _core.Matrix, terms: Tensor) -> Tensor:
+    return terms.view(len(terms) // matrix.terms, matrix.terms * terms.shape[1])
+
+
+def _entries(matrix: _core.Matrix, like: Tensor) -> tuple[int, Tensor, Tensor, Tensor]:
+    """The number of rows, and each entry's row, column and weight."""
+    offsets, columns, weights = (torch.from_dlpack(each).to(like.device) for each in matrix.entries())
+    return len(offsets) - 1, torch.repeat_interleave(offsets.diff()), columns, weights.to(like.dtype)
+
+
+class _Aggregate(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, matrix: _core.Matrix) -> Tensor:
+        context.matrix, context.width = matrix, rows.shape[1]
+        return _side_by_side(matrix, _product(matrix, rows))
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, above: Tensor) -> tuple[Tensor, None]:
+        return _product(context.matrix, above.reshape(-1, context.width), True), None
+
+
+def aggregate(matrix: _core.Matrix, rows: Rows) -> Tensor:
+    """A row for each destination, with the matrix's terms side by side."""
+    if not isinstance(rows, Tensor):
+        return _side_by_side(matrix, _product(matrix, rows))
+    if _has_kernels(rows):
+        result: Tensor = _Aggregate.apply(rows, matrix)
+        return result
+    count, targets, sources, weights = _entries(matrix, rows)
+    terms = rows.index_select(0, sources) * weights[:, None]
+    return _side_by_side(matrix, rows.new_zeros(count, rows.shape[1]).index_add(0, targets, terms))
+
+
+class _Hidden(torch.autograd.Function):
+    """`sums` are the aggregated rows if those need a gradient. If not, the kernel sums `fixed`."""
+
+    @staticmethod
+    def forward(
+        context: Any,
+        sums: Tensor | None,
+        weight: Tensor,
+        bias: Tensor,
+        fixed: Rows,
+        matrices: tuple[_core.Matrix, _core.Matrix | None],
+        dropout: float,
+    ) -> Tensor:
+        matrix, context.following = matrices
+        seed = int(torch.randint(1 << 62, ())) if dropout > 0 else 0
+        rows = _rows(fixed if sums is None else sums)
+        context.save_for_backward(sums, weight)  # So that autograd notices if they change.
+        context.done = _core.HiddenPass(
+            matrix, rows, sums is not None, _lent(weight), _lent(bias), dropout, seed
+        )
+        output = torch.from_dlpack(context.done.take_output())
+        if context.following is None:
+            return output
+        return _side_by_side(context.following, _product(context.following, output))
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:
+        given, _ = context.saved_tensors
+        weight, bias, sums = map(
+            torch.from_dlpack, context.done.backward(_lent(above), context.following)
+        )
+        return None if given is None else sums, weight, bias, None, None, None
+
+
+def hidden_layer(
+    matrix: _core.Matrix,
+    rows: Rows,
+    summed: bool,
+    parameters: tuple[Tensor, Tensor],
+    dropout: float,
+    following: _core.Matrix | None,
+) -> Tensor:
+    """dropout(relu(linear(sums))), aggregated by any `following` matrix.
+
+    `rows` are those of the sources, or with `summed` their aggregation.
+    """
+    fused = _has_kernels(rows, *parameters) and dropout < 1
+    if not summed and not (fused and not (isinstance(rows, Tensor) and rows.requires_grad)):
+        rows, summed = aggregate(matrix, rows), True
+    if fused:
+        sums = rows if summed else None
+        result: Tensor = _Hidden.apply(sums, *parameters, rows, (matrix, following), dropout)
+        return result
+    assert isinstance(rows, Tensor)
+    output = F.dropout(F.linear(rows.to(parameters[0]), *parameters).relu(), dropout)
+    return output if following is None else aggregate(following, output)
+
+
+class _Attend(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, matrix: _core.Matrix, *given: Tensor) -> Tensor:
+        context.done = _core.AttentionPass(matrix, *map(_lent, given))
+        output = torch.from_dlpack(context.done.output()).view(len(given[0]), -1)
+        context.save_for_backward(*given)
+        return output.clone()  # The backward pass reads it, and a caller may change it in place.
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:
+        gradients = zip(context.done.backward(_lent(above)), context.saved_tensors, strict=True)
+        return None, *(torch.from_dlpack(each).view(like.shape) for each, like in gradients)
+
+
+def attend(matrix: _core.Matrix, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """GAT's weighted means. Queries and keys have a number for each head."""
+    if _has_kernels(queries, keys, values):
+        result: Tensor = _Attend.apply(matrix, queries, keys, values)
+        return result
+    count, targets, sources, weights = _entries(matrix, values)
+    heads = keys.shape[1]
+    scores = F.leaky_relu(queries[targets] + keys[sources], 0.2)
+    places = targets[:, None].expand(-1, heads)
+    most = torch.zeros_like(queries).scatter_reduce(0, places, scores, "amax", include_self=False)
+    shares = (scores - most.detach()[targets]).exp() * weights[:, None]
+    shares = shares / torch.zeros_like(queries).index_add(0, targets, shares)[targets]
+    terms = values.unflatten(1, (heads, -1))[sources] * shares[:, :, None]
+    return values.new_zeros(count, values.shape[1]).index_add(0, targets, terms.flatten(1))

@@ -1,0 +1,64 @@
+"""Keywords that stand for options of `mqgnn train`, and so have its defaults and its checks."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from mqgnn import _core
+from mqgnn.errors import InputError
+
+GRAPH = ("map", "threads", "memory", "timeout", "interface", "key", "server_key", "no_verify")
+DRAWING = ("fanout", "sampler", "edge_fanout", "by_weight", "gns_share", "seed")
+BATCHES = ("batch_size", "queue_depth", "cache", "server_sums")
+TASK = ("task", "target_type", "metric", "negatives", "eval_negatives")
+SHARING = ("sync", "staleness", "sync_period", "lockstep_start")
+SCHEDULE = ("epochs", "steps", "patience", "eval_every", "eval_fanout", "no_eval")
+CHECKPOINTS = ("checkpoint_every", "checkpoint_seconds")
+UPDATES = ("lr", "weight_decay", "clip")
+NAMES = (*GRAPH, *DRAWING, *BATCHES, *TASK, *SHARING, *SCHEDULE, *CHECKPOINTS, *UPDATES)
+
+
+def text_of(value: object) -> str:
+    if isinstance(value, Mapping):
+        return ";".join(f"{key}={text_of(each)}" for key, each in value.items())
+    if isinstance(value, str | os.PathLike):
+        return str(os.fspath(value))
+    if isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0:
+        return ",".join(map(text_of, value))
+    return str(value.item() if hasattr(value, "item") else value)
+
+
+def words_of(options: Mapping[str, object]) -> list[str]:
+    """A command line. None and False leave an option out."""
+    return [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={text_of(value)}")
+        for name, value in options.items()
+        if value is not None and value is not False
+    ]
+
+
+def require_known(options: Mapping[str, object], known: Iterable[str], taker: str) -> None:
+    for name in options.keys() - set(known):
+        hint = "; pass it to mqgnn.Graph" if name in GRAPH else f"; it has {', '.join(known)}"
+        raise InputError(f"{taker} has no option {name}{hint}")
+
+
+class Settings:
+    """The options as given, and the value of each, given or not."""
+
+    def __init__(self, options: Mapping[str, object], graph: str = "-") -> None:
+        self.given = {name: value for name, value in options.items() if value is not None}
+        self.core = _core.Settings([*words_of(self.given), "--output=-", "--", graph])
+        self._values = tomllib.loads(self.core.toml)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._values.get(name.replace("_", "-"))
+
+    def numbers(self, name: str) -> list[int]:
+        return [int(piece) for piece in str(self[name] or "").split(",") if piece]
+
+    def toml(self, names: Iterable[str]) -> str:
+        keys = {name.replace("_", "-") for name in names}
+        lines = self.core.toml.splitlines(keepends=True)
+        return "".join(line for line in lines if line.split(" =")[0] in keys)

@@ -1,0 +1,61 @@
+"""The programs that come with the package."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from mqgnn import ranks
+from mqgnn.errors import Error, InputError
+from mqgnn.options import text_of, words_of
+
+PathLike = str | os.PathLike[str]
+PROGRAM = str(Path(__file__).parent / "bin" / "mqgnn")
+
+
+def run_partition(source: PathLike | None, quiet: bool, **options: object) -> dict[str, Any]:
+    """Runs `mqgnn partition` on this rank alone, and returns its report."""
+    if isinstance(columns := options.get("columns"), dict):
+        options["columns"] = [f"{name}={text_of(file)}" for name, file in columns.items()]
+    line = [PROGRAM, "partition", "--json", *words_of(options)]
+    line += ["--", os.fspath(source)] if source else []
+    pipe = subprocess.PIPE
+    with subprocess.Popen(line, stdout=pipe, stderr=pipe, text=True, errors="replace") as child:
+        assert child.stdout and child.stderr
+        problem = ""
+        try:
+            for text in child.stderr:
+                if problem or text.startswith("error: "):
+                    problem += text
+                elif not quiet:
+                    sys.stderr.write(text)
+            report = child.stdout.read()
+        except BaseException:
+            child.terminate()
+            raise
+    if child.returncode != 0:
+        message = problem.removeprefix("error: ").strip()
+        kind = InputError if child.returncode == 2 else Error
+        raise kind(message or f"mqgnn partition ended with status {child.returncode}")
+    return dict(json.loads(report))
+
+
+def partition(
+    source: PathLike | None = None, output: PathLike | None = None, **options: object
+) -> dict[str, Any]:
+    """`mqgnn partition`, with its options as keywords. Returns its report.
+
+    The first rank does the work, and the others wait for it.
+    """
+    if source is not None and not isinstance(source, str | os.PathLike):
+        raise InputError(
+            "partition reads files; for a graph in memory, pass output= and parts= to from_pyg, "
+            "from_dgl or from_arrays"
+        )
+    ranks.agree("partition")
+    report = ranks.on_ranks(
+        ranks.rank() == 0, lambda: run_partition(source, False, output=output, **options)
+    )
+    return ranks.gather(report)[0] or {}

@@ -1,0 +1,98 @@
+"""How far a Trainer has come, and the run folder that keeps it."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mqgnn import _core, ranks, stored
+from mqgnn.errors import InputError
+from mqgnn.programs import PathLike
+
+
+@dataclass
+class RunState:
+    step: int = 0
+    best_step: int = 0
+    best_score: list[float] | None = None  # The metric and the loss.
+    since_best: int = 0
+    control: list[int] | None = None  # That of RaCoM.
+    best: dict[str, Any] = field(default_factory=dict)
+
+
+class Run:
+    """A run folder, of which only the first rank has the files. Without `output`, none has.
+
+    `fixed` are the settings that a resumed run must share with its checkpoint.
+    """
+
+    def __init__(
+        self, output: PathLike | None, replace: bool, config: str, fixed: dict[str, Any]
+    ) -> None:
+        self.output, self._fixed = output, fixed
+        self.kept = ranks.gather(output is not None)[0]
+        self.folder = ranks.on_ranks(
+            ranks.rank() == 0 and self.kept,
+            lambda: _core.RunFolder(os.fspath(output or ""), replace, config),
+        )
+
+    def write_model(self, state: RunState) -> None:
+        if self.folder:
+            self.folder.write_model(stored.encode("model", {"step": state.best_step}, state.best))
+
+    def write_checkpoint(
+        self, state: RunState, model: torch.nn.Module, optimizer: torch.optim.Optimizer
+    ) -> None:
+        if not self.folder:
+            return
+        progress = {name: value for name, value in vars(state).items() if name != "best"}
+        about = {"run": progress, "fixed": self._fixed, "metrics_bytes": self.folder.sync_metrics()}
+        tensors = {
+            "model": stored.snapshot(model),
+            "best": state.best,
+            "optimizer": optimizer.state_dict(),
+        }
+        self.folder.write_checkpoint(state.step, stored.encode("checkpoint", about, tensors))
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        if self.folder:
+            self.folder.write_summary(json.dumps(summary, indent=2))
+
+    def _newest(self) -> str | None:
+        def problem(file: str) -> str:
+            try:
+                stored.decode("checkpoint", Path(file).read_bytes(), file)
+            except stored.LaterFormatError:
+                raise
+            except (InputError, OSError) as error:
+                return str(error)
+            return ""
+
+        assert self.folder
+        return self.folder.newest_checkpoint(problem)
+
+    def resume(self, model: torch.nn.Module, optimizer: torch.optim.Optimizer) -> RunState:
+        """A collective: loads the newest whole checkpoint, if there is one."""
+        file = ranks.gather(ranks.on_ranks(self.folder is not None, self._newest))[0]
+        if file is None:
+            return RunState()
+        content = _core.broadcast(Path(file).read_bytes() if self.folder else b"")
+        about, tensors = stored.decode("checkpoint", content, file)
+        for name, value in self._fixed.items():
+            if (was := about["fixed"].get(name)) != value:
+                raise InputError(f"{file} has the {name} {was}, and this job {value}")
+        stored.restore(model, tensors["model"], file)
+        try:
+            optimizer.load_state_dict(tensors["optimizer"])
+        except ValueError as error:
+            raise InputError(f"{file} is of another optimiser: {error}") from error
+        state = RunState(**about["run"], best=tensors["best"])
+        _core.log(f"resuming after step {state.step}")
+        if self.folder:
+            self.folder.continue_from(state.step, about["metrics_bytes"])
+        if state.best:  # The earlier job may have saved another model after its last checkpoint.
+            self.write_model(state)
+        return state

@@ -1,0 +1,236 @@
+"""Trains, evaluates and applies a model of PyTorch, on any number of ranks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from mqgnn import _core, ranks
+from mqgnn import options as names
+from mqgnn.assembly import Assembler
+from mqgnn.backends import backend_named, to_numpy
+from mqgnn.calling import Caller
+from mqgnn.errors import InputError
+from mqgnn.evaluation import Evaluator, in_mode
+from mqgnn.fitting import Callback, EpochFunction, Fit
+from mqgnn.loader import as_graph, fanout_options, link_examples, node_examples, split_index
+from mqgnn.objective import Decoder, Loss, Objective, default_optimizer
+from mqgnn.options import Settings, require_known
+from mqgnn.programs import PathLike
+from mqgnn.racom import equalize
+from mqgnn.run_state import Run, RunState
+
+_OF_FIT = ("epochs", "steps", "patience", "eval_every", "no_eval", *names.CHECKPOINTS)
+_OPTIONS = [name for name in names.NAMES if name not in names.GRAPH]
+_EACH_RANKS_OWN = ("queue_depth", "cache", "server_sums", "checkpoint_seconds")
+
+
+def choose_device(model: torch.nn.Module, given: Any, local_rank: int) -> torch.device:
+    """Unless one is given: where the model is, or a GPU if it is on the CPU and there is one."""
+    here = next((each.device for each in model.parameters()), torch.device("cpu"))
+    if given in (None, "auto"):
+        given = "cuda" if here.type == "cpu" and torch.cuda.is_available() else here
+    device = torch.device(given)
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise InputError("the device is cuda, and PyTorch finds no GPU")
+    if device.type == "cuda" and device.index is None:
+        return torch.device("cuda", local_rank % torch.cuda.device_count())
+    return device
+
+
+class Trainer:
+    """Trains `model`, which has `forward(x, edge_index)` or `forward(blocks, x)`.
+
+    Every rank makes the same calls. `loss(output, batch)` gets a row for each example, and returns
+    their mean or a value for each; those of `torch.nn` get the labels in place of the batch. With
+    `output`, it keeps a run folder there. The options and their defaults are those of `mqgnn
+    train`: docs/python.md lists them.
+    """
+
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        graph: Any,
+        *,
+        optimizer: torch.optim.Optimizer | None = None,
+        loss: Loss | None = None,
+        decoder: Decoder | None = None,
+        callbacks: Sequence[Callback | EpochFunction] = (),
+        output: PathLike | None = None,
+        resume: bool = False,
+        overwrite: bool = False,
+        device: str | torch.device | None = None,
+        form: str | None = None,
+        columns: Sequence[str] = (),
+        in_place: bool | None = None,
+        **options: Any,
+    ) -> None:
+        require_known(options, _OPTIONS, "Trainer")
+        _check_arguments(model, optimizer, output, resume, options)
+        self.model, self.graph = model, as_graph(graph)
+        if options.get("fanout") is None and isinstance(n := getattr(model, "num_layers", 0), int):
+            usual = Settings({}).numbers("fanout")
+            options["fanout"] = (usual + usual[-1:] * n)[: n or None]
+        self._options = options | fanout_options(self.graph, options.get("fanout"))
+        self._settings = settings = Settings(self._options)
+        self._agree("Trainer", settings)
+        if settings["task"] == "graph":
+            raise InputError("the task must be node or link; whole graphs are for `mqgnn train`")
+        self._task = _core.open_task(self.graph.core, settings.core)
+        self.metric: str = self._task.metric
+        hops = len(settings.numbers("fanout"))
+        call = Caller(model, self.graph, hops, form=form, columns=columns, in_place=in_place)
+        types = self._task.seed_types
+        self.objective = Objective(call, types, loss, decoder)
+        self.assemble = Assembler(self.graph, settings, call.form, types, backend_named("torch"))
+        self.trained: torch.nn.Module = model
+        if isinstance(decoder, torch.nn.Module):
+            self.trained = torch.nn.ModuleDict({"model": model, "decoder": decoder})
+        self.device = choose_device(model, device, self.graph.core.local_rank)
+        self.trained.to(self.device)
+        if ranks.world_size() > 1 or "threads" in self.graph.settings.given:
+            torch.set_num_threads(self.graph.core.threads)
+        self._examples: dict[int, _core.Examples] = {0: self._task.training()}
+        self._evaluators: dict[tuple[int, ...], Evaluator] = {}
+        self._shape_and_equalize()
+        self.optimizer = optimizer or default_optimizer(
+            self.trained, settings["lr"], settings["weight_decay"]
+        )
+        self._callbacks, self._output = callbacks, output
+        self._resume, self._replace = resume, resume or overwrite
+        self._run: Run | None = None
+        self._step = 0
+
+    @staticmethod
+    def _agree(call: str, settings: Settings) -> None:
+        ranks.agree(call, {name: settings[name] for name in _OPTIONS if name not in _EACH_RANKS_OWN})
+
+    def _shape_and_equalize(self) -> None:
+        """All ranks run the same example, so that none needs seeds of its own to get shapes."""
+        is_lazy = torch.nn.parameter.is_lazy
+        if any(map(is_lazy, self.trained.state_dict(keep_vars=True).values())):
+            first = _core.first_example(self.graph.core, self._task.seed_types)
+            delivery = self.assemble.feed.piece(first, 0, 1, None)
+            assert delivery
+            with in_mode(self.trained, False):
+                self.objective.outputs(self.assemble(delivery).to(self.device))
+        if ranks.world_size() > 1:
+            tensors = dict(self.trained.named_parameters()) | dict(self.trained.named_buffers())
+            shaped = {name: each for name, each in tensors.items() if not is_lazy(each)}
+            equalize(shaped, ranks.rank() == 0)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return -(-self._examples[0].total // self._examples[0].per_step)
+
+    def examples(self, split: str) -> _core.Examples:
+        """A collective the first time."""
+        index = split_index(split)
+        if index not in self._examples:
+            self._examples[index] = (
+                link_examples(self._task, split)
+                if self.objective.links
+                else node_examples(self.graph, split, self._task.seed_types[0], 1)
+            )
+        return self._examples[index]
+
+    def evaluator(self, seed_types: list[int] | None = None) -> Evaluator:
+        types = seed_types or self._task.seed_types
+        if tuple(types) not in self._evaluators:
+            made = Evaluator(self.trained, self.objective, self._settings, types, self.device)
+            self._evaluators[tuple(types)] = made
+        return self._evaluators[tuple(types)]
+
+    def _open_run(self, settings: Settings) -> Run:
+        title = f"# By mqgnn.Trainer, with a {type(self.model).__name__}.\n"
+        config = title + self.graph.settings.toml(("graph", *names.GRAPH))
+        own_updates = () if "lr" in settings.given else ("lr", "weight_decay")
+        config += settings.toml(name for name in _OPTIONS if name not in own_updates)
+        fixed = {name: settings[name] for name in ("batch_size", "seed", "task")}
+        fixed |= {"dataset": self.graph.info.fingerprint, "metric": self.metric}
+        fixed |= {"optimiser": type(self.optimizer).__name__}
+        return Run(self._output, self._replace, config, fixed)
+
+    def fit(self, epochs: int | None = None, **options: Any) -> dict[str, Any]:
+        """Trains, and ends with the best weights by validation. Returns the run's summary.
+
+        It takes `steps`, `patience`, `eval_every`, `no_eval` and the options of checkpoints too. A
+        further call trains on for that long.
+        """
+        require_known(options, _OF_FIT, "fit")
+        given = {name: each for name, each in (options | {"epochs": epochs}).items() if each is not None}
+        settings = Settings(self._options | given)
+        self._agree("fit", settings)
+        state, last = RunState(self._step), self._step + settings.core.total_steps(self.steps_per_epoch)
+        if self._run is None:
+            run = self._open_run(settings)
+            state = run.resume(self.trained, self.optimizer) if self._resume else state
+            self._run = run
+        count = ranks.world_size()
+        _core.log(
+            f"training {type(self.model).__name__} on {self._task.description} with {count} "
+            f"rank{'s' * (count > 1)}, on {self.device}"
+        )
+        try:
+            return Fit(self, settings, self._run, state, last, self._callbacks).run()
+        finally:
+            self._step = state.step
+
+    def evaluate(
+        self, split: Any = "test", metric: str | Sequence[str] | None = None
+    ) -> dict[str, float]:
+        """The score on a split, or on some labelled nodes, by the metric's name.
+
+        Every rank gets the same result.
+        """
+        metrics = [metric] if isinstance(metric, str) else list(metric or [self.metric])
+        ranks.agree("evaluate", {"split": split if isinstance(split, str) else "", "metric": metrics})
+        for name in metrics:
+            self._task.require_metric(name)
+        if self.objective.links and not (isinstance(split, str) and split_index(split) > 0):
+            raise InputError("links are evaluated on the split valid or test")
+        examples = self._nodes(split, self._task.seed_types[0])
+        if examples.total == 0:
+            raise InputError(f"there is nothing to evaluate in {split}")
+        scores = self.evaluator().score(examples, metrics)
+        return {name: value for name, (value, _) in zip(metrics, scores, strict=True)}
+
+    def _nodes(self, nodes: Any, type_index: int) -> _core.Examples:
+        if isinstance(nodes, str) and type_index == self._task.seed_types[0]:
+            return self.examples(nodes)
+        return node_examples(self.graph, nodes, type_index, 1)
+
+    def predict(
+        self, nodes: Any = None, *, node_type: str | None = None, links: Any = None
+    ) -> torch.Tensor:
+        """The model's outputs, on every rank.
+
+        They are those of all nodes, a split's, a mask's, or some numbers', in that order; or the
+        scores of `links`, which are 2 x E.
+        """
+        ranks.agree("predict")
+        types = self._task.seed_types
+        if links is None:
+            if self.objective.links and (isinstance(nodes, str) or self.objective.call.scores_links):
+                raise InputError("this model scores links; pass them as links=")
+            index = types[0] if node_type is None else self.graph.type_index(node_type)
+            return self.evaluator([index]).predict(self._nodes(nodes, index))
+        pairs = to_numpy(links)
+        if not self.objective.links or pairs.ndim != 2 or len(pairs) != 2:
+            raise InputError("links are 2 x E numbers of nodes, for a model of task='link'")
+        ends = np.stack([self.graph.ordinals(*each) for each in zip(pairs, types, strict=True)], 1)
+        return self.evaluator().predict(_core.listed_links(self.graph.core, ends.reshape(-1), 1))
+
+
+def _check_arguments(
+    model: object, optimizer: object, output: object, resume: bool, options: dict[str, Any]
+) -> None:
+    if not isinstance(model, torch.nn.Module):
+        raise InputError(f"the model must be a torch.nn.Module, and is {type(model).__name__}")
+    if optimizer is not None and not isinstance(optimizer, torch.optim.Optimizer):
+        raise InputError(f"the optimizer must be one of torch.optim, and is {optimizer!r}")
+    if optimizer is not None and options.keys() & {"lr", "weight_decay"}:
+        raise InputError("lr and weight_decay are for the default optimiser; give them to yours")
+    if output is None and (resume or options.keys() & set(names.CHECKPOINTS)):
+        raise InputError("checkpoints need a run folder; pass output")
