@@ -67,8 +67,8 @@ bool IsSimple(const InputGraph& input, const SortedEdges& edges, Loops loops) {
          (loops == Loops::kDrop || edges.loops == 0);
 }
 
-void CutAndWrite(const PartitionJob& job, InputGraph input, Loops loops,
-                 const Workspace& workspace, bool json) {
+void CutAndWrite(const PartitionJob& job, InputGraph input, Loops loops, const Workspace& workspace,
+                 bool json) {
   if (!job.columns.empty()) AddNamedColumns(job.columns, workspace, input);
   if (!job.store_files.empty()) StoreFiles(job.store_files, input);
   Assignment assignment;

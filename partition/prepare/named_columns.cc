@@ -1,5 +1,6 @@
 #include "partition/prepare/named_columns.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -49,8 +50,8 @@ Column ColumnCalled(const std::string& name, const GraphInfo& info) {
   }
   const auto plain = [](unsigned char c) { return c < 128 && (std::isalnum(c) != 0 || c == '_'); };
   if (own.empty() || own.size() > 100 || !std::ranges::all_of(own, plain)) {
-    throw InputError("--columns: a column is called \"{:.100}\"; use up to 100 letters, digits and _",
-                     own);
+    throw InputError(
+        "--columns: a column is called \"{:.100}\"; use up to 100 letters, digits and _", own);
   }
   if (std::ranges::count(kOwnNames, own) > 0)
     throw InputError("--columns: a dataset has its own use for the name {}; choose another", own);
@@ -109,9 +110,10 @@ NodeColumn ReadNamed(Column column, const std::string& source, const Workspace& 
         "and not of bfloat16",
         array.name());
   }
-  return InBlocks(column, nodes.size(), [stored, size = column.row_bytes()](Range rows, auto bytes) {
-    stored.file->Read(stored.layout.start + rows.begin * size, bytes);
-  });
+  return InBlocks(column, nodes.size(),
+                  [stored, size = column.row_bytes()](Range rows, auto bytes) {
+                    stored.file->Read(stored.layout.start + rows.begin * size, bytes);
+                  });
 }
 
 void PutColumn(NodeColumn added, InputGraph& graph) {

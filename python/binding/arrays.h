@@ -18,9 +18,9 @@ using Numpy = nb::ndarray<nb::numpy>;
 template <class T, size_t kAxes = 1>
 using Given = nb::ndarray<const T, nb::ndim<kAxes>, nb::c_contig, nb::device::cpu>;
 
-template <class T, size_t kAxes>
-std::span<const T> SpanOf(const Given<T, kAxes>& array) {
-  return {array.data(), array.size()};
+template <class... Traits>
+auto SpanOf(const nb::ndarray<Traits...>& array) {
+  return std::span(array.data(), array.size());
 }
 
 // A view that keeps `owner` alive.
@@ -37,7 +37,8 @@ inline Numpy ViewOf(std::shared_ptr<const void> owner, const void* data, DType d
                                         : Bool;
   const std::vector<size_t> sizes(shape.begin(), shape.end());
   return Numpy(data != nullptr ? const_cast<void*>(data) : &nothing, sizes.size(), sizes.data(),
-               keeper, nullptr, {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * dtype.size), 1});
+               keeper, nullptr,
+               {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * dtype.size), 1});
 }
 
 template <class T>

@@ -21,8 +21,11 @@ BatchStream::BatchStream(std::shared_ptr<const Feed> feed, ExampleSet examples, 
       job.graph.all_mapped() ? std::max(2, job.resources.threads) : DepthController::kMostDepth;
   most_depth_ = feed_->options().queue_depth.value_or(useful);
   pipeline_.emplace(
-      PipelineOptions{.steps = steps.size(), .depth = depth_, .workers = useful, .most_depth = most_depth_},
-      [this, steps](int64_t step) { return *feed_->Sample(*examples_, StepAt(steps.begin + step)); },
+      PipelineOptions{
+          .steps = steps.size(), .depth = depth_, .workers = useful, .most_depth = most_depth_},
+      [this, steps](int64_t step) {
+        return *feed_->Sample(*examples_, StepAt(steps.begin + step));
+      },
       [this](Batch& batch) { feed_->Gather(batch); });
 }
 

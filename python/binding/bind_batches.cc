@@ -57,16 +57,18 @@ std::string MetricOf(const HeldTask& open) {
 
 void BindTask(nb::module_& module) {
   module.def("open_task", [](const HeldGraph& graph, const Settings& settings) {
-    return HeldTask{Interruptibly(
-        [graph, options = settings.train] { return std::make_shared<OpenTask>(graph.shared, options); })};
+    return HeldTask{Interruptibly([graph, options = settings.train] {
+      return std::make_shared<OpenTask>(graph.shared, options);
+    })};
   });
   nb::class_<HeldTask>(module, "Task")
       .def_prop_ro("seed_types", SeedTypes)
       .def_prop_ro("metric", MetricOf)
       .def_prop_ro("description", [](const HeldTask& open) { return open->task.Describe(); })
-      .def("require_metric", [](const HeldTask& open, const std::string& name) {
-        Metric::Named(name).RequireFits(open->task.spec());
-      })
+      .def("require_metric",
+           [](const HeldTask& open, const std::string& name) {
+             Metric::Named(name).RequireFits(open->task.spec());
+           })
       .def("training",
            [](const HeldTask& open) {
              return HeldExamples{ExampleSet(open.shared, &open->task.training())};
@@ -78,8 +80,9 @@ void BindTask(nb::module_& module) {
       });
 }
 
-std::optional<HeldBatch> TakePiece(const HeldFeed& feed, const HeldExamples& examples, int64_t first,
-                                   int64_t count, std::optional<int64_t> most_edges) {
+std::optional<HeldBatch> TakePiece(const HeldFeed& feed, const HeldExamples& examples,
+                                   int64_t first, int64_t count,
+                                   std::optional<int64_t> most_edges) {
   if (first < 0 || count < 0 || first + count > std::ssize(examples->items().indices))
     throw Error("a piece lies outside this rank's examples");
   return Interruptibly([=]() -> std::optional<HeldBatch> {
@@ -107,11 +110,12 @@ void BindFeed(nb::module_& module) {
       .def_rw("edge_weights", &BatchForm::edge_weights)
       .def_rw("columns", &BatchForm::columns)
       .def_rw("seed_columns", &BatchForm::seed_columns);
-  module.def("open_feed", [](const HeldGraph& graph, const Settings& settings, const BatchForm& form) {
-    return HeldFeed{Interruptibly([=, options = settings.train] {
-      return std::make_shared<const Feed>(graph.shared, options, form);
-    })};
-  });
+  module.def("open_feed",
+             [](const HeldGraph& graph, const Settings& settings, const BatchForm& form) {
+               return HeldFeed{Interruptibly([=, options = settings.train] {
+                 return std::make_shared<const Feed>(graph.shared, options, form);
+               })};
+             });
   nb::class_<HeldFeed>(module, "Feed")
       .def("piece", TakePiece, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("fill_cache",
@@ -126,7 +130,8 @@ void BindFeed(nb::module_& module) {
   nb::class_<Stream>(module, "Stream")
       .def_prop_ro("depth", [](const Stream& stream) { return stream->depth(); })
       .def("next", [](const Stream& stream) {
-        return HeldBatch{Interruptibly([stream] { return std::make_shared<Batch>(stream->Next()); })};
+        return HeldBatch{
+            Interruptibly([stream] { return std::make_shared<Batch>(stream->Next()); })};
       });
 }
 

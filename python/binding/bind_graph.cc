@@ -9,7 +9,6 @@ namespace {
 
 using SharedGraph = std::shared_ptr<OpenGraph>;
 
-
 SharedGraph Open(const Settings& settings) {
   return Interruptibly([options = settings.train.job] {
     SharedGraph graph = ShareWithoutWaiting(std::make_unique<OpenGraph>(World(), options));

@@ -133,11 +133,14 @@ class HiddenPass {
     saved_ = HiddenForward(layer_, {summed ? nullptr : &weighing.forward(), rows.view}, count_);
   }
 
-  Numpy TakeOutput() { return ViewOf(std::exchange(saved_.output, {}), {count_, layer_.outputs()}); }
+  Numpy TakeOutput() {
+    return ViewOf(std::exchange(saved_.output, {}), {count_, layer_.outputs()});
+  }
 
   // The gradients of the weight, the bias and any sums. `above` is that of the output, or of its
   // aggregation by `next`.
-  std::tuple<Numpy, Numpy, Numpy> Backward(const Floats& above, const std::optional<Weighing>& next) {
+  std::tuple<Numpy, Numpy, Numpy> Backward(const Floats& above,
+                                           const std::optional<Weighing>& next) {
     const bool summed = rows_.array.is_valid();
     Array<float> weight(layer_.outputs() * layer_.inputs());
     Array<float> bias(layer_.outputs());
@@ -147,9 +150,10 @@ class HiddenPass {
       const SparseMatrix* matrix = next ? &next->backward() : nullptr;
       RequireSize(next ? matrix->rows() : count_, count_, "sources of the next block");
       RequireSize(above.size(), (next ? matrix->columns : count_) * layer_.outputs(), "gradients");
-      HiddenBackward(layer_, {summed ? rows_.view.data : saved_.input.data(), count_, layer_.inputs()},
-                     saved_.passes.data(), {matrix, {.data = above.data(), .width = layer_.outputs()}},
-                     {weight.data(), bias.data(), summed ? input.data() : nullptr});
+      HiddenBackward(
+          layer_, {summed ? rows_.view.data : saved_.input.data(), count_, layer_.inputs()},
+          saved_.passes.data(), {matrix, {.data = above.data(), .width = layer_.outputs()}},
+          {weight.data(), bias.data(), summed ? input.data() : nullptr});
     }
     return {ViewOf(weight, {layer_.outputs(), layer_.inputs()}), ViewOf(bias),
             ViewOf(input, {summed ? count_ : 0, layer_.inputs()})};
@@ -194,8 +198,9 @@ class AttentionPass {
     {
       const Released released;
       Array<float> scratch(logs_.size());
-      AttendBackward(nullptr, weighing_.forward(), weighing_.backward(), attention_,
-                     {above.data(), of[0].data(), of[1].data(), of[2].data(), nullptr, scratch.data()});
+      AttendBackward(
+          nullptr, weighing_.forward(), weighing_.backward(), attention_,
+          {above.data(), of[0].data(), of[1].data(), of[2].data(), nullptr, scratch.data()});
     }
     return {ViewOf(of[0]), ViewOf(of[1]), ViewOf(of[2])};
   }
@@ -237,7 +242,9 @@ void BindBlocks(nb::module_& module) {
 void BindLayers(nb::module_& module) {
   BindBlocks(module);
   module.def("use_threads", UseThreads);
-  nb::class_<InputRows>(module, "Rows").def("__len__", [](const InputRows& rows) { return rows.count; });
+  nb::class_<InputRows>(module, "Rows").def("__len__", [](const InputRows& rows) {
+    return rows.count;
+  });
   module.def("rows_of_array", RowsOfArray);
   module.def("rows_of_batch", RowsOfBatch);
   nb::class_<Weighing>(module, "Matrix")
@@ -245,8 +252,8 @@ void BindLayers(nb::module_& module) {
       .def("multiply", Multiply)
       .def("entries", EntriesOf);
   nb::class_<HiddenPass>(module, "HiddenPass")
-      .def(nb::init<const Weighing&, const InputRows&, bool, const Floats&, const Given<float>&, float,
-                    uint64_t>())
+      .def(nb::init<const Weighing&, const InputRows&, bool, const Floats&, const Given<float>&,
+                    float, uint64_t>())
       .def("take_output", &HiddenPass::TakeOutput)
       .def("backward", &HiddenPass::Backward, nb::arg(), nb::arg().none());
   nb::class_<AttentionPass>(module, "AttentionPass")

@@ -40,8 +40,8 @@ void BindFolder(nb::module_& module) {
       .def("log_step", &RunFolder::LogStep)
       .def("log_evaluation", &RunFolder::LogEvaluation)
       .def("sync_metrics", &RunFolder::SyncMetrics, WithoutGil())
-      .def("write_model",
-           [](const RunFolder& folder, const nb::bytes& content) { folder.WriteModel(Writing(content)); })
+      .def("write_model", [](const RunFolder& folder,
+                             const nb::bytes& content) { folder.WriteModel(Writing(content)); })
       .def("write_checkpoint",
            [](const RunFolder& folder, int64_t step, const nb::bytes& content) {
              folder.checkpoints().Save(step, Writing(content));
@@ -72,7 +72,8 @@ std::pair<double, double> ScoreOutputs(const std::string& name, uint8_t kind,
   for (int64_t i = 0; i < seeds.labels.size(); ++i) {
     seeds.labels[i] = static_cast<int64_t>(seeds.targets[i]);
     if (seeds.labels[i] < 0 || seeds.labels[i] >= spec.classes)
-      throw InputError("a node has class {}, and the model {} outputs", seeds.labels[i], spec.classes);
+      throw InputError("a node has class {}, and the model {} outputs", seeds.labels[i],
+                       spec.classes);
   }
   const nb::gil_scoped_release released;
   Scorer scorer(metric, spec, seeds);
@@ -89,8 +90,8 @@ std::pair<std::string, std::map<std::string, Numpy>> ReadModel(const std::string
   description.update(nlohmann::json(model->calibration));
   std::map<std::string, Numpy> tensors;
   for (const Parameter& tensor : model->spec.Parameters()) {
-    tensors[tensor.name] =
-        ViewOf(model, model->weights.data() + tensor.values.begin, DType::Of<float>(), tensor.shape);
+    tensors[tensor.name] = ViewOf(model, model->weights.data() + tensor.values.begin,
+                                  DType::Of<float>(), tensor.shape);
   }
   return {description.dump(), tensors};
 }
@@ -99,8 +100,8 @@ std::pair<std::string, std::map<std::string, Numpy>> ReadModel(const std::string
 // and without a placeholder a flag. Nothing if only the help was wanted.
 std::optional<std::map<std::string, std::string>> ParseCommand(
     const std::tuple<std::string, std::string, std::string>& about,
-    const std::vector<std::tuple<std::string, std::string, std::optional<std::string>, std::string>>&
-        declared,
+    const std::vector<
+        std::tuple<std::string, std::string, std::optional<std::string>, std::string>>& declared,
     const Arguments& arguments, bool silent) {
   auto options = std::make_from_tuple<Options>(about);
   std::map<std::string, std::string> values;
@@ -110,10 +111,14 @@ std::optional<std::map<std::string, std::string>> ParseCommand(
       options.Text(name, placeholder, value, help).required = !preset;
       continue;
     }
-    options.Add({.name = name, .help = help,
-                 .set = [&value](const std::string& text) {
-                   if (text != "true" && text != "false") throw InputError("expected true or false");
-                   value = text == "true" ? text : ""; },
+    options.Add({.name = name,
+                 .help = help,
+                 .set =
+                     [&value](const std::string& text) {
+                       if (text != "true" && text != "false")
+                         throw InputError("expected true or false");
+                       value = text == "true" ? text : "";
+                     },
                  .get = [] { return Options::Value(); }});
   }
   if (!options.Parse(arguments, silent)) return std::nullopt;

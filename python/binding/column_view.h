@@ -10,7 +10,8 @@ inline nb::object ColumnView(const Column& column, const Rows& rows) {
   if (column.ragged) {
     nb::list values;
     for (int64_t i = 0; i + 1 < rows.offsets.size(); ++i)
-      values.append(nb::bytes(rows.data.data() + rows.offsets[i], rows.offsets[i + 1] - rows.offsets[i]));
+      values.append(
+          nb::bytes(rows.data.data() + rows.offsets[i], rows.offsets[i + 1] - rows.offsets[i]));
     return values;
   }
   const bool features = IsFeatureColumn(column.name);

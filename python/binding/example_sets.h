@@ -3,7 +3,8 @@
 #include "python/binding/open_graph.h"
 #include "trainer/tasks/task.h"
 
-// This rank's share of the nodes or links that a loader goes through. Each keeps alive what it uses.
+// This rank's share of the nodes or links that a loader goes through. Each keeps alive what it
+// uses.
 namespace mqgnn {
 
 using ExampleSet = std::shared_ptr<const Examples>;

@@ -55,8 +55,9 @@ std::optional<Batch> Feed::Sample(const Examples& examples, const BatchPlan::Ste
          .examples = Array<int64_t>(std::ssize(step.items)),
          .links = RowsOfLinks(seeds.readout, LinksRunBackward(graph.info())),
          .seeds = seeds.nodes.size()};
-  std::ranges::transform(step.items, out.examples.begin(),
-                         [indices = examples.items().indices](int64_t item) { return indices[item]; });
+  std::ranges::transform(
+      step.items, out.examples.begin(),
+      [indices = examples.items().indices](int64_t item) { return indices[item]; });
   if (!form_.blocks || most_edges) {
     std::optional<Subgraph> subgraph =
         SampleSubgraph(graph, *sampler_, options_.fanout, seeds.nodes, keys, most_edges);
@@ -69,7 +70,8 @@ std::optional<Batch> Feed::Sample(const Examples& examples, const BatchPlan::Ste
     const int64_t layer = std::ssize(out.layers);
     batch.remote_bytes += block.remote_bytes;
     out.bytes += 3 * block.bytes();
-    out.layers.push_back(std::make_shared<LayerGraph>(std::move(block), step.dropout_key.With(layer)));
+    out.layers.push_back(
+        std::make_shared<LayerGraph>(std::move(block), step.dropout_key.With(layer)));
     if (!form_.rule) continue;
     out.layers[layer]->Forward(*form_.rule);
     if (layer > 0) out.layers[layer]->Backward(*form_.rule);
@@ -84,9 +86,9 @@ void Feed::Gather(Batch& batch) const {
   Delivery& out = *batch.delivery;
   if (form_.in_place) {
     const std::shared_lock lock(graph_->cache_use);
-    batch.features = GatherInputRows(
-        job.graph, InputsOf(out), out.layers.at(0)->Forward(form_.rule.value()),
-        {.server_sums = options_.server_sums == "auto"}, job.resources.memory / 2);
+    batch.features =
+        GatherInputRows(job.graph, InputsOf(out), out.layers.at(0)->Forward(form_.rule.value()),
+                        {.server_sums = options_.server_sums == "auto"}, job.resources.memory / 2);
     batch.remote_bytes += batch.features.remote_bytes;
     out.bytes += batch.features.remote_bytes;
   }
@@ -139,9 +141,8 @@ void Feed::FillCache(const Examples& examples, Range steps) const {
   const auto inputs = [&](int64_t step) {
     return Array<NodeId>::CopyOf(InputsOf(*draw(step)->delivery));
   };
-  CacheOptions cache{.steps = steps.size(),
-                     .sharers = job.resources.local_ranks,
-                     .memory = job.resources.memory};
+  CacheOptions cache{
+      .steps = steps.size(), .sharers = job.resources.local_ranks, .memory = job.resources.memory};
   if (!job.graph.all_mapped() && options_.cache != 0) {
     cache.inputs_per_step = std::max(inputs(0).size(), kLeastInputs);
     cache.rows = HostCacheRows(job, options_, 3 * cache.inputs_per_step * CachedRowBytes(job));

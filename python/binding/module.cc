@@ -22,7 +22,7 @@ void Translate(const std::exception_ptr& failure, void* /*payload*/) {
   }
 }
 
-std::pair<int, int> Join(double timeout, const std::string& interface) {
+std::pair<int, int> JoinJob(double timeout, const std::string& interface) {
   if (joined != nullptr) throw Error("this process has joined its job already");
   if (!interface.empty()) UseInterface(interface);
   joined = Interruptibly([=] { return new WatchedWorld(JoinWorld(Seconds(timeout))); });
@@ -60,7 +60,7 @@ Communicator& World() {
 }
 
 void BindWorld(nb::module_& module) {
-  module.def("join", Join);
+  module.def("join", JoinJob);
   module.def("gather", GatherBytes);
   module.def("broadcast", BroadcastBytes);
   module.def("leave", [] { World().Finish(); }, WithoutGil());

@@ -17,7 +17,8 @@ Array<T> JoinHops(const std::vector<Block>& hops, Array<T> Block::* member) {
   int64_t size = 0;
   for (const Block& hop : hops) size += (hop.*member).size();
   Array<T> all(size);
-  for (T* next = all.data(); const Block& hop : hops) next = std::ranges::copy(hop.*member, next).out;
+  for (T* next = all.data(); const Block& hop : hops)
+    next = std::ranges::copy(hop.*member, next).out;
   return all;
 }
 
@@ -31,7 +32,8 @@ std::optional<Subgraph> SampleSubgraph(const DistGraph& graph, const Sampler& sa
   int64_t edges = 0;
   for (const int fanout : fanouts) {
     const std::span<const NodeId> frontier = out.nodes.span().last(out.nodes_per_hop.back());
-    if (most_edges && edges + CountDrawn(graph, frontier, fanout) > *most_edges) return std::nullopt;
+    if (most_edges && edges + CountDrawn(graph, frontier, fanout) > *most_edges)
+      return std::nullopt;
     Block& hop = hops.emplace_back(
         sampler.SampleHop(frontier, static_cast<int>(hops.size()), keys, SourceRows::kPerEdge));
     NodeIndex index(std::min(out.nodes.size() + hop.num_edges(), graph.info().nodes()));

@@ -9,8 +9,8 @@ namespace mqgnn {
 // A batch as one graph, on which every layer runs. As in PyTorch Geometric's NeighborLoader, a node
 // draws its neighbours once, at the hop that reaches it.
 struct Subgraph {
-  Array<NodeId> nodes;   // The seeds, and then those of each hop.
-  Array<int64_t> edges;  // The rows of all sources, and then those of all targets; hop by hop.
+  Array<NodeId> nodes;    // The seeds, and then those of each hop.
+  Array<int64_t> edges;   // The rows of all sources, and then those of all targets; hop by hop.
   Array<uint16_t> types;  // This and the next are by edge, if the sampler gives them.
   Array<float> weights;
   std::vector<int64_t> nodes_per_hop;

@@ -11,7 +11,8 @@ namespace mqgnn {
 //
 // So a rank that has waited for a while, or that leaves, answers a roll call on a lane of its own,
 // with the number and a digest of the collectives that it has started. Once all have answered, each
-// can tell whether a wait is in vain. Waits also run Python's signal handlers: call without the GIL.
+// can tell whether a wait is in vain. Waits also run Python's signal handlers: call without the
+// GIL.
 class WatchedWorld final : public Communicator {
  public:
   explicit WatchedWorld(std::unique_ptr<Communicator> ranks);

@@ -136,7 +136,9 @@ class Assembler:
             store.num_nodes = len(store.n_id)
             for name, column in self._wanted(index):
                 values = about.values(name, read[column.name])
-                setattr(store, name, rows.of_type(index, values) if column.node_type < 0 else values)
+                setattr(
+                    store, name, rows.of_type(index, values) if column.node_type < 0 else values
+                )
             if not self.form.layered:
                 ends = [rows.count(index, end) for end in np.cumsum(delivery.nodes_per_hop())]
                 store.num_sampled_nodes = np.diff(ends, prepend=0).tolist()
@@ -144,7 +146,11 @@ class Assembler:
         return stores
 
     def _edges(
-        self, source: _core.Delivery | _core.Layer, index: Array, rows: _Rows, kind: int | None = None
+        self,
+        source: _core.Delivery | _core.Layer,
+        index: Array,
+        rows: _Rows,
+        kind: int | None = None,
     ) -> Store:
         """Those of one type, or all."""
         several = len(self.graph.edge_types) > 1
@@ -165,10 +171,14 @@ class Assembler:
             store.num_sampled_edges = np.diff(ends, prepend=0).tolist()
         return store
 
-    def _by_type(self, source: _core.Delivery | _core.Layer, index: Array, rows: _Rows) -> list[Store]:
+    def _by_type(
+        self, source: _core.Delivery | _core.Layer, index: Array, rows: _Rows
+    ) -> list[Store]:
         if len(self.graph.edge_types) < 2:
             return [self._edges(source, index, rows)]
-        return [self._edges(source, index, rows, kind) for kind in range(len(self.graph.edge_types))]
+        return [
+            self._edges(source, index, rows, kind) for kind in range(len(self.graph.edge_types))
+        ]
 
     def _subgraph(self, delivery: _core.Delivery, rows: _Rows) -> list[Store]:
         return self._by_type(delivery, delivery.edges(), rows)

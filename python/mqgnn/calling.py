@@ -71,7 +71,7 @@ class Caller:
             stored = "x" in graph.types[0].columns and not self._encoding
             stacked = isinstance(plain, Stack) and plain.reads_in_place and stored
             self.form.in_place = stacked if in_place is None else in_place
-        if self.form.in_place and self.form.rule is None or (in_place and not self.form.in_place):
+        if (self.form.in_place and self.form.rule is None) or (in_place and not self.form.in_place):
             raise InputError("in_place is for a model of blocks with one kind of mqgnn.nn's layers")
 
     def _read_signature(self, model: torch.nn.Module) -> None:

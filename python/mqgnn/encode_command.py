@@ -77,7 +77,9 @@ def run(arguments: list[str]) -> None:
     encoder: Encoder = (
         ImageEncoder(model, root=given["images"] or ".", batch_size=size)
         if _wants_images(graph, given)
-        else TextEncoder(model, pooling=given["pooling"], max_length=given["max-length"], batch_size=size)
+        else TextEncoder(
+            model, pooling=given["pooling"], max_length=given["max-length"], batch_size=size
+        )
     )
     summary = encode(
         graph,

@@ -141,10 +141,15 @@ class TextEncoder(Encoder):
         steps = _side_file(self.source, "modules.json") or []
         stated = (steps and _side_file(self.source, "1_Pooling/config.json")) or {}
         limits = (steps and _side_file(self.source, "sentence_bert_config.json")) or {}
-        self.first_token = pooling == "cls" or (pooling == "auto" and stated.get("pooling_mode_cls_token"))
+        self.first_token = pooling == "cls" or (
+            pooling == "auto" and stated.get("pooling_mode_cls_token")
+        )
         self.normalizes = any(step["type"].endswith("Normalize") for step in steps)
         config = getattr(self.model.config, "text_config", self.model.config)
-        most = min(self.tokenizer.model_max_length, getattr(config, "max_position_embeddings", _LONGEST_TEXT))
+        most = min(
+            self.tokenizer.model_max_length,
+            getattr(config, "max_position_embeddings", _LONGEST_TEXT),
+        )
         self.max_length = min(most, max_length or limits.get("max_seq_length") or most)
 
     def column_in(self, columns: Sequence[str]) -> str | None:
@@ -165,7 +170,9 @@ class TextEncoder(Encoder):
         tower = self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model
         tokens = tower(**inputs).last_hidden_state
         mask = inputs.get("attention_mask", torch.ones_like(inputs["input_ids"]))[:, :, None]
-        rows: Tensor = tokens[:, 0] if self.first_token else (tokens * mask).sum(1) / mask.sum(1).clamp(1)
+        rows: Tensor = (
+            tokens[:, 0] if self.first_token else (tokens * mask).sum(1) / mask.sum(1).clamp(1)
+        )
         return F.normalize(rows) if self.normalizes else rows
 
 
@@ -209,12 +216,18 @@ class ImageEncoder(Encoder):
         if len(item) == 0:
             raise UnreadableError(position, "it has no image")
         try:
-            with images.open(io.BytesIO(item) if isinstance(item, bytes) else self.root / item) as file:
+            with images.open(
+                io.BytesIO(item) if isinstance(item, bytes) else self.root / item
+            ) as file:
                 return operations.exif_transpose(file).convert("RGB")
         except (OSError, ValueError, SyntaxError, images.DecompressionBombError) as error:
             what = "its stored image" if isinstance(item, bytes) else str(self.root / item)
             unknown = isinstance(error, images.UnidentifiedImageError)
-            cause = "it is no image of a known format" if unknown else getattr(error, "strerror", None) or error
+            cause = (
+                "it is no image of a known format"
+                if unknown
+                else getattr(error, "strerror", None) or error
+            )
             raise UnreadableError(position, f"cannot read {what}: {cause}") from error
 
     def _prepare(self, items: Sequence[Any], positions: Sequence[int]) -> dict[str, Tensor]:

@@ -41,7 +41,12 @@ def _nodes_to_encode(graph: Graph, encoder: Encoder, node_type: str | None) -> t
 def _check_output(graph: Graph, output: Path, column: str, overwrite: bool) -> None:
     if output.suffix != ".npy" and not (Path(graph.source) / "manifest.json").is_file():
         raise InputError("a new dataset is made from the folder; from servers, write a .npy file")
-    if not (column.isascii() and column.isidentifier()) or column in ("id", "label", "text", "path"):
+    if not (column.isascii() and column.isidentifier()) or column in (
+        "id",
+        "label",
+        "text",
+        "path",
+    ):
         raise InputError(f"a column cannot be called {column!r}")
     taken = output.exists() and (not output.is_dir() or any(output.iterdir()))
     if taken and not overwrite:
@@ -82,7 +87,9 @@ class _Encoding:
         items = self.graph.read(self.source, numbers, name or None)
         rows = to_numpy(self.encoder.of_nodes(items, self.graph, name, numbers).float())
         if self.kept > 0:
-            rows = np.hstack([self.graph.read("x", numbers, name or None).reshape(-1, self.kept), rows])
+            rows = np.hstack(
+                [self.graph.read("x", numbers, name or None).reshape(-1, self.kept), rows]
+            )
         return rows
 
     def fill(self, file: VectorFile | None, done: int) -> None:
@@ -98,7 +105,8 @@ class _Encoding:
             done = end
             if time.monotonic() - shown > _SECONDS_BETWEEN_LINES or done == count:
                 shown = time.monotonic()
-                _core.log(f"encoded {done:,} of {count:,} nodes, {(done - first) / (shown - began):.1f} a second")
+                rate = (done - first) / (shown - began)
+                _core.log(f"encoded {done:,} of {count:,} nodes, {rate:.1f} a second")
 
     def deliver(self, file: VectorFile, output: Path, column: str) -> None:
         if output.suffix == ".npy":

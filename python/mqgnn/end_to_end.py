@@ -54,7 +54,9 @@ class EndToEnd(torch.nn.Module):
         return sorted({name for each in self._graph.types for _, name in self._encoded(each)})
 
     def _encoded(self, about: NodeType) -> list[tuple[Encoder, str]]:
-        found = [(each, each.column_in(list(about.columns))) for each in (self.text, self.image) if each]
+        found = [
+            (each, each.column_in(list(about.columns))) for each in (self.text, self.image) if each
+        ]
         return [(encoder, name) for encoder, name in found if name]
 
     def _rows(self, index: int, nodes: Store) -> Tensor:

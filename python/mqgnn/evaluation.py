@@ -84,8 +84,8 @@ class Evaluator:
                 continue
             if not self._bounded and examples.own > _MANY_PIECES * self._piece:
                 ranks.warn_once(
-                    "with all neighbours, only a few examples fit the memory at once, so evaluation "
-                    "is slow; pass eval_fanout to sample them"
+                    "with all neighbours, only a few examples fit the memory at once, so "
+                    "evaluation is slow; pass eval_fanout to sample them"
                 )
             first += count
             yield self._assemble(delivery).to(self._device)
@@ -96,7 +96,9 @@ class Evaluator:
         with in_mode(self._model, False):
             for batch in self.batches(examples):
                 outputs.append(to_numpy(self._objective.outputs(batch, self._node_type)[0]).copy())
-                others.append(to_numpy(self._objective.wanted(batch) if labelled else batch.input_id))
+                others.append(
+                    to_numpy(self._objective.wanted(batch) if labelled else batch.input_id)
+                )
         return joined(outputs), joined(others)
 
     def predict(self, examples: _core.Examples) -> torch.Tensor:

@@ -12,7 +12,7 @@ import torch
 
 from mqgnn import _core, ranks, stored
 from mqgnn.calling import single_rows_allowed
-from mqgnn.errors import Error
+from mqgnn.errors import Error, InputError
 from mqgnn.evaluation import in_mode
 from mqgnn.options import SHARING, Settings
 from mqgnn.racom import RaCoM
@@ -125,9 +125,12 @@ class Fit:
         self._meter.mark(1)
         self._model.zero_grad()
         self._racom.zero_grad()
-        loss = trainer.objective.loss(batch) if batch.batch_size > 0 else torch.zeros(())
-        if loss.requires_grad:
-            torch.autograd.backward(loss)
+        loss = torch.zeros(())
+        if batch.batch_size > 0:
+            loss = trainer.objective.loss(batch)
+            if not loss.requires_grad:
+                raise InputError("the loss does not depend on any weight that is trained")
+            loss.backward()
         self._meter.mark(2)
         self._racom.request(self._wants_checkpoint(), self._wants_stop or self._signals.terminated)
         self._observe(self._racom.step(loss, batch.share))
@@ -212,7 +215,9 @@ class Fit:
         state, trainer, scores = self._state, self._trainer, {}
         self._require_finite_weights()
         if self._validates:
-            ((value, loss),) = trainer.evaluator().score(trainer.examples("valid"), [trainer.metric])
+            ((value, loss),) = trainer.evaluator().score(
+                trainer.examples("valid"), [trainer.metric]
+            )
             if not math.isfinite(loss):
                 raise self._diverged(f"the validation loss is not finite after step {state.step}")
             if self._run.folder:

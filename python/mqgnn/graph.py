@@ -175,7 +175,9 @@ class Graph:
         """That of a type's name; without one, that of the only type, or the only labelled one."""
         fitting = [index for index, each in enumerate(self.types) if each.name == node_type]
         if node_type is None:
-            fitting = [i for i, each in enumerate(self.types) if each.labels or len(self.types) == 1]
+            fitting = [
+                i for i, each in enumerate(self.types) if each.labels or len(self.types) == 1
+            ]
         if len(fitting) != 1:
             problem = f"has no node type {node_type!r}" if node_type else "needs a node type here"
             raise InputError(f"the graph {problem}; it has {', '.join(self.node_types) or 'none'}")

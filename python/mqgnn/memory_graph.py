@@ -61,7 +61,9 @@ class _Files:
     def save(self, array: Array) -> str:
         self.written += 1
         file = self.folder / f"{self.written}.npy"
-        np.save(file, np.ascontiguousarray(array, array.dtype.newbyteorder("<")), allow_pickle=False)
+        np.save(
+            file, np.ascontiguousarray(array, array.dtype.newbyteorder("<")), allow_pickle=False
+        )
         return str(file)
 
     def table(self, name: str, nodes: Nodes) -> dict[str, object]:
@@ -112,7 +114,9 @@ def _check(nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) -> None:
     for (source, _, target), each in edges.items():
         index = each.index
         if index.ndim != 2 or len(index) != 2 or (index.size > 0 and index.dtype.kind not in "iu"):
-            raise InputError(f"edge_index must be 2 x E integers; it is {index.shape} {index.dtype}")
+            raise InputError(
+                f"edge_index must be 2 x E integers; it is {index.shape} {index.dtype}"
+            )
         for ends, name in zip(index, (source, target), strict=True):
             count = nodes[name].count if name in nodes else 0
             if (outside := ends[(ends < 0) | (ends >= count)]).size > 0:
@@ -136,7 +140,9 @@ def _pair_reverses(
         if link_type not in (None, name, key) or reverse not in edges:
             continue
         sources = nodes[source].count
-        if np.array_equal(np.unique(own.keys(sources)), np.unique(edges[reverse].keys(sources, True))):
+        if np.array_equal(
+            np.unique(own.keys(sources)), np.unique(edges[reverse].keys(sources, True))
+        ):
             own.directed = False
             mirrored += [reverse] if reverse != key else []
     return mirrored
@@ -195,7 +201,9 @@ def open_in_memory(
     ranks.agree("conversion of a graph")
     _check(nodes, edges)
     had_reverses = {key for key, own in edges.items() if own.directed}
-    added = _pair_reverses(nodes, edges, options.get("link_type")) if "link_split" in options else []
+    added = (
+        _pair_reverses(nodes, edges, options.get("link_type")) if "link_split" in options else []
+    )
     written = {key: own for key, own in edges.items() if key not in added}
     hosts = ranks.gather(os.uname().nodename)
     writer = 0 if options.get("output") else hosts.index(hosts[ranks.rank()])

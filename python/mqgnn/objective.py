@@ -34,7 +34,9 @@ class Objective:
     def _rows(result: Any, name: str, needed: int) -> Tensor:
         rows = result.get(name) if isinstance(result, dict) else result
         if not isinstance(rows, Tensor) or rows.ndim == 0 or len(rows) < needed:
-            found = f"shape {tuple(rows.shape)}" if isinstance(rows, Tensor) else type(rows).__name__
+            found = (
+                f"shape {tuple(rows.shape)}" if isinstance(rows, Tensor) else type(rows).__name__
+            )
             raise InputError(
                 f"the model must return a row for each of the {needed} {name or 'seed'} nodes, and "
                 f"returned {found}"

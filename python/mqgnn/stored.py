@@ -75,13 +75,22 @@ def decode(kind: str, content: bytes, file: str) -> tuple[dict[str, Any], dict[s
         if not ours and not metadata.keys() & {"model", "checkpoint", "embedding"}:
             raise ValueError("its description is missing")
         if ours and version <= VERSION:
-            if _core.checksum(_with_checksum(content, metadata["xxh3"], _BLANK)) != metadata["xxh3"]:
+            if (
+                _core.checksum(_with_checksum(content, metadata["xxh3"], _BLANK))
+                != metadata["xxh3"]
+            ):
                 raise ValueError("its content does not match its checksum")
             described = json.loads(metadata["python"])
             if described["kind"] != kind:
                 raise ValueError(f"it is a {described['kind']}")
             return described["about"], _rebuilt(described["state"], safetensors.torch.load(content))
-    except (ValueError, LookupError, TypeError, RecursionError, safetensors.SafetensorError) as error:
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        RecursionError,
+        safetensors.SafetensorError,
+    ) as error:
         raise InputError(f"{file} is damaged, or is not a {kind} of mqgnn: {error}") from error
     if not ours:
         raise LaterFormatError(f"{file} is from the command `mqgnn`, and not from a Trainer")

@@ -104,7 +104,9 @@ class Trainer:
 
     @staticmethod
     def _agree(call: str, settings: Settings) -> None:
-        ranks.agree(call, {name: settings[name] for name in _OPTIONS if name not in _EACH_RANKS_OWN})
+        ranks.agree(
+            call, {name: settings[name] for name in _OPTIONS if name not in _EACH_RANKS_OWN}
+        )
 
     def _shape_and_equalize(self) -> None:
         """All ranks run the same example, so that none needs seeds of its own to get shapes."""
@@ -159,10 +161,15 @@ class Trainer:
         further call trains on for that long.
         """
         require_known(options, _OF_FIT, "fit")
-        given = {name: each for name, each in (options | {"epochs": epochs}).items() if each is not None}
+        given = {
+            name: each for name, each in (options | {"epochs": epochs}).items() if each is not None
+        }
         settings = Settings(self._options | given)
         self._agree("fit", settings)
-        state, last = RunState(self._step), self._step + settings.core.total_steps(self.steps_per_epoch)
+        state, last = (
+            RunState(self._step),
+            self._step + settings.core.total_steps(self.steps_per_epoch),
+        )
         if self._run is None:
             run = self._open_run(settings)
             state = run.resume(self.trained, self.optimizer) if self._resume else state
@@ -185,7 +192,9 @@ class Trainer:
         Every rank gets the same result.
         """
         metrics = [metric] if isinstance(metric, str) else list(metric or [self.metric])
-        ranks.agree("evaluate", {"split": split if isinstance(split, str) else "", "metric": metrics})
+        ranks.agree(
+            "evaluate", {"split": split if isinstance(split, str) else "", "metric": metrics}
+        )
         for name in metrics:
             self._task.require_metric(name)
         if self.objective.links and not (isinstance(split, str) and split_index(split) > 0):
@@ -212,7 +221,9 @@ class Trainer:
         ranks.agree("predict")
         types = self._task.seed_types
         if links is None:
-            if self.objective.links and (isinstance(nodes, str) or self.objective.call.scores_links):
+            if self.objective.links and (
+                isinstance(nodes, str) or self.objective.call.scores_links
+            ):
                 raise InputError("this model scores links; pass them as links=")
             index = types[0] if node_type is None else self.graph.type_index(node_type)
             return self.evaluator([index]).predict(self._nodes(nodes, index))
@@ -232,5 +243,9 @@ def _check_arguments(
         raise InputError(f"the optimizer must be one of torch.optim, and is {optimizer!r}")
     if optimizer is not None and options.keys() & {"lr", "weight_decay"}:
         raise InputError("lr and weight_decay are for the default optimiser; give them to yours")
+    groups = optimizer.param_groups if optimizer is not None else []
+    stepped = {id(each) for group in groups for each in group["params"]}
+    if stepped and not stepped & set(map(id, model.parameters())):
+        raise InputError("the optimizer has none of the model's weights")
     if output is None and (resume or options.keys() & set(names.CHECKPOINTS)):
         raise InputError("checkpoints need a run folder; pass output")

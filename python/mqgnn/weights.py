@@ -86,14 +86,21 @@ def _translated(kind: str, ours: dict[str, Tensor], conv: Any) -> Iterator[tuple
         yield from zip(("lin_r.weight", "lin_l.weight"), ours["weight"].chunk(2, 1), strict=True)
         yield "lin_l.bias", ours["bias"]
     elif kind == "gin":
-        yield from zip(dict(conv.named_parameters()), (ours[f"mlp.{i}.{name}"] for i in "01" for name in ("weight", "bias")), strict=False)
+        yield from zip(
+            dict(conv.named_parameters()),
+            (ours[f"mlp.{i}.{name}"] for i in "01" for name in ("weight", "bias")),
+            strict=False,
+        )
     else:
         # The stock models average several heads in their last layer, where ours has one.
         copies = conv.heads if not getattr(conv, "concat", True) else 1
         for name, value in ours.items():
             front = next((each for each in _NAMES if name.startswith(each)), "")
             value = torch.cat([value] * (1 if name == "bias" else copies))
-            yield name.replace(front, _NAMES.get(front, ""), 1), value[None] if "attention" in name else value
+            yield (
+                name.replace(front, _NAMES.get(front, ""), 1),
+                value[None] if "attention" in name else value,
+            )
         if kind == "transformer":  # It would add the same to all of a node's scores.
             yield "lin_key.bias", torch.zeros(len(ours["key.weight"]))
 
@@ -103,7 +110,9 @@ def _load_trained(run: str, model: torch.nn.Module | None) -> torch.nn.Module:
     spec = json.loads(text)
     kind = spec["name"]
     causes = [cause for key, cause in _UNMATCHED.items() if spec[key]]
-    causes += ["a head of its own"] * (spec["head"] > 1) + [f"--model {kind}"] * (kind not in _CONVS)
+    causes += ["a head of its own"] * (spec["head"] > 1) + [f"--model {kind}"] * (
+        kind not in _CONVS
+    )
     if causes:
         raise InputError(f"{run} has {causes[0]}, which no module of PyTorch Geometric matches")
     model = _matching_model(spec) if model is None else model
@@ -114,7 +123,11 @@ def _load_trained(run: str, model: torch.nn.Module | None) -> torch.nn.Module:
         if kind.startswith("sage") and getattr(conv, "aggr", "mean") != (kind[5:] or "mean"):
             raise InputError(f"{run} is of --model {kind}, and the model aggregates otherwise")
         front = f"layers.{index}."
-        own = {k.removeprefix(front): torch.tensor(v) for k, v in tensors.items() if k.startswith(front)}
+        own = {
+            k.removeprefix(front): torch.tensor(v)
+            for k, v in tensors.items()
+            if k.startswith(front)
+        }
         state = dict(conv.named_buffers()) | dict(_translated(kind, own, conv))
         stored.restore(conv, state, f"layer {index} of {run}")
     mean, scale = spec["label_mean"], spec["label_scale"]

@@ -1,4 +1,4 @@
-"""mqgnn's fused layers as modules of PyTorch. They load the weights of PyTorch Geometric and DGL."""
+"""mqgnn's fused layers, which load the weights of PyTorch Geometric's and DGL's."""
 
 from mqgnn.nn.layers import GATConv, GCNConv, SAGEConv
 from mqgnn.nn.models import GAT, GCN, GraphSAGE

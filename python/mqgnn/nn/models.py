@@ -45,7 +45,9 @@ class Stack(torch.nn.Module):
         if isinstance(blocks, Tensor):
             blocks = [self._layers[0].block_of(blocks, x)] * self.num_layers
         if len(blocks) != self.num_layers:
-            raise InputError(f"the model has {self.num_layers} layers, and the fanout {len(blocks)}")
+            raise InputError(
+                f"the model has {self.num_layers} layers, and the fanout {len(blocks)}"
+            )
         rate = self.dropout if self.training else 0
         layers = [each for each in self._layers if isinstance(each, LinearConv)]
         if len(layers) < 2:

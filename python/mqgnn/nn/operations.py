@@ -38,8 +38,15 @@ def _side_by_side(matrix: _core.Matrix, terms: Tensor) -> Tensor:
 
 def _entries(matrix: _core.Matrix, like: Tensor) -> tuple[int, Tensor, Tensor, Tensor]:
     """The number of rows, and each entry's row, column and weight."""
-    offsets, columns, weights = (torch.from_dlpack(each).to(like.device) for each in matrix.entries())
-    return len(offsets) - 1, torch.repeat_interleave(offsets.diff()), columns, weights.to(like.dtype)
+    offsets, columns, weights = (
+        torch.from_dlpack(each).to(like.device) for each in matrix.entries()
+    )
+    return (
+        len(offsets) - 1,
+        torch.repeat_interleave(offsets.diff()),
+        columns,
+        weights.to(like.dtype),
+    )
 
 
 class _Aggregate(torch.autograd.Function):

@@ -1,0 +1,288 @@
+"""Scripts on several ranks. Each job's function is run as a script of its own."""
+
+import signal
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from support.commands import metrics, rank_process, wait_for_steps, wait_until
+from support.scripts import launch, mpirun, results_of, run, script_of
+
+
+def lockstep_job(dataset):
+    import torch
+
+    import mqgnn
+
+    graph, results = mqgnn.Graph(dataset, map="none" if mqgnn.world_size() > 1 else "host"), {}
+    for name in ("GraphSAGE", "GCN"):
+        torch.manual_seed(mqgnn.rank())
+        model, losses = getattr(mqgnn.nn, name)(12, 16, 2, 4, dropout=0.5), []
+        optimizer = torch.optim.AdamW(model.parameters(), 0.01)
+        trainer = mqgnn.Trainer(
+            model,
+            graph,
+            optimizer=optimizer,
+            batch_size=299,  # So that every second step has one seed.
+            sync="lockstep",
+            callbacks=[lambda _, epoch, scores: losses.append(scores["loss"])] * (mqgnn.rank() == 0),  # noqa: B023
+        )
+        summary = trainer.fit(4)
+        results[name] = {
+            "losses": losses,
+            "scores": trainer.evaluate("test", ["accuracy", "auc"]),
+            "outputs": trainer.predict([9, 1, 599]).tolist(),
+            "remote_bytes": summary["remote_bytes"],
+            "cache_hit_rate": summary["cache_hit_rate"],
+        }
+    return results
+
+
+def test_one_script_gives_one_model_alone_under_mpirun_and_under_launch(datasets, tmp_path):
+    (alone,) = results_of(lockstep_job, tmp_path, datasets[1])
+    for start, count in ((mpirun(3), 3), (launch(datasets[4]), 2)):
+        first, *others = results_of(lockstep_job, tmp_path, datasets[4], start=start)
+        assert len(others) == count - 1
+        for name, wanted in alone.items():
+            assert first[name]["losses"] == pytest.approx(wanted["losses"], rel=1e-4)
+            assert first[name]["scores"] == pytest.approx(wanted["scores"], rel=1e-4)
+            assert np.allclose(first[name]["outputs"], wanted["outputs"], atol=1e-3)
+            assert all(other[name] == first[name] | {"losses": []} for other in others)
+            assert (first[name]["cache_hit_rate"] > 0) == (count == 2)
+
+
+def uneven_job():
+    import numpy as np
+    import torch
+    import torch_geometric.nn as peer
+
+    import mqgnn
+    from support.graphs import community_graph
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv, self.norm = peer.SAGEConv(-1, 8), torch.nn.LazyBatchNorm1d()
+            self.head, self.unused = torch.nn.LazyLinear(4), torch.nn.Linear(2, 2)
+            self.rows = set()
+
+        def forward(self, blocks, x):
+            rows = self.conv((x, x[: blocks[0].num_dst_nodes]), blocks[0].edge_index)
+            self.rows |= {len(rows)} if self.training else set()
+            return self.head(self.norm(rows))
+
+    torch.manual_seed(mqgnn.rank())
+    arrays = community_graph(600, train=9)
+    splits = {name: arrays.pop(f"{name}_idx") for name in ("train", "valid", "test")}
+    graph, model = mqgnn.from_arrays(**arrays, **splits, parts=3), Model()
+    trainer = mqgnn.Trainer(model, graph, fanout=[5], batch_size=4, lockstep_start=0, staleness=2)
+    unused = model.unused.weight.tolist()
+    summary = trainer.fit(10, no_eval=True)
+    state = {name: each.tolist() for name, each in model.state_dict().items()}
+    assert state["unused.weight"] == unused and np.any(state["norm.running_mean"])
+
+    model.extra = torch.nn.LazyLinear(3)
+    try:
+        mqgnn.Trainer(model, graph, fanout=[5]).fit(1)
+    except mqgnn.InputError as error:
+        return state, sorted(model.rows), summary["max_staleness"], str(error)
+
+
+def test_lazy_layers_and_batch_normalisation_of_one_row_leave_identical_replicas(tmp_path):
+    first, second = results_of(uneven_job, tmp_path, start=mpirun(2))
+    assert first[0] == second[0]
+    assert 1 in first[1] + second[1] and first[2] == 2
+    assert first[3].startswith("extra.weight is lazily shaped") and first[3] == second[3]
+
+
+def racom_job():
+    import numpy as np
+    import torch
+
+    import mqgnn
+
+    rank, results = mqgnn.rank(), {}
+    goal, share = (1.0, 0.25) if rank == 0 else (5.0, 0.75)
+    options = {"staleness": 1, "sync_period": 100, "lockstep_start": 0}
+
+    weight = torch.nn.Parameter(torch.tensor([10.0 * rank]))
+    racom = mqgnn.RaCoM(torch.optim.SGD([weight], 0.1, momentum=0.5), **options)
+    results["torch"] = []
+    for _ in range(5):
+        racom.zero_grad()
+        ((weight - goal) ** 2 / 2).backward()
+        racom.step(share=share)
+        results["torch"].append(weight.item())
+    racom.drain()
+    results["torch"].append(weight.item())
+
+    class OnlyDlpack:
+        def __init__(self, array):
+            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    def update(weights, gradients, speed):
+        speed = 0.5 * speed + gradients["w"]
+        return {"w": weights["w"] - 0.1 * speed}, speed
+
+    arrays = mqgnn.ArrayRaCoM({"w": np.float32([10 * rank])}, update, np.zeros(1), **options)
+    results["arrays"] = []
+    for _ in range(5):
+        arrays.step({"w": OnlyDlpack(arrays.weights["w"] - goal)}, share=share)
+        results["arrays"].append(arrays.weights["w"].item())
+    arrays.drain()
+    results["arrays"].append(arrays.weights["w"].item())
+
+    table = torch.nn.Embedding(4, 1, sparse=True)
+    sparse = mqgnn.RaCoM(torch.optim.SparseAdam(table.parameters(), 1), **options)
+    before = table.weight.detach().clone()
+    table(torch.tensor([rank])).sum().backward()
+    sparse.step()
+    sparse.drain()
+    results["sparse"] = (table.weight - before).round().flatten().tolist()
+
+    weight.data += rank  # As a faulty processor might.
+    racom.step(share=share)
+    racom.drain()
+    results["repaired"] = weight.item()
+    racom.step(share=share)  # Left pending.
+    return results
+
+
+def test_racom_takes_gradients_at_scratch_weights_and_keeps_only_the_sums(tmp_path):
+    def update(state, gradient):
+        speed = 0.5 * state[1] + gradient
+        return state[0] - 0.1 * speed, speed
+
+    true, scratch, pending, wanted = (0.0, 0.0), np.zeros(2), None, []
+    for _ in range(5):
+        gradients = scratch - [1, 5]
+        true = true if pending is None else update(true, pending)
+        scratch, pending = update(true, gradients)[0], gradients @ [0.25, 0.75]
+        wanted.append(scratch)
+    wanted.append([update(true, pending)[0]] * 2)
+    results = results_of(racom_job, tmp_path, start=mpirun(2))
+    for result, own in zip(results, np.transpose(wanted), strict=True):
+        assert result["torch"] == pytest.approx(own) and result["arrays"] == pytest.approx(own)
+        assert result["sparse"] == [-1, -1, 0, 0]
+    assert results[0]["repaired"] == results[1]["repaired"]
+
+
+def failing_job(dataset, fault):
+    import sys
+
+    import torch
+
+    import mqgnn
+
+    def faulty_loss(out, batch):
+        calls.append(1)
+        if mqgnn.rank() == 1 and len(calls) == 15:
+            raise KeyError("a fault of the user's") if fault == "raises" else SystemExit(0)
+        return torch.nn.functional.cross_entropy(out, batch.y)
+
+    calls = []
+    trainer = mqgnn.Trainer(mqgnn.nn.GCN(12, 8, 2, 4), dataset, loss=faulty_loss, patience=0)
+    if fault == "strays" and mqgnn.rank() == 0:
+        trainer.evaluate("valid")
+    trainer.fit(10**6)
+    sys.exit("it went on")
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("raises", ["rank 1 on", "Traceback", "in faulty_loss", "a fault of the user's"]),
+        ("leaves", ["rank 1 has left the script, and rank 0 waits for it"]),
+        ("strays", ["the call is evaluate on rank 0 and fit on rank 1"]),
+    ],
+)
+def test_a_fault_on_one_rank_ends_all_with_one_report(datasets, tmp_path, fault, words):
+    script = script_of(failing_job, tmp_path, datasets[1], fault)
+    stderr = run(*mpirun(2), sys.executable, script, status=1).stderr
+    assert all(word in stderr for word in words), stderr
+    assert stderr.count(words[0]) == 1
+
+
+def long_job(graph, run, steps, options):
+    import torch
+
+    import mqgnn
+
+    torch.manual_seed(0)
+    graph = mqgnn.Graph(graph, **options)
+    model = mqgnn.nn.GraphSAGE(12, 8, 2, 4, dropout=0.5)
+    trainer = mqgnn.Trainer(model, graph, output=run, resume=True, sync="lockstep", batch_size=32)
+    trainer.fit(steps=steps, no_eval=True)
+
+
+@pytest.mark.faults
+def test_sigterm_leaves_a_checkpoint_that_other_ranks_resume(datasets, tmp_path, processes):
+    folder = tmp_path / "run"
+    script = script_of(long_job, tmp_path, datasets[3], folder, 10**6, {})
+    job = processes.run(*mpirun(2), sys.executable, script)
+    wait_for_steps(folder)
+    job.send_signal(signal.SIGUSR2)
+    assert job.wait(60) != 0 and "stopped by SIGTERM" in job.messages()
+    steps = len(metrics(folder, "loss")) + 5
+    for each in (folder, tmp_path / "whole"):
+        results_of(long_job, tmp_path, datasets[3], each, steps, {})
+    assert metrics(folder, "loss") == pytest.approx(metrics(tmp_path / "whole", "loss"), rel=2e-3)
+
+
+@pytest.mark.faults
+def test_a_frozen_rank_is_named(datasets, tmp_path, processes):
+    import os
+
+    script = script_of(long_job, tmp_path, datasets[3], tmp_path / "run", 10**6, {"timeout": 2})
+    job = processes.run(*mpirun(2), sys.executable, script)
+    wait_for_steps(tmp_path / "run")
+    os.kill(rank_process(job, 1), signal.SIGSTOP)
+    assert job.wait(60) != 0
+    assert "rank 1 on" in job.messages() and "no sign of life" in job.messages()
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("moment", ["connecting", "training", "waiting for a frozen server"])
+def test_ctrl_c_ends_any_wait(datasets, tmp_path, processes, moment):
+    server = processes.serve(datasets[1], "0")
+    if moment == "connecting":
+        server.send_signal(signal.SIGSTOP)
+    options = {"map": "none", "timeout": 1000}
+    script = script_of(long_job, tmp_path, server.address, tmp_path / "run", 10**6, options)
+    job = processes.run(sys.executable, script)
+    if moment == "connecting":
+        wait_until(lambda: "waiting for" in job.messages())
+    else:
+        wait_for_steps(tmp_path / "run")
+    if moment.endswith("server"):
+        server.send_signal(signal.SIGSTOP)
+        time.sleep(0.5)
+    job.send_signal(signal.SIGINT)
+    assert job.wait(30) == -signal.SIGINT and "KeyboardInterrupt" in job.messages()
+
+
+def test_under_torchrun_it_says_what_to_use(datasets, tmp_path):
+    script = script_of(long_job, tmp_path, datasets[1], tmp_path / "run", 5, {})
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    stderr = run(sys.executable, *torchrun, "--nproc-per-node", 2, script, status=1).stderr
+    assert "use `mpirun -np 2" in stderr and not (tmp_path / "run").exists()
+
+
+def unshared_job(dataset):
+    import mqgnn
+
+    loader = mqgnn.Loader(dataset, [2], "train", batch_size=64, shuffle=True, backend="numpy")
+    passes = [[b.n_id[: b.batch_size].tolist() for b in loader] for _ in range(2)]
+    assert "torch" not in __import__("sys").modules
+    return passes[0]
+
+
+def test_ranks_divide_each_batch_and_are_warned_if_they_share_no_gradients(datasets, tmp_path):
+    (alone,) = results_of(unshared_job, tmp_path, datasets[1])
+    first, second = results_of(unshared_job, tmp_path, datasets[4], start=mpirun(2))
+    assert [sorted(a + b) for a, b in zip(first, second, strict=True)] == list(map(sorted, alone))
+    script = tmp_path / "unshared_job.py"
+    assert "wrap the optimiser in mqgnn.RaCoM" in run(*mpirun(2), sys.executable, script).stderr
