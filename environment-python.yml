@@ -3,6 +3,7 @@ dependencies:
   - nanobind=2.12
   - scikit-build-core
   - pip
+  - libprotobuf-static
   # What the package is tested with.
   - pytorch=2.10.0
   - pytorch_geometric=2.7

@@ -11,6 +11,12 @@ function(mqgnn_find_plain_library name header)
     INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
 endfunction()
 
+if(SKBUILD)
+  find_package(cppzmq CONFIG QUIET)
+  if(NOT cppzmq_FOUND)
+    message(FATAL_ERROR "${pip_hint}")
+  endif()
+endif()
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 if(NOT SKBUILD)  # The Python package works with whichever PyTorch its user has.
@@ -42,12 +48,14 @@ mqgnn_find_plain_library(iconv iconv.h)
 find_package(httplib CONFIG REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 
-# The Python package is built wherever nanobind is found.
+# The Python package is built wherever its tools are found.
 if(NOT MQGNN_SANITIZE AND NOT MQGNN_CUDA)
   find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-  if(SKBUILD OR (Python_FOUND AND nanobind_ROOT))
+  find_library(MQGNN_STATIC_PROTOBUF libprotobuf.a)
+  if(SKBUILD OR (Python_FOUND AND nanobind_ROOT AND MQGNN_STATIC_PROTOBUF))
+    find_library(MQGNN_STATIC_PROTOBUF libprotobuf.a REQUIRED)
     find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
     find_package(nanobind CONFIG REQUIRED)
   endif()

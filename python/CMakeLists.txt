@@ -1,8 +1,9 @@
 # The package's extension. A build folder gets the whole package, in python/mqgnn.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/mqgnn)
 
-# The process may have loaded an older C++ library than ours before it imports mqgnn, so the module
-# has its own copy of that, and of spdlog, which needs a new one.
+# Before it imports mqgnn, a process may have loaded an older C++ library than ours, and DGL makes its
+# own Protocol Buffers global. So the module has hidden copies of both, and of spdlog, which needs a
+# new C++ library.
 mqgnn_library(own_log OBJECT SOURCES ../common/base/log.cc
   PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog_header_only)
 
@@ -11,7 +12,9 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   binding/bind_run.cc binding/bind_sharing.cc binding/example_sets.cc binding/feed.cc
   binding/module.cc binding/open_graph.cc binding/subgraph.cc binding/waiting.cc
   binding/watched_world.cc $<TARGET_OBJECTS:mqgnn_own_log>)
-target_link_libraries(_core PRIVATE mqgnn_cuda mqgnn_mpi mqgnn_run mqgnn_setup fmt::fmt ${CMAKE_DL_LIBS})
+target_link_libraries(_core PRIVATE
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,${MQGNN_STATIC_PROTOBUF}> mqgnn_cuda mqgnn_mpi mqgnn_run mqgnn_setup
+  fmt::fmt ${CMAKE_DL_LIBS})
 target_link_options(_core PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 

@@ -23,13 +23,13 @@ def logits(weights: Weights, x: jax.Array, edge_index: jax.Array) -> jax.Array:
 
 @jax.jit
 @jax.value_and_grad
-def loss_and_gradient(weights: Weights, x: Any, edge_index: Any, y: Any, seeds: Any) -> jax.Array:
+def loss_and_gradient(weights: Weights, x: Any, edge_index: Any, y: Any, seeds: Any) -> Any:
     scores = jax.nn.log_softmax(logits(weights, x, edge_index))
     return -(scores[jnp.arange(len(y)), y] * seeds).sum() / seeds.sum().clip(1)
 
 
 @jax.jit
-def count_right(weights: Weights, x: Any, edge_index: Any, y: Any, seeds: Any) -> jax.Array:
+def count_right(weights: Weights, x: Any, edge_index: Any, y: Any, seeds: Any) -> Any:
     return ((logits(weights, x, edge_index).argmax(1) == y) & seeds).sum()
 
 

@@ -140,7 +140,7 @@ class Assembler:
                     store, name, rows.of_type(index, values) if column.node_type < 0 else values
                 )
             if not self.form.layered:
-                ends = [rows.count(index, end) for end in np.cumsum(delivery.nodes_per_hop())]
+                ends = [rows.count(index, int(end)) for end in np.cumsum(delivery.nodes_per_hop())]
                 store.num_sampled_nodes = np.diff(ends, prepend=0).tolist()
             stores.append(store)
         return stores

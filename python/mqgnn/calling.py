@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -51,7 +51,7 @@ class Caller:
     ) -> None:
         self.graph, self.hops = graph, hops
         # An EndToEnd makes the inputs of the model within it.
-        self._encoding: Any = model if hasattr(model, "encode_nodes") else None
+        self._encoding = cast(Any, model if hasattr(model, "encode_nodes") else None)
         self._model: torch.nn.Module = self._encoding.gnn if self._encoding else model
         plain = getattr(self._model, "_orig_mod", self._model)
         self._read_signature(plain)

@@ -108,7 +108,8 @@ class _Encoding:
                 rate = (done - first) / (shown - began)
                 _core.log(f"encoded {done:,} of {count:,} nodes, {rate:.1f} a second")
 
-    def deliver(self, file: VectorFile, output: Path, column: str) -> None:
+    def deliver(self, file: VectorFile | None, output: Path, column: str) -> None:
+        assert file
         if output.suffix == ".npy":
             os.replace(file.path, output)
         else:
@@ -155,7 +156,7 @@ def encode(
             if done > 0:
                 _core.log(f"resuming after {done:,} nodes")
             job.fill(file, done)
-            ranks.on_ranks(file is not None, lambda: file and job.deliver(file, output, column))
+            ranks.on_ranks(file is not None, lambda: job.deliver(file, output, column))
         finally:
             if file:
                 file.close()

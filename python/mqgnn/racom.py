@@ -147,9 +147,12 @@ class RaCoM(Sharing):
         for kind, (weight, piece) in zip(kinds, self._tensors(flat), strict=True):
             if weight.grad is None or share == 0:
                 piece.zero_()
+            elif weight.grad.is_sparse:
+                kind[1], rows = 1, weight.grad.coalesce().cpu()
+                piece.zero_()[tuple(rows.indices())] = share * rows.values().float()
             else:
-                kind[int(weight.grad.is_sparse)] = 1
-                piece.copy_(weight.grad.to_dense()).mul_(share)
+                kind[0] = 1
+                piece.copy_(weight.grad).mul_(share)
 
     @torch.no_grad()
     def _apply(self, gradient: Array, scale: float) -> None:

@@ -57,7 +57,7 @@ class _Layers(torch.nn.Module):
 def _matching_model(spec: dict[str, Any]) -> torch.nn.Module:
     peer = require("torch_geometric.nn", "pyg")
     kind, hidden, heads, count = spec["name"], spec["hidden"], spec["heads"], spec["layers"]
-    outputs = None if spec["head"] else spec["classes"]
+    outputs: Any = None if spec["head"] else spec["classes"]
     stock = {
         "sage": (peer.GraphSAGE, {}),
         "sage-max": (peer.GraphSAGE, {"aggr": "max"}),

@@ -9,7 +9,9 @@ def test_columns_keep_their_values_and_features_are_replaced_in_a_dataset(arrays
     times, wide = np.arange(600) + (1 << 62), np.asfortranarray(np.arange(1200.0).reshape(600, 2))
     np.save(tmp_path / "times.npy", times)
     np.save(tmp_path / "wide.npy", wide)
-    first = partition(arrays, tmp_path / "a", 3, "--standardize", "--columns", f"time={tmp_path}/times.npy")
+    first = partition(
+        arrays, tmp_path / "a", 3, "--standardize", "--columns", f"time={tmp_path}/times.npy"
+    )
     second = partition(first, tmp_path / "b", 2, "--columns", f"features={tmp_path}/wide.npy")
     assert read_column(first, "time") == read_column(second, "time") == times.tolist()
     assert read_column(second, "features") == wide.tolist()

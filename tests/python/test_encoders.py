@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 
 import numpy as np
@@ -16,7 +17,12 @@ from support.scripts import launch, pretrained, real_data, results_of
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 WORDS = ["red", "green", "blue", "grey", "and", "so", "on"]
 ARRAYS = community_graph(600)
-SMALL = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+SMALL = {
+    "hidden_size": 16,
+    "intermediate_size": 16,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
 
 
 def save_with_tokenizer(model, folder):
@@ -57,7 +63,9 @@ def test_encode_adds_each_nodes_own_vector_on_any_ranks(texts, ernie, tmp_path):
         wanted = model(**tokenizer(text, return_tensors="pt")).last_hidden_state[0].mean(0)
         assert np.allclose(encoded.read("x", [node])[0, 3:], wanted.detach(), atol=1e-5)
     assert [each.name for each in tmp_path.iterdir()] == ["out"]
-    assert mqgnn_json("train", tmp_path / "out", "-o", tmp_path / "run", "--epochs", 30)["test"] > 0.6
+    assert (
+        mqgnn_json("train", tmp_path / "out", "-o", tmp_path / "run", "--epochs", 30)["test"] > 0.6
+    )
     with pytest.raises(mqgnn.InputError, match="exists"):
         mqgnn.encode(texts, mqgnn.TextEncoder(ernie), tmp_path / "out")
 
@@ -99,7 +107,7 @@ def end_to_end_job(dataset, ernie):
     words = text.model.embeddings.word_embeddings.weight
     before = words.detach().clone()
     model = mqgnn.EndToEnd(GraphSAGE(-1, 16, 2, 4), graph, text=text, embeddings=2)
-    summary = mqgnn.Trainer(model, graph, loss=loss, batch_size=100, fanout=[5, 3]).fit(8)
+    summary = mqgnn.Trainer(model, graph, loss=loss, batch_size=100, fanout=[5, 3]).fit(15)
     moved = (words - before).abs().sum(1).tolist()
     return summary["test"], summary["remote_bytes"], model.gnn.convs[0].lin_l.weight.shape, moved
 
@@ -133,13 +141,19 @@ def pictures(tmp_path_factory):
         x, y = rng.integers(10, 40, 2).tolist()
         if node % 3 == 0:
             draw.ellipse((x, y, x + 45, y + 45), ink)
-        lines = [[], [(x, y, x + 45, y + 45), (x, y + 45, x + 45, y)], [(0, i, 96, i) for i in range(y % 9, 96, 12)]]
+        lines = [
+            [],
+            [(x, y, x + 45, y + 45), (x, y + 45, x + 45, y)],
+            [(0, i, 96, i) for i in range(y % 9, 96, 12)],
+        ]
         for line in lines[node % 3]:
             draw.line(line, ink, 5)
         image.save(folder / f"{node}.png")
     rows = [f"n{i},{i % 3},{'train' if i < 24 else 'test'},{i}.png" for i in range(48)]
     (folder / "nodes.csv").write_text("\n".join(["id,label,split,photo", *rows]))
-    (folder / "edges.csv").write_text("\n".join(["src,dst", *(f"n{i},n{i + 3}" for i in range(45))]))
+    (folder / "edges.csv").write_text(
+        "\n".join(["src,dst", *(f"n{i},n{i + 3}" for i in range(45))])
+    )
     return folder
 
 
@@ -162,7 +176,9 @@ def clip(tmp_path_factory):
     torch.manual_seed(0)
     text = {"vocab_size": 12, "eos_token_id": 3, "bos_token_id": 2, "pad_token_id": 0}
     vision = {"image_size": 32, "patch_size": 16}
-    config = transformers.CLIPConfig(text_config=SMALL | text, vision_config=SMALL | vision, projection_dim=8)
+    config = transformers.CLIPConfig(
+        text_config=SMALL | text, vision_config=SMALL | vision, projection_dim=8
+    )
     folder = save_with_tokenizer(transformers.CLIPModel(config), tmp_path_factory.mktemp("clip"))
     transformers.CLIPImageProcessor(size=32, crop_size=32).save_pretrained(folder)
     return folder
@@ -189,8 +205,6 @@ def test_images_that_servers_store_train_end_to_end(clip, pictures, tmp_path, pr
 
 
 def test_a_missing_or_unreadable_image_names_its_node(clip, pictures, tmp_path):
-    import shutil
-
     folder = shutil.copytree(pictures, tmp_path / "pictures")
     dataset = dataset_of(folder, tmp_path / "dataset")
     (folder / "17.png").write_bytes(b"no image")
@@ -221,7 +235,9 @@ def test_on_abstracts_a_gnn_of_vectors_beats_the_vectors_and_the_graph_alone(tmp
     def score(make, graph):
         def once(seed):
             torch.manual_seed(seed)
-            return mqgnn.Trainer(make(), graph, fanout=[15, 10], lr=0.01, seed=seed).fit(100)["test"]
+            return mqgnn.Trainer(make(), graph, fanout=[15, 10], lr=0.01, seed=seed).fit(100)[
+                "test"
+            ]
 
         return np.mean([once(seed) for seed in range(3)])
 
@@ -229,6 +245,8 @@ def test_on_abstracts_a_gnn_of_vectors_beats_the_vectors_and_the_graph_alone(tmp
     classes = graph.num_classes
     both = score(lambda: mqgnn.nn.GCN(384, 64, 2, classes, 0.5), encoded)
     vectors = score(lambda: Perceptron([384, 64, classes], dropout=0.5, norm=None), encoded)
-    structure = score(lambda: mqgnn.EndToEnd(mqgnn.nn.GCN(64, 64, 2, classes, 0.5), graph, embeddings=64), graph)
+    structure = score(
+        lambda: mqgnn.EndToEnd(mqgnn.nn.GCN(64, 64, 2, classes, 0.5), graph, embeddings=64), graph
+    )
     print(f"both {both:.3f}, vectors {vectors:.3f}, graph {structure:.3f}")
     assert both > max(vectors, structure) + 0.01

@@ -15,7 +15,9 @@ from support.scripts import TESTS, launch, mpirun, real_data, results_of, run
 ROOT = TESTS.parent
 BUILD_SECONDS = 1800
 EXAMPLES = dict(
-    re.findall(r"^```python\n# (\w+)\.py\n(.*?)^```", (ROOT / "docs/python.md").read_text(), re.M | re.S)
+    re.findall(
+        r"^```python\n# (\w+)\.py\n(.*?)^```", (ROOT / "docs/python.md").read_text(), re.M | re.S
+    )
 )
 
 
@@ -26,13 +28,21 @@ class Environment:
         run(base, "-m", "venv", "--system-site-packages", folder)
         self.python = folder / "bin/python"
         paths = [each for each in os.environ["PATH"].split(":") if not each.startswith(str(ROOT))]
-        self.variables = {name: value for name, value in os.environ.items() if name != "MQGNN_BUILD"}
+        self.variables = {
+            name: value for name, value in os.environ.items() if name != "MQGNN_BUILD"
+        }
         self.variables |= {"PATH": ":".join([str(folder / "bin"), *paths]), "DGLBACKEND": "pytorch"}
 
     def pip(self, *words, scratch):
         """The options only let it reuse the objects of the checkout's build."""
-        reuse = {"CCACHE_BASEDIR": str(scratch), "TMPDIR": str(scratch), "SKBUILD_BUILD_DIR": "build"}
-        reuse["CMAKE_ARGS"] = "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_COMPILE_WARNING_AS_ERROR=ON"
+        reuse = {
+            "CCACHE_BASEDIR": str(scratch),
+            "TMPDIR": str(scratch),
+            "SKBUILD_BUILD_DIR": "build",
+        }
+        reuse["CMAKE_ARGS"] = (
+            "-DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_COMPILE_WARNING_AS_ERROR=ON"
+        )
         run(self.python, "-m", "pip", *words, env=self.variables | reuse, timeout=BUILD_SECONDS)
 
     def example(self, name, folder, start=()):
@@ -58,7 +68,9 @@ def repository_in(folder):
 def from_wheel(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("wheel")
     made = Environment(sys.executable, scratch / "environment")
-    made.pip("wheel", "--no-deps", "-w", scratch, repository_in(scratch / "source"), scratch=scratch)
+    made.pip(
+        "wheel", "--no-deps", "-w", scratch, repository_in(scratch / "source"), scratch=scratch
+    )
     shutil.rmtree(scratch / "source")
     made.pip("install", *scratch.glob("*.whl"), scratch=scratch)
     return made
@@ -68,7 +80,9 @@ def from_wheel(tmp_path_factory):
 def from_git(tmp_path_factory):
     """With DGL, and so with another Python and another PyTorch."""
     packages, scratch = Path(__file__).with_name("dgl.yml"), tmp_path_factory.mktemp("git")
-    base = Path(os.environ["MQGNN_CACHE"], f"dgl-{hashlib.sha256(packages.read_bytes()).hexdigest()[:12]}")
+    base = Path(
+        os.environ["MQGNN_CACHE"], f"dgl-{hashlib.sha256(packages.read_bytes()).hexdigest()[:12]}"
+    )
     if not (base / ".complete").exists():
         shutil.rmtree(base, ignore_errors=True)
         installer = run("bash", "-c", "source scripts/lib/toolchain.sh && find_installer", cwd=ROOT)
@@ -91,7 +105,9 @@ def home(arrays, datasets, tmp_path):
 
 def test_the_wheel_is_typed_and_its_command_partitions(from_wheel, arrays, tmp_path):
     options = {"env": from_wheel.variables, "cwd": tmp_path}
-    file = Path(run(from_wheel.python, "-c", "import mqgnn; print(mqgnn.__file__)", **options).stdout)
+    file = Path(
+        run(from_wheel.python, "-c", "import mqgnn; print(mqgnn.__file__)", **options).stdout
+    )
     assert file.is_relative_to(from_wheel.python.parents[1])
     assert file.with_name("py.typed").exists() and file.with_name("_core.pyi").exists()
     assert "libtorch" not in run("ldd", *file.parent.glob("_core*.so")).stdout
@@ -147,7 +163,9 @@ def dgl_job(datasets):
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-@pytest.mark.parametrize(("name", "batch", "reference"), [("cora", 64, 79.7), ("amazon-photo", 1024, 94.3)])
+@pytest.mark.parametrize(
+    ("name", "batch", "reference"), [("cora", 64, 79.7), ("amazon-photo", 1024, 94.3)]
+)
 def test_a_dgl_model_reaches_the_reference(from_git, tmp_path, name, batch, reference, ranks):
     dataset = partition(real_data(name), tmp_path / "dataset", 4)
     how = {"python": from_git.python, "env": from_git.variables}
@@ -175,11 +193,17 @@ def dgl_forms_job():
     class Typed(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            convs = {"buys": dgl.nn.SAGEConv((2, 3), 2, "mean"), "sold": dgl.nn.SAGEConv((3, 2), 2, "mean")}
+            convs = {
+                "buys": dgl.nn.SAGEConv((2, 3), 2, "mean"),
+                "sold": dgl.nn.SAGEConv((3, 2), 2, "mean"),
+            }
             self.conv = dgl.nn.HeteroGraphConv(convs)
 
         def forward(self, blocks, x):
-            weights = {name: {"edge_weight": blocks[0].edges[name].data["weight"]} for name in ("buys", "sold")}
+            weights = {
+                name: {"edge_weight": blocks[0].edges[name].data["weight"]}
+                for name in ("buys", "sold")
+            }
             return self.conv(blocks[0], x, mod_kwargs=weights)
 
     arrays, gaps = community_graph(600), []
@@ -198,7 +222,9 @@ def dgl_forms_job():
     gaps.append(mqgnn.Trainer(theirs, graph).predict([4, 2]) - theirs(g, x)[[4, 2]])
 
     users, items = torch.arange(50) % 20, torch.arange(50)
-    shop = dgl.heterograph({("user", "buys", "item"): (users, items), ("item", "sold", "user"): (items, users)})
+    shop = dgl.heterograph(
+        {("user", "buys", "item"): (users, items), ("item", "sold", "user"): (items, users)}
+    )
     shop.ndata["feat"] = {"user": torch.randn(20, 2), "item": torch.randn(50, 3)}
     shop.nodes["user"].data["label"] = torch.arange(20) % 2
     shop.edata["weight"] = {"buys": torch.rand(50), "sold": torch.rand(50)}

@@ -1,3 +1,4 @@
+import signal
 import threading
 import time
 
@@ -176,8 +177,6 @@ def test_a_batch_of_links_hides_those_that_it_asks_about(directed):
 
 
 def test_other_threads_run_while_a_loader_waits(processes, datasets):
-    import signal
-
     server = processes.serve(datasets[1], "0")
     loader = mqgnn.Loader(mqgnn.Graph(server.address, map="none"), [2], "train")
     server.send_signal(signal.SIGSTOP)

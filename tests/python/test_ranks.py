@@ -1,5 +1,6 @@
 """Scripts on several ranks. Each job's function is run as a script of its own."""
 
+import os
 import signal
 import sys
 import time
@@ -7,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from support.commands import metrics, rank_process, wait_for_steps, wait_until
+from support.commands import metrics, rank_process, wait_for_steps
 from support.scripts import launch, mpirun, results_of, run, script_of
 
 
@@ -15,6 +16,9 @@ def lockstep_job(dataset):
     import torch
 
     import mqgnn
+
+    def note_loss(trainer, epoch, scores):
+        losses.append(scores["loss"])
 
     graph, results = mqgnn.Graph(dataset, map="none" if mqgnn.world_size() > 1 else "host"), {}
     for name in ("GraphSAGE", "GCN"):
@@ -27,7 +31,7 @@ def lockstep_job(dataset):
             optimizer=optimizer,
             batch_size=299,  # So that every second step has one seed.
             sync="lockstep",
-            callbacks=[lambda _, epoch, scores: losses.append(scores["loss"])] * (mqgnn.rank() == 0),  # noqa: B023
+            callbacks=[note_loss] if mqgnn.rank() == 0 else [],
         )
         summary = trainer.fit(4)
         results[name] = {
@@ -212,6 +216,7 @@ def long_job(graph, run, steps, options):
     import mqgnn
 
     torch.manual_seed(0)
+    print("opening", flush=True)
     graph = mqgnn.Graph(graph, **options)
     model = mqgnn.nn.GraphSAGE(12, 8, 2, 4, dropout=0.5)
     trainer = mqgnn.Trainer(model, graph, output=run, resume=True, sync="lockstep", batch_size=32)
@@ -234,8 +239,6 @@ def test_sigterm_leaves_a_checkpoint_that_other_ranks_resume(datasets, tmp_path,
 
 @pytest.mark.faults
 def test_a_frozen_rank_is_named(datasets, tmp_path, processes):
-    import os
-
     script = script_of(long_job, tmp_path, datasets[3], tmp_path / "run", 10**6, {"timeout": 2})
     job = processes.run(*mpirun(2), sys.executable, script)
     wait_for_steps(tmp_path / "run")
@@ -254,12 +257,12 @@ def test_ctrl_c_ends_any_wait(datasets, tmp_path, processes, moment):
     script = script_of(long_job, tmp_path, server.address, tmp_path / "run", 10**6, options)
     job = processes.run(sys.executable, script)
     if moment == "connecting":
-        wait_until(lambda: "waiting for" in job.messages())
+        assert job.stdout.readline() == "opening\n"
     else:
         wait_for_steps(tmp_path / "run")
     if moment.endswith("server"):
         server.send_signal(signal.SIGSTOP)
-        time.sleep(0.5)
+    time.sleep(0.5)
     job.send_signal(signal.SIGINT)
     assert job.wait(30) == -signal.SIGINT and "KeyboardInterrupt" in job.messages()
 

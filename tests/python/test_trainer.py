@@ -45,7 +45,9 @@ def test_fit_ends_with_the_best_weights_and_the_run_folder_of_the_command(graph,
     )
     theirs = mqgnn_json("train", graph.source, "-o", tmp_path / "theirs", "--steps", 1)
     assert list(summary) == list(theirs)
-    ours, usual = (tomllib.loads((tmp_path / n / "config.toml").read_text()) for n in ("run", "theirs"))
+    ours, usual = (
+        tomllib.loads((tmp_path / n / "config.toml").read_text()) for n in ("run", "theirs")
+    )
     assert {key for key in ours if ours[key] != usual[key]} == {"batch-size", "lr", "patience"}
     assert "use mqgnn.Trainer" in refusal("predict", run, graph.source, "-o", tmp_path / "p.csv")
     with pytest.raises(mqgnn.InputError, match="overwrite"):
@@ -171,7 +173,9 @@ def test_links_are_learned_and_scored(typed):
     assert 0.72 < trainer.fit(12)["test"] < 0.93  # Three quarters of the non-edges can be told.
     assert trainer.evaluate("test", ["auc", "ap"]).keys() == {"auc", "ap"}
     links = torch.tensor([[0, 9, 9], [4, 1, 2]])
-    ends = [trainer.predict(node_type=name) for name in (("user", "item") if typed else (None,) * 2)]
+    ends = [
+        trainer.predict(node_type=name) for name in (("user", "item") if typed else (None,) * 2)
+    ]
     pair = ends[0][links[0]], ends[1][links[1]]
     wanted = decoder(*pair)[:, 0] if typed else (pair[0] * pair[1]).sum(1)
     torch.testing.assert_close(trainer.predict(links=links), wanted)
@@ -215,7 +219,9 @@ def test_a_resumed_run_has_the_losses_of_an_unbroken_one(graph, tmp_path):
     with pytest.raises(mqgnn.InputError, match="is of another model"):
         mqgnn.Trainer(sage(), graph, output=broken, resume=True, batch_size=64).fit()
     for file in (broken / "checkpoints").iterdir():
-        file.write_bytes(file.read_bytes().replace(b'"format_version":"1"', b'"format_version":"2"'))
+        file.write_bytes(
+            file.read_bytes().replace(b'"format_version":"1"', b'"format_version":"2"')
+        )
     with pytest.raises(mqgnn.InputError, match="format version 2"):
         fit_in(broken, graph, 20)
 
@@ -236,7 +242,7 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_best_model(graph)
         return F.cross_entropy(out, batch.y) / (len(calls) < 4)
 
     model, calls = sage(), []
-    with pytest.raises(mqgnn.Error, match="not finite at step 4.*best model, from step"):
+    with pytest.raises(mqgnn.Error, match=r"not finite at step 4.*best model, from step"):
         mqgnn.Trainer(model, graph, loss=loss).fit()
     assert accuracy_of(model, SPLITS["valid"]) == max(calls[1:])
 
@@ -254,8 +260,16 @@ class NeedsMore(TakesData):
         (sage(), {"timeout": 3}, "pass it to mqgnn.Graph"),
         (sage(), {"metric": "rmse"}, "metric rmse is for numbers"),
         (sage(), {"resume": True}, "need a run folder"),
-        (sage(), {"lr": 1, "optimizer": torch.optim.SGD(sage().parameters())}, "give them to yours"),
-        (sage(), {"optimizer": torch.optim.SGD(sage().parameters())}, "none of the model's weights"),
+        (
+            sage(),
+            {"lr": 1, "optimizer": torch.optim.SGD(sage().parameters())},
+            "give them to yours",
+        ),
+        (
+            sage(),
+            {"optimizer": torch.optim.SGD(sage().parameters())},
+            "none of the model's weights",
+        ),
         (sage(), {"loss": lambda out, batch: 1.0}, "must return a tensor"),
         (sage(), {"loss": lambda out, batch: out.detach()}, "does not depend on"),
         (peer.GCN(12, 4, 1, cached=True), {}, "cached=True"),

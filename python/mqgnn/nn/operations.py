@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.utils.dlpack import from_dlpack
 
 from mqgnn import _core
 
@@ -29,7 +30,7 @@ def _rows(rows: Rows) -> _core.Rows:
 
 
 def _product(matrix: _core.Matrix, rows: Rows, transposed: bool = False) -> Tensor:
-    return torch.from_dlpack(matrix.multiply(transposed, _rows(rows)))
+    return from_dlpack(matrix.multiply(transposed, _rows(rows)))
 
 
 def _side_by_side(matrix: _core.Matrix, terms: Tensor) -> Tensor:
@@ -38,9 +39,7 @@ def _side_by_side(matrix: _core.Matrix, terms: Tensor) -> Tensor:
 
 def _entries(matrix: _core.Matrix, like: Tensor) -> tuple[int, Tensor, Tensor, Tensor]:
     """The number of rows, and each entry's row, column and weight."""
-    offsets, columns, weights = (
-        torch.from_dlpack(each).to(like.device) for each in matrix.entries()
-    )
+    offsets, columns, weights = (from_dlpack(each).to(like.device) for each in matrix.entries())
     return (
         len(offsets) - 1,
         torch.repeat_interleave(offsets.diff()),
@@ -93,7 +92,7 @@ class _Hidden(torch.autograd.Function):
         context.done = _core.HiddenPass(
             matrix, rows, sums is not None, _lent(weight), _lent(bias), dropout, seed
         )
-        output = torch.from_dlpack(context.done.take_output())
+        output = from_dlpack(context.done.take_output())
         if context.following is None:
             return output
         return _side_by_side(context.following, _product(context.following, output))
@@ -103,7 +102,7 @@ class _Hidden(torch.autograd.Function):
     def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:
         given, _ = context.saved_tensors
         weight, bias, sums = map(
-            torch.from_dlpack, context.done.backward(_lent(above), context.following)
+            from_dlpack, context.done.backward(_lent(above), context.following)
         )
         return None if given is None else sums, weight, bias, None, None, None
 
@@ -136,7 +135,7 @@ class _Attend(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, matrix: _core.Matrix, *given: Tensor) -> Tensor:
         context.done = _core.AttentionPass(matrix, *map(_lent, given))
-        output = torch.from_dlpack(context.done.output()).view(len(given[0]), -1)
+        output = from_dlpack(context.done.output()).view(len(given[0]), -1)
         context.save_for_backward(*given)
         return output.clone()  # The backward pass reads it, and a caller may change it in place.
 
@@ -144,7 +143,7 @@ class _Attend(torch.autograd.Function):
     @once_differentiable
     def backward(context: Any, above: Tensor) -> tuple[Tensor | None, ...]:
         gradients = zip(context.done.backward(_lent(above)), context.saved_tensors, strict=True)
-        return None, *(torch.from_dlpack(each).view(like.shape) for each, like in gradients)
+        return None, *(from_dlpack(each).view(like.shape) for each, like in gradients)
 
 
 def attend(matrix: _core.Matrix, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
