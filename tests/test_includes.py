@@ -25,14 +25,15 @@ WRAPPERS = {
     r"trainer/(ops/(ops|autograd)|models/forward)\.h": (
         r"trainer/(ops/autograd\.h|models/forward\.h|(ops|models)/\w+\.cc)"
     ),
-    r"trainer/strategies/": r"trainer/(\w+\.cc|doctor/\w+_checks\.cc|strategies/)",
+    r"trainer/strategies/": r"trainer/(\w+\.cc|doctor/\w+_checks\.cc|strategies/)|python/binding/feed\.cc",
+    r"nanobind/": r"python/binding/",
 }
 
 
 def includes():
     found = [
         (file.relative_to(ROOT).as_posix(), header)
-        for folder in ["common", *PROGRAMS]
+        for folder in ["common", "python", *PROGRAMS]
         for file in (ROOT / folder).rglob("*")
         if file.suffix in (".h", ".cc", ".cuh", ".cu")
         for header in re.findall(r'^#include ["<](.+)[">]', file.read_text(), re.MULTILINE)
@@ -45,7 +46,8 @@ def test_common_depends_only_downward_and_programs_only_on_common():
     for file, header in includes():
         owner, target = file.split("/"), header.split("/")
         if target[0] in PROGRAMS:
-            assert target[0] == owner[0], (file, header)
+            assert owner[0] in (target[0], "python"), (file, header)
+        assert target[0] != "python" or owner[0] == "python", (file, header)
         if owner[0] == target[0] == "common":
             assert COMMON.index(target[1]) <= COMMON.index(owner[1]), (file, header)
 

@@ -10,6 +10,7 @@ import transformers
 from PIL import Image, ImageDraw
 
 import mqgnn
+from support.commands import mqgnn as command
 from support.commands import mqgnn_json, refusal, wait_until
 from support.graphs import community_graph
 from support.scripts import launch, pretrained, real_data, results_of
@@ -85,6 +86,15 @@ def test_a_killed_encode_goes_on_where_it_was(ernie, tmp_path, processes):
     encoder = mqgnn.TextEncoder(ernie)
     assert 0 < mqgnn.encode(graph, encoder, output)["resumed_after"] < 3000
     assert np.allclose(np.load(output), encoder(lines).detach(), atol=1e-5)
+
+
+def test_the_command_has_help_a_config_file_and_strict_options(texts, tmp_path):
+    assert "Examples:\n  mqgnn encode " in command("encode", "--help").stdout
+    (tmp_path / "c.toml").write_text('model = "m"\nbatch-size = 0\n')
+    job = ["encode", texts.source, "-o", tmp_path / "out"]
+    assert '--batch-size is "0"' in refusal(*job, "--config", tmp_path / "c.toml")
+    assert "--frobnicate" in refusal(*job, "--frobnicate")
+    assert f"cannot load the model {tmp_path}" in refusal(*job, "--model", tmp_path)
 
 
 def end_to_end_job(dataset, ernie):

@@ -78,10 +78,10 @@ def from_wheel(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def from_git(tmp_path_factory):
-    """With DGL, and so with another Python and another PyTorch."""
-    packages, scratch = Path(__file__).with_name("dgl.yml"), tmp_path_factory.mktemp("git")
+    """With the peers, and so with another Python and another PyTorch."""
+    packages, scratch = Path(__file__).with_name("peers.yml"), tmp_path_factory.mktemp("git")
     base = Path(
-        os.environ["MQGNN_CACHE"], f"dgl-{hashlib.sha256(packages.read_bytes()).hexdigest()[:12]}"
+        os.environ["MQGNN_CACHE"], f"peers-{hashlib.sha256(packages.read_bytes()).hexdigest()[:12]}"
     )
     if not (base / ".complete").exists():
         shutil.rmtree(base, ignore_errors=True)
@@ -121,12 +121,9 @@ def test_the_first_example_runs_alone_under_mpirun_and_under_launch(from_wheel, 
         assert scores == scores[:1] * count and scores[0] > 0.85
 
 
-@pytest.mark.parametrize("name", [name for name in EXAMPLES if name != "train"])
-def test_the_manuals_examples_learn(name, request, home):
-    environment = request.getfixturevalue("from_git" if name.startswith("dgl") else "from_wheel")
-    if name == "pyg_before":
-        pytest.importorskip("pyg_lib", reason="NeighborLoader needs pyg-lib")
-    scores = environment.example(name, home, () if name.endswith("before") else mpirun(2))
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_the_manuals_examples_learn(from_git, name, home):
+    scores = from_git.example(name, home, () if name.endswith("before") else mpirun(2))
     assert len(set(scores)) == 1 and scores[0] > 0.85
 
 
@@ -137,7 +134,7 @@ def test_the_jax_example_trains_one_model_on_two_ranks(from_wheel, datasets):
     assert first == second and float(first[0]) > 0.85
 
 
-def dgl_job(datasets):
+def dgl_job(dataset, batch_size):
     import dgl.nn
     import torch
 
@@ -152,14 +149,11 @@ def dgl_job(datasets):
         def forward(self, blocks, x):
             return self.second(blocks[1], self.first(blocks[0], x))
 
-    scores = []
-    for dataset, batch_size in datasets:
-        torch.manual_seed(0)
-        graph = mqgnn.Graph(dataset, map="own" if mqgnn.world_size() > 1 else "host")
-        model = Sage(graph.num_features, graph.num_classes)
-        trainer = mqgnn.Trainer(model, graph, batch_size=batch_size, lr=0.01, staleness=1)
-        scores.append(100 * trainer.fit(30)["test"])
-    return scores
+    torch.manual_seed(0)
+    graph = mqgnn.Graph(dataset, map="own" if mqgnn.world_size() > 1 else "host")
+    model = Sage(graph.num_features, graph.num_classes)
+    trainer = mqgnn.Trainer(model, graph, batch_size=batch_size, lr=0.01, staleness=1)
+    return 100 * trainer.fit(30)["test"]
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
@@ -170,9 +164,9 @@ def test_a_dgl_model_reaches_the_reference(from_git, tmp_path, name, batch, refe
     dataset = partition(real_data(name), tmp_path / "dataset", 4)
     how = {"python": from_git.python, "env": from_git.variables}
     start = launch(dataset) if ranks > 1 else ()
-    results = results_of(dgl_job, tmp_path, [(dataset, batch)], start=start, **how)
+    results = results_of(dgl_job, tmp_path, dataset, batch, start=start, **how)
     print(name, ranks, results[0])
-    assert results == results[:1] * ranks and results[0][0] >= reference - 1.5
+    assert results == results[:1] * ranks and results[0] >= reference - 1.5
 
 
 def dgl_forms_job():

@@ -1,4 +1,4 @@
-# DGL needs an older Python and PyTorch than the toolchain has.
+# DGL needs an older Python and PyTorch than the toolchain has, and so does NeighborLoader.
 channels: [conda-forge]
 dependencies:
   - python=3.11
@@ -12,3 +12,5 @@ dependencies:
   - setuptools
   - packaging
   - safetensors
+  - pytorch_geometric
+  - pytorch_sparse
