@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.commands import partition
+from support.references import REFERENCE, SETTINGS
 from support.scripts import TESTS, launch, mpirun, real_data, results_of, run
 
 ROOT = TESTS.parent
@@ -134,7 +135,7 @@ def test_the_jax_example_trains_one_model_on_two_ranks(from_wheel, datasets):
     assert first == second and float(first[0]) > 0.85
 
 
-def dgl_job(dataset, batch_size):
+def dgl_job(dataset, settings):
     import dgl.nn
     import torch
 
@@ -145,6 +146,9 @@ def dgl_job(dataset, batch_size):
             super().__init__()
             self.first = dgl.nn.SAGEConv(inputs, 64, "mean", activation=torch.relu)
             self.second = dgl.nn.SAGEConv(64, classes, "mean", feat_drop=0.5)
+            for each in self.modules():  # As the reference model starts.
+                if isinstance(each, torch.nn.Linear):
+                    each.reset_parameters()
 
         def forward(self, blocks, x):
             return self.second(blocks[1], self.first(blocks[0], x))
@@ -152,21 +156,19 @@ def dgl_job(dataset, batch_size):
     torch.manual_seed(0)
     graph = mqgnn.Graph(dataset, map="own" if mqgnn.world_size() > 1 else "host")
     model = Sage(graph.num_features, graph.num_classes)
-    trainer = mqgnn.Trainer(model, graph, batch_size=batch_size, lr=0.01, staleness=1)
-    return 100 * trainer.fit(30)["test"]
+    trainer = mqgnn.Trainer(model, graph, staleness=1, **settings)
+    return 100 * trainer.fit()["test"]
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-@pytest.mark.parametrize(
-    ("name", "batch", "reference"), [("cora", 64, 79.7), ("amazon-photo", 1024, 94.3)]
-)
-def test_a_dgl_model_reaches_the_reference(from_git, tmp_path, name, batch, reference, ranks):
+@pytest.mark.parametrize("name", REFERENCE)
+def test_a_dgl_model_reaches_the_reference(from_git, tmp_path, name, ranks):
     dataset = partition(real_data(name), tmp_path / "dataset", 4)
     how = {"python": from_git.python, "env": from_git.variables}
     start = launch(dataset) if ranks > 1 else ()
-    results = results_of(dgl_job, tmp_path, dataset, batch, start=start, **how)
+    results = results_of(dgl_job, tmp_path, dataset, SETTINGS[name], start=start, **how)
     print(name, ranks, results[0])
-    assert results == results[:1] * ranks and results[0] >= reference - 1.5
+    assert results == results[:1] * ranks and results[0] >= REFERENCE[name]["GraphSAGE"] - 1.5
 
 
 def dgl_forms_job():

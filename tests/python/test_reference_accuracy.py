@@ -3,17 +3,8 @@
 import pytest
 
 from support.commands import partition
+from support.references import REFERENCE, SETTINGS
 from support.scripts import launch, real_data, results_of
-
-# Theirs on the whole graph, with the same sizes and Adam at 0.01.
-REFERENCE = {
-    "cora": {"GraphSAGE": 79.7, "GAT": 80.2},
-    "amazon-photo": {"GraphSAGE": 94.3, "GAT": 94.8},
-}
-SETTINGS = {
-    "cora": {"batch_size": 64, "epochs": 30},
-    "amazon-photo": {"batch_size": 1024, "epochs": 24, "eval_every": 3},
-}
 
 
 def stock_job(dataset, settings):
@@ -26,7 +17,7 @@ def stock_job(dataset, settings):
     for name, options in (("GraphSAGE", {}), ("GAT", {"heads": 8})):
         torch.manual_seed(0)
         model = getattr(peer, name)(-1, 64, 2, graph.num_classes, dropout=0.5, **options)
-        trainer = mqgnn.Trainer(model, graph, fanout=[15, 10], lr=0.01, staleness=1, **settings)
+        trainer = mqgnn.Trainer(model, graph, fanout=[15, 10], staleness=1, **settings)
         trainer.fit()
         scores[name] = 100 * trainer.evaluate("test")["accuracy"]
     return scores

@@ -20,7 +20,9 @@ def against_peer_and_command(bench: Workbench) -> None:
 
     def seconds(names: Sequence[str], others: dict[str, Words]) -> dict[str, float]:
         runner = [python, ROOT / "scripts/lib/python_loops.py"]
-        results = bench.alternate({name: [*runner, name, arrays, dataset] for name in names} | others)
+        results = bench.alternate(
+            {name: [*runner, name, arrays, dataset] for name in names} | others
+        )
         for name, runs in results.items():
             if "nodes" in runs[0]:
                 bench.show(f"{name}: nodes per batch", median(runs, "nodes"))
