@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.commands import partition
-from support.references import REFERENCE, SETTINGS
+from support.references import REFERENCE
 from support.scripts import TESTS, launch, mpirun, real_data, results_of, run
 
 ROOT = TESTS.parent
@@ -135,11 +135,11 @@ def test_the_jax_example_trains_one_model_on_two_ranks(from_wheel, datasets):
     assert first == second and float(first[0]) > 0.85
 
 
-def dgl_job(dataset, settings):
+def dgl_job(name, dataset):
     import dgl.nn
     import torch
 
-    import mqgnn
+    from support.references import mean_accuracy
 
     class Sage(torch.nn.Module):
         def __init__(self, inputs, classes):
@@ -153,11 +153,7 @@ def dgl_job(dataset, settings):
         def forward(self, blocks, x):
             return self.second(blocks[1], self.first(blocks[0], x))
 
-    torch.manual_seed(0)
-    graph = mqgnn.Graph(dataset, map="own" if mqgnn.world_size() > 1 else "host")
-    model = Sage(graph.num_features, graph.num_classes)
-    trainer = mqgnn.Trainer(model, graph, staleness=1, **settings)
-    return 100 * trainer.fit()["test"]
+    return mean_accuracy(name, "GraphSAGE", dataset, Sage)
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
@@ -166,7 +162,7 @@ def test_a_dgl_model_reaches_the_reference(from_git, tmp_path, name, ranks):
     dataset = partition(real_data(name), tmp_path / "dataset", 4)
     how = {"python": from_git.python, "env": from_git.variables}
     start = launch(dataset) if ranks > 1 else ()
-    results = results_of(dgl_job, tmp_path, dataset, SETTINGS[name], start=start, **how)
+    results = results_of(dgl_job, tmp_path, name, dataset, start=start, **how)
     print(name, ranks, results[0])
     assert results == results[:1] * ranks and results[0] >= REFERENCE[name]["GraphSAGE"] - 1.5
 

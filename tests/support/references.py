@@ -5,7 +5,27 @@ REFERENCE = {
     "cora": {"GraphSAGE": 79.7, "GAT": 80.2},
     "amazon-photo": {"GraphSAGE": 94.3, "GAT": 94.8},
 }
+CORA = {"lr": 0.01, "batch_size": 64, "epochs": 30}
+PHOTO = {"lr": 0.01, "batch_size": 1024, "epochs": 24, "eval_every": 3}
 SETTINGS = {
-    "cora": {"lr": 0.01, "batch_size": 64, "epochs": 30},
-    "amazon-photo": {"lr": 0.003, "batch_size": 1024, "epochs": 24, "eval_every": 3},
+    "cora": {"GraphSAGE": CORA, "GAT": CORA},
+    # At 0.01 its first steps kill many units, also in PyTorch Geometric's own loop.
+    "amazon-photo": {"GraphSAGE": PHOTO | {"lr": 0.003}, "GAT": PHOTO | {"epochs": 30}},
 }
+SEEDS = {"cora": 5, "amazon-photo": 1}  # With 140 training nodes, seeds differ by two points.
+
+
+def mean_accuracy(name, kind, dataset, make):
+    """On the test nodes, in percent. `make` takes the numbers of features and classes."""
+    import torch
+
+    import mqgnn
+
+    graph, total = mqgnn.Graph(dataset, map="own" if mqgnn.world_size() > 1 else "host"), 0
+    for seed in range(SEEDS[name]):
+        torch.manual_seed(seed)
+        model = make(graph.num_features, graph.num_classes)
+        trainer = mqgnn.Trainer(model, graph, seed=seed, staleness=1, **SETTINGS[name][kind])
+        trainer.fit()
+        total += trainer.evaluate("test")["accuracy"]
+    return 100 * total / SEEDS[name]
