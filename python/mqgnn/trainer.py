@@ -14,6 +14,7 @@ from mqgnn.calling import Caller
 from mqgnn.errors import InputError
 from mqgnn.evaluation import Evaluator, in_mode
 from mqgnn.fitting import Callback, EpochFunction, Fit
+from mqgnn.heap import freed_memory_kept
 from mqgnn.loader import as_graph, fanout_options, link_examples, node_examples, split_index
 from mqgnn.objective import Decoder, Loss, Objective, default_optimizer
 from mqgnn.options import Settings, require_known
@@ -64,6 +65,7 @@ class Trainer:
         form: str | None = None,
         columns: Sequence[str] = (),
         in_place: bool | None = None,
+        keep_memory: bool = True,
         **options: Any,
     ) -> None:
         require_known(options, _OPTIONS, "Trainer")
@@ -99,6 +101,7 @@ class Trainer:
         )
         self._callbacks, self._output = callbacks, output
         self._resume, self._replace = resume, resume or overwrite
+        self._keeps_memory = keep_memory and self.device.type == "cpu"
         self._run: Run | None = None
         self._step = 0
 
@@ -180,7 +183,8 @@ class Trainer:
             f"rank{'s' * (count > 1)}, on {self.device}"
         )
         try:
-            return Fit(self, settings, self._run, state, last, self._callbacks).run()
+            with freed_memory_kept(self._keeps_memory):
+                return Fit(self, settings, self._run, state, last, self._callbacks).run()
         finally:
             self._step = state.step
 

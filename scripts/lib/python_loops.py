@@ -109,4 +109,5 @@ def ours(loop: str, dataset: Path) -> dict[str, float]:
 if __name__ == "__main__":
     system, _, name = sys.argv[1].partition("-")
     figures = peer(name, Path(sys.argv[2])) if system == "pyg" else ours(name, Path(sys.argv[3]))
-    print(json.dumps(figures))
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
+    print(json.dumps(figures | {"peak_mib": peak}))

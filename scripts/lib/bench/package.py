@@ -24,8 +24,8 @@ def against_peer_and_command(bench: Workbench) -> None:
             {name: [*runner, name, arrays, dataset] for name in names} | others
         )
         for name, runs in results.items():
-            if "nodes" in runs[0]:
-                bench.show(f"{name}: nodes per batch", median(runs, "nodes"))
+            for key in sorted(runs[0].keys() & {"nodes", "peak_mib"}):
+                bench.show(f"{name}: {key}", median(runs, key))
         return {name: median(runs, "step_seconds") for name, runs in results.items()}
 
     loaders = seconds(["mqgnn-loader", "pyg-loader0", "pyg-loader2"], {})
