@@ -25,7 +25,9 @@ WRAPPERS = {
     r"trainer/(ops/(ops|autograd)|models/forward)\.h": (
         r"trainer/(ops/autograd\.h|models/forward\.h|(ops|models)/\w+\.cc)"
     ),
-    r"trainer/strategies/": r"trainer/(\w+\.cc|doctor/\w+_checks\.cc|strategies/)|python/binding/feed\.cc",
+    r"trainer/strategies/": (
+        r"trainer/(\w+\.cc|doctor/\w+_checks\.cc|strategies/)|python/binding/feed\.cc"
+    ),
     r"nanobind/": r"python/binding/",
 }
 

@@ -195,6 +195,10 @@ class Assembler:
             return
         batch.edge_label_index = rows.within(delivery.links())
         batch.edge_label = delivery.targets()
+        ends = tuple(self.graph.types[index].name for index in self.seed_types)
+        for key, store in batch.stores.items():
+            if key[::2] == ends:
+                store.edge_label_index, store.edge_label = batch.edge_label_index, batch.edge_label
         batch.input_id = delivery.examples()
 
     def _block(self, layer: _core.Layer, rows: _Rows) -> Block:
@@ -227,7 +231,13 @@ class Assembler:
         counts = [dict(zip(names, each, strict=True)) for each in (sources, targets) if each]
         made = dgl.create_block(ends, *counts) if targets else dgl.heterograph(ends, *counts)
         for key, own in zip(keys, edges, strict=True):
-            for name in set(own.keys()) - {"edge_index", "num_edges", "num_sampled_edges"}:
+            for name in set(own.keys()) - {
+                "edge_index",
+                "num_edges",
+                "num_sampled_edges",
+                "edge_label_index",
+                "edge_label",
+            }:
                 made.edges[key].data[_DGL_NAMES.get(name, name)] = tensor(own[name])
         for side, sizes in zip((made.srcnodes, made.dstnodes), counts, strict=False):
             for (kind, count), own in zip(sizes.items(), nodes, strict=True):

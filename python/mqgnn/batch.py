@@ -18,6 +18,8 @@ class Store:
         vars(self).update(values)
 
     def __getattr__(self, name: str) -> Any:
+        if name in ("x", "y", "edge_attr", "edge_weight", "pos", "batch"):
+            return None
         raise AttributeError(f"the batch has no {name}; it has {', '.join(self.keys())}")
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -57,8 +59,14 @@ class Store:
         return self
 
     def to(self, *args: Any, **kwargs: Any) -> Self:
-        """As for a tensor of PyTorch."""
-        return self.apply(lambda array: array.to(*args, **kwargs))
+        """As for a tensor of PyTorch. Names of attributes may follow the device, and all move."""
+        return self.apply(lambda array: array.to(*args[:1], **kwargs))
+
+    def cpu(self) -> Self:
+        return self.to("cpu")
+
+    def cuda(self, device: int | None = None) -> Self:
+        return self.to("cuda" if device is None else device)
 
 
 class Block(Store):
@@ -109,10 +117,15 @@ class Batch(Store):
         return self._stores
 
     def __getitem__(self, key: Any) -> Any:
-        if key in self._stores or not isinstance(key, str):
-            return self._stores[key]
-        named = [each for edge, each in self._stores.items() if edge[1:2] == (key,)]
-        return named[0] if len(named) == 1 else getattr(self, key)
+        edges = {name: each for name, each in self._stores.items() if isinstance(name, tuple)}
+        named = [each for name, each in edges.items() if key in (name[1], name[::2])]
+        if key not in self._stores and len(named) == 1:
+            return named[0]
+        return (
+            self._stores[key]
+            if key in self._stores or not isinstance(key, str)
+            else getattr(self, key)
+        )
 
     def __getattr__(self, name: str) -> Any:
         stem = name.removesuffix("_dict")

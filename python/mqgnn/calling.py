@@ -15,6 +15,7 @@ from mqgnn.errors import InputError
 from mqgnn.graph import Graph
 from mqgnn.nn.layers import Conv
 from mqgnn.nn.models import Stack
+from mqgnn.survey import hops_for_degrees, is_from, may_trim, refuse_cached_edges
 
 _BLOCKS = ("blocks", "mfgs", "bipartites", "graphs", "block", "mfg")
 _GRAPH = ("g", "graph")
@@ -25,15 +26,6 @@ _BY_HOP = {
     "num_sampled_nodes_per_hop": "num_sampled_nodes",
     "num_sampled_edges_per_hop": "num_sampled_edges",
 }
-
-
-def _from(module: torch.nn.Module, library: str) -> bool:
-    return type(module).__module__.startswith(library)
-
-
-def input_of(store: Store) -> Any:
-    """Nodes without features are given by their numbers, for an embedding to look up."""
-    return store.x if "x" in store else store.n_id
 
 
 class Caller:
@@ -55,8 +47,8 @@ class Caller:
         self._model: torch.nn.Module = self._encoding.gnn if self._encoding else model
         plain = getattr(self._model, "_orig_mod", self._model)
         self._read_signature(plain)
-        self._trims = _may_trim(plain, hops)
-        _refuse_cached_edges(plain)
+        self._trims = may_trim(plain, hops)
+        refuse_cached_edges(plain)
         typed = len(graph.edge_types) > 1 and "edge_type" not in self._further
         wants_types = self._first.endswith("_dict") or isinstance(plain, torch.fx.GraphModule)
         self.typed = len(graph.types) > 1 or (bool(graph.node_types) and (typed or wants_types))
@@ -82,6 +74,12 @@ class Caller:
         ]
         names = [each.name for each in parameters]
         self._first = names[0] if names else "x"
+        if self._first.startswith("edge_index"):
+            raise InputError(
+                "the model's forward starts with edge_index, and so takes the nodes to be those of "
+                "the whole graph; give it a first argument x, which is their numbers if they have "
+                "no features"
+            )
         self._required = {each.name for each in parameters if each.default is each.empty}
         alone = self._first in _WHOLE or len(names) == 1
         self._leading = 1 if alone else 2
@@ -89,37 +87,42 @@ class Caller:
 
     def _form_of(self, model: torch.nn.Module) -> str:
         modules = list(model.modules())
-        if self._first in _GRAPH and any(_from(each, "dgl") for each in modules):
+        if self._first in _GRAPH and any(is_from(each, "dgl") for each in modules):
             return "dgl-graph"
         if isinstance(model, Stack):
             return "blocks"
         if self._first not in (*_BLOCKS, *_GRAPH):
             return "subgraph"
-        others = any(isinstance(each, Conv) or _from(each, "torch_geometric") for each in modules)
+        others = any(isinstance(each, Conv) or is_from(each, "torch_geometric") for each in modules)
         if others or "dgl" not in sys.modules:
             return "blocks"
         return "dgl-graph" if self._first in _GRAPH else "dgl"
 
     @property
-    def needs_outer_degrees(self) -> bool:
-        """Whether the outermost nodes of a subgraph need their edges too, for an exact result."""
-        return not self.form.layered and any(
-            type(each).__name__ in ("GCNConv", "GCN2Conv", "GraphConv")
-            and (getattr(each, "normalize", False) or getattr(each, "_norm", "") == "both")
-            for each in self._model.modules()
-        )
+    def further_hops(self) -> int:
+        return 0 if self.form.layered else hops_for_degrees(self._model)
 
     @property
     def scores_links(self) -> bool:
         return "edge_label_index" in self._further
 
+    @property
+    def takes_batch(self) -> bool:
+        return self._first in _WHOLE
+
+    def _input(self, nodes: Store) -> Any:
+        """Nodes without features are given by their numbers, for an embedding to look up."""
+        x, weight = nodes.x if "x" in nodes else nodes.n_id, next(self._model.parameters(), None)
+        widen = isinstance(x, Tensor) and x.is_floating_point()
+        return x.double() if widen and weight is not None and weight.dtype == torch.float64 else x
+
     def __call__(self, batch: Batch) -> Any:
         if self._encoding:
             x = self._encoding.encode_nodes(batch, self.typed)
         elif self.typed:
-            x = {name: input_of(batch[name]) for name in self.graph.node_types}
+            x = {name: self._input(batch[name]) for name in self.graph.node_types}
         else:
-            x = input_of(batch)
+            x = self._input(batch)
         if self._first in (*_BLOCKS, *_GRAPH):
             leading = [batch.blocks if self.form.layered else batch.graph, x]
         elif self._leading == 1:
@@ -151,20 +154,6 @@ class Caller:
                     f"the model's forward needs {name}, and a batch has only "
                     f"{', '.join(batch.keys())}"
                 )
-
-
-def _may_trim(model: torch.nn.Module, hops: int) -> bool:
-    """Whether a stock model gives the seeds the same rows if it computes only those they need."""
-    stock = _from(model, "torch_geometric") and type(model).__name__ in ("GraphSAGE", "GAT", "GIN")
-    mixes_rows = any("Norm" in type(each).__name__ for each in model.modules())
-    jumps = getattr(model, "jk_mode", None) is not None
-    return stock and not mixes_rows and not jumps and getattr(model, "num_layers", 0) == hops
-
-
-def _refuse_cached_edges(model: torch.nn.Module) -> None:
-    for name, each in model.named_modules():
-        if _from(each, "torch_geometric") and getattr(each, "cached", False):
-            raise InputError(f"{name} has cached=True, and would use one batch's edges for all")
 
 
 @contextmanager

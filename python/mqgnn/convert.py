@@ -7,7 +7,7 @@ import numpy as np
 
 from mqgnn.backends import to_numpy
 from mqgnn.errors import InputError
-from mqgnn.graph import Graph
+from mqgnn.graph import EdgeKey, Graph
 from mqgnn.memory_graph import Edges, Nodes, open_in_memory
 
 _SPLITS = {
@@ -69,6 +69,21 @@ def from_arrays(
     return open_in_memory({"": nodes}, {("", "", ""): edges}, options)
 
 
+def _by_relation(edges: Edges) -> dict[EdgeKey, Edges]:
+    """An edge type for each value of `edge_type`, so that two nodes can have several relations."""
+    if others := set(edges.unstored()) - {"edge_type"}:
+        raise InputError(f"nodes with several relations cannot have {others.pop()}; use HeteroData")
+    kinds = edges.data.pop("edge_type")
+    return {
+        ("node", str(kind), "node"): Edges(
+            edges.index[:, kinds == kind],
+            {n: a[kinds == kind] for n, a in edges.data.items()},
+            True,
+        )
+        for kind in range(int(kinds.max()) + 1)
+    }
+
+
 def from_pyg(data: Any, *, edge_attrs: Collection[str] = (), **options: Any) -> Graph:
     """A graph from a `Data` or `HeteroData`, with its edges as they are.
 
@@ -94,6 +109,8 @@ def from_pyg(data: Any, *, edge_attrs: Collection[str] = (), **options: Any) -> 
             raise InputError(f"the number of {key or 'the'} nodes is unknown; set num_nodes")
         names = [name for name in store if name not in edge_attrs and store.is_node_attr(name)]
         nodes[key] = _nodes_from({name: store[name] for name in names}, store.num_nodes, store)
+    if not typed and "edge_type" in (only := edges["", "", ""]).differing_repeats(nodes[""].count):
+        nodes, edges = {"node": nodes[""]}, _by_relation(only)
     return open_in_memory(nodes, edges, options)
 
 

@@ -45,10 +45,6 @@ class EndToEnd(torch.nn.Module):
                 raise InputError(f"the {about.name or 'graph'} nodes have no input; set embeddings")
 
     @property
-    def num_layers(self) -> Any:
-        return getattr(self.gnn, "num_layers", 0)
-
-    @property
     def columns(self) -> list[str]:
         """Those that a loader must be asked for."""
         return sorted({name for each in self._graph.types for _, name in self._encoded(each)})

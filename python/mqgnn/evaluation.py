@@ -11,6 +11,7 @@ from mqgnn import _core, ranks
 from mqgnn.assembly import Assembler
 from mqgnn.backends import Array, backend_named, to_numpy
 from mqgnn.batch import Batch
+from mqgnn.graph import NUMBER, SEVERAL
 from mqgnn.objective import Objective
 from mqgnn.options import Settings
 
@@ -52,7 +53,7 @@ class Evaluator:
         call = objective.call
         self._model, self._objective, self._device = model, objective, device
         self._node_type = call.graph.types[seed_types[0]].name
-        fanout = settings.numbers("eval_fanout") or [-1] * (call.hops + call.needs_outer_degrees)
+        fanout = settings.numbers("eval_fanout") or [-1] * (call.hops + call.further_hops)
         own = Settings({"fanout": fanout, "seed": settings["seed"]})
         self._assemble = Assembler(
             call.graph, own, replace(call.form), seed_types, backend_named("torch")
@@ -110,5 +111,12 @@ class Evaluator:
         """A collective: each metric's value, and the usual loss."""
         outputs, labels = (each.astype(np.float32) for each in self._outputs(examples, True))
         width = max(ranks.gather(outputs[:1].size))
-        given = self._objective.kind(width), outputs.reshape(-1, width), labels.reshape(-1)
-        return [_core.score(metric, *given) for metric in metrics]
+        kind = self._objective.kind(width)
+        if self._objective.gives_probabilities:
+            outputs = torch.from_numpy(outputs).logit(1e-7).numpy()
+        elif kind == SEVERAL and all(ranks.gather(bool(((outputs >= 0) & (outputs <= 1)).all()))):
+            ranks.warn_once(
+                "all outputs lie in [0, 1]; they are scored as logits, not probabilities"
+            )
+        rows = outputs.reshape(-1, 1 if kind == NUMBER else width)
+        return [_core.score(metric, kind, rows, labels.reshape(-1)) for metric in metrics]

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Callback:
-    """Is told how training goes, on each rank that has it. A true result ends the training."""
+    """Is told how training goes, on each rank that has it. Returning True ends the training."""
 
     def on_step(self, trainer: Trainer, step: int, loss: float) -> bool | None:
         """With the loss of the whole batch, once its sum has arrived. Steps count from 1."""
@@ -58,12 +58,8 @@ class Fit:
         self._first, self._last, self._callbacks = state.step, last, callbacks
         self._model, self._per_epoch = trainer.trained, trainer.steps_per_epoch
         self._validates = not settings["no_eval"] and trainer.examples("valid").total > 0
-        self._is_watched = any(ranks.gather(len(callbacks) > 0))
-        sharing = {name: settings.given.get(name) for name in SHARING}
-        self._racom = RaCoM(trainer.optimizer, self._model, clip=settings["clip"], **sharing)
-        self._racom.steps = state.step
-        if (core := self._racom.core) and state.step > 0:
-            core.restore(state.step, tuple(state.control or core.control))
+        self._is_watched = any(ranks.gather(len(callbacks) > 0 or bool(trainer.scheduler)))
+        self._racom = self._start_racom()
         self._meter = _core.Meter(trainer.objective.call.hops)
         self._progress = _core.Progress(state.step, last, self._per_epoch)
         self._signals = SignalWatch(run.kept)
@@ -72,6 +68,15 @@ class Fit:
         self._wants_stop = self._checkpoint_due = False
         if not self._validates and not settings["no_eval"]:
             _core.warn("the graph has nothing to validate on, so the last model is kept")
+
+    def _start_racom(self) -> RaCoM:
+        settings, state = self._settings, self._state
+        sharing = {name: settings.given.get(name) for name in SHARING}
+        racom = RaCoM(self._trainer.optimizer, self._model, clip=settings["clip"], **sharing)
+        racom.steps = state.step
+        if racom.core and state.step > 0:
+            racom.core.restore(state.step, tuple(state.control or racom.core.control))
+        return racom
 
     def run(self) -> dict[str, Any]:
         """Returns the summary, and leaves the model with the best weights."""
@@ -87,7 +92,9 @@ class Fit:
                 self._take_steps()
         if state.best_step == 0:
             self._review()
+        state.latest = stored.snapshot(self._model) if state.best_step < state.step else {}
         stored.restore(self._model, state.best)
+        trainer.equalize()  # A forward pass may have changed weights.
         return self._summary()
 
     def _take_steps(self) -> None:
@@ -134,6 +141,8 @@ class Fit:
         self._meter.mark(2)
         self._racom.request(self._wants_checkpoint(), self._wants_stop or self._signals.terminated)
         self._observe(self._racom.step(loss, batch.share))
+        if trainer.scheduler and trainer.schedule_by == "step":
+            trainer.scheduler.step()
         checkpoint, stop = self._racom.take_requests()
         self._checkpoint_due |= checkpoint
         every = settings["checkpoint_every"]
@@ -157,11 +166,14 @@ class Fit:
         if ends_epoch:
             losses, self._epoch_losses = self._epoch_losses, []
             mean = {"loss": sum(losses) / len(losses)}
+            self._schedule(scores.get("valid_loss"))
             for callback in self._callbacks:
                 tell = callback.on_epoch if isinstance(callback, Callback) else callback
-                self._wants_stop |= bool(tell(self._trainer, self._epoch(step), mean | scores))
-        wishes = ranks.gather((self._wants_stop, self._signals.terminated))
-        stop, terminated = (any(each) for each in zip(*wishes, strict=True))
+                self._wants_stop |= tell(self._trainer, self._epoch(step), mean | scores) is True
+        wishes = ranks.gather((self._wants_stop, self._signals.terminated, self._racom.outdated))
+        stop, terminated, outdated = (any(each) for each in zip(*wishes, strict=True))
+        if outdated:
+            self._racom = self._start_racom()
         if stop and not review:
             self._review()
         last = last or stop or terminated or self._exhausted()
@@ -172,6 +184,14 @@ class Fit:
             ranks.agree("end")  # The first rank to end takes the others with it.
             self._signals.terminated = True
         return not last
+
+    def _schedule(self, valid_loss: float | None) -> None:
+        scheduler = self._trainer.scheduler
+        if isinstance(scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
+            if valid_loss is not None:
+                scheduler.step(valid_loss)
+        elif scheduler and self._trainer.schedule_by == "epoch":
+            scheduler.step()
 
     def _wants_checkpoint(self) -> bool:
         limit = self._settings["checkpoint_seconds"]
@@ -195,7 +215,7 @@ class Fit:
                 self._progress.on_step(step, loss)
             for callback in self._callbacks:
                 if isinstance(callback, Callback):
-                    self._wants_stop |= bool(callback.on_step(self._trainer, step, loss))
+                    self._wants_stop |= callback.on_step(self._trainer, step, loss) is True
 
     def _diverged(self, what: str) -> Error:
         """Every rank sees the same numbers, so all of them stop together."""
@@ -230,6 +250,8 @@ class Fit:
                 state.since_best += 1
                 return scores
             state.best_score, state.since_best = [value, loss], 0
+        else:
+            state.best_score = None
         state.best, state.best_step = stored.snapshot(self._model), state.step
         self._run.write_model(state)
         return scores
@@ -238,7 +260,7 @@ class Fit:
         self._checkpoint_due = False
         self._require_finite_weights()
         self._state.control = list(self._racom.core.control) if self._racom.core else None
-        self._run.write_checkpoint(self._state, self._model, self._trainer.optimizer)
+        self._run.write_checkpoint(self._state, self._model, self._trainer.steppers)
         self._saved_at = time.monotonic()
 
     def _summary(self) -> dict[str, Any]:

@@ -129,6 +129,9 @@ class Graph:
             types.append(NodeType(name, starts[index], count, own, labels))
         return types
 
+    def __deepcopy__(self, _: object) -> "Graph":
+        return self
+
     def __repr__(self) -> str:
         types = f", node_types={self.node_types}" if self.node_types else ""
         return f"Graph(num_nodes={self.num_nodes}, num_edges={self.num_edges}{types})"

@@ -1,6 +1,7 @@
 """Batches for a training loop of your own."""
 
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ SPLITS = ("train", "valid", "test")
 
 # NeighborLoader's means to be faster, for which there are threads here.
 _NEEDLESS = ("num_workers", "persistent_workers", "prefetch_factor", "pin_memory", "is_sorted")
+_SEEDS = count()  # So that a new loader has a new order, and the same on all ranks.
+_SHUFFLED_PASSES = count()
 _CACHE_EPOCHS = 10  # That a loader is taken to serve.
 
 
@@ -51,6 +54,18 @@ def node_examples(graph: Graph, nodes: Any, type_index: int, batch_size: int) ->
         twice = distinct[uses > 1][0] - graph.types[type_index].start
         raise InputError(f"node {twice} is listed twice")
     return _core.listed_nodes(graph.core, ordinals, batch_size)
+
+
+def open_task(graph: Graph, settings: Settings) -> _core.Task:
+    """A collective."""
+    if settings["task"] == "graph":
+        raise InputError("the task must be node or link; whole graphs are for `mqgnn train`")
+    if settings["task"] == "link" and all(each.name != "test_links" for each in graph.info.columns):
+        raise InputError(
+            "the graph holds no links out; pass link_split=[0.85, 0.05, 0.1] to from_pyg, "
+            "from_dgl, from_arrays or partition, with all of its edges"
+        )
+    return _core.open_task(graph.core, settings.core)
 
 
 def link_examples(task: _core.Task, split: str) -> _core.Examples:
@@ -95,12 +110,14 @@ class Loader:
         require_known(options, (*DRAWING, *BATCHES, *TASK), "Loader")
         self.graph = graph = as_graph(data)
         fanout = options.pop("fanout", None) if num_neighbors is None else num_neighbors
+        if shuffle and "seed" not in options:
+            options["seed"] = next(_SEEDS)
         settings = Settings(options | fanout_options(graph, fanout))
         ranks.agree("Loader", {name: settings[name] for name in (*DRAWING, *TASK, "batch_size")})
-        if settings["task"] == "link":
-            task = _core.open_task(graph.core, settings.core)
+        if settings["task"] != "node":
+            task = open_task(graph, settings)
             types, self._examples = task.seed_types, link_examples(task, input_nodes or "train")
-        elif settings["task"] == "node":
+        else:
             node_type = settings["target_type"]
             if isinstance(input_nodes, tuple) and isinstance(input_nodes[0], str):
                 node_type, input_nodes = input_nodes
@@ -108,8 +125,6 @@ class Loader:
                 node_type, input_nodes = input_nodes, None
             types = [graph.type_index(node_type)]
             self._examples = node_examples(graph, input_nodes, types[0], settings["batch_size"])
-        else:
-            raise InputError("the task must be node or link; whole graphs are for `mqgnn train`")
         self._assemble = Assembler(
             graph, settings, Form(form, columns, pad=pad), types, backend_named(backend)
         )
@@ -128,7 +143,12 @@ class Loader:
         self.epoch += 1
         if len(self) == 0:
             return
-        if self._shuffle and self.epoch > 1 and not Shares.taken and ranks.world_size() > 1:
+        if (
+            self._shuffle
+            and next(_SHUFFLED_PASSES) > 1
+            and not Shares.taken
+            and ranks.world_size() > 1
+        ):
             ranks.warn_once(
                 "each rank gets a part of every batch, and no gradients are shared, so each trains "
                 "a model of its own; wrap the optimiser in mqgnn.RaCoM"

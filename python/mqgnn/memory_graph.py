@@ -43,18 +43,36 @@ class Edges:
         keys: Array = target.astype(np.int64) * sources + source
         return keys
 
+    def unstored(self) -> list[str]:
+        """The data that a dataset has no place for."""
+        return [name for name, each in self.data.items() if name != "edge_weight" or each.ndim > 1]
 
-def _label_kind(labels: Array) -> str | None:
-    if labels.ndim == 1 or labels.shape[1:] == (1,):
-        return "number" if labels.dtype.kind == "f" else "class"
-    return "several" if labels.ndim == 2 and np.isin(labels, (0, 1)).all() else None
+    def differing_repeats(self, sources: int) -> list[str]:
+        """Those of them in which repeated edges differ."""
+        if not self.unstored():
+            return []
+        order = np.argsort(keys := self.keys(sources), kind="stable")
+        again = np.flatnonzero(np.diff(keys[order]) == 0)
+        first, second = order[again], order[again + 1]
+        return [n for n in self.unstored() if (self.data[n][first] != self.data[n][second]).any()]
+
+
+def _labels_in(y: Array, kind: str | None) -> tuple[Array, str] | None:
+    """What tells the partitioner the kind of task. A batch gets `y` itself."""
+    is_float, bits = y.dtype.kind == "f", bool(np.isin(y[y == y], (0, 1)).all())
+    if y.ndim == 1 or y.shape[1:] == (1,):
+        flat = y.reshape(-1).astype(np.uint8) if y.dtype == bool else y.reshape(-1)
+        return flat, kind or ("number" if is_float and not bits else "class")
+    if y.ndim == 2 and bits and kind != "number":
+        return y, "several"
+    return (y[:, 0], "number") if y.ndim == 2 and y.size > 0 and is_float else None
 
 
 class _Files:
     """Writes the files, and collects the options that name them."""
 
-    def __init__(self, folder: Path, several_types: bool) -> None:
-        self.folder, self.several_types = folder, several_types
+    def __init__(self, folder: Path, several_types: bool, label_kind: str | None) -> None:
+        self.folder, self.several_types, self.label_kind = folder, several_types, label_kind
         self.columns: dict[str, str] = {}
         self.written = 0
 
@@ -82,11 +100,8 @@ class _Files:
                 keys["features"] = self.save(rows)
             elif array.size > 0:
                 self.columns[f"{name}.{column}" if self.several_types else column] = self.save(rows)
-        labels = nodes.data.get("y")
-        if labels is not None and (kind := _label_kind(labels)):
-            labels = labels if kind == "several" else labels.reshape(-1)
-            labels = labels.astype(np.uint8) if labels.dtype == bool else labels
-            keys |= {"labels": self.save(labels), "label-kind": kind}
+        if "y" in nodes.data and (labels := _labels_in(nodes.data["y"], self.label_kind)):
+            keys |= {"labels": self.save(labels[0]), "label-kind": labels[1]}
             keys |= {f"{split}-nodes": self.save(each) for split, each in nodes.splits.items()}
         if nodes.texts or not (keys or name):
             return keys | self.table(name, nodes)
@@ -124,6 +139,22 @@ def _check(nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) -> None:
         for name, array in each.data.items():
             if len(array) != index.shape[1]:
                 raise InputError(f"{name} has {len(array)} rows, for {index.shape[1]} edges")
+        for name in each.differing_repeats(nodes[source].count if source in nodes else 0):
+            raise InputError(
+                f"edges with the same ends differ in {name}, and a dataset keeps one of them; "
+                "merge them first, or give them edge types of their own"
+            )
+
+
+def _digests(nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) -> dict[str, str]:
+    """Of what an unseeded script is likely to draw differently on each rank."""
+    arrays = {f"edges {key[1]}": own.index for key, own in edges.items()}
+    for kind, own in nodes.items():
+        named = own.splits | {name: own.data[name] for name in own.data.keys() & {"y"}}
+        arrays |= {f"{kind} {name}": array for name, array in named.items()}
+    return {
+        f"digest of the {name.strip()}": _core.checksum(a.tobytes()) for name, a in arrays.items()
+    }
 
 
 def _pair_reverses(
@@ -152,7 +183,7 @@ def _describe(
     folder: Path, nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges], options: dict[str, Any]
 ) -> dict[str, Any]:
     """Writes the files, and returns the options of `mqgnn partition`."""
-    files = _Files(folder, len(nodes) > 1)
+    files = _Files(folder, len(nodes) > 1, options.pop("label_kind", None))
     options = {"self_loops": "keep", "method": "auto" if "parts" in options else "range"} | options
     if "" in nodes:
         (only,) = edges.values()
@@ -180,7 +211,7 @@ def _attach(graph: Graph, nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) 
         about.shapes = {name: array.shape[1:] for name, array in nodes[about.name].data.items()}
     for index, key in enumerate(graph.edge_types or [("", "", "")]):
         own = edges.get(key)
-        if own is None or all(n == "edge_weight" and a.ndim == 1 for n, a in own.data.items()):
+        if own is None or not (own.unstored() or (own.data and not graph.info.weighted)):
             continue
         sources, count = nodes[key[0]].count, own.index.shape[1]
         keys = own.keys(sources)
@@ -200,6 +231,8 @@ def open_in_memory(
     ranks.join(settings["timeout"], settings["interface"] or "")
     ranks.agree("conversion of a graph")
     _check(nodes, edges)
+    if ranks.world_size() > 1:
+        ranks.agree("conversion of a graph", _digests(nodes, edges))
     had_reverses = {key for key, own in edges.items() if own.directed}
     added = (
         _pair_reverses(nodes, edges, options.get("link_type")) if "link_split" in options else []

@@ -27,11 +27,15 @@ class Objective:
         self.links = len(seed_types) == 2
         labels = self._types[0].labels
         self._kind = SEVERAL if self.links or labels is None else labels.label_kind
+        plain = getattr(loss, "func", loss)
+        of_torch = getattr(plain, "__module__", "").startswith("torch.nn")
+        self._torch_loss = getattr(plain, "__name__", type(plain).__name__) if of_torch else ""
+        self.gives_probabilities = self._torch_loss in ("BCELoss", "binary_cross_entropy")
         if decoder is not None and (not self.links or call.scores_links):
             raise InputError("a decoder is for task='link', and a model that gives rows of nodes")
 
-    @staticmethod
-    def _rows(result: Any, name: str, needed: int) -> Tensor:
+    def _rows(self, batch: Batch, result: Any, name: str, needed: int) -> Tensor:
+        """Those of one type of node."""
         rows = result.get(name) if isinstance(result, dict) else result
         if not isinstance(rows, Tensor) or rows.ndim == 0 or len(rows) < needed:
             found = (
@@ -41,21 +45,37 @@ class Objective:
                 f"the model must return a row for each of the {needed} {name or 'seed'} nodes, and "
                 f"returned {found}"
             )
+        nodes = (batch[name] if name else batch).num_nodes
+        if len(rows) > nodes and not self.call.form.in_place:
+            raise InputError(
+                f"the model returned {len(rows)} rows for a batch of {nodes} nodes; if it has a "
+                "row for each node of the graph, pick the batch's with its argument n_id"
+            )
         return rows
+
+    def _scores(self, batch: Batch, result: Any) -> Tensor:
+        scored = self.call.scores_links or (
+            self.call.takes_batch and isinstance(result, Tensor) and result.shape[1:] in ((), (1,))
+        )
+        if not scored:
+            ends = [
+                self._rows(batch, result, about.name, int(index.max()) + 1).index_select(0, index)
+                for about, index in zip(self._types, batch.edge_label_index, strict=True)
+            ]
+            result = self._decoder(*ends) if self._decoder else (ends[0] * ends[1]).sum(-1)
+        if not isinstance(result, Tensor) or result.numel() != batch.batch_size:
+            found = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
+            raise InputError(f"expected one score for each of {batch.batch_size} links: {found}")
+        return result.reshape(-1)
 
     def outputs(self, batch: Batch, node_type: str | None = None) -> tuple[Tensor, tuple[Any, ...]]:
         """Those of the batch's examples, and whatever else the model returned in a tuple."""
         result = self.call(batch)
         result, *rest = result if isinstance(result, tuple) else (result,)
-        if "edge_label_index" in batch and not self.call.scores_links:
-            ends = [
-                self._rows(result, about.name, int(index.max()) + 1).index_select(0, index)
-                for about, index in zip(self._types, batch.edge_label_index, strict=True)
-            ]
-            result = self._decoder(*ends) if self._decoder else (ends[0] * ends[1]).sum(-1)
+        if "edge_label_index" in batch:
+            return self._scores(batch, result), tuple(rest)
         name = self._types[0].name if node_type is None else node_type
-        rows = self._rows(result, name, batch.batch_size)[: batch.batch_size]
-        return rows.squeeze(-1) if "edge_label" in batch and rows.ndim == 2 else rows, tuple(rest)
+        return self._rows(batch, result, name, batch.batch_size)[: batch.batch_size], tuple(rest)
 
     def wanted(self, batch: Batch) -> Tensor:
         seeds = batch[self._types[0].name] if self.call.typed and not self.links else batch
@@ -72,8 +92,8 @@ class Objective:
         given = self._loss
         if given is None:
             return self._usual_loss(outputs, self.wanted(batch))
-        if getattr(given, "__module__", "").startswith("torch.nn"):
-            value = given(outputs, self.wanted(batch))
+        if self._torch_loss:
+            value = given(outputs, _fitted(self.wanted(batch), outputs))
         else:
             value = given((outputs, *rest) if rest else outputs, batch)
         if not isinstance(value, Tensor):
@@ -93,6 +113,17 @@ class Objective:
         if kind == NUMBER:
             return F.mse_loss(outputs, wanted.to(outputs.dtype))
         return F.binary_cross_entropy_with_logits(outputs, wanted.to(outputs.dtype))
+
+
+def _fitted(wanted: Tensor, outputs: Tensor) -> Tensor:
+    """Labels as the losses of PyTorch take them, which would otherwise broadcast."""
+    if wanted.numel() == outputs.numel():
+        return wanted.reshape(outputs.shape).to(outputs.dtype)
+    if wanted.numel() == len(outputs) and not (wanted.is_floating_point() and wanted.frac().any()):
+        return wanted.reshape(-1).long()
+    raise InputError(
+        f"outputs of shape {tuple(outputs.shape)} do not fit labels of {tuple(wanted.shape)}"
+    )
 
 
 def default_optimizer(

@@ -86,6 +86,11 @@ class RaCoM(Sharing):
                     "different ones; run one batch through the model first, or remove a layer that "
                     "is never used"
                 )
+        for name, module in model.named_modules() if model is not None else ():
+            if getattr(module, "max_norm", None) is not None:
+                raise InputError(
+                    f"{name} has a max_norm, so each rank would change other rows of it"
+                )
         for each in self._trained:
             if each.dtype not in (torch.float32, torch.float16, torch.bfloat16):
                 raise InputError(f"RaCoM sums gradients in float32, and a weight is {each.dtype}")
@@ -93,6 +98,15 @@ class RaCoM(Sharing):
     @property
     def param_groups(self) -> list[dict[str, Any]]:
         return self.optimizer.param_groups
+
+    @property
+    def outdated(self) -> bool:
+        """Whether weights were added, frozen or thawed since it was made."""
+        return list(map(id, self._trainable())) != list(map(id, self._trained))
+
+    def state_dict(self) -> dict[str, Any]:
+        """That of the optimiser, which is the same on all ranks after `drain`."""
+        return self.optimizer.state_dict()
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         self.optimizer.zero_grad(set_to_none)
@@ -109,8 +123,11 @@ class RaCoM(Sharing):
         if self.core is None:
             self._descend()
             return [(self.steps, value)]
-        if list(map(id, self._trainable())) != list(map(id, self._trained)):
-            raise InputError("weights were added, frozen or thawed; drain, and make a new RaCoM")
+        if self.outdated:
+            raise InputError(
+                "weights were added, frozen or thawed; do that in a Trainer's on_epoch, or after "
+                "drain, and make a new RaCoM"
+            )
         own = self._share(share)
         self._weight += own
         self._fill(self.core.gradient(), own)

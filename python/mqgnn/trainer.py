@@ -15,12 +15,20 @@ from mqgnn.errors import InputError
 from mqgnn.evaluation import Evaluator, in_mode
 from mqgnn.fitting import Callback, EpochFunction, Fit
 from mqgnn.heap import freed_memory_kept
-from mqgnn.loader import as_graph, fanout_options, link_examples, node_examples, split_index
+from mqgnn.loader import (
+    as_graph,
+    fanout_options,
+    link_examples,
+    node_examples,
+    open_task,
+    split_index,
+)
 from mqgnn.objective import Decoder, Loss, Objective, default_optimizer
 from mqgnn.options import Settings, require_known
 from mqgnn.programs import PathLike
 from mqgnn.racom import equalize
 from mqgnn.run_state import Run, RunState
+from mqgnn.survey import count_hops
 
 _OF_FIT = ("epochs", "steps", "patience", "eval_every", "no_eval", *names.CHECKPOINTS)
 _OPTIONS = [name for name in names.NAMES if name not in names.GRAPH]
@@ -55,6 +63,8 @@ class Trainer:
         graph: Any,
         *,
         optimizer: torch.optim.Optimizer | None = None,
+        scheduler: torch.optim.lr_scheduler.LRScheduler | None = None,
+        schedule_by: str = "epoch",
         loss: Loss | None = None,
         decoder: Decoder | None = None,
         callbacks: Sequence[Callback | EpochFunction] = (),
@@ -70,27 +80,36 @@ class Trainer:
     ) -> None:
         require_known(options, _OPTIONS, "Trainer")
         _check_arguments(model, optimizer, output, resume, options)
+        if schedule_by not in ("epoch", "step"):
+            raise InputError(f"schedule_by is {schedule_by!r}; expected epoch or step")
         self.model, self.graph = model, as_graph(graph)
-        if options.get("fanout") is None and isinstance(n := getattr(model, "num_layers", 0), int):
+        depth = count_hops(model)
+        if options.get("fanout") is None:
             usual = Settings({}).numbers("fanout")
-            options["fanout"] = (usual + usual[-1:] * n)[: n or None]
+            options["fanout"] = (usual + usual[-1:] * depth)[: depth or None]
         self._options = options | fanout_options(self.graph, options.get("fanout"))
         self._settings = settings = Settings(self._options)
         self._agree("Trainer", settings)
-        if settings["task"] == "graph":
-            raise InputError("the task must be node or link; whole graphs are for `mqgnn train`")
-        self._task = _core.open_task(self.graph.core, settings.core)
+        self._task = open_task(self.graph, settings)
         self.metric: str = self._task.metric
         hops = len(settings.numbers("fanout"))
         call = Caller(model, self.graph, hops, form=form, columns=columns, in_place=in_place)
         types = self._task.seed_types
         self.objective = Objective(call, types, loss, decoder)
         self.assemble = Assembler(self.graph, settings, call.form, types, backend_named("torch"))
-        self.trained: torch.nn.Module = model
-        if isinstance(decoder, torch.nn.Module):
-            self.trained = torch.nn.ModuleDict({"model": model, "decoder": decoder})
+        if depth > hops and not call.form.layered:
+            _core.warn(f"the model seems to look {depth} hops far, and the fanout has {hops}")
+        others = {"decoder": decoder, "loss": loss}
+        parts = {
+            k: m
+            for k, m in others.items()
+            if isinstance(m, torch.nn.Module) and list(m.parameters())
+        }
+        self.trained = torch.nn.ModuleDict({"model": model, **parts}) if parts else model
         self.device = choose_device(model, device, self.graph.core.local_rank)
-        self.trained.to(self.device)
+        for module in (self.trained, loss, decoder):
+            if isinstance(module, torch.nn.Module):
+                module.to(self.device)
         if ranks.world_size() > 1 or "threads" in self.graph.settings.given:
             torch.set_num_threads(self.graph.core.threads)
         self._examples: dict[int, _core.Examples] = {0: self._task.training()}
@@ -99,11 +118,19 @@ class Trainer:
         self.optimizer = optimizer or default_optimizer(
             self.trained, settings["lr"], settings["weight_decay"]
         )
-        self._callbacks, self._output = callbacks, output
-        self._resume, self._replace = resume, resume or overwrite
+        stepped = {id(each) for group in self.optimizer.param_groups for each in group["params"]}
+        for name, part in ({"model": model} | parts).items():
+            own = {id(each) for each in part.parameters() if each.requires_grad}
+            if own and not own & stepped and (name == "decoder" or not parts):
+                raise InputError(f"the optimizer has none of the {name}'s weights")
+        self.scheduler, self.schedule_by = scheduler, schedule_by
+        self._own_optimizer, self._resume = optimizer is not None, resume
+        self._callbacks = list(callbacks) if isinstance(callbacks, Sequence) else [callbacks]
         self._keeps_memory = keep_memory and self.device.type == "cpu"
-        self._run: Run | None = None
-        self._step = 0
+        fixed = {name: settings[name] for name in ("batch_size", "seed", "task")}
+        fixed |= {"dataset": self.graph.info.fingerprint, "metric": self.metric}
+        fixed |= {"optimiser": type(self.optimizer).__name__}
+        self._run, self._state = Run(output, resume or overwrite, fixed), RunState()
 
     @staticmethod
     def _agree(call: str, settings: Settings) -> None:
@@ -120,6 +147,11 @@ class Trainer:
             assert delivery
             with in_mode(self.trained, False):
                 self.objective.outputs(self.assemble(delivery).to(self.device))
+        self.equalize()
+
+    def equalize(self) -> None:
+        """Gives all ranks the first one's weights and buffers."""
+        is_lazy = torch.nn.parameter.is_lazy
         if ranks.world_size() > 1:
             tensors = dict(self.trained.named_parameters()) | dict(self.trained.named_buffers())
             shaped = {name: each for name, each in tensors.items() if not is_lazy(each)}
@@ -147,15 +179,20 @@ class Trainer:
             self._evaluators[tuple(types)] = made
         return self._evaluators[tuple(types)]
 
-    def _open_run(self, settings: Settings) -> Run:
+    def _config(self, settings: Settings) -> str:
         title = f"# By mqgnn.Trainer, with a {type(self.model).__name__}.\n"
-        config = title + self.graph.settings.toml(("graph", *names.GRAPH))
-        own_updates = () if "lr" in settings.given else ("lr", "weight_decay")
-        config += settings.toml(name for name in _OPTIONS if name not in own_updates)
-        fixed = {name: settings[name] for name in ("batch_size", "seed", "task")}
-        fixed |= {"dataset": self.graph.info.fingerprint, "metric": self.metric}
-        fixed |= {"optimiser": type(self.optimizer).__name__}
-        return Run(self._output, self._replace, config, fixed)
+        own_updates = ("lr", "weight_decay") if self._own_optimizer else ()
+        of_graph = self.graph.settings.toml(("graph", *names.GRAPH))
+        return (
+            title + of_graph + settings.toml(name for name in _OPTIONS if name not in own_updates)
+        )
+
+    @property
+    def steppers(self) -> dict[str, Any]:
+        """What a checkpoint holds beside the weights."""
+        return {"optimizer": self.optimizer} | (
+            {"scheduler": self.scheduler} if self.scheduler else {}
+        )
 
     def fit(self, epochs: int | None = None, **options: Any) -> dict[str, Any]:
         """Trains, and ends with the best weights by validation. Returns the run's summary.
@@ -169,24 +206,26 @@ class Trainer:
         }
         settings = Settings(self._options | given)
         self._agree("fit", settings)
-        state, last = (
-            RunState(self._step),
-            self._step + settings.core.total_steps(self.steps_per_epoch),
-        )
-        if self._run is None:
-            run = self._open_run(settings)
-            state = run.resume(self.trained, self.optimizer) if self._resume else state
-            self._run = run
-        count = ranks.world_size()
-        _core.log(
-            f"training {type(self.model).__name__} on {self._task.description} with {count} "
-            f"rank{'s' * (count > 1)}, on {self.device}"
-        )
+        steps = settings.core.total_steps(self.steps_per_epoch)
+        first = self._state.step
+        self._run.open(self._config(settings))
         try:
+            if self._resume:
+                self._state, self._resume = self._run.resume(self.trained, self.steppers), False
+                steps, first = steps - self._state.step, self._state.step
+            else:
+                self._state.go_on(self.trained)
+            count = ranks.world_size()
+            _core.log(
+                f"training {type(self.model).__name__} on {self._task.description} with {count} "
+                f"rank{'s' * (count > 1)}, on {self.device}"
+            )
             with freed_memory_kept(self._keeps_memory):
-                return Fit(self, settings, self._run, state, last, self._callbacks).run()
+                return Fit(
+                    self, settings, self._run, self._state, first + steps, self._callbacks
+                ).run()
         finally:
-            self._step = state.step
+            self._run.close(self._state.step, self._state.step > first)
 
     def evaluate(
         self, split: Any = "test", metric: str | Sequence[str] | None = None
@@ -247,9 +286,5 @@ def _check_arguments(
         raise InputError(f"the optimizer must be one of torch.optim, and is {optimizer!r}")
     if optimizer is not None and options.keys() & {"lr", "weight_decay"}:
         raise InputError("lr and weight_decay are for the default optimiser; give them to yours")
-    groups = optimizer.param_groups if optimizer is not None else []
-    stepped = {id(each) for group in groups for each in group["params"]}
-    if stepped and not stepped & set(map(id, model.parameters())):
-        raise InputError("the optimizer has none of the model's weights")
     if output is None and (resume or options.keys() & set(names.CHECKPOINTS)):
         raise InputError("checkpoints need a run folder; pass output")

@@ -136,8 +136,10 @@ def _load_trained(run: str, model: torch.nn.Module | None) -> torch.nn.Module:
     return model
 
 
-def load_run(run: PathLike, model: torch.nn.Module | None = None) -> torch.nn.Module:
-    """Gives `model` the best weights of a run, and returns it ready to evaluate.
+def load_run(
+    run: PathLike, model: torch.nn.Module | None = None, decoder: torch.nn.Module | None = None
+) -> torch.nn.Module:
+    """Gives `model`, and any `decoder`, the best weights of a run, and returns it in eval mode.
 
     The run is a Trainer's, or that of `mqgnn train`. For the second, `model` has the matching
     layers of PyTorch Geometric or `mqgnn.nn`; without one, such a model is made.
@@ -148,5 +150,14 @@ def load_run(run: PathLike, model: torch.nn.Module | None = None) -> torch.nn.Mo
         return _load_trained(os.fspath(run), model).eval()
     if model is None:
         raise InputError(f"{run} is from a Trainer, and has only weights; pass the model too")
-    stored.restore(model, stored.decode("model", content, str(file))[1], str(file))
+    state = stored.decode("model", content, str(file))[1]
+    if set(state) != set(model.state_dict()) and any(
+        k.startswith(("decoder.", "loss.")) for k in state
+    ):
+        for name, part in (("model.", model), ("decoder.", decoder)):
+            own = {k.removeprefix(name): each for k, each in state.items() if k.startswith(name)}
+            if part is not None:
+                stored.restore(part, own, str(file))
+    else:
+        stored.restore(model, state, str(file))
     return model.eval()

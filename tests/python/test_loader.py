@@ -38,12 +38,14 @@ def test_a_subgraph_has_the_seeds_first_and_draws_each_nodes_neighbours_once(gra
 
 def test_passes_differ_and_repeat_on_any_partition(datasets):
     def two_passes(parts):
-        loader = mqgnn.Loader(datasets[parts], [3], "train", batch_size=100, shuffle=True)
+        loader = mqgnn.Loader(datasets[parts], [3], "train", batch_size=100, shuffle=True, seed=4)
         return [[sorted(pairs_of(b.n_id, b.edge_index)) for b in loader] for _ in range(2)]
 
     first, second = two_passes(1)
     assert first != second
     assert two_passes(4) == [first, second]
+    fresh = [next(iter(mqgnn.Loader(datasets[1], [3], shuffle=True))).input_id for _ in range(2)]
+    assert not torch.equal(*fresh)
 
 
 def test_listed_nodes_come_in_their_order(graph):
@@ -203,6 +205,7 @@ def test_other_threads_run_while_a_loader_waits(processes, datasets):
         (lambda g: mqgnn.from_arrays([[0, 1, 2]]), "must be 2 x E"),
         (lambda g: mqgnn.from_arrays([[0], [1]], [[1.0], [2.0]], [0]), "y has 1 rows, for 2"),
         (lambda g: mqgnn.from_arrays([[0], [1]], [[1.0], [np.inf]]), 'node "?1'),
+        (lambda g: mqgnn.from_arrays([[0, 0], [1, 1]], edge_data={"t": [1, 2]}), "differ in t"),
         (lambda g: mqgnn.partition("nowhere", "unwritten"), "nowhere"),
     ],
 )

@@ -81,10 +81,19 @@ def uneven_job():
     arrays = community_graph(600, train=9)
     splits = {name: arrays.pop(f"{name}_idx") for name in ("train", "valid", "test")}
     graph, model = mqgnn.from_arrays(**arrays, **splits, parts=3), Model()
-    trainer = mqgnn.Trainer(model, graph, fanout=[5], batch_size=4, lockstep_start=0, staleness=2)
-    unused = model.unused.weight.tolist()
+    trainer = mqgnn.Trainer(
+        model,
+        graph,
+        fanout=[5],
+        batch_size=4,
+        lockstep_start=0,
+        staleness=2,
+        callbacks=[lambda *_: model.head.requires_grad_()],
+    )
+    unused, frozen = model.unused.weight.tolist(), model.head.requires_grad_(False).weight.tolist()
     summary = trainer.fit(10, no_eval=True)
     state = {name: each.tolist() for name, each in model.state_dict().items()}
+    assert state["head.weight"] != frozen
     assert state["unused.weight"] == unused and np.any(state["norm.running_mean"])
 
     model.extra = torch.nn.LazyLinear(3)
@@ -278,7 +287,12 @@ def unshared_job(dataset):
     import mqgnn
 
     loader = mqgnn.Loader(dataset, [2], "train", batch_size=64, shuffle=True, backend="numpy")
-    passes = [[b.n_id[: b.batch_size].tolist() for b in loader] for _ in range(2)]
+    passes = [[b.n_id[: b.batch_size].tolist() for b in loader] for _ in range(3)]
+    try:
+        mqgnn.from_arrays([[0], [1]], labels=[0, 1], train=[mqgnn.rank()])
+        assert mqgnn.world_size() == 1
+    except mqgnn.InputError as error:
+        assert "the digest of the train is" in str(error)
     assert "torch" not in __import__("sys").modules
     return passes[0]
 

@@ -202,7 +202,10 @@ def test_callbacks_hear_of_each_step_and_epoch_and_can_stop(graph, tmp_path):
 
 def fit_in(run, graph, steps, **options):
     model = sage(dropout=0.5, norm="batch")
-    trainer = mqgnn.Trainer(model, graph, output=run, resume=True, **{"batch_size": 64} | options)
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda epoch: 0.5**epoch)
+    options = {"batch_size": 64, "optimizer": optimizer, "scheduler": scheduler} | options
+    trainer = mqgnn.Trainer(model, graph, output=run, resume=True, **options)
     return trainer.fit(steps=steps, checkpoint_every=5, no_eval=True)
 
 
@@ -247,6 +250,60 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_best_model(graph)
     assert accuracy_of(model, SPLITS["valid"]) == max(calls[1:])
 
 
+def test_fits_in_a_row_are_one_long_fit_and_leave_the_folder_free(graph, tmp_path):
+    runs = tmp_path / "once", tmp_path / "in turn"
+    once, in_turn = (mqgnn.Trainer(sage(), graph, lr=0.3, output=run) for run in runs)
+    wanted = once.fit(12)
+    found = [in_turn.fit(2) for _ in range(6)][-1]
+    assert metrics(runs[0], "loss") == metrics(runs[1], "loss")
+    assert found["best_step"] == wanted["best_step"] < 11
+    torch.testing.assert_close(in_turn.model.state_dict(), once.model.state_dict())
+    assert mqgnn.Trainer(sage(), graph, output=runs[0], resume=True).fit(13)["steps"] == 13
+
+
+@pytest.mark.parametrize(
+    ("labels", "loss", "last"),
+    [
+        (Y * 0.5 + 0.25, torch.nn.MSELoss(), torch.nn.Identity()),
+        (torch.stack([Y * 0.5, Y + 0.5], 1), F.mse_loss, torch.nn.Identity()),
+        (Y[:, None], F.cross_entropy, torch.nn.Identity()),
+        (Y % 2, torch.nn.BCEWithLogitsLoss(), torch.nn.Identity()),
+        (Y % 2 * 1.0, F.binary_cross_entropy, torch.nn.Sigmoid()),
+    ],
+)
+def test_a_loss_of_pytorch_gets_labels_that_fit_and_matches_the_usual_one(labels, loss, last):
+    graph = mqgnn.from_arrays(EDGES, X, labels, **SPLITS)
+    width = 4 if loss is F.cross_entropy else labels[0].numel()
+    model = peer.Sequential("x, edge_index", [(sage(width), "x, edge_index -> x"), last])
+    given = mqgnn.Trainer(model, graph, loss=loss).fit(10)
+    assert given["test"] == pytest.approx(
+        mqgnn.Trainer(sage(width), graph).fit(10)["test"], rel=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    "conv", [peer.SGConv(12, 4, K=2), peer.TAGConv(12, 4, K=3), peer.ChebConv(12, 4, K=3)]
+)
+def test_the_hops_follow_from_the_layers_and_their_degrees(conv, graph):
+    torch.testing.assert_close(mqgnn.Trainer(conv, graph).predict([8]), conv(X, EDGES)[[8]])
+
+
+def test_two_relations_between_the_same_nodes_both_reach_the_model():
+    edges, kinds = torch.cat([EDGES, EDGES[:, ::3]], 1), torch.zeros(EDGES.shape[1], dtype=int)
+    kinds = torch.cat([kinds, kinds[::3] + 2])
+    conv = peer.RGCNConv(12, 4, 3)
+    trainer = mqgnn.Trainer(conv, Data(X, edges, y=Y, edge_type=kinds))
+    torch.testing.assert_close(trainer.predict([8, 1]), conv(X, edges, kinds)[[8, 1]])
+
+
+class WholeTable(torch.nn.Embedding):
+    def __init__(self):
+        super().__init__(600, 4)
+
+    def forward(self, x, edge_index):
+        return self.weight
+
+
 class NeedsMore(TakesData):
     def forward(self, x, edge_index, time):
         return x
@@ -275,6 +332,8 @@ class NeedsMore(TakesData):
         (peer.GCN(12, 4, 1, cached=True), {}, "cached=True"),
         (mqgnn.nn.GCN(12, 4, 2), {"fanout": [3]}, "2 layers, and the fanout 1"),
         (NeedsMore(), {}, "needs time"),
+        (WholeTable(), {"batch_size": 2, "fanout": [2]}, "pick the batch's with its argument n_id"),
+        (peer.LightGCN(600, 4, 1), {}, "starts with edge_index"),
     ],
 )
 def test_a_job_that_cannot_work_is_refused_with_the_cause(graph, model, options, cause):
