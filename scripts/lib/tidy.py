@@ -55,7 +55,8 @@ def main() -> int:
         for commands in (ROOT / folder).glob("compile_commands.json")
         for entry in json.loads(commands.read_text())
     }
-    ours = [entry for file, entry in entries.items() if not file.endswith((".pb.cc", ".cxx"))]
+    foreign = (".pb.cc", ".cxx", ".cpp")  # Generated, joined, and nanobind's.
+    ours = [entry for file, entry in entries.items() if not file.endswith(foreign)]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(check, ours))
     print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
