@@ -103,11 +103,11 @@ NodeColumn ReadNamed(Column column, const std::string& source, const Workspace& 
     });
   }
   const StoredArray& stored = shards[0];
-  if (shards.size() > 1 || stored.bfloat16 || stored.layout.big_endian ||
+  if (shards.size() > 1 || stored.from_text || stored.bfloat16 || stored.layout.big_endian ||
       (stored.layout.column_major && column.width > 1)) {
     throw InputError(
         "{}: a named column is stored as it is, so it must be one little-endian array in C order, "
-        "and not of bfloat16",
+        "and neither text nor bfloat16",
         array.name());
   }
   return InBlocks(column, nodes.size(),
