@@ -14,6 +14,7 @@ from mqgnn import _core, ranks, stored
 from mqgnn.calling import single_rows_allowed
 from mqgnn.errors import Error, InputError
 from mqgnn.evaluation import in_mode
+from mqgnn.heap import Heap
 from mqgnn.options import SHARING, Settings
 from mqgnn.racom import RaCoM
 from mqgnn.run_state import Run, RunState
@@ -102,8 +103,9 @@ class Fit:
         feed.fill_cache(examples, self._first, self._last)
         stream = feed.stream(examples, self._first, self._last, True)
         try:
-            while self._step(stream):
-                pass
+            with Heap(self._trainer.keeps_memory, self._trainer.graph.core.memory) as heap:
+                while self._step(stream):
+                    heap.after_step()
             if ranks.rank() == 0:
                 self._progress.finish()
         finally:

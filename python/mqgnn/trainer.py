@@ -14,7 +14,6 @@ from mqgnn.calling import Caller
 from mqgnn.errors import InputError
 from mqgnn.evaluation import Evaluator, in_mode
 from mqgnn.fitting import Callback, EpochFunction, Fit
-from mqgnn.heap import freed_memory_kept
 from mqgnn.loader import (
     as_graph,
     fanout_options,
@@ -126,7 +125,7 @@ class Trainer:
         self.scheduler, self.schedule_by = scheduler, schedule_by
         self._own_optimizer, self._resume = optimizer is not None, resume
         self._callbacks = list(callbacks) if isinstance(callbacks, Sequence) else [callbacks]
-        self._keeps_memory = keep_memory and self.device.type == "cpu"
+        self.keeps_memory = keep_memory and self.device.type == "cpu"
         fixed = {name: settings[name] for name in ("batch_size", "seed", "task")}
         fixed |= {"dataset": self.graph.info.fingerprint, "metric": self.metric}
         fixed |= {"optimiser": type(self.optimizer).__name__}
@@ -220,10 +219,8 @@ class Trainer:
                 f"training {type(self.model).__name__} on {self._task.description} with {count} "
                 f"rank{'s' * (count > 1)}, on {self.device}"
             )
-            with freed_memory_kept(self._keeps_memory):
-                return Fit(
-                    self, settings, self._run, self._state, first + steps, self._callbacks
-                ).run()
+            fit = Fit(self, settings, self._run, self._state, first + steps, self._callbacks)
+            return fit.run()
         finally:
             self._run.close(self._state.step, self._state.step > first)
 
