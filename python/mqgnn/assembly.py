@@ -106,7 +106,7 @@ class Assembler:
         share = delivery.own / max(delivery.everywhere, 1)
         batch = Batch(delivery, batch_size=delivery.own, share=share)
         nodes = self._nodes(delivery, rows)
-        edges = [] if self.form.layered else self._subgraph(delivery, rows)
+        edges = [] if self.form.layered else self._by_type(delivery, delivery.edges(), rows)
         if graph.node_types:
             batch.stores.update(zip(graph.node_types, nodes, strict=True))
             batch.stores.update(zip(graph.edge_types, edges, strict=False))
@@ -122,7 +122,7 @@ class Assembler:
             batch.blocks = [self._block(layer, rows) for layer in delivery.layers()]
         if self.form.in_place:
             batch.x = _core.rows_of_batch(delivery)
-        batch.apply(lambda value: self.backend(value) if isinstance(value, np.ndarray) else value)
+        batch.apply(self._converted)
         if self.form.name == "dgl":
             batch.blocks = self._dgl_blocks(delivery, nodes, rows)
         if self.form.name == "dgl-graph":
@@ -180,8 +180,8 @@ class Assembler:
             self._edges(source, index, rows, kind) for kind in range(len(self.graph.edge_types))
         ]
 
-    def _subgraph(self, delivery: _core.Delivery, rows: _Rows) -> list[Store]:
-        return self._by_type(delivery, delivery.edges(), rows)
+    def _converted(self, value: Any) -> Any:
+        return self.backend(value) if isinstance(value, np.ndarray) else value
 
     def _examples(self, batch: Batch, nodes: list[Store], rows: _Rows) -> None:
         delivery = batch.delivery
@@ -223,10 +223,7 @@ class Assembler:
         dgl = require("dgl", "dgl")
         names = self.graph.node_types or ["_N"]
         keys = self.graph.edge_types or [("_N", "_E", "_N")]
-
-        def tensor(value: Any) -> Any:
-            return self.backend(value) if isinstance(value, np.ndarray) else value
-
+        tensor = self._converted
         ends = {key: tuple(tensor(own.edge_index)) for key, own in zip(keys, edges, strict=True)}
         counts = [dict(zip(names, each, strict=True)) for each in (sources, targets) if each]
         made = dgl.create_block(ends, *counts) if targets else dgl.heterograph(ends, *counts)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -55,9 +54,7 @@ class Evaluator:
         self._node_type = call.graph.types[seed_types[0]].name
         fanout = settings.numbers("eval_fanout") or [-1] * (call.hops + call.further_hops)
         own = Settings({"fanout": fanout, "seed": settings["seed"]})
-        self._assemble = Assembler(
-            call.graph, own, replace(call.form), seed_types, backend_named("torch")
-        )
+        self._assemble = Assembler(call.graph, own, call.form, seed_types, backend_named("torch"))
         self._bounded = min(fanout) >= 0
         self._piece = settings["batch_size"] if self._bounded else 1 << 20
 
