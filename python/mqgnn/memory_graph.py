@@ -146,9 +146,15 @@ def _check(nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) -> None:
             )
 
 
+def _edge_names(edges: dict[EdgeKey, Edges]) -> dict[EdgeKey, str]:
+    """A distinct name for each type: its relation's, with its ends if others have that too."""
+    uses = Counter(name for _, name, _ in edges)
+    return {key: key[1] if uses[key[1]] == 1 else "__".join(key) for key in edges}
+
+
 def _digests(nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) -> dict[str, str]:
     """Of what an unseeded script is likely to draw differently on each rank."""
-    arrays = {f"edges {key[1]}": own.index for key, own in edges.items()}
+    arrays = {f"edges {name}": edges[key].index for key, name in _edge_names(edges).items()}
     for kind, own in nodes.items():
         named = own.splits | {name: own.data[name] for name in own.data.keys() & {"y"}}
         arrays |= {f"{kind} {name}": array for name, array in named.items()}
@@ -190,10 +196,9 @@ def _describe(
         for role, keys in (("nodes", files.nodes("", nodes[""])), ("edges", files.edges(only))):
             options |= {role if key == "file" else key: value for key, value in keys.items()}
         return options | {"directed": only.directed, "columns": files.columns or None}
-    uses = Counter(name for _, name, _ in edges)
     sections = {f"nodes.{json.dumps(name)}": files.nodes(name, own) for name, own in nodes.items()}
-    for key, own in edges.items():
-        name = key[1] if uses[key[1]] == 1 else "__".join(key)
+    for key, name in _edge_names(edges).items():
+        own = edges[key]
         ends = {"source": key[0], "target": key[2], "directed": own.directed}
         sections[f"edges.{json.dumps(name)}"] = files.edges(own) | ends
         if options.get("link_type") == key:
@@ -233,7 +238,7 @@ def open_in_memory(
     _check(nodes, edges)
     if ranks.world_size() > 1:
         ranks.agree("conversion of a graph", _digests(nodes, edges))
-    had_reverses = {key for key, own in edges.items() if own.directed}
+    given_directed = any(own.directed for own in edges.values())
     added = (
         _pair_reverses(nodes, edges, options.get("link_type")) if "link_split" in options else []
     )
@@ -249,7 +254,7 @@ def open_in_memory(
                 report = run_partition(None, True, **given)
             except InputError as error:
                 raise InputError(re.sub(rf"{re.escape(scratch)}/\S+ ?", "", str(error))) from None
-            if report["repeated_edges"] > 0 and had_reverses:
+            if report["repeated_edges"] > 0 and given_directed:
                 _core.warn(f"merged {report['repeated_edges']} repeated edges")
 
         ranks.on_ranks(ranks.rank() == writer, write)

@@ -303,3 +303,25 @@ def test_ranks_divide_each_batch_and_are_warned_if_they_share_no_gradients(datas
     assert [sorted(a + b) for a, b in zip(first, second, strict=True)] == list(map(sorted, alone))
     script = tmp_path / "unshared_job.py"
     assert "wrap the optimiser in mqgnn.RaCoM" in run(*mpirun(2), sys.executable, script).stderr
+
+
+def differing_edges_job():
+    import torch
+    from torch_geometric.data import HeteroData
+
+    import mqgnn
+
+    data = HeteroData()
+    data["user"].num_nodes = data["item"].num_nodes = 2
+    data["user", "to", "item"].edge_index = torch.tensor([[0], [mqgnn.rank()]])
+    data["item", "to", "user"].edge_index = torch.tensor([[0], [1]])
+    try:
+        mqgnn.from_pyg(data)
+    except mqgnn.InputError as error:
+        return str(error)
+    return "accepted"
+
+
+def test_ranks_compare_each_of_the_edge_types_that_share_a_name(tmp_path):
+    first, second = results_of(differing_edges_job, tmp_path, start=mpirun(2))
+    assert "the digest of the edges user__to__item is" in first and first == second
