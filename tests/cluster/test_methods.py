@@ -229,7 +229,25 @@ def test_three_users_among_a_thousand_items_with_the_same_ids(folder):
     job = ["train", folder.dataset, "-o", folder.path / "items"]
     assert "pick one of user, item with --target-type" in refusal(*job)
     assert mqgnn_json(*job, "--target-type", "item", "--steps", 30, ranks=2)["test"] == 1
-    assert len(predict(folder.path / "items", folder.dataset)) == 1000
+    rows = predict(folder.path / "items", folder.dataset)
+    assert [(int(row["id"]), int(row["prediction"])) for row in rows] == [
+        (item, item % 3) for item in range(1000)
+    ]
+
+
+@pytest.mark.parametrize("model", ["sage", "rgcn"])
+def test_relations_to_types_of_no_member_and_of_one_give_the_losses_of_one_part(folder, model):
+    shop_graph(folder.path, 60, 20)
+    ghosts = '[nodes.ghost]\ncount = 0\n[edges.haunts]\nfile = "haunts.npy"\n'
+    schema = (folder.path / "schema.toml").read_text() + ghosts
+    schema += 'source = "ghost"\ntarget = "user"\n'
+    folder.write({"schema.toml": schema, "haunts.npy": np.zeros((2, 0), int)})
+    for parts, ranks in ((1, None), (4, 2)):
+        assert "haunts" in folder.cut("--schema", "schema.toml", "--parts", parts)["edge_types"]
+        train(folder.dataset, folder.path / str(parts), *FANOUT, "--model", model, ranks=ranks)
+    one, four = (metrics(folder.path / name, "loss") for name in "14")
+    assert len(one) == 12
+    np.testing.assert_allclose(four, one, rtol=1e-4)
 
 
 def test_edge_types_within_one_type_of_node_get_layers_of_their_own(folder):

@@ -69,6 +69,7 @@ def test_a_taken_address_is_refused_and_free_again_after_a_kill(
     first = processes.serve(datasets[1], 0, wanted)
     message = refusal("serve", datasets[1], "--listen", first.address, status=1)
     assert f"cannot listen on {first.address}" in message
+    assert {"tcp": "Address already in use", "ipc": "another server"}[transport] in message
     assert mqgnn_json("info", first.address)["nodes"] == 600
     first.kill()
     first.wait()
@@ -118,6 +119,19 @@ def test_a_lost_rank_ends_the_job_with_its_name(datasets, processes, tmp_path, f
     assert job.wait(60) != 0
     assert f"rank {rank} " in (error_in(job.messages()) if fault == "SIGSTOP" else job.messages())
     wait_until(lambda: not any(map(is_running, ranks)))
+
+
+@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+def test_servers_outlive_a_job_that_ends_soon_after_losing_a_rank(
+    datasets, processes, tmp_path, fault
+):
+    graph = processes.serve_in_halves(datasets[4])
+    job = processes.start("train", graph, "-o", tmp_path / "a", *ENDLESS, "--timeout", 3, ranks=2)
+    wait_for_steps(tmp_path / "a")
+    os.kill(rank_process(job, 1), fault)
+    assert job.wait(20) != 0
+    summary = mqgnn_json("train", graph, "-o", tmp_path / "b", "--steps", 2, "--map", "none")
+    assert summary["remote_bytes"] > 0
 
 
 def test_a_rank_that_is_busy_for_three_time_outs_is_not_lost(datasets, processes, tmp_path):

@@ -61,6 +61,7 @@ def test_ranks_that_update_one_key_in_one_step_or_have_no_walks_agree_with_one(t
         in mqgnn("embed", dataset, "-o", tmp_path / "three", *job, ranks=3).stderr
     )
     assert table_of(tmp_path / "one")[0, -1] > 0  # Adagrad's sum at the hub.
+    assert np.isfinite(table_of(tmp_path / "three")).all()
     assert_same_embedding(tmp_path / "three", tmp_path / "one")
 
 

@@ -1,11 +1,14 @@
 import json
+import os
 import pickle
 import shutil
+import signal
+import time
 
 import numpy as np
 import pytest
 
-from support.commands import mqgnn, mqgnn_json, partition, refusal
+from support.commands import mqgnn, mqgnn_json, partition, refusal, wait_until
 from support.graphs import clean_edges, community_graph, read_part, stored_edges, write_arrays
 
 
@@ -151,7 +154,8 @@ def test_bad_arrays_are_refused_with_the_cause(cut, name, change, message):
 
 def test_a_pickle_is_never_loaded(tmp_path):
     (tmp_path / "edge_index.npy").write_bytes(pickle.dumps([[0], [1]]))
-    assert "is a pickle" in refusal("partition", tmp_path, "-o", tmp_path / "dataset")
+    message = refusal("partition", tmp_path, "-o", tmp_path / "dataset")
+    assert "is a pickle" in message and "numpy.save" in message
 
 
 def test_labelled_nodes_are_split_at_random_when_the_input_has_no_split(cut):
@@ -175,6 +179,30 @@ def test_a_flipped_byte_is_reported_with_the_files_name(arrays, tmp_path, name):
     for command in (["info", dataset, "--verify"], ["serve", dataset], ["launch", *train]):
         assert f"{damaged} is damaged" in refusal(*command)
     assert f"{damaged} is damaged" in refusal(*train, ranks=2)
+
+
+@pytest.mark.faults
+def test_a_kill_while_writing_leaves_the_earlier_dataset_whole(arrays, processes, tmp_path):
+    output = tmp_path / "out"
+    output.mkdir()
+    dataset = partition(arrays, output / "dataset", 3)
+    mqgnn("generate", "-o", tmp_path / "in", "--nodes", 200_000)
+    job = ["partition", tmp_path / "in", "-o", dataset, "--overwrite", "--method", "hash"]
+    victim = processes.start(*job, "--parts", 4)
+
+    def caught_writing():
+        victim.send_signal(signal.SIGCONT)
+        time.sleep(0.002)
+        victim.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, victim.pid, os.WSTOPPED)
+        return list(output.glob(".*/**/part-0/*.npy"))
+
+    wait_until(caught_writing)
+    victim.kill()
+    victim.wait()
+    assert mqgnn_json("info", dataset, "--verify")["nodes"] == 600
+    assert mqgnn_json(*job)["nodes"] == 200_000
+    assert [path.name for path in output.iterdir()] == ["dataset"]
 
 
 def test_an_edited_or_later_manifest_is_refused(arrays, tmp_path):
