@@ -15,25 +15,13 @@ from mqgnn.backends import Array, to_numpy
 from mqgnn.encoders import Encoder
 from mqgnn.errors import Error, InputError
 from mqgnn.evaluation import in_mode, joined
-from mqgnn.graph import Graph, NodeType
+from mqgnn.graph import RESERVED_COLUMNS, Graph, NodeType
 from mqgnn.loader import as_graph
 from mqgnn.programs import PathLike, run_partition
 from mqgnn.trainer import choose_device
 from mqgnn.vector_file import VectorFile
 
 _GROUPS_PER_ROUND = 8  # On each rank. After a round, the first rank stores all rows.
-_OWN_COLUMNS = (
-    "ordinal",
-    "id",
-    "label",
-    "text",
-    "path",
-    "graph",
-    "file",
-    "slots",
-    "valid_links",
-    "test_links",
-)
 _SECONDS_BETWEEN_LINES = 5
 
 
@@ -53,7 +41,7 @@ def _nodes_to_encode(graph: Graph, encoder: Encoder, node_type: str | None) -> t
 def _check_output(graph: Graph, output: Path, column: str, overwrite: bool) -> None:
     if output.suffix != ".npy" and not (Path(graph.source) / "manifest.json").is_file():
         raise InputError("a new dataset is made from the folder; from servers, write a .npy file")
-    if not (column.isascii() and column.isidentifier()) or column in _OWN_COLUMNS:
+    if not (column.isascii() and column.isidentifier()) or column in RESERVED_COLUMNS:
         raise InputError(f"a column cannot be called {column!r}")
     taken = output.exists() and (not output.is_dir() or any(output.iterdir()))
     if taken and not overwrite:

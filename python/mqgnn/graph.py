@@ -18,7 +18,10 @@ from mqgnn.programs import PathLike
 EdgeKey = tuple[str, str, str]
 CLASS, SEVERAL, NUMBER = range(3)  # The kinds of label.
 
-_INTERNAL = ("ordinal", "valid_links", "test_links")
+LINK_COLUMNS = {"valid_links", "test_links"}
+_INTERNAL = {"ordinal", *LINK_COLUMNS}
+# Names that a dataset has its own use for.
+RESERVED_COLUMNS = {"id", "label", "text", "path", "graph", "file", "slots", *_INTERNAL}
 
 
 @dataclass

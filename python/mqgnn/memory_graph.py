@@ -16,12 +16,12 @@ import numpy as np
 from mqgnn import _core, ranks
 from mqgnn.backends import Array, to_numpy
 from mqgnn.errors import InputError
-from mqgnn.graph import EdgeData, EdgeKey, Graph
+from mqgnn.graph import LINK_COLUMNS, RESERVED_COLUMNS, EdgeData, EdgeKey, Graph
 from mqgnn.options import GRAPH, Settings
 from mqgnn.programs import run_partition
 
-# Names that a dataset or a batch has its own use for.
-_TAKEN = {"ordinal", "id", "label", "features", "graph", "file", "slots", "text", "path", "n_id"}
+# Node data of these names is left out. The partitioner itself refuses the names of links.
+_TAKEN = (RESERVED_COLUMNS - LINK_COLUMNS) | {"features", "n_id"}
 
 
 @dataclass
