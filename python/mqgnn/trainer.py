@@ -83,53 +83,69 @@ class Trainer:
             raise InputError(f"schedule_by is {schedule_by!r}; expected epoch or step")
         self.model, self.graph = model, as_graph(graph)
         depth = count_hops(model)
-        if options.get("fanout") is None:
-            usual = Settings({}).numbers("fanout")
-            options["fanout"] = (usual + usual[-1:] * depth)[: depth or None]
-        self._options = options | fanout_options(self.graph, options.get("fanout"))
-        self._settings = settings = Settings(self._options)
-        self._agree("Trainer", settings)
-        self._task = open_task(self.graph, settings)
-        self.metric: str = self._task.metric
-        hops = len(settings.numbers("fanout"))
+        self._open_task(options, depth)
+        hops = len(self._settings.numbers("fanout"))
         call = Caller(model, self.graph, hops, form=form, columns=columns, in_place=in_place)
-        types = self._task.seed_types
-        self.objective = Objective(call, types, loss, decoder)
-        self.assemble = Assembler(self.graph, settings, call.form, types, backend_named("torch"))
+        self._connect(call, loss, decoder)
         if depth > hops and not call.form.layered:
             _core.warn(f"the model seems to look {depth} hops far, and the fanout has {hops}")
-        others = {"decoder": decoder, "loss": loss}
-        parts = {
-            k: m
-            for k, m in others.items()
-            if isinstance(m, torch.nn.Module) and list(m.parameters())
-        }
+        parts = _with_weights({"decoder": decoder, "loss": loss})
         self.trained = torch.nn.ModuleDict({"model": model, **parts}) if parts else model
-        self.device = choose_device(model, device, self.graph.core.local_rank)
-        for module in (self.trained, loss, decoder):
+        self._place(device, (self.trained, loss, decoder))
+        self._examples: dict[int, _core.Examples] = {0: self._task.training()}
+        self._evaluators: dict[tuple[int, ...], Evaluator] = {}
+        self._shape_and_equalize()
+        self._take_optimizer(optimizer, parts)
+        self.scheduler, self.schedule_by = scheduler, schedule_by
+        self._callbacks = list(callbacks) if isinstance(callbacks, Sequence) else [callbacks]
+        self.keeps_memory = keep_memory and self.device.type == "cpu"
+        self._run = Run(output, resume or overwrite, self._fixed_settings())
+        self._state, self._resume = RunState(), resume
+
+    def _open_task(self, options: dict[str, Any], depth: int) -> None:
+        """A collective. Unless a fan-out is given, it has a hop for each of the model's `depth`."""
+        if options.get("fanout") is None:
+            usual = Settings({}).numbers("fanout")
+            options = options | {"fanout": (usual + usual[-1:] * depth)[: depth or None]}
+        self._options = options | fanout_options(self.graph, options["fanout"])
+        self._settings = Settings(self._options)
+        self._agree("Trainer", self._settings)
+        self._task = open_task(self.graph, self._settings)
+        self.metric: str = self._task.metric
+
+    def _connect(self, call: Caller, loss: Loss | None, decoder: Decoder | None) -> None:
+        """Sets up the way from the pipeline's batches through the model to the loss."""
+        types, backend = self._task.seed_types, backend_named("torch")
+        self.objective = Objective(call, types, loss, decoder)
+        self.assemble = Assembler(self.graph, self._settings, call.form, types, backend)
+
+    def _place(self, device: str | torch.device | None, modules: Sequence[object]) -> None:
+        self.device = choose_device(self.model, device, self.graph.core.local_rank)
+        for module in modules:
             if isinstance(module, torch.nn.Module):
                 module.to(self.device)
         if ranks.world_size() > 1 or "threads" in self.graph.settings.given:
             torch.set_num_threads(self.graph.core.threads)
-        self._examples: dict[int, _core.Examples] = {0: self._task.training()}
-        self._evaluators: dict[tuple[int, ...], Evaluator] = {}
-        self._shape_and_equalize()
-        self.optimizer = optimizer or default_optimizer(
-            self.trained, settings["lr"], settings["weight_decay"]
+
+    def _take_optimizer(
+        self, given: torch.optim.Optimizer | None, parts: dict[str, torch.nn.Module]
+    ) -> None:
+        """Lazy weights must have their shapes by now."""
+        self._own_optimizer = given is not None
+        self.optimizer = given or default_optimizer(
+            self.trained, self._settings["lr"], self._settings["weight_decay"]
         )
         stepped = {id(each) for group in self.optimizer.param_groups for each in group["params"]}
-        for name, part in ({"model": model} | parts).items():
+        for name, part in ({"model": self.model} | parts).items():
             own = {id(each) for each in part.parameters() if each.requires_grad}
             if own and not own & stepped and (name == "decoder" or not parts):
                 raise InputError(f"the optimizer has none of the {name}'s weights")
-        self.scheduler, self.schedule_by = scheduler, schedule_by
-        self._own_optimizer, self._resume = optimizer is not None, resume
-        self._callbacks = list(callbacks) if isinstance(callbacks, Sequence) else [callbacks]
-        self.keeps_memory = keep_memory and self.device.type == "cpu"
-        fixed = {name: settings[name] for name in ("batch_size", "seed", "task")}
+
+    def _fixed_settings(self) -> dict[str, Any]:
+        """What a resumed run must have in common with its checkpoint."""
+        fixed = {name: self._settings[name] for name in ("batch_size", "seed", "task")}
         fixed |= {"dataset": self.graph.info.fingerprint, "metric": self.metric}
-        fixed |= {"optimiser": type(self.optimizer).__name__}
-        self._run, self._state = Run(output, resume or overwrite, fixed), RunState()
+        return fixed | {"optimiser": type(self.optimizer).__name__}
 
     @staticmethod
     def _agree(call: str, settings: Settings) -> None:
@@ -272,6 +288,14 @@ class Trainer:
             raise InputError("links are 2 x E numbers of nodes, for a model of task='link'")
         ends = np.stack([self.graph.ordinals(*each) for each in zip(pairs, types, strict=True)], 1)
         return self.evaluator().predict(_core.listed_links(self.graph.core, ends.reshape(-1), 1))
+
+
+def _with_weights(candidates: dict[str, object]) -> dict[str, torch.nn.Module]:
+    return {
+        name: each
+        for name, each in candidates.items()
+        if isinstance(each, torch.nn.Module) and list(each.parameters())
+    }
 
 
 def _check_arguments(
