@@ -256,6 +256,32 @@ def test_a_frozen_rank_is_named(datasets, tmp_path, processes):
     assert "rank 1 on" in job.messages() and "no sign of life" in job.messages()
 
 
+def slowly_evaluating_job(dataset):
+    import time
+
+    import torch
+
+    import mqgnn
+
+    class Model(torch.nn.Linear):
+        def forward(self, blocks, x):
+            if pauses and not self.training:
+                time.sleep(pauses.pop())
+            return super().forward(x[: blocks[-1].num_dst_nodes])
+
+    pauses = []
+    graph = mqgnn.Graph(dataset, timeout=2)
+    trainer = mqgnn.Trainer(Model(12, 4), graph, fanout=[2], batch_size=300)
+    pauses += [6.5] * mqgnn.rank()
+    return trainer.fit(2)["steps"], pauses
+
+
+@pytest.mark.faults
+def test_a_rank_that_evaluates_for_three_time_outs_is_not_lost(datasets, tmp_path):
+    results = results_of(slowly_evaluating_job, tmp_path, datasets[4], start=mpirun(2))
+    assert results == [[2, []], [2, []]]
+
+
 @pytest.mark.faults
 @pytest.mark.parametrize("moment", ["connecting", "training", "waiting for a frozen server"])
 def test_ctrl_c_ends_any_wait(datasets, tmp_path, processes, moment):
