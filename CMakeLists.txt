@@ -28,9 +28,11 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # A rank that ssh starts has no LD_LIBRARY_PATH.
+set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)  # For libraries that move with the tree.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(common)
@@ -46,9 +48,10 @@ add_subdirectory(proto)
 add_subdirectory(partition)
 add_subdirectory(graph_server)
 add_subdirectory(launcher)
-add_custom_target(programs DEPENDS mqgnn mqgnn-parquet mqgnn-partition mqgnn-serve mqgnn-train)
-install(TARGETS mqgnn mqgnn-partition mqgnn-serve mqgnn-train)
-install(TARGETS mqgnn-parquet DESTINATION bin)
+add_subdirectory(reader)
+set(programs mqgnn mqgnn-parquet mqgnn-partition mqgnn-serve mqgnn-serve-model mqgnn-train)
+add_custom_target(programs DEPENDS ${programs} mqgnn_reader)
+include(cmake/install.cmake)
 
 if(nanobind_FOUND)
   add_subdirectory(python)

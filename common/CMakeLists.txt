@@ -86,6 +86,11 @@ mqgnn_library(rpc
   PUBLIC mqgnn_store
   PRIVATE cppzmq mqgnn_rpc_proto sodium::sodium)
 
+mqgnn_library(daemon
+  SOURCES daemon/http_server.cc daemon/long_life.cc daemon/metrics_page.cc daemon/service_manager.cc
+  PUBLIC mqgnn_base
+  PRIVATE httplib::httplib prometheus-cpp::core)
+
 mqgnn_library(mpi
   SOURCES comm/mpi_communicator.cc comm/mpi_progress.cc comm/mpi_watch.cc comm/world.cc
   PUBLIC mqgnn_comm

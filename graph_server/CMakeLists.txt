@@ -2,5 +2,5 @@ mqgnn_library(server
   SOURCES connections.cc request_handler.cc scheduler.cc server.cc
   PUBLIC mqgnn_kernels mqgnn_rpc)
 
-add_executable(mqgnn-serve http_status.cc main.cc metrics.cc serve_options.cc service_manager.cc)
-target_link_libraries(mqgnn-serve PRIVATE mqgnn_server httplib::httplib prometheus-cpp::core)
+add_executable(mqgnn-serve http_status.cc main.cc metrics.cc serve_options.cc)
+target_link_libraries(mqgnn-serve PRIVATE mqgnn_daemon mqgnn_server)

@@ -1,8 +1,11 @@
 #pragma once
 
-#include <memory>
+#include <mutex>
+#include <optional>
 #include <string>
 
+#include "common/base/clock.h"
+#include "common/daemon/http_server.h"
 #include "graph_server/server_status.h"
 
 namespace mqgnn {
@@ -11,16 +14,18 @@ namespace mqgnn {
 // until the first Update, and as stuck if they stop coming.
 class HttpStatus {
  public:
-  // `address` is HOST:PORT, where port 0 picks a free one.
   explicit HttpStatus(const std::string& address);
-  ~HttpStatus();
 
-  const std::string& address() const;
+  const std::string& address() const { return http_.address(); }
   void Update(const ServerStatus& status);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  HttpReply Answer(const HttpRequest& request);
+
+  std::mutex mutex_;  // Guards the next two.
+  std::optional<ServerStatus> status_;
+  Stopwatch since_update_;
+  HttpServer http_;
 };
 
 }  // namespace mqgnn

@@ -1,8 +1,5 @@
 // `mqgnn serve`: the graph server.
 
-#include <malloc.h>
-#include <sys/resource.h>
-
 #include <csignal>
 #include <nlohmann/json.hpp>
 
@@ -10,33 +7,14 @@
 #include "common/base/log.h"
 #include "common/base/program.h"
 #include "common/base/watchdog.h"
+#include "common/daemon/long_life.h"
+#include "common/daemon/service_manager.h"
 #include "common/rpc/cluster.h"
 #include "graph_server/http_status.h"
 #include "graph_server/serve_options.h"
-#include "graph_server/service_manager.h"
 
 namespace mqgnn {
 namespace {
-
-constexpr int64_t kSpareDescriptors = 128;
-constexpr double kSecondsBetweenTrims = 10;
-
-sigset_t SetOf(std::initializer_list<int> numbers) {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int number : numbers) sigaddset(&signals, number);
-  return signals;
-}
-
-// Raises the limit on descriptors as far as allowed, and returns how many clients fit in it.
-int64_t MakeRoomFor(int64_t clients) {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-  const auto room = static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX));
-  return std::clamp<int64_t>(room - kSpareDescriptors, 1, clients);
-}
 
 // SIGINT or SIGTERM drains the server, and a second stops it. SIGHUP reads the allowed keys again,
 // if there are any. These must be blocked in all threads.
@@ -79,20 +57,11 @@ class SignalHandler {
   std::jthread thread_;
 };
 
-// The pool and the heap keep what the busiest moment needed, and over weeks such records creep up.
-void GiveBackIdleMemory() {
-  ReleaseIdleMemory();
-  malloc_trim(0);
-}
-
 void Run(Server& server, std::optional<HttpStatus>& http, ServiceManager& manager) {
   bool draining = false;
-  Stopwatch since_trim;
+  MemoryTrimmer trimmer;
   server.Run([&](const ServerStatus& status) {
-    if (since_trim.seconds() > kSecondsBetweenTrims) {
-      GiveBackIdleMemory();
-      since_trim.Restart();
-    }
+    trimmer.Tick();
     if (http) http->Update(status);
     if (!status.stuck) manager.ShowLife();
     if (status.load.draining && !std::exchange(draining, true)) {
@@ -111,15 +80,10 @@ int Serve(const Arguments& arguments) {
       "  mqgnn serve dataset --listen 'tcp://*:5601' --key server.key --allow users.pub");
   serve.Declare(options);
   if (!options.Parse(arguments)) return 0;
-  if (serve.log_format == "json") {
-    LogAsJson();
-  } else {
-    LogWithDates();
-  }
+  StartLog(serve.log_format);
   serve.Resolve();
   serve.server.max_clients = MakeRoomFor(serve.server.max_clients);
   LimitIdleMemory(serve.server.memory / 4);
-  signal(SIGPIPE, SIG_IGN);  // A log that nobody reads any more is no reason to stop.
 
   const sigset_t reload = SetOf({SIGHUP});
   const sigset_t stop = SetOf({SIGINT, SIGTERM});

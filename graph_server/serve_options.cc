@@ -2,6 +2,7 @@
 
 #include "common/base/host.h"
 #include "common/base/log.h"
+#include "common/daemon/long_life.h"
 #include "common/rpc/address.h"
 
 namespace mqgnn {
@@ -41,7 +42,7 @@ void ServeOptions::Declare(Options& options) {
   options.Number("--linger-seconds", server.linger_seconds, 0, 1e6,
                  "How long it may first go on serving after SIGTERM, while it has clients");
   options.Text("--http", "HOST:PORT", http, "Serve /healthz and /metrics there, to anyone");
-  options.Choice("--log-format", log_format, {"text", "json"}, "Of the lines on standard error");
+  DeclareLogFormat(options, log_format);
   options.Flag("--no-verify", no_verify, "Skip reading the parts to compare their checksums");
 }
 

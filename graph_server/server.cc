@@ -250,9 +250,7 @@ void Server::SendFinished() {
     finished.swap(finished_);
   }
   for (Finished& done : finished) {
-    const auto& bounds = ServerStatus::kLatencyBounds;
-    ++status_.latencies[std::ranges::lower_bound(bounds, done.age.seconds()) - bounds.begin()];
-    status_.latency_sum += done.age.seconds();
+    status_.latencies.Add(done.age.seconds());
     ++status_.requests[{done.call, done.answer.status}];
     ++status_.load.answered;
     Send(done.client, std::move(done.answer), std::move(done.receipt));

@@ -5,6 +5,7 @@
 namespace mqgnn {
 
 int RunAgent(const Arguments& arguments);
+int RunCompletion(const Arguments& arguments);
 int RunFetch(const Arguments& arguments);
 int RunInfo(const Arguments& arguments);
 int RunKeygen(const Arguments& arguments);

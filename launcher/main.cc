@@ -26,10 +26,12 @@ Commands:
   train       Train a model, alone or under mpirun
   embed       Learn a vector for each node from walks, without labels
   predict     Write a model's predictions, vectors or recommendations
+  serve-model Answer queries about a trained model over HTTP
   launch      Start servers and trainers together, on one host or many
   keygen      Make a pair of keys for a server or a user
   fetch       Copy parts of a dataset from its servers
   doctor      Describe this machine, and check the kernels and collectives on it
+  completion  Print the script that completes commands and options in bash or zsh
 
 Examples:
   mqgnn partition --edges edges.csv --nodes nodes.csv -o dataset --parts 4
@@ -46,8 +48,7 @@ Examples:
   if (NeedsNoNetwork()) DefaultEnvironment("UCX_MEM_EVENTS", "no");
   DefaultEnvironment("UCX_LOG_FILE", "stderr");  // Standard output is for results.
   if (!std::filesystem::exists(SiblingProgram(program))) {
-    throw Error("{} is missing; the Python package comes without it, so run `scripts/install`",
-                SiblingProgram(program).string());
+    throw Error("{} is missing; build or install mqgnn again", SiblingProgram(program).string());
   }
   arguments.insert(arguments.begin(), SiblingProgram(program));
   Execute(arguments);
@@ -75,6 +76,8 @@ int Dispatch(const Arguments& words) {
   }
   if (command == "encode") HandToPython(words);
   if (command == "serve") HandOver("mqgnn-serve", rest);
+  if (command == "serve-model") HandOver("mqgnn-serve-model", rest);
+  if (command == "completion") return RunCompletion(rest);
   if (command == "help" && !rest.empty()) return Dispatch({rest[0], "--help"});
   if (command == "launch") return RunLaunch(rest);
   if (command == "agent") return RunAgent(rest);

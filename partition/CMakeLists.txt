@@ -7,7 +7,7 @@ mqgnn_library(partition
   PRIVATE metis::metis)
 
 mqgnn_library(readers
-  SOURCES readers/archive.cc readers/arrow_table.cc readers/assignment_file.cc
+  SOURCES readers/archive.cc readers/arrow_table.cc methods/assignment_file.cc
           readers/categories.cc readers/cells.cc readers/dataset_input.cc readers/edge_arrays.cc
           readers/edge_list.cc readers/edge_table.cc readers/id_index.cc readers/input_array.cc
           readers/input_files.cc readers/matrix_market.cc readers/metis_graph.cc

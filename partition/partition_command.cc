@@ -11,10 +11,10 @@
 #include "partition/commands.h"
 #include "partition/dataset_writer.h"
 #include "partition/edge_sorter.h"
+#include "partition/methods/assignment_file.h"
 #include "partition/partition_job.h"
 #include "partition/prepare/named_columns.h"
 #include "partition/prepare/prepare.h"
-#include "partition/readers/assignment_file.h"
 #include "partition/readers/dataset_input.h"
 
 namespace mqgnn {

@@ -1,4 +1,4 @@
-foreach(name manifest rpc)
+foreach(name events manifest rpc)
   set(generated ${CMAKE_CURRENT_BINARY_DIR}/${name}.pb)
   add_custom_command(
     OUTPUT ${generated}.cc ${generated}.h

@@ -18,12 +18,19 @@ target_link_libraries(_core PRIVATE
 target_link_options(_core PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 
+add_dependencies(programs _core)
+
 if(SKBUILD)
-  add_custom_target(wheel DEPENDS _core mqgnn mqgnn-partition mqgnn-serve)
   install(TARGETS _core DESTINATION mqgnn COMPONENT wheel)
-  install(TARGETS mqgnn mqgnn-partition mqgnn-serve DESTINATION mqgnn/bin COMPONENT wheel)
+  install(TARGETS ${programs} DESTINATION mqgnn/bin COMPONENT wheel)
   return()
 endif()
+
+set(installed lib/python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}/site-packages/mqgnn)
+set_target_properties(_core PROPERTIES INSTALL_RPATH $ORIGIN/../../..)
+install(TARGETS _core DESTINATION ${installed})
+install(DIRECTORY mqgnn/ DESTINATION ${installed} PATTERN __pycache__ EXCLUDE)
+install(CODE "file(CREATE_LINK ../../../../bin \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${installed}/bin\" SYMBOLIC)")
 
 file(GLOB members CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/mqgnn mqgnn/*.py mqgnn/nn)
 file(MAKE_DIRECTORY ${package})
@@ -31,4 +38,3 @@ foreach(member ${members})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/mqgnn/${member} ${package}/${member} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
-add_dependencies(programs _core)

@@ -18,7 +18,7 @@ target_link_libraries(rank_tests PUBLIC mqgnn_checks mqgnn_exchange mqgnn_racom 
 add_executable(unit_tests
   common/base/cgroup_test.cc common/base/files_test.cc common/base/ordered_queue_test.cc
   common/base/values_test.cc common/comm/nccl_test.cc common/graph/sampling_test.cc
-  common/sampling/samplers_test.cc common/kernels/binary_test.cc trainer/tasks/metrics_test.cc
+  common/sampling/samplers_test.cc common/kernels/binary_test.cc trainer/run/metrics_test.cc
   trainer/racom/optimizer_test.cc trainer/strategies/mapping_test.cc
   common/kernels/pair_loss_test.cc trainer/strategies/walks_test.cc trainer/table/key_plan_test.cc
   trainer/table/table_test.cc
@@ -27,7 +27,8 @@ add_executable(unit_tests
   graph_server/server_test.cc launcher/hosts_test.cc partition/methods_test.cc
   support/thread_ranks.cc trainer/pipeline/depth_controller_test.cc
   trainer/pipeline/device_feed_test.cc trainer/pipeline/pipeline_test.cc
-  trainer/pipeline/remote_rows_test.cc trainer/racom/sync_controller_test.cc trainer/run/run_test.cc)
+  trainer/pipeline/remote_rows_test.cc trainer/racom/sync_controller_test.cc trainer/run/run_test.cc
+  trainer/report/report_test.cc)
 target_link_libraries(unit_tests PRIVATE
   rank_tests mqgnn_emulated_cuda mqgnn_hosts mqgnn_mapping mqgnn_readers mqgnn_run mqgnn_server
   mqgnn_tasks mqgnn_walks GTest::gtest_main)
@@ -62,7 +63,10 @@ add_executable(load_client bench/load_client.cc)
 target_link_libraries(load_client PRIVATE mqgnn_rpc)
 add_executable(disk_stores bench/disk_stores.cc)
 target_link_libraries(disk_stores PRIVATE mqgnn_table)
-add_custom_target(benchmarks DEPENDS programs disk_stores kernels_bench cache_oracle load_client)
+add_executable(query_client bench/query_client.cc)
+target_link_libraries(query_client PRIVATE mqgnn_daemon)
+add_custom_target(benchmarks DEPENDS
+  programs disk_stores kernels_bench cache_oracle load_client query_client)
 
 add_subdirectory(fuzz)
 

@@ -4,30 +4,31 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-COMMON = ["base", "graph", "store", "sampling", "kernels", "device", "rpc", "comm"]
-PROGRAMS = ["partition", "graph_server", "trainer", "launcher"]
+COMMON = ["base", "graph", "store", "sampling", "kernels", "device", "rpc", "comm", "daemon"]
+TRAINER = ["pipeline", "ops", "models", "racom", "report", "run", "job", "table", "tasks"]
+TRAINER += ["exchange", "inference", "engine", "strategies", "doctor"]
+PARTITION = ["readers", "download", "layouts", "prepare", "methods"]
+PROGRAMS = ["partition", "graph_server", "trainer", "launcher", "reader"]
 WRAPPERS = {
     r"ATen/|c10/|torch/": r"trainer/(ops/(ops|autograd)\.h|(ops|models)/\w+\.cc)",
     r"mpi\.h": r"common/comm/mpi_",
     r"nccl\.h": r"common/comm/nccl_communicator\.cc",
     r"cuda|cub/|common/kernels/cuda/": r"common/(kernels/cuda/|device/cuda_device\.cc)",
     r"zmq": r"common/rpc/socket\.cc",
-    r"google/protobuf/|proto/": r"common/(rpc/codec|store/manifest)\.cc",
+    r"google/protobuf/|proto/": r"\w+/(rpc/codec|store/manifest|report/event_file)\.cc",
     r"sodium": r"common/rpc/keys\.cc|partition/download/unpack\.cc",
     r"arrow/|parquet/": r"partition/readers/arrow_table\.cc|trainer/inference/parquet_file\.cc",
     r"zip\.h": r"partition/readers/zip_file\.cc",
     r"zlib\.h|iconv\.h": r"common/base/input_stream\.cc",
     r"curl/": r"partition/download/transfer\.cc",
     r"yaml-cpp/": r"partition/layouts/dgl_folder\.cc",
-    r"httplib": r"graph_server/http_status\.cc",
-    r"prometheus/": r"graph_server/metrics\.cc",
+    r"httplib": r"common/daemon/http_server\.cc",
+    r"prometheus/": r"common/daemon/metrics_page\.cc",
     r"metis\.h": r"partition/methods/metis_method\.cc",
     r"trainer/(ops/(ops|autograd)|models/forward)\.h": (
         r"trainer/(ops/autograd\.h|models/forward\.h|(ops|models)/\w+\.cc)"
     ),
-    r"trainer/strategies/": (
-        r"trainer/(\w+\.cc|doctor/\w+_checks\.cc|strategies/)|python/binding/feed\.cc"
-    ),
+    r"trainer/strategies/": r"trainer/(\w+\.(cc|h)|doctor/\w+_checks\.cc|strategies/)",
     r"nanobind/": r"python/binding/",
 }
 
@@ -52,6 +53,14 @@ def test_common_depends_only_downward_and_programs_only_on_common():
         assert target[0] != "python" or owner[0] == "python", (file, header)
         if owner[0] == target[0] == "common":
             assert COMMON.index(target[1]) <= COMMON.index(owner[1]), (file, header)
+
+
+def test_the_folders_of_a_program_depend_only_downward():
+    for file, header in includes():
+        owner, target = file.split("/"), header.split("/")
+        order = {"trainer": TRAINER, "partition": PARTITION}.get(owner[0])
+        if order and owner[0] == target[0] and min(len(owner), len(target)) > 2:
+            assert order.index(target[1]) <= order.index(owner[1]), (file, header)
 
 
 def test_no_strategy_includes_another():

@@ -2,7 +2,7 @@ mqgnn_library(pipeline
   SOURCES pipeline/batch_plan.cc pipeline/depth_controller.cc pipeline/device_cache.cc
           pipeline/device_feed.cc pipeline/device_sampler.cc pipeline/device_slots.cc
           pipeline/favourite_rows.cc pipeline/hot_rows.cc pipeline/input_rows.cc
-          pipeline/model_input.cc pipeline/pipeline.cc pipeline/queue_sizer.cc pipeline/shares.cc
+          pipeline/model_input.cc pipeline/queue_sizer.cc pipeline/shares.cc
           pipeline/stages.cc
   PUBLIC mqgnn_comm mqgnn_kernels)
 
@@ -32,10 +32,10 @@ mqgnn_library(table
           table/table.cc
   PUBLIC mqgnn_comm mqgnn_kernels)
 
-mqgnn_library(job SOURCES engine/accelerator.cc engine/job.cc engine/resources.cc PUBLIC mqgnn_pipeline)
+mqgnn_library(job SOURCES job/accelerator.cc job/job.cc job/resources.cc PUBLIC mqgnn_pipeline)
 
 mqgnn_library(tasks
-  SOURCES tasks/labelled.cc tasks/links.cc tasks/metrics.cc tasks/task.cc
+  SOURCES tasks/labelled.cc tasks/links.cc run/metrics.cc tasks/drawing.cc tasks/task.cc
   PUBLIC mqgnn_job mqgnn_model_spec)
 
 mqgnn_library(exchange SOURCES exchange/crossing.cc exchange/owners.cc PUBLIC mqgnn_tasks)
@@ -66,17 +66,27 @@ if(MQGNN_CORE_ONLY)
   return()
 endif()
 
+mqgnn_library(report
+  SOURCES report/bottleneck.cc report/event_file.cc report/monitor.cc report/run_report.cc
+          report/timeline.cc
+  PUBLIC mqgnn_comm mqgnn_kernels
+  PRIVATE absl::crc32c mqgnn_events_proto nlohmann_json::nlohmann_json)
+mqgnn_embed(mqgnn_report kReportPage report/page.html kReportStyle report/page.css
+            kReportCharts report/charts.js kReportScript report/page.js)
+
 mqgnn_library(run
   SOURCES run/checkpoint.cc run/checkpoint_folder.cc run/model_file.cc run/progress.cc
           run/run_folder.cc run/signal_watch.cc run/tensor_file.cc
-  PUBLIC mqgnn_model_spec
+  PUBLIC mqgnn_model_spec mqgnn_report
   PRIVATE nlohmann_json::nlohmann_json)
 
 mqgnn_library(inference
-  SOURCES inference/known_links.cc inference/layerwise.cc inference/node_selection.cc
-          inference/partial_layer.cc inference/prediction_table.cc inference/ranking.cc
-          inference/result_file.cc inference/vector_results.cc
-  PUBLIC mqgnn_models mqgnn_tasks
+  SOURCES inference/answers.cc inference/known_links.cc inference/layerwise.cc
+          inference/neighborhood.cc inference/node_selection.cc inference/outputs.cc
+          inference/partial_layer.cc inference/prediction.cc inference/prediction_table.cc
+          inference/questions.cc inference/ranking.cc inference/result_file.cc inference/row_file.cc
+          inference/vector_results.cc inference/whole_layer.cc
+  PUBLIC mqgnn_exchange mqgnn_models
   PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(mqgnn-parquet MODULE inference/parquet_file.cc)
@@ -85,9 +95,9 @@ target_link_libraries(mqgnn-parquet PRIVATE mqgnn_base Parquet::parquet_shared)
 
 # What the programs share with the Python package.
 mqgnn_library(setup
-  SOURCES engine/job_options.cc engine/open_job.cc engine/summary.cc engine/train_options.cc
-          table/table_settings.cc
-  PUBLIC mqgnn_racom mqgnn_rpc mqgnn_table mqgnn_tasks)
+  SOURCES job/job_options.cc job/open_job.cc engine/step_meter.cc engine/summary.cc
+          job/train_checks.cc job/train_options.cc job/table_settings.cc
+  PUBLIC mqgnn_racom mqgnn_report mqgnn_rpc mqgnn_table mqgnn_tasks)
 
 mqgnn_library(parameter_server SOURCES table/parameter_server.cc PUBLIC mqgnn_setup)
 
@@ -101,13 +111,23 @@ mqgnn_library(embedding
 
 mqgnn_library(engine
   SOURCES engine/learned_rows.cc engine/run_claim.cc engine/starting_point.cc engine/training.cc
-          engine/transfer.cc
+          inference/transfer.cc
   PUBLIC mqgnn_inference mqgnn_parameter_server mqgnn_run)
 
+mqgnn_library(vectors SOURCES predict_vectors.cc PUBLIC mqgnn_embedding)
+
 mqgnn_library(commands OBJECT
-  SOURCES doctor_command.cc embed_command.cc main.cc predict_command.cc predict_vectors.cc
-          train_command.cc
-  PUBLIC mqgnn_embedding mqgnn_mpi mqgnn_training_checks)
+  SOURCES doctor_command.cc embed_command.cc main.cc predict_command.cc train_command.cc
+  PUBLIC mqgnn_mpi mqgnn_training_checks mqgnn_vectors)
 
 add_executable(mqgnn-train)
 target_link_libraries(mqgnn-train PRIVATE mqgnn_commands mqgnn_cuda mqgnn_torch_stream)
+
+set(service answer_text.cc batcher.cc deployment.cc keeper.cc new_node.cc node_directory.cc
+            query_queue.cc question.cc service.cc)
+list(TRANSFORM service PREPEND inference/service/)
+mqgnn_library(service SOURCES ${service} PUBLIC mqgnn_daemon mqgnn_engine)
+mqgnn_embed(mqgnn_service kOpenApi inference/service/openapi.json)
+
+add_executable(mqgnn-serve-model serve_model_main.cc)
+target_link_libraries(mqgnn-serve-model PRIVATE mqgnn_cuda mqgnn_service mqgnn_torch_stream mqgnn_vectors)

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "common/comm/communicator.h"
-#include "trainer/engine/job_options.h"
+#include "trainer/job/job_options.h"
 
 namespace mqgnn {
 

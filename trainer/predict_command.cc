@@ -2,86 +2,18 @@
 #include "common/base/host.h"
 #include "common/base/log.h"
 #include "common/base/staged_output.h"
-#include "common/base/text.h"
-#include "common/graph/node_types.h"
 #include "trainer/command.h"
-#include "trainer/engine/job.h"
-#include "trainer/engine/transfer.h"
+#include "trainer/inference/answers.h"
 #include "trainer/inference/layerwise.h"
-#include "trainer/inference/node_selection.h"
-#include "trainer/inference/prediction_table.h"
+#include "trainer/inference/transfer.h"
+#include "trainer/job/job.h"
 #include "trainer/ops/runtime.h"
 #include "trainer/predict_vectors.h"
 #include "trainer/run/run_folder.h"
 #include "trainer/strategies/embedding/embedding_file.h"
-#include "trainer/tasks/labelled.h"
-#include "trainer/tasks/links.h"
 
 namespace mqgnn {
 namespace {
-
-// This rank's share of what is to be predicted.
-struct Questions {
-  Seeds seeds;
-  int64_t all_positions = 0;
-  std::vector<int64_t> positions;  // This and the next are empty for nodes, which have their own.
-  std::vector<std::string> ids;    // Two for each link.
-};
-
-std::vector<NodeId> OwnNodes(const Job& job, const std::string& type) {
-  return job.OwnNodes(type.empty() ? 0 : NodeTypeNamed(job.graph.info(), type));
-}
-
-Questions AboutNodes(const Job& job, const TrainedModel& model, const std::string& file) {
-  std::vector<NodeId> nodes = OwnNodes(job, model.target_types[0]);
-  if (!file.empty()) nodes = SelectNodes(job.comm, job.graph, nodes, file);
-  return {{.count = std::ssize(nodes), .nodes = Array<NodeId>::CopyOf(nodes)},
-          job.graph.info().nodes()};
-}
-
-Questions AboutLinks(const Job& job, const TrainedModel& model, const std::string& file) {
-  const Pairs all =
-      FindPairs(job.comm, job.graph,
-                {OwnNodes(job, model.target_types[0]), OwnNodes(job, model.target_types[1])}, file);
-  const Range own = EvenShare(std::ssize(all.nodes) / 2, job.comm.size(), job.comm.rank());
-  Questions questions{SeedsOfLinks(std::span(all.nodes).subspan(2 * own.begin, 2 * own.size())),
-                      std::ssize(all.nodes) / 2};
-  for (int64_t at = own.begin; at < own.end; ++at) questions.positions.push_back(at);
-  questions.ids.assign(all.ids.begin() + 2 * own.begin, all.ids.begin() + 2 * own.end);
-  return questions;
-}
-
-Questions AboutGraphs(const Job& job, const TrainedModel& model) {
-  if (job.graph.info().FindColumn(kGraphColumn) == nullptr) {
-    throw InputError("the model labels whole graphs; partition with --graph-column or --graph-ids");
-  }
-  auto [members, ids] = OwnGraphs(job);
-  members.mean_pool = model.spec.head == Head::kMeanPool;
-  return {members.All(), members.total, members.indices, std::move(ids)};
-}
-
-void Predict(const Job& job, const TrainedModel& trained, const Questions& questions,
-             PredictionTable& table) {
-  const auto add = [&](Range examples, MatrixView<const float> outputs) {
-    const auto row = [&](int64_t i) { return std::span(outputs.row(i), outputs.columns); };
-    if (trained.spec.head != Head::kNone) {
-      const int64_t ids = trained.spec.scores_links() ? 2 : 1;
-      for (int64_t at = examples.begin; at < examples.end; ++at) {
-        table.Add(questions.positions[at], std::span(questions.ids).subspan(ids * at, ids),
-                  row(at - examples.begin));
-      }
-      return;
-    }
-    const auto nodes = questions.seeds.nodes.span().subspan(examples.begin, examples.size());
-    const Rows ordinals = job.graph.Read(nodes, kOrdinalColumn);
-    const std::vector<std::string> ids = job.graph.UserIds(nodes);
-    for (int64_t i = 0; i < outputs.rows; ++i)
-      table.Add(ordinals.As<int64_t>()[i], {&ids[i], 1}, row(i));
-  };
-  // The rest is for the table, and for idle blocks in the pool.
-  InferOutputs(job.graph, Model(trained.spec, trained.calibration), trained.weights,
-               questions.seeds, {.memory = job.resources.memory / 4 * 3}, add);
-}
 
 void WarnOfIdleGpu() {
   try {
@@ -99,8 +31,7 @@ class PredictCommand final : public Command {
     job_.DeclareGraph(options_);
     options_
         .Text("-o,--output", "FILE", output_,
-              "The .csv file to write; or .parquet for --top-k and --embeddings, and .npy or .txt "
-              "(word2vec) for the latter")
+              "The .csv, .parquet or .npy file to write; or .txt (word2vec) for --embeddings")
         .required = true;
     options_.Flag("--overwrite", overwrite_, "Replace a file that is already there");
     options_.Flag("--probabilities", table_.probabilities, "Add a column p_CLASS for each class");
@@ -124,47 +55,26 @@ class PredictCommand final : public Command {
 
   std::string Run(Communicator& comm) override {
     if (std::exchange(job_.device, "cpu") == "cuda") WarnOfIdleGpu();
+    const VectorSource source{Path(run_) / kModelFile, table_settings_, fanout_, output_};
     // Only rank 0's host need have the run.
     if (GatherValues(comm, int{comm.rank() == 0 && EmbeddingFile::Is(ModelFileOf(run_))})[0] != 0) {
       if (!wants_vectors())
         throw InputError("{} is a run of `embed`; pass --embeddings or --top-k", run_);
       Job job = OpenJob(comm, job_);
-      const EmbeddingSource source{Path(run_) / kModelFile, table_settings_, fanout_, output_};
       return WriteVectors(
           job, [&](const Path* file) { return PredictVectors(job, source, request_, file); });
     }
     const std::string model = BroadcastString(
         comm, comm.rank() == 0 ? std::string(MappedFile(ModelFileOf(run_)).text()) : "");
     TrainedModel trained = DecodeModel(model, Path(run_) / kModelFile);
-    if (!fanout_.empty()) throw InputError("--eval-fanout is for a run of `embed`");
-    if (!wants_vectors()) CheckQuestion(trained.spec);
+    InferenceOptions::RequireFanouts(fanout_, trained.spec.layers, "--eval-fanout");
+    if (!wants_vectors()) CheckQuestion(trained);
     const Job job = OpenJob(comm, job_);
     trained = TransferTo(job.graph, std::move(trained));
-    if (wants_vectors())
-      return WriteVectors(
-          job, [&](const Path* file) { return PredictVectors(job, trained, request_, file); });
-    ConfigureCompute(job.resources.threads);
-    const Questions questions = trained.spec.scores_links() ? AboutLinks(job, trained, pairs_)
-                                : trained.spec.pools()      ? AboutGraphs(job, trained)
-                                                            : AboutNodes(job, trained, nodes_);
-
-    if (comm.rank() == 0) StagedOutput::Probe(output_);
-    LogInfo("predicting on a graph of {} with {}", FormatCount(job.graph.info().nodes(), "node"),
-            FormatCount(comm.size(), "rank"));
-    PredictionTable table(trained, table_);
-    Predict(job, trained, questions, table);
-
-    std::optional<StagedOutput> staged;
-    std::optional<FileWriter> file;
-    if (comm.rank() == 0) file.emplace(staged.emplace(output_).path());
-    const int64_t rows = table.Write(comm, questions.all_positions, file ? &*file : nullptr);
-    if (file && staged) {
-      file->Sync();
-      CheckOutput();
-      staged->Commit();
-    }
-    LogInfo("wrote {} to {}", FormatCount(rows, "prediction"), output_);
-    return Report(comm, rows, "");
+    if (!wants_vectors()) return WritePredictions(job, trained);
+    return WriteVectors(job, [&](const Path* file) {
+      return PredictVectors(job, trained, source, request_, file);
+    });
   }
 
  private:
@@ -180,7 +90,8 @@ class PredictCommand final : public Command {
                   "The type of node to recommend, or the only one whose vectors to write");
     options_.AutoInteger("--sample", request_.sample, 1, kLargestInteger,
                          "Only this many sources or vectors, as embed's --eval-users draws them");
-    options_.Integers("--eval-fanout", fanout_, -1, "Sample the neighbours of embed's tower");
+    options_.Integers("--eval-fanout", fanout_, -1,
+                      "Sample so many neighbours in each hop, in place of all");
     table_settings_.DeclareHost(options_);
   }
 
@@ -189,9 +100,8 @@ class PredictCommand final : public Command {
       if (!(request_.source_type + request_.target_type).empty() || request_.sample)
         throw InputError(
             "--source-type, --target-type and --sample are for --top-k and --embeddings");
-      if (ToLower(Path(output_).extension().string()) == ".csv") return;
-      throw InputError("{} does not end in .csv, the only format without --top-k or --embeddings",
-                       output_);
+      table_.format = FormatOfResult(output_, ResultKind::kPredictions);
+      return;
     }
     if (embeddings_ && (request_.top_k > 0 || !request_.source_type.empty()))
       throw InputError(
@@ -199,9 +109,35 @@ class PredictCommand final : public Command {
     if (table_.probabilities || !pairs_.empty())
       throw InputError("--probabilities and --pairs do not go with --top-k or --embeddings");
     if (request_.sample && !nodes_.empty()) throw InputError("pass --sample or --nodes, not both");
-    request_.format = FormatOfResult(output_, embeddings_);
+    request_.format =
+        FormatOfResult(output_, embeddings_ ? ResultKind::kVectors : ResultKind::kRecommendations);
     request_.nodes = nodes_;
     request_.exact_text = table_.exact_text;
+  }
+
+  std::string WritePredictions(const Job& job, const TrainedModel& trained) {
+    Communicator& comm = job.comm;
+    ConfigureCompute(job.resources.threads);
+    LimitIdleMemory(job.resources.memory / 8);
+    const Questions questions = AskAbout(job, trained, pairs_ + nodes_);
+    if (comm.rank() == 0) StagedOutput::Probe(output_);
+    LogInfo("predicting on a graph of {} with {}", FormatCount(job.graph.info().nodes(), "node"),
+            FormatCount(comm.size(), "rank"));
+    const Answers answers(job, trained, questions, fanout_, table_settings_.ScratchFolder(output_));
+
+    table_.rows = SumOverRanks(comm, std::vector{questions.seeds.count})[0];
+    table_.integer_ids = questions.integer_ids;
+    std::optional<StagedOutput> staged;
+    std::optional<PredictionTable> table;
+    if (comm.rank() == 0) table.emplace(trained, table_, staged.emplace(output_).path());
+    answers.Write(table ? &*table : nullptr);
+    if (table && staged) {
+      table->Finish();
+      CheckOutput();
+      staged->Commit();
+    }
+    LogInfo("wrote {} to {}", FormatCount(table_.rows, "prediction"), output_);
+    return Report(comm, table_.rows, answers.spilled_bytes(), "");
   }
 
   std::string WriteVectors(const Job& job, const std::function<VectorResults(const Path*)>& write) {
@@ -209,7 +145,7 @@ class PredictCommand final : public Command {
     LimitIdleMemory(job.resources.memory / 8);
     std::optional<StagedOutput> staged;
     const Path file = job.comm.rank() == 0 ? staged.emplace(output_).path() : "";
-    const auto [nodes, test] = write(staged ? &file : nullptr);
+    const auto [nodes, test, spilled] = write(staged ? &file : nullptr);
     if (staged) {
       CheckOutput();
       staged->Commit();
@@ -222,17 +158,22 @@ class PredictCommand final : public Command {
               FormatCount(test.sources, "source"), request_.top_k, test.recall, test.ndcg);
       scores = Format(R"("recall":{},"ndcg":{},)", test.recall, test.ndcg);
     }
-    return Report(job.comm, nodes, scores);
+    return Report(job.comm, nodes, spilled, scores);
   }
 
-  std::string Report(Communicator& comm, int64_t nodes, const std::string& scores) const {
+  std::string Report(Communicator& comm, int64_t nodes, int64_t spilled,
+                     const std::string& scores) const {
     const int64_t peak = std::ranges::max(GatherValues(comm, PeakResidentMemory())) >> 20;
+    spilled = SumOverRanks(comm, std::vector{spilled})[0];
     if (!options_.json()) return "";
-    return Format(R"({{"nodes":{},{}"ranks":{},"peak_rss_mib":{}}})", nodes, scores, comm.size(),
-                  peak);
+    return Format(R"({{"nodes":{},{}"ranks":{},"spilled_bytes":{},"peak_rss_mib":{}}})", nodes,
+                  scores, comm.size(), spilled, peak);
   }
 
-  void CheckQuestion(const ModelSpec& spec) const {
+  void CheckQuestion(const TrainedModel& trained) const {
+    const ModelSpec& spec = trained.spec;
+    if (table_.probabilities && trained.label_names.empty())
+      throw InputError("--probabilities adds a column for each class, and this model has none");
     if (spec.scores_links() == pairs_.empty()) {
       throw InputError("{}", pairs_.empty()
                                  ? "the model scores links; list them with --pairs FILE"

@@ -2,31 +2,26 @@
 
 #include "common/base/log.h"
 #include "common/graph/scan.h"
-#include "trainer/inference/layerwise.h"
-#include "trainer/strategies/embedding/embed_start.h"
+#include "trainer/inference/whole_layer.h"
 
 namespace mqgnn {
 
-VectorResults PredictVectors(Job& job, const EmbeddingSource& source, const VectorRequest& request,
-                             const Path* file) {
+LoadedEmbedding::LoadedEmbedding(Job& job, const VectorSource& source) {
   std::optional<EmbeddingFile> model;
   if (job.comm.rank() == 0) model.emplace(source.model);
-  const EmbeddingState state = ShareState(job.comm, model);
-  if (!source.fanout.empty() && std::ssize(source.fanout) != state.spec.layers) {
-    throw InputError("--eval-fanout needs a number for each layer, and the model has {}",
-                     FormatCount(state.spec.layers, "layer"));
-  }
-  Embedding embedding(
+  state = ShareState(job.comm, model);
+  InferenceOptions::RequireFanouts(source.fanout, state.spec.layers, "--eval-fanout");
+  table = std::make_unique<Embedding>(
       job, job.graph, source.table,
-      {.spec = state.spec, .streams = {HostStream(), HostStream()}, .output = source.output});
-  if (3 * embedding.tower_size() != std::ssize(state.tower))
+      Embedding::Setup{
+          .spec = state.spec, .streams = {HostStream(), HostStream()}, .output = source.output});
+  if (3 * table->tower_size() != std::ssize(state.tower))
     throw InputError("{} is damaged: its tower has the wrong size", source.model.string());
-  if (state.slot_values > 0 && embedding.slots().values().empty())
+  if (state.slot_values > 0 && table->slots().values().empty())
     throw InputError(
         "the model's vectors have slots in them, and the dataset has none; partition it with them");
-  if (state.spec.own_context && request.top_k > 0) WarnOfOwnContext();
-  const int64_t unknown = embedding.Load(state, model ? &*model : nullptr);
-  if (unknown == embedding.server().shard().layout().keys)
+  const int64_t unknown = table->Load(state, model ? &*model : nullptr);
+  if (unknown == table->server().shard().layout().keys)
     throw InputError("the dataset has no node in common with the one that the model learned from");
   if (unknown > 0) {
     LogWarning(
@@ -34,14 +29,21 @@ VectorResults PredictVectors(Job& job, const EmbeddingSource& source, const Vect
         "learns them",
         FormatCount(unknown, "new node"));
   }
-  const auto of = [&](std::span<const Ordinal> nodes) {
-    return embedding.Vectors(nodes, state.tower, source.fanout);
-  };
-  return WriteVectorResults(job, embedding.by_ordinal(), {state.spec.dim, of}, request, file);
 }
 
-VectorResults PredictVectors(const Job& job, const TrainedModel& trained, VectorRequest request,
+VectorResults PredictVectors(Job& job, const VectorSource& source, const VectorRequest& request,
                              const Path* file) {
+  const LoadedEmbedding loaded(job, source);
+  const EmbeddingState& state = loaded.state;
+  if (state.spec.own_context && request.top_k > 0) WarnOfOwnContext();
+  const auto of = [&](std::span<const Ordinal> nodes) {
+    return loaded.table->Vectors(nodes, state.tower, source.fanout);
+  };
+  return WriteVectorResults(job, loaded.table->by_ordinal(), {state.spec.dim, of}, request, file);
+}
+
+VectorResults PredictVectors(const Job& job, const TrainedModel& trained,
+                             const VectorSource& source, VectorRequest request, const Path* file) {
   const ModelSpec& spec = trained.spec;
   if (request.top_k > 0) {
     if (spec.head != Head::kDot)
@@ -50,23 +52,25 @@ VectorResults PredictVectors(const Job& job, const TrainedModel& trained, Vector
     if (request.source_type.empty()) request.source_type = trained.target_types[0];
     if (request.target_type.empty()) request.target_type = trained.target_types[1];
   }
-  const InferenceOptions options{.memory = job.resources.memory / 2,
-                                 .layers = spec.layers - (spec.head == Head::kNone ? 1 : 0)};
-  if (options.layers == 0)
-    throw InputError("--embeddings needs a hidden layer, and the model has none");
+  const InferenceOptions options{.fanouts = source.fanout,
+                                 .key = RandomKey::For(Purpose::kEvaluation, 0),
+                                 .memory = job.resources.memory / 2,
+                                 .layers = LayersOfVectors(spec)};
   const Model model(spec, trained.calibration);
   const Array<NodeId> by_ordinal = NodesByOrdinal(job.graph);
+  const std::unique_ptr<WholeLayer> all =
+      request.top_k > 0 || (request.nodes.empty() && !request.sample)
+          ? WholeLayer::Compute(job, model, trained.weights, options,
+                                source.table.ScratchFolder(source.output))
+          : nullptr;
   const auto of = [&](std::span<const Ordinal> ordinals) {
     std::vector<NodeId> nodes;
     for (const Ordinal ordinal : ordinals) nodes.push_back(by_ordinal[Index(ordinal)]);
-    Array<float> vectors(std::ssize(nodes) * spec.hidden);
-    Infer(job.graph, model, trained.weights, nodes, options,
-          [&](Range run, MatrixView<const float> rows) {
-            std::copy_n(rows.data, rows.rows * spec.hidden, &vectors[run.begin * spec.hidden]);
-          });
-    return vectors;
+    return all ? all->Fetch(nodes) : InferRows(job.graph, model, trained.weights, nodes, options);
   };
-  return WriteVectorResults(job, by_ordinal, {spec.hidden, of}, request, file);
+  VectorResults results = WriteVectorResults(job, by_ordinal, {spec.hidden, of}, request, file);
+  if (all) results.spilled_bytes = all->spilled_bytes();
+  return results;
 }
 
 }  // namespace mqgnn

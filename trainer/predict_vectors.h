@@ -1,25 +1,34 @@
 #pragma once
 
 #include "trainer/inference/vector_results.h"
+#include "trainer/job/table_settings.h"
 #include "trainer/run/model_file.h"
-#include "trainer/table/table_settings.h"
+#include "trainer/strategies/embedding/embed_start.h"
 
-// `predict --embeddings` and `--top-k`, as collectives. Only the first rank has a `file` to write.
+// The vectors of a run, as collectives. Only the first rank has a `file` to write.
 namespace mqgnn {
 
-struct EmbeddingSource {
+struct VectorSource {
   Path model;  // On the first rank's host.
   TableSettings table;
   std::vector<int> fanout;  // Empty for all neighbours.
-  Path output;
+  Path output;              // Scratch files go beside it, unless the table's settings say where.
+};
+
+// A run of `embed` on an open graph, which must outlive it.
+struct LoadedEmbedding {
+  LoadedEmbedding(Job& job, const VectorSource& source);
+
+  EmbeddingState state;
+  std::unique_ptr<Embedding> table;
 };
 
 // For a run of `embed`.
-VectorResults PredictVectors(Job& job, const EmbeddingSource& source, const VectorRequest& request,
+VectorResults PredictVectors(Job& job, const VectorSource& source, const VectorRequest& request,
                              const Path* file);
 
-// For one of `train`, whose vectors are the rows of its last hidden layer.
-VectorResults PredictVectors(const Job& job, const TrainedModel& trained, VectorRequest request,
-                             const Path* file);
+// For one of `train`.
+VectorResults PredictVectors(const Job& job, const TrainedModel& trained,
+                             const VectorSource& source, VectorRequest request, const Path* file);
 
 }  // namespace mqgnn

@@ -5,6 +5,7 @@
 #include "trainer/engine/starting_point.h"
 #include "trainer/engine/training.h"
 #include "trainer/ops/runtime.h"
+#include "trainer/report/run_report.h"
 #include "trainer/strategies/strategies.h"
 
 namespace mqgnn {
@@ -50,11 +51,14 @@ void LogStart(const Job& job, const Task& task, const TrainOptions& train) {
           gpu != nullptr ? ", on " + gpu->info.name : "");
 }
 
-void LogResult(const Summary& summary, const TrainOptions& train) {
+void LogResult(const Summary& summary, const TrainOptions& train, const RunFolder& folder) {
   if (summary.stopped_early) {
     LogInfo("stopped early: no better model in {}", FormatCount(train.patience, "validation"));
   }
-  if (summary.step_seconds > 0) LogInfo("{}", summary.WhereTimeWent());
+  if (summary.step_seconds > 0) {
+    LogInfo("{}", summary.WhereTimeWent());
+    LogInfo("{}", folder.report()->Bottleneck());
+  }
   std::string scores;
   if (summary.valid) scores += Format("valid {} {:.4f}, ", summary.metric, *summary.valid);
   if (summary.test) scores += Format("test {} {:.4f}, ", summary.metric, *summary.test);
@@ -101,7 +105,7 @@ class TrainCommand final : public Command {
     if (folder != nullptr && (summary->steps > start.step || !folder->finished())) {
       folder->WriteSummary(summary->ToJson(true));
     }
-    LogResult(*summary, train_);
+    if (folder != nullptr) LogResult(*summary, train_, *folder);
     return options_.json() ? summary->ToJson(false) : "";
   }
 

@@ -43,4 +43,12 @@ Lists<T> SwapLists(Communicator& comm, const Lists<T>& sent) {
   return received;
 }
 
+// The same for one list from every rank, of which only the first rank is handed any.
+template <class T>
+Lists<T> ToFirstRank(Communicator& comm, std::vector<T> values) {
+  Lists<T> sent{std::move(values)};
+  sent.starts.resize(comm.size() + 1, std::ssize(sent.values));
+  return SwapLists(comm, sent);
+}
+
 }  // namespace mqgnn

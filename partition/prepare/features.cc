@@ -8,6 +8,7 @@
 #include "common/base/float16.h"
 #include "common/base/log.h"
 #include "common/graph/packed_features.h"
+#include "common/graph/row_transform.h"
 #include "partition/phase.h"
 #include "partition/prepare/feature_rows.h"
 
@@ -59,10 +60,11 @@ class FeatureColumn {
       LogInfo("filled {} in {} with {}", FormatCount(gaps, "gap"), name,
               how == "mean" ? "each column's mean" : how);
     }
-    if (recipe_.standardize) scaling_ = add(kStandardize, {}, Scaling(moments));
+    if (recipe_.standardize) add(kStandardize, {}, Scaling(moments));
     if (recipe_.normalize_rows) add(kNormalizeRows, {}, {});
     if (recipe_.float16) add(kToFloat16, {}, {});
     if (recipe_.binary) add(kToBinary, Names(), {});
+    transform_ = RowTransform(transforms, name);
     if (recipe_.float16 || recipe_.standardize) Scan([](const RowBlock&) {});  // Checks the range.
     return transforms;
   }
@@ -71,7 +73,7 @@ class FeatureColumn {
     std::vector<Float16> halves;
     rows_.Scan([&](Range rows, std::span<float> values) {
       for (int64_t row = 0; row < rows.size(); ++row)
-        Apply(values.subspan(row * rows_.width(), rows_.width()));
+        transform_.Apply(values.subspan(row * rows_.width(), rows_.width()));
       if (recipe_.float16 || recipe_.standardize) RequireRange(rows, values);
       if (recipe_.binary) return visit({rows, std::as_bytes(Pack(rows.size(), values).span())});
       if (!recipe_.float16) return visit({rows, std::as_bytes(values)});
@@ -179,22 +181,11 @@ class FeatureColumn {
     return scaling;
   }
 
-  void Apply(std::span<float> row) const {
-    for (size_t i = 0; i < fill_.size(); ++i)
-      row[i] = std::isnan(row[i]) ? static_cast<float>(fill_[i]) : row[i];
-    for (size_t i = 0; i < scaling_.size() / 2; ++i)
-      row[i] = static_cast<float>((row[i] - scaling_[2 * i]) / scaling_[2 * i + 1]);
-    if (!recipe_.normalize_rows) return;
-    double sum = 0;
-    for (const float value : row) sum += std::abs(value);
-    for (float& value : row) value = sum > 0 ? static_cast<float>(value / sum) : value;
-  }
-
   const NodeSet& nodes_;
   FeatureRows rows_;
   const Recipe& recipe_;
   std::vector<double> fill_;
-  std::vector<double> scaling_;
+  RowTransform transform_;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "common/base/text.h"
 #include "partition/prepare/text_columns.h"
 #include "partition/readers/input_array.h"
+#include "partition/readers/stored_ids.h"
 
 namespace mqgnn {
 namespace {
@@ -27,10 +28,8 @@ Range OrdinalsOf(const InputGraph& graph, int type) {
 std::string IdAt(const NodeColumn& ids, int64_t ordinal) {
   std::string id;
   ids.scan([&](const RowBlock& block) {
-    if (ordinal < block.rows.begin || ordinal >= block.rows.end) return;
-    int64_t number = 0;
-    if (!ids.column.ragged) std::memcpy(&number, &block.data[8 * (ordinal - block.rows.begin)], 8);
-    id = ids.column.ragged ? std::string(block.text(ordinal)) : std::to_string(number);
+    if (ordinal >= block.rows.begin && ordinal < block.rows.end)
+      id = IdInBlock(ids, block, ordinal);
   });
   return id;
 }

@@ -15,6 +15,7 @@ class BatchStream {
 
   Batch Next();
   int64_t depth() const { return depth_; }
+  StageTimes times() const { return pipeline_ ? pipeline_->times() : StageTimes(); }
 
  private:
   BatchPlan::Step StepAt(int64_t step);

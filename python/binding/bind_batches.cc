@@ -127,12 +127,9 @@ void BindFeed(nb::module_& module) {
         return Stream{ShareWithoutWaiting(std::make_unique<BatchStream>(
             feed.shared, examples.shared, Range{begin, end}, shuffled))};
       });
-  nb::class_<Stream>(module, "Stream")
-      .def_prop_ro("depth", [](const Stream& stream) { return stream->depth(); })
-      .def("next", [](const Stream& stream) {
-        return HeldBatch{
-            Interruptibly([stream] { return std::make_shared<Batch>(stream->Next()); })};
-      });
+  nb::class_<Stream>(module, "Stream").def("next", [](const Stream& stream) {
+    return HeldBatch{Interruptibly([stream] { return std::make_shared<Batch>(stream->Next()); })};
+  });
 }
 
 nb::dict ColumnsOf(const HeldBatch& batch) {

@@ -7,10 +7,10 @@
 #include "common/base/checksum.h"
 #include "common/base/options.h"
 #include "python/binding/bindings.h"
+#include "trainer/run/metrics.h"
 #include "trainer/run/progress.h"
 #include "trainer/run/run_folder.h"
 #include "trainer/run/spec_json.h"
-#include "trainer/tasks/metrics.h"
 
 namespace mqgnn {
 namespace {

@@ -2,10 +2,12 @@
 
 #include <numeric>
 
+#include "python/binding/batch_stream.h"
 #include "python/binding/bindings.h"
 #include "python/binding/feed.h"
-#include "trainer/engine/summary.h"
+#include "trainer/engine/step_meter.h"
 #include "trainer/racom/racom.h"
+#include "trainer/run/run_folder.h"
 
 namespace mqgnn {
 namespace {
@@ -83,18 +85,23 @@ Held<Sharing> StartSharing(const Settings& settings, const Given<float>& weights
 
 class Meter {
  public:
-  explicit Meter(int64_t layers) : layers_(layers), meter_(layers) {}
+  Meter(int64_t layers, const RunFolder* folder, bool trace)
+      : layers_(layers),
+        meter_(layers, HostStream(),
+               Monitor(folder != nullptr ? folder->report() : nullptr, trace)) {}
 
   // Before the wait for a batch, after it, and after the backward pass.
   void Mark(size_t moment) { marks_.at(moment) = HostStream().Record(); }
 
-  void Add(const Held<Batch>& batch, int64_t depth, const std::optional<Held<Sharing>>& sharing) {
+  void Add(int64_t step, const Held<Batch>& batch, const Held<BatchStream>& stream,
+           const std::optional<Held<Sharing>>& sharing) {
     StepWork work{.batch_wait = {marks_[0], marks_[1]},
                   .compute = {marks_[1], marks_[2]},
                   .sample_seconds = batch->sample_seconds,
                   .gather_seconds = batch->gather_seconds,
-                  .queue_depth = depth,
-                  .traffic = TrafficOf(*batch.shared)};
+                  .queue_depth = stream->depth(),
+                  .traffic = TrafficOf(*batch.shared),
+                  .stages = stream->times()};
     const Subgraph& subgraph = batch->delivery->subgraph;
     for (int64_t layer = 0; layer < layers_; ++layer) {
       if (batch->delivery->layers.empty()) {  // What the layer has to compute; it may do more.
@@ -108,9 +115,14 @@ class Meter {
         work.edges += block.num_edges();
       }
     }
-    meter_.Add(std::move(work), {marks_[0], HostStream().Record()},
-               sharing ? (*sharing)->TakeWaits() : Racom::Waits());
+    meter_.Add({step,
+                std::move(work),
+                {marks_[0], HostStream().Record()},
+                sharing ? (*sharing)->TakeWaits() : Racom::Waits(),
+                sharing ? (*sharing)->racom().pending() : 0});
   }
+
+  void Share() { meter_.Share(World()); }
 
   // A collective: summary.json with only these figures filled in, and a line for the log.
   std::pair<std::string, std::string> Report() {
@@ -160,9 +172,10 @@ void BindSharing(nb::module_& module) {
       .def_prop_ro("repairs", [](Self self) { return self->racom().repairs(); })
       .def_prop_ro("max_staleness", [](Self self) { return self->racom().max_staleness(); });
   nb::class_<Meter>(module, "Meter")
-      .def(nb::init<int64_t>())
+      .def(nb::init<int64_t, const RunFolder*, bool>(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("share", &Meter::Share, WithoutGil())
       .def("mark", &Meter::Mark)
-      .def("add", &Meter::Add, nb::arg(), nb::arg(), nb::arg().none())
+      .def("add", &Meter::Add, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("report", &Meter::Report, WithoutGil());
 }
 

@@ -4,9 +4,10 @@
 #include "common/base/kinds.h"
 #include "common/base/log.h"
 #include "common/graph/node_types.h"
+#include "trainer/job/cache_budget.h"
 #include "trainer/pipeline/hot_rows.h"
 #include "trainer/pipeline/input_rows.h"
-#include "trainer/strategies/cache_budget.h"
+#include "trainer/tasks/drawing.h"
 
 namespace mqgnn {
 namespace {

@@ -3,8 +3,8 @@
 #include <mutex>
 #include <shared_mutex>
 
-#include "trainer/engine/job.h"
-#include "trainer/engine/train_options.h"
+#include "trainer/job/job.h"
+#include "trainer/job/train_options.h"
 
 namespace mqgnn {
 

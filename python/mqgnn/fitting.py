@@ -61,8 +61,8 @@ class Fit:
         self._validates = not settings["no_eval"] and trainer.examples("valid").total > 0
         self._is_watched = any(ranks.gather(len(callbacks) > 0 or bool(trainer.scheduler)))
         self._racom = self._start_racom()
-        self._meter = _core.Meter(trainer.objective.call.hops)
-        self._progress = _core.Progress(state.step, last, self._per_epoch)
+        self._meter = _core.Meter(trainer.objective.call.hops, run.folder, settings["trace"])
+        self._progress: _core.Progress | None = None  # On the first rank, while it takes steps.
         self._signals = SignalWatch(run.kept)
         self._epoch_losses: list[float] = []
         self._saved_at = time.monotonic()
@@ -102,14 +102,16 @@ class Fit:
         feed, examples = self._trainer.assemble.feed, self._trainer.examples("train")
         feed.fill_cache(examples, self._first, self._last)
         stream = feed.stream(examples, self._first, self._last, True)
+        if ranks.rank() == 0:
+            self._progress = _core.Progress(self._first, self._last, self._per_epoch)
         try:
             with Heap(self._trainer.keeps_memory, self._trainer.graph.core.memory) as heap:
                 while self._step(stream):
                     heap.after_step()
-            if ranks.rank() == 0:
+            if self._progress:
                 self._progress.finish()
         finally:
-            del self._progress  # It clears its line.
+            self._progress = None  # It clears its line.
 
     def _epoch(self, step: int) -> int:
         return -(-step // self._per_epoch)
@@ -157,7 +159,7 @@ class Fit:
         pause = last or review or counted or (ends_epoch and self._is_watched)
         if pause := pause or (self._checkpoint_due and drained):
             self._observe(self._racom.drain())
-        self._meter.add(delivery, stream.depth, self._racom.core)
+        self._meter.add(state.step, delivery, stream, self._racom.core)
         del batch, delivery, loss
         return not pause or self._pause(review, ends_epoch, counted, last)
 
@@ -174,6 +176,7 @@ class Fit:
                 self._wants_stop |= tell(self._trainer, self._epoch(step), mean | scores) is True
         wishes = ranks.gather((self._wants_stop, self._signals.terminated, self._racom.outdated))
         stop, terminated, outdated = (any(each) for each in zip(*wishes, strict=True))
+        self._meter.share()
         if outdated:
             self._racom = self._start_racom()
         if stop and not review:
@@ -213,7 +216,7 @@ class Fit:
                 self._epoch_losses = [loss]
             if self._run.folder:
                 self._run.folder.log_step(step, self._epoch(step), loss)
-            if ranks.rank() == 0:
+            if self._progress:
                 self._progress.on_step(step, loss)
             for callback in self._callbacks:
                 if isinstance(callback, Callback):
@@ -244,7 +247,7 @@ class Fit:
                 raise self._diverged(f"the validation loss is not finite after step {state.step}")
             if self._run.folder:
                 self._run.folder.log_evaluation(state.step, self._epoch(state.step), value, loss)
-            if hasattr(self, "_progress"):
+            if self._progress:
                 self._progress.on_evaluation(value)
             scores = {"valid": value, "valid_loss": loss}
             sign, best = -1 if trainer.metric == "rmse" else 1, state.best_score

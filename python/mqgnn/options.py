@@ -14,7 +14,7 @@ BATCHES = ("batch_size", "queue_depth", "cache", "server_sums")
 TASK = ("task", "target_type", "metric", "negatives", "eval_negatives")
 SHARING = ("sync", "staleness", "sync_period", "lockstep_start")
 SCHEDULE = ("epochs", "steps", "patience", "eval_every", "eval_fanout", "no_eval")
-CHECKPOINTS = ("checkpoint_every", "checkpoint_seconds")
+CHECKPOINTS = ("checkpoint_every", "checkpoint_seconds", "trace")  # These need a run folder.
 UPDATES = ("lr", "weight_decay", "clip")
 NAMES = (*GRAPH, *DRAWING, *BATCHES, *TASK, *SHARING, *SCHEDULE, *CHECKPOINTS, *UPDATES)
 

@@ -74,27 +74,46 @@ find_installer() {
   echo "$cache/micromamba"
 }
 
-install_toolchain() {
-  [[ -e $prefix/.complete ]] && return
+# Installs the packages that $1.yml is to list into the folder $1, unless that is complete. The
+# function $2 prints them, $3 says what they are, and the function $4, if given, adds to the result.
+install_environment() {
+  [[ -e $1/.complete ]] && return
   [[ $(uname -sm) == "Linux x86_64" ]] ||
-    fail "environment.yml is for x86-64 Linux; elsewhere, build with CMake (docs/deploy.md)"
+    fail "environment.yml is for x86-64 Linux; elsewhere, build with CMake (docs/install.md)"
   mkdir -p "$cache"
   (
     flock 9
-    [[ -e $prefix/.complete ]] && exit
+    [[ -e $1/.complete ]] && exit
     installer=$(find_installer) || exit
-    echo "Installing the toolchain into $prefix (about $((5 + 3 * cuda)) GB, once)" >&2
-    rm -rf "$prefix"
-    packages >"$prefix.yml"
-    # The override lets a machine without a driver build for one that has it.
-    ((cuda == 0)) || export CONDA_OVERRIDE_CUDA=13.0
-    "$installer" env create --yes --quiet --prefix "$prefix" --file "$prefix.yml" \
+    echo "Installing $3 into $1, once" >&2
+    rm -rf "$1"
+    "$2" >"$1.yml"
+    "$installer" env create --yes --quiet --prefix "$1" --file "$1.yml" \
       >"$cache/install.log" 2>&1 || fail "the installation failed: $(tail -n 20 "$cache/install.log")"
-    # Only this Python finds the checkout's package. PYTHONPATH would hide others' installed ones.
-    echo 'import os, sys; b = os.getenv("MQGNN_BUILD"); b and sys.path.append(b + "/python")' \
-      >"$("$prefix/bin/python" -c 'import site; print(site.getsitepackages()[0])')/mqgnn-build.pth"
-    touch "$prefix/.complete"
+    "${4:-true}"
+    touch "$1/.complete"
   ) 9>"$cache/install.lock"
+}
+
+# Only this Python finds the checkout's package. PYTHONPATH would hide others' installed ones.
+show_package_to_python() {
+  echo 'import os, sys; b = os.getenv("MQGNN_BUILD"); b and sys.path.append(b + "/python")' \
+    >"$("$prefix/bin/python" -c 'import site; print(site.getsitepackages()[0])')/mqgnn-build.pth"
+}
+
+install_toolchain() {
+  # The override lets a machine without a driver build for one that has it.
+  ((cuda == 0)) || local -x CONDA_OVERRIDE_CUDA=13.0
+  install_environment "$prefix" packages "the toolchain (about $((5 + 3 * cuda)) GB)" show_package_to_python
+}
+
+other_packages() { cat "$listed"; }
+
+# Prints the folder of the environment that the file $1 lists, which it installs if need be.
+other_environment() {
+  local listed=$1 folder
+  folder=$cache/$(basename "$listed" .yml)-$(sha256sum <"$listed" | cut -c1-12)
+  install_environment "$folder" other_packages "the packages of $listed" && echo "$folder"
 }
 
 activate_toolchain() {

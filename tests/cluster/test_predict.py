@@ -1,4 +1,8 @@
+import resource
+import signal
+
 import numpy as np
+import pyarrow.parquet
 import pytest
 
 from support.commands import mqgnn, mqgnn_json, partition, predict, refusal
@@ -99,3 +103,56 @@ def test_a_graph_prepared_otherwise_is_refused(run, arrays, tmp_path):
     dataset = partition(arrays, tmp_path / "directed", 1, "--directed")
     assert "without --directed" in refusal("predict", run, dataset, *output)
     assert "has no model.safetensors" in refusal("predict", tmp_path, dataset, *output)
+
+
+@pytest.mark.parametrize(("model", "ranks"), [("sage", 1), ("gcn", 3)])
+def test_layers_that_spill_to_the_disk_give_the_reference(processes, tmp_path, model, ranks):
+    small = partition(write_arrays(tmp_path / "small", community_graph(80)), tmp_path / "d", 1)
+    run, scratch, newer = tmp_path / "run", tmp_path / "scratch", community_graph(6000, seed=1)
+    mqgnn("train", small, "-o", run, "--steps", 3, "--model", model, "--fanout", "3,3,3", "--hidden", 256)
+    dataset = partition(write_arrays(tmp_path / "in", newer), tmp_path / "newer", 4)
+    scratch.mkdir()
+    job = ["-o", tmp_path / "p.npy", "--memory", "4M", "--tmp-dir", scratch, "--map", "own"]
+    report = mqgnn_json("predict", run, processes.serve_in_halves(dataset), *job, ranks=ranks)
+    expected = reference_probabilities(newer, read_weights(run), model)
+    np.testing.assert_allclose(np.load(tmp_path / "p.npy"), expected, atol=1e-5)
+    # Each hidden row was computed once.
+    assert report["spilled_bytes"] == 2 * 6000 * 256 * 4 and not list(scratch.iterdir())
+
+
+def test_attention_and_vectors_do_not_depend_on_ranks_or_memory(datasets, tmp_path):
+    job = ["--steps", 3, "--model", "gat", "--heads", 4, "--fanout", "3,3,3", "--hidden", 512]
+    mqgnn("train", datasets[4], "-o", tmp_path, *job)
+    (tmp_path / "few").write_text("\n".join(map(str, range(0, 600, 20))))
+    for kind in ([], ["--embeddings"]):
+        line = ["predict", tmp_path, datasets[4], "-o", tmp_path / "p.npy", "--overwrite", *kind]
+        assert mqgnn_json(*line, "--nodes", tmp_path / "few")["spilled_bytes"] == 0
+        few = np.load(tmp_path / "p.npy")
+        assert mqgnn_json(*line, "--memory", "2M", ranks=2)["spilled_bytes"] > 0
+        np.testing.assert_allclose(np.load(tmp_path / "p.npy")[::20], few, atol=1e-5)
+
+
+def test_parquet_has_the_columns_of_the_csv(run, datasets, tmp_path):
+    rows = predict(run, datasets[3], "--probabilities")
+    mqgnn("predict", run, datasets[3], "-o", tmp_path / "p.parquet", "--probabilities", ranks=2)
+    table = pyarrow.parquet.ParquetFile(tmp_path / "p.parquet").read().to_pylist()
+    assert [list(row) for row in table] == [list(row) for row in rows]
+    assert [(row["id"], row["prediction"]) for row in table] == [
+        (int(row["id"]), row["prediction"]) for row in rows
+    ]
+    np.testing.assert_allclose(probabilities_in(table), probabilities_in(rows), atol=1e-5)
+    assert ".csv, .parquet or .npy" in refusal(
+        "predict", run, datasets[3], "-o", tmp_path / "p.txt"
+    )
+
+
+@pytest.mark.parametrize(("memory", "cause"), [("1G", "p.csv"), ("1M", "--tmp-dir")])
+def test_a_full_disk_leaves_the_earlier_predictions_whole(run, datasets, tmp_path, memory, cause):
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    (tmp_path / "p.csv").write_text("earlier")
+    job = ["predict", run, datasets[1], "-o", tmp_path / "p.csv", "--overwrite", "--memory", memory]
+    assert cause in refusal(*job, status=1, preexec_fn=limit_files)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]

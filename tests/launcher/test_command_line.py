@@ -16,13 +16,18 @@ COMMANDS = [
     "launch",
     "keygen",
     "fetch",
+    "download",
+    "embed",
+    "serve-model",
+    "doctor",
+    "completion",
 ]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_command_has_help_a_version_and_strict_options(command, tmp_path):
     assert f"\n  {command} " in mqgnn("--help").stdout
-    assert f"Examples:\n  mqgnn {command} " in mqgnn(command, "--help").stdout
+    assert re.search(rf"Examples:\n  mqgnn {command}\s", mqgnn(command, "--help").stdout)
     assert re.fullmatch(r"mqgnn \d+\.\d+\.\d+\n", mqgnn(command, "--version").stdout)
     assert "--frobnicate" in refusal(command, "--frobnicate")
     (tmp_path / "c.toml").write_text("\nfrobnicate = 1\n")

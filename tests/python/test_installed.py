@@ -1,7 +1,5 @@
 """The package as pip installs it, the examples of its manual, and DGL."""
 
-import hashlib
-import os
 import re
 import shutil
 import sys
@@ -10,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from support.commands import partition
+from support.journey import from_files_to_served_predictions, outside_the_checkout
 from support.references import REFERENCE
 from support.scripts import TESTS, launch, mpirun, real_data, results_of, run
+from support.tools import tools
 
 ROOT = TESTS.parent
 BUILD_SECONDS = 1800
@@ -28,11 +28,7 @@ class Environment:
     def __init__(self, base, folder):
         run(base, "-m", "venv", "--system-site-packages", folder)
         self.python = folder / "bin/python"
-        paths = [each for each in os.environ["PATH"].split(":") if not each.startswith(str(ROOT))]
-        self.variables = {
-            name: value for name, value in os.environ.items() if name != "MQGNN_BUILD"
-        }
-        self.variables |= {"PATH": ":".join([str(folder / "bin"), *paths]), "DGLBACKEND": "pytorch"}
+        self.variables = outside_the_checkout(folder / "bin") | {"DGLBACKEND": "pytorch"}
 
     def pip(self, *words, scratch):
         """The options only let it reuse the objects of the checkout's build."""
@@ -80,16 +76,7 @@ def from_wheel(tmp_path_factory):
 @pytest.fixture(scope="module")
 def from_git(tmp_path_factory):
     """With the peers, and so with another Python and another PyTorch."""
-    packages, scratch = Path(__file__).with_name("peers.yml"), tmp_path_factory.mktemp("git")
-    base = Path(
-        os.environ["MQGNN_CACHE"], f"peers-{hashlib.sha256(packages.read_bytes()).hexdigest()[:12]}"
-    )
-    if not (base / ".complete").exists():
-        shutil.rmtree(base, ignore_errors=True)
-        installer = run("bash", "-c", "source scripts/lib/toolchain.sh && find_installer", cwd=ROOT)
-        create = ["env", "create", "--yes", "--prefix", base, "--file", packages]
-        run(installer.stdout.strip(), *create, timeout=BUILD_SECONDS)
-        (base / ".complete").touch()
+    base, scratch = tools(Path(__file__).with_name("peers.yml")), tmp_path_factory.mktemp("git")
     made = Environment(base / "bin/python", scratch / "environment")
     made.pip("install", f"git+file://{repository_in(scratch / 'source')}", scratch=scratch)
     shutil.rmtree(scratch / "source")
@@ -104,7 +91,7 @@ def home(arrays, datasets, tmp_path):
     return tmp_path
 
 
-def test_the_wheel_is_typed_and_its_command_partitions(from_wheel, arrays, tmp_path):
+def test_the_wheel_is_typed_and_its_extension_needs_no_libtorch(from_wheel, tmp_path):
     options = {"env": from_wheel.variables, "cwd": tmp_path}
     file = Path(
         run(from_wheel.python, "-c", "import mqgnn; print(mqgnn.__file__)", **options).stdout
@@ -112,8 +99,10 @@ def test_the_wheel_is_typed_and_its_command_partitions(from_wheel, arrays, tmp_p
     assert file.is_relative_to(from_wheel.python.parents[1])
     assert file.with_name("py.typed").exists() and file.with_name("_core.pyi").exists()
     assert "libtorch" not in run("ldd", *file.parent.glob("_core*.so")).stdout
-    run("mqgnn", "partition", arrays, "-o", "dataset", **options)
-    assert "scripts/install" in run("mqgnn", "train", "dataset", status=1, **options).stderr
+
+
+def test_built_from_a_git_url_it_partitions_launches_trains_predicts_and_serves(from_git, tmp_path):
+    from_files_to_served_predictions(from_git.python.parent, tmp_path)
 
 
 def test_the_first_example_runs_alone_under_mpirun_and_under_launch(from_wheel, home):

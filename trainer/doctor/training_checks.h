@@ -1,9 +1,9 @@
 #pragma once
 
 #include "trainer/doctor/check.h"
-#include "trainer/engine/job.h"
 #include "trainer/engine/strategy.h"
-#include "trainer/engine/train_options.h"
+#include "trainer/job/job.h"
+#include "trainer/job/train_options.h"
 
 namespace mqgnn {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/engine/train_options.h"
+#include "trainer/job/train_options.h"
 #include "trainer/models/model.h"
 #include "trainer/run/checkpoint.h"
 #include "trainer/table/parameter_server.h"

@@ -3,7 +3,7 @@
 #include <map>
 
 #include "common/comm/communicator.h"
-#include "trainer/engine/job_options.h"
+#include "trainer/job/job_options.h"
 #include "trainer/run/run_folder.h"
 
 namespace mqgnn {

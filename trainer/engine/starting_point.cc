@@ -2,7 +2,7 @@
 
 #include "common/base/host.h"
 #include "common/base/log.h"
-#include "trainer/engine/transfer.h"
+#include "trainer/inference/transfer.h"
 
 namespace mqgnn {
 namespace {

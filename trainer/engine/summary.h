@@ -1,27 +1,12 @@
 #pragma once
 
-#include <array>
-#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "common/comm/communicator.h"
-#include "trainer/engine/strategy.h"
+#include "trainer/report/step_record.h"
 
 namespace mqgnn {
-
-// The first five add up to a step. The last two run beside them, or inside the wait for a batch.
-enum class Phase : uint8_t {
-  kCompute,
-  kBatchWait,
-  kExchangeWait,
-  kGradientWait,
-  kUpdate,
-  kSample,
-  kGather
-};
-using PhaseSeconds = std::array<double, 7>;
 
 // What one rank did in a step, on average.
 struct RankLoad {
@@ -65,38 +50,6 @@ struct Summary {
 
   std::string ToJson(bool indented) const;
   std::string WhereTimeWent() const;
-};
-
-// Adds up one rank's steps.
-class StepMeter {
- public:
-  explicit StepMeter(int64_t layers) : layer_rows_(layers) {}
-
-  // `whole` spans the step on the computing stream, which need not have done it yet.
-  void Add(StepWork work, Interval whole, std::vector<Interval> gradient_waits);
-
-  // A collective, once the stream has done all steps: fills in the figures of speed, traffic and
-  // memory.
-  void Report(Communicator& comm, Summary& summary);
-
- private:
-  struct Step {
-    StepWork work;
-    Interval whole;
-    std::vector<Interval> gradient_waits;
-  };
-
-  void CountFinished();
-
-  std::deque<Step> unfinished_;
-  int64_t steps_ = 0;
-  int64_t timed_steps_ = 0;
-  PhaseSeconds seconds_{};
-  int64_t queue_depth_ = 0;
-  double busy_seconds_ = 0;
-  int64_t edges_ = 0;
-  Traffic traffic_;
-  std::vector<int64_t> layer_rows_;
 };
 
 }  // namespace mqgnn

@@ -5,8 +5,10 @@
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/log.h"
-#include "trainer/engine/transfer.h"
+#include "trainer/engine/step_meter.h"
 #include "trainer/inference/layerwise.h"
+#include "trainer/inference/transfer.h"
+#include "trainer/report/run_report.h"
 #include "trainer/run/progress.h"
 
 namespace mqgnn {
@@ -58,7 +60,8 @@ class TrainingLoop {
         racom_(job_.gradients(), optimizer_, start_.weights, options_.Synchronisation(),
                std::bind_front(&TrainingLoop::OnLoss, this)),
         stopping_(options_.patience, start_.stopping),
-        meter_(model_.spec().layers) {
+        meter_(model_.spec().layers, stream_,
+               Monitor(folder_ != nullptr ? folder_->report() : nullptr, options_.trace)) {
     best_.weights = start_.best_weights;
     if (start_.step > 0) racom_.Restore(start_.step, start_.moments, start_.sync);
     if (folder_ != nullptr) {
@@ -107,15 +110,22 @@ class TrainingLoop {
         review || counted || asked.stop || (checkpoint_wanted_ && racom_.pending() == 0);
     if (pause) std::ranges::move(racom_.Drain(), std::back_inserter(waits));
     const Event ended = stream_.Record();
-    meter_.Add(std::move(work), {std::exchange(began_, ended), ended}, std::move(waits));
+    meter_.Add({step,
+                std::move(work),
+                {std::exchange(began_, ended), ended},
+                std::move(waits),
+                racom_.pending()});
     if (!pause) return true;
 
+    meter_.Share(job_.comm);
     if (review) Review(step);
     if (counted || asked.stop || checkpoint_wanted_ || step == steps_ || stopping_.exhausted())
       Save(step);
     began_ = stream_.Record();
     if (!asked.stop) return true;
     LogWarning("stopped by SIGTERM after step {}; go on with --resume", step);
+    meter_.Finish(job_.comm);
+    if (folder_ != nullptr) folder_->report()->End();
     Barrier(job_.comm);  // The first rank to end takes the others with it.
     return false;
   }

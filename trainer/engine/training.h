@@ -1,10 +1,10 @@
 #pragma once
 
-#include "trainer/engine/job.h"
 #include "trainer/engine/learned_rows.h"
 #include "trainer/engine/strategy.h"
 #include "trainer/engine/summary.h"
-#include "trainer/engine/train_options.h"
+#include "trainer/job/job.h"
+#include "trainer/job/train_options.h"
 #include "trainer/models/model.h"
 #include "trainer/run/run_folder.h"
 #include "trainer/run/signal_watch.h"

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "trainer/engine/strategy.h"
 #include "trainer/exchange/pass_plan.h"
+#include "trainer/job/step_work.h"
 
 namespace mqgnn {
 

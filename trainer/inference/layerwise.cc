@@ -11,7 +11,7 @@ namespace mqgnn {
 namespace {
 
 constexpr int64_t kLargestRunBytes = int64_t{64} << 20;
-constexpr int64_t kIndexBytesPerNode = 24;
+constexpr int64_t kDegreesAtOnce = 1 << 16;
 
 // Consecutive destinations whose edges are in memory together.
 struct Run {
@@ -29,16 +29,6 @@ struct Task {
   const RunSink& sink;
 };
 
-void WarnOfPieces(const Task& task, int64_t bytes) {
-  static std::once_flag warned;
-  std::call_once(warned, [&] {
-    LogWarning(
-        "the input of layer {} takes {}, too much to keep, so inference works in pieces "
-        "and repeats work; a larger --memory is faster",
-        task.layer + 1, FormatBytes(bytes));
-  });
-}
-
 class Layerwise {
  public:
   Layerwise(const DistGraph& graph, const Model& model, std::span<const float> weights,
@@ -52,6 +42,30 @@ class Layerwise {
   // Passes on the layer's output, run by run.
   void Compute(const Task& task) const {
     const std::vector<Run> runs = CutRuns(task);
+    // Where a source row costs no computation, the index of the sources is bounded too.
+    const int64_t most = task.memory / 8 / kIndexBytesPerNode;
+    if (most >= graph_.info().nodes() || (task.layer > 0 && !options_.below))
+      return ComputeRuns(task, runs);
+    for (size_t begin = 0, end = 1; begin < runs.size(); begin = end++) {
+      for (int64_t entries = runs[begin].entries;
+           end < runs.size() && entries + runs[end].entries <= most;)
+        entries += runs[end++].entries;
+      ComputeRuns(task, std::span(runs).subspan(begin, end - begin));
+    }
+  }
+
+  Array<float> RowsOf(int layer, std::span<const NodeId> nodes, int64_t memory) const {
+    const int64_t width = model_.shapes()[layer].output_width;
+    Array<float> all(std::ssize(nodes) * width);
+    const RunSink keep = [&](Range run, const Array<float>& rows) {
+      std::ranges::copy(rows, all.begin() + run.begin * width);
+    };
+    Compute({layer, nodes, memory, keep});
+    return all;
+  }
+
+ private:
+  void ComputeRuns(const Task& task, std::span<const Run> runs) const {
     const LayerShape& shape = ShapeOf(task);
     if (shape.fused() && task.layer == 0 && graph_.all_mapped() &&
         graph_.info().GetColumn(kFeatureColumn).dtype != kFloat16Type) {
@@ -71,34 +85,37 @@ class Layerwise {
     for (size_t begin = 0, end = 1; begin < runs.size(); begin = end++) {
       const int64_t first = runs[begin].positions.begin;
       while (end < runs.size() && runs[end].positions.end - first <= most_rows) ++end;
-      const std::span<const Run> group = std::span(runs).subspan(begin, end - begin);
+      const std::span<const Run> group = runs.subspan(begin, end - begin);
       shape.fused() ? ComputeInChunks(task, group) : void(ComputeInSteps(task, group, true));
     }
   }
 
- private:
+  void WarnOfPieces(const Task& task, int64_t bytes) const {
+    static std::once_flag warned;
+    if (task.layer == 0 || options_.below) return;
+    std::call_once(warned, [&] {
+      LogWarning(
+          "the input of layer {} takes {}, too much to keep, so inference works in pieces "
+          "and repeats work; a larger --memory is faster",
+          task.layer + 1, FormatBytes(bytes));
+    });
+  }
+
   struct Input {
     FeatureRows features;
     Array<float> hidden;
     RowsView view;
   };
 
-  // The distinct sources of some runs. Only the last run's matrix is kept; others are drawn again.
+  // The distinct sources of some runs. Their matrices are drawn again, unless they are small.
   struct Sources {
     NodeIndex index;
-    SparseMatrix last_matrix;
+    std::vector<SparseMatrix> matrices;
   };
 
   const LayerShape& ShapeOf(const Task& task) const { return model_.shapes()[task.layer]; }
 
-  SampleOptions SamplingOf(int layer) const {
-    const int64_t hop = model_.spec().layers - 1 - layer;
-    const int fanout = options_.fanouts.empty() ? kAllNeighbors : options_.fanouts[hop];
-    return {.fanout = fanout,
-            .key = options_.key.With(hop),
-            .source_degrees = model_.spec().NeedsSourceDegrees(),
-            .by_type = std::vector(model_.spec().relations.size(), fanout)};
-  }
+  SampleOptions SamplingOf(int layer) const { return options_.SamplingOf(model_.spec(), layer); }
 
   std::vector<Run> CutRuns(const Task& task) const {
     const LayerShape& shape = ShapeOf(task);
@@ -106,10 +123,14 @@ class Layerwise {
     const int64_t row_bytes = 4 * (shape.fused() ? shape.aggregated_width() + shape.output_width
                                                  : shape.source_floats + shape.destination_floats);
     const int64_t limit = std::min(task.memory / 8, kLargestRunBytes);
-    const Array<uint32_t> degrees = graph_.Sample(task.nodes, {.fanout = 0}).degrees;
+    Array<uint32_t> degrees;
     std::vector<Run> runs;
-    for (int64_t i = 0, bytes = 0; i < degrees.size(); ++i) {
-      const int64_t entries = 1 + std::min<int64_t>(degrees[i], most_edges);
+    for (int64_t i = 0, bytes = 0; i < std::ssize(task.nodes); ++i) {
+      if (i % kDegreesAtOnce == 0) {
+        const int64_t count = std::min(kDegreesAtOnce, std::ssize(task.nodes) - i);
+        degrees = graph_.Sample(task.nodes.subspan(i, count), {.fanout = 0}).degrees;
+      }
+      const int64_t entries = 1 + std::min<int64_t>(degrees[i % kDegreesAtOnce], most_edges);
       const int64_t more = entries * kBytesPerDrawnEdge + row_bytes;
       if (runs.empty() || bytes + more > limit) {
         runs.push_back({.positions = {i, i}});
@@ -147,16 +168,36 @@ class Layerwise {
     for (const Run& run : runs) entries += run.entries;
     Sources sources{.index = NodeIndex(std::min(entries, graph_.info().nodes()))};
     for (const NodeId node : first) sources.index.Insert(node);
-    for (const Run& run : runs)
-      sources.last_matrix = MatrixOf(task, BlockOf(task, run), sources.index);
+    const bool keep =
+        ShapeOf(task).fused() &&
+        (runs.size() == 1 || entries * int64_t{sizeof(SparseMatrix::Entry)} <= task.memory / 16);
+    for (const Run& run : runs) {
+      SparseMatrix matrix = MatrixOf(task, BlockOf(task, run), sources.index);
+      if (keep) sources.matrices.push_back(std::move(matrix));
+    }
     return sources;
+  }
+
+  // Numbers all but the `first` by id, so that a chunk of stored rows lies together.
+  void SortSources(Sources& sources, int64_t first) const {
+    if (!options_.below) return;
+    const Array<NodeId> before = sources.index.TakeNodes();
+    Array<NodeId> sorted = Array<NodeId>::CopyOf(before);
+    std::sort(sorted.begin() + first, sorted.end());
+    sources.index = NodeIndex(sorted.size());
+    for (const NodeId node : sorted) sources.index.Insert(node);
+    for (SparseMatrix& matrix : sources.matrices) {
+      for (auto& entry : matrix.entries)
+        entry.column = sources.index.Insert(before[Index(entry.column)]);
+    }
   }
 
   template <class Use>
   void ForEachMatrix(const Task& task, std::span<const Run> runs, Sources& sources, Use use) const {
-    for (const Run& run : runs.first(runs.size() - 1))
-      use(run, MatrixOf(task, BlockOf(task, run), sources.index));
-    use(runs.back(), sources.last_matrix);
+    for (size_t i = 0; i < runs.size(); ++i) {
+      sources.matrices.empty() ? use(runs[i], MatrixOf(task, BlockOf(task, runs[i]), sources.index))
+                               : use(runs[i], sources.matrices[i]);
+    }
   }
 
   Input InputOf(int layer, std::span<const NodeId> nodes, int64_t memory) const {
@@ -174,11 +215,7 @@ class Layerwise {
       input.view = {.addresses = input.features.addresses.data(), .width = width};
       return input;
     }
-    input.hidden = Array<float>(std::ssize(nodes) * width);
-    const RunSink keep = [&](Range run, const Array<float>& rows) {
-      std::ranges::copy(rows, input.hidden.begin() + run.begin * width);
-    };
-    Compute({layer - 1, nodes, memory, keep});
+    input.hidden = options_.below ? options_.below(nodes) : RowsOf(layer - 1, nodes, memory);
     input.view = {.data = input.hidden.data(), .width = width};
     return input;
   }
@@ -192,7 +229,7 @@ class Layerwise {
     Sources sources = FindSources(task, runs);
     const std::span<const NodeId> nodes = sources.index.nodes();
     const int64_t bytes = std::ssize(nodes) * (4 * ShapeOf(task).input_width + kIndexBytesPerNode);
-    if (bytes > task.memory / 4 * (task.layer <= 1 ? 3 : 2)) {
+    if (bytes > task.memory / 4 * (task.layer <= 1 || options_.below ? 3 : 2)) {
       WarnOfPieces(task, bytes);
       return false;
     }
@@ -212,6 +249,7 @@ class Layerwise {
       return &sums[(run.positions.begin - first) * shape.aggregated_width()];
     };
     Sources sources = FindSources(task, runs);
+    SortSources(sources, 0);
     const std::span<const NodeId> nodes = sources.index.nodes();
     const int64_t chunk = std::max<int64_t>(1, task.memory / 4 / (4 * shape.input_width));
     for (int64_t begin = 0; begin < std::ssize(nodes); begin += chunk) {
@@ -232,12 +270,14 @@ class Layerwise {
     const int64_t first = runs.front().positions.begin;
     const std::span<const NodeId> own =
         task.nodes.subspan(first, runs.back().positions.end - first);
-    NodeIndex index = FindSources(task, runs, own).index;
+    Sources sources = FindSources(task, runs, own);
+    if (chunked) SortSources(sources, std::ssize(own));
+    NodeIndex& index = sources.index;
     const std::span<const NodeId> nodes = index.nodes();
     const int64_t row_bytes = 4 * shape.source_floats + kIndexBytesPerNode;
     const int64_t bytes =
         std::ssize(nodes) * row_bytes + std::ssize(own) * 4 * shape.destination_floats;
-    if (!chunked && bytes > task.memory / 4 * (task.layer <= 1 ? 3 : 2)) {
+    if (!chunked && bytes > task.memory / 4 * (task.layer <= 1 || options_.below ? 3 : 2)) {
       WarnOfPieces(task, bytes);
       return false;
     }
@@ -277,39 +317,35 @@ class Layerwise {
   InputPlan input_;
 };
 
-// The entries of the readout that some examples have.
-std::span<const SparseMatrix::Entry> EntriesOf(const Model& model, const Seeds& seeds,
-                                               Range examples) {
-  const int64_t terms = model.spec().scores_links() ? 2 : 1;
-  const int64_t first = seeds.readout.offsets[terms * examples.begin];
-  return seeds.readout.entries.span().subspan(first,
-                                              seeds.readout.offsets[terms * examples.end] - first);
-}
-
-// Passes on the outputs of some examples, a few at a time. `row_of` says where in `rows` the last
-// layer's row of each of the seeds' nodes is.
-template <class RowOf>
-void ApplyHeads(const Model& model, std::span<const float> weights, const Seeds& seeds, Range all,
-                std::span<const float> rows, RowOf row_of, int64_t memory, const LogitSink& sink) {
-  const ModelSpec& spec = model.spec();
-  const int64_t terms = spec.scores_links() ? 2 : 1;
-  const int64_t at_once = CeilDiv(std::min(kLargestRunBytes, memory / 8) + 1,
-                                  4 * (4 * spec.hidden + kIndexBytesPerNode));
-  for (int64_t first = all.begin; first < all.end; first += at_once) {
-    const Range examples{first, std::min(all.end, first + at_once)};
-    const std::span<const int64_t> offsets =
-        seeds.readout.offsets.span().subspan(terms * first, terms * examples.size() + 1);
-    Aggregation piece{
-        .forward = {std::ssize(rows) / spec.hidden, Array<int64_t>::CopyOf(offsets),
-                    Array<SparseMatrix::Entry>::CopyOf(EntriesOf(model, seeds, examples))}};
-    for (int64_t& offset : piece.forward.offsets) offset -= offsets[0];
-    for (auto& entry : piece.forward.entries) entry.column = row_of(entry.column);
-    sink(examples,
-         {model.ApplyHead(piece, rows.data(), weights).data(), examples.size(), spec.classes});
-  }
-}
-
 }  // namespace
+
+void InferenceOptions::RequireFanouts(std::span<const int> fanouts, int64_t layers,
+                                      std::string_view name) {
+  if (fanouts.empty() || std::ssize(fanouts) == layers) return;
+  throw InputError("{} needs a number for each layer, and the model has {}", name,
+                   FormatCount(layers, "layer"));
+}
+
+SampleOptions InferenceOptions::SamplingOf(const ModelSpec& spec, int layer) const {
+  const int64_t hop = spec.layers - 1 - layer;
+  const int fanout = fanouts.empty() ? kAllNeighbors : fanouts[hop];
+  return {.fanout = fanout,
+          .key = key.With(hop),
+          .source_degrees = spec.NeedsSourceDegrees(),
+          .by_type = std::vector(spec.relations.size(), fanout)};
+}
+
+int64_t LayersOfVectors(const ModelSpec& spec) {
+  const int64_t layers = spec.layers - (spec.head == Head::kNone ? 1 : 0);
+  if (layers == 0) throw InputError("--embeddings needs a hidden layer, and the model has none");
+  return layers;
+}
+
+Array<float> InferRows(const DistGraph& graph, const Model& model, std::span<const float> weights,
+                       std::span<const NodeId> targets, const InferenceOptions& options) {
+  const int last = static_cast<int>(options.layers.value_or(model.spec().layers)) - 1;
+  return Layerwise(graph, model, weights, options).RowsOf(last, targets, options.memory);
+}
 
 void Infer(const DistGraph& graph, const Model& model, std::span<const float> weights,
            std::span<const NodeId> targets, const InferenceOptions& options,
@@ -319,39 +355,6 @@ void Infer(const DistGraph& graph, const Model& model, std::span<const float> we
     sink(run, {logits.data(), run.size(), model.shapes()[last].output_width});
   };
   Layerwise(graph, model, weights, options).Compute({last, targets, options.memory, pass_on});
-}
-
-void InferOutputs(const DistGraph& graph, const Model& model, std::span<const float> weights,
-                  const Seeds& seeds, const InferenceOptions& options, const LogitSink& sink) {
-  const ModelSpec& spec = model.spec();
-  if (spec.head == Head::kNone) return Infer(graph, model, weights, seeds.nodes, options, sink);
-  // Examples are taken in groups whose nodes' rows fit in a quarter of the memory.
-  const int64_t row_bytes = 4 * spec.hidden + kIndexBytesPerNode;
-  const int64_t most_rows = std::max<int64_t>(1, options.memory / 4 / row_bytes);
-  InferenceOptions inner = options;
-  inner.memory = options.memory / 8 * 5;
-  for (int64_t begin = 0, end = 0; begin < seeds.count; begin = end) {
-    NodeIndex index(seeds.nodes.size());
-    for (; end < seeds.count && std::ssize(index.nodes()) < most_rows; ++end) {
-      for (const auto& entry : EntriesOf(model, seeds, {end, end + 1}))
-        index.Insert(seeds.nodes[Index(entry.column)]);
-    }
-    Array<float> rows(std::ssize(index.nodes()) * spec.hidden);
-    Infer(graph, model, weights, index.nodes(), inner,
-          [&](Range run, MatrixView<const float> some) {
-            std::copy_n(some.data, some.rows * spec.hidden, &rows[run.begin * spec.hidden]);
-          });
-    const auto row_of = [&](Row seed) { return index.Insert(seeds.nodes[Index(seed)]); };
-    ApplyHeads(model, weights, seeds, {begin, end}, rows, row_of, options.memory, sink);
-  }
-}
-
-void OutputsFromRows(const Model& model, std::span<const float> weights, const Seeds& seeds,
-                     std::span<const float> rows, int64_t memory, const LogitSink& sink) {
-  const Range all{0, seeds.count};
-  if (model.spec().head == Head::kNone)
-    return sink(all, {rows.data(), seeds.count, model.spec().classes});
-  ApplyHeads(model, weights, seeds, all, rows, std::identity(), memory, sink);
 }
 
 }  // namespace mqgnn

@@ -10,12 +10,24 @@
 
 namespace mqgnn {
 
+inline constexpr int64_t kIndexBytesPerNode = 24;  // In a NodeIndex.
+
 struct InferenceOptions {
   std::vector<int> fanouts;  // From the targets outward. Empty takes all neighbours.
   RandomKey key;             // Only matters with fan-outs.
   int64_t memory = INT64_MAX;
   std::optional<int64_t> layers;  // For Infer: stop after so many.
+  // If set, it gives the input rows of the last of those layers, and no other is computed.
+  std::function<Array<float>(std::span<const NodeId>)> below;
+
+  // Throws InputError unless there is no fan-out, or one for each layer. `name` is their option's.
+  static void RequireFanouts(std::span<const int> fanouts, int64_t layers, std::string_view name);
+
+  SampleOptions SamplingOf(const ModelSpec& spec, int layer) const;
 };
+
+// How many layers give a node's vector: the hidden ones. Throws InputError if there are none.
+int64_t LayersOfVectors(const ModelSpec& spec);
 
 // Receives the rows of the targets at `positions`, in order.
 using LogitSink = std::function<void(Range positions, MatrixView<const float> logits)>;
@@ -28,6 +40,10 @@ using LogitSink = std::function<void(Range positions, MatrixView<const float> lo
 // recomputed, but the result is the same. Only the ids of one node's neighbours must fit at once.
 void Infer(const DistGraph& graph, const Model& model, std::span<const float> weights,
            std::span<const NodeId> targets, const InferenceOptions& options, const LogitSink& sink);
+
+// The same, all together.
+Array<float> InferRows(const DistGraph& graph, const Model& model, std::span<const float> weights,
+                       std::span<const NodeId> targets, const InferenceOptions& options);
 
 // The same up to the model's outputs, with a row for each of the seeds' examples.
 void InferOutputs(const DistGraph& graph, const Model& model, std::span<const float> weights,

@@ -1,104 +1,47 @@
 #include "trainer/inference/prediction_table.h"
 
-#include <cmath>
-#include <cstring>
-
-#include "common/base/csv.h"
-#include "common/base/error.h"
-#include "trainer/tasks/metrics.h"
+#include "common/base/format.h"
+#include "trainer/inference/prediction.h"
 
 namespace mqgnn {
-namespace {
 
-constexpr int64_t kCellsPerWindow = 1 << 20;
-
-// Precedes each row's text in a message.
-struct RowHeader {
-  int64_t position;
-  size_t length;
-};
-
-double Sigmoid(double logit) { return 1 / (1 + std::exp(-logit)); }
-
-std::string Cell(double probability) { return Format(",{:.6g}", probability); }
-
-}  // namespace
-
-PredictionTable::PredictionTable(const TrainedModel& model, const Options& options)
-    : model_(model), header_("id,prediction,score"), options_(options) {
-  if (model.spec.label_kind == LabelKind::kNumber) header_ = "id,prediction";
-  if (model.spec.scores_links()) header_ = "source,target,score";
-  if (!options.probabilities) return;
-  if (model.label_names.empty())
-    throw InputError("--probabilities adds a column for each class, and this model has none");
-  for (const std::string& name : model.label_names) header_ += "," + CsvField("p_" + name);
+// An array has no names, so it holds all probabilities in place of a label and its score.
+PredictionTable::PredictionTable(const TrainedModel& model, const Options& options,
+                                 const Path& file)
+    : model_(model),
+      probabilities_(options.probabilities || options.format == ResultFormat::kNpy),
+      has_labels_(!model.label_names.empty()),
+      has_value_(!has_labels_ || options.format != ResultFormat::kNpy) {
+  const bool links = model.spec.scores_links();
+  ResultShape shape{.labels = {{links ? "source" : "id", options.integer_ids}},
+                    .rows = options.rows,
+                    .exact_text = options.exact_text,
+                    .digits = links         ? 9
+                              : has_labels_ ? 6
+                                            : 8};
+  if (links) shape.labels.push_back({"target", options.integer_ids});
+  if (has_labels_) shape.labels.push_back({"prediction"});
+  if (has_value_) shape.numbers.emplace_back(links || has_labels_ ? "score" : "prediction");
+  for (size_t i = 0; probabilities_ && i < model.label_names.size(); ++i)
+    shape.numbers.push_back("p_" + model.label_names[i]);
+  file_ = CreateResultFile(options.format, file, shape);
 }
 
-std::string PredictionTable::Field(const std::string& text) const {
-  return CsvField(options_.exact_text ? text : GuardFormula(text));
+void PredictionTable::Append(std::span<const std::string> ids, MatrixView<const float> outputs) {
+  if (outputs.rows == 0) return;
+  const int64_t ends = std::ssize(ids) / outputs.rows;
+  std::vector<std::string> labels;
+  std::vector<double> numbers;
+  for (int64_t row = 0; row < outputs.rows; ++row) {
+    const Prediction said(model_, std::span(outputs.row(row), outputs.columns), ids[row * ends]);
+    std::ranges::copy(ids.subspan(row * ends, ends), std::back_inserter(labels));
+    if (has_labels_) labels.push_back(Join(said.labels, ";"));
+    if (has_value_) numbers.push_back(said.value);
+    if (probabilities_) std::ranges::copy(said.probabilities, std::back_inserter(numbers));
+  }
+  file_->AppendWide(labels, {numbers.data(), outputs.rows, std::ssize(numbers) / outputs.rows});
 }
 
-std::string PredictionTable::Cells(std::span<const float> outputs) const {
-  if (model_.spec.scores_links()) return Format(",{:.9g}", Sigmoid(outputs[0]));
-  if (model_.spec.label_kind == LabelKind::kNumber) {
-    return Format(",{:.8g}",
-                  model_.calibration.label_mean + model_.calibration.label_scale * outputs[0]);
-  }
-  std::string probabilities;
-  if (model_.spec.label_kind == LabelKind::kClass) {
-    const Softmax softmax(outputs);
-    const auto cell = [&](float logit) { return Cell(std::exp(softmax.LogProbability(logit))); };
-    for (size_t i = 0; options_.probabilities && i < outputs.size(); ++i)
-      probabilities += cell(outputs[i]);
-    return "," + Field(model_.label_names[softmax.best]) + cell(outputs[softmax.best]) +
-           probabilities;
-  }
-  std::vector<std::string> names;
-  double all_right = 1;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i] > 0) names.push_back(model_.label_names[i]);
-    all_right *= Sigmoid(std::abs(outputs[i]));
-    if (options_.probabilities) probabilities += Cell(Sigmoid(outputs[i]));
-  }
-  return "," + Field(Join(names, ";")) + Cell(all_right) + probabilities;
-}
-
-void PredictionTable::Add(int64_t position, std::span<const std::string> ids,
-                          std::span<const float> outputs) {
-  if (!std::ranges::all_of(outputs, [](float output) { return std::isfinite(output); })) {
-    throw Error("the model's output for {} \"{}\" is not finite; check the scale of the features",
-                model_.spec.pools() ? "graph" : "node", ids[0]);
-  }
-  rows_.emplace_back(position, Field(ids[0]) + (ids.size() > 1 ? "," + Field(ids[1]) : "") +
-                                   Cells(outputs) + "\n");
-}
-
-int64_t PredictionTable::Write(Communicator& comm, int64_t positions, FileWriter* file) {
-  std::ranges::sort(rows_);
-  if (file != nullptr) file->Write(header_ + "\n");
-  const int64_t window =
-      CeilDiv(kCellsPerWindow, 3 + (options_.probabilities ? model_.spec.classes : 0));
-  int64_t written = 0;
-  auto next = rows_.begin();
-  for (int64_t first = 0; first < positions; first += window) {
-    std::string mine;
-    for (; next != rows_.end() && next->first < first + window; ++next) {
-      const RowHeader header{.position = next->first, .length = next->second.size()};
-      mine.append(reinterpret_cast<const char*>(&header), sizeof(header)).append(next->second);
-    }
-    const std::vector<std::string> messages = GatherStrings(comm, mine);
-    std::vector<std::string_view> ordered(window);
-    for (std::string_view rest : messages) {
-      for (RowHeader header{}; !rest.empty(); ++written) {
-        std::memcpy(&header, rest.data(), sizeof(header));
-        ordered[header.position - first] = rest.substr(sizeof(header), header.length);
-        rest.remove_prefix(sizeof(header) + header.length);
-      }
-    }
-    if (file == nullptr) continue;
-    for (const std::string_view row : ordered) file->Write(row);
-  }
-  return written;
-}
+void PredictionTable::Finish() { file_->Finish(); }
 
 }  // namespace mqgnn

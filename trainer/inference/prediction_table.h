@@ -3,39 +3,37 @@
 #include <string>
 #include <vector>
 
-#include "common/base/files.h"
-#include "common/comm/communicator.h"
+#include "trainer/inference/result_file.h"
 #include "trainer/run/model_file.h"
 
 namespace mqgnn {
 
-// One rank's rows of the predictions' CSV file.
+// The file of `predict`, for nodes, graphs or links.
 class PredictionTable {
  public:
   struct Options {
+    ResultFormat format = ResultFormat::kCsv;
     bool probabilities = false;
     bool exact_text = false;  // Whether formulas go unguarded.
+    bool integer_ids = false;
+    int64_t rows = 0;
   };
 
   // The model must outlive it.
-  PredictionTable(const TrainedModel& model, const Options& options);
+  PredictionTable(const TrainedModel& model, const Options& options, const Path& file);
 
-  // `position` orders the rows. A link has two `ids`, and anything else one.
-  void Add(int64_t position, std::span<const std::string> ids, std::span<const float> outputs);
+  // `ids` has two for each link, and one for anything else.
+  void Append(std::span<const std::string> ids, MatrixView<const float> outputs);
 
-  // Merges all ranks' rows in input order, a bounded window at a time, into rank 0's `file`; the
-  // others pass null. All positions are below `positions`. Returns the number of rows.
-  int64_t Write(Communicator& comm, int64_t positions, FileWriter* file);
+  // Leaves it whole, and on the disk.
+  void Finish();
 
  private:
-  std::string Field(const std::string& text) const;
-
-  std::string Cells(std::span<const float> outputs) const;
-
   const TrainedModel& model_;
-  std::string header_;
-  Options options_;
-  std::vector<std::pair<int64_t, std::string>> rows_;
+  bool probabilities_;
+  bool has_labels_;
+  bool has_value_;
+  std::unique_ptr<ResultFile> file_;
 };
 
 }  // namespace mqgnn

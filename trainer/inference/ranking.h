@@ -3,7 +3,7 @@
 #include <functional>
 #include <optional>
 
-#include "trainer/engine/job.h"
+#include "trainer/job/job.h"
 
 namespace mqgnn {
 

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 
@@ -20,31 +21,45 @@ class TextResults final : public ResultFile {
     std::vector<std::string> names;
     names.reserve(shape.labels.size());
     for (const ResultShape::Label& label : shape.labels) names.push_back(label.name);
-    file_.Write(csv ? Format("{},{}\n", Join(names, ","), Join(shape.numbers, ","))
+    std::ranges::transform(shape.numbers, std::back_inserter(names),
+                           [](const std::string& name) { return CsvField(name); });
+    file_.Write(csv ? Join(names, ",") + "\n"
                     : Format("{} {}\n", shape.rows, shape.numbers.size()));
   }
 
   void Append(std::span<const std::string> labels, MatrixView<const float> numbers) override {
+    WriteLines(labels, numbers);
+  }
+  void AppendWide(std::span<const std::string> labels, MatrixView<const double> numbers) override {
+    WriteLines(labels, numbers);
+  }
+  void Finish() override { file_.Sync(); }
+
+ private:
+  template <class Number>
+  void WriteLines(std::span<const std::string> labels, MatrixView<const Number> numbers) {
     std::string line;
     std::array<char, 32> digits{};
     for (int64_t row = 0; row < numbers.rows; ++row) {
       const auto own = labels.subspan(row * shape_.labels.size(), shape_.labels.size());
       line = csv_ ? Fields(own) : Word(own);
-      for (const float number : std::span(numbers.row(row), numbers.columns)) {
+      for (const Number number : std::span(numbers.row(row), numbers.columns)) {
         line += csv_ ? ',' : ' ';
-        line.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+        const auto end = shape_.digits == 0
+                             ? std::to_chars(digits.begin(), digits.end(), number)
+                             : std::to_chars(digits.begin(), digits.end(), number,
+                                             std::chars_format::general, shape_.digits);
+        line.append(digits.data(), end.ptr);
       }
       file_.Write(line += '\n');
     }
   }
 
-  void Finish() override { file_.Sync(); }
-
- private:
   std::string Fields(std::span<const std::string> labels) const {
     std::string text;
     for (const std::string& label : labels)
-      text += (text.empty() ? "" : ",") + CsvField(shape_.exact_text ? label : GuardFormula(label));
+      text += (&label == labels.data() ? "" : ",") +
+              CsvField(shape_.exact_text ? label : GuardFormula(label));
     return text;
   }
 
@@ -88,16 +103,19 @@ std::unique_ptr<ResultFile> CreateParquetFile(const Path& file, const ResultShap
 
 }  // namespace
 
-ResultFormat FormatOfResult(const Path& output, bool vectors) {
+ResultFormat FormatOfResult(const Path& output, ResultKind kind) {
+  const bool vectors = kind == ResultKind::kVectors;
+  const bool arrays = kind != ResultKind::kRecommendations;
   const std::string ending = ToLower(output.extension().string());
   if (ending == ".csv") return ResultFormat::kCsv;
   if (ending == ".parquet") return ResultFormat::kParquet;
-  if (vectors && ending == ".npy") return ResultFormat::kNpy;
+  if (arrays && ending == ".npy") return ResultFormat::kNpy;
   if (vectors && (ending == ".txt" || ending == ".vec" || ending == ".emb" || ending == ".w2v"))
     return ResultFormat::kWord2vec;
-  throw InputError(
-      "{} does not end in {}", output.string(),
-      vectors ? ".csv, .parquet, .npy, or .txt for word2vec text" : ".csv or .parquet");
+  throw InputError("{} does not end in {}", output.string(),
+                   vectors  ? ".csv, .parquet, .npy, or .txt for word2vec text"
+                   : arrays ? ".csv, .parquet or .npy"
+                            : ".csv or .parquet");
 }
 
 std::unique_ptr<ResultFile> CreateResultFile(ResultFormat format, const Path& file,

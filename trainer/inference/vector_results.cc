@@ -12,14 +12,6 @@
 namespace mqgnn {
 namespace {
 
-// Every rank's values for the first, and nothing for the others.
-template <class T>
-std::vector<T> ToFirstRank(Communicator& comm, std::vector<T> values) {
-  Lists<T> sent{std::move(values)};
-  sent.starts.resize(comm.size() + 1, std::ssize(sent.values));
-  return SwapLists(comm, sent).values;
-}
-
 class VectorWriter {
  public:
   VectorWriter(const Job& job, std::span<const NodeId> by_ordinal, const NodeVectors& vectors,
@@ -47,7 +39,7 @@ class VectorWriter {
       const Range own = EvenShare(count, job_.comm.size(), job_.comm.rank());
       const Array<float> share = vectors_.of(nodes.At({first + own.begin, first + own.end}));
       const std::vector<float> all =
-          ToFirstRank(job_.comm, std::vector(share.begin(), share.end()));
+          ToFirstRank(job_.comm, std::vector(share.begin(), share.end())).values;
       if (file_)
         file_->Append(Labels(nodes.At({first, first + count}), all_types),
                       {all.data(), count, vectors_.dim});
@@ -79,7 +71,7 @@ class VectorWriter {
         for (int32_t place = 0; const auto [score, target] : best[i])
           own.push_back({some[i], target, score, ++place});
       }
-      const std::vector<Line> lines = ToFirstRank(job_.comm, std::move(own));
+      const std::vector<Line> lines = ToFirstRank(job_.comm, std::move(own)).values;
       std::vector<Ordinal> ends;
       std::vector<float> scores;
       for (const Line& line : lines) {

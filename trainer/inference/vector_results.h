@@ -19,6 +19,7 @@ struct VectorRequest {
 struct VectorResults {
   int64_t nodes = 0;
   RankScores test;
+  int64_t spilled_bytes = 0;  // By this rank.
 };
 
 // A collective: writes the vectors or the recommendations, in input order and a bounded number at a

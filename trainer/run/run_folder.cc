@@ -2,6 +2,7 @@
 
 #include "common/base/error.h"
 #include "common/base/staged_output.h"
+#include "trainer/report/run_report.h"
 
 namespace mqgnn {
 namespace {
@@ -46,9 +47,14 @@ bool RunFolder::HasConfigLine(const Path& folder, std::string_view line) {
 }
 
 RunFolder::RunFolder(Path folder, bool overwrite, std::string config)
-    : folder_(std::move(folder)), config_(std::move(config)), lock_(Claim(folder_, overwrite)) {
+    : folder_(std::move(folder)),
+      config_(std::move(config)),
+      lock_(Claim(folder_, overwrite)),
+      report_(std::make_shared<RunReport>(folder_, config_)) {
   LockMetrics();
 }
+
+RunFolder::~RunFolder() { report_->End(); }
 
 void RunFolder::LockMetrics() {
   const Path file = folder_ / kMetricsFile;
@@ -73,6 +79,7 @@ FileWriter& RunFolder::Metrics() {
   WriteFileAtomically(folder_ / kConfigFile, Format("{}\n{}", kConfigTitle, config_));
   metrics_.emplace(folder_ / kMetricsFile, kept_metrics_bytes_);
   LockMetrics();
+  report_->Begin(kept_steps_, MappedFile(folder_ / kMetricsFile).text());
   return *metrics_;
 }
 
@@ -112,6 +119,7 @@ void RunFolder::WriteModel(const TrainedModel& model) const {
 void RunFolder::LogStep(int64_t step, int64_t epoch, float loss) {
   Metrics().Write(Format("{{\"step\": {}, \"epoch\": {}, \"loss\": {}}}\n", step, epoch, loss));
   Metrics().Flush();
+  report_->AddLoss(step, loss);
 }
 
 void RunFolder::LogEvaluation(int64_t step, int64_t epoch, double score,
@@ -119,11 +127,13 @@ void RunFolder::LogEvaluation(int64_t step, int64_t epoch, double score,
   Metrics().Write(Format("{{\"step\": {}, \"epoch\": {}, \"valid\": {}{}}}\n", step, epoch, score,
                          loss ? Format(", \"valid_loss\": {}", *loss) : ""));
   Metrics().Flush();
+  report_->AddEvaluation(step, score, loss);
 }
 
 void RunFolder::WriteSummary(const std::string& json) {
   Metrics().Sync();
   WriteFileAtomically(folder_ / kSummaryFile, json + "\n");
+  report_->End(json);
 }
 
 }  // namespace mqgnn

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -8,6 +9,8 @@
 #include "trainer/run/model_file.h"
 
 namespace mqgnn {
+
+class RunReport;
 
 inline constexpr std::string_view kModelFile = "model.safetensors";
 
@@ -27,11 +30,15 @@ class RunFolder {
   // Changes no file until the first step is logged, so a job that is refused costs nothing. An
   // earlier run's model is then set aside until there is a new one. Other files are never touched.
   RunFolder(Path folder, bool overwrite, std::string config);
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+  ~RunFolder();
 
   // Before anything is logged: keeps the run up to a checkpoint, in place of starting a new one.
   void ContinueFrom(int64_t step, int64_t metrics_bytes);
 
   const CheckpointFolder& checkpoints() const { return checkpoints_; }
+  const std::shared_ptr<RunReport>& report() const { return report_; }
   bool finished() const;  // Whether it has a summary.
 
   // Each appends a line to metrics.jsonl, which others can read at once.
@@ -58,6 +65,7 @@ class RunFolder {
   int64_t kept_steps_ = 0;
   int64_t kept_metrics_bytes_ = 0;
   std::optional<FileWriter> metrics_;
+  std::shared_ptr<RunReport> report_;
 };
 
 }  // namespace mqgnn

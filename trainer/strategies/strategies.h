@@ -1,7 +1,7 @@
 #pragma once
 
-#include "trainer/engine/job.h"
 #include "trainer/engine/strategy.h"
+#include "trainer/job/job.h"
 #include "trainer/pipeline/examples.h"
 
 namespace mqgnn {

@@ -39,13 +39,6 @@ LinkTable FindLinks(const Job& job, const std::string& file) {
                       : LinkTable::Parse(BroadcastString(job.comm, text), name, job.comm.size());
 }
 
-// Other hosts need not have the output's folder.
-Path NearestFolder(const Path& output) {
-  Path folder = std::filesystem::absolute(output);
-  while (!std::filesystem::is_directory(folder)) folder = folder.parent_path();
-  return folder;
-}
-
 void RequireFits(std::string_view option, int64_t needed, int64_t available) {
   if (needed <= available) return;
   throw InputError(
@@ -68,12 +61,9 @@ TableBudget BudgetFor(Job& job, const TableSettings& settings,
   if (on_gpu)
     RequireFits("--table-device-memory", std::min(wanted, settings.device_memory.value_or(0)),
                 job.resources.gpu->memory);
-  TableBudget budget{
-      .host = TakeBudget(settings.memory, wanted, job.resources.memory),
-      .pass_keys = settings.pass_keys,
-      .folder = settings.tmp_dir.empty() ? NearestFolder(setup.output) : Path(settings.tmp_dir)};
-  if (!std::filesystem::is_directory(budget.folder))
-    throw InputError("--tmp-dir {} is not a folder on {}", settings.tmp_dir, HostName());
+  TableBudget budget{.host = TakeBudget(settings.memory, wanted, job.resources.memory),
+                     .pass_keys = settings.pass_keys,
+                     .folder = settings.ScratchFolder(setup.output)};
   if (on_gpu) budget.device = TakeBudget(settings.device_memory, wanted, job.resources.gpu->memory);
   return budget;
 }

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "trainer/engine/job.h"
+#include "trainer/job/job.h"
+#include "trainer/job/table_settings.h"
 #include "trainer/table/key_plan.h"
 #include "trainer/table/table.h"
-#include "trainer/table/table_settings.h"
 
 namespace mqgnn {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/engine/job.h"
+#include "trainer/job/job.h"
 #include "trainer/pipeline/examples.h"
 
 namespace mqgnn {

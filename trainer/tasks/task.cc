@@ -282,39 +282,4 @@ Seeds Task::HeldOut(Split split, const Metric& metric) const {
   return examples.All();
 }
 
-SamplerOptions DrawingOf(const Job& job, const TrainOptions& options, bool by_type) {
-  const GraphInfo& graph = job.graph.info();
-  if (options.by_weight && !graph.weighted)
-    throw InputError("--by-weight needs edge weights, and the dataset has none");
-  SamplerOptions drawing{.fanouts = options.fanout,
-                         .memory = job.resources.memory,
-                         .by_weight = options.by_weight,
-                         .cache_share = options.gns_share,
-                         .layer_size = options.layer_size,
-                         .flat = options.flat,
-                         .debias = options.debias};
-  if (by_type || !options.edge_fanout.empty()) {
-    for (const int fanout : options.fanout)
-      drawing.by_type.emplace_back(graph.edge_types.size(), fanout);
-  }
-  for (const auto& [name, fanouts] : options.edge_fanout) {
-    const int type = EdgeTypeNamed(graph, name);
-    for (size_t hop = 0; hop < fanouts.size(); ++hop) drawing.by_type[hop][type] = fanouts[hop];
-    if (job.comm.rank() == 0 && std::ranges::count(fanouts, 0) > 0) {
-      LogWarning(
-          "a fan-out of 0 keeps {} out of training only; scores and predictions use all edges",
-          name);
-    }
-  }
-  return drawing;
-}
-
-std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,
-                                    const TrainOptions& options) {
-  SamplerOptions drawing = DrawingOf(job, options, !spec.relations.empty());
-  drawing.source_degrees = spec.NeedsSourceDegrees();
-  drawing.input_rows = spec.Shapes()[0].fused() ? SourceRows::kPerEdge : SourceRows::kDistinct;
-  return KindNamed(SamplerKinds(), options.sampler, "sampler").make(job.graph, drawing);
-}
-
 }  // namespace mqgnn

@@ -3,10 +3,10 @@
 #include <memory>
 
 #include "common/sampling/sampler.h"
-#include "trainer/engine/train_options.h"
+#include "trainer/job/train_options.h"
+#include "trainer/run/metrics.h"
 #include "trainer/tasks/labelled.h"
 #include "trainer/tasks/links.h"
-#include "trainer/tasks/metrics.h"
 
 namespace mqgnn {
 
@@ -47,12 +47,5 @@ class Task {
 
 // How a model takes this graph's nodes and edges: its `features`, `inputs` and `relations`.
 void FitToGraph(const GraphInfo& graph, ModelSpec& spec);
-
-// How the options say to draw, for blocks that tell the types of their edges if `by_type`.
-SamplerOptions DrawingOf(const Job& job, const TrainOptions& options, bool by_type);
-
-// Throws InputError for a sampler that cannot serve the model on this graph.
-std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,
-                                    const TrainOptions& options);
 
 }  // namespace mqgnn

@@ -1,8 +1,8 @@
 #include "trainer/strategies/data_parallel/caches.h"
 
 #include "common/base/log.h"
+#include "trainer/job/cache_budget.h"
 #include "trainer/pipeline/hot_rows.h"
-#include "trainer/strategies/cache_budget.h"
 
 namespace mqgnn {
 namespace {

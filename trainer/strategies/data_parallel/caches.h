@@ -1,7 +1,7 @@
 #pragma once
 
-#include "trainer/engine/job.h"
-#include "trainer/engine/train_options.h"
+#include "trainer/job/job.h"
+#include "trainer/job/train_options.h"
 #include "trainer/models/model.h"
 #include "trainer/pipeline/stages.h"
 

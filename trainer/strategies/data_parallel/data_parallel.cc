@@ -3,7 +3,7 @@
 #include "trainer/pipeline/pipeline.h"
 #include "trainer/pipeline/queue_sizer.h"
 #include "trainer/strategies/data_parallel/caches.h"
-#include "trainer/tasks/task.h"
+#include "trainer/tasks/drawing.h"
 
 namespace mqgnn {
 namespace {
@@ -65,7 +65,8 @@ class DataParallel final : public Strategy {
         .sample_seconds = batch->sample_seconds,
         .gather_seconds = batch->gather_seconds,
         .queue_depth = depth_,
-        .traffic = TrafficOf(*batch)};
+        .traffic = TrafficOf(*batch),
+        .stages = pipeline_->times()};
     for (const Block& block : batch->blocks) {
       work.layer_rows.push_back(block.num_destinations());
       work.edges += block.num_edges();

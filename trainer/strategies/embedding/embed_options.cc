@@ -86,6 +86,7 @@ void DeclareRun(Options& options, EmbedOptions& embed) {
                   "Steps between checkpoints, beside those by time");
   options.Number("--checkpoint-seconds", embed.checkpoint_seconds, 0, 1e9,
                  "Time between checkpoints; 0 for none");
+  DeclareTrace(options, embed.trace);
   options.Flag("--resume", embed.resume, "Go on from the newest checkpoint, if there is one")
       .saved = false;
   options.Text("--init-from", "RUN", embed.init_from,

@@ -2,9 +2,9 @@
 
 #include <map>
 
-#include "trainer/engine/job_options.h"
+#include "trainer/job/job_options.h"
+#include "trainer/job/table_settings.h"
 #include "trainer/strategies/embedding/spec.h"
-#include "trainer/table/table_settings.h"
 
 namespace mqgnn {
 
@@ -18,6 +18,7 @@ struct EmbedOptions {
   std::string init_from;
   int64_t checkpoint_every = 0;
   double checkpoint_seconds = 600;
+  bool trace = false;
 
   std::string method = "deepwalk";
   std::string metapath;

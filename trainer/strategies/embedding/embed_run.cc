@@ -4,6 +4,9 @@
 
 #include "common/base/host.h"
 #include "common/base/log.h"
+#include "trainer/pipeline/stage_times.h"
+#include "trainer/report/monitor.h"
+#include "trainer/report/run_report.h"
 #include "trainer/run/progress.h"
 #include "trainer/strategies/embedding/embed_start.h"
 #include "trainer/strategies/embedding/learner.h"
@@ -23,6 +26,22 @@ struct EmbedParts {
   SignalWatch& signals;
 };
 
+// Of a pass that ends with `step`, and was asked for, begun and trained at those times.
+StepRecord RecordOf(const WalkPass& pass, int64_t step, const std::array<double, 3>& times) {
+  const auto [asked, begun, trained] = times;
+  StepRecord record{.step = step,
+                    .totals = {.steps = std::ssize(pass.steps), .busy_seconds = trained - begun},
+                    .queue_depth = 1,
+                    .begin = asked,
+                    .end = trained,
+                    .spans = {{Phase::kSample, step, pass.began, pass.ready},
+                              {Phase::kBatchWait, step, asked, begun},
+                              {Phase::kCompute, step, begun, trained}}};
+  for (const PhaseSpan& span : record.spans)
+    record.totals.seconds[Index(span.phase)] = span.end - span.begin;
+  return record;
+}
+
 class EmbedLoop {
  public:
   EmbedLoop(const EmbedParts& parts, EmbeddingState start)
@@ -36,7 +55,8 @@ class EmbedLoop {
         validates_(!options_.no_eval && HoldsLinksOut(parts.job, Split::kValid)),
         stopping_(options_.patience, state_.stopping),
         learner_(parts.job, parts.embedding, options_, state_.tower, state_.step),
-        summary_{.metric = RankMetric::Named(options_.metric)} {}
+        summary_{.metric = RankMetric::Named(options_.metric)},
+        monitor_(parts.folder != nullptr ? parts.folder->report() : nullptr, options_.trace) {}
 
   std::optional<EmbedSummary> Run() {
     std::vector<int64_t> sent(comm_.size());
@@ -53,6 +73,7 @@ class EmbedLoop {
     } else if (state_.best_step == 0) {
       Review();  // Resumed past its end.
     }
+    monitor_.Finish(comm_);
     Summarize(sent);
     return summary_;
   }
@@ -71,15 +92,19 @@ class EmbedLoop {
     parts_.signals.DeferTermination();
     passes.Prepare(NextPause(state_.step));
     for (WalkPass pass; state_.step < steps_ && !stopping_.exhausted();) {
-      const Stopwatch watch;
+      const double asked = SteadySeconds();
       WalkPass done = std::exchange(pass, passes.Begin());
-      summary_.waiting_seconds += watch.seconds();
+      const double begun = SteadySeconds();
+      summary_.waiting_seconds += begun - asked;
       const int64_t end = state_.step + std::ssize(pass.steps);
       const bool pause = end == NextPause(state_.step);
       if (end < steps_) passes.Prepare(NextPause(end), std::move(done));
       const Wishes wishes = Record(pass, learner_.Train(pass));
       if (pause || wishes.checkpoint || wishes.stop) passes.Wait();
-      summary_.seconds += watch.seconds();
+      const double trained = SteadySeconds();
+      summary_.seconds += trained - asked;
+      monitor_.Add(RecordOf(pass, end, {asked, begun, trained}));
+      if (pause || wishes.checkpoint) monitor_.Share(comm_);
 
       if (end == steps_ || (validates_ && end % (steps_per_epoch_ * options_.eval_every) == 0))
         Review();
@@ -89,6 +114,8 @@ class EmbedLoop {
       }
       if (!wishes.stop) continue;
       LogWarning("stopped by SIGTERM after step {}; go on with --resume", end);
+      monitor_.Finish(comm_);
+      if (parts_.folder != nullptr) parts_.folder->report()->End();
       Barrier(comm_);  // The first rank to end takes the others with it.
       return false;
     }
@@ -225,6 +252,7 @@ class EmbedLoop {
   EarlyStopping stopping_;
   Learner learner_;
   EmbedSummary summary_;
+  Monitor monitor_;
   std::optional<Progress> progress_;
   Stopwatch since_checkpoint_;
   bool warned_ = false;

@@ -3,6 +3,7 @@
 #include "common/base/log.h"
 #include "common/base/parallel.h"
 #include "common/comm/staged_communicator.h"
+#include "trainer/pipeline/stage_times.h"
 
 namespace mqgnn {
 namespace {
@@ -94,11 +95,11 @@ Passes::Fill Passes::FillOf(int64_t steps, int64_t bytes) {
 }
 
 WalkPass Passes::Make(int64_t until) {
+  WalkPass pass{.began = SteadySeconds()};
   table_.OpenPass();
   const int64_t remaining = until - planned_ + (spare_ ? 1 : 0);
   const int64_t wanted =
       std::min(remaining, setup_.options.pass_steps.value_or(smoothing_.StepsOfNext(remaining)));
-  WalkPass pass;
   Fill fill{};
   int64_t keys = 0;
   for (int64_t bytes = 0; std::ssize(pass.steps) < wanted && fill.load <= 1;) {
@@ -131,6 +132,7 @@ WalkPass Passes::Make(int64_t until) {
   pass.keys = fill.keys;
   table_.LoadPass(keys);
   setup_.preparing.Finish();
+  pass.ready = SteadySeconds();
   return pass;
 }
 

@@ -17,6 +17,8 @@ struct WalkPass {
 
   std::vector<Step> steps;
   int64_t keys = 0;  // On the rank that has most; 0 if the whole table stays in place.
+  double began = 0;  // This and the next: when it was prepared, in SteadySeconds.
+  double ready = 0;
 };
 
 // Prepares each pass while the one before trains. Worker threads sample; one more thread writes the

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "trainer/engine/job.h"
 #include "trainer/exchange/pass_plan.h"
+#include "trainer/job/job.h"
 
 namespace mqgnn {
 

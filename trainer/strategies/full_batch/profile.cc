@@ -6,6 +6,7 @@
 #include "common/comm/staged_communicator.h"
 #include "common/comm/thread_communicator.h"
 #include "common/graph/scan.h"
+#include "trainer/engine/strategy.h"
 #include "trainer/exchange/pass.h"
 #include "trainer/strategies/full_batch/layout.h"
 #include "trainer/strategies/full_batch/mapping.h"

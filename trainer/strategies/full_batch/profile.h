@@ -1,8 +1,8 @@
 #pragma once
 
-#include "trainer/engine/job.h"
-#include "trainer/engine/train_options.h"
 #include "trainer/exchange/owners.h"
+#include "trainer/job/job.h"
+#include "trainer/job/train_options.h"
 #include "trainer/models/model.h"
 
 namespace mqgnn {

@@ -3,13 +3,13 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "trainer/exchange/pass.h"
+#include "trainer/job/cache_budget.h"
 #include "trainer/pipeline/hot_rows.h"
 #include "trainer/pipeline/pipeline.h"
 #include "trainer/pipeline/stages.h"
-#include "trainer/strategies/cache_budget.h"
 #include "trainer/strategies/split_parallel/split_loader.h"
 #include "trainer/strategies/split_parallel/split_sampler.h"
-#include "trainer/tasks/task.h"
+#include "trainer/tasks/drawing.h"
 
 namespace mqgnn {
 namespace {
@@ -90,6 +90,7 @@ class SplitParallel final : public Strategy {
     work.batch_wait.begin = asked;
     work.sample_seconds = batch->sample_seconds;
     work.gather_seconds = batch->gather_seconds;
+    work.stages = pipeline_->times();
     work.queue_depth = loader_.depth;
     work.traffic = work.traffic + TrafficOf(*batch) + TrafficOf(*batch->pass);
     return work;

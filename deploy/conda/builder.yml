@@ -1,0 +1,5 @@
+# What scripts/package installs.
+channels: [conda-forge]
+dependencies:
+  - rattler-build
+  - patchelf

@@ -1,0 +1,70 @@
+# The conda package, for the CPU. scripts/package builds it with rattler-build.
+package:
+  name: mqgnn
+  version: 0.1.0
+
+source:
+  path: ../..
+
+build:
+  number: 0
+  script:
+    - >-
+      cmake -B build -G Ninja $CMAKE_ARGS -DCMAKE_INSTALL_PREFIX=$PREFIX -DCMAKE_PREFIX_PATH=$PREFIX
+      -DPython_EXECUTABLE=$PYTHON -DBUILD_TESTING=OFF -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=12
+    - cmake --build build --parallel $CPU_COUNT --target programs
+    - cmake --install build --strip
+
+requirements:
+  build:
+    - gxx_linux-64 14.*
+    - cmake >=3.25.2
+    - ninja
+  host:
+    - libtorch 2.10.0 cpu_mkl*
+    - openmpi 5.*
+    - zeromq 4.3.*
+    - cppzmq
+    - libsodium
+    - libabseil
+    - libprotobuf >=6
+    - libprotobuf-static
+    - metis 5.1.0.*
+    - libhwy >=1.3
+    - cli11
+    - spdlog >=1.14
+    - fmt
+    - nlohmann_json
+    - tomlplusplus
+    - xxhash
+    - zlib
+    - zstd
+    - openssl
+    - libiconv
+    - libzip
+    - libarrow >=21
+    - libparquet
+    - yaml-cpp
+    - libcurl
+    - cpp-httplib
+    - prometheus-cpp
+    - python 3.12.*
+    - nanobind 2.12.*
+  run:
+    - libtorch 2.10.0 cpu_mkl*
+    - tomlplusplus
+    - python
+    - numpy >=1.25
+    - safetensors >=0.4
+
+tests:
+  - script:
+      - mqgnn generate -o input --nodes 2000
+      - mqgnn partition input -o dataset --parts 2
+      - mqgnn train dataset -o run --steps 5
+      - mqgnn predict run dataset -o predictions.parquet
+      - mqgnn serve-model --help
+      - python -c "import mqgnn; assert mqgnn.Graph('dataset').num_nodes == 2000"
+
+about:
+  summary: Train graph neural networks on graphs too large for one machine

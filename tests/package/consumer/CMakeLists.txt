@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.25)
+project(consumer LANGUAGES CXX)
+find_package(mqgnn 0.1 REQUIRED)
+add_executable(consumer consumer.cc)
+target_link_libraries(consumer PRIVATE mqgnn::reader)
+add_custom_command(TARGET consumer POST_BUILD COMMAND mqgnn::mqgnn --version)

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "trainer/job/job.h"
+#include "trainer/pipeline/examples.h"
+#include "trainer/run/model_file.h"
+
+namespace mqgnn {
+
+// One rank's share of the nodes, graphs or links that are to be predicted.
+struct Questions {
+  Seeds seeds;
+  std::vector<int64_t> positions;  // Of each example, in the order of the output.
+  int64_t all_positions = 0;
+  std::vector<std::string> ids;  // Two for each link. None for nodes, whose ids the graph has.
+  bool integer_ids = false;
+};
+
+// A collective. `file` lists the pairs for a model of links, or else some nodes if it is not empty.
+Questions AskAbout(const Job& job, const TrainedModel& model, const std::string& file);
+
+// Throws InputError unless the dataset says which graph each node belongs to.
+void RequireGraphIds(const GraphInfo& graph);
+
+}  // namespace mqgnn

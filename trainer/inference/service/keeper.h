@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "trainer/inference/service/deployment.h"
+
+namespace mqgnn {
+
+// Has the current deployment, and replaces it: with the run's new model on request, and with the
+// same model once graph servers that were given up are back. Safe to call from many threads.
+class DeploymentKeeper {
+ public:
+  struct Counts {
+    int64_t reloads = 0;
+    int64_t failed_reloads = 0;
+  };
+
+  // Opens the first. With `watch`, a change of the model's file counts as a request.
+  DeploymentKeeper(Deployment::Source source, Path run, bool watch);
+
+  std::shared_ptr<const Deployment> Current() const;
+  std::string Fault() const;  // Empty unless the graph servers are lost.
+  Counts counts() const { return {reloads_, failed_reloads_}; }
+
+  // Reads the run and opens the graph again. If that throws, the current deployment stays.
+  void Reload();
+  void ReloadSoon() { wanted_ = true; }  // The same in the background.
+
+ private:
+  void Open(const Path& file);
+  void Load();
+  void Tend();
+  std::string Stamp() const;
+
+  Deployment::Source source_;
+  Path run_;
+  bool watch_;
+
+  std::mutex loading_;               // Guards the next two.
+  std::optional<FileReader> model_;  // The file in use, whatever becomes of its name.
+  std::string tried_stamp_;
+
+  mutable std::mutex mutex_;  // Guards the next two.
+  std::shared_ptr<const Deployment> current_;
+  std::string fault_;
+
+  std::atomic<bool> wanted_ = false;
+  std::atomic<int64_t> reloads_ = 0;
+  std::atomic<int64_t> failed_reloads_ = 0;
+  std::jthread thread_;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "trainer/inference/service/query.h"
+
+namespace mqgnn {
+
+enum class Asked : uint8_t { kPredictions, kEmbeddings, kLinks };
+
+// A request's body, as openapi.json describes it.
+struct Question {
+  // Throws a Refusal or an InputError that names what is wrong with it.
+  Question(Asked asked, std::string_view body, std::shared_ptr<const Deployment> deployment,
+           int64_t most_ids);
+
+  Asked asked;
+  Query query;
+  std::vector<std::string> ids;  // As JSON, the way they were written. Two for each link.
+  bool probabilities = false;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "common/comm/communicator.h"
+#include "common/device/cuda_device.h"
+#include "trainer/job/job_options.h"
+
+namespace mqgnn {
+
+// One rank's GPU.
+struct Accelerator {
+  GpuInfo info;
+  int ranks = 1;            // That use it.
+  int64_t memory = 0;       // This rank's share of what is free there.
+  std::string collectives;  // "nccl" or "mpi"; empty for a single rank.
+  std::unique_ptr<Device> device;
+  std::unique_ptr<Stream> stream;      // That computes.
+  std::unique_ptr<Communicator> comm;  // For buffers on the GPU, in that stream's order.
+};
+
+// A collective: gives each rank the visible GPU of its local rank, starting over if they run out.
+// Either all ranks get one, or none does; with `--device cuda` the latter is an InputError.
+std::unique_ptr<Accelerator> OpenAccelerator(Communicator& comm, int local_rank,
+                                             const JobOptions& options);
+
+}  // namespace mqgnn

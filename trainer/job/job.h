@@ -1,0 +1,36 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "common/comm/communicator.h"
+#include "common/graph/dist_graph.h"
+#include "trainer/job/resources.h"
+#include "trainer/pipeline/shares.h"
+
+namespace mqgnn {
+
+// One rank's place in a job: its peers, its share of the host, and the open graph.
+struct Job {
+  Communicator& comm;
+  Resources resources;
+  DistGraph graph;
+  std::vector<int> homes;  // Each part's home rank.
+
+  // For the weights and gradients, on the device that computes.
+  Communicator& gradients() const { return resources.gpu ? *resources.gpu->comm : comm; }
+
+  // This rank's even share of items that the parts have `count(part)` of.
+  std::vector<Slice> OwnSlices(const std::function<int64_t(const PartInfo&)>& count) const;
+
+  // This rank's even share of a split's nodes, or of all nodes of one type.
+  Items OwnItems(Split split) const;
+  std::vector<Range> OwnIds(int node_type) const;
+  std::vector<NodeId> OwnNodes(int node_type) const;
+};
+
+// Stage 1, a collective: reaches the servers or the folder, gives each part a home, and maps what
+// `--map` allows.
+Job OpenJob(Communicator& comm, const JobOptions& options);
+
+}  // namespace mqgnn

@@ -1,0 +1,66 @@
+#include "trainer/job/job_options.h"
+
+#include "common/base/format.h"
+#include "common/rpc/keys.h"
+#include "trainer/report/monitor.h"
+
+namespace mqgnn {
+
+void JobOptions::DeclareGraph(Options& options) {
+  options.Text("GRAPH", "GRAPH", graph, "A dataset folder, or server addresses joined by commas")
+      .required = true;
+}
+
+void JobOptions::DeclareDevice(Options& options) {
+  options.Choice("--device", device, {"auto", "cpu", "cuda"},
+                 "Where training computes; auto takes the GPUs if every rank has one. predict uses "
+                 "the CPU, and so does evaluation except under --strategy full");
+}
+
+void JobOptions::DeclareGpuUse(Options& options) {
+  options.Choice("--collectives", collectives, {"auto", "mpi"},
+                 "How GPUs share gradients; auto is NCCL, unless ranks share a GPU");
+  options.Size("--device-memory", device_memory, 1 << 10,
+               "GPU memory per rank; auto divides what a GPU has free among its ranks");
+}
+
+void JobOptions::DeclareTimeout(Options& options) {
+  options.Number("--timeout", timeout, 0.1, 1e6,
+                 "Seconds that a server or rank may be silent; slow work does not count");
+}
+
+void JobOptions::DeclareInterface(Options& options) {
+  options.Text("--interface", "NAME", interface, "The network of MPI and NCCL, such as eth1");
+}
+
+void JobOptions::DeclareAccess(Options& options) {
+  options.Choice("--map", map, {"host", "own", "none"},
+                 "Which served parts a rank maps instead of asking for: all on its host, only its "
+                 "home parts, or none");
+  options.AutoInteger("--threads", threads, 1, 4096,
+                      "Computing threads per rank; auto divides a host's cores among its ranks");
+  options.Size(
+      "--memory", memory, 1 << 20,
+      "Memory per rank for batches, the cache and inference; auto divides what a host has free");
+  DeclareTimeout(options);
+  ClientKeys::Declare(options, key, server_key);
+  options.Flag("--no-verify", no_verify, "Skip reading a dataset folder to compare its checksums");
+}
+
+void JobOptions::DeclareResources(Options& options) {
+  DeclareDevice(options);
+  DeclareInterface(options);
+  DeclareAccess(options);
+  options.Flag("--print-graph", print_graph, "").saved = false;
+  options.Flag("--other-rank", other_rank, "").saved = false;
+  options.Text("--launch-id", "ID", launch_id, "").saved = false;
+  options.Flag("--launched-servers", launched_servers, "").saved = false;
+}
+
+void DeclareTrace(Options& options, bool& trace) {
+  options.Flag("--trace", trace,
+               Format("Write trace.json for Perfetto: all ranks' stages in the first {}",
+                      FormatCount(Monitor::kTracedSteps, "step")));
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,180 @@
+#include "trainer/run/metrics.h"
+
+#include <cmath>
+
+#include "common/base/text.h"
+
+namespace mqgnn {
+namespace {
+
+using enum Metric::Kind;
+
+constexpr std::array<std::string_view, 7> kNames = {"accuracy", "micro-f1", "macro-f1", "auc",
+                                                    "ap",       "rmse",     "mrr"};
+
+double F1(int64_t right, int64_t predicted, int64_t actual) {
+  return 2.0 * static_cast<double>(right) /
+         static_cast<double>(std::max<int64_t>(predicted + actual, 1));
+}
+
+}  // namespace
+
+Metric Metric::Named(const std::string& name) {
+  if (const auto* found = std::ranges::find(kNames, name); found != kNames.end()) {
+    return {name, static_cast<Kind>(found - kNames.begin())};
+  }
+  const int64_t top = name.starts_with("hits@") ? ParseInteger(name.substr(5)).value_or(0) : 0;
+  if (top < 1)
+    throw InputError("expected one of auto, {} or hits@K, such as hits@10", Join(kNames, ", "));
+  return {name, kHits, top};
+}
+
+void Metric::RequireFits(const ModelSpec& spec) const {
+  const bool numbers = spec.label_kind == LabelKind::kNumber;
+  if (numbers != (kind == kRmse)) {
+    throw InputError("--metric {} is for {}, and this task predicts {}", name,
+                     numbers ? "classes or links" : "numbers",
+                     numbers ? "numbers; use rmse" : "classes or links");
+  }
+  if (ranks_links() && !spec.scores_links())
+    throw InputError("--metric {} ranks links, so it needs --task link", name);
+}
+
+Softmax::Softmax(std::span<const float> logits)
+    : best(std::ranges::max_element(logits) - logits.begin()) {
+  double total = 0;
+  for (const float logit : logits) total += std::exp(double{logit} - logits[best]);
+  log_total = logits[best] + std::log(total);
+}
+
+Scorer::Scorer(const Metric& metric, const ModelSpec& spec, const Seeds& seeds, double scale)
+    : metric_(metric),
+      kind_(spec.label_kind),
+      outputs_(spec.classes),
+      seeds_(seeds),
+      scale_(scale),
+      counts_(3 * outputs_) {
+  if (metric.kind == kAuc || metric.kind == kAveragePrecision || metric.ranks_links())
+    ranked_.resize(outputs_);
+}
+
+void Scorer::Count(int64_t label, bool predicted, bool actual) {
+  counts_[3 * label] += predicted && actual ? 1 : 0;
+  counts_[3 * label + 1] += predicted ? 1 : 0;
+  counts_[3 * label + 2] += actual ? 1 : 0;
+}
+
+void Scorer::Rank(int64_t label, double score, bool actual) {
+  // A NaN could not be sorted. The loss reports it.
+  ranked_[label].push_back({std::isnan(score) ? 0 : static_cast<float>(score), actual ? 1 : 0});
+}
+
+void Scorer::Add(int64_t example, std::span<const float> outputs) {
+  examples_ += 1;
+  if (kind_ == LabelKind::kNumber) {
+    loss_ += std::pow(double{outputs[0]} - seeds_.targets[example], 2);
+    return;
+  }
+  if (kind_ == LabelKind::kClass) {
+    const Softmax softmax(outputs);
+    const int64_t actual = seeds_.labels[example];
+    correct_ += softmax.best == actual ? 1 : 0;
+    loss_ -= softmax.LogProbability(outputs[actual]);
+    Count(softmax.best, true, softmax.best == actual);
+    if (softmax.best != actual) Count(actual, false, true);
+    for (int64_t label = 0; label < std::ssize(ranked_); ++label) {
+      // Of two classes, the difference keeps apart what would round to a probability of 1.
+      Rank(label,
+           outputs_ == 2 ? outputs[label] - outputs[1 - label]
+                         : softmax.LogProbability(outputs[label]),
+           label == actual);
+    }
+    return;
+  }
+  bool all_right = true;
+  for (int64_t label = 0; label < outputs_; ++label) {
+    const double logit = outputs[label];
+    const bool actual = seeds_.targets[example * outputs_ + label] > 0;
+    loss_ += (std::max(actual ? -logit : logit, 0.0) + std::log1p(std::exp(-std::abs(logit)))) /
+             outputs_;
+    all_right &= (logit > 0) == actual;
+    Count(label, logit > 0, actual);
+    if (!ranked_.empty()) Rank(label, logit, actual);
+  }
+  correct_ += all_right ? 1 : 0;
+}
+
+// Equal scores are one point of a curve. The mean is over the labels that some examples have and
+// some lack; of two classes, only the rarer counts.
+double Scorer::AreaUnderCurves(Communicator& comm) const {
+  double sum = 0;
+  int64_t curves = 0;
+  for (const std::vector<Ranked>& mine : ranked_) {
+    std::vector<Ranked> all = GatherAll(comm, mine);
+    const auto positives = static_cast<double>(std::ranges::count(all, 1, &Ranked::positive));
+    const double negatives = static_cast<double>(all.size()) - positives;
+    if (positives == 0 || negatives == 0) continue;
+    const bool is_first = &mine == ranked_.data();
+    if (kind_ == LabelKind::kClass && outputs_ == 2 &&
+        (is_first ? positives >= negatives : positives > negatives))
+      continue;
+    std::ranges::sort(all, std::greater(), &Ranked::score);
+    double hits = 0;
+    double area = 0;
+    for (size_t begin = 0, end = 0; begin < all.size(); begin = end) {
+      double tied = 0;
+      for (; end < all.size() && all[end].score == all[begin].score; ++end)
+        tied += all[end].positive;
+      const double misses = static_cast<double>(end - begin) - tied;
+      area += metric_.kind == kAuc ? misses * (hits + tied / 2)
+                                   : tied * (hits + tied) / static_cast<double>(end);
+      hits += tied;
+    }
+    sum += area / (metric_.kind == kAuc ? positives * negatives : positives);
+    ++curves;
+  }
+  return curves > 0 ? sum / static_cast<double>(curves) : 0.5;
+}
+
+// Each link is followed by its negatives. One that ties with it is half ahead.
+double Scorer::MeanOverLinks(Communicator& comm) const {
+  std::vector<double> ranks;
+  float score = 0;
+  for (const Ranked& pair : ranked_[0]) {
+    if (pair.positive != 0) {
+      score = pair.score;
+      ranks.push_back(1);
+    } else {
+      ranks.back() += pair.score > score ? 1 : pair.score == score ? 0.5 : 0;
+    }
+  }
+  ranks = GatherAll(comm, ranks);
+  std::ranges::sort(ranks);
+  double sum = 0;
+  for (const double rank : ranks)
+    sum += metric_.kind == kMrr ? 1 / rank : rank <= metric_.top ? 1 : 0;
+  return sum / static_cast<double>(ranks.size());
+}
+
+Score Scorer::Finish(Communicator& comm) const {
+  const std::vector<double> sums = SumOverRanks(comm, std::vector{examples_, correct_, loss_});
+  const double loss = sums[2] / sums[0];
+  if (metric_.kind == kAccuracy) return {sums[1] / sums[0], loss};
+  if (metric_.kind == kRmse) return {-scale_ * std::sqrt(loss), loss};
+  if (metric_.ranks_links()) return {MeanOverLinks(comm), loss};
+  if (!ranked_.empty()) return {AreaUnderCurves(comm), loss};
+  const std::vector<int64_t> counts = SumOverRanks(comm, counts_);
+  std::array<int64_t, 3> total{};
+  double macro = 0;
+  int64_t present = 0;
+  for (size_t at = 0; at < counts.size(); at += 3) {
+    for (size_t i = 0; i < 3; ++i) total[i] += counts[at + i];
+    macro += F1(counts[at], counts[at + 1], counts[at + 2]);
+    present += counts[at + 1] + counts[at + 2] > 0 ? 1 : 0;
+  }
+  return {metric_.kind == kMicroF1 ? F1(total[0], total[1], total[2])
+                                   : macro / static_cast<double>(std::max<int64_t>(present, 1)),
+          loss};
+}
+
+}  // namespace mqgnn

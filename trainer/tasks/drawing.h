@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+
+#include "common/sampling/sampler.h"
+#include "trainer/job/job.h"
+#include "trainer/job/train_options.h"
+#include "trainer/models/model_spec.h"
+
+namespace mqgnn {
+
+// How the options say to draw, for blocks that tell the types of their edges if `by_type`.
+SamplerOptions DrawingOf(const Job& job, const TrainOptions& options, bool by_type);
+
+// Throws InputError for a sampler that cannot serve the model on this graph.
+std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,
+                                    const TrainOptions& options);
+
+}  // namespace mqgnn
