@@ -31,8 +31,8 @@ struct ServeModelOptions {
     options.Flag("--watch", watch, "Swap the model in whenever its file changes, as on SIGHUP");
     options.Integer("--max-batch", most_nodes, 1, 1 << 20,
                     "Nodes of the queries that are merged; 1 takes each alone");
-    options.AutoInteger("--queue-depth", depth, 0, 16,
-                        "Batches prepared ahead in each queue; 0 runs the stages in turn");
+    options.Integer("--queue-depth", depth, 0, 16,
+                    "Batches prepared ahead in each queue; 0 runs the stages in turn");
     options.Integer("--max-queue", limits.queries, 1, 4096,
                     "Open queries, past which the reply is 503");
     options.Number("--max-wait", most_wait, 0.001, 1e6,
@@ -74,7 +74,7 @@ struct ServeModelOptions {
   std::string token_file;
   bool watch = false;
   int64_t most_nodes = 1024;
-  std::optional<int64_t> depth;
+  int64_t depth = 1;
   ModelService::Limits limits;
   double most_wait = 10;
   std::optional<int64_t> body_bytes;
@@ -147,7 +147,7 @@ int ServeModel(const Arguments& arguments) {
 
   std::shared_ptr<const Deployment> first = keeper.value().Current();
   LimitIdleMemory(std::min<int64_t>(first->resources().memory / 8, 256 << 20));
-  service.Start(*keeper, batcher.emplace(Batcher::Options{serve.most_nodes, serve.depth.value_or(1),
+  service.Start(*keeper, batcher.emplace(Batcher::Options{serve.most_nodes, serve.depth,
                                                           first->resources().threads,
                                                           Seconds(serve.most_wait)}));
   const std::string state =

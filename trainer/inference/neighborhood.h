@@ -15,6 +15,9 @@ class Neighborhood {
   // Without `server_sums`, it asks the graph only for plain rows.
   void Gather(bool server_sums);
 
+  // Those of the first layer, as a measure of the work; INT64_MAX if they are not known.
+  int64_t rows() const { return blocks_.empty() ? INT64_MAX : blocks_[0].num_destinations(); }
+
   // A row for each target. It may be called once.
   Array<float> Compute(std::span<const float> weights);
 

@@ -72,9 +72,9 @@ function curves(series, {width, stacked = false, zero = false, format = number, 
 }
 
 // Each of `rows` has a name, perhaps a note, and boxes with a begin, an end, a color and a title.
-function bars(rows, {width, left = 70, right = 16}) {
+function bars(rows, {width, left = 70, right = 16, tall = 0}) {
   if (rows.length === 0) return null;
-  const pitch = rows.length > 16 ? 14 : 26;
+  const pitch = rows.length > 16 ? 14 : Math.max(26, Math.min(56, tall / rows.length));
   const height = pitch * rows.length + 22;
   const end = Math.max(...rows.flatMap(({boxes}) => boxes.map((box) => box.end)));
   const x = scale(0, end, left, width - right);

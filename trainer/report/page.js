@@ -40,7 +40,7 @@ function tiles() {
     ["Steps", summary.steps ?? data.losses.at(-1)?.[0], whole],
     ["Time per step", seconds || null, duration],
     ["Ranks", summary.ranks, whole],
-    ["Peak memory of a rank", summary.peak_rss_mib, (mib) => `${whole(mib)} MiB`],
+    ["Peak memory", summary.peak_rss_mib, (mib) => `${whole(mib)} MiB`],
   ].filter(([, value]) => Number.isFinite(value));
   return html("div", {class: "tiles"}, figures.map(([name, value, format]) =>
     html("div", {class: "tile"}, html("span", {class: "faint"}, name), html("b", {}, format(value)))));
@@ -61,7 +61,7 @@ function rankLoads(width) {
       color: PHASES[i].color, title: `${PHASES[i].name}: ${duration(time)}`,
     })).filter(({begin, end}) => end > begin),
   }));
-  return bars(rows, {width, left: 56, right: 170});
+  return bars(rows, {width, left: 56, right: 170, tall: 190});
 }
 
 function timeline(width) {

@@ -2,12 +2,16 @@
 
 #include <numeric>
 
+#include "common/base/parallel.h"
 #include "common/graph/node_index.h"
 #include "trainer/inference/service/refusal.h"
 #include "trainer/ops/runtime.h"
 
 namespace mqgnn {
 namespace {
+
+// For fewer, waking a thread costs more than it saves, and takes a core from the connections.
+constexpr int64_t kRowsPerThread = 512;
 
 // Once a step has failed, the later ones are left out.
 template <class Step>
@@ -118,6 +122,9 @@ void Batcher::Run() {
     if (work.queries.empty()) return;
     ++batches_;
     queries_ += std::ssize(work.queries);
+    const int64_t rows = work.neighborhood ? work.neighborhood->rows() : work.nodes.size();
+    SetParallelThreads(
+        static_cast<int>(std::clamp<int64_t>(rows / kRowsPerThread, 1, options_.threads)));
     Compute(work);
   }
 }
