@@ -76,7 +76,7 @@ mqgnn_embed(mqgnn_report kReportPage report/page.html kReportStyle report/page.c
 
 mqgnn_library(run
   SOURCES run/checkpoint.cc run/checkpoint_folder.cc run/model_file.cc run/progress.cc
-          run/run_folder.cc run/signal_watch.cc run/tensor_file.cc
+          run/resuming.cc run/run_folder.cc run/signal_watch.cc run/tensor_file.cc
   PUBLIC mqgnn_model_spec mqgnn_report
   PRIVATE nlohmann_json::nlohmann_json)
 

@@ -21,7 +21,7 @@ requirements:
     - cmake >=3.25.2
     - ninja
   host:
-    - libtorch 2.10.0 cpu_mkl*
+    - libtorch ==2.10.0 cpu_mkl*
     - openmpi 5.*
     - zeromq 4.3.*
     - cppzmq
@@ -51,7 +51,7 @@ requirements:
     - python 3.12.*
     - nanobind 2.12.*
   run:
-    - libtorch 2.10.0 cpu_mkl*
+    - libtorch ==2.10.0 cpu_mkl*
     - tomlplusplus
     - python
     - numpy >=1.25

@@ -109,7 +109,20 @@ def test_a_graph_prepared_otherwise_is_refused(run, arrays, tmp_path):
 def test_layers_that_spill_to_the_disk_give_the_reference(processes, tmp_path, model, ranks):
     small = partition(write_arrays(tmp_path / "small", community_graph(80)), tmp_path / "d", 1)
     run, scratch, newer = tmp_path / "run", tmp_path / "scratch", community_graph(6000, seed=1)
-    mqgnn("train", small, "-o", run, "--steps", 3, "--model", model, "--fanout", "3,3,3", "--hidden", 256)
+    mqgnn(
+        "train",
+        small,
+        "-o",
+        run,
+        "--steps",
+        3,
+        "--model",
+        model,
+        "--fanout",
+        "3,3,3",
+        "--hidden",
+        256,
+    )
     dataset = partition(write_arrays(tmp_path / "in", newer), tmp_path / "newer", 4)
     scratch.mkdir()
     job = ["-o", tmp_path / "p.npy", "--memory", "4M", "--tmp-dir", scratch, "--map", "own"]

@@ -1,8 +1,8 @@
 #include "trainer/engine/starting_point.h"
 
-#include "common/base/host.h"
 #include "common/base/log.h"
 #include "trainer/inference/transfer.h"
+#include "trainer/run/resuming.h"
 
 namespace mqgnn {
 namespace {
@@ -41,11 +41,7 @@ void RequireSameModel(const Path& file, const ModelSpec& theirs, const ModelSpec
 // `fresh` is where this job would start otherwise.
 Checkpoint Resumed(CheckpointFolder::Found found, Checkpoint fresh, bool any_metric) {
   auto& [file, saved] = found;
-  if (saved.dataset != fresh.dataset) {
-    throw InputError(
-        "{} is of dataset {}, but this one is {}; to take only its weights, use --init-from",
-        file.string(), saved.dataset, fresh.dataset);
-  }
+  RequireSameDataset(file, saved.dataset, fresh.dataset, "weights");
   RequireSameModel(file, saved.spec, fresh.spec);
   saved.settings.insert({{"metric", "accuracy"}, {"optimizer", "adam"}});  // As in version 1.
   saved.settings.insert({"strategy", "data"});                             // Where it is not named.
@@ -56,7 +52,6 @@ Checkpoint Resumed(CheckpointFolder::Found found, Checkpoint fresh, bool any_met
         file.string(), before);
   }
   if (any_metric) fresh.settings["metric"] = saved.settings["metric"];
-  std::vector<std::string> changes;
   for (const auto& [name, before] : saved.settings) {
     const auto now = fresh.settings.find(name);
     if (now == fresh.settings.end() || now->second == before) continue;
@@ -64,11 +59,8 @@ Checkpoint Resumed(CheckpointFolder::Found found, Checkpoint fresh, bool any_met
       throw InputError("{} was made with --{} {}, which {}; pass that, or use --init-from",
                        file.string(), name, before, reason);
     }
-    if (name != "epochs" && name != "steps")
-      changes.push_back(Format("{} from {} to {}", name, before, now->second));
   }
-  if (!changes.empty()) LogWarning("resuming with other settings: {}", Join(changes, "; "));
-  LogInfo("resuming after step {}, from {}", saved.step, file.string());
+  LogResuming(file, saved.step, saved.settings, fresh.settings);
   saved.settings = fresh.settings;
   return std::move(saved);
 }
@@ -108,13 +100,7 @@ Checkpoint Find(const DistGraph& graph, const Task& task, const TrainOptions& op
       folder->ContinueFrom(saved.step, saved.metrics_bytes);
       return saved;
     }
-    if (folder->finished() && !options.overwrite) {
-      throw InputError(
-          "{} holds a finished run without checkpoints; pass --overwrite to start again",
-          options.output);
-    }
-    LogInfo("{} has no checkpoint, so the run starts from the beginning on {}", options.output,
-            HostName());
+    folder->ResumeFromStart(options.overwrite);
   }
   fresh.weights = options.init_from.empty()
                       ? spec.InitialWeights(RandomKey::For(Purpose::kWeights, options.seed))

@@ -1,6 +1,8 @@
 #include "trainer/run/run_folder.h"
 
 #include "common/base/error.h"
+#include "common/base/host.h"
+#include "common/base/log.h"
 #include "common/base/staged_output.h"
 #include "trainer/report/run_report.h"
 
@@ -64,6 +66,15 @@ void RunFolder::LockMetrics() {
 void RunFolder::ContinueFrom(int64_t step, int64_t metrics_bytes) {
   kept_steps_ = step;
   kept_metrics_bytes_ = metrics_bytes;
+}
+
+void RunFolder::ResumeFromStart(bool overwrite) const {
+  if (finished() && !overwrite) {
+    throw InputError("{} holds a finished run without checkpoints; pass --overwrite to start again",
+                     folder_.string());
+  }
+  LogInfo("{} has no checkpoint, so the run starts from the beginning on {}", folder_.string(),
+          HostName());
 }
 
 bool RunFolder::finished() const { return std::filesystem::exists(folder_ / kSummaryFile); }

@@ -36,6 +36,9 @@ class RunFolder {
 
   // Before anything is logged: keeps the run up to a checkpoint, in place of starting a new one.
   void ContinueFrom(int64_t step, int64_t metrics_bytes);
+  // In its place, where there is no checkpoint. Throws InputError if that would lose a finished
+  // run.
+  void ResumeFromStart(bool overwrite) const;
 
   const CheckpointFolder& checkpoints() const { return checkpoints_; }
   const std::shared_ptr<RunReport>& report() const { return report_; }

@@ -44,6 +44,12 @@ std::vector<float> ReadValues(const json& header, std::span<const Parameter> lay
 
 }  // namespace
 
+std::string FramedHeader(std::string header) {
+  header.append(-header.size() % 8, ' ');
+  const uint64_t length = header.size();
+  return header.insert(0, reinterpret_cast<const char*>(&length), sizeof(length));
+}
+
 std::string EncodeTensors(const TensorFormat& format, const std::string& description,
                           std::span<const Parameter> layout, std::span<const float> values,
                           std::string_view ids) {
@@ -61,10 +67,7 @@ std::string EncodeTensors(const TensorFormat& format, const std::string& descrip
                      {"shape", json::array({ids.size()})},
                      {"data_offsets", {values.size_bytes(), values.size_bytes() + ids.size()}}};
   }
-  std::string text = header.dump();
-  text.append(-text.size() % 8, ' ');
-  const uint64_t length = text.size();
-  text.insert(0, reinterpret_cast<const char*>(&length), sizeof(length));
+  std::string text = FramedHeader(header.dump());
   text.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
   text.append(ids);
   return text;

@@ -24,6 +24,9 @@ class LaterFormatError : public InputError {
   using InputError::InputError;
 };
 
+// What a safetensors file has before its data, from the header's JSON.
+std::string FramedHeader(std::string header);
+
 // Any `ids` are stored as one more tensor, of bytes.
 std::string EncodeTensors(const TensorFormat& format, const std::string& description,
                           std::span<const Parameter> layout, std::span<const float> values,

@@ -1,6 +1,7 @@
 #include "trainer/strategies/embedding/embed_start.h"
 
 #include "common/base/log.h"
+#include "trainer/run/resuming.h"
 #include "trainer/run/tensor_file.h"
 
 namespace mqgnn {
@@ -8,16 +9,11 @@ namespace {
 
 void RequireResumable(const Path& file, const EmbeddingState& saved, const EmbeddingState& fresh,
                       const EmbedOptions& options) {
-  if (saved.dataset != fresh.dataset) {
-    throw InputError(
-        "{} is of dataset {}, but this one is {}; to take only its table, use --init-from",
-        file.string(), saved.dataset, fresh.dataset);
-  }
+  RequireSameDataset(file, saved.dataset, fresh.dataset, "table");
   // The method first, since other settings follow from it.
   std::vector<std::pair<std::string, std::string>> settings(saved.settings.begin(),
                                                             saved.settings.end());
   std::ranges::stable_partition(settings, [](const auto& each) { return each.first == "method"; });
-  std::vector<std::string> changes;
   for (const auto& [name, before] : settings) {
     const auto now = fresh.settings.find(name);
     if (now == fresh.settings.end() || now->second == before) continue;
@@ -25,11 +21,8 @@ void RequireResumable(const Path& file, const EmbeddingState& saved, const Embed
       throw InputError(R"({} was made with --{} "{}"; pass that, or use --init-from)",
                        file.string(), name, before);
     }
-    if (name != "epochs" && name != "steps" && name != "checkpoint-every")
-      changes.push_back(Format("{} from {} to {}", name, before, now->second));
   }
-  if (!changes.empty()) LogWarning("resuming with other settings: {}", Join(changes, "; "));
-  LogInfo("resuming after step {}, from {}", saved.step, file.string());
+  LogResuming(file, saved.step, saved.settings, fresh.settings);
 }
 
 // A model holds all that a checkpoint does, and a killed job may have saved one later.
@@ -53,11 +46,8 @@ std::optional<EmbeddingFile> NewestCheckpoint(RunFolder& folder, const Embedding
   if (found) {
     RequireResumable(*found, file->state(), fresh, options);
     folder.ContinueFrom(file->state().step, file->state().metrics_bytes);
-  } else if (folder.finished() && !options.overwrite) {
-    throw InputError("{} holds a finished run without checkpoints; pass --overwrite to start again",
-                     options.output);
   } else {
-    LogInfo("{} has no checkpoint, so the run starts from the beginning", options.output);
+    folder.ResumeFromStart(options.overwrite);
   }
   return file;
 }

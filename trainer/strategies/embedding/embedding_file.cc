@@ -94,10 +94,7 @@ EmbeddingWriter::EmbeddingWriter(const Path& file, const EmbeddingState& state) 
   add("table", "F32", 4, state.table.keys, state.table.stride());
   add("tower", "F32", 4, 3, std::ssize(state.tower) / 3);
   add("xxh3", "U8", 1, 1, kChecksumBytes);
-  std::string text = header.dump();
-  text.append(-text.size() % 8, ' ');
-  const uint64_t length = text.size();
-  Append(std::as_bytes(std::span(&length, 1)));
+  const std::string text = FramedHeader(header.dump());
   Append(std::as_bytes(std::span(text)));
   tower_ = state.tower;
 }
