@@ -2,9 +2,12 @@
 # Completes mqgnn's commands, options and choices. It reads them from --help, so it is never stale.
 
 _mqgnn() {
-  local program=${COMP_WORDS[0]} word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]}
+  local program=${COMP_WORDS[0]/#\~/$HOME} word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD - 1]}
   local command=${COMP_WORDS[1]} words='' at
   COMPREPLY=()
+  # Bash cuts --option=value into three words.
+  [[ $before == = ]] && before=${COMP_WORDS[COMP_CWORD - 2]}
+  [[ $word == = ]] && word=''
   if ((COMP_CWORD == 1)) || [[ $command == help ]]; then
     words=$("$program" --help 2>/dev/null | sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\) .*/\1/p')
   else

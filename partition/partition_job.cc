@@ -64,7 +64,7 @@ void PartitionJob::Declare(Options& options) {
                       "For that: how many to sample; auto is 3, or as many as make 128 steps");
   options.Integer("--seed", recipe.seed, 0, kLargestInteger, "For the random split and the method");
   options.Size("--memory", memory, int64_t{64} << 20,
-               "The most memory to use (default: three quarters of what is free)");
+               "The most memory to use; auto is three quarters of what is free");
   options.Text("--tmp-dir", "DIR", tmp_dir,
                "Where to keep what does not fit (default: beside the output)");
   options.AutoInteger("--threads", threads, 1, 4096, "How many cores to use");

@@ -123,8 +123,8 @@ mqgnn_library(commands OBJECT
 add_executable(mqgnn-train)
 target_link_libraries(mqgnn-train PRIVATE mqgnn_commands mqgnn_cuda mqgnn_torch_stream)
 
-set(service answer_text.cc batcher.cc deployment.cc keeper.cc new_node.cc node_directory.cc
-            query_queue.cc question.cc service.cc)
+set(service answer_text.cc batcher.cc deployment.cc given_features.cc keeper.cc new_node.cc
+            node_directory.cc query_queue.cc question.cc service.cc)
 list(TRANSFORM service PREPEND inference/service/)
 mqgnn_library(service SOURCES ${service} PUBLIC mqgnn_daemon mqgnn_engine)
 mqgnn_embed(mqgnn_service kOpenApi inference/service/openapi.json)

@@ -42,7 +42,10 @@ struct ServeModelOptions {
     options.Number("--drain-seconds", drain_seconds, 0, 1e6,
                    "How long SIGTERM waits for open queries");
     DeclareLogFormat(options, log_format);
-    table.DeclareHost(options);
+    options.Size("--table-memory", table.memory, 1 << 10,
+                 "For the table of a run of `embed`; auto is half of --memory");
+    options.Text("--tmp-dir", "DIR", table.tmp_dir,
+                 "For the rest of it (default: TMPDIR, or /tmp)");
     job.DeclareAccess(options);
   }
 

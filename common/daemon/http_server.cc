@@ -73,12 +73,13 @@ bool HttpAddress::IsLoopback() const {
 struct HttpServer::State {
   void Answer(const httplib::Request& request, httplib::Response& response,
               const httplib::ContentReader* reader) const {
-    HttpReply reply =
-        handler({request.method == "HEAD" ? std::string_view("GET") : request.method, request.path,
-                 request.get_header_value("Authorization"), [&](int64_t most_bytes) {
-                   return reader != nullptr ? ReadBody(request, response, *reader, most_bytes)
+    HttpReply reply = handler({request.method == "HEAD" ? std::string_view("GET") : request.method,
+                               request.path, request.get_header_value("Authorization"),
+                               request.has_header("Origin"), [&](int64_t most_bytes) {
+                                 return reader != nullptr
+                                            ? ReadBody(request, response, *reader, most_bytes)
                                             : HttpRequest::Body();
-                 }});
+                               }});
     response.status = reply.status;
     response.set_content(std::move(reply.body), reply.type);
     for (const auto& [name, value] : reply.headers) response.set_header(name, value);

@@ -29,6 +29,7 @@ struct HttpRequest {
   std::string_view method;  // HEAD counts as GET.
   std::string_view path;
   std::string authorization;
+  bool from_web_page = false;                    // Whether it has an Origin.
   std::function<Body(int64_t most_bytes)> read;  // For a POST, once.
 };
 

@@ -49,6 +49,7 @@ spec:
           readinessProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
+            timeoutSeconds: 10
           lifecycle:
             preStop:  # Until the Service has stopped sending it connections.
               exec: {command: [sleep, "5"]}

@@ -12,6 +12,7 @@ import pytest
         ("train dataset --sy", ["--sync", "--sync-period"]),
         ("partition --ou", ["--output"]),
         ("train --strategy ", ["data", "split", "full"]),
+        ("train --sync = l", ["lockstep"]),
         ("train --cache ", ["auto"]),
         ("train --config ", []),
         ("launch --servers 2 ", ["train", "embed", "predict"]),

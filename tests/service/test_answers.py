@@ -183,3 +183,27 @@ def test_a_typed_graph_keeps_its_ids_apart_and_takes_a_new_node(processes, tmp_p
     assert_as_predicted(answers, predict(run, tmp_path / "new", "--probabilities")[-1:])
     reply = service.request("/v1/embeddings", {"node": node, "type": "item"})
     assert reply.status == 400 and "no features" in reply.json["error"]
+
+
+def test_categories_match_as_json_spells_them_and_may_be_left_out(folder, processes):
+    rows = [f"{i},{i % 7},{i % 2 == 0},{i % 3},{i % 2}" for i in range(30)]
+    edges = [f"{i},{(i + 2) % 30}" for i in range(30)]
+    folder.write(
+        {
+            "nodes.csv": "\n".join(["id,age,vip,zone,label", *rows]),
+            "edges.csv": "\n".join(["source,target", *edges]),
+        }
+    )
+    folder.cut("--nodes", "nodes.csv", "--edges", "edges.csv", "--categorical-columns", "vip,zone")
+    service = Service(processes, trained(folder.dataset, folder.path), folder.dataset)
+    (features,) = service.request("/v1/model").json["features"]
+    assert features["count"] == len(features["names"]) == 6
+
+    def score(given):
+        return service.ask("predict", node={"features": given, "neighbors": [4]})[0]["score"]
+
+    def ones(*names):
+        return [3 if name == "age" else int(name in names) for name in features["names"]]
+
+    assert score({"age": 3, "vip": True, "zone": 1.0}) == score(ones("vip=True", "zone=1"))
+    assert score({"age": 3, "zone": 2}) == score(ones("zone=2")) != score(ones())

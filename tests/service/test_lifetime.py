@@ -122,11 +122,24 @@ def test_it_outlives_its_graph_server_with_the_same_model(run, datasets, process
     server = processes.serve(datasets[4], "0,1,2,3")
     service = Service(processes, live, server.address, "--map", "none", "--timeout", 2)
     before = service.ask("predict", ids=[1])
-    (live / "model.safetensors").unlink()
+    (live / "model.safetensors").write_bytes(b"written over")
     server.kill()
     reply = service.request("/v1/predict", {"ids": [1]})
     assert reply.status == 503 and server.address in reply.json["error"]
     wait_until(lambda: service.request("/healthz").text == "no graph\n")
     processes.serve(datasets[4], "0,1,2,3", server.address)
     wait_until(lambda: service.request("/healthz").status == 200)
+    assert service.ask("predict", ids=[1]) == before
+
+
+def test_a_reload_refuses_a_damaged_copy_of_the_dataset(run, datasets, processes, tmp_path):
+    (tmp_path / "link").symlink_to(datasets[1])
+    service = Service(processes, run, tmp_path / "link")
+    before = service.ask("predict", ids=[1])
+    file = shutil.copytree(datasets[1], tmp_path / "copy") / "part-0/node.column.features.npy"
+    file.write_bytes(file.read_bytes()[:-1000] + bytes(1000))
+    (tmp_path / "link").unlink()
+    (tmp_path / "link").symlink_to(tmp_path / "copy")
+    reply = service.request("/v1/reload", "")
+    assert reply.status == 500 and file.name in reply.json["error"]
     assert service.ask("predict", ids=[1]) == before

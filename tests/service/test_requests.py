@@ -62,6 +62,8 @@ def test_wrong_routes_and_broken_http_are_refused(service):
     reply = service.request("/v1/predict")
     assert (reply.status, reply.headers["Allow"]) == (405, "POST")
     assert "--task link" in service.request("/v1/links", {"pairs": [[0, 1]]}).json["error"]
+    page = {"Origin": "http://localhost"}
+    assert service.request("/v1/reload", "", headers=page).status == 401
     host, port = service.address.split(":")
     for text in (b"nonsense\r\n\r\n", b"POST /v1/predict HTTP/1.1\r\n\r\n"):
         with socket.create_connection((host, int(port)), timeout=30) as raw:

@@ -18,7 +18,6 @@ Questions AboutNodes(const Job& job, const TrainedModel& model, const std::strin
   std::vector<NodeId> nodes = OwnNodes(job, model.target_types[0]);
   if (!file.empty()) nodes = SelectNodes(job.comm, job.graph, nodes, file);
   Questions questions{.seeds = {.count = std::ssize(nodes), .nodes = Array<NodeId>::CopyOf(nodes)},
-                      .all_positions = job.graph.info().nodes(),
                       .integer_ids = !job.graph.info().GetColumn(kIdColumn).ragged};
   questions.positions.reserve(nodes.size());
   for (int64_t first = 0; first < std::ssize(nodes); first += kAtOnce) {
@@ -38,7 +37,6 @@ Questions AboutLinks(const Job& job, const TrainedModel& model, const std::strin
   const auto is_integer = [](const std::string& id) { return ParseInteger(id).has_value(); };
   Questions questions{
       .seeds = SeedsOfLinks(std::span(all.nodes).subspan(2 * own.begin, 2 * own.size())),
-      .all_positions = std::ssize(all.nodes) / 2,
       .ids = {all.ids.begin() + 2 * own.begin, all.ids.begin() + 2 * own.end},
       .integer_ids = !job.graph.info().GetColumn(kIdColumn).ragged &&
                      std::ranges::all_of(all.ids, is_integer)};
@@ -50,7 +48,7 @@ Questions AboutGraphs(const Job& job, const TrainedModel& model) {
   RequireGraphIds(job.graph.info());
   auto [members, ids] = OwnGraphs(job);
   members.mean_pool = model.spec.head == Head::kMeanPool;
-  return {members.All(), members.indices, members.total, std::move(ids),
+  return {members.All(), members.indices, std::move(ids),
           !job.graph.info().GetColumn(kGraphColumn).ragged};
 }
 

@@ -13,8 +13,7 @@ namespace mqgnn {
 struct Questions {
   Seeds seeds;
   std::vector<int64_t> positions;  // Of each example, in the order of the output.
-  int64_t all_positions = 0;
-  std::vector<std::string> ids;  // Two for each link. None for nodes, whose ids the graph has.
+  std::vector<std::string> ids;    // Two for each link. None for nodes, whose ids the graph has.
   bool integer_ids = false;
 };
 

@@ -116,7 +116,7 @@ document.querySelector("main").append(html("div", {},
     settings()),
   html("p", {class: "faint"}, data.version)));
 
-// A job that was killed leaves the page as it was, so the reloading gives up after a day.
-if (data.state === "running" && Date.now() / 1000 - data.written < 86400) {
+// A job that was killed leaves the page as it was, so the reloading gives up after an hour.
+if (data.state === "running" && Date.now() / 1000 - data.written < 3600) {
   setInterval(() => document.getElementById("settings").open || location.reload(), 5000);
 }

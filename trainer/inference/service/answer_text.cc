@@ -4,7 +4,9 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "common/graph/node_types.h"
 #include "trainer/inference/prediction.h"
+#include "trainer/inference/service/new_node.h"
 
 namespace mqgnn {
 namespace {
@@ -87,6 +89,13 @@ std::string DescriptionOf(const Deployment& deployment) {
                      : trained->spec.scores_links() ? "link"
                      : trained->spec.pools()        ? "graph"
                                                     : "node";
+  Json features = Json::array();
+  for (int type = 0; type < CountNodeTypes(graph); ++type) {
+    std::vector<std::string> names = FeatureNamesOfType(graph, type);
+    const size_t count = names.size();
+    std::erase(names, "");
+    features.push_back({{"count", count}, {"names", names}});
+  }
   Json edge_types = Json::array();
   for (const EdgeType& type : graph.edge_types) {
     edge_types.push_back({{"name", type.name},
@@ -98,7 +107,7 @@ std::string DescriptionOf(const Deployment& deployment) {
               {"layers", deployment.layers()},
               {"dim", trained != nullptr ? trained->spec.hidden : deployment.embedding()->dim},
               {"labels", trained != nullptr ? trained->label_names : std::vector<std::string>()},
-              {"features", FeatureNamesOf(graph)},
+              {"features", features},
               {"dataset", graph.fingerprint},
               {"nodes", graph.nodes()},
               {"node_types", graph.node_types},

@@ -2,42 +2,48 @@
 
 #include "common/base/checksum.h"
 #include "common/comm/thread_communicator.h"
-#include "common/rpc/address.h"
 #include "trainer/inference/questions.h"
 #include "trainer/inference/transfer.h"
 
 namespace mqgnn {
-namespace {
 
-bool HasDataset(const Deployment* deployment, const Job& job) {
-  return deployment != nullptr &&
-         deployment->graph().info().fingerprint == job.graph.info().fingerprint;
-}
-
-Job OpenAlone(Communicator& comm, const JobOptions& options, const Deployment* earlier) {
-  if (earlier != nullptr && !IsAddress(options.graph)) {
-    JobOptions trusting = options;
-    trusting.no_verify = true;
-    if (Job job = OpenJob(comm, trusting); HasDataset(earlier, job)) return job;
-  }
-  return OpenJob(comm, options);
-}
-
-}  // namespace
+Deployment::Deployment(const JobOptions& options, const Deployment* earlier)
+    : comm_(std::move(MakeThreadCommunicators(1)[0])),
+      job_(OpenJob(*comm_, options)),
+      directory_(earlier != nullptr &&
+                         earlier->graph().info().fingerprint == graph().info().fingerprint
+                     ? earlier->directory_
+                     : std::make_shared<NodeDirectory>(graph())) {}
 
 Deployment::Deployment(const Source& source, const Path& model_file, const Deployment* earlier)
-    : comm_(std::move(MakeThreadCommunicators(1)[0])),
-      job_(OpenAlone(*comm_, source.job, earlier)),
-      directory_(HasDataset(earlier, job_) ? earlier->directory_
-                                           : std::make_shared<NodeDirectory>(job_.graph)),
-      embedding_(source.load_embedding(job_, model_file)) {
+    : Deployment(source.job, earlier) {
+  embedding_ = source.load_embedding(job_, model_file);
   if (embedding_) {
+    table_file_ = std::make_shared<FileReader>(model_file);
     version_ = FileChecksum(model_file);
     return;
   }
   const MappedFile file(model_file);
   version_ = Checksum().Add(file.bytes()).hex();
-  trained_ = TransferTo(job_.graph, DecodeModel(file.text(), model_file));
+  Adopt(DecodeModel(file.text(), model_file));
+}
+
+Deployment::Deployment(const Source& source, const Deployment& earlier)
+    : Deployment(source.job, &earlier) {
+  version_ = earlier.version_;
+  table_file_ = earlier.table_file_;
+  if (!table_file_) {
+    Adopt(earlier.trained_);
+    return;
+  }
+  const Path file = Format("/proc/self/fd/{}", table_file_->descriptor());
+  if (FileChecksum(file) != version_)
+    throw Error("the model's file has been written over; reload it");
+  embedding_ = source.load_embedding(job_, file);
+}
+
+void Deployment::Adopt(TrainedModel trained) {
+  trained_ = TransferTo(job_.graph, std::move(trained));
   model_.emplace(trained_.spec, trained_.calibration);
   if (!trained_.spec.pools()) return;
   RequireGraphIds(job_.graph.info());

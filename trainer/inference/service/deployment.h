@@ -28,8 +28,10 @@ class Deployment {
     std::function<std::optional<ServedEmbedding>(Job&, const Path&)> load_embedding;
   };
 
-  // If `earlier` has the same dataset, that is not read through again.
+  // If `earlier` has the same dataset, its directory is shared.
   Deployment(const Source& source, const Path& model_file, const Deployment* earlier);
+  // The same model, on a graph that is opened again.
+  Deployment(const Source& source, const Deployment& earlier);
 
   const DistGraph& graph() const { return job_.graph; }
   const Resources& resources() const { return job_.resources; }
@@ -51,6 +53,9 @@ class Deployment {
   void CheckServers() const;
 
  private:
+  Deployment(const JobOptions& options, const Deployment* earlier);
+  void Adopt(TrainedModel trained);
+
   std::unique_ptr<Communicator> comm_;
   Job job_;
   std::shared_ptr<const NodeDirectory> directory_;
@@ -58,6 +63,7 @@ class Deployment {
   TrainedModel trained_;
   std::optional<Model> model_;
   std::optional<ServedEmbedding> embedding_;
+  std::shared_ptr<const FileReader> table_file_;  // Its file, whatever becomes of the name.
   Labelled graphs_;
   std::unordered_map<std::string, int64_t> graph_numbers_;
 };

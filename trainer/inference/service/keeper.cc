@@ -14,6 +14,7 @@ DeploymentKeeper::DeploymentKeeper(Deployment::Source source, Path run, bool wat
     : source_(std::move(source)), run_(std::move(run)), watch_(watch) {
   Load();
   thread_ = std::jthread([this](const std::stop_token& stop) {
+    SetParallelThreads(1);
     std::mutex unused;
     std::unique_lock lock(unused);
     std::condition_variable_any stopped;
@@ -40,26 +41,22 @@ std::string DeploymentKeeper::Stamp() const {
                 file.st_mtim.tv_nsec);
 }
 
-void DeploymentKeeper::Open(const Path& file) {
-  SetParallelThreads(1);  // The cores are for the queries.
-  const std::shared_ptr<const Deployment> earlier = Current();
-  auto next = std::make_shared<const Deployment>(source_, file, earlier.get());
+void DeploymentKeeper::Install(std::shared_ptr<const Deployment> next) {
   const std::scoped_lock lock(mutex_);
-  current_ = std::move(next);
+  current_.swap(next);
   fault_.clear();
 }
 
 void DeploymentKeeper::Load() {
+  SetParallelThreads(1);  // The cores are for the queries.
   tried_stamp_ = Stamp();
-  const Path file = ModelFileOf(run_);
-  FileReader held(file);
-  Open(file);
-  model_ = std::move(held);
+  Install(std::make_shared<const Deployment>(source_, ModelFileOf(run_), Current().get()));
 }
 
 void DeploymentKeeper::Reload() {
-  const std::unique_lock lock(loading_, std::try_to_lock);
-  if (!lock) throw Refusal(HttpCode::kConflict, "a model or a graph is being loaded; try again");
+  const std::unique_lock alone(reloading_, std::try_to_lock);
+  if (!alone) throw Refusal(HttpCode::kConflict, "another reload is under way; try again");
+  const std::scoped_lock lock(loading_);
   try {
     Load();
   } catch (const std::exception& error) {
@@ -84,7 +81,7 @@ void DeploymentKeeper::Tend() {
   try {
     if (Fault().empty()) return checked->CheckServers();
     const std::scoped_lock lock(loading_);
-    Open(Format("/proc/self/fd/{}", model_.value().descriptor()));
+    Install(std::make_shared<const Deployment>(source_, *Current()));
     LogInfo("the graph servers are back");
   } catch (const std::exception& error) {
     const std::scoped_lock lock(mutex_);

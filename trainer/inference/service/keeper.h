@@ -30,7 +30,7 @@ class DeploymentKeeper {
   void ReloadSoon() { wanted_ = true; }  // The same in the background.
 
  private:
-  void Open(const Path& file);
+  void Install(std::shared_ptr<const Deployment> next);
   void Load();
   void Tend();
   std::string Stamp() const;
@@ -39,8 +39,8 @@ class DeploymentKeeper {
   Path run_;
   bool watch_;
 
-  std::mutex loading_;               // Guards the next two.
-  std::optional<FileReader> model_;  // The file in use, whatever becomes of its name.
+  std::mutex reloading_;
+  std::mutex loading_;  // Also guards the next.
   std::string tried_stamp_;
 
   mutable std::mutex mutex_;  // Guards the next two.

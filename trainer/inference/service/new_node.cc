@@ -149,11 +149,7 @@ class WithNode final : public Part {
 std::vector<std::string> FeatureNamesOfType(const GraphInfo& graph, int type) {
   if (const Transform* packing = FindPacking(graph)) return packing->names;
   const Column* column = graph.FindColumn(ColumnNameOf(graph, type, kFeatureColumn));
-  if (column == nullptr || OrdinalsOfType(graph, type).size() == 0) {
-    throw InputError(
-        "such nodes have no features, and the model learned a row for each; partition a graph that "
-        "has the new one");
-  }
+  if (column == nullptr || OrdinalsOfType(graph, type).size() == 0) return {};
   return column->field_names.empty() ? std::vector<std::string>(column->width)
                                      : column->field_names;
 }

@@ -20,8 +20,7 @@ struct NewNode {
   std::vector<Edge> edges;      // Into it. They may repeat.
 };
 
-// Those of a type's nodes, in order; empty texts if the input did not name them. Throws InputError
-// if there are no features.
+// Those of a type's nodes, in order; empty texts if the input did not name them.
 std::vector<std::string> FeatureNamesOfType(const GraphInfo& graph, int type);
 
 // The graph as the partitioner would have made it with that node: its features are transformed, and

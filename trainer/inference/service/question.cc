@@ -1,11 +1,11 @@
 #include "trainer/inference/service/question.h"
 
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "common/base/text.h"
 #include "common/graph/node_types.h"
 #include "trainer/inference/layerwise.h"
+#include "trainer/inference/service/given_features.h"
 #include "trainer/inference/service/new_node.h"
 #include "trainer/inference/service/refusal.h"
 #include "trainer/tasks/links.h"
@@ -47,52 +47,6 @@ std::string IdText(const json& id, std::string_view list) {
   throw InputError(
       "an id in \"{}\" is {}; write it as a string, or a whole number of at most 64 bits", list,
       id.is_structured() ? Format("an {}", id.type_name()) : id.dump());
-}
-
-float FeatureValue(const json& value, std::string_view name) {
-  if (value.is_null()) return NAN;
-  if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
-  if (!value.is_number()) throw InputError("the node's feature {} is not a number", name);
-  return static_cast<float>(value.get<double>());
-}
-
-// A categorical column has a feature COLUMN=VALUE for each value that the dataset knows.
-std::vector<float> FeaturesByName(const json& given, const std::vector<std::string>& names) {
-  if (names[0].empty())
-    throw InputError("the dataset's features have no names; give them as an array");
-  std::vector<float> row(names.size(), NAN);
-  for (const auto& item : given.items()) {
-    const std::string key = ToLower(item.key());
-    const json& value = item.value();
-    bool known = false;
-    for (size_t i = 0; i < names.size(); ++i) {
-      const std::string name = ToLower(names[i]);
-      if (name == key) {
-        row[i] = FeatureValue(value, names[i]);
-      } else if (name.starts_with(key + "=") && !value.is_structured()) {
-        const std::string category = value.is_string() ? value.get<std::string>() : value.dump();
-        row[i] = names[i].substr(key.size() + 1) == category ? 1 : 0;
-      } else {
-        continue;
-      }
-      known = true;
-    }
-    if (!known)
-      throw InputError("the model has no feature \"{:.80}\"; GET /v1/model lists them", item.key());
-  }
-  return row;
-}
-
-std::vector<float> FeaturesIn(const json& given, const std::vector<std::string>& names) {
-  if (given.is_object() && given.size() <= 2 * names.size()) return FeaturesByName(given, names);
-  if (!given.is_array() || given.size() != names.size()) {
-    throw InputError("\"features\" must have {}, as an array or by name{}",
-                     FormatCount(std::ssize(names), "number"),
-                     given.is_structured() ? Format(", and has {}", given.size()) : "");
-  }
-  std::vector<float> row;
-  for (const json& value : given) row.push_back(FeatureValue(value, std::to_string(row.size())));
-  return row;
 }
 
 class QuestionReader {
@@ -243,8 +197,7 @@ class QuestionReader {
     if (trained_ == nullptr) throw InputError("a model of `embed` has no vector for a new node");
     if (given.contains("id")) IdText(given["id"], "node");
     question_.ids.push_back(given.value("id", json()).dump());
-    const std::vector<std::string> names = FeatureNamesOfType(info_, type);
-    NewNode node{type, FeaturesIn(Member(given, "features", "\"node\""), names)};
+    NewNode node{type, FeaturesIn(Member(given, "features", "\"node\""), info_, type)};
     const auto add = [&](const json& ids, int edge_type) {
       const int source = info_.edge_types.empty() ? 0 : info_.edge_types[edge_type].source;
       for (const json& id : ListIn(ids, "neighbors"))

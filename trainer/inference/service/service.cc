@@ -93,6 +93,7 @@ HttpReply ModelService::Answer(const HttpRequest& request) {
   }
   if (reply.status == Index(HttpCode::kWrongMethod))
     reply.headers.emplace_back("Allow", route->method);
+  if (!reply.body.ends_with('\n')) reply.body += '\n';
   const std::scoped_lock lock(mutex_);
   ++requests_[{route != nullptr ? route->path : "unknown", reply.status}];
   if (reply.held) latencies_.Add(watch.seconds());
@@ -105,6 +106,9 @@ HttpReply ModelService::Dispatch(const Route* route, const HttpRequest& request)
   const bool admitted = request.path == "/healthz" || Admits(request);
   const bool wanted = admitted && route != nullptr && route->method == request.method;
   const HttpRequest::Body body = request.read(wanted ? limits_.body_bytes : 0);
+  if (!admitted && token_.empty())
+    throw Refusal(HttpCode::kUnauthorized,
+                  "a request with an Origin needs a service that has a token");
   if (!admitted)
     throw Refusal(HttpCode::kUnauthorized,
                   "send this service's token as \"Authorization: Bearer TOKEN\"");
@@ -127,7 +131,8 @@ HttpReply ModelService::Dispatch(const Route* route, const HttpRequest& request)
 bool ModelService::Admits(const HttpRequest& request) const {
   constexpr std::string_view kScheme = "bearer ";
   const std::string_view given = request.authorization;
-  if (token_.empty()) return true;
+  // Any page in a browser on this host can reach the loopback address.
+  if (token_.empty()) return !request.from_web_page;
   if (!ToLower(given).starts_with(kScheme)) return false;
   const std::string_view token = Trim(given.substr(kScheme.size()));
   return WideHash(token) == WideHash(token_) && token == token_;

@@ -64,7 +64,7 @@ void DeclareLearning(Options& options, EmbedOptions& embed) {
                   "Walks per step, on all ranks together");
   options.Integer("--epochs", embed.epochs, 1, 1'000'000, "How often each start takes its walks");
   options.Integer("--steps", embed.steps, 0, kMostEmbedSteps,
-                  "End after this many; 0 for no limit");
+                  "End after this many, and not after the default --epochs; 0 for no limit");
   options.Integer("--seed", embed.seed, 0, kLargestInteger, "Of all that is random");
 }
 
