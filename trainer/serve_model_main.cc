@@ -51,8 +51,8 @@ struct ServeModelOptions {
 
   std::string Token(const HttpAddress& address) const {
     const std::string source = token_file.empty() ? "MQGNN_TOKEN" : token_file;
-    const std::string token(Trim(token_file.empty() ? GetEnvironment("MQGNN_TOKEN").value_or("")
-                                                    : std::string(MappedFile(token_file).text())));
+    std::string token(Trim(token_file.empty() ? GetEnvironment("MQGNN_TOKEN").value_or("")
+                                              : std::string(MappedFile(token_file).text())));
     if (token.empty() && token_file.empty()) {
       if (address.IsLoopback()) return "";
       throw InputError(

@@ -37,8 +37,7 @@ class QueryClient {
   std::string Run() {
     std::array<epoll_event, 256> events{};
     while (clock_.seconds() < load_.seconds + (open_ > 0 ? kLongestWait : 0)) {
-      for (double due = Due(); due <= clock_.seconds() && due < load_.seconds; due = Due())
-        Send(due);
+      while (const std::optional<double> due = Due()) Send(*due);
       const int count = epoll_wait(poll_.get(), events.data(), events.size(), 1);
       for (int i = 0; i < count; ++i) Receive(events[i].data.fd);
     }
@@ -62,9 +61,11 @@ class QueryClient {
   };
 
   // At a fixed rate, a query's time runs from when it was due, however late it is sent.
-  double Due() const {
-    if (load_.rate > 0) return static_cast<double>(sent_) / load_.rate;
-    return open_ < load_.clients ? clock_.seconds() : load_.seconds;
+  std::optional<double> Due() const {
+    const double now = clock_.seconds();
+    if (load_.rate == 0 && open_ >= load_.clients) return std::nullopt;
+    const double due = load_.rate > 0 ? static_cast<double>(sent_) / load_.rate : now;
+    return due <= now && due < load_.seconds ? std::optional(due) : std::nullopt;
   }
 
   Connection& Idle() {

@@ -107,6 +107,7 @@ void WholeLayer::Exchange(const std::vector<std::span<const RowFile::Wanted>>& w
   const int64_t leaving = std::ssize(asked.values) * width;
   Array<float> buffers(leaving + std::ssize(asking.values) * width);
   std::vector<RowFile::Wanted> given;
+  given.reserve(asked.values.size());
   for (float* to = buffers.data(); const int64_t row : asked.values)
     given.push_back({row, std::exchange(to, to + width)});
   std::ranges::sort(given, {}, &RowFile::Wanted::row);

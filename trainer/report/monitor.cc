@@ -43,6 +43,7 @@ std::vector<StepTotals> Monitor::Finish(Communicator& comm) {
     span = {span.phase, span.step, span.begin + shift, span.end + shift};
   const Lists<PhaseSpan> all = ToFirstRank(comm, std::move(traced_));
   std::vector<std::vector<PhaseSpan>> by_rank;
+  by_rank.reserve(comm.size());
   for (int rank = 0; rank < comm.size(); ++rank)
     by_rank.emplace_back(all.values.begin() + all.starts[rank],
                          all.values.begin() + all.starts[rank + 1]);

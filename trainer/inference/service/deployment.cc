@@ -61,6 +61,7 @@ std::optional<int64_t> Deployment::FindGraph(const std::string& id) const {
 void Deployment::CheckServers() const {
   if (graph().all_mapped()) return;
   std::vector<NodeId> one_of_each;
+  one_of_each.reserve(graph().info().parts.size());
   for (int part = 0; part < graph().info().num_parts(); ++part)
     one_of_each.push_back(NodeId{graph().ranges().range(part).begin});
   graph().Sample(one_of_each, {.fanout = 0});

@@ -137,13 +137,14 @@ class QuestionReader {
                      Join(info_.node_types, ", "));
   }
 
-  const json& ListIn(const json& list, std::string_view name, int64_t ids_each = 1) {
+  const json::array_t& ListIn(const json& list, std::string_view name, int64_t ids_each = 1) {
     if (!list.is_array()) throw InputError("\"{}\" must be an array", name);
-    if ((ids_ += std::ssize(list) * ids_each) > most_ids_) {
+    ids_ += std::ssize(list) * ids_each;
+    if (ids_ > most_ids_) {
       throw Refusal(HttpCode::kTooLarge, "the request has {}, and the limit is {} (--max-ids)",
                     FormatCount(ids_, "id"), FormatCount(most_ids_));
     }
-    return list;
+    return list.get_ref<const json::array_t&>();
   }
 
   NodeId Find(const json& id, int type, std::string_view list) const {
