@@ -60,6 +60,9 @@ target_link_libraries(mqgnn_base PRIVATE
   CLI11::CLI11 iconv::iconv nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus
   xxhash::xxhash ZLIB::ZLIB)
 
+# The Python extension has a copy of its own, so the linker must be able to leave this one out.
+set_property(SOURCE base/log.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+
 set(vectorised kernels/cpu/hidden_backward.cc kernels/cpu/hidden_forward.cc
                kernels/cpu/packed_product.cc kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc
                kernels/cpu/teams.cc)

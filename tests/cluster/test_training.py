@@ -27,7 +27,9 @@ def test_the_run_folder_records_the_run(datasets, tmp_path):
         "config.toml",
         "metrics.jsonl",
         "model.safetensors",
+        "report.html",
         "summary.json",
+        "tensorboard",
     }
     assert (summary["metric"], summary["steps"], summary["ranks"]) == ("accuracy", 12, 1)
     assert summary["layer_rows"][0] > summary["layer_rows"][1] == 100
