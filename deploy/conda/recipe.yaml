@@ -52,7 +52,6 @@ requirements:
     - nanobind 2.12.*
   run:
     - libtorch ==2.10.0 cpu_mkl*
-    - tomlplusplus
     - python
     - numpy >=1.25
     - safetensors >=0.4
