@@ -144,8 +144,9 @@ std::shared_ptr<void> Scheduler::Finish(Task& task, int64_t reply_bytes) {
   const uint64_t id = task.request.header.id;
   {
     const std::scoped_lock lock(mutex_);
-    worked_seconds_ += task.running.seconds();
-    jobs_.at(client->job).worked_seconds += task.running.seconds();
+    const double spent = task.running.seconds();
+    worked_seconds_ += spent;
+    jobs_.at(client->job).worked_seconds += spent;
     Queue(*client, -task.queued_bytes);
     Hold(*client, reply_bytes - task.cost.value_or(0));
     client->unsent_bytes += reply_bytes;
