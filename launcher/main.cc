@@ -42,8 +42,9 @@ Examples:
 
 [[noreturn]] void HandOver(std::string_view program, Arguments arguments) {
   // Idle OpenMP threads spin for 200 ms by default, on cores that samplers and servers need. The
-  // runtime reads this as it is loaded, so it has to be set before the exec.
-  DefaultEnvironment("KMP_BLOCKTIME", "1");
+  // runtime reads this as it is loaded, so it has to be set before the exec. The model service's
+  // batches are so short that even 1 ms would be spent spinning all the time.
+  DefaultEnvironment("KMP_BLOCKTIME", program == "mqgnn-serve-model" ? "0" : "1");
   // MPI links UCX, which spends 0.4 s of its loading on hooks that only its own transports need.
   if (NeedsNoNetwork()) DefaultEnvironment("UCX_MEM_EVENTS", "no");
   DefaultEnvironment("UCX_LOG_FILE", "stderr");  // Standard output is for results.
