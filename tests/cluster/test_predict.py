@@ -1,11 +1,13 @@
+import os
 import resource
 import signal
+import time
 
 import numpy as np
 import pyarrow.parquet
 import pytest
 
-from support.commands import mqgnn, mqgnn_json, partition, predict, refusal
+from support.commands import mqgnn, mqgnn_json, partition, predict, refusal, wait_until
 from support.graphs import (
     community_graph,
     probabilities_in,
@@ -169,3 +171,29 @@ def test_a_full_disk_leaves_the_earlier_predictions_whole(run, datasets, tmp_pat
     job = ["predict", run, datasets[1], "-o", tmp_path / "p.csv", "--overwrite", "--memory", memory]
     assert cause in refusal(*job, status=1, preexec_fn=limit_files)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_a_kill_while_writing_leaves_the_earlier_predictions_whole(processes, tmp_path):
+    mqgnn("generate", "-o", tmp_path / "in", "--nodes", 100_000)
+    dataset = partition(tmp_path / "in", tmp_path / "dataset", 1)
+    mqgnn("train", dataset, "-o", tmp_path / "run", "--steps", 1, "--hidden", 8, "--no-eval")
+    output = tmp_path / "out"
+    output.mkdir()
+    (output / "p.csv").write_text("earlier")
+    job = ["predict", tmp_path / "run", dataset, "-o", output / "p.csv", "--overwrite"]
+    victim = processes.start(*job, "--probabilities")
+
+    def caught_writing():
+        victim.send_signal(signal.SIGCONT)
+        time.sleep(0.01)
+        victim.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, victim.pid, os.WSTOPPED)
+        return any(draft.stat().st_size for draft in output.glob(".*/new"))
+
+    wait_until(caught_writing)
+    victim.kill()
+    victim.wait()
+    assert (output / "p.csv").read_text() == "earlier"
+    mqgnn(*job)
+    assert len((output / "p.csv").read_text().splitlines()) == 100_001
+    assert [path.name for path in output.iterdir()] == ["p.csv"]
