@@ -1,6 +1,5 @@
 #include "reader/mqgnn/graph_reader.h"
 
-#include "common/graph/mapped_part.h"
 #include "common/graph/packed_features.h"
 #include "common/graph/scan.h"
 #include "common/rpc/address.h"
@@ -18,8 +17,7 @@ DistGraph OpenGraph(const std::string& graph, Seconds timeout) {
   }
   const Dataset dataset(graph);
   dataset.Verify(dataset.AllParts());
-  const auto mapped = std::make_shared<MappedPart>(dataset.info(), dataset.Map(dataset.AllParts()));
-  return {dataset.info(), std::vector<std::shared_ptr<Part>>(dataset.info().parts.size(), mapped)};
+  return dataset.MapGraph();
 }
 
 }  // namespace

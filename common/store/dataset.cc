@@ -4,6 +4,8 @@
 
 #include "common/base/error.h"
 #include "common/base/npy.h"
+#include "common/graph/dist_graph.h"
+#include "common/graph/mapped_part.h"
 #include "common/store/layout.h"
 #include "common/store/manifest.h"
 
@@ -124,6 +126,11 @@ StoredPart Dataset::MapPart(int index) const {
                                  .indices = files->View<int64_t>(SplitIndicesFile(split), size)};
   }
   return part;
+}
+
+DistGraph Dataset::MapGraph() const {
+  const auto mapped = std::make_shared<MappedPart>(info_, Map(AllParts()));
+  return {info_, std::vector<std::shared_ptr<Part>>(info_.parts.size(), mapped)};
 }
 
 void Dataset::Verify(std::span<const int> parts) const {

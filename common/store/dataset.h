@@ -9,6 +9,8 @@
 
 namespace mqgnn {
 
+class DistGraph;
+
 // A dataset folder. Only the manifest and the parts that are asked for need to be there. Missing
 // or damaged files are InputErrors that name them.
 class Dataset {
@@ -21,6 +23,9 @@ class Dataset {
 
   // Maps parts, checking the type and shape of each array but reading none of them.
   std::vector<StoredPart> Map(std::span<const int> parts) const;
+
+  // The graph of all parts, mapped so.
+  DistGraph MapGraph() const;
 
   // Reads every file of these parts and compares it with its checksum.
   void Verify(std::span<const int> parts) const;

@@ -8,7 +8,6 @@
 
 #include "common/base/program.h"
 #include "common/base/text.h"
-#include "common/graph/mapped_part.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "common/store/dataset.h"
 #include "tests/support/examples.h"
@@ -48,8 +47,7 @@ int Run(const Arguments& words) {
   if (words.size() != 4) throw InputError("usage: cache_oracle DATASET FANOUT STEPS ROWS");
   const Dataset dataset(words[0]);
   const GraphInfo& info = dataset.info();
-  const auto mapped = std::make_shared<MappedPart>(info, dataset.Map(dataset.AllParts()));
-  const DistGraph graph(info, std::vector<std::shared_ptr<Part>>(info.parts.size(), mapped));
+  const DistGraph graph = dataset.MapGraph();
   std::vector<int> fanouts;
   for (const std::string& text : SplitText(words[1], ',')) fanouts.push_back(std::stoi(text));
   const NeighborSampler sampler(graph, {.fanouts = fanouts});

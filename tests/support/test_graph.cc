@@ -2,7 +2,6 @@
 
 #include <cstdlib>
 
-#include "common/graph/mapped_part.h"
 #include "partition/dataset_writer.h"
 #include "partition/edge_sorter.h"
 
@@ -41,11 +40,6 @@ Path WriteTestDataset(int64_t nodes, const std::vector<Edge>& list, int parts, c
       AssignParts("hash", {.stored = edges, .parts = parts, .workspace = workspace});
   WriteDataset({input, edges, assignment, parts, "hash"}, folder, workspace);
   return folder;
-}
-
-DistGraph MapAll(const Dataset& dataset) {
-  const auto mapped = std::make_shared<MappedPart>(dataset.info(), dataset.Map(dataset.AllParts()));
-  return {dataset.info(), std::vector<std::shared_ptr<Part>>(dataset.info().parts.size(), mapped)};
 }
 
 }  // namespace
@@ -89,7 +83,7 @@ std::vector<float> RandomValues(int64_t count, int64_t seed) {
 
 TestGraph::TestGraph(int64_t nodes, const std::vector<Edge>& edges, int parts)
     : dataset_(WriteTestDataset(nodes, edges, parts, folder_.path())),
-      mapped_(MapAll(dataset_)),
+      mapped_(dataset_.MapGraph()),
       by_ordinal_(nodes) {
   for (const StoredPart& part : dataset_.Map(dataset_.AllParts())) {
     for (int64_t slot = 0; slot < part.ids.size(); ++slot) {

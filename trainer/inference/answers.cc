@@ -34,8 +34,7 @@ Answers::Answers(const Job& job, const TrainedModel& model, const Questions& que
           : nullptr;
   options.layers.reset();
   if (hidden) {
-    options.below = std::bind_front(&WholeLayer::Fetch, hidden.get());
-    options.memory = options.memory / 8 * 7 - hidden->memory_bytes();
+    hidden->Supply(options);
     spilled_bytes_ += hidden->spilled_bytes();
   }
   InferOutputs(

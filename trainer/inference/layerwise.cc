@@ -337,7 +337,7 @@ SampleOptions InferenceOptions::SamplingOf(const ModelSpec& spec, int layer) con
 
 int64_t LayersOfVectors(const ModelSpec& spec) {
   const int64_t layers = spec.layers - (spec.head == Head::kNone ? 1 : 0);
-  if (layers == 0) throw InputError("--embeddings needs a hidden layer, and the model has none");
+  if (layers == 0) throw InputError("the model has no hidden layer, and so no embeddings");
   return layers;
 }
 

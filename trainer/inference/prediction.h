@@ -10,15 +10,18 @@ namespace mqgnn {
 
 // What a model's outputs for one example say.
 struct Prediction {
-  // The model must outlive it. Throws unless the outputs are finite, naming the example by its
-  // `id`.
-  Prediction(const TrainedModel& model, std::span<const float> outputs, std::string_view id);
+  // The model must outlive it, and the outputs must be finite.
+  Prediction(const TrainedModel& model, std::span<const float> outputs);
 
   std::vector<std::string_view> labels;  // One class, or any number of labels.
   // The probability that all of those are right, or of a link; or the number that is predicted.
   double value = 1;
-  std::vector<double> probabilities;  // By label.
 };
+
+// By label, for a model of classes or labels.
+std::vector<double> Probabilities(const TrainedModel& model, std::span<const float> outputs);
+
+bool AllFinite(std::span<const float> outputs);
 
 // A link's score, from its output.
 double Sigmoid(double logit);

@@ -1,5 +1,6 @@
 #include "trainer/inference/prediction_table.h"
 
+#include "common/base/error.h"
 #include "common/base/format.h"
 #include "trainer/inference/prediction.h"
 
@@ -33,11 +34,17 @@ void PredictionTable::Append(std::span<const std::string> ids, MatrixView<const 
   std::vector<std::string> labels;
   std::vector<double> numbers;
   for (int64_t row = 0; row < outputs.rows; ++row) {
-    const Prediction said(model_, std::span(outputs.row(row), outputs.columns), ids[row * ends]);
+    const std::span<const float> own(outputs.row(row), outputs.columns);
+    if (!AllFinite(own)) {
+      throw Error("the model's output for {} \"{}\" is not finite; check the scale of the features",
+                  model_.spec.pools() ? "graph" : "node", ids[row * ends]);
+    }
+    const Prediction said(model_, own);
     std::ranges::copy(ids.subspan(row * ends, ends), std::back_inserter(labels));
     if (has_labels_) labels.push_back(Join(said.labels, ";"));
     if (has_value_) numbers.push_back(said.value);
-    if (probabilities_) std::ranges::copy(said.probabilities, std::back_inserter(numbers));
+    if (probabilities_ && has_labels_)
+      std::ranges::copy(Probabilities(model_, own), std::back_inserter(numbers));
   }
   file_->AppendWide(labels, {numbers.data(), outputs.rows, std::ssize(numbers) / outputs.rows});
 }

@@ -3,7 +3,6 @@
 #include "common/base/text.h"
 #include "common/graph/node_types.h"
 #include "trainer/inference/node_selection.h"
-#include "trainer/tasks/labelled.h"
 #include "trainer/tasks/links.h"
 
 namespace mqgnn {
@@ -45,18 +44,19 @@ Questions AboutLinks(const Job& job, const TrainedModel& model, const std::strin
 }
 
 Questions AboutGraphs(const Job& job, const TrainedModel& model) {
-  RequireGraphIds(job.graph.info());
-  auto [members, ids] = OwnGraphs(job);
-  members.mean_pool = model.spec.head == Head::kMeanPool;
+  auto [members, ids] = GraphsToPredict(job, model.spec);
   return {members.All(), members.indices, std::move(ids),
           !job.graph.info().GetColumn(kGraphColumn).ragged};
 }
 
 }  // namespace
 
-void RequireGraphIds(const GraphInfo& graph) {
-  if (graph.FindColumn(kGraphColumn) == nullptr)
+Graphs GraphsToPredict(const Job& job, const ModelSpec& spec) {
+  if (job.graph.info().FindColumn(kGraphColumn) == nullptr)
     throw InputError("the model labels whole graphs; partition with --graph-column or --graph-ids");
+  Graphs graphs = OwnGraphs(job);
+  graphs.members.mean_pool = spec.head == Head::kMeanPool;
+  return graphs;
 }
 
 Questions AskAbout(const Job& job, const TrainedModel& model, const std::string& file) {

@@ -6,6 +6,7 @@
 #include "trainer/job/job.h"
 #include "trainer/pipeline/examples.h"
 #include "trainer/run/model_file.h"
+#include "trainer/tasks/labelled.h"
 
 namespace mqgnn {
 
@@ -20,7 +21,8 @@ struct Questions {
 // A collective. `file` lists the pairs for a model of links, or else some nodes if it is not empty.
 Questions AskAbout(const Job& job, const TrainedModel& model, const std::string& file);
 
-// Throws InputError unless the dataset says which graph each node belongs to.
-void RequireGraphIds(const GraphInfo& graph);
+// This rank's graphs, pooled as the model does. Throws InputError unless the dataset says which
+// graph each node belongs to.
+Graphs GraphsToPredict(const Job& job, const ModelSpec& spec);
 
 }  // namespace mqgnn

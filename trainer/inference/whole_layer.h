@@ -22,10 +22,13 @@ class WholeLayer {
   // The rows of any nodes. Meanwhile it hands this rank's rows to those that want them.
   Array<float> Fetch(std::span<const NodeId> nodes);
 
+  // Makes these rows the input of what is computed with `options`, whose memory they take from. It
+  // is no collective, but that computation becomes one.
+  void Supply(InferenceOptions& options);
+
   // For a rank that will fetch no more: goes on handing out rows, until no rank will.
   void Serve();
 
-  int64_t memory_bytes() const { return rows_.memory_bytes(); }
   int64_t spilled_bytes() const { return spilled_bytes_; }  // By this rank, for all layers so far.
 
  private:

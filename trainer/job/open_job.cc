@@ -42,10 +42,7 @@ Job OpenFolder(Communicator& comm, const Resources& resources, const JobOptions&
   if (!options.no_verify) dataset.Verify(to_verify);
   // This waits for the other ranks, so all parts are verified before any is used.
   std::vector<int> homes = AgreeOnHomes(comm, info, std::string(info.parts.size(), '1'));
-  const auto mapped = std::make_shared<MappedPart>(info, dataset.Map(dataset.AllParts()));
-  return {comm, resources,
-          DistGraph(info, std::vector<std::shared_ptr<Part>>(info.parts.size(), mapped)),
-          std::move(homes)};
+  return {comm, resources, dataset.MapGraph(), std::move(homes)};
 }
 
 bool IsNearby(const Cluster::Server& server, int part) {

@@ -4,19 +4,15 @@
 
 #include <bit>
 
-#include "common/base/clock.h"
 #include "common/base/format.h"
 #include "proto/events.pb.h"
+#include "trainer/report/wall_clock.h"
 
 namespace mqgnn {
 namespace {
 
 constexpr std::string_view kEventPrefix = "events.out.tfevents.";
 constexpr std::string_view kEventSuffix = ".mqgnn";
-
-double WallSeconds() {
-  return Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 // Readers take the files in the order of their names.
 Path NewEventFile(const Path& folder, bool alone) {

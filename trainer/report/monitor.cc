@@ -3,6 +3,7 @@
 #include "common/comm/lists.h"
 #include "trainer/pipeline/stage_times.h"
 #include "trainer/report/run_report.h"
+#include "trainer/report/wall_clock.h"
 
 namespace mqgnn {
 
@@ -37,8 +38,7 @@ std::vector<StepTotals> Monitor::Share(Communicator& comm) {
 std::vector<StepTotals> Monitor::Finish(Communicator& comm) {
   if (GatherValues(comm, int{trace_})[0] == 0) return Share(comm);
   // Hosts share only the time of day.
-  const double shift =
-      Seconds(std::chrono::system_clock::now().time_since_epoch()).count() - SteadySeconds();
+  const double shift = WallSeconds() - SteadySeconds();
   for (PhaseSpan& span : traced_)
     span = {span.phase, span.step, span.begin + shift, span.end + shift};
   const Lists<PhaseSpan> all = ToFirstRank(comm, std::move(traced_));

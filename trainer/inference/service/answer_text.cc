@@ -1,7 +1,6 @@
 #include "trainer/inference/service/answer_text.h"
 
 #include <charconv>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "common/graph/node_types.h"
@@ -21,8 +20,9 @@ void CloseList(char bracket, std::string& text) {
   text += bracket;
 }
 
-void AppendPrediction(const TrainedModel& model, const Prediction& said, bool probabilities,
+void AppendPrediction(const TrainedModel& model, std::span<const float> outputs, bool probabilities,
                       std::string& text) {
+  const Prediction said(model, outputs);
   text += R"(,"prediction":)";
   if (model.spec.label_kind == LabelKind::kNumber) return AppendNumber(said.value, text);
   if (model.spec.label_kind == LabelKind::kClass) {
@@ -35,9 +35,8 @@ void AppendPrediction(const TrainedModel& model, const Prediction& said, bool pr
   AppendNumber(static_cast<float>(said.value), text += R"(,"score":)");
   if (!probabilities) return;
   text += R"(,"probabilities":{)";
-  for (size_t i = 0; i < said.probabilities.size(); ++i) {
-    AppendNumber(static_cast<float>(said.probabilities[i]),
-                 text += JsonString(model.label_names[i]) + ':');
+  for (size_t i = 0; const double probability : Probabilities(model, outputs)) {
+    AppendNumber(static_cast<float>(probability), text += JsonString(model.label_names[i++]) + ':');
     text += ',';
   }
   CloseList('}', text);
@@ -59,11 +58,11 @@ std::string AnswerText(const Question& question, const Deployment& deployment,
   for (size_t i = 0; i < count; ++i) {
     const std::span<const float> row = rows.subspan(i * (rows.size() / count), rows.size() / count);
     const std::string& id = question.ids[i * ends];
-    if (!std::ranges::all_of(row, [](float value) { return std::isfinite(value); }))
+    if (!AllFinite(row))
       throw Error("the model's output for {} is not finite; check the scale of the features", id);
     text += (ends == 2 ? R"({"source":)" : R"({"id":)") + id;
     if (question.asked == Asked::kPredictions) {
-      AppendPrediction(*trained, Prediction(*trained, row, id), question.probabilities, text);
+      AppendPrediction(*trained, row, question.probabilities, text);
     } else if (question.asked == Asked::kLinks) {
       text += R"(,"target":)" + question.ids[i * ends + 1] + R"(,"score":)";
       trained != nullptr ? AppendNumber(Sigmoid(row[0]), text) : AppendNumber(row[0], text);

@@ -74,11 +74,10 @@ Batcher::Work Batcher::Sample(QueryQueue::Group queries) const {
     if (model == nullptr) return;
     work.neighborhood.emplace(
         first.graph(), *model, Array<NodeId>::CopyOf(work.nodes),
-        InferenceOptions{
-            .fanouts = first.fanouts,
-            .key = RandomKey::For(Purpose::kEvaluation, 0),
-            .memory = first.deployment->resources().memory / (2 * options_.depth + 2),
-            .layers = first.vectors ? LayersOfVectors(model->spec()) : model->spec().layers});
+        InferenceOptions{.fanouts = first.fanouts,
+                         .key = RandomKey::For(Purpose::kEvaluation, 0),
+                         .memory = first.deployment->resources().memory / (2 * options_.depth + 2),
+                         .layers = first.layers});
   });
   return work;
 }

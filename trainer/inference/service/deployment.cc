@@ -46,10 +46,8 @@ void Deployment::Adopt(TrainedModel trained) {
   trained_ = TransferTo(job_.graph, std::move(trained));
   model_.emplace(trained_.spec, trained_.calibration);
   if (!trained_.spec.pools()) return;
-  RequireGraphIds(job_.graph.info());
-  Graphs all = OwnGraphs(job_);
+  Graphs all = GraphsToPredict(job_, trained_.spec);
   graphs_ = std::move(all.members);
-  graphs_.mean_pool = trained_.spec.head == Head::kMeanPool;
   for (std::string& id : all.ids) graph_numbers_.emplace(std::move(id), std::ssize(graph_numbers_));
 }
 

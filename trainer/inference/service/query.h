@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "trainer/inference/service/deployment.h"
@@ -11,14 +12,14 @@ namespace mqgnn {
 struct Query {
   std::shared_ptr<const Deployment> deployment;
   std::shared_ptr<const DistGraph> extended;  // The graph with a new node, if it is about one.
-  bool vectors = false;                       // In place of the model's outputs.
+  std::optional<int64_t> layers;              // To stop after, for vectors in place of outputs.
   std::vector<int> fanouts;
   Seeds seeds;  // Whose nodes may repeat.
 
   const DistGraph& graph() const { return extended ? *extended : deployment->graph(); }
 
   bool MergesWith(const Query& other) const {
-    return &graph() == &other.graph() && vectors == other.vectors && fanouts == other.fanouts;
+    return &graph() == &other.graph() && layers == other.layers && fanouts == other.fanouts;
   }
 };
 

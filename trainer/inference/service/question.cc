@@ -77,9 +77,7 @@ class QuestionReader {
 
   void ReadEmbeddings() {
     RequireKeys(body_, "the body", {"ids", "node", "type", "fanout"});
-    if (trained_ != nullptr && trained_->spec.layers == 1 && trained_->spec.head == Head::kNone)
-      throw InputError("the model has no hidden layer, and so no embeddings");
-    query_.vectors = true;
+    if (trained_ != nullptr) query_.layers = LayersOfVectors(trained_->spec);
     ReadNodes(TypeIn("type", 0));
   }
 

@@ -54,20 +54,20 @@ HttpReply Refuse(HttpCode code, std::string_view reason) {
 struct ModelService::Route {
   std::string_view method;
   std::string_view path;
-  HttpReply (ModelService::*answer)(
-      std::string_view body);  // Null for the description of them all.
+  HttpReply (ModelService::*answer)(std::string_view body);
+  bool timed = false;  // Whether its answers count in the latencies.
 };
 
 const ModelService::Route* ModelService::FindRoute(std::string_view path) {
   static constexpr std::array kRoutes = {
-      Route{"POST", "/v1/predict", &ModelService::Compute<Asked::kPredictions>},
-      Route{"POST", "/v1/embeddings", &ModelService::Compute<Asked::kEmbeddings>},
-      Route{"POST", "/v1/links", &ModelService::Compute<Asked::kLinks>},
+      Route{"POST", "/v1/predict", &ModelService::Compute<Asked::kPredictions>, true},
+      Route{"POST", "/v1/embeddings", &ModelService::Compute<Asked::kEmbeddings>, true},
+      Route{"POST", "/v1/links", &ModelService::Compute<Asked::kLinks>, true},
       Route{"GET", "/v1/model", &ModelService::Describe},
       Route{"POST", "/v1/reload", &ModelService::Reload},
       Route{"GET", "/healthz", &ModelService::ReportHealth},
       Route{"GET", "/metrics", &ModelService::ReportMetrics},
-      Route{"GET", "/openapi.json", nullptr}};
+      Route{"GET", "/openapi.json", &ModelService::DescribeRoutes}};
   const auto* found = std::ranges::find(kRoutes, path, &Route::path);
   return found == kRoutes.end() ? nullptr : found;
 }
@@ -96,7 +96,7 @@ HttpReply ModelService::Answer(const HttpRequest& request) {
   if (!reply.body.ends_with('\n')) reply.body += '\n';
   const std::scoped_lock lock(mutex_);
   ++requests_[{route != nullptr ? route->path : "unknown", reply.status}];
-  if (reply.held) latencies_.Add(watch.seconds());
+  if (reply.status == 200 && route != nullptr && route->timed) latencies_.Add(watch.seconds());
   return reply;
 }
 
@@ -123,8 +123,7 @@ HttpReply ModelService::Dispatch(const Route* route, const HttpRequest& request)
   }
   if (body.state == HttpRequest::Body::State::kBroken)
     throw InputError("the body did not arrive whole and in time, or is a form; send plain JSON");
-  return route->answer != nullptr ? (this->*route->answer)(body.text)
-                                  : HttpReply{.body = std::string(kOpenApi)};
+  return (this->*route->answer)(body.text);
 }
 
 // Hashes are compared, so the time that it takes says nothing of the token.
@@ -166,6 +165,11 @@ HttpReply ModelService::Compute(std::string_view body) {
 
 HttpReply ModelService::Describe(std::string_view /*body*/) {
   return {.body = DescriptionOf(*Keeper().Current())};
+}
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): a route is a member.
+HttpReply ModelService::DescribeRoutes(std::string_view /*body*/) {
+  return {.body = std::string(kOpenApi)};
 }
 
 HttpReply ModelService::Reload(std::string_view body) {

@@ -44,6 +44,7 @@ class ModelService {
   template <Asked kAsked>
   HttpReply Compute(std::string_view body);
   HttpReply Describe(std::string_view body);
+  HttpReply DescribeRoutes(std::string_view body);
   HttpReply Reload(std::string_view body);
   HttpReply ReportHealth(std::string_view body);
   HttpReply ReportMetrics(std::string_view body);
