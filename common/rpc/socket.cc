@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/eventfd.h>
+#include <sys/socket.h>
 
 #include <atomic>
 #include <cstring>
+#include <fstream>
 #include <mutex>
 #include <zmq.hpp>
 #include <zmq_addon.hpp>
@@ -20,6 +22,21 @@ namespace {
 using Context = std::shared_ptr<zmq::context_t>;
 
 constexpr int64_t kSmallestSharedFrame = 4096;  // Below this, copying is cheaper.
+constexpr int kSendBufferBytes = 16 << 20;
+
+// A connection carries at most one send buffer in each round trip. Linux grows that up to one limit
+// by itself, and grants a fixed size up to another, so asking helps only if the second is larger.
+bool CanOutgrowAutomaticSendBuffer() {
+  int64_t automatic = 0;
+  if (!(std::ifstream("/proc/sys/net/ipv4/tcp_wmem") >> automatic >> automatic >> automatic))
+    return false;
+  const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  int granted = 0;
+  socklen_t size = sizeof(granted);
+  return setsockopt(probe.get(), SOL_SOCKET, SO_SNDBUF, &kSendBufferBytes, size) == 0 &&
+         getsockopt(probe.get(), SOL_SOCKET, SO_SNDBUF, &granted, &size) == 0 &&
+         granted > automatic;
+}
 constexpr int kMostSockets = 16384;
 
 // The I/O threads copy and encrypt, each for its own connections.
@@ -177,6 +194,8 @@ Socket Socket::Listen(const std::string& address, ListenOptions options) {
   if (address.starts_with("ipc://")) state->ipc_lock = ClaimIpcPath(address);
   zmq::socket_t& socket = state->socket;
   socket.set(zmq::sockopt::backlog, 1024);
+  if (!IsLocalAddress(address) && CanOutgrowAutomaticSendBuffer())
+    socket.set(zmq::sockopt::sndbuf, kSendBufferBytes);
   if (options.key) {
     state->admissions = zmq::socket_t(*state->context, zmq::socket_type::rep);
     state->admissions.set(zmq::sockopt::linger, 0);
