@@ -7,7 +7,6 @@ import random
 import resource
 import shutil
 import signal
-import time
 from contextlib import suppress
 
 import numpy as np
@@ -17,6 +16,7 @@ from support.commands import (
     descendants,
     error_in,
     is_running,
+    kill_when,
     metrics,
     mqgnn,
     mqgnn_json,
@@ -112,16 +112,7 @@ def test_a_write_that_is_cut_short_leaves_the_last_checkpoint_whole(
     first = processes.start(*job, "-o", tmp_path, *ENDLESS, preexec_fn=ignore_the_size_signal)
     wait_for_steps(tmp_path)
     if fault == "kill":
-
-        def caught_writing():
-            first.send_signal(signal.SIGCONT)
-            time.sleep(0.002)
-            first.send_signal(signal.SIGSTOP)
-            os.waitid(os.P_PID, first.pid, os.WSTOPPED)
-            return list(tmp_path.glob("checkpoints/.*.partial/new"))
-
-        wait_until(caught_writing)
-        first.kill()
+        kill_when(first, lambda: list(tmp_path.glob("checkpoints/.*.partial/new")))
     else:
         resource.prlimit(first.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
     assert first.wait(60) != 0

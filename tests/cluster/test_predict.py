@@ -1,13 +1,11 @@
-import os
 import resource
 import signal
-import time
 
 import numpy as np
 import pyarrow.parquet
 import pytest
 
-from support.commands import mqgnn, mqgnn_json, partition, predict, refusal, wait_until
+from support.commands import kill_when, mqgnn, mqgnn_json, partition, predict, refusal
 from support.graphs import (
     community_graph,
     probabilities_in,
@@ -182,17 +180,7 @@ def test_a_kill_while_writing_leaves_the_earlier_predictions_whole(processes, tm
     (output / "p.csv").write_text("earlier")
     job = ["predict", tmp_path / "run", dataset, "-o", output / "p.csv", "--overwrite"]
     victim = processes.start(*job, "--probabilities")
-
-    def caught_writing():
-        victim.send_signal(signal.SIGCONT)
-        time.sleep(0.01)
-        victim.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, victim.pid, os.WSTOPPED)
-        return any(draft.stat().st_size for draft in output.glob(".*/new"))
-
-    wait_until(caught_writing)
-    victim.kill()
-    victim.wait()
+    kill_when(victim, lambda: any(draft.stat().st_size for draft in output.glob(".*/new")), 0.01)
     assert (output / "p.csv").read_text() == "earlier"
     mqgnn(*job)
     assert len((output / "p.csv").read_text().splitlines()) == 100_001

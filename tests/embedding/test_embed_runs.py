@@ -4,7 +4,6 @@ import os
 import platform
 import shutil
 import signal
-import time
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ import pytest
 from support.commands import (
     PATIENCE,
     error_in,
+    kill_when,
     metrics,
     mqgnn,
     mqgnn_json,
@@ -21,7 +21,6 @@ from support.commands import (
     refusal,
     steps_in,
     wait_for_steps,
-    wait_until,
 )
 from support.shops import FIRST_ID, assert_same_embedding, embed, table_of, vectors_of, write_shop
 
@@ -44,17 +43,7 @@ def test_a_kill_in_a_write_back_loses_nothing_that_was_checkpointed(datasets, pr
         "embed", datasets[3], "-o", run, *job, "--epochs", 9999, "--checkpoint-every", 150
     )
     wait_for_steps(run, 310)
-
-    def caught():
-        killed.send_signal(signal.SIGCONT)
-        time.sleep(0.0003)
-        killed.send_signal(signal.SIGSTOP)
-        time.sleep(0.002)
-        return inside_write_back(killed.pid)
-
-    wait_until(caught)
-    killed.kill()
-    killed.wait()
+    kill_when(killed, lambda: inside_write_back(killed.pid), 0.0003)
     last = max(int(file.stem[5:]) for file in (run / "checkpoints").glob("step-*"))
     assert last >= 300
     job += ["--steps", last + 40]

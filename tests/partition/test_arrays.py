@@ -1,14 +1,11 @@
 import json
-import os
 import pickle
 import shutil
-import signal
-import time
 
 import numpy as np
 import pytest
 
-from support.commands import mqgnn, mqgnn_json, partition, refusal, wait_until
+from support.commands import kill_when, mqgnn, mqgnn_json, partition, refusal
 from support.graphs import clean_edges, community_graph, read_part, stored_edges, write_arrays
 
 
@@ -189,17 +186,7 @@ def test_a_kill_while_writing_leaves_the_earlier_dataset_whole(arrays, processes
     mqgnn("generate", "-o", tmp_path / "in", "--nodes", 200_000)
     job = ["partition", tmp_path / "in", "-o", dataset, "--overwrite", "--method", "hash"]
     victim = processes.start(*job, "--parts", 4)
-
-    def caught_writing():
-        victim.send_signal(signal.SIGCONT)
-        time.sleep(0.002)
-        victim.send_signal(signal.SIGSTOP)
-        os.waitid(os.P_PID, victim.pid, os.WSTOPPED)
-        return list(output.glob(".*/**/part-0/*.npy"))
-
-    wait_until(caught_writing)
-    victim.kill()
-    victim.wait()
+    kill_when(victim, lambda: list(output.glob(".*/**/part-0/*.npy")))
     assert mqgnn_json("info", dataset, "--verify")["nodes"] == 600
     assert mqgnn_json(*job)["nodes"] == 200_000
     assert [path.name for path in output.iterdir()] == ["dataset"]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import resource
 import signal
@@ -74,6 +75,21 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline, "the condition did not come true in time"
         time.sleep(0.01)
+
+
+def kill_when(process, condition, step=0.002):
+    """Lets it run `step` seconds at a time, and kills it at the first stop where that holds."""
+
+    def caught():
+        process.send_signal(signal.SIGCONT)
+        time.sleep(step)
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+        return condition()
+
+    wait_until(caught)
+    process.kill()
+    process.wait()
 
 
 def descendants(pid):
