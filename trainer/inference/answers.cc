@@ -34,6 +34,7 @@ Answers::Answers(const Job& job, const TrainedModel& model, const Questions& que
           : nullptr;
   options.layers.reset();
   if (hidden) {
+    options.memory = WholeLayer::LessExchanges(options.memory);
     hidden->Supply(options);
     spilled_bytes_ += hidden->spilled_bytes();
   }

@@ -36,11 +36,11 @@ std::unique_ptr<WholeLayer> WholeLayer::Compute(const Job& job, const Model& mod
         new WholeLayer(job, model.shapes()[layer].output_width, options, folder));
     InferenceOptions own = options;
     own.layers = layer + 1;
+    own.memory = LessExchanges(options.memory) - next->rows_.memory_bytes();
     if (below) {
       below->Supply(own);
       next->spilled_bytes_ += below->spilled_bytes_;
     }
-    own.memory -= next->rows_.memory_bytes();
     Infer(job.graph, model, weights, next->owners_.NodesOf(job.comm.rank()), own,
           [&](Range run, MatrixView<const float> rows) { next->rows_.Write(run.begin, rows); });
     if (below) below->Serve();
@@ -58,8 +58,7 @@ std::unique_ptr<WholeLayer> WholeLayer::Compute(const Job& job, const Model& mod
 
 void WholeLayer::Supply(InferenceOptions& options) {
   options.below = std::bind_front(&WholeLayer::Fetch, this);
-  // An eighth is left for the exchanges.
-  options.memory = options.memory / 8 * 7 - rows_.memory_bytes();
+  options.memory -= rows_.memory_bytes();
 }
 
 WholeLayer::State WholeLayer::Busiest(State own) const {

@@ -19,6 +19,9 @@ class WholeLayer {
                                              std::span<const float> weights,
                                              const InferenceOptions& options, const Path& folder);
 
+  // What is left of a budget for the computation and the kept rows.
+  static int64_t LessExchanges(int64_t memory) { return memory / 8 * 7; }
+
   // The rows of any nodes. Meanwhile it hands this rank's rows to those that want them.
   Array<float> Fetch(std::span<const NodeId> nodes);
 
