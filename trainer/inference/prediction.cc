@@ -13,7 +13,9 @@ bool AllFinite(std::span<const float> outputs) {
   return std::ranges::all_of(outputs, [](float output) { return std::isfinite(output); });
 }
 
-Prediction::Prediction(const TrainedModel& model, std::span<const float> outputs) {
+Prediction::Prediction(const TrainedModel& model, std::span<const float> outputs,
+                       bool with_probabilities) {
+  if (with_probabilities) probabilities.reserve(model.label_names.size());
   if (model.spec.scores_links()) {
     value = Sigmoid(outputs[0]);
   } else if (model.spec.label_kind == LabelKind::kNumber) {
@@ -22,24 +24,16 @@ Prediction::Prediction(const TrainedModel& model, std::span<const float> outputs
     const Softmax softmax(outputs);
     labels = {model.label_names[softmax.best]};
     value = std::exp(softmax.LogProbability(outputs[softmax.best]));
+    if (!with_probabilities) return;
+    for (const float logit : outputs)
+      probabilities.push_back(std::exp(softmax.LogProbability(logit)));
   } else {
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i] > 0) labels.emplace_back(model.label_names[i]);
       value *= Sigmoid(std::abs(outputs[i]));
+      if (with_probabilities) probabilities.push_back(Sigmoid(outputs[i]));
     }
   }
-}
-
-std::vector<double> Probabilities(const TrainedModel& model, std::span<const float> outputs) {
-  std::vector<double> each(outputs.size());
-  if (model.spec.label_kind == LabelKind::kClass) {
-    const Softmax softmax(outputs);
-    std::ranges::transform(outputs, each.begin(),
-                           [&](float logit) { return std::exp(softmax.LogProbability(logit)); });
-  } else {
-    std::ranges::transform(outputs, each.begin(), Sigmoid);
-  }
-  return each;
 }
 
 }  // namespace mqgnn

@@ -11,15 +11,13 @@ namespace mqgnn {
 // What a model's outputs for one example say.
 struct Prediction {
   // The model must outlive it, and the outputs must be finite.
-  Prediction(const TrainedModel& model, std::span<const float> outputs);
+  Prediction(const TrainedModel& model, std::span<const float> outputs, bool with_probabilities);
 
   std::vector<std::string_view> labels;  // One class, or any number of labels.
   // The probability that all of those are right, or of a link; or the number that is predicted.
   double value = 1;
+  std::vector<double> probabilities;  // By label, if they were asked for.
 };
-
-// By label, for a model of classes or labels.
-std::vector<double> Probabilities(const TrainedModel& model, std::span<const float> outputs);
 
 bool AllFinite(std::span<const float> outputs);
 

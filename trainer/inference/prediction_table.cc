@@ -39,12 +39,11 @@ void PredictionTable::Append(std::span<const std::string> ids, MatrixView<const 
       throw Error("the model's output for {} \"{}\" is not finite; check the scale of the features",
                   model_.spec.pools() ? "graph" : "node", ids[row * ends]);
     }
-    const Prediction said(model_, own);
+    const Prediction said(model_, own, probabilities_);
     std::ranges::copy(ids.subspan(row * ends, ends), std::back_inserter(labels));
     if (has_labels_) labels.push_back(Join(said.labels, ";"));
     if (has_value_) numbers.push_back(said.value);
-    if (probabilities_ && has_labels_)
-      std::ranges::copy(Probabilities(model_, own), std::back_inserter(numbers));
+    std::ranges::copy(said.probabilities, std::back_inserter(numbers));
   }
   file_->AppendWide(labels, {numbers.data(), outputs.rows, std::ssize(numbers) / outputs.rows});
 }

@@ -22,7 +22,7 @@ void CloseList(char bracket, std::string& text) {
 
 void AppendPrediction(const TrainedModel& model, std::span<const float> outputs, bool probabilities,
                       std::string& text) {
-  const Prediction said(model, outputs);
+  const Prediction said(model, outputs, probabilities);
   text += R"(,"prediction":)";
   if (model.spec.label_kind == LabelKind::kNumber) return AppendNumber(said.value, text);
   if (model.spec.label_kind == LabelKind::kClass) {
@@ -35,7 +35,7 @@ void AppendPrediction(const TrainedModel& model, std::span<const float> outputs,
   AppendNumber(static_cast<float>(said.value), text += R"(,"score":)");
   if (!probabilities) return;
   text += R"(,"probabilities":{)";
-  for (size_t i = 0; const double probability : Probabilities(model, outputs)) {
+  for (size_t i = 0; const double probability : said.probabilities) {
     AppendNumber(static_cast<float>(probability), text += JsonString(model.label_names[i++]) + ':');
     text += ',';
   }
