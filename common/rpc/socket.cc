@@ -22,6 +22,7 @@ namespace {
 using Context = std::shared_ptr<zmq::context_t>;
 
 constexpr int64_t kSmallestSharedFrame = 4096;  // Below this, copying is cheaper.
+constexpr int kMostSockets = 16384;
 constexpr int kSendBufferBytes = 16 << 20;
 
 // A connection carries at most one send buffer in each round trip. Linux grows that up to one limit
@@ -37,7 +38,6 @@ bool CanOutgrowAutomaticSendBuffer() {
          getsockopt(probe.get(), SOL_SOCKET, SO_SNDBUF, &granted, &size) == 0 &&
          granted > automatic;
 }
-constexpr int kMostSockets = 16384;
 
 // The I/O threads copy and encrypt, each for its own connections.
 Context MakeContext() {
