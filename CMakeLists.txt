@@ -26,6 +26,10 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+# A library's files are compiled together, so that their headers and templates are compiled once.
+option(CMAKE_UNITY_BUILD "Compile several files at once" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 20)
+set(CMAKE_UNITY_BUILD_RELOCATABLE ON)  # So that ccache serves every checkout.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)  # A rank that ssh starts has no LD_LIBRARY_PATH.
 set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)  # For libraries that move with the tree.

@@ -1,44 +1,37 @@
-# The toolchain and libraries. scripts/build installs them outside the checkout.
+# The compiler and the libraries of the programs. scripts/build installs them outside the checkout.
+# Those whose interfaces move between versions are pinned; deploy/conda/recipe.yaml has the same pins.
 name: mqgnn
 channels: [conda-forge]
 dependencies:
   - gxx_linux-64=14
-  - cmake>=3.25
+  - cmake=4
   - ninja
-  - ccache
+  - ccache=4
   - mold
   - libtorch=2.10.0=cpu_mkl*
   - openmpi=5
   - zeromq=4.3
-  - cppzmq
-  - libsodium
-  - libprotobuf>=6
+  - cppzmq=4.11
+  - libsodium=1.0
+  - libprotobuf=6.33
+  - libabseil=20260107
   - metis=5.1.0
-  - libhwy>=1.3
-  - cli11
-  - spdlog>=1.14
-  - nlohmann_json
-  - tomlplusplus
-  - xxhash
+  - libhwy=1.4
+  - cli11=2.7
+  - spdlog=1.17
+  - fmt=12.1
+  - nlohmann_json=3.12
+  - tomlplusplus=3.3
+  - xxhash=0.8
   - zlib
   - libiconv
-  - libzip
-  - libarrow>=21
-  - libparquet
-  - yaml-cpp
-  - libcurl
-  - cpp-httplib
-  - prometheus-cpp
-  - gtest
-  - benchmark
+  - libzip=1
+  - libarrow=24
+  - libparquet=24
+  - yaml-cpp=0.8
+  - libcurl=8
+  - cpp-httplib=0.43
+  - prometheus-cpp=1.3
+  - gtest=1.17  # CMake asks for these two unless BUILD_TESTING is off.
+  - benchmark=1.9
   - python=3.12
-  - numpy
-  - pytest
-  - pyarrow-core  # These two write the tests' inputs.
-  - scipy
-  - clang-tools=22.1
-  - clang-22  # For the fuzzers, and the compiler headers that clang-tidy needs.
-  - compiler-rt22  # libFuzzer.
-  - ruff=0.16
-  - mypy=1.20
-  - shellcheck=0.11

@@ -15,6 +15,19 @@ target_compile_options(mqgnn_settings INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers>)
 target_link_libraries(mqgnn_settings INTERFACE Threads::Threads)
 
+# The standard headers that most files need, parsed once for all libraries. A file whose flags differ
+# too much reads them as text.
+file(CONFIGURE OUTPUT standard_headers.cxx CONTENT "")
+add_library(mqgnn_standard_headers OBJECT ${PROJECT_BINARY_DIR}/standard_headers.cxx)
+target_link_libraries(mqgnn_standard_headers PRIVATE mqgnn_settings)
+target_precompile_headers(mqgnn_standard_headers PRIVATE
+  <algorithm> <chrono> <cmath> <condition_variable> <deque> <filesystem> <format> <functional>
+  <future> <map> <memory> <numeric> <optional> <ranges> <set> <span> <string> <thread> <vector>)
+set(CMAKE_PCH_WARN_INVALID OFF)
+
+# For code that only runs as a program starts, or waits for others. It compiles in 60% of the time.
+set(MQGNN_COLD_CODE -O1)
+
 # mqgnn_library(NAME [OBJECT] SOURCES file... [PUBLIC library...] [PRIVATE library...]) makes
 # mqgnn_NAME. The code of an OBJECT library reaches only the programs that name it themselves.
 function(mqgnn_library name)
@@ -24,8 +37,6 @@ function(mqgnn_library name)
     set(kind OBJECT)
   endif()
   add_library(mqgnn_${name} ${kind} ${ARG_SOURCES})
-  if(ARG_OBJECT)
-    set_target_properties(mqgnn_${name} PROPERTIES UNITY_BUILD OFF)
-  endif()
+  target_precompile_headers(mqgnn_${name} REUSE_FROM mqgnn_standard_headers)
   target_link_libraries(mqgnn_${name} PUBLIC mqgnn_settings ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()

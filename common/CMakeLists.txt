@@ -39,7 +39,7 @@ list(TRANSFORM cuda_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(MQGNN_CUDA_SOURCES ${cuda_sources} PARENT_SCOPE)
 if(MQGNN_CUDA)
   mqgnn_library(cuda OBJECT SOURCES ${cuda_sources} PUBLIC mqgnn_comm CUDA::cudart nccl::nccl)
-  set_target_properties(mqgnn_cuda PROPERTIES CUDA_STANDARD 20)
+  set_target_properties(mqgnn_cuda PROPERTIES CUDA_STANDARD 20 UNITY_BUILD OFF)
   target_compile_options(mqgnn_cuda PRIVATE
     $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -lineinfo>)
 else()
@@ -53,9 +53,11 @@ if(MQGNN_CORE_ONLY)
   return()
 endif()
 
+set(options base/config_file.cc base/options.cc)
 target_sources(mqgnn_base PRIVATE
-  base/checksum.cc base/config_file.cc base/csv.cc base/files.cc base/input_stream.cc base/log.cc
-  base/network.cc base/npy.cc base/options.cc base/staged_output.cc)
+  base/checksum.cc base/csv.cc base/files.cc base/input_stream.cc base/log.cc
+  base/network.cc base/npy.cc base/staged_output.cc ${options})
+set_property(SOURCE ${options} PROPERTY COMPILE_OPTIONS ${MQGNN_COLD_CODE})
 target_link_libraries(mqgnn_base PRIVATE
   CLI11::CLI11 iconv::iconv nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus
   xxhash::xxhash ZLIB::ZLIB)

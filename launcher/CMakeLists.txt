@@ -1,3 +1,5 @@
+add_compile_options(${MQGNN_COLD_CODE})
+
 mqgnn_library(hosts SOURCES hosts.cc PUBLIC mqgnn_base)
 
 add_executable(mqgnn

@@ -3,6 +3,10 @@ include(GoogleTest)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_subdirectory(emulation)
+add_subdirectory(bench)
+
+# The code under test is optimised. The tests' own hardly needs to be, and compiles faster so.
+add_compile_options(-Og)
 
 mqgnn_library(test_support
   SOURCES support/test_graph.cc
@@ -53,20 +57,6 @@ foreach(ranks 2 3)
                    $<TARGET_FILE:mpi_tests> --gtest_brief=1)
   set_tests_properties(RankTestsOnMpi/${ranks} PROPERTIES LABELS mpi TIMEOUT 120)
 endforeach()
-
-find_package(benchmark CONFIG REQUIRED)
-add_executable(kernels_bench bench/kernels_bench.cc)
-target_link_libraries(kernels_bench PRIVATE mqgnn_kernels benchmark::benchmark_main)
-add_executable(cache_oracle bench/cache_oracle.cc)
-target_link_libraries(cache_oracle PRIVATE mqgnn_cuda mqgnn_store mqgnn_tasks)
-add_executable(load_client bench/load_client.cc)
-target_link_libraries(load_client PRIVATE mqgnn_rpc)
-add_executable(disk_stores bench/disk_stores.cc)
-target_link_libraries(disk_stores PRIVATE mqgnn_table)
-add_executable(query_client bench/query_client.cc)
-target_link_libraries(query_client PRIVATE mqgnn_daemon)
-add_custom_target(benchmarks DEPENDS
-  programs disk_stores kernels_bench cache_oracle load_client query_client)
 
 add_subdirectory(fuzz)
 

@@ -99,26 +99,22 @@ mqgnn_library(setup
           job/train_checks.cc job/train_options.cc job/table_settings.cc
   PUBLIC mqgnn_racom mqgnn_report mqgnn_rpc mqgnn_table mqgnn_tasks)
 
-mqgnn_library(parameter_server SOURCES table/parameter_server.cc PUBLIC mqgnn_setup)
-
 mqgnn_library(embedding
   SOURCES strategies/embedding/embed_options.cc strategies/embedding/embed_run.cc
           strategies/embedding/embed_start.cc strategies/embedding/embed_summary.cc
           strategies/embedding/embedding.cc strategies/embedding/embedding_file.cc
           strategies/embedding/learner.cc strategies/embedding/slots.cc
-          strategies/embedding/passes.cc strategies/embedding/walk_batches.cc
+          strategies/embedding/passes.cc strategies/embedding/walk_batches.cc predict_vectors.cc
   PUBLIC mqgnn_encoder mqgnn_engine)
 
 mqgnn_library(engine
   SOURCES engine/learned_rows.cc engine/run_claim.cc engine/starting_point.cc engine/training.cc
-          inference/transfer.cc
-  PUBLIC mqgnn_inference mqgnn_parameter_server mqgnn_run)
-
-mqgnn_library(vectors SOURCES predict_vectors.cc PUBLIC mqgnn_embedding)
+          inference/transfer.cc table/parameter_server.cc
+  PUBLIC mqgnn_inference mqgnn_run mqgnn_setup)
 
 mqgnn_library(commands OBJECT
   SOURCES doctor_command.cc embed_command.cc main.cc predict_command.cc train_command.cc
-  PUBLIC mqgnn_mpi mqgnn_training_checks mqgnn_vectors)
+  PUBLIC mqgnn_embedding mqgnn_mpi mqgnn_training_checks)
 
 add_executable(mqgnn-train)
 target_link_libraries(mqgnn-train PRIVATE mqgnn_commands mqgnn_cuda mqgnn_torch_stream)
@@ -130,4 +126,4 @@ mqgnn_library(service SOURCES ${service} PUBLIC mqgnn_daemon mqgnn_engine)
 mqgnn_embed(mqgnn_service kOpenApi inference/service/openapi.json)
 
 add_executable(mqgnn-serve-model serve_model_main.cc)
-target_link_libraries(mqgnn-serve-model PRIVATE mqgnn_cuda mqgnn_service mqgnn_torch_stream mqgnn_vectors)
+target_link_libraries(mqgnn-serve-model PRIVATE mqgnn_cuda mqgnn_embedding mqgnn_service mqgnn_torch_stream)

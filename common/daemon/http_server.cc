@@ -113,8 +113,7 @@ struct HttpServer::State {
       setsockopt(listener = socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
     });
     http.set_pre_routing_handler([this](const auto& request, auto& response) {
-      if (request.method == "POST" && httplib::detail::expect_content(request))
-        return Routed::Unhandled;
+      if (request.method == "POST") return Routed::Unhandled;  // Only its route gets a reader.
       Answer(request, response, nullptr);
       return Routed::Handled;
     });

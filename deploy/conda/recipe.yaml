@@ -11,7 +11,7 @@ build:
   script:
     - >-
       cmake -B build -G Ninja $CMAKE_ARGS -DCMAKE_INSTALL_PREFIX=$PREFIX -DCMAKE_PREFIX_PATH=$PREFIX
-      -DPython_EXECUTABLE=$PYTHON -DBUILD_TESTING=OFF -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=12
+      -DPython_EXECUTABLE=$PYTHON -DBUILD_TESTING=OFF
     - cmake --build build --parallel $CPU_COUNT --target programs
     - cmake --install build --strip
 
@@ -24,30 +24,30 @@ requirements:
     - libtorch ==2.10.0 cpu_mkl*
     - openmpi 5.*
     - zeromq 4.3.*
-    - cppzmq
-    - libsodium
-    - libabseil
-    - libprotobuf >=6
+    - cppzmq 4.11.*
+    - libsodium 1.0.*
+    - libabseil 20260107.*
+    - libprotobuf 6.33.*
     - libprotobuf-static
     - metis 5.1.0.*
-    - libhwy >=1.3
-    - cli11
-    - spdlog >=1.14
-    - fmt
-    - nlohmann_json
-    - tomlplusplus
-    - xxhash
+    - libhwy 1.4.*
+    - cli11 2.7.*
+    - spdlog 1.17.*
+    - fmt 12.1.*
+    - nlohmann_json 3.12.*
+    - tomlplusplus 3.3.*
+    - xxhash 0.8.*
     - zlib
     - zstd
     - openssl
     - libiconv
-    - libzip
-    - libarrow >=21
-    - libparquet
-    - yaml-cpp
-    - libcurl
-    - cpp-httplib
-    - prometheus-cpp
+    - libzip 1.*
+    - libarrow 24.*
+    - libparquet 24.*
+    - yaml-cpp 0.8.*
+    - libcurl 8.*
+    - cpp-httplib 0.43.*
+    - prometheus-cpp 1.3.*
     - python 3.12.*
     - nanobind 2.12.*
   run:

@@ -26,7 +26,7 @@ void Recipe::Follow(const Path& run, const Workspace& workspace) {
     model.at("features").get_to(fitted.features);
     model.at("feature_names").get_to(fitted.feature_names);
     model.at("label_names").get_to(fitted.label_names);
-    fitted.transforms = model.value("transforms", fitted.transforms);
+    model.at("transforms").get_to(fitted.transforms);
   } catch (const nlohmann::json::exception&) {
     throw InputError("{} is not a model that `mqgnn train` wrote", file.string());
   }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Finds, installs and activates the packages of environment.yml. Sourced by the scripts.
+# Finds, installs and activates the packages of the environment files. Sourced by the scripts.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${MQGNN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mqgnn}
@@ -12,7 +12,6 @@ packages() {
     grep '^  - ' "$root/environment-cuda.yml"
   else
     cat "$root/environment.yml"
-    grep '^  - ' "$root/environment-python.yml"
   fi
 }
 
@@ -74,6 +73,13 @@ find_installer() {
   echo "$cache/micromamba"
 }
 
+run_installer() {
+  local installer
+  installer=$(find_installer) || exit
+  "$installer" "$@" --yes --quiet >"$cache/install.log" 2>&1 ||
+    fail "the installation failed: $(tail -n 20 "$cache/install.log")"
+}
+
 # Installs the packages that $1.yml is to list into the folder $1, unless that is complete. The
 # function $2 prints them, $3 says what they are, and the function $4, if given, adds to the result.
 install_environment() {
@@ -84,12 +90,10 @@ install_environment() {
   (
     flock 9
     [[ -e $1/.complete ]] && exit
-    installer=$(find_installer) || exit
     echo "Installing $3 into $1, once" >&2
     rm -rf "$1"
     "$2" >"$1.yml"
-    "$installer" env create --yes --quiet --prefix "$1" --file "$1.yml" \
-      >"$cache/install.log" 2>&1 || fail "the installation failed: $(tail -n 20 "$cache/install.log")"
+    run_installer env create --prefix "$1" --file "$1.yml"
     "${4:-true}"
     touch "$1/.complete"
   ) 9>"$cache/install.lock"
@@ -104,7 +108,23 @@ show_package_to_python() {
 install_toolchain() {
   # The override lets a machine without a driver build for one that has it.
   ((cuda == 0)) || local -x CONDA_OVERRIDE_CUDA=13.0
-  install_environment "$prefix" packages "the toolchain (about $((5 + 3 * cuda)) GB)" show_package_to_python
+  install_environment "$prefix" packages "the toolchain (about $((3 + 3 * cuda)) GB)" show_package_to_python
+}
+
+# Adds the packages of environment-$1.yml to the toolchain, unless it has them. The toolchain's own
+# are asked for again, so that none moves out of its pin.
+extend_toolchain() {
+  local listed=$root/environment-$1.yml added=$prefix/.added-$1 wanted
+  cmp -s "$listed" "$added" && return
+  ((cuda == 0)) || local -x CONDA_OVERRIDE_CUDA=13.0
+  mapfile -t wanted < <(packages | sed -n 's/^  - \([^ ]*\).*/\1/p' - "$listed")
+  (
+    flock 9
+    cmp -s "$listed" "$added" && exit
+    echo "Adding the packages of ${listed##*/} to $prefix, once" >&2
+    run_installer install --prefix "$prefix" --override-channels --channel conda-forge "${wanted[@]}"
+    cp "$listed" "$added"
+  ) 9>"$cache/install.lock"
 }
 
 other_packages() { cat "$listed"; }
@@ -123,6 +143,7 @@ activate_toolchain() {
   export CMAKE_PREFIX_PATH=$prefix
   ((cuda == 0)) || export CUDACXX=$prefix/bin/nvcc CUDAHOSTCXX=$CXX
   export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+  export CCACHE_SLOPPINESS=pch_defines,time_macros # Or it would not cache with precompiled headers.
   export MQGNN_CACHE=$cache
   if [[ $EUID == 0 ]]; then # Containers often have no other user.
     export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -1,6 +1,5 @@
 """Accuracy on public graphs, in the folder that MQGNN_TEST_DATA names."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +7,7 @@ import pytest
 
 from support.commands import mqgnn_json, partition, predict
 from support.graphs import accuracy_of
-
-DATA = Path(os.environ.get("MQGNN_TEST_DATA", "absent"))
+from support.scripts import real_data
 
 # PyTorch Geometric 2.7 on the whole graph, with MODEL, Adam at 0.01 and 200 steps.
 REFERENCE = {
@@ -24,21 +22,19 @@ SETTINGS = {
 STORED_EDGES = {"cora": 10_556, "amazon-photo": 238_162}
 
 
-@pytest.fixture(scope="module", params=REFERENCE)
+@pytest.fixture(scope="module", params=["cora", pytest.param("amazon-photo", marks=pytest.mark.slow)])
 def name(request):
-    if not (DATA / request.param).is_dir():
-        pytest.skip(f"MQGNN_TEST_DATA does not name a folder that holds {request.param}")
     return request.param
 
 
 @pytest.fixture(scope="module")
 def dataset(name, tmp_path_factory):
-    folder = partition(DATA / name, tmp_path_factory.mktemp(name), 4)
+    folder = partition(real_data(name), tmp_path_factory.mktemp(name), 4)
     assert mqgnn_json("info", folder)["edges"] == STORED_EDGES[name]
     return folder
 
 
-@pytest.mark.parametrize("model", ["gcn", "sage"])
+@pytest.mark.parametrize("model", [pytest.param("gcn", marks=pytest.mark.slow), "sage"])
 def test_racom_through_servers_reaches_the_reference(name, dataset, processes, tmp_path, model):
     servers = processes.serve_in_halves(dataset)
     job = ["--map", "none", "--model", model, *MODEL, *SETTINGS[name]]
@@ -50,10 +46,11 @@ def test_racom_through_servers_reaches_the_reference(name, dataset, processes, t
         scores.append(100 * summary["test"])
     print(f"{name}, {model}: {np.mean(scores):.1f}, standard deviation {np.std(scores):.1f}")
     assert np.mean(scores) >= REFERENCE[name][model] - 1.5
-    labels, test = (np.load(DATA / name / f"{array}.npy") for array in ("labels", "test_idx"))
+    labels, test = (np.load(real_data(name) / f"{array}.npy") for array in ("labels", "test_idx"))
     assert accuracy_of(predict(run, servers, "--map", "none"), labels, test) == summary["test"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("strategy", "model"), [("split", "sage"), ("full", "gcn")])
 def test_split_and_full_on_four_ranks_reach_the_reference(name, dataset, tmp_path, strategy, model):
     job = ["--strategy", strategy, "--model", model, *MODEL, "--overwrite"]
@@ -66,6 +63,7 @@ def test_split_and_full_on_four_ranks_reach_the_reference(name, dataset, tmp_pat
     assert np.mean(scores) >= REFERENCE[name][model] - 1.5
 
 
+@pytest.mark.slow
 def test_the_defaults_give_a_good_model(name, dataset, tmp_path):
     score = 100 * mqgnn_json("train", dataset, "-o", tmp_path)["test"]
     print(f"{name}, no options: {score:.1f}")
@@ -117,12 +115,11 @@ TARGETS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 def test_other_models_and_tasks_reach_their_targets_under_racom(tmp_path, target):
     source, cutting, training, seeds, least = TARGETS[target]
-    if not (DATA / source).exists():
-        pytest.skip(f"MQGNN_TEST_DATA does not name a folder that holds {source}")
-    dataset = partition(DATA / source, tmp_path / "set", 4, *cutting.split())
+    dataset = partition(real_data(source), tmp_path / "set", 4, *cutting.split())
     job = [
         "train",
         dataset,

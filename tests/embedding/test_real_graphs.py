@@ -1,24 +1,17 @@
 """The scores of `embed` on public graphs, in the folder that MQGNN_TEST_DATA names."""
 
-import os
-from pathlib import Path
-
 import pytest
 
 from bench.node_labels import micro_f1, read_labels
 from support.commands import partition
+from support.scripts import real_data
 from support.shops import embed, vectors_of
 
-
-def public(name):
-    folder = Path(os.environ.get("MQGNN_TEST_DATA", "absent")) / name
-    if not folder.is_dir():
-        pytest.skip(f"MQGNN_TEST_DATA does not name a folder that holds {name}")
-    return folder
+pytestmark = pytest.mark.slow
 
 
 def test_deepwalk_on_two_ranks_tells_the_labels_of_blogcatalog(tmp_path):
-    files = public("blogcatalog")
+    files = real_data("blogcatalog")
     dataset = partition(files, tmp_path / "dataset", 2)
     job = [
         "--dim",
@@ -39,7 +32,7 @@ def test_deepwalk_on_two_ranks_tells_the_labels_of_blogcatalog(tmp_path):
 
 
 def test_lightgcn_on_two_ranks_recommends_for_gowalla(tmp_path):
-    files = public("gowalla")
+    files = real_data("gowalla")
     edges = [
         f"--edges={files}/gowalla.train.inter.gz",
         f"--test-edges={files}/gowalla.test.inter.gz",

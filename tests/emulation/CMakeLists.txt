@@ -6,7 +6,8 @@ mqgnn_library(emulated_cuda OBJECT
   SOURCES ${MQGNN_CUDA_SOURCES} devices.cc grid.cc memory.cc nccl.cc streams.cc
   PUBLIC mqgnn_comm)
 target_include_directories(mqgnn_emulated_cuda BEFORE PRIVATE include)
-target_compile_options(mqgnn_emulated_cuda PRIVATE -Wno-unknown-pragmas)
+# In a unity build, g++ takes each source for a header, and objects to its private types.
+target_compile_options(mqgnn_emulated_cuda PRIVATE -Wno-subobject-linkage -Wno-unknown-pragmas)
 # The thread sanitizer cannot follow our fibers.
 set_property(SOURCE ${kernels} grid.cc PROPERTY COMPILE_OPTIONS -fno-sanitize=thread)
 

@@ -1,6 +1,5 @@
 """The commands of docs/data.md on public graphs, in the folder that MQGNN_TEST_DATA names."""
 
-import os
 import re
 import shlex
 from pathlib import Path
@@ -9,9 +8,9 @@ import numpy as np
 import pytest
 
 from support.commands import mqgnn_json
+from support.scripts import real_data
 
 DOCS = Path(__file__).parents[2] / "docs"
-DATA = Path(os.environ.get("MQGNN_TEST_DATA", "absent"))
 ROWS = re.findall(
     r"^\| ([^|]+) \| `([^`]+)` \| ([\d,]+) \| ([\d,]+) \|$",
     (DOCS / "data.md").read_text(),
@@ -20,13 +19,13 @@ ROWS = re.findall(
 GRAPHS = {name: (shlex.split(words), nodes, edges) for name, words, nodes, edges in ROWS}
 GCN = ["--model", "gcn", "--hidden", 64, "--dropout", 0.5, "--weight-decay", 0.0005, "--lr", 0.01]
 
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="MQGNN_TEST_DATA names no folder")
+pytestmark = pytest.mark.slow
 
 
 def cut(name, dataset, *options):
     words = [DOCS / "acm.toml" if word.endswith("acm.toml") else word for word in GRAPHS[name][0]]
     output = ["-o", dataset, "--overwrite", "--parts", 4]
-    return mqgnn_json("partition", *words, *output, *options, cwd=DATA)
+    return mqgnn_json("partition", *words, *output, *options, cwd=real_data(""))
 
 
 @pytest.mark.parametrize("name", GRAPHS)

@@ -173,6 +173,7 @@ def dataset_of(pictures, output, **options):
     return output
 
 
+@pytest.mark.slow
 def test_a_pretrained_resnet_tells_drawn_pictures_apart(pictures, tmp_path):
     dataset, encoded = dataset_of(pictures, tmp_path / "dataset"), tmp_path / "encoded"
     job = ["encode", dataset, "-o", encoded, "--model", pretrained("microsoft/resnet-50")]
@@ -230,6 +231,7 @@ def test_a_missing_or_unreadable_image_names_its_node(clip, pictures, tmp_path):
         mqgnn.EndToEnd(peer.GraphSAGE(8, 8, 1, 3), graph, text=mqgnn.TextEncoder(clip))
 
 
+@pytest.mark.slow
 def test_on_abstracts_a_gnn_of_vectors_beats_the_vectors_and_the_graph_alone(tmp_path):
     source, dataset, encoded = real_data("cora-text"), tmp_path / "dataset", tmp_path / "encoded"
     files = {"edges": "graph.txt", "text": "data.txt", "labels": "group.txt"}

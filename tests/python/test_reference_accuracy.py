@@ -6,6 +6,8 @@ from support.commands import partition
 from support.references import REFERENCE
 from support.scripts import launch, real_data, results_of
 
+pytestmark = pytest.mark.slow
+
 
 def stock_job(name, dataset):
     from torch_geometric.nn import GAT, GraphSAGE

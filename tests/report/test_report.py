@@ -28,6 +28,7 @@ def data_in(run):
     return json.loads(re.search(r'json">(.*?)</script>', (run / "report.html").read_text())[1])
 
 
+@pytest.mark.slow
 def test_firefox_draws_every_chart_without_an_error(datasets, processes, tmp_path):
     servers = processes.serve_in_halves(datasets[4])
     job = ["--batch-size", 30, "--epochs", 6, "--patience", 0, "--map", "own", "--cache", "4K"]
@@ -77,6 +78,14 @@ def test_the_page_has_the_runs_own_figures(datasets, tmp_path):
     assert [lane["name"] for lane in data["lanes"]] == ["sample", "gather", "train"]
 
 
+def test_the_event_file_has_each_loss(datasets, tmp_path):
+    mqgnn("train", datasets[1], "-o", tmp_path, "--steps", 5)
+    (file,) = (tmp_path / "tensorboard").iterdir()
+    # The tag, and then a float as field 2.
+    values = b"".join(re.findall(rb"train/loss\x15(.{4})", file.read_bytes(), re.S))
+    np.testing.assert_allclose(np.frombuffer(values, "<f4"), metrics(tmp_path, "loss"), rtol=1e-6)
+
+
 def test_the_page_is_refreshed_during_a_run_and_says_when_it_was_stopped(
     datasets, processes, tmp_path
 ):
@@ -92,6 +101,7 @@ def test_the_page_is_refreshed_during_a_run_and_says_when_it_was_stopped(
     assert job.wait(30) == -signal.SIGTERM and data_in(tmp_path)["state"] == "stopped"
 
 
+@pytest.mark.slow
 def test_tensorboard_reads_a_run_that_was_resumed_and_one_that_replaced_it(datasets, tmp_path):
     train = ["train", datasets[1], "-o", tmp_path, "--batch-size", 100, "--checkpoint-every", 6]
 

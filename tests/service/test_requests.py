@@ -77,7 +77,8 @@ def test_a_long_body_may_be_labelled_as_a_form_as_curl_does(service):
     assert service.request("/v1/predict", '{"ids": [1]}' + " " * 20000, headers=form).status == 200
 
 
-def test_the_openapi_file_is_valid_and_describes_every_reply(service, tmp_path):
+def ask_every_route(service):
+    """The OpenAPI file, and each request and reply with the schema that it has there."""
     api = service.request("/openapi.json").json
     bodies = {
         "/v1/predict": {"node": NODE, "probabilities": True},
@@ -98,7 +99,17 @@ def test_the_openapi_file_is_valid_and_describes_every_reply(service, tmp_path):
             checks.append(
                 [route["requestBody"]["content"]["application/json"]["schema"], bodies[path]]
             )
-    (tmp_path / "all.json").write_text(json.dumps([api, checks]))
+    return api, checks
+
+
+def test_every_route_of_the_openapi_file_answers(service):
+    api, _ = ask_every_route(service)
+    assert {"/v1/predict", "/v1/embeddings", "/v1/links", "/v1/reload"} < set(api["paths"])
+
+
+@pytest.mark.slow
+def test_the_openapi_file_is_valid_and_describes_every_reply(service, tmp_path):
+    (tmp_path / "all.json").write_text(json.dumps(ask_every_route(service)))
     run_program(
         tools() / "bin/python", Path(__file__).with_name("check_api.py"), tmp_path / "all.json"
     )

@@ -55,9 +55,10 @@ def results_of(function, folder, *arguments, start=(), python=sys.executable, **
 
 
 def real_data(name):
-    if "MQGNN_TEST_DATA" not in os.environ:
-        pytest.skip("MQGNN_TEST_DATA does not name a folder of real graphs")
-    return Path(os.environ["MQGNN_TEST_DATA"]) / name
+    path = Path(os.environ.get("MQGNN_TEST_DATA", "absent")) / name
+    if not path.exists():
+        pytest.skip(f"MQGNN_TEST_DATA does not name a folder that holds {name or 'real graphs'}")
+    return path
 
 
 def pretrained(name):

@@ -43,8 +43,6 @@ Checkpoint Resumed(CheckpointFolder::Found found, Checkpoint fresh, bool any_met
   auto& [file, saved] = found;
   RequireSameDataset(file, saved.dataset, fresh.dataset, "weights");
   RequireSameModel(file, saved.spec, fresh.spec);
-  saved.settings.insert({{"metric", "accuracy"}, {"optimizer", "adam"}});  // As in version 1.
-  saved.settings.insert({"strategy", "data"});                             // Where it is not named.
   if (const std::string& before = saved.settings["strategy"];
       (before == "full") != (fresh.settings["strategy"] == "full")) {
     throw InputError(

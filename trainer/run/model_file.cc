@@ -23,9 +23,9 @@ TrainedModel Describe(const std::string& description) {
                      .label_names = fields.at("label_names"),
                      .feature_names = fields.at("feature_names"),
                      .directed = fields.at("directed"),
-                     .transforms = fields.value("transforms", std::vector<Transform>()),
-                     .calibration = fields};
-  model.target_types = fields.value("target_types", model.target_types);
+                     .transforms = fields.at("transforms"),
+                     .calibration = fields,
+                     .target_types = fields.at("target_types")};
   ModelSpec& spec = model.spec;
   const bool named = !spec.scores_links() && spec.label_kind != LabelKind::kNumber;
   spec.classes = named ? std::ssize(model.label_names) : 1;

@@ -18,7 +18,7 @@ struct TensorFormat {
   int version;
 };
 
-// A whole file that only a later release, or another command, can read.
+// A whole file that only another version of mqgnn, or another command, can read.
 class LaterFormatError : public InputError {
  public:
   using InputError::InputError;

@@ -8,7 +8,6 @@
 namespace mqgnn {
 namespace {
 
-using emulation::Link;
 
 // One of two ranks.
 struct Rank {
@@ -44,7 +43,7 @@ class Nccl : public testing::Test {
   }
 
   // The first rank to give up may take the other with it, so only one must name the cause.
-  static void ExpectFailureOfLink(Link link, const std::string& cause) {
+  static void ExpectFailureOfLink(emulation::Link link, const std::string& cause) {
     std::array<std::string, 2> messages;
     OnTwoRanks(Seconds(0.5), [&](Rank& rank) {
       EXPECT_EQ(rank.Reduce(), 2);
@@ -65,11 +64,11 @@ class Nccl : public testing::Test {
 };
 
 TEST_F(Nccl, AnOperationThatNeverEndsIsAbortedAtItsDeadline) {
-  ExpectFailureOfLink(Link::kSilent, "all-reduce did not end within 1 s");
+  ExpectFailureOfLink(emulation::Link::kSilent, "all-reduce did not end within 1 s");
 }
 
 TEST_F(Nccl, AnErrorInTheBackgroundReachesTheRank) {
-  ExpectFailureOfLink(Link::kBroken, "network error");
+  ExpectFailureOfLink(emulation::Link::kBroken, "network error");
 }
 
 TEST_F(Nccl, ARankThatLeavesIsNamedLongBeforeTheDeadline) {

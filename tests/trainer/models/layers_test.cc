@@ -19,8 +19,8 @@ SamplerKind OuterLaborKind();
 
 namespace {
 
-constexpr int64_t kNodes = 40;  // The last four are isolated.
-constexpr int64_t kHidden = 8;
+constexpr int64_t kGraphNodes = 40;  // The last four are isolated.
+constexpr int64_t kHiddenWidth = 8;
 
 class Layers : public testing::Test {
  protected:
@@ -47,37 +47,37 @@ class Layers : public testing::Test {
     }
   }
 
-  TestGraph graph_{kNodes, RandomEdges(kNodes - 4, 200, 2), 3};
+  TestGraph graph_{kGraphNodes, RandomEdges(kGraphNodes - 4, 200, 2), 3};
   Calibration unscaled_{.feature_scaling = {0, 1, 0, 1, 0, 1, 0, 1, 0, 1}};
 };
 
 TEST_F(Layers, InferenceIsExactHoweverLittleMemoryItHas) {
-  const Seeds all{.count = kNodes, .nodes = Array<NodeId>::CopyOf(graph_.AllNodes())};
+  const Seeds all{.count = kGraphNodes, .nodes = Array<NodeId>::CopyOf(graph_.AllNodes())};
   for (const std::string name : {"sage", "sage-max", "gcn", "gin", "gat", "gatv2", "transformer"}) {
-    ExpectTheSameInAnyMemory(Model({name, 2, kTestFeatures, kHidden, kTestClasses, 2, true, true}),
+    ExpectTheSameInAnyMemory(Model({name, 2, kTestFeatures, kHiddenWidth, kTestClasses, 2, true, true}),
                              all);
   }
   ExpectTheSameInAnyMemory(Model({.name = "gcn",
                                   .layers = 2,
                                   .features = kTestFeatures,
-                                  .hidden = kHidden,
+                                  .hidden = kHiddenWidth,
                                   .classes = kTestClasses,
                                   .binary = true},
                                  unscaled_),
                            all);
   ExpectTheSameInAnyMemory(Model({.name = "gat",
                                   .layers = 2,
-                                  .hidden = kHidden,
+                                  .hidden = kHiddenWidth,
                                   .classes = kTestClasses,
-                                  .inputs = {{.nodes = kNodes}}}),
+                                  .inputs = {{.nodes = kGraphNodes}}}),
                            all);
-  const Seeds links{.count = kNodes / 2,
+  const Seeds links{.count = kGraphNodes / 2,
                     .nodes = Array<NodeId>::CopyOf(graph_.AllNodes()),
-                    .readout = Identity(kNodes)};
+                    .readout = Identity(kGraphNodes)};
   ExpectTheSameInAnyMemory(Model({.name = "gcn",
                                   .layers = 2,
                                   .features = kTestFeatures,
-                                  .hidden = kHidden,
+                                  .hidden = kHiddenWidth,
                                   .classes = 1,
                                   .head = Head::kMlp}),
                            links);
@@ -162,7 +162,7 @@ TEST_F(Layers, BinaryGradientsFollowBiGcnsFormulasUnderDropout) {
   const Model model({.name = "gcn",
                      .layers = 2,
                      .features = kTestFeatures,
-                     .hidden = kHidden,
+                     .hidden = kHiddenWidth,
                      .classes = 1,
                      .binary = true,
                      .label_kind = LabelKind::kNumber},
@@ -170,7 +170,7 @@ TEST_F(Layers, BinaryGradientsFollowBiGcnsFormulasUnderDropout) {
   std::vector<float> weights = RandomValues(model.blueprint().parameters.back().values.end, 3);
   for (float& weight : weights) weight *= 1.3F;  // Some past 1, as are some hidden values.
   const auto batch = std::make_shared<Batch>(
-      Batch{.targets = Array<float>(kNodes, 0), .global_seeds = kNodes, .dropout_key = {7}});
+      Batch{.targets = Array<float>(kGraphNodes, 0), .global_seeds = kGraphNodes, .dropout_key = {7}});
   batch->blocks = NeighborSampler(graph_.mapped(), {.fanouts = {-1, -1},
                                                     .source_degrees = true,
                                                     .input_rows = SourceRows::kDistinct})
@@ -187,19 +187,19 @@ TEST_F(Layers, BinaryGradientsFollowBiGcnsFormulasUnderDropout) {
     return std::span(weights).subspan(values.begin, values.size());
   };
   const BinaryReference first{
-      ToDense(batch->aggregations[0].forward), Table(kNodes, kTestFeatures, TestFeature),
-      Dense(kNodes, std::vector(kTestFeatures, 1.0)), Shape(parameter(0), kHidden), parameter(1)};
+      ToDense(batch->aggregations[0].forward), Table(kGraphNodes, kTestFeatures, TestFeature),
+      Dense(kGraphNodes, std::vector(kTestFeatures, 1.0)), Shape(parameter(0), kHiddenWidth), parameter(1)};
   const BinaryReference second{
       first.mixing, first.Forward(),
-      Shape(DropoutFactors({0.25, batch->dropout_key.With(0), Ordinals(kNodes)}, kHidden), kNodes),
+      Shape(DropoutFactors({0.25, batch->dropout_key.With(0), Ordinals(kGraphNodes)}, kHiddenWidth), kGraphNodes),
       Shape(parameter(2), 1), parameter(3)};
   const Dense outputs = second.Forward();
-  EXPECT_NEAR(loss, Times(Flip(outputs), outputs)[0][0] / kNodes, 1e-5);
+  EXPECT_NEAR(loss, Times(Flip(outputs), outputs)[0][0] / kGraphNodes, 1e-5);
   std::vector<double> expected;
   std::vector<double> upper;
   first.Backward(
       second.Backward(
-          Table(kNodes, 1, [&](size_t i, size_t) { return 2 * outputs[i][0] / kNodes; }), upper),
+          Table(kGraphNodes, 1, [&](size_t i, size_t) { return 2 * outputs[i][0] / kGraphNodes; }), upper),
       expected);
   expected.insert(expected.end(), upper.begin(), upper.end());
   EXPECT_THAT(gradient, testing::Pointwise(testing::FloatNear(1e-5), expected));
@@ -230,8 +230,8 @@ TEST_F(Layers, TheExamplesOfTheManualTrain) {
     return std::reduce(&run.losses[first], &run.losses[first + 10]);
   };
   EXPECT_LT(sum(135), 0.9 * sum(0));
-  ExpectTheSameInAnyMemory(Model({"spread", 2, kTestFeatures, kHidden, kTestClasses}),
-                           {.count = kNodes, .nodes = Array<NodeId>::CopyOf(graph_.AllNodes())});
+  ExpectTheSameInAnyMemory(Model({"spread", 2, kTestFeatures, kHiddenWidth, kTestClasses}),
+                           {.count = kGraphNodes, .nodes = Array<NodeId>::CopyOf(graph_.AllNodes())});
 }
 
 }  // namespace

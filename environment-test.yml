@@ -1,0 +1,9 @@
+# Added to the toolchain by the first build of the tests.
+dependencies:
+  - pytest=9
+  - pytest-xdist=3
+  - numpy=2
+  - pyarrow-core  # These two write the tests' inputs.
+  - scipy
+  - jax
+  - jaxlib=*=cpu*

@@ -1,0 +1,13 @@
+find_package(benchmark CONFIG REQUIRED)
+add_executable(kernels_bench kernels_bench.cc)
+target_link_libraries(kernels_bench PRIVATE mqgnn_cuda mqgnn_kernels benchmark::benchmark_main)
+add_executable(cache_oracle cache_oracle.cc)
+target_link_libraries(cache_oracle PRIVATE mqgnn_cuda mqgnn_store mqgnn_tasks)
+add_executable(load_client load_client.cc)
+target_link_libraries(load_client PRIVATE mqgnn_rpc)
+add_executable(disk_stores disk_stores.cc)
+target_link_libraries(disk_stores PRIVATE mqgnn_cuda mqgnn_table)
+add_executable(query_client query_client.cc)
+target_link_libraries(query_client PRIVATE mqgnn_daemon)
+add_custom_target(benchmarks DEPENDS
+  programs disk_stores kernels_bench cache_oracle load_client query_client)
