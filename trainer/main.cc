@@ -1,5 +1,7 @@
 // `mqgnn train`, `embed`, `predict` and `doctor`: the commands that run on ranks.
 
+#include <cstdio>
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -71,4 +73,9 @@ int Run(const Arguments& words) {
 }  // namespace
 }  // namespace mqgnn
 
-int main(int argc, char** argv) { return mqgnn::RunProgram(argc, argv, mqgnn::Run); }
+int main(int argc, char** argv) {
+  const int status = mqgnn::RunProgram(argc, argv, mqgnn::Run);
+  // All of ours is closed by now. LibTorch would take a further 0.1 s to unregister its operators.
+  std::fflush(nullptr);
+  std::quick_exit(status);
+}

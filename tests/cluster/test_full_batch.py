@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from support.tiers import slow
 from support.commands import capped, metrics, mqgnn, mqgnn_json, partition, predict, refusal
 from support.dropout import dropout_factors
 from support.graphs import accuracy_of, clean_edges, community_graph, read_weights, write_arrays
@@ -44,7 +45,7 @@ def dense_losses(arrays, directed, model, weights):
     return losses, weights
 
 
-@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize("directed", [slow(False), True])
 @pytest.mark.parametrize("model", ["sage", "gcn", "gat"])
 def test_one_two_and_four_ranks_train_as_dense_matrices_do(tmp_path, model, directed):
     arrays = small_graph()

@@ -5,6 +5,7 @@ import numpy as np
 import pyarrow.parquet
 import pytest
 
+from support.tiers import slow
 from support.commands import kill_when, mqgnn, mqgnn_json, partition, predict, refusal
 from support.graphs import (
     community_graph,
@@ -23,7 +24,7 @@ def run(datasets, tmp_path_factory):
 
 
 @pytest.mark.parametrize("model", ["sage", "gcn"])
-@pytest.mark.parametrize("directed", [False, True])
+@pytest.mark.parametrize("directed", [slow(False), True])
 def test_served_predictions_match_the_reference(arrays, processes, tmp_path, model, directed):
     dataset = partition(arrays, tmp_path / "dataset", 4, *["--directed"] * directed)
     run = tmp_path / "run"

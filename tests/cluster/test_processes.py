@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from support.tiers import slow
 from support.commands import (
     descendants,
     error_in,
@@ -110,7 +111,7 @@ def test_a_lost_server_ends_the_job_with_its_name(datasets, processes, tmp_path,
     assert mqgnn_json("info", kept.address)["nodes"] == 600
 
 
-@pytest.mark.parametrize(("fault", "rank"), [("SIGSTOP", 0), ("SIGSTOP", 1), ("SIGKILL", 1)])
+@pytest.mark.parametrize(("fault", "rank"), [("SIGSTOP", 0), slow("SIGSTOP", 1), ("SIGKILL", 1)])
 def test_a_lost_rank_ends_the_job_with_its_name(datasets, processes, tmp_path, fault, rank):
     job = processes.start("train", datasets[4], "-o", tmp_path, *ENDLESS, "--timeout", 3, ranks=3)
     wait_for_steps(tmp_path)

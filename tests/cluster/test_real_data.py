@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support.tiers import slow
 from support.commands import mqgnn_json, partition, predict
 from support.graphs import accuracy_of
 from support.scripts import real_data
@@ -22,7 +23,7 @@ SETTINGS = {
 STORED_EDGES = {"cora": 10_556, "amazon-photo": 238_162}
 
 
-@pytest.fixture(scope="module", params=["cora", pytest.param("amazon-photo", marks=pytest.mark.slow)])
+@pytest.fixture(scope="module", params=["cora", slow("amazon-photo")])
 def name(request):
     return request.param
 
@@ -34,7 +35,7 @@ def dataset(name, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("model", [pytest.param("gcn", marks=pytest.mark.slow), "sage"])
+@pytest.mark.parametrize("model", [slow("gcn"), "sage"])
 def test_racom_through_servers_reaches_the_reference(name, dataset, processes, tmp_path, model):
     servers = processes.serve_in_halves(dataset)
     job = ["--map", "none", "--model", model, *MODEL, *SETTINGS[name]]

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from support.tiers import slow
 from support.commands import metrics, mqgnn_json, partition
 from support.graphs import community_graph, read_weights, write_arrays
 
@@ -30,7 +31,7 @@ def assert_close_but_rounded(run, baseline):
     np.testing.assert_allclose(metrics(run, "loss"), metrics(baseline, "loss"), atol=0.02)
 
 
-@pytest.fixture(scope="module", params=["sage", "gcn"])
+@pytest.fixture(scope="module", params=["sage", slow("gcn")])
 def model(request):
     return ["--model", request.param]
 

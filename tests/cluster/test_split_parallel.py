@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from support.tiers import slow
 from support.commands import metrics, mqgnn_json, partition, refusal
 from support.graphs import community_graph, read_weights, write_arrays
 
@@ -21,7 +22,7 @@ def assert_same_run(run, baseline):
         np.testing.assert_allclose(read_weights(run)[name], expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("model", ["sage", "gcn", "gat"])
+@pytest.mark.parametrize("model", ["sage", slow("gcn"), slow("gat")])
 def test_two_three_and_four_ranks_do_the_work_of_one_exactly_once(datasets, tmp_path, model):
     one = train(datasets[1], tmp_path / "one", "--model", model)
     for ranks, parts in ((2, 4), (3, 1), (4, 4)):

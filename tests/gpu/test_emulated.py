@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support.tiers import slow
 from support.commands import (
     PATIENCE,
     descendants,
@@ -90,7 +91,7 @@ def test_a_run_moves_between_the_cpu_and_gpus_by_its_checkpoints(on_cpu, dataset
 
 
 @pytest.mark.parametrize("strategy", ["split", "full"])
-@pytest.mark.parametrize("kind", ["plain", "binary", "types", "links"])
+@pytest.mark.parametrize("kind", ["plain", slow("binary"), "types", slow("links")])
 def test_split_and_full_give_on_gpus_what_they_give_on_the_cpu(arrays, tmp_path, strategy, kind):
     if kind == "types":
         shop_graph(arrays := tmp_path / "in", 60, 20)

@@ -20,11 +20,3 @@ def graph(datasets):
     import mqgnn
 
     return mqgnn.Graph(datasets[3])
-
-
-@pytest.fixture
-def home(arrays, datasets, tmp_path):
-    """With what the manual's examples read."""
-    (tmp_path / "arrays").symlink_to(arrays)
-    (tmp_path / "dataset").symlink_to(datasets[4])
-    return tmp_path

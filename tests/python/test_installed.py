@@ -1,12 +1,12 @@
 """The package as pip installs it, the examples of its manual, and DGL."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 
-from support import examples
 from support.commands import partition
 from support.journey import from_files_to_served_predictions, outside_the_checkout
 from support.references import REFERENCE
@@ -17,6 +17,11 @@ pytestmark = pytest.mark.slow
 
 ROOT = TESTS.parent
 BUILD_SECONDS = 1800
+EXAMPLES = dict(
+    re.findall(
+        r"^```python\n# (\w+)\.py\n(.*?)^```", (ROOT / "docs/python.md").read_text(), re.M | re.S
+    )
+)
 
 
 class Environment:
@@ -40,7 +45,14 @@ class Environment:
         run(self.python, "-m", "pip", *words, env=self.variables | reuse, timeout=BUILD_SECONDS)
 
     def example(self, name, folder, start=()):
-        return examples.accuracies(name, folder, start, self.python, self.variables)
+        """The accuracies that it prints, once its libraries are seeded."""
+        seeds = {"torch": "torch.manual_seed(0)", "dgl": "dgl.seed(0)"}
+        text = EXAMPLES[name]
+        for library, call in seeds.items():
+            text = text.replace(f"import {library}\n", f"import {library}\n{call}\n")
+        (folder / f"{name}.py").write_text(text)
+        printed = run(*start, self.python, f"{name}.py", cwd=folder, env=self.variables).stdout
+        return [float(each) for each in re.findall(r"accuracy'?:? ([01]\.\d+)", printed)]
 
 
 def repository_in(folder):
@@ -77,6 +89,14 @@ def from_git(tmp_path_factory):
     return made
 
 
+@pytest.fixture
+def home(arrays, datasets, tmp_path):
+    """With what the examples read."""
+    (tmp_path / "arrays").symlink_to(arrays)
+    (tmp_path / "dataset").symlink_to(datasets[4])
+    return tmp_path
+
+
 def test_the_wheel_is_typed_and_its_extension_needs_no_libtorch(from_wheel, tmp_path):
     options = {"env": from_wheel.variables, "cwd": tmp_path}
     file = Path(
@@ -97,14 +117,17 @@ def test_the_first_example_runs_alone_under_mpirun_and_under_launch(from_wheel, 
         assert scores == scores[:1] * count and scores[0] > 0.85
 
 
-@pytest.mark.parametrize("name", examples.TEXTS)
+@pytest.mark.parametrize("name", EXAMPLES)
 def test_the_manuals_examples_learn(from_git, name, home):
     scores = from_git.example(name, home, () if name.endswith("before") else mpirun(2))
     assert len(set(scores)) == 1 and scores[0] > 0.85
 
 
 def test_the_jax_example_trains_one_model_on_two_ranks(from_wheel, datasets):
-    examples.check_jax(datasets[4], from_wheel.python, from_wheel.variables)
+    line = [*mpirun(2), from_wheel.python, ROOT / "docs/examples/jax_sage.py", datasets[4]]
+    printed = run(*line, env=from_wheel.variables).stdout
+    first, second = re.findall(r"accuracy ([\d.]+), weights (-?\d+\.\d{6})", printed)
+    assert first == second and float(first[0]) > 0.85
 
 
 def dgl_job(name, dataset):
