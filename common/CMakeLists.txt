@@ -72,13 +72,20 @@ set_property(SOURCE kernels/cpu/row_passes.cc PROPERTY COMPILE_OPTIONS -fno-math
              -fno-trapping-math)
 set_property(SOURCE kernels/cpu/teams.cc PROPERTY COMPILE_OPTIONS -fno-math-errno -fno-trapping-math
              -fopenmp-simd)
+if(MQGNN_SANITIZE MATCHES address)  # Guarding the scope of each inlined vector triples their build.
+  set_property(SOURCE ${vectorised} APPEND PROPERTY COMPILE_OPTIONS
+               -fno-sanitize-address-use-after-scope)
+endif()
 target_sources(mqgnn_kernels PRIVATE ${vectorised})
 set_property(SOURCE ${vectorised} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)  # Each includes itself.
 target_link_libraries(mqgnn_kernels PRIVATE hwy::hwy)
 # One build of each kernel per vector width, and for the processors that multiply bfloat16. Scalable
 # vectors cannot be kept in arrays of sums.
-target_compile_definitions(mqgnn_kernels PUBLIC
-  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
+set(unused HWY_SSSE3|HWY_SSE4|HWY_AVX3_DL|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)
+if(MQGNN_SANITIZE STREQUAL thread)  # Threads share their work alike at every width.
+  string(APPEND unused |HWY_AVX3|HWY_AVX3_ZEN4|HWY_AVX3_SPR)
+endif()
+target_compile_definitions(mqgnn_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused})")
 
 mqgnn_library(store
   SOURCES store/dataset.cc store/description.cc store/manifest.cc

@@ -40,9 +40,9 @@ gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES LABELS unit TIMEOUT 120)
 
 add_executable(model_tests
-  ../docs/examples/outer_labor.cc ../docs/examples/spread.cc support/thread_ranks.cc
-  trainer/models/layers_test.cc trainer/models/model_test.cc trainer/strategies/gpu_training_test.cc
-  trainer/strategies/embedding_test.cc trainer/strategies/strategies_test.cc)
+  support/thread_ranks.cc trainer/models/layers_test.cc trainer/models/model_test.cc
+  trainer/strategies/gpu_training_test.cc trainer/strategies/embedding_test.cc
+  trainer/strategies/strategies_test.cc ../docs/examples/outer_labor.cc ../docs/examples/spread.cc)
 target_link_libraries(model_tests PRIVATE
   mqgnn_emulated_cuda mqgnn_emulated_torch_stream mqgnn_embedding mqgnn_test_support
   mqgnn_training_checks GTest::gtest_main)

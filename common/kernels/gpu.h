@@ -4,7 +4,7 @@
 
 #include "common/base/array.h"
 
-struct CUstream_st;
+struct CUstream_st;  // NOLINT(readability-identifier-naming)
 
 namespace mqgnn {
 

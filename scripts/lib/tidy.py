@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).resolve().parents[2]
 EMULATION = ROOT / "tests/emulation/include"
+GCC_ONLY = re.compile(r" -include \S+cmake_pch.hxx| -Wno-subobject-linkage")
 PASSED = Path(os.environ["MQGNN_CACHE"]) / "tidy"
 
 
@@ -74,9 +75,9 @@ class Unit:
 
 
 def units_of(build: str) -> list[Unit]:
-    """Without the precompiled header, which only g++ can read."""
+    """Without the options that only g++ takes."""
     return [
-        Unit(each["directory"], each["file"], re.sub(r" -include \S+", "", each["command"]))
+        Unit(each["directory"], each["file"], GCC_ONLY.sub("", each["command"]))
         for commands in (ROOT / build).glob("compile_commands.json")
         for each in json.loads(commands.read_text())
     ]
@@ -86,8 +87,8 @@ def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     units: list[Unit] = []
     covered: set[Path] = set()
-    # The CPU build has the kernels too, as C++. The CUDA build adds what only it compiles.
-    for unit in units_of("build") + units_of("build-cuda"):
+    # The CPU build has the kernels too, as C++. The GPU core adds what only it compiles.
+    for unit in units_of("build") + units_of("build-gpu-check/toolchain"):
         if unit.sources() - covered:
             units.append(unit)
             covered |= unit.sources()

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from support.tiers import slow
 from support.commands import capped, metrics, mqgnn, mqgnn_json, partition, predict, refusal
 from support.dropout import dropout_factors
 from support.graphs import accuracy_of, clean_edges, community_graph, read_weights, write_arrays
 from support.layers import Scope, adjacency_of, convolve, cross_entropy, gradient_of
+from support.tiers import slow
 
 NODES, STEPS, RATE, HIDDEN = 48, 4, 0.5, 10
 JOB = ["--strategy", "full", "--layers", 3, "--hidden", HIDDEN, "--dropout", 0.3]
@@ -46,7 +46,7 @@ def dense_losses(arrays, directed, model, weights):
 
 
 @pytest.mark.parametrize("directed", [slow(False), True])
-@pytest.mark.parametrize("model", ["sage", "gcn", "gat"])
+@pytest.mark.parametrize("model", [slow("sage"), slow("gcn"), "gat"])
 def test_one_two_and_four_ranks_train_as_dense_matrices_do(tmp_path, model, directed):
     arrays = small_graph()
     cut = ["--method", "range", *(["--directed"] if directed else [])]

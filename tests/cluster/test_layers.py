@@ -14,6 +14,7 @@ from support.graphs import (
     write_arrays,
 )
 from support.tasks import many_graphs, shop_graph, with_labels
+from support.tiers import slow
 
 NODES = 24
 JOB = ["--hidden", 6, "--fanout", "-1,-1", "--dropout", 0, "--weight-decay", 0, "--no-eval"]
@@ -74,7 +75,7 @@ def test_layers_on_a_directed_graph_with_isolated_nodes(small, tmp_path, model, 
     np.testing.assert_allclose(found, layers.softmax(logits(weights)), atol=1e-5)
 
 
-@pytest.mark.parametrize("model", ["rgcn", "sage", "gat"])
+@pytest.mark.parametrize("model", ["rgcn", slow("sage"), slow("gat")])
 def test_layers_by_edge_type_on_features_and_embeddings(tmp_path, model):
     arrays = shop_graph(tmp_path / "in", 9, 6)
     dataset = partition(tmp_path / "in", tmp_path / "set", 4)

@@ -14,6 +14,7 @@ from support.commands import (
 )
 from support.graphs import community_graph, read_part, read_weights, write_arrays
 from support.tasks import many_graphs, shop_graph, with_labels
+from support.tiers import slow
 
 JOB = ["--sync", "lockstep", "--hidden", 16, "--batch-size", 32, "--steps", 12, "--threads", 1]
 FANOUT = ["--fanout", "4,3"]
@@ -66,25 +67,25 @@ def train(graph, run, *options, ranks=None):
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
-        ("plain", "--sampler gns --gns-share 0.2 --cache 0"),
+        slow("plain", "--sampler gns --gns-share 0.2 --cache 0"),
         ("plain", "--sampler gns --gns-share 0.2 --model gcn --reuse-epochs 2"),
         ("plain", "--sampler labor --optimizer adamw --schedule cosine --warmup 3"),
         ("weighted", "--by-weight --optimizer sgd --clip 0.1 --lr 0.5"),
         ("plain", "--model sage-max --class-weights balanced --metric macro-f1"),
         ("plain", "--model gin --residual --layer-norm --metric ap"),
-        ("plain", "--model gat --sampler labor"),
+        slow("plain", "--model gat --sampler labor"),
         ("plain", "--model gatv2 --sampler gns --gns-share 0.2"),
         ("plain", "--model transformer --metric auc"),
-        ("plain", "--binary"),
+        slow("plain", "--binary"),
         ("packed", "--binary"),
-        ("bare", ""),
-        ("several", ""),
-        ("number", ""),
+        slow("bare", ""),
+        slow("several", ""),
+        slow("number", ""),
         ("graphs", "--task graph --model gin"),
         ("links", "--task link --model gcn --negatives 3"),
         ("directed links", "--task link --decoder mlp --metric mrr --eval-negatives 9"),
         ("typed", "--model rgcn --edge-fanout follows=0,1;rev_buys=2,-1"),
-        ("typed", "--model transformer --sampler labor"),
+        slow("typed", "--model transformer --sampler labor"),
         ("typed links", "--task link --metric hits@5 --eval-negatives 9"),
     ],
 )
@@ -192,6 +193,7 @@ def test_embeddings_follow_ids_into_a_newer_graph(folder):
     np.testing.assert_allclose(new[:2], [old.mean(0)] * 2, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_three_users_among_a_thousand_items_with_the_same_ids(folder):
     buys = "".join(f"{item % 3},{item}\n" for item in range(1000))
     schema = """

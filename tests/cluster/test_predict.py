@@ -5,7 +5,6 @@ import numpy as np
 import pyarrow.parquet
 import pytest
 
-from support.tiers import slow
 from support.commands import kill_when, mqgnn, mqgnn_json, partition, predict, refusal
 from support.graphs import (
     community_graph,
@@ -14,6 +13,7 @@ from support.graphs import (
     reference_probabilities,
     write_arrays,
 )
+from support.tiers import slow
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +53,7 @@ def test_every_output_row_matches_its_id(run, tmp_path, parts):
     )
 
 
+@pytest.mark.slow
 def test_a_hub_of_a_million_neighbours_is_exact_in_bounded_memory(tmp_path):
     leaves, hidden = 1_000_000, 256
     rng = np.random.default_rng(0)
@@ -106,7 +107,7 @@ def test_a_graph_prepared_otherwise_is_refused(run, arrays, tmp_path):
     assert "has no model.safetensors" in refusal("predict", tmp_path, dataset, *output)
 
 
-@pytest.mark.parametrize(("model", "ranks"), [("sage", 1), ("gcn", 3)])
+@pytest.mark.parametrize(("model", "ranks"), [("sage", 1), slow("gcn", 3)])
 def test_layers_that_spill_to_the_disk_give_the_reference(processes, tmp_path, model, ranks):
     small = partition(write_arrays(tmp_path / "small", community_graph(80)), tmp_path / "d", 1)
     run, scratch, newer = tmp_path / "run", tmp_path / "scratch", community_graph(6000, seed=1)

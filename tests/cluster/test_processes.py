@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from support.tiers import slow
 from support.commands import (
     descendants,
     error_in,
@@ -23,6 +22,7 @@ from support.commands import (
     wait_for_steps,
     wait_until,
 )
+from support.tiers import slow
 
 ENDLESS = ["--steps", 10**9, "--no-eval", "--batch-size", 32, "--map", "none"]
 SHORT = ["--steps", 400, "--no-eval", "--batch-size", 32, "--map", "none", "--hidden", 16]
@@ -122,7 +122,7 @@ def test_a_lost_rank_ends_the_job_with_its_name(datasets, processes, tmp_path, f
     wait_until(lambda: not any(map(is_running, ranks)))
 
 
-@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize("fault", [signal.SIGKILL, slow(signal.SIGSTOP)])
 def test_servers_outlive_a_job_that_ends_soon_after_losing_a_rank(
     datasets, processes, tmp_path, fault
 ):

@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.tiers import slow
 from support.commands import mqgnn_json, partition, predict
 from support.graphs import accuracy_of
 from support.scripts import real_data
+from support.tiers import slow
 
 # PyTorch Geometric 2.7 on the whole graph, with MODEL, Adam at 0.01 and 200 steps.
 REFERENCE = {
@@ -58,9 +58,9 @@ def test_split_and_full_on_four_ranks_reach_the_reference(name, dataset, tmp_pat
     job += SETTINGS[name] if strategy == "split" else ["--lr", 0.01, "--epochs", 200]
     scores = [
         100 * mqgnn_json("train", dataset, "-o", tmp_path, "--seed", seed, *job, ranks=4)["test"]
-        for seed in range(3 if name == "cora" else 1)
+        for seed in range(3)
     ]
-    print(f"{name}, {model}, {strategy}: {np.mean(scores):.1f}")
+    print(f"{name}, {model}, {strategy}: {np.mean(scores):.1f} of {np.round(scores, 1)}")
     assert np.mean(scores) >= REFERENCE[name][model] - 1.5
 
 
@@ -80,7 +80,7 @@ TARGETS = {
         "amazon-photo",
         "",
         "--model gat --heads 8 --lr 0.01 --epochs 30",
-        2,
+        5,
         93.3,
     ),
     "GIN on cora": (
@@ -96,7 +96,7 @@ TARGETS = {
         "",
         "--residual --layer-norm --lr 0.01 --weight-decay 0 --dropout 0.2 --schedule cosine"
         " --epochs 120 --eval-every 4 --patience 0",
-        2,
+        5,
         81.5,
     ),
     "acm": (
@@ -136,4 +136,5 @@ def test_other_models_and_tasks_reach_their_targets_under_racom(tmp_path, target
     assert {run["max_staleness"] for run in runs} == {1}
     valid, test = (100 * np.mean([run[split] for run in runs]) for split in ("valid", "test"))
     print(f"{target}: {runs[0]['metric']} {test:.1f}, and {valid:.1f} in validation")
+    print("by seed:", [round(100 * run["test"], 1) for run in runs])
     assert test >= least

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from support.tiers import slow
 from support.commands import metrics, mqgnn_json, partition
 from support.graphs import community_graph, read_weights, write_arrays
+from support.tiers import slow
 
 ROW_BYTES = 12 * 4
 JOB = ["--sync", "lockstep", "--dropout", 0.5, "--hidden", 32, "--fanout", "4,3,2", "--steps", 20]
@@ -126,7 +126,7 @@ def test_the_comparison_notices_another_seed_or_no_dropout(
 
 @pytest.mark.parametrize(
     ("nodes", "seeds", "valid", "ranks", "batch"),
-    [(40, 9, 8, 2, 8), (5000, 4097, 300, 4, 4096), (40, 3, 1, 4, 8)],
+    [(40, 9, 8, 2, 8), slow(5000, 4097, 300, 4, 4096), slow(40, 3, 1, 4, 8)],
 )
 def test_ranks_without_seeds_still_join_each_step(tmp_path, nodes, seeds, valid, ranks, batch):
     arrays = write_arrays(tmp_path / "in", community_graph(nodes, seeds, valid))

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from support.tiers import slow
 from support.commands import metrics, mqgnn_json, partition, refusal
 from support.graphs import community_graph, read_weights, write_arrays
+from support.tiers import slow
 
 JOB = ["--sync", "lockstep", "--dropout", 0.5, "--hidden", 16, "--fanout", "4,3,2", "--steps", 12]
 SPLIT = ["--strategy", "split"]
@@ -56,7 +56,7 @@ def test_loaded_rows_are_the_distinct_nodes_that_a_batch_reaches(tmp_path):
         assert mqgnn_json(*job)["loaded_rows"] == 7 * 5
 
 
-@pytest.mark.parametrize("model", ["sage", "gcn", "gat"])
+@pytest.mark.parametrize("model", [slow("sage"), slow("gcn"), "gat"])
 def test_empty_frontiers_and_a_rank_without_halo_on_a_directed_graph(tmp_path, model):
     arrays = community_graph(80)
     apart = arrays["edge_index"] >= 60

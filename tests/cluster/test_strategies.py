@@ -6,7 +6,6 @@ import signal
 import numpy as np
 import pytest
 
-from support.tiers import slow
 from support.commands import (
     error_in,
     metrics,
@@ -19,6 +18,7 @@ from support.commands import (
 )
 from support.graphs import community_graph, write_arrays
 from support.tasks import many_graphs, shop_graph, with_labels
+from support.tiers import slow
 
 JOB = ["--sync", "lockstep", "--hidden", 8, "--steps", 8]
 # The job of --strategy data on one rank that a full batch must equal.
@@ -48,9 +48,9 @@ def assert_same(run, summary, baseline, expected):
     [
         (typed, ["--model", "rgcn"]),
         (lambda folder: cut(folder, many_graphs(60)), ["--task", "graph", "--model", "gin"]),
-        (lambda folder: cut(folder, with_labels("several", 200), "--float16"), []),
-        (lambda folder: cut(folder, community_graph(200)), ["--class-weights", "1,2,3,4"]),
-        (lambda folder: cut(folder, community_graph(200), "--binary"), ["--binary"]),
+        slow(lambda folder: cut(folder, with_labels("several", 200), "--float16"), []),
+        slow(lambda folder: cut(folder, community_graph(200)), ["--class-weights", "1,2,3,4"]),
+        slow(lambda folder: cut(folder, community_graph(200), "--binary"), ["--binary"]),
     ],
     ids=["types", "graphs", "several labels", "class weights", "bits"],
 )
@@ -98,6 +98,7 @@ def test_a_lost_rank_is_named_and_the_run_resumes_on_others(
     np.testing.assert_allclose(metrics(run, "loss"), metrics(tmp_path / "calm", "loss"), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.faults
 def test_a_lost_server_ends_a_split_job_with_its_name(datasets, processes, tmp_path):
     kept, lost = processes.serve(datasets[4], "0,1,2"), processes.serve(datasets[4], "3")

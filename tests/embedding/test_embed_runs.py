@@ -156,6 +156,7 @@ def test_a_warm_start_keeps_known_ids_and_learns_new_ones(tmp_path):
     assert "with --dim 8" in refusal(*words, "--dim", 4, "--overwrite")
 
 
+@pytest.mark.slow
 def test_memory_stays_level_over_a_hundred_passes_of_seven_node_types(folder, processes, tmp_path):
     rng = np.random.default_rng(0)
     kinds = "abcdefg"

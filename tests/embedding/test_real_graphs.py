@@ -1,5 +1,7 @@
 """The scores of `embed` on public graphs, in the folder that MQGNN_TEST_DATA names."""
 
+from statistics import mean
+
 import pytest
 
 from bench.node_labels import micro_f1, read_labels
@@ -25,10 +27,12 @@ def test_deepwalk_on_two_ranks_tells_the_labels_of_blogcatalog(tmp_path):
         "--similarity",
         "cosine",
     ]
-    embed(dataset, tmp_path / "run", *job, ranks=2)
-    assert (
-        micro_f1(vectors_of(tmp_path / "run", dataset), read_labels(files / "nodes.csv")[1]) >= 40
-    )
+    labels, scores = read_labels(files / "nodes.csv")[1], []
+    for seed in range(3):
+        embed(dataset, tmp_path / str(seed), *job, "--seed", seed, ranks=2)
+        scores.append(micro_f1(vectors_of(tmp_path / str(seed), dataset), labels))
+    print("blogcatalog:", scores)
+    assert mean(scores) >= 40
 
 
 def test_lightgcn_on_two_ranks_recommends_for_gowalla(tmp_path):

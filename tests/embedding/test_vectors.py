@@ -10,6 +10,7 @@ import pytest
 from support.commands import mqgnn, mqgnn_json, partition, refusal
 from support.graphs import community_graph
 from support.shops import FIRST_ID, embed, read_csv, table_of, vectors_of, write_shop
+from support.tiers import slow
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +105,7 @@ def scores_of(ranked, truth, k):
     )
 
 
-@pytest.mark.parametrize("directed", [[], ["--directed"]])
+@pytest.mark.parametrize("directed", [[], slow(["--directed"])])
 def test_recommendations_leave_out_known_edges_and_score_as_defined(folder, tmp_path, directed):
     pairs = np.unique(np.sort(community_graph(200)["edge_index"].T, axis=1), axis=0)
     pairs = np.random.default_rng(0).permutation(pairs[pairs[:, 0] != pairs[:, 1]])
@@ -174,6 +175,7 @@ def test_a_dataset_that_has_lost_its_slots_is_refused(run, tmp_path):
     assert "have slots in them, and the dataset has none" in message
 
 
+@pytest.mark.slow
 def test_ranking_a_million_candidates_for_ten_thousand_queries_keeps_to_its_memory(
     folder, tmp_path
 ):

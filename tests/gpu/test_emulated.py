@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.tiers import slow
 from support.commands import (
     PATIENCE,
     descendants,
@@ -28,6 +27,7 @@ from support.commands import (
 from support.graphs import read_weights, write_arrays
 from support.shops import assert_same_embedding, embed, write_shop
 from support.tasks import many_graphs, shop_graph
+from support.tiers import slow
 
 BUILD = Path(os.environ["MQGNN_BUILD"])
 JOB = ["--hidden", 16, "--fanout", "4,3", "--batch-size", 64, "--steps", 14, "--sync", "lockstep"]
@@ -238,7 +238,7 @@ def test_other_inputs_tasks_and_samplers_give_the_cpus_losses(arrays, tmp_path, 
     ("ranks", "options", "sampled_on"),
     [
         (None, ["--p", 0.5, "--q", 2, "--walk-length", 5, "--slot-device-memory", "1K"], "device"),
-        (
+        slow(
             2,
             [
                 "--method",

@@ -35,6 +35,7 @@ def test_a_job_survives_a_link_that_is_cut_for_less_than_the_time_out(datasets, 
         pytest.skip(str(error))
 
 
+@pytest.mark.slow
 def test_a_host_that_stays_away_ends_the_job(datasets, hosts, processes):
     job = ["train", deal_out(datasets[3], hosts), "-o", hosts.local / "run", *JOB]
     launcher = processes.run(*hosts.launch(*job, "--steps", 10**9, "--no-eval", "--timeout", 2))

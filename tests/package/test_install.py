@@ -18,6 +18,7 @@ def tree(tmp_path_factory):
     return (folder / "first").rename(folder / "moved")
 
 
+@pytest.mark.slow
 def test_it_partitions_launches_trains_predicts_and_serves(tree, tmp_path):
     from_files_to_served_predictions(tree / "bin", tmp_path)
 

@@ -38,7 +38,7 @@ def test_one_command_gives_the_published_counts(name, tmp_path):
     ("name", "splits", "settings", "target"),
     [
         ("Cora, LINQS", 5, ["--fanout", "15,10", "--batch-size", 256, "--epochs", 20], 86),
-        ("Facebook", 1, ["--fanout", "15,10", "--batch-size", 2048, "--epochs", 10], 93),
+        ("Facebook", 3, ["--fanout", "15,10", "--batch-size", 2048, "--epochs", 10], 93),
     ],
 )
 def test_a_model_reaches_its_target_under_racom(tmp_path, name, splits, settings, target):
@@ -49,5 +49,5 @@ def test_a_model_reaches_its_target_under_racom(tmp_path, name, splits, settings
         summary = mqgnn_json("train", tmp_path / "dataset", *job, ranks=2)
         assert summary["max_staleness"] == 1
         scores.append(100 * summary["test"])
-    print(f"{name}: {np.mean(scores):.1f}")
+    print(f"{name}: {np.mean(scores):.1f} of {np.round(scores, 1)}")
     assert np.mean(scores) >= target

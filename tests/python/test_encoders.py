@@ -88,6 +88,7 @@ def test_a_killed_encode_goes_on_where_it_was(ernie, tmp_path, processes):
     assert np.allclose(np.load(output), encoder(lines).detach(), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_command_has_help_a_config_file_and_strict_options(texts, tmp_path):
     assert "Examples:\n  mqgnn encode " in command("encode", "--help").stdout
     (tmp_path / "c.toml").write_text('model = "m"\nbatch-size = 0\n')
@@ -122,6 +123,7 @@ def end_to_end_job(dataset, ernie):
     return summary["test"], summary["remote_bytes"], model.gnn.convs[0].lin_l.weight.shape, moved
 
 
+@pytest.mark.slow
 def test_the_encoder_is_trained_through_the_gnn_on_two_ranks(texts, ernie, tmp_path):
     start = launch(texts.source)
     first, second = results_of(end_to_end_job, tmp_path, texts.source, ernie, start=start)
@@ -215,6 +217,7 @@ def test_images_that_servers_store_train_end_to_end(clip, pictures, tmp_path, pr
     assert not torch.equal(before, image.model.visual_projection.weight)
 
 
+@pytest.mark.slow
 def test_a_missing_or_unreadable_image_names_its_node(clip, pictures, tmp_path):
     folder = shutil.copytree(pictures, tmp_path / "pictures")
     dataset = dataset_of(folder, tmp_path / "dataset")

@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from statistics import mean
 
 import pytest
 
@@ -134,7 +135,7 @@ def dgl_job(name, dataset):
     import dgl.nn
     import torch
 
-    from support.references import mean_accuracy
+    from support.references import accuracies
 
     class Sage(torch.nn.Module):
         def __init__(self, inputs, classes):
@@ -148,7 +149,7 @@ def dgl_job(name, dataset):
         def forward(self, blocks, x):
             return self.second(blocks[1], self.first(blocks[0], x))
 
-    return mean_accuracy(name, "GraphSAGE", dataset, Sage)
+    return accuracies(name, "GraphSAGE", dataset, Sage)
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
@@ -157,9 +158,9 @@ def test_a_dgl_model_reaches_the_reference(from_git, tmp_path, name, ranks):
     dataset = partition(real_data(name), tmp_path / "dataset", 4)
     how = {"python": from_git.python, "env": from_git.variables}
     start = launch(dataset) if ranks > 1 else ()
-    results = results_of(dgl_job, tmp_path, name, dataset, start=start, **how)
+    results = results_of(dgl_job, tmp_path, name, dataset, start=start, timeout=1800, **how)
     print(name, ranks, results[0])
-    assert results == results[:1] * ranks and results[0] >= REFERENCE[name]["GraphSAGE"] - 1.5
+    assert results == results[:1] * ranks and mean(results[0]) >= REFERENCE[name]["GraphSAGE"] - 1.5
 
 
 def dgl_forms_job():

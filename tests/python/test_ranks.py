@@ -10,6 +10,7 @@ import pytest
 
 from support.commands import metrics, rank_process, wait_for_steps
 from support.scripts import launch, mpirun, results_of, run, script_of
+from support.tiers import slow
 
 
 def lockstep_job(dataset):
@@ -103,6 +104,7 @@ def uneven_job():
         return state, sorted(model.rows), summary["max_staleness"], str(error)
 
 
+@pytest.mark.slow
 def test_lazy_layers_and_batch_normalisation_of_one_row_leave_identical_replicas(tmp_path):
     first, second = results_of(uneven_job, tmp_path, start=mpirun(2))
     assert first[0] == second[0]
@@ -208,8 +210,8 @@ def failing_job(dataset, fault):
     ("fault", "words"),
     [
         ("raises", ["rank 1 on", "Traceback", "in faulty_loss", "a fault of the user's"]),
-        ("leaves", ["rank 1 has left the script, and rank 0 waits for it"]),
-        ("strays", ["the call is evaluate on rank 0 and fit on rank 1"]),
+        slow("leaves", ["rank 1 has left the script, and rank 0 waits for it"]),
+        slow("strays", ["the call is evaluate on rank 0 and fit on rank 1"]),
     ],
 )
 def test_a_fault_on_one_rank_ends_all_with_one_report(datasets, tmp_path, fault, words):
@@ -232,6 +234,7 @@ def long_job(graph, run, steps, options):
     trainer.fit(steps=steps, no_eval=True)
 
 
+@pytest.mark.slow
 @pytest.mark.faults
 def test_sigterm_leaves_a_checkpoint_that_other_ranks_resume(datasets, tmp_path, processes):
     folder = tmp_path / "run"
@@ -276,6 +279,7 @@ def slowly_evaluating_job(dataset):
     return trainer.fit(2)["steps"], pauses
 
 
+@pytest.mark.slow
 @pytest.mark.faults
 def test_a_rank_that_evaluates_for_three_time_outs_is_not_lost(datasets, tmp_path):
     results = results_of(slowly_evaluating_job, tmp_path, datasets[4], start=mpirun(2))
@@ -283,7 +287,9 @@ def test_a_rank_that_evaluates_for_three_time_outs_is_not_lost(datasets, tmp_pat
 
 
 @pytest.mark.faults
-@pytest.mark.parametrize("moment", ["connecting", "training", "waiting for a frozen server"])
+@pytest.mark.parametrize(
+    "moment", [slow("connecting"), slow("training"), "waiting for a frozen server"]
+)
 def test_ctrl_c_ends_any_wait(datasets, tmp_path, processes, moment):
     server = processes.serve(datasets[1], "0")
     if moment == "connecting":
@@ -302,6 +308,7 @@ def test_ctrl_c_ends_any_wait(datasets, tmp_path, processes, moment):
     assert job.wait(30) == -signal.SIGINT and "KeyboardInterrupt" in job.messages()
 
 
+@pytest.mark.slow
 def test_under_torchrun_it_says_what_to_use(datasets, tmp_path):
     script = script_of(long_job, tmp_path, datasets[1], tmp_path / "run", 5, {})
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
@@ -348,6 +355,7 @@ def differing_edges_job():
     return "accepted"
 
 
+@pytest.mark.slow
 def test_ranks_compare_each_of_the_edge_types_that_share_a_name(tmp_path):
     first, second = results_of(differing_edges_job, tmp_path, start=mpirun(2))
     assert "the digest of the edges user__to__item is" in first and first == second

@@ -1,5 +1,7 @@
 """Stock models of PyTorch Geometric on public graphs."""
 
+from statistics import mean
+
 import pytest
 
 from support.commands import partition
@@ -12,13 +14,13 @@ pytestmark = pytest.mark.slow
 def stock_job(name, dataset):
     from torch_geometric.nn import GAT, GraphSAGE
 
-    from support.references import mean_accuracy
+    from support.references import accuracies
 
     makers = {
         "GraphSAGE": lambda inputs, classes: GraphSAGE(inputs, 64, 2, classes, dropout=0.5),
         "GAT": lambda inputs, classes: GAT(inputs, 64, 2, classes, dropout=0.5, heads=8),
     }
-    return {kind: mean_accuracy(name, kind, dataset, make) for kind, make in makers.items()}
+    return {kind: accuracies(name, kind, dataset, make) for kind, make in makers.items()}
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
@@ -26,7 +28,7 @@ def stock_job(name, dataset):
 def test_stock_models_reach_the_reference_alone_and_through_servers(name, ranks, tmp_path):
     dataset = partition(real_data(name), tmp_path / "dataset", 4)
     start = launch(dataset) if ranks > 1 else ()
-    results = results_of(stock_job, tmp_path, name, dataset, start=start, timeout=600)
+    results = results_of(stock_job, tmp_path, name, dataset, start=start, timeout=1800)
     print(name, ranks, results[0])
     assert results == results[:1] * ranks
-    assert all(results[0][model] >= score - 1.5 for model, score in REFERENCE[name].items())
+    assert all(mean(results[0][model]) >= score - 1.5 for model, score in REFERENCE[name].items())

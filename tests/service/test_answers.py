@@ -14,6 +14,7 @@ from support.graphs import (
 from support.service import Service, probabilities_of
 from support.shops import read_csv, vectors_of
 from support.tasks import many_graphs, shop_graph, with_labels
+from support.tiers import slow
 
 ALL = list(range(600))
 
@@ -32,7 +33,8 @@ def assert_as_predicted(answers, rows):
 
 
 @pytest.mark.parametrize(
-    "model", ["gcn --fanout 3,3,3", "gat --heads 4", "sage-max --residual", "gcn --binary"]
+    "model",
+    ["gcn --fanout 3,3,3", "gat --heads 4", slow("sage-max --residual"), slow("gcn --binary")],
 )
 def test_answers_equal_predicts(datasets, processes, tmp_path, model):
     run = trained(datasets[4], tmp_path, "--model", *model.split())
@@ -119,8 +121,8 @@ def test_other_kinds_of_label_equal_predicts(processes, tmp_path, kind):
     ("model", "preparation"),
     [
         ("sage", "--directed --normalize-rows"),
-        ("gcn --fanout 3,3,3", "--self-loops add --float16"),
-        ("gat", "--standardize"),
+        slow("gcn --fanout 3,3,3", "--self-loops add --float16"),
+        slow("gat", "--standardize"),
         ("gcn --binary", "--standardize --binary"),
     ],
 )

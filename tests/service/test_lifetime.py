@@ -49,6 +49,7 @@ def test_a_query_that_no_batch_takes_in_time_gets_503(served):
     assert seen[0][1].status == 503 and "--max-wait" in seen[0][1].json["error"]
 
 
+@pytest.mark.slow
 def test_more_connections_than_threads_take_turns(run, datasets, processes):
     service = Service(processes, run, datasets[1], "--max-queue", 2)
     with service.clients(300, lambda client, _: {"ids": [client]}) as seen:

@@ -12,20 +12,20 @@ SETTINGS = {
     # At 0.01 its first steps kill many units, also in PyTorch Geometric's own loop.
     "amazon-photo": {"GraphSAGE": PHOTO | {"lr": 0.003}, "GAT": PHOTO | {"epochs": 30}},
 }
-SEEDS = {"cora": 5, "amazon-photo": 1}  # With 140 training nodes, seeds differ by two points.
+SEEDS = 5  # Single ones differ by two points, and the same one differs between processors.
 
 
-def mean_accuracy(name, kind, dataset, make):
-    """On the test nodes, in percent. `make` takes the numbers of features and classes."""
+def accuracies(name, kind, dataset, make):
+    """On the test nodes, in percent, for each seed. `make` takes the numbers of features and classes."""
     import torch
 
     import mqgnn
 
-    graph, total = mqgnn.Graph(dataset, map="own" if mqgnn.world_size() > 1 else "host"), 0
-    for seed in range(SEEDS[name]):
+    graph, scores = mqgnn.Graph(dataset, map="own" if mqgnn.world_size() > 1 else "host"), []
+    for seed in range(SEEDS):
         torch.manual_seed(seed)
         model = make(graph.num_features, graph.num_classes)
         trainer = mqgnn.Trainer(model, graph, seed=seed, staleness=1, **SETTINGS[name][kind])
         trainer.fit()
-        total += trainer.evaluate("test")["accuracy"]
-    return 100 * total / SEEDS[name]
+        scores.append(100 * trainer.evaluate("test")["accuracy"])
+    return scores

@@ -8,7 +8,6 @@
 namespace mqgnn {
 namespace {
 
-
 // One of two ranks.
 struct Rank {
   Rank(std::unique_ptr<Communicator> on_host, Seconds timeout)

@@ -54,8 +54,8 @@ class Layers : public testing::Test {
 TEST_F(Layers, InferenceIsExactHoweverLittleMemoryItHas) {
   const Seeds all{.count = kGraphNodes, .nodes = Array<NodeId>::CopyOf(graph_.AllNodes())};
   for (const std::string name : {"sage", "sage-max", "gcn", "gin", "gat", "gatv2", "transformer"}) {
-    ExpectTheSameInAnyMemory(Model({name, 2, kTestFeatures, kHiddenWidth, kTestClasses, 2, true, true}),
-                             all);
+    ExpectTheSameInAnyMemory(
+        Model({name, 2, kTestFeatures, kHiddenWidth, kTestClasses, 2, true, true}), all);
   }
   ExpectTheSameInAnyMemory(Model({.name = "gcn",
                                   .layers = 2,
@@ -169,8 +169,8 @@ TEST_F(Layers, BinaryGradientsFollowBiGcnsFormulasUnderDropout) {
                     unscaled_);
   std::vector<float> weights = RandomValues(model.blueprint().parameters.back().values.end, 3);
   for (float& weight : weights) weight *= 1.3F;  // Some past 1, as are some hidden values.
-  const auto batch = std::make_shared<Batch>(
-      Batch{.targets = Array<float>(kGraphNodes, 0), .global_seeds = kGraphNodes, .dropout_key = {7}});
+  const auto batch = std::make_shared<Batch>(Batch{
+      .targets = Array<float>(kGraphNodes, 0), .global_seeds = kGraphNodes, .dropout_key = {7}});
   batch->blocks = NeighborSampler(graph_.mapped(), {.fanouts = {-1, -1},
                                                     .source_degrees = true,
                                                     .input_rows = SourceRows::kDistinct})
@@ -186,12 +186,14 @@ TEST_F(Layers, BinaryGradientsFollowBiGcnsFormulasUnderDropout) {
     const Range values = model.blueprint().parameters[at].values;
     return std::span(weights).subspan(values.begin, values.size());
   };
-  const BinaryReference first{
-      ToDense(batch->aggregations[0].forward), Table(kGraphNodes, kTestFeatures, TestFeature),
-      Dense(kGraphNodes, std::vector(kTestFeatures, 1.0)), Shape(parameter(0), kHiddenWidth), parameter(1)};
+  const BinaryReference first{ToDense(batch->aggregations[0].forward),
+                              Table(kGraphNodes, kTestFeatures, TestFeature),
+                              Dense(kGraphNodes, std::vector(kTestFeatures, 1.0)),
+                              Shape(parameter(0), kHiddenWidth), parameter(1)};
   const BinaryReference second{
       first.mixing, first.Forward(),
-      Shape(DropoutFactors({0.25, batch->dropout_key.With(0), Ordinals(kGraphNodes)}, kHiddenWidth), kGraphNodes),
+      Shape(DropoutFactors({0.25, batch->dropout_key.With(0), Ordinals(kGraphNodes)}, kHiddenWidth),
+            kGraphNodes),
       Shape(parameter(2), 1), parameter(3)};
   const Dense outputs = second.Forward();
   EXPECT_NEAR(loss, Times(Flip(outputs), outputs)[0][0] / kGraphNodes, 1e-5);
@@ -199,7 +201,8 @@ TEST_F(Layers, BinaryGradientsFollowBiGcnsFormulasUnderDropout) {
   std::vector<double> upper;
   first.Backward(
       second.Backward(
-          Table(kGraphNodes, 1, [&](size_t i, size_t) { return 2 * outputs[i][0] / kGraphNodes; }), upper),
+          Table(kGraphNodes, 1, [&](size_t i, size_t) { return 2 * outputs[i][0] / kGraphNodes; }),
+          upper),
       expected);
   expected.insert(expected.end(), upper.begin(), upper.end());
   EXPECT_THAT(gradient, testing::Pointwise(testing::FloatNear(1e-5), expected));
@@ -230,8 +233,9 @@ TEST_F(Layers, TheExamplesOfTheManualTrain) {
     return std::reduce(&run.losses[first], &run.losses[first + 10]);
   };
   EXPECT_LT(sum(135), 0.9 * sum(0));
-  ExpectTheSameInAnyMemory(Model({"spread", 2, kTestFeatures, kHiddenWidth, kTestClasses}),
-                           {.count = kGraphNodes, .nodes = Array<NodeId>::CopyOf(graph_.AllNodes())});
+  ExpectTheSameInAnyMemory(
+      Model({"spread", 2, kTestFeatures, kHiddenWidth, kTestClasses}),
+      {.count = kGraphNodes, .nodes = Array<NodeId>::CopyOf(graph_.AllNodes())});
 }
 
 }  // namespace
