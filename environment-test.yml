@@ -1,4 +1,4 @@
-# Added to the toolchain by the first build of the tests.
+# Added to the toolchain by the first build of the tests or the benchmarks.
 dependencies:
   - pytest=9
   - pytest-xdist=3

@@ -17,5 +17,5 @@ install(FILES ${PROJECT_BINARY_DIR}/mqgnnConfigVersion.cmake DESTINATION lib/cma
 install(FILES launcher/completion.bash DESTINATION share/bash-completion/completions RENAME mqgnn)
 install(FILES trainer/inference/service/openapi.json DESTINATION share/mqgnn)
 install(DIRECTORY deploy/ DESTINATION share/mqgnn/deploy PATTERN conda EXCLUDE PATTERN docker EXCLUDE)
-install(FILES README.md DESTINATION share/doc/mqgnn)
+install(FILES CHANGELOG.md README.md DESTINATION share/doc/mqgnn)
 install(DIRECTORY docs DESTINATION share/doc/mqgnn PATTERN __pycache__ EXCLUDE)

@@ -10,7 +10,7 @@ from support.commands import mqgnn
 from support.scripts import TESTS
 from support.shops import read_csv
 
-PAGES = [TESTS.parent / "README.md", *TESTS.parent.glob("docs/*.md")]
+PAGES = [*TESTS.parent.glob("*.md"), *TESTS.parent.glob("docs/*.md")]
 
 
 def test_the_tutorial_leads_from_tables_to_served_predictions(processes, tmp_path):

@@ -89,7 +89,10 @@ struct HttpServer::State {
   // A connection holds a thread, so connections take turns while some wait. Otherwise one that was
   // only told to come back later stays, since connecting again would add to the load.
   void DecideOnConnection(const httplib::Request& request, httplib::Response& response) const {
-    if (ending || connections > options.threads) {
+    // The library would take the next request for the body of this one.
+    const bool unmeasured = request.method == "POST" && !request.has_header("Content-Length") &&
+                            !request.has_header("Transfer-Encoding");
+    if (ending || unmeasured || connections > options.threads) {
       response.headers.erase("Keep-Alive");
       response.headers.erase("Connection");
       response.set_header("Connection", "close");

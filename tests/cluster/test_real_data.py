@@ -95,7 +95,7 @@ TARGETS = {
         "tolokers/tolokers.npz",
         "",
         "--residual --layer-norm --lr 0.01 --weight-decay 0 --dropout 0.2 --schedule cosine"
-        " --epochs 120 --eval-every 4 --patience 0",
+        " --fanout 10,10,10 --epochs 120 --eval-every 4 --patience 0",
         5,
         81.5,
     ),

@@ -28,6 +28,7 @@ def environment():
     return os.environ | {"PATH": f"{BUILD / 'bin'}:{os.environ['PATH']}"}
 
 
+@pytest.mark.slow
 def test_every_kernel_file_is_compiled_for_sm_80_and_sm_90():
     nvcc = re.search(r"CMAKE_CUDA_COMPILER:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
     listing = output(Path(nvcc).with_name("cuobjdump"), "--list-elf", BUILD / "bin/mqgnn-train")
@@ -35,12 +36,14 @@ def test_every_kernel_file_is_compiled_for_sm_80_and_sm_90():
     assert listing.count(".sm_80.cubin") == listing.count(".sm_90.cubin") == files > 0
 
 
+@pytest.mark.slow
 def test_only_the_trainer_loads_cuda_libtorch_and_nccl():
     libraries = output("ldd", BUILD / "bin/mqgnn-train")
     assert libraries.count("libtorch_cuda.so =>") == libraries.count("libnccl.so.2 =>") == 1
     assert "libcud" not in output("ldd", BUILD / "bin/mqgnn-serve")
 
 
+@pytest.mark.slow
 def test_without_a_gpu_it_trains_on_the_cpu_and_refuses_cuda(datasets, environment, tmp_path):
     job = ["train", datasets[3], "--steps", 10, "--sync", "lockstep"]
     assert mqgnn_json(*job, "-o", tmp_path / "a", env=environment, ranks=2)["device"] == "cpu"

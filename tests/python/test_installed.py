@@ -46,14 +46,17 @@ class Environment:
         run(self.python, "-m", "pip", *words, env=self.variables | reuse, timeout=BUILD_SECONDS)
 
     def example(self, name, folder, start=()):
-        """The accuracies that it prints, once its libraries are seeded."""
-        seeds = {"torch": "torch.manual_seed(0)", "dgl": "dgl.seed(0)"}
-        text = EXAMPLES[name]
-        for library, call in seeds.items():
-            text = text.replace(f"import {library}\n", f"import {library}\n{call}\n")
-        (folder / f"{name}.py").write_text(text)
-        printed = run(*start, self.python, f"{name}.py", cwd=folder, env=self.variables).stdout
-        return [float(each) for each in re.findall(r"accuracy'?:? ([01]\.\d+)", printed)]
+        """The accuracy that each rank prints, as the mean of three seeds of its libraries."""
+        scores = []
+        for seed in range(3):
+            text = EXAMPLES[name]
+            for library, call in {"torch": "manual_seed", "dgl": "seed"}.items():
+                line = f"import {library}\n"
+                text = text.replace(line, f"{line}{library}.{call}({seed})\n")
+            (folder / f"{name}.py").write_text(text)
+            printed = run(*start, self.python, f"{name}.py", cwd=folder, env=self.variables).stdout
+            scores.append(list(map(float, re.findall(r"accuracy'?:? ([01]\.\d+)", printed))))
+        return list(map(mean, zip(*scores, strict=True)))
 
 
 def repository_in(folder):

@@ -72,6 +72,14 @@ def test_wrong_routes_and_broken_http_are_refused(service):
     assert service.ask("predict", ids=[]) == []
 
 
+def test_a_post_without_a_length_is_answered_and_ends_its_connection(service):
+    host, port = service.address.split(":")
+    with socket.create_connection((host, int(port)), timeout=30) as raw:
+        raw.sendall(b"POST /v1/reload HTTP/1.1\r\n\r\n")
+        reply = raw.recv(4096)
+    assert reply.startswith(b"HTTP/1.1 200") and b"Connection: close" in reply
+
+
 def test_a_long_body_may_be_labelled_as_a_form_as_curl_does(service):
     form = {"Content-Type": "application/x-www-form-urlencoded"}
     assert service.request("/v1/predict", '{"ids": [1]}' + " " * 20000, headers=form).status == 200

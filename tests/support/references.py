@@ -16,7 +16,7 @@ SEEDS = 5  # Single ones differ by two points, and the same one differs between 
 
 
 def accuracies(name, kind, dataset, make):
-    """On the test nodes, in percent, for each seed. `make` takes the numbers of features and classes."""
+    """Each seed's test accuracy in percent. `make` takes the numbers of features and classes."""
     import torch
 
     import mqgnn
