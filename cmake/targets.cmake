@@ -25,18 +25,21 @@ target_precompile_headers(mqgnn_standard_headers PRIVATE
   <future> <map> <memory> <numeric> <optional> <ranges> <set> <span> <string> <thread> <vector>)
 set(CMAKE_PCH_WARN_INVALID OFF)
 
-# For code that only runs as a program starts, or waits for others. It compiles in 60% of the time.
-set(MQGNN_COLD_CODE -O1)
+# For code without a loop over nodes, edges or rows. It compiles in 60% of the time.
+set(MQGNN_COLD_CODE $<$<CONFIG:Release>:-O1>)
 
-# mqgnn_library(NAME [OBJECT] SOURCES file... [PUBLIC library...] [PRIVATE library...]) makes
+# mqgnn_library(NAME [OBJECT] [COLD] SOURCES file... [PUBLIC library...] [PRIVATE library...]) makes
 # mqgnn_NAME. The code of an OBJECT library reaches only the programs that name it themselves.
 function(mqgnn_library name)
-  cmake_parse_arguments(ARG "OBJECT" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG "COLD;OBJECT" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
   set(kind STATIC)
   if(ARG_OBJECT)
     set(kind OBJECT)
   endif()
   add_library(mqgnn_${name} ${kind} ${ARG_SOURCES})
+  if(ARG_COLD)
+    target_compile_options(mqgnn_${name} PRIVATE ${MQGNN_COLD_CODE})
+  endif()
   target_precompile_headers(mqgnn_${name} REUSE_FROM mqgnn_standard_headers)
   target_link_libraries(mqgnn_${name} PUBLIC mqgnn_settings ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
 endfunction()

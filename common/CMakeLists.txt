@@ -86,8 +86,12 @@ if(MQGNN_SANITIZE STREQUAL thread)  # Threads share their work alike at every wi
   string(APPEND unused |HWY_AVX3|HWY_AVX3_ZEN4|HWY_AVX3_SPR)
 endif()
 target_compile_definitions(mqgnn_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused})")
+# These multiply no bfloat16 and count no bits, so one build serves every processor with AVX-512.
+set_property(SOURCE kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc kernels/cpu/teams.cc
+             APPEND PROPERTY COMPILE_OPTIONS -UHWY_DISABLED_TARGETS
+             "-DHWY_DISABLED_TARGETS=(${unused}|HWY_AVX3_ZEN4|HWY_AVX3_SPR)")
 
-mqgnn_library(store
+mqgnn_library(store COLD
   SOURCES store/dataset.cc store/description.cc store/manifest.cc
   PUBLIC mqgnn_graph nlohmann_json::nlohmann_json
   PRIVATE mqgnn_manifest_proto)

@@ -19,7 +19,7 @@ mqgnn_library(readers
   PUBLIC mqgnn_partition
   PRIVATE Arrow::arrow_shared nlohmann_json::nlohmann_json Parquet::parquet_shared zip::zip)
 
-mqgnn_library(layouts
+mqgnn_library(layouts COLD
   SOURCES layouts/dgl_folder.cc layouts/layouts.cc layouts/named_files.cc layouts/ogb_folder.cc
           layouts/pglbox_folder.cc layouts/schema.cc
   PUBLIC mqgnn_readers
@@ -34,4 +34,5 @@ mqgnn_library(prepare
 add_executable(mqgnn-partition
   main.cc download_command.cc download/transfer.cc download/unpack.cc generate_command.cc
   partition_command.cc partition_job.cc)
+target_compile_options(mqgnn-partition PRIVATE ${MQGNN_COLD_CODE})
 target_link_libraries(mqgnn-partition PRIVATE mqgnn_layouts mqgnn_prepare curl::curl sodium::sodium)

@@ -55,10 +55,10 @@ mqgnn_library(walks
   PUBLIC mqgnn_model_spec mqgnn_table)
 mqgnn_library(encoder SOURCES strategies/embedding/encoder.cc PUBLIC mqgnn_models mqgnn_walks)
 
-mqgnn_library(checks
+mqgnn_library(checks COLD
   SOURCES doctor/collective_checks.cc doctor/kernel_checks.cc doctor/memory_graph.cc
   PUBLIC mqgnn_pipeline)
-mqgnn_library(training_checks
+mqgnn_library(training_checks COLD
   SOURCES doctor/embedding_checks.cc doctor/training_checks.cc
   PUBLIC mqgnn_checks mqgnn_encoder mqgnn_racom mqgnn_strategies)
 
@@ -66,7 +66,7 @@ if(MQGNN_CORE_ONLY)
   return()
 endif()
 
-mqgnn_library(report
+mqgnn_library(report COLD
   SOURCES report/bottleneck.cc report/event_file.cc report/monitor.cc report/run_report.cc
           report/timeline.cc
   PUBLIC mqgnn_comm mqgnn_kernels
@@ -74,7 +74,7 @@ mqgnn_library(report
 mqgnn_embed(mqgnn_report kReportPage report/page.html kReportStyle report/page.css
             kReportCharts report/charts.js kReportScript report/page.js)
 
-mqgnn_library(run
+mqgnn_library(run COLD
   SOURCES run/checkpoint.cc run/checkpoint_folder.cc run/model_file.cc run/progress.cc
           run/resuming.cc run/run_folder.cc run/signal_watch.cc run/tensor_file.cc
   PUBLIC mqgnn_model_spec mqgnn_report
@@ -94,7 +94,7 @@ set_target_properties(mqgnn-parquet PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTOR
 target_link_libraries(mqgnn-parquet PRIVATE mqgnn_base Parquet::parquet_shared)
 
 # What the programs share with the Python package.
-mqgnn_library(setup
+mqgnn_library(setup COLD
   SOURCES job/job_options.cc job/open_job.cc engine/step_meter.cc engine/summary.cc
           job/train_checks.cc job/train_options.cc job/table_settings.cc
   PUBLIC mqgnn_racom mqgnn_report mqgnn_rpc mqgnn_table mqgnn_tasks)
@@ -112,7 +112,7 @@ mqgnn_library(engine
           inference/transfer.cc table/parameter_server.cc
   PUBLIC mqgnn_inference mqgnn_run mqgnn_setup)
 
-mqgnn_library(commands OBJECT
+mqgnn_library(commands OBJECT COLD
   SOURCES doctor_command.cc embed_command.cc main.cc predict_command.cc train_command.cc
   PUBLIC mqgnn_embedding mqgnn_mpi mqgnn_training_checks)
 
