@@ -25,7 +25,7 @@ target_precompile_headers(mqgnn_standard_headers PRIVATE
   <future> <map> <memory> <numeric> <optional> <ranges> <set> <span> <string> <thread> <vector>)
 set(CMAKE_PCH_WARN_INVALID OFF)
 
-# For code without a loop over nodes, edges or rows. It compiles in 60% of the time.
+# For code that does no heavy work, such as options and reports. It compiles in 60% of the time.
 set(MQGNN_COLD_CODE $<$<CONFIG:Release>:-O1>)
 
 # mqgnn_library(NAME [OBJECT] [COLD] SOURCES file... [PUBLIC library...] [PRIVATE library...]) makes
