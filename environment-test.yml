@@ -5,5 +5,6 @@ dependencies:
   - numpy=2
   - pyarrow-core  # These two write the tests' inputs.
   - scipy
+  - mpi4py
   - jax
   - jaxlib=*=cpu*

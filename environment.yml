@@ -24,7 +24,7 @@ dependencies:
   - tomlplusplus=3.3
   - xxhash=0.8
   - zlib
-  - libiconv
+  - icu=78
   - libzip=1
   - libarrow=24
   - libparquet=24

@@ -52,7 +52,7 @@ find_package(Arrow CONFIG REQUIRED)
 find_package(Parquet CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 mqgnn_find_plain_library(curl curl/curl.h)
-mqgnn_find_plain_library(iconv iconv.h)
+find_package(ICU REQUIRED COMPONENTS uc)
 find_package(httplib CONFIG REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 

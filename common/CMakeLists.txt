@@ -56,10 +56,10 @@ endif()
 set(options base/config_file.cc base/options.cc)
 target_sources(mqgnn_base PRIVATE
   base/checksum.cc base/csv.cc base/files.cc base/input_stream.cc base/log.cc
-  base/network.cc base/npy.cc base/staged_output.cc ${options})
+  base/network.cc base/npy.cc base/staged_output.cc base/text_decoder.cc ${options})
 set_property(SOURCE ${options} PROPERTY COMPILE_OPTIONS ${MQGNN_COLD_CODE})
 target_link_libraries(mqgnn_base PRIVATE
-  CLI11::CLI11 iconv::iconv nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus
+  CLI11::CLI11 ICU::uc nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus
   xxhash::xxhash ZLIB::ZLIB)
 
 # The Python extension has a copy of its own, so the linker must be able to leave this one out.
@@ -90,6 +90,16 @@ target_compile_definitions(mqgnn_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused}
 set_property(SOURCE kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc kernels/cpu/teams.cc
              APPEND PROPERTY COMPILE_OPTIONS -UHWY_DISABLED_TARGETS
              "-DHWY_DISABLED_TARGETS=(${unused}|HWY_AVX3_ZEN4|HWY_AVX3_SPR)")
+
+mqgnn_library(tables
+  SOURCES tables/activity.cc tables/cells.cc tables/id_columns.cc tables/input_files.cc
+          tables/keyed_table.cc tables/spool.cc tables/table.cc tables/text_blocks.cc
+          tables/text_layout.cc tables/text_table.cc tables/workspace.cc
+  PUBLIC mqgnn_base)
+mqgnn_library(arrow_table
+  SOURCES tables/arrow_table.cc
+  PUBLIC mqgnn_tables
+  PRIVATE Arrow::arrow_shared Parquet::parquet_shared)
 
 mqgnn_library(store COLD
   SOURCES store/dataset.cc store/description.cc store/manifest.cc

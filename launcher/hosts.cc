@@ -7,6 +7,7 @@
 #include "common/base/error.h"
 #include "common/base/host.h"
 #include "common/base/ids.h"
+#include "common/base/input_stream.h"
 #include "common/base/network.h"
 #include "common/base/text.h"
 

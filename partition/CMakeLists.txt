@@ -1,23 +1,22 @@
 mqgnn_library(partition
-  SOURCES adjacency.cc dataset_writer.cc edge_sorter.cc phase.cc spool.cc synthetic_graph.cc
-          workspace.cc
+  SOURCES adjacency.cc dataset_writer.cc edge_sorter.cc synthetic_graph.cc
           methods/annealing.cc methods/level.cc methods/method.cc methods/metis_method.cc methods/presample.cc
           methods/propagation.cc methods/rebalance.cc methods/stream_method.cc
-  PUBLIC mqgnn_store
+  PUBLIC mqgnn_store mqgnn_tables
   PRIVATE metis::metis)
 
 mqgnn_library(readers
-  SOURCES readers/archive.cc readers/arrow_table.cc methods/assignment_file.cc
-          readers/categories.cc readers/cells.cc readers/dataset_input.cc readers/edge_arrays.cc
-          readers/edge_list.cc readers/edge_table.cc readers/id_index.cc readers/input_array.cc
-          readers/input_files.cc readers/matrix_market.cc readers/metis_graph.cc
-          readers/node_files.cc readers/node_set.cc readers/node_table.cc readers/node_values.cc
-          readers/number_columns.cc readers/pglbox_nodes.cc readers/read_graph.cc readers/scipy_matrix.cc
-          readers/sparse_features.cc readers/sparse_input.cc readers/split_files.cc
-          readers/table.cc readers/text_blocks.cc readers/text_layout.cc readers/text_table.cc
-          readers/zip_file.cc
+  SOURCES methods/assignment_file.cc readers/archive.cc readers/categories.cc
+          readers/dataset_input.cc readers/edge_arrays.cc readers/edge_columns.cc
+          readers/edge_list.cc readers/edge_table.cc readers/headings.cc readers/id_index.cc
+          readers/id_rules.cc readers/input_array.cc readers/matrix_market.cc readers/metis_graph.cc
+          readers/node_columns.cc readers/node_files.cc readers/node_set.cc readers/node_table.cc
+          readers/node_values.cc readers/number_columns.cc readers/pglbox_nodes.cc
+          readers/read_graph.cc readers/scipy_matrix.cc readers/side_table.cc
+          readers/sparse_features.cc readers/sparse_input.cc readers/split_columns.cc
+          readers/split_files.cc readers/zip_file.cc
   PUBLIC mqgnn_partition
-  PRIVATE Arrow::arrow_shared nlohmann_json::nlohmann_json Parquet::parquet_shared zip::zip)
+  PRIVATE nlohmann_json::nlohmann_json zip::zip)
 
 mqgnn_library(layouts COLD
   SOURCES layouts/dgl_folder.cc layouts/layouts.cc layouts/named_files.cc layouts/ogb_folder.cc
@@ -26,7 +25,8 @@ mqgnn_library(layouts COLD
   PRIVATE tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp)
 
 mqgnn_library(prepare
-  SOURCES prepare/feature_rows.cc prepare/features.cc prepare/labels.cc prepare/links.cc
+  SOURCES prepare/feature_rows.cc prepare/features.cc prepare/label_kinds.cc
+          prepare/label_leaks.cc prepare/labels.cc prepare/links.cc
           prepare/named_columns.cc prepare/prepare.cc prepare/recipe.cc prepare/splits.cc prepare/text_columns.cc
   PUBLIC mqgnn_readers
   PRIVATE nlohmann_json::nlohmann_json)
@@ -35,4 +35,5 @@ add_executable(mqgnn-partition
   main.cc download_command.cc download/transfer.cc download/unpack.cc generate_command.cc
   partition_command.cc partition_job.cc)
 target_compile_options(mqgnn-partition PRIVATE ${MQGNN_COLD_CODE})
-target_link_libraries(mqgnn-partition PRIVATE mqgnn_layouts mqgnn_prepare curl::curl sodium::sodium)
+target_link_libraries(mqgnn-partition PRIVATE
+  mqgnn_arrow_table mqgnn_layouts mqgnn_prepare curl::curl sodium::sodium)

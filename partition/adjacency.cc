@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "partition/phase.h"
+#include "common/tables/activity.h"
 
 namespace mqgnn {
 
@@ -30,14 +30,14 @@ void Adjacency::Read(Range wanted, ListBlock& block) const {
 void Adjacency::Scan(const std::string& activity,
                      const std::function<void(const ListBlock&)>& visit) const {
   constexpr int64_t kEdgesAtOnce = kBlockBytes / 8;
-  Phase phase(activity, edges());
+  Activity shown(activity, edges());
   ListBlock block;
   for (int64_t first = 0; first < nodes(); first = block.nodes.end) {
     const auto past =
         std::upper_bound(offsets.begin() + first + 2, offsets.end(), offsets[first] + kEdgesAtOnce);
     Read({first, past - offsets.begin() - 1}, block);
     visit(block);
-    phase.Reach(offsets[block.nodes.end]);
+    shown.Reach(offsets[block.nodes.end]);
   }
 }
 

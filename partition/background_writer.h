@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "partition/spool.h"
+#include "common/tables/spool.h"
 
 namespace mqgnn {
 

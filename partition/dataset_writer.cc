@@ -9,8 +9,8 @@
 #include "common/base/parallel.h"
 #include "common/store/layout.h"
 #include "common/store/manifest.h"
+#include "common/tables/activity.h"
 #include "partition/large_table.h"
-#include "partition/phase.h"
 #include "partition/slot_table.h"
 
 namespace mqgnn {
@@ -265,7 +265,7 @@ class DatasetWriter {
   void ScanRows(const NodeColumn& source, Body body) const {
     const Column& column = source.column;
     const int64_t start = column.node_type == kAllTypes ? 0 : input_.type_starts[column.node_type];
-    Phase phase("writing " + column.name, source.bytes);
+    Activity activity("writing " + column.name, source.bytes);
     std::vector<std::vector<int64_t>> rows(open_.size());
     source.scan([&](const RowBlock& block) {
       for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
@@ -279,7 +279,7 @@ class DatasetWriter {
                                                column.row_bytes()));
         }
       });
-      phase.Advance(std::ssize(block.data));
+      activity.Advance(std::ssize(block.data));
     });
   }
 

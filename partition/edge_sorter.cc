@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <atomic>
 #include <cfloat>
+#include <mutex>
 #include <numeric>
 
 #include "common/base/error.h"
 #include "common/base/parallel.h"
+#include "common/tables/activity.h"
 #include "partition/background_writer.h"
-#include "partition/phase.h"
 
 namespace mqgnn {
 namespace {
@@ -64,12 +65,12 @@ class Sorter {
   SortedEdges Run() {
     PlanBuckets();
     Distribute();
-    Phase phase(options_.activity + ", step 3 of 3", options_.nodes);
+    Activity activity(options_.activity + ", step 3 of 3", options_.nodes);
     for (const Bucket& bucket : buckets_) {
       Load(bucket);
       spill_.Discard({bucket.start * kRecordBytes, bucket.next * kRecordBytes});
       Merge(bucket);
-      phase.Reach(bucket.nodes.end);
+      activity.Reach(bucket.nodes.end);
     }
     return std::move(result_);
   }
@@ -96,7 +97,7 @@ class Sorter {
   int64_t ForEachEntry(int step, Take take) const {
     int64_t total = 0;
     for (const EdgeSet& set : sets_) total += set.count;
-    Phase phase(Format("{}, step {} of 3", options_.activity, step), total);
+    Activity activity(Format("{}, step {} of 3", options_.activity, step), total);
     int64_t loops = 0;
     for (const EdgeSet& set : sets_) {
       const int reverse = set.reverse_type.value_or(-1);
@@ -107,10 +108,10 @@ class Sorter {
           const bool loop = source == target;
           loops += loop ? 1 : 0;
           if (loop && options_.loops == Loops::kDrop) continue;
-          take(target, 0, Entry::Of(source, set.type, weight));
+          take(target, set.implied ? 1 : 0, Entry::Of(source, set.type, weight));
           if (reverse >= 0 && !loop) take(source, 1, Entry::Of(target, reverse, weight));
         }
-        phase.Advance(std::ssize(edges));
+        activity.Advance(std::ssize(edges));
       });
     }
     return loops;
@@ -201,12 +202,27 @@ class Sorter {
       if constexpr (std::is_same_v<Entry, RichEntry>) {
         double sum = 0;
         for (size_t i = begin; i < end; ++i) sum += sorted[i].weight;
-        if (options_.sum_weights)
+        if (options_.repeats == Repeats::kSum)
           entry.weight = static_cast<float>(std::clamp<double>(sum, -FLT_MAX, FLT_MAX));
       }
       out[kept++] = entry;
     }
     return kept;
+  }
+
+  // Moves those of `added` that `given` lacks to its front, and returns their end.
+  static Entry* WithoutGiven(std::span<const Entry> given, std::span<Entry> added) {
+    Entry* end = added.data() + added.size();
+    if constexpr (std::is_same_v<Entry, PlainEntry>) return end;
+    return std::remove_if(added.data(), end, [&](const Entry& entry) {
+      return std::ranges::binary_search(given, entry.key(), {}, &Entry::key);
+    });
+  }
+
+  void Dispute(Edge edge) {
+    const std::scoped_lock lock(disputing_);
+    std::optional<Edge>& first = result_.disputed;
+    if (options_.repeats == Repeats::kOwn && (!first || edge.target < first->target)) first = edge;
   }
 
   void Merge(const Bucket& bucket) {
@@ -221,8 +237,13 @@ class Sorter {
         Entry* end = entries_.data() + starts_[2 * node + 2];
         if (!std::is_sorted(given, reversed)) std::sort(given, reversed);
         if (!std::is_sorted(reversed, end)) std::sort(reversed, end);
-        for (Entry* it = given; reversed - it > 1; ++it)
-          found += it[0].key() == it[1].key() ? 1 : 0;
+        for (Entry* it = given; reversed - it > 1; ++it) {
+          if (it[0].key() != it[1].key()) continue;
+          ++found;
+          if (it[0] < it[1]) Dispute({it->source, static_cast<Vertex>(bucket.nodes.begin + node)});
+        }
+        if (options_.repeats == Repeats::kOwn)
+          end = WithoutGiven({given, reversed}, {reversed, end});
         merged.resize(end - given);
         std::merge(given, reversed, reversed, end, merged.begin());
         degrees[node] = Collapse(merged, given);
@@ -262,6 +283,7 @@ class Sorter {
   std::vector<int64_t> starts_;
   std::vector<Entry> entries_;
   ListBlock list_;
+  std::mutex disputing_;
   SortedEdges result_;
 };
 

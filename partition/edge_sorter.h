@@ -3,18 +3,21 @@
 #include <span>
 #include <string>
 
+#include "common/tables/workspace.h"
 #include "partition/adjacency.h"
-#include "partition/workspace.h"
 
 namespace mqgnn {
 
 enum class Loops : uint8_t { kDrop, kKeep };
 
+// The weight of an edge that is repeated. For the last two, so is one whose reverse is added.
+enum class Repeats : uint8_t { kOwn, kMax, kSum };
+
 struct SortOptions {
   int64_t nodes = 0;
   int64_t nodes_held = 0;  // How many the caller has in memory, if that is more.
   Loops loops = Loops::kDrop;
-  bool sum_weights = false;  // Of repeated edges; or else the largest is kept.
+  Repeats repeats = Repeats::kMax;
   std::string activity = "sorting edges";
 };
 
@@ -22,6 +25,7 @@ struct SortedEdges {
   Adjacency adjacency;
   int64_t repeats = 0;  // Edges that the input had already listed in the same direction.
   int64_t loops = 0;
+  std::optional<Edge> disputed;  // Under Repeats::kOwn, the first repeat with another weight.
 };
 
 // Groups edges by target in bounded memory: it spills them by ranges of targets, and sorts a range

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "common/graph/graph_info.h"
-#include "partition/spool.h"
+#include "common/tables/spool.h"
 
 namespace mqgnn {
 
@@ -35,6 +35,7 @@ struct EdgeSet {
   bool weighted = false;
   int type = 0;
   std::optional<int> reverse_type;  // If each edge is also to be stored the other way.
+  bool implied = false;  // Whether, like such reverses, they yield to the input's own edges.
 };
 
 struct NodeColumn {

@@ -8,6 +8,7 @@
 #include "common/base/staged_output.h"
 #include "common/store/description.h"
 #include "common/store/layout.h"
+#include "common/tables/arrow_table.h"
 #include "partition/commands.h"
 #include "partition/dataset_writer.h"
 #include "partition/edge_sorter.h"
@@ -16,6 +17,7 @@
 #include "partition/prepare/named_columns.h"
 #include "partition/prepare/prepare.h"
 #include "partition/readers/dataset_input.h"
+#include "partition/readers/stored_ids.h"
 
 namespace mqgnn {
 namespace {
@@ -39,9 +41,11 @@ Path FolderAbove(const Path& output) {
 
 Workspace WorkspaceFor(const PartitionJob& job) {
   if (!job.tmp_dir.empty()) MakeFolders(job.tmp_dir);
-  return Workspace::Within(
+  Workspace workspace = Workspace::Within(
       job.memory.value_or(AvailableMemory() / 4 * 3), job.threads.value_or(UsableCores()),
       job.tmp_dir.empty() ? FolderAbove(job.output) : Path(job.tmp_dir), job.stream);
+  workspace.open_arrow = OpenArrowTable;
+  return workspace;
 }
 
 void StateSpace(const PartitionJob& job, const InputGraph& input, const Workspace& workspace) {
@@ -67,9 +71,30 @@ bool IsSimple(const InputGraph& input, const SortedEdges& edges, Loops loops) {
          (loops == Loops::kDrop || edges.loops == 0);
 }
 
+SortedEdges MergeEdges(const PartitionJob& job, InputGraph& input, Loops loops,
+                       const Workspace& workspace) {
+  const Repeats repeats = job.merge_weights == "sum"   ? Repeats::kSum
+                          : job.merge_weights == "max" ? Repeats::kMax
+                                                       : Repeats::kOwn;
+  for (EdgeSet& set : input.edges) set.weighted |= repeats == Repeats::kSum;
+  StateSpace(job, input, workspace);
+  SortedEdges edges =
+      SortEdges(input.edges, {.nodes = input.nodes, .loops = loops, .repeats = repeats}, workspace);
+  if (!edges.disputed) return edges;
+  throw InputError(
+      R"(the edge from "{:.100}" to "{:.100}" is repeated with different weights; pass )"
+      "--merge-weights sum or --merge-weights max",
+      IdAt(input.columns[0], edges.disputed->source),
+      IdAt(input.columns[0], edges.disputed->target));
+}
+
 void CutAndWrite(const PartitionJob& job, InputGraph input, Loops loops, const Workspace& workspace,
                  bool json) {
-  if (!job.columns.empty()) AddNamedColumns(job.columns, workspace, input);
+  if (!job.encoded_by.empty()) {
+    AddEncodedFeatures(job.columns, job.encoded_by, workspace, input);
+  } else if (!job.columns.empty()) {
+    AddNamedColumns(job.columns, workspace, input);
+  }
   if (!job.store_files.empty()) StoreFiles(job.store_files, input);
   Assignment assignment;
   int parts = static_cast<int>(job.parts);
@@ -82,10 +107,7 @@ void CutAndWrite(const PartitionJob& job, InputGraph input, Loops loops, const W
       throw InputError("{} has {}, not {}; leave out --parts", job.assignment,
                        FormatCount(parts, "part"), job.parts);
   }
-  StateSpace(job, input, workspace);
-  const SortedEdges edges = SortEdges(
-      input.edges,
-      {.nodes = input.nodes, .loops = loops, .sum_weights = job.merge_weights == "sum"}, workspace);
+  const SortedEdges edges = MergeEdges(job, input, loops, workspace);
   LogInfo("read {}; merged {} and {} {}", FormatCount(input.nodes, "node"),
           FormatCount(edges.repeats, "repeated edge"), loops == Loops::kDrop ? "dropped" : "kept",
           FormatCount(edges.loops, "self-loop"));
@@ -138,6 +160,10 @@ int RunPartition(const Arguments& arguments) {
     const GraphSpec spec = job.Resolve(options, workspace);
     Reading reading{workspace, job.reading};
     const ReadGraph read = Read(spec, job.recipe.directed, reading);
+    const auto has_weights = [](const ReadEdges& edges) { return edges.list.has_weights(); };
+    if (job.merge_weights != "none" && !options.Inherited("merge-weights") &&
+        std::ranges::none_of(read.edges, has_weights))
+      throw InputError("--merge-weights is for edges with weights, and these have none");
     RequireDiskSpace(FolderAbove(job.output),
                      job.recipe.binary ? FeatureCount(read) / 8
                                        : FeatureCount(read) * (job.recipe.float16 ? 2 : 4),

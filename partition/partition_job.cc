@@ -1,6 +1,7 @@
 #include "partition/partition_job.h"
 
 #include "common/base/error.h"
+#include "common/base/text.h"
 #include "common/store/layout.h"
 #include "partition/layouts/layouts.h"
 #include "partition/layouts/spec_fields.h"
@@ -14,7 +15,8 @@ namespace {
 void RefuseGiven(const Options& options, std::initializer_list<std::string_view> keys,
                  std::string_view reason) {
   for (const std::string_view key : keys) {
-    if (options.Given(std::string(key))) throw InputError("--{} {}", key, reason);
+    if (options.Given(std::string(key)) && !options.Inherited(std::string(key)))
+      throw InputError("--{} {}", key, reason);
   }
 }
 
@@ -24,15 +26,47 @@ void RefuseFields(const Options& options, std::string_view reason) {
   RefuseGiven(options, {"label-kind", "header"}, reason);
 }
 
-// Options for columns would otherwise be passed over in silence.
-void RequireTableFor(const NodeSpec& nodes) {
-  for (const auto& field : kNodeFields) {
-    if (field.is_file() || (nodes.*field.member).empty() || !nodes.table.empty()) continue;
-    const bool on_labels = field.option == "id-column" || field.option == "label-column";
-    const bool on_features = field.option == "id-column" || field.option.ends_with("-columns");
-    if ((on_labels && !nodes.labels.empty()) || (on_features && !nodes.features.empty())) continue;
-    throw InputError("--{} names a column of a table of nodes, and there is none; pass --nodes",
-                     field.option);
+// Those that say what the data means, and so hold for a newer graph in any form of file.
+std::vector<std::string> LastingOptions() {
+  std::vector<std::string> keys = {
+      "label-kind", "unknown-nodes", "damaged-ids", "float-ids", "negative-edges", "split-index",
+      "split",      "link-split",    "link-type",   "seed",      "directed",       "merge-weights"};
+  const auto add = [&](const auto& field) {
+    if (!field.is_file()) keys.emplace_back(field.option);
+  };
+  std::ranges::for_each(kNodeFields, add);
+  std::ranges::for_each(kEdgeFields, add);
+  return keys;
+}
+
+Options::Option SharesOption(std::string name, std::string help, std::optional<SplitShares>& shares,
+                             SplitShares (*parse)(const std::string&)) {
+  return {
+      .name = std::move(name),
+      .placeholder = "X,X,X",
+      .help = std::move(help),
+      .set = [&shares, parse](const std::string& text) { shares = parse(text); },
+      .get = [&shares] { return shares ? Options::Value(Join(*shares, ",")) : Options::Value(); }};
+}
+
+// Tells each type's readers what the model took from its table.
+void FollowModel(const Fitted& model, GraphSpec& spec) {
+  for (NodeSpec& nodes : spec.nodes) {
+    const std::string column = spec.nodes.size() > 1 ? Format("{}.{}", nodes.name, kFeatureColumn)
+                                                     : std::string(kFeatureColumn);
+    if (const auto known = model.features.find(column); known != model.features.end())
+      nodes.model_features = known->second.names;
+    const Transform* categories = model.Find(kCategoricalColumns, column);
+    nodes.categorical_columns = categories != nullptr ? Join(categories->names, ",") : "";
+  }
+}
+
+// --link-split takes the place of a split that the input brings along.
+void DrawLinksAnew(const Options& options, bool by_layout, GraphSpec& spec) {
+  RefuseGiven(options, {"valid-edges", "test-edges"}, "cannot go with --link-split; give either");
+  for (EdgeSpec& edges : spec.edges) {
+    edges.split_column = "none";
+    if (by_layout) edges.valid = edges.test = "";
   }
 }
 
@@ -92,6 +126,15 @@ void PartitionJob::DeclareInput(Options& options) {
                  "Whether a node has a class, several classes, or a number");
   options.Choice("--unknown-nodes", reading.unknown_nodes, {"error", "drop", "add"},
                  "For an edge whose node is not in --nodes: stop, drop the edge, or add the node");
+  options.Choice(
+      "--damaged-ids", reading.damaged_ids, {"error", "drop", "keep"},
+      "For an id such as NULL or 1.29403E+18: stop, drop its row, or take it as written");
+  options.Choice(
+      "--float-ids", reading.float_ids, {"error", "join", "keep"},
+      "For an id such as 2.0 beside 2: stop, make them one node, or take each as written");
+  options.Choice("--negative-edges", reading.negative_edges, {"error", "drop", "keep"},
+                 "For an edge whose column label is 0 or -1: stop, drop it, or take it as an edge");
+  options.Text("--encoded-by", "TEXT", encoded_by, "");
   options.Choice("--header", header, {"auto", "yes", "no"},
                  "Whether tables start with their columns' names");
   options.Choice("--decimal", reading.decimal, {"auto", "point", "comma"},
@@ -105,37 +148,35 @@ void PartitionJob::DeclareInput(Options& options) {
 }
 
 void PartitionJob::DeclareTransforms(Options& options) {
-  options.Add({.name = "--split",
-               .placeholder = "X,X,X",
-               .help = "Split the labelled nodes at random into train, valid and test "
-                       "(default: the input's split, or 0.8,0.1,0.1)",
-               .set = [this](const std::string& text) { recipe.split = ParseSplitShares(text); },
-               .get = [] { return Options::Value(); }});
+  options.Add(SharesOption("--split",
+                           "Split the labelled nodes at random into train, valid and test "
+                           "(default: the input's split, or 0.8,0.1,0.1)",
+                           recipe.split, ParseSplitShares));
   options.Flag("--directed", recipe.directed,
                "Add no reverse edges; messages flow from source to target");
   options.Choice("--self-loops", recipe.self_loops, {"drop", "keep", "add"},
                  "Drop them, keep the input's, or give every node one");
-  options.Choice("--merge-weights", merge_weights, {"max", "sum"},
-                 "The weight of an edge that is repeated");
+  options.Choice("--merge-weights", merge_weights, {"none", "max", "sum"},
+                 "Of an edge that is repeated with another weight; none refuses it");
   options.Choice("--fill-missing", recipe.fill_missing, {"none", "mean", "zero"},
                  "What an empty or NaN feature becomes; none refuses it");
-  options.Flag("--standardize", recipe.standardize,
-               "Scale each feature to mean 0 and standard deviation 1");
+  options.Flag(
+      "--standardize", standardize,
+      "Scale each feature to mean 0 and standard deviation 1, as tables' columns are by default");
+  options.Flag("--no-standardize", no_standardize, "Scale no feature");
   options.Flag("--normalize-rows", recipe.normalize_rows,
                "Scale each node's features so that their sizes add up to 1");
   options.Flag("--float16", recipe.float16, "Store features in 16 bits");
   options.Flag("--binary", recipe.binary,
                "Standardise the features and store only their signs, for train --binary");
-  options.Add(
-      {.name = "--link-split",
-       .placeholder = "X,X,X",
-       .help = "Split the edges at random into train, valid and test, for train --task link",
-       .set = [this](const std::string& text) { recipe.link_split = ParseLinkShares(text); },
-       .get = [] { return Options::Value(); }});
+  options.Add(SharesOption(
+      "--link-split", "Split the edges at random into train, valid and test, for train --task link",
+      recipe.link_split, ParseLinkShares));
   options.Text("--link-type", "NAME", recipe.link_type,
                "The type of edge that it splits, if there are several");
   options.Text("--like", "RUN", like,
-               "Prepare the graph as that run's was, with its scaling, categories and label names");
+               "Prepare the graph as that run's was, with its columns, scaling, categories, label "
+               "names and splits");
 }
 
 void PartitionJob::CheckMethod(const Options& options) const {
@@ -155,26 +196,55 @@ bool PartitionJob::Repartitions(const Options& options) const {
   const std::string reason = Format(
       "goes with a graph's own files, and {} is a dataset, which is cut again as it is", input);
   RefuseFields(options, reason);
-  RefuseGiven(options,
-              {"schema", "unknown-nodes", "decimal", "split-index", "split", "directed",
-               "self-loops", "merge-weights", "fill-missing", "standardize", "normalize-rows",
-               "float16", "binary", "link-split", "link-type", "like"},
+  RefuseGiven(options, {"schema",         "unknown-nodes", "decimal",        "split-index",
+                        "split",          "directed",      "self-loops",     "merge-weights",
+                        "fill-missing",   "standardize",   "normalize-rows", "float16",
+                        "binary",         "link-split",    "link-type",      "like",
+                        "no-standardize", "damaged-ids",   "float-ids",      "negative-edges"},
               reason);
   return true;
 }
 
-void PartitionJob::FollowRun(const Options& options, const Workspace& workspace) {
+void PartitionJob::FollowRun(Options& options, const Workspace& workspace) {
+  constexpr std::string_view kReason = "cannot go with --like, which takes that from the run";
   RefuseGiven(options,
-              {"directed", "self-loops", "standardize", "normalize-rows", "float16", "binary",
+              {"self-loops", "standardize", "no-standardize", "normalize-rows", "float16", "binary",
                "categorical-columns"},
-              "cannot go with --like, which takes that from the run");
-  recipe.Follow(like, workspace);
+              kReason);
+  Fitted model = Fitted::Read(like, workspace);
+  // With types, each type of edge may have a direction of its own.
+  if (model.features.size() == 1) {
+    RefuseGiven(options, {"directed"}, kReason);
+    recipe.directed = model.directed;
+  }
+  const bool lists_links = options.Given("valid-edges") || options.Given("test-edges");
+  const Transform* given = model.Find(kGivenOptions);
+  for (const std::string& option : given != nullptr ? given->names : std::vector<std::string>()) {
+    const std::string key = option.substr(0, option.find('='));
+    if (!(lists_links && key == "link-split") && std::ranges::count(LastingOptions(), key) > 0)
+      options.Inherit(key, option.substr(std::min(key.size() + 1, option.size())), like);
+  }
+  recipe.Follow(std::move(model));
 }
 
-void PartitionJob::Override(GraphSpec& spec) const {
+void PartitionJob::CompleteRecipe(const Options& options) {
+  if (recipe.binary)
+    RefuseGiven(options, {"float16"}, "cannot go with --binary, which stores bits");
+  if (standardize || recipe.binary)
+    RefuseGiven(options, {"no-standardize"}, "cannot go with --standardize or --binary");
+  if (!recipe.like && (no_standardize || recipe.normalize_rows)) recipe.scaling = Scaling::kNone;
+  if (!recipe.like && (standardize || recipe.binary)) recipe.scaling = Scaling::kAll;
+  reading.gaps_allowed = recipe.fill_missing != "none";
+  for (const std::string& key : LastingOptions()) {
+    if (options.Given(key)) recipe.options.push_back(Format("{}={}", key, options.TextOf(key)));
+  }
+}
+
+void PartitionJob::Override(const Options& options, GraphSpec& spec) const {
   const auto copy = [&](const auto& fields, const auto& given, auto& found) {
     for (const auto& field : fields) {
       if (!(given.*field.member).empty()) found.*field.member = given.*field.member;
+      if (options.Inherited(std::string(field.option))) found.inherited.emplace(field.option);
     }
     if (header != "auto") found.format.header = header == "yes";
   };
@@ -183,13 +253,9 @@ void PartitionJob::Override(GraphSpec& spec) const {
   spec.nodes[0].label_kind = nodes.label_kind;
 }
 
-GraphSpec PartitionJob::Resolve(const Options& options, const Workspace& workspace) {
+GraphSpec PartitionJob::Resolve(Options& options, const Workspace& workspace) {
   if (!like.empty()) FollowRun(options, workspace);
-  if (recipe.binary)
-    RefuseGiven(options, {"float16"}, "cannot go with --binary, which stores bits");
-  if (!recipe.link_split) RefuseGiven(options, {"link-type"}, "goes with --link-split");
-  recipe.standardize |= recipe.binary;
-  reading.gaps_allowed = recipe.fill_missing != "none";
+  CompleteRecipe(options);
   if (schema.empty() && input.empty() == edges.file.empty()) {
     throw InputError("give either an INPUT folder or --edges; see `mqgnn partition --help`");
   }
@@ -199,13 +265,13 @@ GraphSpec PartitionJob::Resolve(const Options& options, const Workspace& workspa
                    : input.empty() ? GraphSpec{.nodes = {{}}, .edges = {{}}}
                                    : Recognize(input, workspace);
   if (spec.nodes[0].name.empty()) {
-    Override(spec);
+    Override(options, spec);
     InferTypes(spec, workspace);
   } else {
     RefuseFields(options, "is for a graph without types; set it for one type in a --schema");
   }
-  if (recipe.like) spec.nodes[0].categorical_columns = recipe.categorical_columns;
-  if (spec.nodes[0].name.empty()) RequireTableFor(spec.nodes[0]);
+  if (recipe.like) FollowModel(*recipe.like, spec);
+  if (recipe.link_split) DrawLinksAnew(options, schema.empty(), spec);
   return spec;
 }
 

@@ -22,7 +22,7 @@ struct PartitionJob {
   bool Repartitions(const Options& options) const;
 
   // Completes the recipe from --like, and says which files and columns make up the graph.
-  GraphSpec Resolve(const Options& options, const Workspace& workspace);
+  GraphSpec Resolve(Options& options, const Workspace& workspace);
 
   std::string input;
   std::string output;
@@ -39,7 +39,10 @@ struct PartitionJob {
   std::string like;
   std::string columns;
   std::string store_files;
-  std::string merge_weights = "max";
+  std::string encoded_by;
+  std::string merge_weights = "none";
+  bool standardize = false;
+  bool no_standardize = false;
 
   int64_t parts = 1;
   std::string method = "auto";
@@ -54,8 +57,9 @@ struct PartitionJob {
  private:
   void DeclareInput(Options& options);
   void DeclareTransforms(Options& options);
-  void FollowRun(const Options& options, const Workspace& workspace);
-  void Override(GraphSpec& spec) const;
+  void FollowRun(Options& options, const Workspace& workspace);
+  void CompleteRecipe(const Options& options);
+  void Override(const Options& options, GraphSpec& spec) const;
 };
 
 }  // namespace mqgnn

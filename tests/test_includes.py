@@ -4,7 +4,18 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-COMMON = ["base", "graph", "store", "sampling", "kernels", "device", "rpc", "comm", "daemon"]
+COMMON = [
+    "base",
+    "tables",
+    "graph",
+    "store",
+    "sampling",
+    "kernels",
+    "device",
+    "rpc",
+    "comm",
+    "daemon",
+]
 TRAINER = ["pipeline", "ops", "models", "racom", "report", "run", "job", "table", "tasks"]
 TRAINER += ["exchange", "inference", "engine", "strategies", "doctor"]
 PARTITION = ["readers", "download", "layouts", "prepare", "methods"]
@@ -17,9 +28,10 @@ WRAPPERS = {
     r"zmq": r"common/rpc/socket\.cc",
     r"google/protobuf/|proto/": r"\w+/(rpc/codec|store/manifest|report/event_file)\.cc",
     r"sodium": r"common/rpc/keys\.cc|partition/download/unpack\.cc",
-    r"arrow/|parquet/": r"partition/readers/arrow_table\.cc|trainer/inference/parquet_file\.cc",
+    r"arrow/|parquet/": r"common/tables/arrow_table\.cc|trainer/inference/parquet_file\.cc",
     r"zip\.h": r"partition/readers/zip_file\.cc",
-    r"zlib\.h|iconv\.h": r"common/base/input_stream\.cc",
+    r"zlib\.h": r"common/base/input_stream\.cc",
+    r"unicode/": r"common/base/text_decoder\.cc",
     r"curl/": r"partition/download/transfer\.cc",
     r"yaml-cpp/": r"partition/layouts/dgl_folder\.cc",
     r"httplib": r"common/daemon/http_server\.cc",

@@ -35,7 +35,7 @@ mqgnn_library(table
 mqgnn_library(job SOURCES job/accelerator.cc job/job.cc job/resources.cc PUBLIC mqgnn_pipeline)
 
 mqgnn_library(tasks
-  SOURCES tasks/labelled.cc tasks/links.cc run/metrics.cc tasks/drawing.cc tasks/task.cc
+  SOURCES tasks/baseline.cc tasks/labelled.cc tasks/links.cc run/metrics.cc tasks/drawing.cc tasks/task.cc
   PUBLIC mqgnn_job mqgnn_model_spec)
 
 mqgnn_library(exchange SOURCES exchange/crossing.cc exchange/owners.cc PUBLIC mqgnn_tasks)
@@ -81,22 +81,22 @@ mqgnn_library(run COLD
   PRIVATE nlohmann_json::nlohmann_json)
 
 mqgnn_library(inference
-  SOURCES inference/answers.cc inference/known_links.cc inference/layerwise.cc
+  SOURCES inference/answers.cc inference/arrow_module.cc inference/known_links.cc inference/layerwise.cc
           inference/neighborhood.cc inference/node_selection.cc inference/outputs.cc
           inference/partial_layer.cc inference/prediction.cc inference/prediction_table.cc
           inference/questions.cc inference/ranking.cc inference/result_file.cc inference/row_file.cc
           inference/vector_results.cc inference/whole_layer.cc
-  PUBLIC mqgnn_exchange mqgnn_models
+  PUBLIC mqgnn_exchange mqgnn_models mqgnn_tables
   PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(mqgnn-parquet MODULE inference/parquet_file.cc)
 set_target_properties(mqgnn-parquet PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-target_link_libraries(mqgnn-parquet PRIVATE mqgnn_base Parquet::parquet_shared)
+target_link_libraries(mqgnn-parquet PRIVATE mqgnn_arrow_table Parquet::parquet_shared)
 
 # What the programs share with the Python package.
 mqgnn_library(setup COLD
   SOURCES job/job_options.cc job/open_job.cc engine/step_meter.cc engine/summary.cc
-          job/train_checks.cc job/train_options.cc job/table_settings.cc
+          job/train_checks.cc job/train_options.cc job/table_settings.cc run/outcome.cc
   PUBLIC mqgnn_racom mqgnn_report mqgnn_rpc mqgnn_table mqgnn_tasks)
 
 mqgnn_library(embedding

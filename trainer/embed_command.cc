@@ -10,14 +10,13 @@ namespace {
 void LogEmbedResult(const EmbedSummary& summary, const EmbedOptions& embed) {
   if (summary.stopped_early)
     LogInfo("stopped early: no better model in {}", FormatCount(embed.patience, "validation"));
-  std::string scores;
-  if (summary.valid) scores += Format("valid {} {:.4f}, ", summary.metric.name(), *summary.valid);
-  if (summary.test) {
-    scores += Format("test recall@{0} {1:.4f}, ndcg@{0} {2:.4f}, ", summary.metric.k,
-                     summary.test->recall, summary.test->ndcg);
-  }
+  const std::string verdict = summary.outcome.Verdict();
+  if (!verdict.empty()) LogWarning("{}", verdict);
+  if (summary.test)
+    LogInfo("test recall@{0} {1:.4f}, ndcg@{0} {2:.4f}", summary.metric.k, summary.test->recall,
+            summary.test->ndcg);
   LogInfo("{}model of step {} saved in {}; `mqgnn predict --embeddings` exports its vectors",
-          scores, summary.best_step, embed.output);
+          summary.outcome.Describe(), summary.best_step, embed.output);
 }
 
 class EmbedCommand final : public Command {
@@ -25,13 +24,18 @@ class EmbedCommand final : public Command {
   const JobOptions* Parse(const Arguments& arguments, bool silent) override {
     embed_.Declare(options_);
     if (!options_.Parse(arguments, silent)) return nullptr;
-    embed_.Resolve(options_);
+    inherits_ = embed_.resume;
+    if (!inherits_) embed_.Resolve(options_);
     claim_.emplace(embed_.job, embed_.output, embed_.overwrite, embed_.resume, silent);
     signals_.emplace();
     return &embed_.job;
   }
 
   std::string Run(Communicator& comm) override {
+    if (inherits_) {
+      claim_->InheritSettings(comm, embed_.SharedSettings(), options_);
+      embed_.Resolve(options_);
+    }
     RequireSameSettings(comm, embed_.SharedSettings());
     Job job = OpenJob(comm, embed_.job);
     ConfigureCompute(job.resources.threads);
@@ -48,6 +52,7 @@ class EmbedCommand final : public Command {
 
  private:
   EmbedOptions embed_;
+  bool inherits_ = false;  // Whether the options are complete only with those of the run.
   std::optional<RunClaim> claim_;
   std::optional<SignalWatch> signals_;
   Options options_{"embed", "Learn a vector for each node from walks, without labels or features.",

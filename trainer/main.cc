@@ -25,7 +25,7 @@ constexpr Seconds kReportingRankDelay{0.3};
 
 int RunOnWorld(Command& command, const JobOptions& options) {
   if (!options.interface.empty()) UseInterface(options.interface);
-  const std::unique_ptr<Communicator> world = JoinWorld(Seconds(options.timeout));
+  const std::unique_ptr<Communicator> world = JoinWorld({Seconds(options.timeout)});
   if (world->rank() != 0) SetLogLevel(LogLevel::kError);
   try {
     const std::string result = command.Run(*world);

@@ -38,10 +38,11 @@ class PredictCommand final : public Command {
     options_.Flag("--exact-text", table_.exact_text,
                   "Put no ' before ids and labels that a spreadsheet would run as formulas");
     options_.Text("--nodes", "FILE", nodes_,
-                  "Only these nodes: one id per line, or a CSV table with an id column");
+                  "A row for each of these: one id per line, or a table with an id column");
     options_.Text(
         "--pairs", "FILE", pairs_,
         "For a model of links: two ids per line, or a table with source and target columns");
+    list_.Declare(options_);
     DeclareVectors();
     job_.DeclareResources(options_);
     if (!options_.Parse(arguments, silent)) return nullptr;
@@ -55,6 +56,8 @@ class PredictCommand final : public Command {
 
   std::string Run(Communicator& comm) override {
     if (std::exchange(job_.device, "cpu") == "cuda") WarnOfIdleGpu();
+    list_.scratch = table_settings_.ScratchFolder(output_);
+    request_.nodes = list_;
     const VectorSource source{Path(run_) / kModelFile, table_settings_, fanout_, output_};
     // Only rank 0's host need have the run.
     if (GatherValues(comm, int{comm.rank() == 0 && EmbeddingFile::Is(ModelFileOf(run_))})[0] != 0) {
@@ -96,6 +99,14 @@ class PredictCommand final : public Command {
   }
 
   void CheckOptions() {
+    list_.file = pairs_.empty() ? nodes_ : pairs_;
+    if ((nodes_.empty() && !list_.id_column.empty()) ||
+        (pairs_.empty() && !(list_.source_column + list_.target_column).empty()) ||
+        (list_.file.empty() && !list_.encoding.empty())) {
+      throw InputError(
+          "--id-column, --source-column, --target-column and --encoding describe --nodes or "
+          "--pairs");
+    }
     if (!wants_vectors()) {
       if (!(request_.source_type + request_.target_type).empty() || request_.sample)
         throw InputError(
@@ -111,7 +122,6 @@ class PredictCommand final : public Command {
     if (request_.sample && !nodes_.empty()) throw InputError("pass --sample or --nodes, not both");
     request_.format =
         FormatOfResult(output_, embeddings_ ? ResultKind::kVectors : ResultKind::kRecommendations);
-    request_.nodes = nodes_;
     request_.exact_text = table_.exact_text;
   }
 
@@ -119,13 +129,13 @@ class PredictCommand final : public Command {
     Communicator& comm = job.comm;
     ConfigureCompute(job.resources.threads);
     LimitIdleMemory(job.resources.memory / 8);
-    const Questions questions = AskAbout(job, trained, pairs_ + nodes_);
+    const Questions questions = AskAbout(job, trained, list_);
     if (comm.rank() == 0) StagedOutput::Probe(output_);
     LogInfo("predicting on a graph of {} with {}", FormatCount(job.graph.info().nodes(), "node"),
             FormatCount(comm.size(), "rank"));
     const Answers answers(job, trained, questions, fanout_, table_settings_.ScratchFolder(output_));
 
-    table_.rows = SumOverRanks(comm, std::vector{questions.seeds.count})[0];
+    table_.rows = SumOverRanks(comm, std::vector{std::ssize(questions.positions)})[0];
     table_.integer_ids = questions.integer_ids;
     std::optional<StagedOutput> staged;
     std::optional<PredictionTable> table;
@@ -200,6 +210,7 @@ class PredictCommand final : public Command {
   std::string output_;
   std::string nodes_;
   std::string pairs_;
+  NodeListFile list_;
   bool overwrite_ = false;
   PredictionTable::Options table_;
   bool embeddings_ = false;

@@ -35,7 +35,7 @@ VectorResults PredictVectors(Job& job, const VectorSource& source, const VectorR
                              const Path* file) {
   const LoadedEmbedding loaded(job, source);
   const EmbeddingState& state = loaded.state;
-  if (state.spec.own_context && request.top_k > 0) WarnOfOwnContext();
+  if (request.top_k > 0) state.spec.RequireRanks("");
   const auto of = [&](std::span<const Ordinal> nodes) {
     return loaded.table->Vectors(nodes, state.tower, source.fanout);
   };
@@ -59,7 +59,7 @@ VectorResults PredictVectors(const Job& job, const TrainedModel& trained,
   const Model model(spec, trained.calibration);
   const Array<NodeId> by_ordinal = NodesByOrdinal(job.graph);
   const std::unique_ptr<WholeLayer> all =
-      request.top_k > 0 || (request.nodes.empty() && !request.sample)
+      request.top_k > 0 || (request.nodes.file.empty() && !request.sample)
           ? WholeLayer::Compute(job, model, trained.weights, options,
                                 source.table.ScratchFolder(source.output))
           : nullptr;

@@ -55,14 +55,14 @@ void LogResult(const Summary& summary, const TrainOptions& train, const RunFolde
   if (summary.stopped_early) {
     LogInfo("stopped early: no better model in {}", FormatCount(train.patience, "validation"));
   }
+  const std::string verdict = summary.outcome.Verdict();
+  if (!verdict.empty()) LogWarning("{}", verdict);
   if (summary.step_seconds > 0) {
     LogInfo("{}", summary.WhereTimeWent());
     LogInfo("{}", folder.report()->Bottleneck());
   }
-  std::string scores;
-  if (summary.valid) scores += Format("valid {} {:.4f}, ", summary.metric, *summary.valid);
-  if (summary.test) scores += Format("test {} {:.4f}, ", summary.metric, *summary.test);
-  LogInfo("{}model of step {} saved in {}", scores, summary.best_step, train.output);
+  LogInfo("{}model of step {} saved in {}", summary.outcome.Describe(), summary.best_step,
+          train.output);
 }
 
 class TrainCommand final : public Command {
@@ -70,27 +70,36 @@ class TrainCommand final : public Command {
   const JobOptions* Parse(const Arguments& arguments, bool silent) override {
     train_.Declare(options_);
     if (!options_.Parse(arguments, silent)) return nullptr;
-    train_.Resolve(options_);
+    inherits_ = train_.resume;
+    if (!inherits_) train_.Resolve(options_);
     claim_.emplace(train_.job, train_.output, train_.overwrite, train_.resume, silent);
     signals_.emplace();
     return &train_.job;
   }
 
   std::string Run(Communicator& comm) override {
+    if (inherits_) {
+      claim_->InheritSettings(comm, train_.SharedSettings(), options_);
+      train_.Resolve(options_);
+    }
     RequireSameSettings(comm, train_.SharedSettings());
     Job job = OpenJob(comm, train_.job);
     ConfigureCompute(job.resources.threads);
-    const Task task(job, train_);
+    Task task(job, train_);
     if (train_.metric != "auto") Metric::Named(train_.metric).RequireFits(task.spec());
-    const Model model(task.spec(), task.calibration());
-    const bool lends = LearnedRows::Wanted(model.spec(), train_);
-    const Model stepped = lends ? model.WithoutEmbeddings() : model;
-    ReserveWeights(stepped, train_, job);
+    const bool lends = LearnedRows::Wanted(task.spec(), train_);
+    const auto to_step = [lends](const Model& whole) {
+      return lends ? whole.WithoutEmbeddings() : whole;
+    };
+    ReserveWeights(to_step(Model(task.spec())), train_, job);
     AllowTf32(train_.precision != "fp32");
     LogStart(job, task, train_);
 
     Checkpoint start = FindStartingPoint(job, task, train_,
                                          train_.resume ? claim_->Folder(comm, options_) : nullptr);
+    task.Adopt(start.calibration.value());
+    const Model model(task.spec(), task.calibration());
+    const Model stepped = to_step(model);
     const int64_t steps = train_.TotalSteps(task.training().items().steps_per_epoch());
     std::optional<LearnedRows> learned;
     if (lends) learned.emplace(job, model.spec(), train_, steps, start);
@@ -111,6 +120,7 @@ class TrainCommand final : public Command {
 
  private:
   TrainOptions train_;
+  bool inherits_ = false;  // Whether the options are complete only with those of the run.
   std::optional<RunClaim> claim_;
   std::optional<SignalWatch> signals_;
   Options options_{"train",

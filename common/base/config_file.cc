@@ -17,9 +17,6 @@ constexpr int64_t kMostDots = 256;
 // The parser limits the nesting of values, but recurses without one into dotted keys.
 void CheckLines(const std::string& text, const std::string& file) {
   for (int line = 1; const std::string& content : SplitText(text, '\n')) {
-    if (!IsUtf8(content)) {
-      throw InputError("{}:{}: the line is not valid UTF-8; save the file as UTF-8", file, line);
-    }
     const std::string_view key = std::string_view(content).substr(0, content.rfind('='));
     if (std::ranges::count(key, '.') > kMostDots) {
       throw InputError("{}:{}: keys are nested over the limit of {}", file, line, kMostDots);

@@ -10,7 +10,6 @@
 
 #include "common/base/checksum.h"
 #include "common/base/error.h"
-#include "common/base/text.h"
 
 namespace mqgnn {
 namespace {
@@ -53,22 +52,6 @@ MappedFile::MappedFile(const Path& path) {
   void* memory = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.descriptor(), 0);
   if (memory == MAP_FAILED) throw Error("cannot map {}: {}", path.string(), LastSystemError());
   mapping_.reset(memory, [size = size_](void* start) { munmap(start, size); });
-}
-
-std::vector<ListLine> ReadListFile(const Path& path) {
-  std::string text(MappedFile(path).text());
-  if (text.find('\0') != std::string::npos) {
-    throw InputError("{} is not plain text; if it is UTF-16, save it as UTF-8", path.string());
-  }
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  std::vector<ListLine> lines;
-  for (int64_t number = 1; std::string_view line : SplitText(text, '\n')) {
-    if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
-    line = Trim(line.substr(0, line.find('#')));
-    if (!line.empty()) lines.push_back({number, std::string(line)});
-    ++number;
-  }
-  return lines;
 }
 
 std::string FileChecksum(const Path& path) {

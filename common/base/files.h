@@ -45,14 +45,6 @@ class MappedFile {
   size_t size_ = 0;
 };
 
-struct ListLine {
-  int64_t number = 0;
-  std::string text;
-};
-
-// The trimmed lines of a small text file, without empty ones and comments, which start at a #.
-std::vector<ListLine> ReadListFile(const Path& path);
-
 // The checksum of a file, read through a small buffer.
 std::string FileChecksum(const Path& path);
 

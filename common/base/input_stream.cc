@@ -1,11 +1,13 @@
 #include "common/base/input_stream.h"
 
-#include <iconv.h>
 #include <zlib.h>
 
 #include <algorithm>
+#include <optional>
 
 #include "common/base/error.h"
+#include "common/base/text.h"
+#include "common/base/text_decoder.h"
 
 namespace mqgnn {
 namespace {
@@ -24,9 +26,7 @@ void CheckExpansion(const std::string& name, int64_t packed, int64_t unpacked, i
 
 struct InputStream::State {
   std::unique_ptr<gzFile_s, decltype(&gzclose)> file{nullptr, gzclose};
-  std::unique_ptr<void, decltype(&iconv_close)> converter{nullptr, iconv_close};
-  std::string encoding;
-  std::string pending;  // Unpacked, and not yet passed on.
+  std::optional<TextDecoder> decoder;
   int64_t most_expansion = 0;
   int64_t unpacked = 0;
 };
@@ -38,7 +38,7 @@ InputStream::InputStream(const Path& path, const StreamOptions& options)
   state_->file.reset(gzdopen(dup(file.descriptor()), "rbe"));
   if (!state_->file) throw Error("cannot open {}: {}", name_, LastSystemError());
   gzbuffer(state_->file.get(), 1U << 16);
-  if (options.text) ChooseEncoding(options.encoding);
+  if (options.text) state_->decoder.emplace(name_, options.encoding);
 }
 
 InputStream::~InputStream() = default;
@@ -46,30 +46,6 @@ InputStream::~InputStream() = default;
 bool InputStream::compressed() const { return gzdirect(state_->file.get()) == 0; }
 
 int64_t InputStream::position() const { return gzoffset(state_->file.get()); }
-
-void InputStream::ChooseEncoding(const std::string& given) {
-  std::string& start = state_->pending;
-  Unpack(4096, start);
-  std::string& encoding = state_->encoding = given;
-  if (start.starts_with("\xEF\xBB\xBF")) {
-    start.erase(0, 3);
-    encoding.clear();
-  } else if (start.starts_with(std::string_view("\xFF\xFE\0\0", 4))) {
-    encoding = "UTF-32";
-  } else if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF")) {
-    encoding = "UTF-16";
-  }
-  if (encoding.empty()) {
-    if (start.find('\0') == std::string::npos) return;
-    throw InputError("{} is not text, or is UTF-16 without a byte-order mark; save it as UTF-8",
-                     name_);
-  }
-  const iconv_t converter = iconv_open("UTF-8", encoding.c_str());
-  if (reinterpret_cast<intptr_t>(converter) == -1) {
-    throw InputError("the encoding \"{}\" is unknown; `iconv -l` lists the names", encoding);
-  }
-  state_->converter.reset(converter);
-}
 
 bool InputStream::Unpack(int64_t bytes, std::string& out) {
   const size_t before = out.size();
@@ -87,33 +63,14 @@ bool InputStream::Unpack(int64_t bytes, std::string& out) {
   return count > 0;
 }
 
-void InputStream::Convert(bool at_end, std::string& out) {
-  std::string& pending = state_->pending;
-  char* from = pending.data();
-  size_t left = pending.size();
-  size_t room = 4 * left;
-  out.resize(out.size() + room);
-  char* to = out.data() + out.size() - room;
-  const bool stopped = iconv(state_->converter.get(), &from, &left, &to, &room) == SIZE_MAX;
-  if (stopped && (errno != EINVAL || at_end)) {  // EINVAL: a character goes on in the next piece.
-    throw InputError("{} is not valid {} at byte {}", name_, state_->encoding,
-                     state_->unpacked - static_cast<int64_t>(left));
-  }
-  out.resize(out.size() - room);
-  pending.erase(0, pending.size() - left);
-}
-
 bool InputStream::Read(int64_t bytes, std::string& out) {
-  std::string& pending = state_->pending;
+  std::optional<TextDecoder>& decoder = state_->decoder;
+  if (!decoder) return Unpack(bytes, out);
+  std::string raw;
   const size_t before = out.size();
-  if (state_->converter) {
-    const bool more = Unpack(bytes, pending);
-    Convert(!more, out);
-    return more || out.size() > before;
-  }
-  out += std::exchange(pending, {});
-  Unpack(bytes, out);
-  return out.size() > before;
+  const bool more = Unpack(bytes, raw);
+  decoder->Decode(raw, !more, out);
+  return more || out.size() > before;
 }
 
 std::string ReadText(const Path& path, int64_t most) {
@@ -125,6 +82,15 @@ std::string ReadText(const Path& path, int64_t most) {
     }
   }
   return text;
+}
+
+std::vector<ListLine> ReadListFile(const Path& path) {
+  std::vector<ListLine> list;
+  for (LineReader lines(path, {}); lines.Next();) {
+    const std::string_view line = Trim(lines.text().substr(0, lines.text().find('#')));
+    if (!line.empty()) list.push_back({lines.line(), std::string(line)});
+  }
+  return list;
 }
 
 bool LineReader::Next() {

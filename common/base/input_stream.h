@@ -18,7 +18,7 @@ void CheckExpansion(const std::string& name, int64_t packed, int64_t unpacked, i
 
 struct StreamOptions {
   bool text = true;      // Whether to convert to UTF-8, and drop a byte-order mark.
-  std::string encoding;  // Of text without such a mark, as iconv names it. Empty for UTF-8.
+  std::string encoding;  // Of text without such a mark, as IANA names it. Empty for UTF-8.
   int64_t most_expansion = kDefaultExpansion;
 };
 
@@ -39,8 +39,6 @@ class InputStream {
   struct State;
 
   bool Unpack(int64_t bytes, std::string& out);
-  void ChooseEncoding(const std::string& given);
-  void Convert(bool at_end, std::string& out);
 
   std::string name_;
   std::unique_ptr<State> state_;
@@ -48,6 +46,14 @@ class InputStream {
 
 // A whole text file of at most `most` bytes, as UTF-8.
 std::string ReadText(const Path& path, int64_t most);
+
+struct ListLine {
+  int64_t number = 0;
+  std::string text;
+};
+
+// The trimmed lines of a small text file, without empty ones and comments, which start at a #.
+std::vector<ListLine> ReadListFile(const Path& path);
 
 inline constexpr int64_t kLongestLine = int64_t{16} << 20;
 

@@ -213,9 +213,31 @@ bool Options::Parse(const Arguments& arguments, bool silent) {
   return true;
 }
 
+bool Options::Has(const std::string& key) const {
+  return std::ranges::count(options_, key, &Options::KeyOf) > 0;
+}
+
 bool Options::Given(const std::string& key) const {
   const auto option = std::ranges::find(options_, key, &Options::KeyOf);
   return option != options_.end() && option->given;
+}
+
+void Options::Inherit(const std::string& key, const std::string& text, const std::string& where) {
+  const auto option = std::ranges::find(options_, key, &Options::KeyOf);
+  if (option == options_.end() || option->given) return;
+  Set(*option, text, Format("{}: {}", where, key));
+  option->inherited = true;
+}
+
+bool Options::Inherited(const std::string& key) const {
+  const auto option = std::ranges::find(options_, key, &Options::KeyOf);
+  return option != options_.end() && option->inherited;
+}
+
+std::string Options::TextOf(const std::string& key) const {
+  const Value value = std::ranges::find(options_, key, &Options::KeyOf)->get();
+  const auto* flag = std::get_if<bool>(&value);
+  return flag != nullptr ? Format("{}", *flag) : DefaultText(value);
 }
 
 std::string Options::ToToml() const {

@@ -32,6 +32,7 @@ class Options {
     bool required = false;
     bool saved = true;  // Whether ToToml lists it.
     bool given = false;
+    bool inherited = false;
   };
 
   Options(std::string command, std::string summary, std::string examples);
@@ -56,7 +57,13 @@ class Options {
   // Throws InputError on bad usage.
   bool Parse(const Arguments& arguments, bool silent = false);
 
+  // Sets an option as an earlier run had it, unless it was given or is unknown. It then counts as
+  // given too.
+  void Inherit(const std::string& key, const std::string& text, const std::string& where);
+  bool Has(const std::string& key) const;
   bool Given(const std::string& key) const;
+  bool Inherited(const std::string& key) const;
+  std::string TextOf(const std::string& key) const;  // Its value, as it would be typed.
   bool json() const { return json_; }
 
   // The current value of every setting, as a file that `--config` accepts.

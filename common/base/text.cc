@@ -35,23 +35,6 @@ std::string ToLower(std::string_view text) {
   return lower;
 }
 
-bool IsUtf8(std::string_view text) {
-  for (size_t at = 0; at < text.size();) {
-    const auto lead = static_cast<uint8_t>(text[at++]);
-    if (lead < 0x80) continue;
-    const int length = std::countl_one(lead);
-    if (length < 2 || length > 4) return false;
-    uint32_t point = lead & (0x7FU >> length);
-    for (int i = 1; i < length; ++i, ++at) {
-      if (at == text.size() || (text[at] & 0xC0) != 0x80) return false;
-      point = point << 6 | (text[at] & 0x3F);
-    }
-    const uint32_t least = length == 2 ? 0x80 : 1U << (5 * length - 4);
-    if (point < least || point > 0x10FFFF || (point >= 0xD800 && point < 0xE000)) return false;
-  }
-  return true;
-}
-
 std::vector<std::string> SplitText(std::string_view text, char separator) {
   std::vector<std::string> pieces;
   if (text.empty()) return pieces;

@@ -10,7 +10,6 @@ namespace mqgnn {
 
 std::string_view Trim(std::string_view text);
 std::string ToLower(std::string_view text);
-bool IsUtf8(std::string_view text);
 
 // The trimmed pieces between separators. Empty text has no pieces.
 std::vector<std::string> SplitText(std::string_view text, char separator);

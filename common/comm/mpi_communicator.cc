@@ -32,8 +32,8 @@ void PostInPieces(Post post, std::span<Byte> bytes, int peer, MPI_Comm comm, Req
 // Owns the MPI thread. One that is stuck inside MPI is left behind rather than waited for.
 class ProgressThread {
  public:
-  explicit ProgressThread(Seconds timeout)
-      : thread_([progress = progress_, timeout] { progress->Run(timeout); }) {}
+  explicit ProgressThread(const WorldOptions& options)
+      : thread_([progress = progress_, options] { progress->Run(options); }) {}
   ProgressThread(const ProgressThread&) = delete;
   ProgressThread& operator=(const ProgressThread&) = delete;
 
@@ -60,8 +60,8 @@ class ProgressThread {
 // The collectives of one MPI communicator.
 class MpiLane : public Communicator {
  public:
-  MpiLane(std::shared_ptr<ProgressThread> progress, MpiProgress::Membership world, MPI_Comm comm)
-      : progress_(std::move(progress)), world_(world), comm_(comm) {}
+  MpiLane(std::shared_ptr<ProgressThread> progress, MpiProgress::Membership world)
+      : progress_(std::move(progress)), world_(world), comm_(world.comm) {}
 
   int rank() const override { return world_.rank; }
   int size() const override { return world_.size; }
@@ -123,7 +123,7 @@ class MpiLane : public Communicator {
     Submit({.start = [made, comm = comm_](void* /*buffer*/, Requests& all) {
       return MPI_Comm_idup(comm, made.get(), &all.emplace_back());
     }}).get();
-    return std::make_unique<MpiLane>(progress_, world_, *made);
+    return std::make_unique<MpiLane>(progress_, MpiProgress::Membership{rank(), size(), *made});
   }
 
   void Check() override { progress()->Check(); }
@@ -146,7 +146,7 @@ class MpiLane : public Communicator {
 class MpiWorld final : public MpiLane {
  public:
   MpiWorld(const std::shared_ptr<ProgressThread>& progress, Seconds timeout)
-      : MpiLane(progress, Join(*progress, timeout), MPI_COMM_WORLD), timeout_(timeout) {}
+      : MpiLane(progress, Join(*progress, timeout)), timeout_(timeout) {}
 
   void Finish() override {
     Barrier(*this);
@@ -177,8 +177,8 @@ class MpiWorld final : public MpiLane {
 
 }  // namespace
 
-std::unique_ptr<Communicator> MakeMpiCommunicator(Seconds timeout) {
-  return std::make_unique<MpiWorld>(std::make_shared<ProgressThread>(timeout), timeout);
+std::unique_ptr<Communicator> MakeMpiCommunicator(const WorldOptions& options) {
+  return std::make_unique<MpiWorld>(std::make_shared<ProgressThread>(options), options.timeout);
 }
 
 std::string MpiVersion() {

@@ -17,12 +17,12 @@ constexpr Seconds kLongestNap = 500us;
 constexpr Seconds kLongestIdleNap = 20ms;
 constexpr int kPollsBetweenNaps = 8;
 
-std::string HostOfPreviousRank(int rank, int size) {
+std::string HostOfPreviousRank(MPI_Comm world, int rank, int size) {
   std::array<char, 256> mine{};
   std::array<char, 256> previous{};
   HostName().copy(mine.data(), mine.size() - 1);
   CheckMpi(MPI_Sendrecv(mine.data(), mine.size(), MPI_CHAR, (rank + 1) % size, 0, previous.data(),
-                        previous.size(), MPI_CHAR, (rank + size - 1) % size, 0, MPI_COMM_WORLD,
+                        previous.size(), MPI_CHAR, (rank + size - 1) % size, 0, world,
                         MPI_STATUS_IGNORE),
            "MPI_Sendrecv");
   return previous.data();
@@ -36,25 +36,35 @@ bool HasEnded(MpiOperation& operation) {
 
 }  // namespace
 
-void MpiProgress::Initialize(Seconds timeout) {
+void MpiProgress::Initialize(const WorldOptions& options) {
+  int initialized = 0;
+  MPI_Initialized(&initialized);
+  owns_mpi_ = initialized == 0;
+  const int wanted = options.shared || !owns_mpi_ ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED;
   int granted = 0;
-  CheckMpi(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &granted), "MPI_Init_thread");
+  CheckMpi(
+      owns_mpi_ ? MPI_Init_thread(nullptr, nullptr, wanted, &granted) : MPI_Query_thread(&granted),
+      "MPI_Init_thread");
+  if (!owns_mpi_ && granted < wanted)
+    throw Error("this program has started MPI for one thread; start it with MPI_THREAD_MULTIPLE");
   if (granted < MPI_THREAD_FUNNELED) throw Error("this MPI does not allow a process with threads");
-  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-  int rank = 0;
-  int size = 1;
-  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &size);
-  ring_.emplace(rank, size,
-                Format("rank {} on {}", (rank + size - 1) % size, HostOfPreviousRank(rank, size)),
-                timeout);
-  arbiter_.emplace(rank);
-  joined_.set_value({.rank = rank, .size = size});
+  Membership world;
+  CheckMpi(MPI_Comm_dup(MPI_COMM_WORLD, &world.comm), "MPI_Comm_dup");
+  auto& [rank, size, comm] = world;
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  MPI_Comm_rank(comm, &rank);
+  MPI_Comm_size(comm, &size);
+  ring_.emplace(
+      comm, rank, size,
+      Format("rank {} on {}", (rank + size - 1) % size, HostOfPreviousRank(comm, rank, size)),
+      options.timeout);
+  arbiter_.emplace(comm, rank);
+  joined_.set_value(world);
 }
 
-void MpiProgress::Run(Seconds timeout) {
+void MpiProgress::Run(const WorldOptions& options) {
   try {
-    Initialize(timeout);
+    Initialize(options);
   } catch (const Error&) {
     joined_.set_exception(std::current_exception());
     ended_.set_value();
@@ -72,7 +82,7 @@ void MpiProgress::Run(Seconds timeout) {
       Fail(std::current_exception());
     }
   }
-  if (ring_->closed()) MPI_Finalize();
+  if (ring_->closed() && owns_mpi_) MPI_Finalize();
   ended_.set_value();
 }
 

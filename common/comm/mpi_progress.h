@@ -10,6 +10,7 @@
 
 #include "common/base/array.h"
 #include "common/base/ordered_queue.h"
+#include "common/comm/mpi_communicator.h"
 #include "common/comm/mpi_watch.h"
 
 namespace mqgnn {
@@ -32,10 +33,13 @@ class MpiProgress {
   struct Membership {
     int rank = 0;
     int size = 1;
+    MPI_Comm comm =
+        MPI_COMM_NULL;  // A copy of the world, so that no one else's messages meet ours.
   };
 
-  // Initialises MPI, then polls until Finish has taken effect or Stop is called.
-  void Run(Seconds timeout);
+  // Initialises MPI unless the program has, then polls until Finish has taken effect or Stop is
+  // called.
+  void Run(const WorldOptions& options);
 
   std::future<Membership> Joined() { return joined_.get_future(); }
   std::future<void> Ended() { return ended_.get_future(); }
@@ -50,7 +54,7 @@ class MpiProgress {
   void Stop() { stopping_ = true; }
 
  private:
-  void Initialize(Seconds timeout);
+  void Initialize(const WorldOptions& options);
   void Accept(MpiOperation operation);
   void Poll();
   void RequireWanted() const;
@@ -70,6 +74,7 @@ class MpiProgress {
   std::atomic<bool> abandoned_ = false;
 
   // The rest belongs to the MPI thread.
+  bool owns_mpi_ = false;
   int64_t accepted_ = 0;
   std::list<MpiOperation> running_;
   std::list<MpiOperation> failed_;  // MPI may still use their buffers.

@@ -26,7 +26,7 @@ bool IsComplete(MPI_Request& request);
 class HeartbeatRing {
  public:
   // `previous` is what an error calls the watched rank.
-  HeartbeatRing(int rank, int size, std::string previous, Seconds timeout);
+  HeartbeatRing(MPI_Comm world, int rank, int size, std::string previous, Seconds timeout);
 
   // Sends and receives what is due. Throws once the watched rank has been silent for too long.
   void Poll();
@@ -41,6 +41,7 @@ class HeartbeatRing {
 
   void CheckSilence();
 
+  MPI_Comm world_;
   int next_;
   int previous_;
   std::string previous_name_;
@@ -61,7 +62,7 @@ class HeartbeatRing {
 // Decides which failed rank tells the user: the first to ask rank 0. For the MPI thread only.
 class FailureArbiter {
  public:
-  explicit FailureArbiter(int rank) : rank_(rank) {}
+  FailureArbiter(MPI_Comm world, int rank) : world_(world), rank_(rank) {}
 
   // On rank 0, answers the claims that have arrived.
   void Poll();
@@ -70,6 +71,7 @@ class FailureArbiter {
   std::optional<bool> Claim();
 
  private:
+  MPI_Comm world_;
   int rank_;
   bool taken_ = false;
   bool asked_ = false;

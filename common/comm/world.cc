@@ -37,11 +37,11 @@ void UseInterface(const std::string& name) {
   }
 }
 
-std::unique_ptr<Communicator> JoinWorld(Seconds timeout) {
+std::unique_ptr<Communicator> JoinWorld(const WorldOptions& options) {
   std::unique_ptr<Communicator> world;
   if (RankFromEnvironment() && EnvironmentNumber("OMPI_COMM_WORLD_SIZE") != 1) {
     TuneOpenMpi();
-    world = MakeMpiCommunicator(timeout);
+    world = MakeMpiCommunicator(options);
   } else {
     world = std::move(MakeThreadCommunicators(1)[0]);
   }

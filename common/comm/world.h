@@ -5,6 +5,7 @@
 
 #include "common/base/clock.h"
 #include "common/comm/communicator.h"
+#include "common/comm/mpi_communicator.h"
 
 namespace mqgnn {
 
@@ -16,7 +17,7 @@ void UseInterface(const std::string& name);
 
 // Joins the ranks that `mpirun` started, or makes a job of one without touching MPI. Refuses to run
 // alone where the environment shows that several ranks were started. Call once, before other
-// threads start. `timeout` bounds a rank's silence.
-std::unique_ptr<Communicator> JoinWorld(Seconds timeout);
+// threads start.
+std::unique_ptr<Communicator> JoinWorld(const WorldOptions& options);
 
 }  // namespace mqgnn

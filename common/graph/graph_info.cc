@@ -27,6 +27,14 @@ LabelKind Column::label_kind() const {
   return dtype.size == 1 ? LabelKind::kSeveral : LabelKind::kClass;
 }
 
+const Transform* FindTransform(std::span<const Transform> transforms, std::string_view kind,
+                               std::string_view column) {
+  const auto found = std::ranges::find_if(transforms, [&](const Transform& each) {
+    return each.kind == kind && each.column == column;
+  });
+  return found == transforms.end() ? nullptr : &*found;
+}
+
 int64_t GraphInfo::nodes() const { return Total(parts, &PartInfo::nodes); }
 
 int64_t GraphInfo::edges() const { return Total(parts, &PartInfo::edges); }

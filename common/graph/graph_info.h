@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,6 +28,7 @@ inline constexpr std::string_view kTextColumn = "text";
 inline constexpr std::string_view kPathColumn = "path";
 inline constexpr std::string_view kGraphColumn = "graph";
 inline constexpr int32_t kNoLabel = -1;
+inline constexpr uint8_t kUnknownLabel = 2;  // Among several labels, beside 0 and 1.
 inline constexpr int kAllTypes = -1;
 inline constexpr DType kFloat16Type{.kind = 'f', .size = 2};
 
@@ -60,7 +62,12 @@ inline constexpr std::string_view kFillMissing = "fill-missing";
 inline constexpr std::string_view kStandardize = "standardize";
 inline constexpr std::string_view kNormalizeRows = "normalize-rows";
 inline constexpr std::string_view kToFloat16 = "float16";
+inline constexpr std::string_view kEncode = "encode";
 inline constexpr std::string_view kSelfLoops = "self-loops";
+// These change nothing that a model reads. They say how a newer graph is to be read and split.
+inline constexpr std::string_view kDrawnSplit = "split";
+inline constexpr std::string_view kDrawnLinkSplit = "link-split";
+inline constexpr std::string_view kGivenOptions = "options";
 
 // A step by which the input was prepared, with what it learnt from it.
 struct Transform {
@@ -70,7 +77,15 @@ struct Transform {
   std::vector<double> values;
 
   bool operator==(const Transform&) const = default;
+
+  bool changes_inputs() const {
+    return kind != kDrawnSplit && kind != kDrawnLinkSplit && kind != kGivenOptions;
+  }
 };
+
+// Null if there is none.
+const Transform* FindTransform(std::span<const Transform> transforms, std::string_view kind,
+                               std::string_view column = "");
 
 // Of in-edges.
 struct DegreeSummary {

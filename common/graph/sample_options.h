@@ -41,12 +41,13 @@ struct HiddenEdges {
   int64_t buckets = 0;
   std::vector<int64_t> hidden;  // Buckets.
   std::array<int, 2> types{};   // That of the edges, and that of their reverses.
+  std::vector<int> mirrors;     // Other types that join the same pairs.
 
   int64_t BucketOf(Ordinal one, Ordinal other) const {
     return key.With(Index(std::min(one, other))).Below(buckets, Index(std::max(one, other)));
   }
   bool Has(Ordinal source, Ordinal target, int type) const {
-    return (type == types[0] || type == types[1]) &&
+    return (type == types[0] || type == types[1] || std::ranges::count(mirrors, type) > 0) &&
            std::ranges::count(hidden, BucketOf(source, target)) > 0;
   }
 };

@@ -4,7 +4,7 @@ namespace mqgnn {
 
 void UpdateWeights(const UpdateStep& step) {
   const UpdateStep copy = step;  // Which no store can alias, so the loops are vectorised.
-  if (copy.clip > 0) {
+  if (copy.clip > 0 && copy.piece.begin == 0) {
     std::fill_n(copy.norms, UpdateStep::kNormLanes, 0.0);
     for (int64_t first = 0; first < copy.count; first += UpdateStep::kNormLanes) {
       const float* values = copy.gradient + first;
@@ -15,7 +15,7 @@ void UpdateWeights(const UpdateStep& step) {
     copy.FindClipping();
   }
   const float scale = copy.ClippedScale();
-  for (int64_t i = 0; i < copy.count; ++i) copy.Apply(i, scale);
+  for (int64_t i = copy.piece.begin, end = copy.end(); i < end; ++i) copy.Apply(i, scale);
 }
 
 uint64_t Digest(std::span<const float> values) {

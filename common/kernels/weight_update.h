@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 
+#include "common/base/ids.h"
 #include "common/base/portable.h"
 #include "common/base/random.h"
 
@@ -31,6 +32,11 @@ struct UpdateStep {
   float momentum = 0;
   float clip = 0;           // The largest norm of the scaled gradient; 0 for no limit.
   double* norms = nullptr;  // Scratch for that: kNormLanes sums of squares, and then the factor.
+
+  // The weights to change. A step may go piece by piece, and the one from 0 takes the norm.
+  Range piece{0, INT64_MAX};
+
+  MQGNN_PORTABLE int64_t end() const { return piece.end < count ? piece.end : count; }
 
   // The norm is summed in the same order everywhere, so replicas keep the same bits.
   MQGNN_PORTABLE void SumSquares(int64_t lane) const {

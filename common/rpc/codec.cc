@@ -86,6 +86,7 @@ void Encode(const SampleOptions& options, proto::Request& request) {
   for (const int64_t bucket : options.hidden.hidden) pick.add_hidden_buckets(bucket);
   pick.set_hidden_type(options.hidden.types[0]);
   pick.set_hidden_reverse_type(options.hidden.types[1]);
+  for (const int type : options.hidden.mirrors) pick.add_hidden_mirror_types(type);
 }
 
 SampleOptions Decode(const proto::Request::Sample& sample) {
@@ -99,10 +100,12 @@ SampleOptions Decode(const proto::Request::Pick& pick) {
   options.cached = {.key = {pick.cache_key()}, .rate = pick.cache_rate()};
   options.by_type = {pick.fanout_by_type().begin(), pick.fanout_by_type().end()};
   options.edge_weights = pick.edge_weights();
-  options.hidden = {.key = {pick.bucket_key()},
-                    .buckets = pick.buckets(),
-                    .hidden = {pick.hidden_buckets().begin(), pick.hidden_buckets().end()},
-                    .types = {pick.hidden_type(), pick.hidden_reverse_type()}};
+  options.hidden = {
+      .key = {pick.bucket_key()},
+      .buckets = pick.buckets(),
+      .hidden = {pick.hidden_buckets().begin(), pick.hidden_buckets().end()},
+      .types = {pick.hidden_type(), pick.hidden_reverse_type()},
+      .mirrors = {pick.hidden_mirror_types().begin(), pick.hidden_mirror_types().end()}};
   return options;
 }
 

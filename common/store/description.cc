@@ -65,6 +65,7 @@ double Balance(const GraphInfo& info, const PartInfo& part, int64_t nodes) {
 std::vector<std::string> TransformNames(const GraphInfo& info) {
   std::vector<std::string> names;
   for (const Transform& transform : info.transforms) {
+    if (!transform.changes_inputs()) continue;
     const std::string name = Format("{} {}", transform.kind, Join(transform.names, ","));
     const std::string whose =
         info.node_types.size() > 1 && !transform.column.empty() ? " on " + transform.column : "";
@@ -149,7 +150,8 @@ std::string DescribeAsText(const GraphInfo& info) {
   }
   if (info.FindColumn(kLinkColumns[Index(Split::kTest)]) != nullptr)
     line("links", "some are held out, for --task link");
-  if (!info.transforms.empty()) line("transforms", Join(TransformNames(info), "; "));
+  if (const auto names = TransformNames(info); !names.empty())
+    line("transforms", Join(names, "; "));
   line("split",
        Format("{} train, {} valid, {} test", FormatCount(info.items(Split::kTrain)),
               FormatCount(info.items(Split::kValid)), FormatCount(info.items(Split::kTest))));

@@ -7,7 +7,7 @@
 
 namespace mqgnn {
 
-inline constexpr int kDatasetFormatVersion = 1;
+inline constexpr int kDatasetFormatVersion = 2;
 
 // A digest of all of `info` but its own fingerprint. Equal datasets have equal fingerprints.
 std::string Fingerprint(const GraphInfo& info);

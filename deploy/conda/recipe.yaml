@@ -40,7 +40,7 @@ requirements:
     - zlib
     - zstd
     - openssl
-    - libiconv
+    - icu 78.*
     - libzip 1.*
     - libarrow 24.*
     - libparquet 24.*

@@ -8,8 +8,8 @@
 
 #include "common/base/error.h"
 #include "common/base/log.h"
-#include "partition/phase.h"
-#include "partition/workspace.h"
+#include "common/tables/activity.h"
+#include "common/tables/workspace.h"
 
 namespace mqgnn {
 namespace {
@@ -70,14 +70,14 @@ class Attempt {
   }
 
   void Take(std::string_view bytes) {
-    if (!phase_) {
+    if (!activity_) {
       curl_off_t left = -1;
       curl_easy_getinfo(curl_.get(), CURLINFO_CONTENT_LENGTH_DOWNLOAD_T, &left);
       RequireDiskSpace(file_.parent_path(), left, "free some, and run the command again");
-      phase_.emplace("downloading", left < 0 ? 0 : start_ + left).Advance(start_);
+      activity_.emplace("downloading", left < 0 ? 0 : start_ + left).Advance(start_);
     }
     writer_.Write(bytes);
-    phase_->Advance(std::ssize(bytes));
+    activity_->Advance(std::ssize(bytes));
   }
 
   Path file_;
@@ -85,7 +85,7 @@ class Attempt {
   FileWriter writer_;
   std::array<char, CURL_ERROR_SIZE> message_{};
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_{curl_easy_init(), curl_easy_cleanup};
-  std::optional<Phase> phase_;
+  std::optional<Activity> activity_;
   std::exception_ptr failure_;
 };
 

@@ -6,16 +6,16 @@
 #include <array>
 
 #include "common/base/error.h"
-#include "partition/phase.h"
+#include "common/tables/activity.h"
+#include "common/tables/spool.h"
+#include "common/tables/workspace.h"
 #include "partition/readers/zip_file.h"
-#include "partition/spool.h"
-#include "partition/workspace.h"
 
 namespace mqgnn {
 
 std::string Sha256Of(const Path& file) {
   const FileReader reader(file);
-  Phase phase("verifying", reader.size());
+  Activity activity("verifying", reader.size());
   crypto_hash_sha256_state state;
   crypto_hash_sha256_init(&state);
   std::vector<unsigned char> piece;
@@ -23,7 +23,7 @@ std::string Sha256Of(const Path& file) {
     piece.resize(std::min(kBlockBytes, reader.size() - done));
     reader.Read(done, std::as_writable_bytes(std::span(piece)));
     crypto_hash_sha256_update(&state, piece.data(), piece.size());
-    phase.Reach(done);
+    activity.Reach(done);
   }
   std::array<unsigned char, crypto_hash_sha256_BYTES> digest{};
   crypto_hash_sha256_final(&state, digest.data());

@@ -15,9 +15,10 @@ constexpr int64_t kLargestFile = 1 << 18;
 // The name of the column of graph ids, if the table has it.
 std::string GraphColumn(const YAML::Node& entry, const std::string& file,
                         const Workspace& workspace) {
-  const ColumnQuery query{.names = {entry["graph_id_field"].as<std::string>("graph_id")},
-                          .option = "graph_id_field"};
-  return OpenTable(file, {}, {.header = true}, workspace)->Find(query) ? query.names[0] : "";
+  const auto name = entry["graph_id_field"].as<std::string>("graph_id");
+  return OpenTable(file, {}, {.header = true}, workspace)->Find({"graph_id_field", "", {name}})
+             ? name
+             : "";
 }
 
 GraphSpec Interpret(const YAML::Node& root, const Path& meta, const Workspace& workspace) {
@@ -52,7 +53,8 @@ GraphSpec Interpret(const YAML::Node& root, const Path& meta, const Workspace& w
                  .file = file_of(entry),
                  .format = {.header = true},
                  .source_column = entry["src_id_field"].as<std::string>("src_id"),
-                 .target_column = entry["dst_id_field"].as<std::string>("dst_id")});
+                 .target_column = entry["dst_id_field"].as<std::string>("dst_id"),
+                 .one_kind = true});
     edges.graph_column = GraphColumn(entry, edges.file, workspace);
   }
   if (spec.nodes.empty() || spec.edges.empty())

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "common/base/error.h"
+#include "common/tables/input_files.h"
 #include "partition/layouts/spec_fields.h"
-#include "partition/readers/edge_table.h"
-#include "partition/readers/input_files.h"
+#include "partition/readers/edge_columns.h"
 
 namespace mqgnn {
 namespace {
@@ -46,10 +46,14 @@ GraphSpec RecBole(const std::vector<Path>& files, const Workspace& workspace) {
   GraphSpec spec = EdgesAlone(edges);
   InferTypes(spec, workspace);
   std::set<Path> used = {edges};
+  if (PlainName(edges).ends_with(".train.inter")) {
+    used.insert(spec.edges[0].valid = EndingIn(files, ".valid.inter"));
+    used.insert(spec.edges[0].test = EndingIn(files, ".test.inter"));
+  }
   for (NodeSpec& nodes : spec.nodes) {
     if (nodes.name.empty()) continue;
     used.insert(nodes.table = EndingIn(files, "." + nodes.name));
-    nodes.id_column = nodes.name + "_id";
+    if (!nodes.table.empty()) nodes.id_column = nodes.name + "_id";
   }
   for (const Path& file : files) {
     if (!used.contains(file)) spec.notes.push_back(Format("ignored {}", file.string()));
@@ -83,15 +87,16 @@ GraphSpec RecognizeFolder(const Path& folder, const Workspace& workspace) {
     return Linqs(cites, EndingIn(files, ".content"));
   const auto is_recbole = [](const Path& file) { return PlainName(file).ends_with(".inter"); };
   if (std::ranges::any_of(files, is_recbole)) return RecBole(files, workspace);
-  if (files.size() == 1) return Recognize(files[0], workspace);
-  return AreShards(files) ? EdgesAlone(folder) : ReadNamedFiles(folder);
+  if (files.size() == 1 && files[0].parent_path() == (folder / "").parent_path())
+    return Recognize(files[0], workspace);
+  return AreShards(files) ? EdgesAlone(folder) : ReadNamedFiles(folder, workspace);
 }
 
 }  // namespace
 
 GraphSpec Recognize(const std::string& input, const Workspace& workspace) {
   if (fs::is_directory(input)) return RecognizeFolder(input, workspace);
-  const FileKind kind = KindOfSource(input);
+  const FileKind kind = KindOfSource(input, workspace);
   const bool archive = kind == FileKind::kZip || kind == FileKind::kSafetensors;
   return archive && fs::exists(input) ? ReadNamedArrays(input, workspace) : EdgesAlone(input);
 }
@@ -99,9 +104,15 @@ GraphSpec Recognize(const std::string& input, const Workspace& workspace) {
 void InferTypes(GraphSpec& spec, const Workspace& workspace) {
   if (!spec.nodes[0].name.empty()) return;
   EdgeSpec& edges = spec.edges[0];
-  if (!edges.graph_sizes.empty() || !IsTable(KindOfSource(edges.file))) return;
-  const auto [source, target] = IdSpacesOf(edges, workspace);
-  if (source.empty() || target.empty() || source == target) return;
+  std::array types = {std::exchange(edges.source_type, ""), std::exchange(edges.target_type, "")};
+  if (types[0].empty() != types[1].empty())
+    throw InputError("give both --source-type and --target-type");
+  if (types[0].empty() && edges.graph_sizes.empty() && IsTable(KindOfSource(edges.file, workspace)))
+    types = IdSpacesOf(edges, workspace);
+  const auto& [source, target] = types;
+  if (source.empty() || target.empty()) return;
+  edges.one_kind = source == target;
+  if (edges.one_kind) return;
   for (const auto& field : kNodeFields) {
     if ((spec.nodes[0].*field.member).empty()) continue;
     throw InputError(

@@ -3,15 +3,21 @@
 #include <algorithm>
 
 #include "common/base/error.h"
+#include "common/tables/input_files.h"
 #include "partition/layouts/layouts.h"
 #include "partition/readers/array_names.h"
-#include "partition/readers/input_files.h"
+#include "partition/readers/headings.h"
 #include "partition/readers/sparse_input.h"
+#include "partition/readers/split_columns.h"
 
 namespace mqgnn {
 namespace {
 
 constexpr auto kNodeTableNames = std::to_array<std::string_view>({"nodes", "vertices"});
+constexpr auto kValidEdgeNames = std::to_array<std::string_view>({"valid_edges", "val_edges"});
+constexpr auto kTestEdgeNames = std::to_array<std::string_view>({"test_edges"});
+constexpr auto kDataEndings = std::to_array<std::string_view>(
+    {".npy", ".npz", ".csv", ".tsv", ".txt", ".parquet", ".json", ".pt", ".pkl"});
 
 struct Member {
   std::string name;
@@ -49,13 +55,27 @@ GraphSpec TakeUsualNames(std::vector<Member>& members) {
   for (const Split split : kSplits)
     nodes.*kSplitFiles[Index(split)] = Take(members, kSplitArrayNames[Index(split)]);
   return {.nodes = {nodes},
-          .edges = {{.file = Take(members, kEdgeNames), .weights = Take(members, kWeightNames)}}};
+          .edges = {{.file = Take(members, kEdgeNames),
+                     .weights = Take(members, kWeightNames),
+                     .valid = Take(members, kValidEdgeNames),
+                     .test = Take(members, kTestEdgeNames)}}};
+}
+
+bool MayHoldSplit(const Member& member) {
+  const bool data =
+      !MemberOf(member.source).empty() ||
+      std::ranges::count(kDataEndings, Path(PlainName(member.source)).extension().string()) > 0;
+  return data && std::ranges::any_of(WordsOf(member.name), [](const std::string& word) {
+           return SplitNamed(word) || word == "split" || word == "splits";
+         });
 }
 
 void NoteIgnored(const std::vector<Member>& members, GraphSpec& spec) {
   std::vector<std::string> names;
   names.reserve(members.size());
   for (const Member& member : members) names.push_back(Path(member.source).filename());
+  if (const auto split = std::ranges::find_if(members, MayHoldSplit); split != members.end())
+    spec.unread_split = split->source;
   if (!names.empty())
     spec.notes.push_back(Format(
         "ignored {:.600}; options such as --features and --labels name a file", Join(names, ", ")));
@@ -101,7 +121,7 @@ GraphSpec ReadNamedArrays(const Path& archive, const Workspace& workspace) {
   return spec;
 }
 
-GraphSpec ReadNamedFiles(const Path& folder) {
+GraphSpec ReadNamedFiles(const Path& folder, const Workspace& workspace) {
   std::vector<Member> members;
   for (const Path& file : ListFolder(folder))
     members.push_back({Path(PlainName(file)).stem(), file});
@@ -110,7 +130,7 @@ GraphSpec ReadNamedFiles(const Path& folder) {
   std::string& edges = spec.edges[0].file;
   const auto take_table = [&](std::initializer_list<std::string_view> words) {
     return TakeIf(members, [&](const Member& member) {
-      return Mentions(member, words) && IsTable(KindOfSource(member.source));
+      return Mentions(member, words) && IsTable(KindOfSource(member.source, workspace));
     });
   };
   if (edges.empty()) edges = take_table({"edge", "rels", "relation", "link"});
@@ -121,7 +141,7 @@ GraphSpec ReadNamedFiles(const Path& folder) {
         folder.string());
   }
   nodes.table = Take(members, kNodeTableNames);
-  if (nodes.table.empty() && IsTable(KindOfSource(edges)))
+  if (nodes.table.empty() && IsTable(KindOfSource(edges, workspace)))
     nodes.table = take_table({"node", "vertex", "vertices", "target"});
   if (nodes.features.empty()) {
     nodes.features = TakeIf(members, [&](const Member& member) {

@@ -5,9 +5,9 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "common/tables/input_files.h"
 #include "partition/layouts/layouts.h"
 #include "partition/readers/archive.h"
-#include "partition/readers/input_files.h"
 
 namespace mqgnn {
 namespace {

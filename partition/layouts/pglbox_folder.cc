@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "common/base/error.h"
+#include "common/tables/input_files.h"
 #include "partition/layouts/layouts.h"
-#include "partition/readers/input_files.h"
 #include "partition/readers/pglbox_nodes.h"
 
 namespace mqgnn {

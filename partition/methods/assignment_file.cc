@@ -6,9 +6,10 @@
 
 #include "common/base/error.h"
 #include "common/base/log.h"
-#include "partition/readers/cells.h"
+#include "common/tables/cells.h"
+#include "common/tables/id_columns.h"
 #include "partition/readers/input_array.h"
-#include "partition/readers/node_table.h"
+#include "partition/readers/node_columns.h"
 #include "partition/readers/stored_ids.h"
 
 namespace mqgnn {
@@ -42,8 +43,7 @@ Assignment ReadById(const std::string& source, const InputGraph& graph,
   }
   const std::unique_ptr<Table> table = OpenTable(source, {IdQuery("")}, {}, workspace);
   const size_t id = table->Find(IdQuery("")).value_or(0);
-  const std::optional<size_t> part =
-      table->Find(ColumnQuery::For("another file", "", {"part", "partition"}));
+  const std::optional<size_t> part = table->Find({"another file", "", {"part", "partition"}});
   if (!part)
     throw InputError("{} has no column called part; its columns are {}", source, table->Headings());
   const IdIndex index = IndexOf(graph.columns[0]);

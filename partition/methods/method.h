@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "common/tables/workspace.h"
 #include "partition/adjacency.h"
-#include "partition/workspace.h"
 
 namespace mqgnn {
 

@@ -125,7 +125,7 @@ class Rehearsal {
     };
     const std::array sets = {
         EdgeSet{.scan = scan, .count = graph_.edges(), .weighted = true, .reverse_type = 0}};
-    return SortEdges(sets, {.nodes = graph_.nodes(), .sum_weights = true}, problem_.workspace)
+    return SortEdges(sets, {.nodes = graph_.nodes(), .repeats = Repeats::kSum}, problem_.workspace)
         .adjacency;
   }
 

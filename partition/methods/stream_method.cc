@@ -57,7 +57,7 @@ Adjacency Contract(const Level& level, const Clusters& clusters) {
   return SortEdges(sets,
                    {.nodes = clusters.count,
                     .nodes_held = level.problem.stored.nodes(),
-                    .sum_weights = true,
+                    .repeats = Repeats::kSum,
                     .activity = "sorting the clusters' edges"},
                    level.problem.workspace)
       .adjacency;

@@ -6,6 +6,7 @@
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/tables/cells.h"
 
 namespace mqgnn {
 
@@ -29,23 +30,31 @@ bool FeatureRows::MayLack(const std::string& name) const {
   });
 }
 
-void FeatureRows::Follow(const Fitted& model) {
-  std::vector<std::string> wanted = model.feature_names;
-  const bool by_place = wanted.empty() || !named_;
-  if (by_place ? width() == model.features
-               : std::ranges::equal(features_, wanted, {}, &Feature::name))
-    return;
-  if (by_place && !std::ranges::any_of(nodes_.features, &FeatureBlock::open_ended)) {
-    throw InputError("the model of {} takes {}, but the input has {}", model.run,
-                     FormatCount(model.features, "feature"), width());
+void FeatureRows::Keep(const std::vector<bool>& wanted) {
+  for (size_t i = 0; const Feature& feature : std::exchange(features_, {})) {
+    if (wanted[i++]) features_.push_back(feature);
   }
-  RequireWidth(model.features, model.run);
-  while (std::ssize(wanted) < model.features) wanted.push_back(std::to_string(wanted.size()));
+  as_read_ &= features_.size() == wanted.size();
+}
+
+void FeatureRows::Follow(const Fitted::Features& model, const std::string& run) {
+  std::vector<std::string> wanted = model.names;
+  const bool by_place = wanted.empty() || !named_;
+  if (by_place ? width() == model.count : std::ranges::equal(features_, wanted, {}, &Feature::name))
+    return;
+  if (by_place && model.count > 0 &&
+      !std::ranges::any_of(nodes_.features, &FeatureBlock::open_ended)) {
+    throw InputError("the model of {} takes {}, but the input has {}", run,
+                     FormatCount(model.count, "feature"), width());
+  }
+  RequireWidth(model.count, run);
+  while (std::ssize(wanted) < model.count) wanted.push_back(std::to_string(wanted.size()));
 
   // Headings are matched in any letter case, and categories as they are written.
   const auto key_of = [](const std::string& name) {
     const size_t end = std::min(name.find('='), name.size());
-    return ToLower(name.substr(0, end)) + name.substr(end);
+    const std::string value = name.substr(std::min(end + 1, name.size()));
+    return ToLower(name.substr(0, end + 1)) + WholeNumberIn(value).value_or(value);
   };
   std::multimap<std::string, Feature> offered;
   for (const Feature& feature : std::exchange(features_, {}))
@@ -53,10 +62,11 @@ void FeatureRows::Follow(const Fitted& model) {
   for (const std::string& name : wanted) {
     const auto [first, end] = offered.equal_range(key_of(name));
     if (first == end && !MayLack(name)) {
-      throw InputError("the model of {} takes the feature \"{}\", which the input lacks", model.run,
+      throw InputError("the model of {} takes the feature \"{}\", which the input lacks", run,
                        name);
     }
     features_.push_back(first == end ? Feature{name} : offered.extract(first).mapped());
+    features_.back().name = name;
   }
   as_read_ = false;
   if (offered.empty()) return;

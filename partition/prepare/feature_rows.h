@@ -20,7 +20,9 @@ class FeatureRows {
 
   // Keeps the features that the model takes, in its order. Throws if the input lacks one, unless it
   // is merely a category or an index that no node has.
-  void Follow(const Fitted& model);
+  void Follow(const Fitted::Features& model, const std::string& run);
+
+  void Keep(const std::vector<bool>& wanted);
 
   const std::vector<Feature>& features() const { return features_; }
   int64_t width() const { return std::ssize(features_); }

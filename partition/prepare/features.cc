@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "common/base/array.h"
 #include "common/base/error.h"
@@ -9,11 +10,15 @@
 #include "common/base/log.h"
 #include "common/graph/packed_features.h"
 #include "common/graph/row_transform.h"
-#include "partition/phase.h"
+#include "common/tables/activity.h"
 #include "partition/prepare/feature_rows.h"
+#include "partition/prepare/label_leaks.h"
 
 namespace mqgnn {
 namespace {
+
+// Beside features of size 1, one of this root mean square leaves a model little else to see.
+constexpr double kLargeFeature = 30;
 
 // Of one feature, by Welford's method.
 struct Moments {
@@ -21,32 +26,49 @@ struct Moments {
     const double step = value - mean;
     mean += step / static_cast<double>(++count);
     squares += step * (value - mean);
+    bits &= value == 0 || value == 1;
   }
+
+  double variance() const { return squares / static_cast<double>(std::max<int64_t>(count, 1)); }
 
   int64_t count = 0;
   double mean = 0;
   double squares = 0;
+  bool bits = true;
 };
 
 class FeatureColumn {
  public:
-  FeatureColumn(const NodeSet& nodes, const Recipe& recipe)
-      : nodes_(nodes), rows_(nodes), recipe_(recipe) {
-    if (recipe.like) rows_.Follow(*recipe.like);
+  FeatureColumn(const NodeSet& nodes, std::string name, const Recipe& recipe)
+      : nodes_(nodes), name_(std::move(name)), rows_(nodes), recipe_(recipe) {
+    for (const FeatureBlock& block : nodes.features) described_ = std::max(described_, block.rows);
+    if (!recipe.like) return;
+    const auto known = recipe.like->features.find(name_);
+    if (known == recipe.like->features.end())
+      throw InputError("the model of {} has other types of node than the input", recipe.like->run);
+    rows_.Follow(known->second, recipe.like->run);
   }
 
   const FeatureRows& rows() const { return rows_; }
 
-  std::vector<Transform> Fit(const std::string& name) {
-    const bool measure = recipe_.standardize || recipe_.fill_missing == "mean" ||
-                         std::ranges::any_of(nodes_.features, &FeatureBlock::gaps_expected);
+  std::vector<Transform> Fit(const LabelledNodes& given) {
+    const Labels none;  // A model takes what it takes.
+    const auto [gaps, largest] = Check(recipe_.like ? none : given.labels);
+    const auto needs_moments = [](const FeatureBlock& block) {
+      return block.from_table || !block.category_of.empty();
+    };
     std::vector<Moments> moments(rows_.width());
-    const int64_t gaps = Survey(measure, moments);
+    if (gaps > 0 || largest > kLargeFeature || recipe_.scaling == Scaling::kAll ||
+        recipe_.fill_missing == "mean" || std::ranges::any_of(nodes_.features, needs_moments)) {
+      Measure(given.splits, moments);
+    }
+    if (!recipe_.like) DropUnseenCategories(moments);
+    if (rows_.width() == 0) return {};
     std::vector<Transform> transforms;
     const auto add = [&](std::string_view kind, std::vector<std::string> names,
                          std::vector<double> values) {
-      const Transform* fitted = recipe_.like ? recipe_.like->Find(kind) : nullptr;
-      transforms.push_back({std::string(kind), name, std::move(names), std::move(values)});
+      const Transform* fitted = Earlier(kind);
+      transforms.push_back({std::string(kind), name_, std::move(names), std::move(values)});
       if (fitted != nullptr) transforms.back() = *fitted;
       return transforms.back().values;
     };
@@ -57,24 +79,30 @@ class FeatureColumn {
       std::vector<double> values(moments.size());
       if (how == "mean") std::ranges::transform(moments, values.begin(), &Moments::mean);
       fill_ = add(kFillMissing, {how}, values);
-      LogInfo("filled {} in {} with {}", FormatCount(gaps, "gap"), name,
+      LogInfo("filled {} in {} with {}", FormatCount(gaps, "gap"), name_,
               how == "mean" ? "each column's mean" : how);
     }
-    if (recipe_.standardize) add(kStandardize, {}, Scaling(moments));
+    const std::vector<bool> scaled = FindScaled(moments);
+    const int64_t count = std::ranges::count(scaled, true);
+    scales_ = count > 0 || recipe_.scaling == Scaling::kAll || Earlier(kStandardize) != nullptr;
+    if (scales_) add(kStandardize, {}, MeansAndDeviations(moments, scaled));
+    if (count > 0 && recipe_.scaling == Scaling::kAuto)
+      LogInfo("standardised {} of {}; --no-standardize keeps them as they are",
+              FormatCount(count, "column"), name_);
     if (recipe_.normalize_rows) add(kNormalizeRows, {}, {});
     if (recipe_.float16) add(kToFloat16, {}, {});
     if (recipe_.binary) add(kToBinary, Names(), {});
-    transform_ = RowTransform(transforms, name);
-    if (recipe_.float16 || recipe_.standardize) Scan([](const RowBlock&) {});  // Checks the range.
+    transform_ = RowTransform(transforms, name_);
+    if (recipe_.float16 || scales_) Scan([](const RowBlock&) {});  // Checks the range.
     return transforms;
   }
 
   void Scan(const RowVisitor& visit) const {
     std::vector<Float16> halves;
     rows_.Scan([&](Range rows, std::span<float> values) {
-      for (int64_t row = 0; row < rows.size(); ++row)
+      for (int64_t row = 0; row < std::min(rows.size(), described_ - rows.begin); ++row)
         transform_.Apply(values.subspan(row * rows_.width(), rows_.width()));
-      if (recipe_.float16 || recipe_.standardize) RequireRange(rows, values);
+      if (recipe_.float16 || scales_) RequireRange(rows, values);
       if (recipe_.binary) return visit({rows, std::as_bytes(Pack(rows.size(), values).span())});
       if (!recipe_.float16) return visit({rows, std::as_bytes(values)});
       halves.resize(values.size());
@@ -94,6 +122,10 @@ class FeatureColumn {
   }
 
  private:
+  const Transform* Earlier(std::string_view kind) const {
+    return recipe_.like ? recipe_.like->Find(kind, name_) : nullptr;
+  }
+
   Array<uint32_t> Pack(int64_t count, std::span<const float> values) const {
     const int64_t width = rows_.width();
     Array<uint32_t> packed(count * PackedWidth(width));
@@ -121,33 +153,67 @@ class FeatureColumn {
     }
   }
 
-  // Refuses what is not a number, and counts the gaps that are to be filled.
-  int64_t Survey(bool measure, std::vector<Moments>& moments) const {
-    Phase phase("checking features", nodes_.count());
-    int64_t gaps = 0;
+  struct Extent {
+    int64_t gaps = 0;  // That are to be filled.
+    float largest = 0;
+  };
+
+  // Refuses what is not a number, and what gives the labels away.
+  Extent Check(const Labels& labels) const {
+    Activity activity("checking features", nodes_.count());
+    LabelLeaks leaks(rows_, labels);
+    Extent extent;
     rows_.Scan([&](Range rows, std::span<float> values) {
-      phase.Reach(rows.end);
-      const auto is_finite = [](float value) {
-        return std::abs(value) <= std::numeric_limits<float>::max();
+      activity.Reach(rows.end);
+      leaks.Add(rows, values);
+      const auto is_small = [](float value) {
+        return std::abs(value) <= static_cast<float>(kLargeFeature);
       };
-      if (!measure && std::ranges::count_if(values, is_finite) == std::ssize(values)) return;
-      for (size_t at = 0, column = 0; at < values.size();
-           ++at, column = column + 1 == moments.size() ? 0 : column + 1) {
-        if (is_finite(values[at])) {
-          moments[column].Add(values[at]);
-          continue;
-        }
+      if (std::ranges::count_if(values, is_small) == std::ssize(values)) return;
+      for (size_t at = 0; at < values.size(); ++at) {
         if (std::isinf(values[at]))
           Refuse(rows, at, values[at], "features must be finite 32-bit numbers");
-        if (recipe_.fill_missing == "none" && !rows_.features()[column].block->gaps_expected) {
+        extent.largest = std::max(extent.largest, std::abs(values[at]));
+        if (!std::isnan(values[at])) continue;
+        if (recipe_.fill_missing == "none" &&
+            !rows_.features()[at % rows_.width()].block->gaps_expected) {
           Refuse(
               rows, at, values[at],
               "features must be finite, so give it a value, or pass --fill-missing mean or zero");
         }
-        ++gaps;
+        ++extent.gaps;
       }
     });
-    return gaps;
+    leaks.Finish();
+    return extent;
+  }
+
+  // Under --binary it takes all nodes: a sign keeps nothing of a word that no training node has.
+  void Measure(std::span<const int8_t> splits, std::vector<Moments>& moments) {
+    const bool all = recipe_.binary || std::ranges::count(splits, Index(Split::kTrain)) == 0;
+    rows_.Scan([&](Range rows, std::span<float> values) {
+      for (int64_t node = rows.begin; node < std::min(rows.end, described_); ++node) {
+        if (!all && splits[node] != Index(Split::kTrain)) continue;
+        ++measured_;
+        const float* row = &values[(node - rows.begin) * rows_.width()];
+        for (int64_t at = 0; at < rows_.width(); ++at) {
+          if (!std::isnan(row[at])) moments[at].Add(row[at]);
+        }
+      }
+    });
+  }
+
+  void DropUnseenCategories(std::vector<Moments>& moments) {
+    std::vector<bool> seen;
+    std::vector<std::string> unseen;
+    for (const Moments& own : std::exchange(moments, {})) {
+      const FeatureRows::Feature& feature = rows_.features()[seen.size()];
+      seen.push_back(feature.block->category_of.empty() || own.mean > 0);
+      seen.back() ? moments.push_back(own) : unseen.push_back(feature.name);
+    }
+    rows_.Keep(seen);
+    if (!unseen.empty())
+      LogInfo("left out the categories that no training node has: {:.400}", Join(unseen, ", "));
   }
 
   std::vector<std::string> CategoricalColumns() const {
@@ -158,45 +224,77 @@ class FeatureColumn {
     return columns;
   }
 
-  // The mean and the standard deviation of each feature in turn, once its gaps are filled.
-  std::vector<double> Scaling(const std::vector<Moments>& moments) const {
-    std::vector<double> scaling;
-    const auto nodes = static_cast<double>(nodes_.count());
-    for (size_t column = 0; column < moments.size(); ++column) {
-      const FeatureBlock* block = rows_.features()[column].block;
-      const Moments& present = moments[column];
-      const double missing = 1 - static_cast<double>(present.count) / nodes;
-      const double step = fill_.empty() ? 0 : fill_[column] - present.mean;
-      const double variance = present.squares / nodes + step * step * missing * (1 - missing);
-      // A 0 and a 1 have the same sign, so they are centred too before they are packed.
-      const bool one_hot = block == nullptr || (!block->category_of.empty() && !recipe_.binary);
-      if (std::abs(present.mean) > 0x1p24 && std::sqrt(variance) < 1e-5 * std::abs(present.mean)) {
-        LogWarning(
-            "the feature {} varies only in digits that 32 bits round; subtract about {:.0f} first",
-            rows_.features()[column].name, present.mean);
-      }
-      scaling.push_back(one_hot ? 0 : present.mean + step * missing);
-      scaling.push_back(one_hot || variance == 0 ? 1 : std::sqrt(variance));
+  std::vector<bool> FindScaled(const std::vector<Moments>& moments) const {
+    std::set<const FeatureBlock*> large;
+    for (size_t at = 0; at < moments.size(); ++at) {
+      if (std::hypot(moments[at].mean, std::sqrt(moments[at].variance())) > kLargeFeature)
+        large.insert(rows_.features()[at].block);
     }
-    return scaling;
+    std::vector<bool> scaled(moments.size());
+    for (size_t at = 0; at < moments.size() && recipe_.scaling != Scaling::kNone; ++at) {
+      const FeatureBlock* block = rows_.features()[at].block;
+      // A 0 and a 1 have the same sign, so they are centred too before they are packed.
+      scaled[at] = recipe_.scaling == Scaling::kAll
+                       ? block->category_of.empty() || recipe_.binary
+                       : !moments[at].bits && (block->from_table || large.contains(block));
+    }
+    return scaled;
+  }
+
+  // Those of each feature in turn, once its gaps are filled.
+  std::vector<double> MeansAndDeviations(const std::vector<Moments>& moments,
+                                         const std::vector<bool>& scaled) const {
+    std::vector<double> both;
+    for (size_t at = 0; at < moments.size(); ++at) {
+      const Moments& present = moments[at];
+      const double missing = 1 - static_cast<double>(present.count) /
+                                     static_cast<double>(std::max<int64_t>(measured_, 1));
+      const double step = fill_.empty() ? 0 : fill_[at] - present.mean;
+      const double variance = (present.variance() + step * step * missing) * (1 - missing);
+      if (scaled[at]) RequireDigits(rows_.features()[at], present);
+      both.push_back(scaled[at] ? present.mean + step * missing : 0);
+      both.push_back(scaled[at] && variance > 0 ? std::sqrt(variance) : 1);
+    }
+    return both;
+  }
+
+  static void RequireDigits(const FeatureRows::Feature& feature, const Moments& moments) {
+    const std::vector<bool>& constant = feature.block->constant;
+    const double size = std::abs(moments.mean);
+    if (size <= 0x1p24 || moments.count < 2 || std::sqrt(moments.variance()) > 0x1p-22 * size ||
+        (constant.empty() ? moments.variance() == 0 : constant[feature.column])) {
+      return;
+    }
+    throw InputError(
+        "{}: the feature {} varies only in digits that 32 bits round; subtract about {:.0f} first, "
+        "or "
+        "list it in --ignore-columns",
+        feature.block->origin, feature.name, moments.mean);
   }
 
   const NodeSet& nodes_;
+  std::string name_;
   FeatureRows rows_;
   const Recipe& recipe_;
+  int64_t described_ = 0;  // The nodes after these were added, and keep their zeros.
+  int64_t measured_ = 0;
+  bool scales_ = false;
   std::vector<double> fill_;
   RowTransform transform_;
 };
 
 }  // namespace
 
-std::optional<NodeColumn> PrepareFeatures(const NodeSet& nodes, const std::string& name,
+std::optional<NodeColumn> PrepareFeatures(const LabelledNodes& given, const std::string& name,
                                           const Recipe& recipe,
                                           std::vector<Transform>& transforms) {
-  const auto features = std::make_shared<FeatureColumn>(nodes, recipe);
+  const NodeSet& nodes = given.nodes;
+  const auto features = std::make_shared<FeatureColumn>(nodes, name, recipe);
   const FeatureRows& rows = features->rows();
   if (rows.width() == 0) return std::nullopt;
-  std::ranges::move(features->Fit(name), std::back_inserter(transforms));
+  const std::vector<Transform> fitted = features->Fit(given);
+  if (rows.width() == 0) return std::nullopt;
+  std::ranges::copy(fitted, std::back_inserter(transforms));
   Column column{.name = name,
                 .dtype = recipe.float16 ? kFloat16Type : DType::Of<float>(),
                 .width = rows.width()};

@@ -1,13 +1,22 @@
 #pragma once
 
+#include "partition/prepare/labels.h"
 #include "partition/prepare/recipe.h"
 #include "partition/readers/node_set.h"
 
 namespace mqgnn {
 
-// Checks every value, fits the recipe's transforms, and appends them to `transforms`. Nothing for
-// nodes without features. The column reads from `nodes`, which must outlive it.
-std::optional<NodeColumn> PrepareFeatures(const NodeSet& nodes, const std::string& name,
+// The nodes of one type, with what has been made of their labels.
+struct LabelledNodes {
+  const NodeSet& nodes;
+  const Labels& labels;
+  std::span<const int8_t> splits;
+};
+
+// Checks every value, fits the recipe's transforms on the training nodes, or on all if there are
+// none, and appends them to `transforms`. Nothing for nodes without features. The column reads from
+// the nodes, which must outlive it.
+std::optional<NodeColumn> PrepareFeatures(const LabelledNodes& given, const std::string& name,
                                           const Recipe& recipe, std::vector<Transform>& transforms);
 
 }  // namespace mqgnn

@@ -2,24 +2,22 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <map>
 #include <set>
 
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/tables/cells.h"
+#include "partition/prepare/label_kinds.h"
 #include "partition/readers/categories.h"
-#include "partition/readers/cells.h"
 
 namespace mqgnn {
 namespace {
 
 constexpr int64_t kBytesPerClass = 512;  // With its copies in the manifest, but without its name.
 constexpr int64_t kLeastNames = 20;      // With fewer nodes, each may well have a class of its own.
-
-bool IsNoLabel(std::string_view text) {
-  return IsMissing(text) && ToLower(text) != "none";
-}  // "none" is a common class.
 
 // pandas writes whole numbers as 3.0 in a column that has gaps.
 std::string_view WithoutZeroFraction(std::string_view name) {
@@ -28,23 +26,25 @@ std::string_view WithoutZeroFraction(std::string_view name) {
              : name;
 }
 
-// The length of a list of nothing but 0 and 1, and else 0.
+// The length of a list of nothing but 0, 1 and gaps, and else 0.
 size_t IndicatorsIn(std::string_view text) {
-  if (!IsBracketed(text)) return 0;
-  const std::vector<std::string_view> items = SplitList(text, ",;|");
+  const std::vector<std::string_view> items = SplitList(text, ",;| ");
   const auto is_bit = [](std::string_view item) {
-    return WithoutZeroFraction(item) == "0" || WithoutZeroFraction(item) == "1";
+    const double value = ParseCell(item, false).value_or(-1);
+    return value == 0 || value == 1 || IsMissing(item);
   };
   return std::ranges::all_of(items, is_bit) ? items.size() : 0;
 }
 
+bool IsSet(std::string_view indicator) { return ParseCell(indicator, false) == 1.0; }
+
 class LabelColumn {
  public:
-  LabelColumn(const NodeSet& nodes, const Workspace& workspace)
-      : nodes_(nodes), labels_(nodes.labels), workspace_(workspace) {}
+  LabelColumn(const NodeSet& nodes, const Fitted::Labels* model, const Workspace& workspace)
+      : nodes_(nodes), labels_(nodes.labels), model_(model), workspace_(workspace) {}
 
   // Empties `labelled` if the texts turn out to be no labels.
-  Column Fit(const Recipe& recipe, std::vector<bool>& labelled) {
+  Column Fit(std::vector<bool>& labelled) {
     Survey(labelled);
     if (kind_ == LabelKind::kSeveral) FindIndicators();
     if (kind_ == LabelKind::kNumber) {
@@ -61,7 +61,8 @@ class LabelColumn {
       labelled.assign(labelled.size(), false);
       return {};
     }
-    Column column = NumberClasses(recipe);
+    if (guesses()) RequirePlain();
+    Column column = NumberClasses();
     column.dtype = kind_ == LabelKind::kSeveral ? DType::Of<uint8_t>() : DType::Of<int32_t>();
     column.width = kind_ == LabelKind::kSeveral ? std::max<int64_t>(std::ssize(classes_), 1) : 1;
     if (kind_ == LabelKind::kSeveral) {
@@ -93,6 +94,23 @@ class LabelColumn {
     int64_t nodes = 0;
   };
 
+  bool guesses() const { return labels_.kind == "auto" && model_ == nullptr; }
+
+  // "none" is a common class.
+  bool IsNoLabel(std::string_view text) const {
+    const std::string& mark = labels_.no_label;
+    return (IsMissing(text) && ToLower(text) != "none") || text == mark ||
+           (ParseNumber(mark) && ParseNumber(mark) == ParseNumber(text));
+  }
+
+  void RequirePlain() const {
+    LabelCounts counts;
+    for (const auto& [name, about] : classes_) counts[name] = about.nodes;
+    if (!places_.empty()) return;
+    (kind_ == LabelKind::kSeveral ? RequirePlainLists : RequirePlainClasses)(labels_.origin,
+                                                                             counts);
+  }
+
   void ForEach(const std::function<void(int64_t, std::string_view)>& visit) const {
     labels_.texts->ForEach([&](int64_t node, std::string_view text) { visit(node, Trim(text)); });
     for (int64_t node = labels_.texts->size(); node < nodes_.count(); ++node) visit(node, "");
@@ -100,16 +118,16 @@ class LabelColumn {
 
   std::vector<std::string_view> ClassesIn(std::string_view text) const {
     if (IsNoLabel(text)) return {};
-    std::vector names =
-        kind_ == LabelKind::kSeveral || !places_.empty()
-            ? SplitList(text, IsBracketed(text) || labels_.kind == "several" ? ",;|" : ";|")
-            : std::vector{text};
-    std::ranges::transform(names, names.begin(), WithoutZeroFraction);
+    std::vector names = {text};
     if (!places_.empty()) {
+      names = SplitList(text, ",;| ");
       for (size_t i = 0; i < names.size(); ++i)
-        names[i] = names[i] == "1" ? places_[i] : std::string_view();
+        names[i] = IsSet(names[i]) ? places_[i] : std::string_view();
       std::erase(names, "");
+    } else if (kind_ == LabelKind::kSeveral) {
+      names = SplitList(text, IsBracketed(text) || labels_.kind == "several" ? ",;|" : ";|");
     }
+    std::ranges::transform(names, names.begin(), WithoutZeroFraction);
     std::ranges::sort(names);
     names.erase(std::ranges::unique(names).begin(), names.end());
     return names;
@@ -118,8 +136,8 @@ class LabelColumn {
   void Survey(std::vector<bool>& labelled) {
     std::map<std::string, int64_t> missing;
     bool lists = false;
-    bool words = false;
     bool fractions = false;
+    std::map<double, int64_t> negatives;  // The first two.
     ForEach([&](int64_t node, std::string_view text) {
       if (IsNoLabel(text)) {
         missing[std::string(text)] += 1;
@@ -128,15 +146,21 @@ class LabelColumn {
       labelled[node] = true;
       const std::optional<double> number = ParseNumber(text);
       lists |= IsBracketed(text) || text.find_first_of(";|") != std::string_view::npos;
-      words |= !number;
-      fractions |= number && *number != std::floor(*number);
+      words_ |= !number;
+      if (number.value_or(0) < 0 && negatives.size() < 2) ++negatives[*number];
+      fractions |= number && (*number != std::floor(*number) || std::isinf(*number));
     });
     for (const auto& [text, count] : missing) {
       if (!text.empty()) LogInfo("read \"{}\" as no label on {}", text, FormatCount(count, "node"));
     }
     const bool guess = labels_.kind == "auto";
     if (guess ? lists : labels_.kind == "several") kind_ = LabelKind::kSeveral;
-    if (guess ? fractions && !words : labels_.kind == "number") kind_ = LabelKind::kNumber;
+    if (guess ? fractions && !words_ : labels_.kind == "number") kind_ = LabelKind::kNumber;
+    if (guess && model_ != nullptr) kind_ = lists ? LabelKind::kSeveral : model_->kind;
+    if (!guesses() || kind_ != LabelKind::kNumber || negatives.size() != 1) return;
+    const auto [value, nodes] = *negatives.begin();
+    if (nodes > 1 && value == std::floor(value))
+      RefuseLabelMark(labels_.origin, Format("{}", value), "number");
   }
 
   // Equally long lists of 0 and 1 have a place for each class, as the rows of a matrix do.
@@ -147,22 +171,29 @@ class LabelColumn {
     ForEach([&](int64_t, std::string_view text) {
       if (IsNoLabel(text) || lengths.size() > 1) return;
       lengths.insert(IndicatorsIn(text));
-      plain &= text == "[0,1]";
-      one_each &= std::ranges::count(text, '1') == 1;
+      const std::vector<std::string_view> items = SplitList(text, ",;| ");
+      plain &= text == "[0,1]" || text == "0;1" || text == "0|1";
+      one_each &=
+          std::ranges::count_if(items, IsSet) == 1 && std::ranges::none_of(items, IsMissing);
     });
     if (plain || lengths.size() != 1 || *lengths.begin() < 2 || *lengths.begin() > kMostClasses)
       return;
     while (places_.size() < *lengths.begin()) places_.push_back(std::to_string(places_.size()));
-    if (one_each && labels_.kind == "auto") kind_ = LabelKind::kClass;
+    if (one_each && labels_.kind == "auto" &&
+        (model_ == nullptr || model_->kind == LabelKind::kClass))
+      kind_ = LabelKind::kClass;
+    for (const std::string& place : places_) classes_[place];
     LogInfo("{}: the labels are lists of 0 and 1, with a place for each class", labels_.origin);
   }
 
-  // False if the column was only guessed to be labels, and no two nodes share one.
+  // False if the column was only guessed to be labels, and has a name or the id for each node.
   bool CountClasses(int64_t labelled) {
     int64_t bytes = 0;
     bool shared = false;
     bool too_many = false;
-    ForEach([&](int64_t, std::string_view text) {
+    bool ids = true;
+    ForEach([&](int64_t node, std::string_view text) {
+      ids = ids && (node >= kLeastNames || text == nodes_.IdOf(node));
       for (const std::string_view name : ClassesIn(text)) {
         auto found = classes_.find(name);
         shared |= found != classes_.end();
@@ -176,7 +207,7 @@ class LabelColumn {
         ++found->second.nodes;
       }
     });
-    if (labels_.guessed && labels_.kind == "auto" && !shared && labelled >= kLeastNames)
+    if (labels_.guessed && guesses() && !shared && (words_ || ids) && labelled >= kLeastNames)
       return false;
     if (!too_many) return true;
     throw InputError(
@@ -186,7 +217,7 @@ class LabelColumn {
   }
 
   // A model's classes keep their places. The others follow: numbers by value, and then names.
-  Column NumberClasses(const Recipe& recipe) {
+  Column NumberClasses() {
     std::vector<std::pair<double, std::string>> sorted;
     for (const auto& [name, about] : classes_) {
       const double number = ParseNumber(name).value_or(INFINITY);
@@ -200,8 +231,6 @@ class LabelColumn {
           "class",
           labels_.origin, sorted[i - 1].second, sorted[i].second);
     }
-    if (classes_.contains("-1") && classes_.contains("0"))
-      LogInfo("read the label -1 as a class; leave a cell empty for no label");
     Column column;
     const auto add = [&](const std::string& name) {
       Class& about = classes_[name];
@@ -210,10 +239,10 @@ class LabelColumn {
       column.categories.push_back(name);
       column.counts.push_back(about.nodes);
     };
-    if (recipe.like) std::ranges::for_each(recipe.like->label_names, add);
+    if (model_ != nullptr) std::ranges::for_each(model_->names, add);
     const size_t known = column.categories.size();
     for (const auto& [number, name] : sorted) add(name);
-    if (recipe.like && column.categories.size() > known) {
+    if (model_ != nullptr && column.categories.size() > known) {
       LogWarning("the model does not know the labels {:.400}",
                  Join(std::span(column.categories).subspan(known), ", "));
     }
@@ -229,9 +258,15 @@ class LabelColumn {
     } else if (kind_ == LabelKind::kSeveral) {
       for (const std::string_view name : ClassesIn(text))
         row[classes_.find(name)->second.index] = std::byte{1};
+      if (places_.empty() || IsNoLabel(text)) return;
+      for (size_t place = 0; const std::string_view item : SplitList(text, ",;| ")) {
+        if (IsMissing(item))
+          row[classes_.find(places_[place])->second.index] = std::byte{kUnknownLabel};
+        ++place;
+      }
     } else if (const auto number = static_cast<float>(ParseNumber(text).value_or(NAN));
                IsNoLabel(text) || std::isfinite(number)) {
-      put(number);
+      put(IsNoLabel(text) ? NAN : number);
     } else {
       throw InputError("{}: node {} has the label \"{:.60}\"; expected a finite number",
                        labels_.origin, nodes_.IdOf(node), text);
@@ -240,7 +275,9 @@ class LabelColumn {
 
   const NodeSet& nodes_;
   const LabelTexts& labels_;
+  const Fitted::Labels* model_;  // Null unless a model has learned these labels.
   const Workspace& workspace_;
+  bool words_ = false;
   LabelKind kind_ = LabelKind::kClass;
   std::vector<std::string> places_;  // The classes' names, if the labels are lists of 0 and 1.
   std::map<std::string, Class, std::less<>> classes_;
@@ -252,13 +289,22 @@ Labels PrepareLabels(const NodeSet& nodes, const std::string& name, const Recipe
                      const Workspace& workspace) {
   Labels labels{.labelled = std::vector<bool>(nodes.count())};
   if (!nodes.labels.texts) return labels;
-  const auto source = std::make_shared<LabelColumn>(nodes, workspace);
-  Column column = source->Fit(recipe, labels.labelled);
+  const std::optional<Fitted>& like = recipe.like;
+  const bool learned = like && like->labels && like->labels->column == name;
+  const auto source =
+      std::make_shared<LabelColumn>(nodes, learned ? &*like->labels : nullptr, workspace);
+  Column column = source->Fit(labels.labelled);
   column.name = name;
-  if (std::ranges::count(labels.labelled, true) > 0) {
-    labels.column = {column, [source](const RowVisitor& visit) { source->Scan(visit); },
-                     nodes.count() * column.row_bytes()};
-  }
+  if (std::ranges::count(labels.labelled, true) == 0) return labels;
+  labels.column = {column, [source](const RowVisitor& visit) { source->Scan(visit); },
+                   nodes.count() * column.row_bytes()};
+  if (column.label_kind() == LabelKind::kSeveral) return labels;
+  labels.values.resize(nodes.count());
+  source->Scan([&](const RowBlock& block) {
+    std::memcpy(&labels.values[block.rows.begin], block.data.data(), block.data.size());
+  });
+  if (!labels.has_classes()) return labels;
+  for (float& value : labels.values) value = static_cast<float>(std::bit_cast<int32_t>(value));
   return labels;
 }
 

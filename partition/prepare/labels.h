@@ -9,7 +9,10 @@ inline constexpr int64_t kMostClasses = 100'000;
 
 struct Labels {
   std::optional<NodeColumn> column;  // It reads from the nodes, which must outlive it.
-  std::vector<bool> labelled;        // By node.
+  std::vector<bool> labelled;        // By node, as is the next.
+  std::vector<float> values;         // The class's place, or the number. Empty for several classes.
+
+  bool has_classes() const { return column && column->column.label_kind() == LabelKind::kClass; }
 };
 
 // Works out whether the texts are classes, several classes or numbers, and reports which.

@@ -1,7 +1,7 @@
 #include "partition/prepare/links.h"
 
 #include <algorithm>
-#include <set>
+#include <unordered_set>
 
 #include "common/base/checksum.h"
 #include "common/base/error.h"
@@ -21,10 +21,10 @@ uint64_t PairOf(Edge edge) {
   return uint64_t{std::min(edge.source, edge.target)} << 32 | std::max(edge.source, edge.target);
 }
 
-// By the user's ids, so that a link stays in its split as the graph grows. Otherwise a model that
-// starts from yesterday's would be tested on links that it has learned.
-SplitOf ByHash(const ReadGraph& read, const SplitShares& shares, int64_t seed) {
-  const RandomKey key = RandomKey::For(Purpose::kSplit, seed).With(1);
+// The same by the user's ids, so in any order of the input, and as the graph grows.
+using PairHash = std::function<uint64_t(Edge)>;
+
+PairHash HashOfIds(const ReadGraph& read) {
   const auto hashes = std::make_shared<std::vector<Vertex>>();
   for (const NodeSet& nodes : read.nodes) {
     const uint64_t type = WideHash(nodes.name())[0];
@@ -33,9 +33,14 @@ SplitOf ByHash(const ReadGraph& read, const SplitShares& shares, int64_t seed) {
       hashes->push_back(static_cast<Vertex>(WideHash(id)[0] ^ type));
     });
   }
+  return [hashes](Edge edge) { return PairOf({(*hashes)[edge.source], (*hashes)[edge.target]}); };
+}
+
+// So a model that starts from yesterday's is never tested on links that it has learned.
+SplitOf ByHash(const PairHash& hash, const SplitShares& shares, int64_t seed) {
+  const RandomKey key = RandomKey::For(Purpose::kSplit, seed).With(1);
   return [=](Edge edge) {
-    const uint64_t pair = PairOf({(*hashes)[edge.source], (*hashes)[edge.target]});
-    const double draw = key.Uniform(static_cast<int64_t>(pair));
+    const double draw = key.Uniform(static_cast<int64_t>(hash(edge)));
     if (edge.source == edge.target || draw >= shares[1] + shares[2]) return Split::kTrain;
     return draw < shares[1] ? Split::kValid : Split::kTest;
   };
@@ -95,35 +100,73 @@ Edge FirstOf(const EdgeType& type, const InputGraph& graph) {
           static_cast<Vertex>(graph.type_starts[type.target])};
 }
 
-// Exports of other libraries often list a relation's reverse as a type of its own.
-void WarnOfCopies(const ReadGraph& read, const ReadEdges& links, const EdgeSet& held,
-                  const InputGraph& graph) {
-  constexpr size_t kSample = 10'000;
-  std::set<uint64_t> sample;
-  for (const ReadEdges& other : read.edges) {
-    if (&other == &links || std::minmax(other.type.source, other.type.target) !=
-                                std::minmax(links.type.source, links.type.target)) {
-      continue;
-    }
-    if (sample.empty()) {
-      held.scan([&](std::span<const Edge> edges, std::span<const float>) {
-        for (size_t i = 0; i < edges.size() && sample.size() < kSample; ++i) {
-          sample.insert(PairOf(edges[i]));
-        }
-      });
-    }
-    std::set<uint64_t> unseen = sample;
-    other.list.AsSet(FirstOf(other.type, graph))
-        .scan([&](std::span<const Edge> edges, std::span<const float>) {
-          for (const Edge edge : edges) unseen.erase(PairOf(edge));
-        });
-    if (2 * unseen.size() >= sample.size()) continue;
-    LogWarning(
-        "the edges of type {0} join most pairs that are held out of {1}, and would give the "
-        "answers "
-        "away; if {0} is the reverse of {1}, leave it out and make {1} undirected",
-        other.type.name, links.type.name);
+// With those that its input holds out.
+std::vector<EdgeSet> AllOf(const ReadEdges& edges, const InputGraph& graph) {
+  const Edge first = FirstOf(edges.type, graph);
+  std::vector<EdgeSet> sets = {edges.list.AsSet(first)};
+  for (const std::optional<EdgeList>& held : edges.held_out) {
+    if (held) sets.push_back(held->AsSet(first));
   }
+  return sets;
+}
+
+// Whether half of a sample of the pairs that `some` join are joined by `others` too.
+bool MostlyAmong(std::span<const EdgeSet> some, std::span<const EdgeSet> others,
+                 const PairHash& hash) {
+  constexpr double kSample = 10'000;
+  double count = 0;
+  for (const EdgeSet& set : some) count += static_cast<double>(set.count);
+  std::unordered_set<uint64_t> unseen;
+  for (const EdgeSet& set : some) {
+    set.scan([&](std::span<const Edge> edges, std::span<const float>) {
+      for (const Edge edge : edges) {
+        if (RandomKey{}.Uniform(static_cast<int64_t>(hash(edge))) * count < kSample)
+          unseen.insert(PairOf(edge));
+      }
+    });
+  }
+  const size_t sampled = unseen.size();
+  for (const EdgeSet& set : others) {
+    set.scan([&](std::span<const Edge> edges, std::span<const float>) {
+      for (const Edge edge : edges) unseen.erase(PairOf(edge));
+    });
+  }
+  return sampled > 0 && 2 * unseen.size() <= sampled;
+}
+
+// Exports often list a relation's reverse, or a part of it, as a type of its own, under any name.
+bool Mirrors(const ReadEdges& other, const ReadEdges& links, const InputGraph& graph,
+             const PairHash& hash) {
+  if (&other == &links || std::minmax(other.type.source, other.type.target) !=
+                              std::minmax(links.type.source, links.type.target))
+    return false;
+  const std::vector<EdgeSet> theirs = AllOf(other, graph);
+  const std::vector<EdgeSet> ours = AllOf(links, graph);
+  return MostlyAmong(ours, theirs, hash) || MostlyAmong(theirs, ours, hash);
+}
+
+// Which of the graph's sets of edges has links held out, if any. Throws if that is unclear.
+std::optional<size_t> FindLinkSet(const ReadGraph& read, const Recipe& recipe) {
+  std::vector<size_t> found;
+  std::vector<std::string> names;
+  bool any_given = false;
+  for (size_t i = 0; i < read.edges.size(); ++i) {
+    const auto& [list, type, held_out] = read.edges[i];
+    const bool given = held_out[Index(Split::kValid)] || held_out[Index(Split::kTest)];
+    if (given && recipe.link_split)
+      throw InputError("give either --link-split, or --valid-edges and --test-edges");
+    any_given |= given;
+    if (!given && !recipe.link_split) continue;
+    if (recipe.link_type.empty() || recipe.link_type == type.name) found.push_back(i);
+    names.push_back(type.name);
+  }
+  if (found.size() == 1) return found[0];
+  if (names.empty() && recipe.link_type.empty()) return std::nullopt;
+  if (names.empty()) throw InputError("--link-type goes with --link-split");
+  if (names[0].empty()) throw InputError("--link-type needs a graph with types");
+  throw InputError("{}--link-type must name one of {}",
+                   any_given ? "links can be held out of one type of edge only, so " : "",
+                   Join(names, ", "));
 }
 
 }  // namespace
@@ -136,43 +179,39 @@ SplitShares ParseLinkShares(const std::string& text) {
   return shares;
 }
 
-std::optional<size_t> FindLinkSet(const ReadGraph& read, const Recipe& recipe) {
-  std::vector<size_t> found;
-  std::vector<std::string> names;
-  for (size_t i = 0; i < read.edges.size(); ++i) {
-    const auto& [list, type, held_out] = read.edges[i];
-    const bool given = held_out[Index(Split::kValid)] || held_out[Index(Split::kTest)];
-    if (given && recipe.link_split) {
-      throw InputError("give either --link-split, or --valid-edges and --test-edges");
-    }
-    const bool named = recipe.link_type.empty() || recipe.link_type == type.name;
-    if (given || (recipe.link_split && named)) found.push_back(i);
-    names.push_back(type.name);
-  }
-  if (found.size() == 1) return found[0];
-  if (found.empty() && !recipe.link_split) return std::nullopt;
-  if (!recipe.link_split) throw InputError("links can be held out of one type of edge only");
-  if (names.size() == 1 && names[0].empty())
-    throw InputError("--link-type needs a graph with types");
-  throw InputError("--link-type must name one of {}", Join(names, ", "));
-}
-
-void HoldOutLinks(const ReadGraph& read, const ReadEdges& edges, const Recipe& recipe,
-                  const Workspace& workspace, EdgeSet& set, InputGraph& graph) {
+void HoldOutLinks(const ReadGraph& read, const Recipe& recipe, const Workspace& workspace,
+                  std::span<EdgeSet> sets, InputGraph& graph) {
+  const std::optional<size_t> index = FindLinkSet(read, recipe);
+  if (!index) return;
+  const ReadEdges& edges = read.edges[*index];
   const Edge first = FirstOf(edges.type, graph);
   bool any_held = false;
-  std::array<EdgeSet, 3> sets = {set, set, set};
+  std::array<EdgeSet, 3> listed = {sets[*index], sets[*index], sets[*index]};
   for (const Split split : {Split::kValid, Split::kTest}) {
     if (recipe.link_split) break;
     const std::optional<EdgeList>& given = edges.held_out[Index(split)];
-    sets[Index(split)] = given ? given->AsSet(first) : EdgeSet{.scan = [](const EdgeVisitor&) {}};
+    listed[Index(split)] = given ? given->AsSet(first) : EdgeSet{.scan = [](const EdgeVisitor&) {}};
   }
+  const PairHash hash = HashOfIds(read);
   const SplitOf split_of =
-      recipe.link_split ? ByHash(read, *recipe.link_split, recipe.seed) : ByLists(sets);
-  set = Only(Split::kTrain, split_of, set);
+      recipe.link_split ? ByHash(hash, *recipe.link_split, recipe.seed) : ByLists(listed);
+  if (const std::optional<SplitShares>& shares = recipe.link_split) {
+    graph.info.transforms.push_back({std::string(kDrawnLinkSplit),
+                                     "",
+                                     {std::to_string(recipe.seed)},
+                                     {shares->begin(), shares->end()}});
+  }
+  std::vector<std::string> types = {edges.type.name};
+  sets[*index] = Only(Split::kTrain, split_of, sets[*index]);
+  for (size_t other = 0; other < sets.size(); ++other) {
+    if (!Mirrors(read.edges[other], edges, graph, hash)) continue;
+    sets[other] = Only(Split::kTrain, split_of, sets[other]);
+    LogInfo("{} mirrors {}, so the held-out links leave it too",
+            types.emplace_back(read.edges[other].type.name), edges.type.name);
+  }
   for (const Split split : {Split::kValid, Split::kTest}) {
-    EdgeSet held = Only(split, split_of, sets[Index(split)]);
-    if (held.count > 0 && !std::exchange(any_held, true)) WarnOfCopies(read, edges, held, graph);
+    EdgeSet held = Only(split, split_of, listed[Index(split)]);
+    any_held |= held.count > 0;
     held.type = 0;
     held.reverse_type = edges.type.directed ? std::nullopt : std::optional(0);
     const auto lists = std::make_shared<Adjacency>(
@@ -182,7 +221,7 @@ void HoldOutLinks(const ReadGraph& read, const ReadEdges& edges, const Recipe& r
             FormatCount(lists->edges() / (edges.type.directed ? 1 : 2), "link"),
             kSplitNames[Index(split)]);
     Column column{.name = std::string(kLinkColumns[Index(split)]), .ragged = true};
-    if (!edges.type.name.empty()) column.field_names = {edges.type.name};
+    if (!edges.type.name.empty()) column.field_names = types;
     graph.columns.push_back({column, [lists](const RowVisitor& visit) { ScanLists(*lists, visit); },
                              lists->edges() * int64_t{sizeof(int64_t)}});
   }

@@ -8,12 +8,10 @@ namespace mqgnn {
 
 SplitShares ParseLinkShares(const std::string& text);
 
-// Which of the graph's sets of edges has links held out, if any. Throws if that is unclear.
-std::optional<size_t> FindLinkSet(const ReadGraph& read, const Recipe& recipe);
-
-// Takes the validation and test links out of `set`, in both directions, and adds the columns that
-// list them. `set` was made from `edges`, which are among those of `read`.
-void HoldOutLinks(const ReadGraph& read, const ReadEdges& edges, const Recipe& recipe,
-                  const Workspace& workspace, EdgeSet& set, InputGraph& graph);
+// If the recipe or the input asks for that, takes the validation and test links out of their type,
+// in both directions, and out of every type that mirrors it; and adds the columns that list them.
+// `sets` are those of the edges of `read`, in order.
+void HoldOutLinks(const ReadGraph& read, const Recipe& recipe, const Workspace& workspace,
+                  std::span<EdgeSet> sets, InputGraph& graph);
 
 }  // namespace mqgnn

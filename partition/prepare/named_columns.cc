@@ -25,15 +25,6 @@ Range OrdinalsOf(const InputGraph& graph, int type) {
   return {graph.type_starts[type], last ? graph.nodes : graph.type_starts[type + 1]};
 }
 
-std::string IdAt(const NodeColumn& ids, int64_t ordinal) {
-  std::string id;
-  ids.scan([&](const RowBlock& block) {
-    if (ordinal >= block.rows.begin && ordinal < block.rows.end)
-      id = IdInBlock(ids, block, ordinal);
-  });
-  return id;
-}
-
 // With its name and its type of node.
 Column ColumnCalled(const std::string& name, const GraphInfo& info) {
   Column column{.name = name};
@@ -145,6 +136,29 @@ void AddNamedColumns(const std::string& list, const Workspace& workspace, InputG
     names.push_back(column.name);
     PutColumn(ReadNamed(column, entry.substr(equals + 1), workspace, graph), graph);
   }
+}
+
+void AddEncodedFeatures(const std::string& entry, const std::string& encoder,
+                        const Workspace& workspace, InputGraph& graph) {
+  const std::string name = entry.substr(0, entry.find('='));
+  const std::vector<std::string> about = SplitText(encoder, ',');
+  const int64_t kept = about.size() < 3 ? -1 : ParseInteger(about[0]).value_or(-1);
+  if (kept < 0 || entry.empty()) throw InputError("--encoded-by is for `mqgnn encode`");
+  std::vector<Transform> transforms = graph.info.transforms;
+  std::erase_if(transforms,
+                [&](const Transform& each) { return kept == 0 && each.column == name; });
+  const auto earlier = std::ranges::find(graph.columns, name,
+                                         [](const NodeColumn& each) { return each.column.name; });
+  std::vector<std::string> names;
+  if (kept > 0 && earlier != graph.columns.end()) names = earlier->column.field_names;
+  AddNamedColumns(entry, workspace, graph);
+  Column& column = graph.columns.back().column;
+  while (!names.empty() && std::ssize(names) < column.width)
+    names.push_back(Format("vector[{}]", std::ssize(names) - kept));
+  column.field_names = names;
+  transforms.push_back(
+      {std::string(kEncode), name, {about.begin() + 1, about.end()}, {static_cast<double>(kept)}});
+  graph.info.transforms = transforms;
 }
 
 void StoreFiles(const Path& root, InputGraph& graph) {

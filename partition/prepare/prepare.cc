@@ -24,8 +24,12 @@ void AddNodes(const NodeSet& nodes, int type, const Recipe& recipe, const Worksp
     column->column.node_type = type;
     graph.columns.push_back(std::move(*column));
   };
-  add(PrepareFeatures(nodes, name(kFeatureColumn), recipe, graph.info.transforms));
   const Labels labels = PrepareLabels(nodes, name(kLabelColumn), recipe, workspace);
+  const std::vector<int8_t> splits = nodes.has_split && !recipe.split
+                                         ? GivenSplits(nodes, labels)
+                                         : DrawSplits(nodes, labels, recipe, graph.info.transforms);
+  add(PrepareFeatures({nodes, labels, splits}, name(kFeatureColumn), recipe,
+                      graph.info.transforms));
   add(labels.column);
   for (const auto& [column, texts] : nodes.texts) {
     const TextScan scan = [&nodes, &texts](const auto& visit) {
@@ -34,8 +38,7 @@ void AddNodes(const NodeSet& nodes, int type, const Recipe& recipe, const Worksp
     };
     add(column == kGraphColumn ? IdColumn(name(column), scan) : TextColumn(name(column), scan));
   }
-  std::ranges::copy(PrepareSplits(nodes, labels.labelled, recipe),
-                    std::back_inserter(graph.splits));
+  std::ranges::copy(splits, std::back_inserter(graph.splits));
 }
 
 EdgeSet LoopsOf(Range nodes, int type) {
@@ -46,20 +49,20 @@ EdgeSet LoopsOf(Range nodes, int type) {
       if (loops.size() == 1 << 15 || node + 1 == nodes.end) visit(std::exchange(loops, {}), {});
     }
   };
-  return {.scan = scan, .count = nodes.size(), .type = type};
+  return {.scan = scan, .count = nodes.size(), .type = type, .implied = true};
 }
 
 // Undirected edges between two types of node get their reverses as a type of its own.
 void AddEdges(const ReadGraph& read, const std::vector<int64_t>& starts, const Recipe& recipe,
               const Workspace& workspace, InputGraph& graph) {
   std::vector<EdgeType> types;
-  const std::optional<size_t> links = FindLinkSet(read, recipe);
-  for (size_t index = 0; const ReadEdges& edges : read.edges) {
-    const EdgeType& type = edges.type;
-    const Edge first{static_cast<Vertex>(starts[type.source]),
-                     static_cast<Vertex>(starts[type.target])};
-    EdgeSet set = edges.list.AsSet(first);
-    if (links == index++) HoldOutLinks(read, edges, recipe, workspace, set, graph);
+  std::vector<EdgeSet> sets;
+  for (const auto& [list, type, held_out] : read.edges)
+    sets.push_back(list.AsSet(
+        {static_cast<Vertex>(starts[type.source]), static_cast<Vertex>(starts[type.target])}));
+  HoldOutLinks(read, recipe, workspace, sets, graph);
+  for (size_t index = 0; EdgeSet& set : sets) {
+    const EdgeType& type = read.edges[index++].type;
     set.type = static_cast<int>(types.size());
     types.push_back(type);
     graph.info.directed |= type.directed;
@@ -84,17 +87,26 @@ void AddEdges(const ReadGraph& read, const std::vector<int64_t>& starts, const R
   if (!graph.info.node_types.empty()) graph.info.edge_types = types;
 }
 
-void CheckResult(const InputGraph& graph, const Recipe& recipe) {
+void CheckResult(const ReadGraph& read, const InputGraph& graph, const Recipe& recipe) {
   const auto has = [&](std::string_view name) {
     return std::ranges::any_of(
         graph.columns, [&](const NodeColumn& each) { return each.column.name.ends_with(name); });
   };
-  if (recipe.split && !has(kLabelColumn))
+  if (recipe.split && !recipe.like && !has(kLabelColumn))
     throw InputError("--split divides the labelled nodes, and the input has none");
+  if (!read.unread_split.empty() && !recipe.split &&
+      std::ranges::count(graph.info.transforms, kDrawnSplit, &Transform::kind) > 0) {
+    throw InputError(
+        "{} may hold a split, and is not read; name the splits with --train-nodes, --valid-nodes "
+        "and "
+        "--test-nodes, or draw them with --split 0.8,0.1,0.1",
+        read.unread_split);
+  }
   if (has(kLabelColumn) && std::ranges::count(graph.splits, Index(Split::kTrain)) == 0) {
     LogWarning("the split has no training nodes; --split draws one at random");
   }
-  if ((recipe.standardize || recipe.normalize_rows || recipe.float16) && !has(kFeatureColumn)) {
+  if ((recipe.scaling == Scaling::kAll || recipe.normalize_rows || recipe.float16) &&
+      !recipe.like && !has(kFeatureColumn)) {
     throw InputError(
         "--binary, --standardize, --normalize-rows and --float16 change features, and the input "
         "has none");
@@ -104,9 +116,6 @@ void CheckResult(const InputGraph& graph, const Recipe& recipe) {
 }  // namespace
 
 InputGraph Prepare(const ReadGraph& read, const Recipe& recipe, const Workspace& workspace) {
-  if (recipe.like && read.nodes.size() > 1) {
-    throw InputError("--like takes one type of node, and the input has {}", read.nodes.size());
-  }
   if (recipe.binary && read.nodes.size() > 1) {
     throw InputError("--binary takes one type of node, and the input has {}", read.nodes.size());
   }
@@ -124,7 +133,8 @@ InputGraph Prepare(const ReadGraph& read, const Recipe& recipe, const Workspace&
     starts.push_back(graph.nodes += nodes.count());
   }
   AddEdges(read, starts, recipe, workspace, graph);
-  CheckResult(graph, recipe);
+  graph.info.transforms.push_back({.kind = std::string(kGivenOptions), .names = recipe.options});
+  CheckResult(read, graph, recipe);
   return graph;
 }
 

@@ -8,58 +8,94 @@
 #include "partition/readers/archive.h"
 
 namespace mqgnn {
+namespace {
 
-const Transform* Fitted::Find(std::string_view kind) const {
-  const auto found = std::ranges::find(transforms, kind, &Transform::kind);
-  return found == transforms.end() ? nullptr : &*found;
+using nlohmann::json;
+
+std::string ColumnOfType(const std::string& type, std::string_view name) {
+  return type.empty() ? std::string(name) : Format("{}.{}", type, name);
 }
 
-void Recipe::Follow(const Path& run, const Workspace& workspace) {
-  const Path file = std::filesystem::is_directory(run) ? run / "model.safetensors" : run;
-  if (!std::filesystem::exists(file)) {
-    throw InputError("{} does not exist; --like needs the folder of a finished run", file.string());
+void ReadFeatures(const json& model, Fitted& fitted) {
+  std::vector<std::pair<std::string, int64_t>> widths;
+  for (const json& input : model.at("inputs"))
+    widths.emplace_back(input.at("type"), input.at("features"));
+  if (widths.empty()) widths.emplace_back("", model.at("features"));
+  const std::vector<std::string> names = model.at("feature_names");
+  int64_t total = 0;
+  for (const auto& [type, width] : widths)
+    total += Narrow<uint32_t>(width, "a model's number of features");
+  for (auto next = names.begin(); const auto& [type, width] : widths) {
+    const std::string column = ColumnOfType(type, kFeatureColumn);
+    Fitted::Features& own = fitted.features[column] = {.count = width};
+    if (std::ssize(names) == total) {
+      own.names.assign(next, next + width);
+      next += width;
+    }
+    if (const Transform* encoded = fitted.Find(kEncode, column);
+        encoded != nullptr && !encoded->values.empty())
+      own.count = static_cast<int64_t>(
+          std::clamp<double>(encoded->values[0], 0, static_cast<double>(width)));
+    const bool named = !own.names.empty() && !own.names[0].empty();
+    own.names.resize(named ? own.count : 0);
   }
+}
+
+}  // namespace
+
+Fitted Fitted::Read(const Path& run, const Workspace& workspace) {
+  const Path file = std::filesystem::is_directory(run) ? run / "model.safetensors" : run;
+  if (!std::filesystem::exists(file))
+    throw InputError("{} does not exist; --like needs the folder of a finished run", file.string());
   Fitted fitted{.run = run};
   try {
-    const auto model = nlohmann::json::parse(OpenArchive(file, workspace)->Text("model"));
-    model.at("directed").get_to(directed);
-    model.at("features").get_to(fitted.features);
-    model.at("feature_names").get_to(fitted.feature_names);
-    model.at("label_names").get_to(fitted.label_names);
+    const auto model = json::parse(OpenArchive(file, workspace)->Text("model"));
+    model.at("directed").get_to(fitted.directed);
     model.at("transforms").get_to(fitted.transforms);
-  } catch (const nlohmann::json::exception&) {
+    ReadFeatures(model, fitted);
+    if (const json& types = model.at("target_types"); types.size() == 1)
+      fitted.labels = {ColumnOfType(types.at(0), kLabelColumn), model.at("label_kind"),
+                       model.at("label_names")};
+  } catch (const json::exception&) {
     throw InputError("{} is not a model that `mqgnn train` wrote", file.string());
   }
   for (const Transform& transform : fitted.transforms) {
-    const std::string setting = Join(transform.names, ",");
-    int64_t values = 0;  // For each feature.
+    const int64_t each = transform.kind == kStandardize   ? 2
+                         : transform.kind == kFillMissing ? 1
+                                                          : 0;
+    const auto features = fitted.features.find(transform.column);
+    const bool sound =
+        transform.kind == kDrawnSplit
+            ? !transform.names.empty() && transform.values.size() == 3 * transform.names.size()
+            : each == 0 || (features != fitted.features.end() &&
+                            std::ssize(transform.values) == each * features->second.count);
+    if (!sound)
+      throw InputError("{} is damaged: --{} has the wrong number of values", file.string(),
+                       transform.kind);
+  }
+  return fitted;
+}
+
+void Recipe::Follow(Fitted model) {
+  scaling = Scaling::kNone;  // But for the columns that the model has values for.
+  for (const Transform& transform : model.transforms) {
     if (transform.kind == kSelfLoops) {
-      self_loops = setting;
-    } else if (transform.kind == kCategoricalColumns) {
-      categorical_columns = setting;
+      self_loops = Join(transform.names, ",");
     } else if (transform.kind == kFillMissing) {
-      fill_missing = setting;
-      values = 1;
-    } else if (transform.kind == kStandardize) {
-      standardize = true;
-      values = 2;
+      fill_missing = Join(transform.names, ",");
     } else if (transform.kind == kNormalizeRows) {
       normalize_rows = true;
     } else if (transform.kind == kToFloat16) {
       float16 = true;
     } else if (transform.kind == kToBinary) {
       binary = true;
-    } else {
+    } else if (transform.changes_inputs() && transform.kind != kStandardize &&
+               transform.kind != kCategoricalColumns && transform.kind != kEncode) {
       throw InputError("{} was trained with --{:.60}, which this version lacks; upgrade mqgnn",
-                       file.string(), transform.kind);
-    }
-    if (!std::in_range<int32_t>(fitted.features) ||
-        std::ssize(transform.values) != values * fitted.features) {
-      throw InputError("{} is damaged: --{} has the wrong number of values", file.string(),
-                       transform.kind);
+                       model.run, transform.kind);
     }
   }
-  like = std::move(fitted);
+  like = std::move(model);
 }
 
 }  // namespace mqgnn

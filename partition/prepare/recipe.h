@@ -1,12 +1,13 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "common/graph/graph_info.h"
-#include "partition/workspace.h"
+#include "common/tables/workspace.h"
 
 namespace mqgnn {
 
@@ -14,13 +15,35 @@ using SplitShares = std::array<double, 3>;
 
 // What a model remembers of the graph that it was trained on.
 struct Fitted {
-  std::string run;
-  int64_t features = 0;
-  std::vector<std::string> feature_names;  // Empty if the input did not name them.
-  std::vector<std::string> label_names;
-  std::vector<Transform> transforms;
+  struct Features {
+    int64_t count = 0;
+    std::vector<std::string> names;  // Empty if the input did not name them.
+  };
+  struct Labels {
+    std::string column;
+    LabelKind kind = LabelKind::kClass;
+    std::vector<std::string> names;
+  };
 
-  const Transform* Find(std::string_view kind) const;  // Null if absent.
+  // From a run folder or a model file.
+  static Fitted Read(const Path& run, const Workspace& workspace);
+
+  const Transform* Find(std::string_view kind, std::string_view column = "") const {
+    return FindTransform(transforms, kind, column);
+  }
+
+  std::string run;
+  bool directed = false;
+  std::map<std::string, Features> features;  // By column, without any vector of an encoder.
+  std::optional<Labels> labels;
+  std::vector<Transform> transforms;
+};
+
+// Which features get mean 0 and standard deviation 1.
+enum class Scaling : uint8_t {
+  kNone,
+  kAuto,  // Those of tables, and of arrays with a large one; but for those of only 0 and 1.
+  kAll,   // But for categories.
 };
 
 // How a graph that has been read becomes the one that is stored.
@@ -28,19 +51,19 @@ struct Recipe {
   bool directed = false;
   std::string self_loops = "drop";    // Or "keep", or "add".
   std::string fill_missing = "none";  // Or "mean", or "zero".
-  bool standardize = false;
+  Scaling scaling = Scaling::kAuto;
   bool normalize_rows = false;
   bool float16 = false;
-  bool binary = false;              // It needs `standardize`.
-  std::string categorical_columns;  // Those of the run that it follows.
+  bool binary = false;  // It needs Scaling::kAll.
   std::optional<SplitShares> split;
   std::optional<SplitShares> link_split;
   std::string link_type;
   int64_t seed = 0;
+  std::vector<std::string> options;  // Those to repeat for a newer graph, as NAME=VALUE.
   std::optional<Fitted> like;
 
-  // Takes the direction and the transforms from a run folder or a model file.
-  void Follow(const Path& run, const Workspace& workspace);
+  // Takes the transforms from a model.
+  void Follow(Fitted model);
 };
 
 }  // namespace mqgnn

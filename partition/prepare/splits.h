@@ -1,5 +1,6 @@
 #pragma once
 
+#include "partition/prepare/labels.h"
 #include "partition/prepare/recipe.h"
 #include "partition/readers/node_set.h"
 
@@ -8,9 +9,14 @@ namespace mqgnn {
 // Reads "0.8,0.1,0.1". Throws InputError saying what it expects.
 SplitShares ParseSplitShares(const std::string& text);
 
-// Each node's Split, or kNoSplit: as the input has it, or else at random, with the nodes of one
-// graph kept together. Refuses a training node without a label; other such nodes leave their split.
-std::vector<int8_t> PrepareSplits(const NodeSet& nodes, const std::vector<bool>& labelled,
-                                  const Recipe& recipe);
+// Each node's Split, or kNoSplit, as the input has it. Refuses a training node without a label;
+// other such nodes leave their split.
+std::vector<int8_t> GivenSplits(const NodeSet& nodes, const Labels& labels);
+
+// The same by a hash of the seed and each labelled node's id, or its graph's, so that it keeps its
+// split in any order and in a newer graph. Where a class would miss its share of a split, it gets
+// thresholds of its own on that hash. It appends those to `transforms`, for --like.
+std::vector<int8_t> DrawSplits(const NodeSet& nodes, const Labels& labels, const Recipe& recipe,
+                               std::vector<Transform>& transforms);
 
 }  // namespace mqgnn

@@ -5,9 +5,10 @@
 #include <nlohmann/json.hpp>
 
 #include "common/base/error.h"
-#include "partition/readers/input_files.h"
+#include "common/base/text_decoder.h"
+#include "common/tables/input_files.h"
+#include "common/tables/spool.h"
 #include "partition/readers/zip_file.h"
-#include "partition/spool.h"
 
 namespace mqgnn {
 namespace {
@@ -51,8 +52,11 @@ class NpzArchive final : public Archive {
     if (!Has(key) || entries_.at(key)->size > kLongestNpyHeader) return "";
     std::string text;
     zip_.Unpack(*entries_.at(key), [&](std::string_view bytes) { text += bytes; });
-    std::erase(text, '\0');  // NumPy's strings have four bytes a character.
-    return text.substr(text.rfind('\n') + 1);
+    const size_t start = text.find('\n', 10) + 1;  // Past the header.
+    std::string decoded;
+    TextDecoder(name_, text.find("'<U") < start ? "UTF-32LE" : "")
+        .Decode(std::string_view(text).substr(start), true, decoded);
+    return decoded;
   }
 
  private:
@@ -151,7 +155,7 @@ std::string Archive::Choose(const std::string& given,
 }
 
 std::unique_ptr<Archive> OpenArchive(const Path& file, const Workspace& workspace) {
-  const FileKind kind = KindOfFile(file);
+  const FileKind kind = KindOfFile(file, workspace);
   if (kind == FileKind::kZip) return std::make_unique<NpzArchive>(file, workspace);
   if (kind == FileKind::kSafetensors) return std::make_unique<SafetensorsArchive>(file, workspace);
   throw InputError("{} is neither .npz nor safetensors", file.string());

@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "common/base/error.h"
+#include "common/tables/cells.h"
 
 namespace mqgnn {
 
 void Categories::Add(std::string_view value) {
+  const std::optional<std::string> whole = WholeNumberIn(value);
+  if (whole) value = *whole;
   auto found = seen_.find(value);
   if (found == seen_.end() && !value.empty()) {
     if (std::ssize(seen_) == kMostCategories || value.size() > kLongestName) {

@@ -19,7 +19,7 @@ class Categories {
         column_(std::move(column)),
         codes_(std::make_shared<Spool>(folder)) {}
 
-  void Add(std::string_view value);  // An empty one is no category.
+  void Add(std::string_view value);  // An empty one is no category, and 2.0 is 2.
 
   // The features are called COLUMN=VALUE, and sorted by value.
   FeatureBlock Block() const;

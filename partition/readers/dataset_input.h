@@ -1,7 +1,7 @@
 #pragma once
 
+#include "common/tables/workspace.h"
 #include "partition/input_graph.h"
-#include "partition/workspace.h"
 
 namespace mqgnn {
 

@@ -6,8 +6,9 @@
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
-#include "partition/phase.h"
+#include "common/tables/activity.h"
 #include "partition/readers/array_names.h"
+#include "partition/readers/id_rules.h"
 
 namespace mqgnn {
 namespace {
@@ -17,7 +18,7 @@ constexpr int64_t kArrayEdgesAtOnce = 1 << 15;
 // One end of the edges.
 class End {
  public:
-  End(NodeSet& nodes, const std::string& file, bool may_add, UnknownNodes& unknown)
+  End(NodeSet& nodes, const std::string& file, bool may_add, IdRules& unknown)
       : nodes_(nodes),
         file_(file),
         unknown_(unknown),
@@ -49,7 +50,7 @@ class End {
  private:
   NodeSet& nodes_;
   const std::string& file_;
-  UnknownNodes& unknown_;
+  IdRules& unknown_;
   bool by_id_;
   bool open_;  // Whether the largest number says how many nodes there are.
   bool may_add_;
@@ -111,18 +112,23 @@ EdgeList ReadEdgeArray(const EdgeSpec& spec, const std::string& node_sizes, Read
                        NodeSet& sources, NodeSet& targets) {
   const InputArray array(OpenArrays(spec.file, kEdgeNames, reading.workspace), 2);
   if (array.columns() != 2)
-    throw InputError("{} has shape {}; expected (2, E) or (E, 2)", array.name(),
-                     array.shape_text());
+    throw InputError(
+        "{} has shape {}; expected (2, E) or (E, 2){}", array.name(), array.shape_text(),
+        array.rows() == array.columns() ? ", so save an adjacency matrix with scipy.sparse.save_npz"
+                                        : "");
   const std::optional<InputArray> weight_array = OpenWeights(spec, array.rows(), reading.workspace);
   std::optional<GraphCursor> graphs = OpenGraphs(spec, node_sizes, array.rows(), reading.workspace);
-  UnknownNodes unknown(reading.options, "edge");
+  IdRules unknown(reading.options, "edge");
   const bool lenient = reading.options.unknown_nodes != "error";
   std::array ends = {End(sources, array.name(), lenient, unknown),
                      End(targets, array.name(), lenient, unknown)};
   LogInfo("{}: edges, as pairs of node {}{}", array.name(), ends[0].by_id() ? "ids" : "positions",
           weight_array ? ", with weights from " + weight_array->name() : "");
   EdgeList list(reading.workspace.folder);
-  Phase phase("reading edges", array.rows());
+  Activity activity("reading edges", array.rows());
+  const double exact = array.dtype().kind != 'f' || array.dtype().size == 8 ? INFINITY
+                       : array.dtype().size == 4                            ? 0x1p24
+                                                                            : 0x1p11;
   std::vector<double> values(2 * kArrayEdgesAtOnce);
   std::vector<float> weights(weight_array ? kArrayEdgesAtOnce : 0);
   std::vector<Edge> edges;
@@ -133,6 +139,12 @@ EdgeList ReadEdgeArray(const EdgeSpec& spec, const std::string& node_sizes, Read
     edges.clear();
     for (int64_t i = 0; i < piece.size(); ++i) {
       const Range graph = graphs ? graphs->Next() : Range{};
+      if (const double most = std::max(values[2 * i], values[2 * i + 1]); most >= exact) {
+        throw InputError(
+            "{}: entry {} names node {}, and its type of number rounds such ids; save the edges as "
+            "integers",
+            array.name(), first + i, most);
+      }
       const auto find = [&](int end) {
         const double value = values[2 * i + end];
         if (!graphs || (value >= 0 && value < static_cast<double>(graph.size())))
@@ -153,9 +165,9 @@ EdgeList ReadEdgeArray(const EdgeSpec& spec, const std::string& node_sizes, Read
       edges.push_back(edge);
     }
     list.Append(edges, std::span(weights).first(weight_array ? edges.size() : 0));
-    phase.Reach(piece.end);
+    activity.Reach(piece.end);
   }
-  unknown.Finish();
+  unknown.Finish(list.count());
   return list;
 }
 

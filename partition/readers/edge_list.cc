@@ -2,10 +2,6 @@
 
 #include <algorithm>
 
-#include "common/base/error.h"
-#include "common/base/log.h"
-#include "common/base/text.h"
-
 namespace mqgnn {
 namespace {
 
@@ -21,6 +17,7 @@ void EdgeList::Append(std::span<const Edge> edges, std::span<const float> weight
     }
     weights_->Append(weights);
   }
+  has_weights_ |= !weights.empty();
   edges_->Append(edges);
 }
 
@@ -48,42 +45,6 @@ EdgeSet EdgeList::AsSet(Edge first) const {
     }
   };
   return {.scan = scan, .count = count(), .weighted = weights_->size() > 0};
-}
-
-Vertex UnknownNodes::Find(NodeSet& nodes, std::string_view id,
-                          const std::function<std::string()>& where) {
-  if (const Vertex known = nodes.Find(id); known != kNoVertex) return known;
-  if (id.empty()) throw InputError("{}: an id is empty", where());
-  if (!IsUtf8(id)) {
-    throw InputError(
-        "{}: an id is not valid UTF-8; name the file's encoding, as in --encoding windows-1252, or "
-        "save it as UTF-8",
-        where());
-  }
-  if (!nodes.fixed()) return nodes.Add(id);
-  if (action_ == "add") {
-    const int64_t before = nodes.count();
-    const Vertex node = nodes.Add(id);
-    added_ += nodes.count() - before;
-    return node;
-  }
-  if (first_.empty()) {
-    first_ = Format("{}: node \"{:.100}\" is not in {}", where(), id, nodes.origin());
-    if (!nodes.has_ids())
-      first_ += Format(", whose nodes are numbered {} to {}", nodes.IdOf(0),
-                       nodes.IdOf(nodes.count() - 1));
-  }
-  return kNoVertex;
-}
-
-void UnknownNodes::Finish() const {
-  if (skipped_ > 0 && action_ == "error") {
-    throw InputError("{} ({}); add the nodes, or pass --unknown-nodes drop or --unknown-nodes add",
-                     first_, FormatCount(skipped_, "such " + noun_));
-  }
-  if (skipped_ > 0) LogInfo("dropped {} of unknown nodes", FormatCount(skipped_, noun_));
-  if (added_ > 0)
-    LogInfo("added {} with zero features and no label", FormatCount(added_, "unknown node"));
 }
 
 }  // namespace mqgnn

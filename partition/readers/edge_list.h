@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "partition/readers/node_set.h"
@@ -20,6 +22,8 @@ class EdgeList {
 
   int64_t count() const { return edges_->size() / int64_t{sizeof(Edge)}; }
 
+  bool has_weights() const { return has_weights_; }  // Also if all are 1.
+
   // `first` has the number that the first node of each end's type gets. It is weighted unless all
   // weights are 1.
   EdgeSet AsSet(Edge first) const;
@@ -27,28 +31,10 @@ class EdgeList {
  private:
   std::shared_ptr<Spool> edges_;
   std::shared_ptr<Spool> weights_;  // Empty until a weight is not 1.
+  bool has_weights_ = false;
 };
 
-// Treats the ids that a file names, and no node has, as --unknown-nodes says.
-class UnknownNodes {
- public:
-  // The file holds `noun`s.
-  UnknownNodes(const ReadOptions& options, std::string noun)
-      : action_(options.unknown_nodes), noun_(std::move(noun)) {}
-
-  // kNoVertex if it stays unknown. Then call Skip.
-  Vertex Find(NodeSet& nodes, std::string_view id, const std::function<std::string()>& where);
-  void Skip() { ++skipped_; }
-
-  // Reports what was dropped or added, or throws.
-  void Finish() const;
-
- private:
-  std::string action_;
-  std::string noun_;
-  std::string first_;
-  int64_t skipped_ = 0;
-  int64_t added_ = 0;
-};
+// What a file of edges holds, by Split. Those to train on are always there.
+using EdgeLists = std::array<std::optional<EdgeList>, 3>;
 
 }  // namespace mqgnn

@@ -1,128 +1,55 @@
 #include "partition/readers/edge_table.h"
 
 #include <cmath>
-#include <utility>
 
 #include "common/base/error.h"
 #include "common/base/log.h"
-#include "common/base/text.h"
-#include "partition/readers/cells.h"
-#include "partition/readers/number_columns.h"
+#include "common/tables/cells.h"
+#include "partition/readers/edge_columns.h"
+#include "partition/readers/headings.h"
+#include "partition/readers/id_rules.h"
 
 namespace mqgnn {
 namespace {
-
-std::vector<ColumnQuery> EndQueries(const EdgeSpec& spec) {
-  return {ColumnQuery::For("--source-column", spec.source_column,
-                           {"source", "src", "from", "source_id", "src_id", "from_id",
-                            "source_node", "source_node_id"}),
-          ColumnQuery::For("--target-column", spec.target_column,
-                           {"target", "dst", "to", "target_id", "dst_id", "to_id", "target_node",
-                            "target_node_id", "destination"})};
-}
-
-std::optional<size_t> FindWeights(const Table& table, const EdgeSpec& spec) {
-  if (spec.weight_column == "none") return std::nullopt;
-  if (spec.third_is_weight && spec.weight_column.empty() && table.columns().size() > 2) return 2;
-  return table.Find(
-      ColumnQuery::For("--weight-column", spec.weight_column, {"weight", "edge_weight"}));
-}
-
-std::array<size_t, 2> FindEnds(const Table& table, const EdgeSpec& spec) {
-  const std::vector<ColumnQuery> queries = EndQueries(spec);
-  const std::vector<TableColumn>& columns = table.columns();
-  const std::optional<size_t> source = table.Find(queries[0]);
-  const std::optional<size_t> target = table.Find(queries[1]);
-  if (source && source == target) {
-    throw InputError("the source and the target are both the column {}", table.Describe(*source));
-  }
-  if (source && target) return {*source, *target};
-  if (columns.size() < 2)
-    throw InputError("{} has one column, and an edge needs two", table.name());
-  const bool only_two =
-      columns.size() == 2 || (columns.size() == 3 && FindWeights(table, spec) == 2);
-  const bool both_ids = !columns[0].id_space.empty() && !columns[1].id_space.empty();
-  if (source.value_or(0) == 0 && target.value_or(1) == 1 && !columns[0].name.empty() &&
-      (!table.has_header() || only_two || both_ids)) {
-    return {0, 1};
-  }
-  throw InputError(
-      "{} has no columns called source and target; its columns are {}; pass --source-column and "
-      "--target-column",
-      table.name(), table.Headings());
-}
-
-// Columns that only their place made the ends may be named after the two types, in either order.
-std::array<size_t, 2> FindTypedEnds(const Table& table, const EdgeSpec& spec,
-                                    std::array<NodeSet*, 2> nodes) {
-  const auto [source, target] = FindEnds(table, spec);
-  const auto named_after = [&](size_t column, const std::string& type) {
-    return table.columns()[column].Matches({.names = {type, type + "_id"}, .chosen = true});
-  };
-  const bool reversed = nodes[0] != nodes[1] && spec.source_column.empty() &&
-                        spec.target_column.empty() && named_after(source, nodes[1]->name()) &&
-                        named_after(target, nodes[0]->name());
-  return reversed ? std::array{target, source} : std::array{source, target};
-}
-
-// Empty for most ids.
-std::string_view DoubtAbout(std::string_view id) {
-  if (id.find('\n') != std::string_view::npos) return "spans lines; look for a stray quote";
-  const bool whole = id.ends_with(".0") && ParseInteger(id.substr(0, id.size() - 2));
-  return whole ? "is kept as written, and so differs from the same without .0" : "";
-}
 
 class EdgeTableReader {
  public:
   EdgeTableReader(Table& table, const EdgeSpec& spec, Reading& reading,
                   std::array<NodeSet*, 2> nodes)
       : table_(table),
+        spec_(spec),
+        reading_(reading),
         nodes_(nodes),
-        ends_(FindTypedEnds(table, spec, nodes)),
-        weight_(FindWeights(table, spec)),
-        unknown_(reading.options, "edge"),
-        list_(reading.workspace.folder) {
-    if (!spec.graph_column.empty())
-      graph_ = table.Find(ColumnQuery::For("--graph-column", spec.graph_column, {}));
-    if (weight_)
-      decimal_comma_ = SurveyColumns(table, {*weight_}, false, reading.options).decimal_comma;
+        columns_(table, spec, reading.options),
+        has_split_(!columns_.split.all().empty()),
+        rules_(reading.options, "edge") {
+    lists_[Index(Split::kTrain)].emplace(reading.workspace.folder);
     for (NodeSet* set : nodes) {
       if (!set->fixed() && set->count() == 0) set->StartList("");
     }
   }
 
-  EdgeList Read() {
-    Report();
+  EdgeLists Read() {
     table_.Scan([this](const TableBlock& block) {
       return [this, &block, found = LookUp(block), weights = Weigh(block)]() mutable {
         Add(block, found, weights);
       };
     });
-    unknown_.Finish();
-    return list_;
+    rules_.Finish(kept_);
+    if (negatives_ > 0)
+      LogInfo("dropped {} whose label says that they are no edge", FormatCount(negatives_, "row"));
+    if (!table_.has_header() && !spec_.format.header && spec_.target_column.empty())
+      RefuseNumberedHeading();
+    if (table_.has_header() && spec_.source_type.empty() && !spec_.one_kind) RefuseTwoKinds();
+    return lists_;
   }
 
  private:
-  void Report() const {
-    std::string report =
-        Format("edges from {} to {}", table_.Describe(ends_[0]), table_.Describe(ends_[1]));
-    if (weight_)
-      report += Format("\n  weights from {}{}", table_.Describe(*weight_),
-                       decimal_comma_ ? ", with decimal commas" : "");
-    std::vector<std::string> unused;
-    for (size_t column = 0; column < table_.columns().size(); ++column) {
-      if (column != ends_[0] && column != ends_[1] && column != weight_ && column != graph_)
-        unused.push_back(table_.Describe(column));
-    }
-    if (!unused.empty()) report += Format("\n  not used: {:.600}", Join(unused, ", "));
-    LogInfo("{} ({}):\n  {}", table_.name(), table_.form(), report);
-  }
-
   std::string_view IdAt(const TableBlock& block, int64_t row, int end, std::string& scratch) const {
-    const std::string_view id = block.Cell(row, ends_[end], scratch);
-    if (!graph_) return id;
+    const std::string_view id = block.Cell(row, columns_.ends[end], scratch);
+    if (!columns_.graph) return id;
     std::string graph;
-    return scratch = Format("{}/{}", block.Cell(row, *graph_, graph), id);
+    return scratch = Format("{}/{}", block.Cell(row, *columns_.graph, graph), id);
   }
 
   // The nodes that are known so far, by end and row.
@@ -147,65 +74,132 @@ class EdgeTableReader {
   std::vector<float> Weigh(const TableBlock& block) const {
     std::vector<float> weights;
     std::string scratch;
-    for (int64_t row = 0; weight_ && row < block.rows(); ++row) {
-      const std::string_view cell = block.Cell(row, *weight_, scratch);
-      weights.push_back(static_cast<float>(ParseCell(cell, decimal_comma_).value_or(NAN)));
+    for (int64_t row = 0; columns_.weight && row < block.rows(); ++row) {
+      const std::string_view cell = block.Cell(row, *columns_.weight, scratch);
+      weights.push_back(static_cast<float>(ParseCell(cell, columns_.decimal_comma).value_or(NAN)));
       if (std::isfinite(weights.back())) continue;
       throw InputError(
           "{}: the weight is \"{:.60}\"; expected a finite number such as 1{}5, so correct it, or "
           "pass --decimal or --weight-column none",
-          block.Where(row), cell, decimal_comma_ ? ',' : '.');
+          block.Where(row), cell, columns_.decimal_comma ? ',' : '.');
     }
     return weights;
   }
 
+  bool IsNegative(const TableBlock& block, int64_t row) const {
+    std::string scratch;
+    const std::string_view cell = columns_.exists ? block.Cell(row, *columns_.exists, scratch) : "";
+    if (cell.empty() || !(ParseCell(cell, false).value_or(1) <= 0)) return false;
+    if (reading_.options.negative_edges == "drop") return true;
+    throw InputError(
+        "{}: the label is {}, which may mark a pair that is no edge; pass --negative-edges drop to "
+        "leave such rows out, or --negative-edges keep if they are edges too",
+        block.Where(row), cell);
+  }
+
   void Add(const TableBlock& block, std::array<std::vector<Vertex>, 2>& found,
            std::vector<float>& weights) {
-    std::vector<Edge> edges;
+    std::array<std::vector<Edge>, 3> edges;
+    std::vector<Edge>& training = edges[Index(Split::kTrain)];
     std::string scratch;
     for (int64_t row = 0; row < block.rows(); ++row) {
-      for (const int end : {0, 1}) {
-        if (found[end][row] != kNoVertex) continue;
-        const std::string_view id = IdAt(block, row, end, scratch);
-        found[end][row] = unknown_.Find(*nodes_[end], id, [&] { return block.Where(row); });
-        if (!DoubtAbout(id).empty() && !std::exchange(warned_, true)) {
-          LogWarning("{}: the id \"{:.60}\" {}", block.Where(row), id, DoubtAbout(id));
-        }
-      }
-      if (found[0][row] == kNoVertex || found[1][row] == kNoVertex) {
-        unknown_.Skip();
+      if (IsNegative(block, row)) {
+        ++negatives_;
         continue;
       }
-      if (weight_) weights[edges.size()] = weights[row];
-      edges.push_back({found[0][row], found[1][row]});
+      for (const int end : {0, 1}) {
+        if (found[end][row] != kNoVertex) continue;
+        found[end][row] = rules_.Find(*nodes_[end], IdAt(block, row, end, scratch),
+                                      [&] { return block.Where(row); });
+      }
+      if (found[0][row] == kNoVertex || found[1][row] == kNoVertex) {
+        rules_.Skip();
+        continue;
+      }
+      const Split split =
+          has_split_ ? columns_.split.Of(block, row).value_or(Split::kTrain) : Split::kTrain;
+      if (columns_.weight) weights[training.size()] = weights[row];
+      edges[Index(split)].push_back({found[0][row], found[1][row]});
+      ++kept_;
     }
-    list_.Append(edges, std::span(weights).first(weight_ ? edges.size() : 0));
+    weights.resize(columns_.weight ? training.size() : 0);
+    for (size_t split = 0; split < edges.size(); ++split) {
+      std::optional<EdgeList>& list = lists_[split];
+      if (edges[split].empty()) continue;
+      if (!list) list.emplace(reading_.workspace.folder);
+      list->Append(edges[split],
+                   std::span(weights).first(split == Index(Split::kTrain) ? weights.size() : 0));
+    }
+  }
+
+  template <class Visit>
+  void ForEachEdge(Visit visit) const {
+    for (const std::optional<EdgeList>& list : lists_) {
+      if (!list) continue;
+      list->AsSet({0, 0}).scan([&](std::span<const Edge> edges, std::span<const float>) {
+        std::ranges::for_each(edges, visit);
+      });
+    }
+  }
+
+  // pandas calls unnamed columns 0 and 1. In a graph whose ids start there, that is a likely edge.
+  void RefuseNumberedHeading() const {
+    const Edge heading{nodes_[0]->Find("0"), nodes_[1]->Find("1")};
+    if (kept_ < 2 || heading.source != 0 || heading.target == kNoVertex ||
+        nodes_[0]->Find("2") != kNoVertex || nodes_[1]->Find("2") != kNoVertex) {
+      return;
+    }
+    int64_t uses = 0;
+    bool first = false;
+    ForEachEdge([&](Edge edge) {
+      const auto is_used = [&](int end, Vertex node) {
+        return node == (end == 0 ? heading.source : heading.target) ||
+               (nodes_[0] == nodes_[1] && (node == heading.source || node == heading.target));
+      };
+      first = first || (edge.source == heading.source && edge.target == heading.target);
+      uses += is_used(0, edge.source) || is_used(1, edge.target) ? 1 : 0;
+    });
+    if (!first || uses > 1) return;
+    throw InputError(
+        "{}: its first row, of 0 and 1, could be a header or an edge; pass --header yes or "
+        "--header no",
+        table_.name());
+  }
+
+  void RefuseTwoKinds() const {
+    const std::string& source = table_.columns()[columns_.ends[0]].name;
+    const std::string& target = table_.columns()[columns_.ends[1]].name;
+    if (NameOneKind(source, target)) return;
+    std::vector<bool> sources(nodes_[0]->count());
+    ForEachEdge([&](Edge edge) { sources[edge.source] = true; });
+    ForEachEdge([&](Edge edge) {
+      if (!sources[edge.target]) return;
+      throw InputError(
+          R"({}: the id "{:.60}" is in both "{}" and "{}", which may name different things; pass )"
+          "--source-type and --target-type, with two names if they do, and else with the same",
+          table_.name(), nodes_[0]->IdOf(edge.target), source, target);
+    });
   }
 
   Table& table_;
+  const EdgeSpec& spec_;
+  const Reading& reading_;
   std::array<NodeSet*, 2> nodes_;
-  std::array<size_t, 2> ends_;
-  std::optional<size_t> weight_;
-  std::optional<size_t> graph_;
-  bool decimal_comma_ = false;
-  bool warned_ = false;
-  UnknownNodes unknown_;
-  EdgeList list_;
+  EdgeColumns columns_;
+  bool has_split_;
+  IdRules rules_;
+  EdgeLists lists_;
+  int64_t kept_ = 0;
+  int64_t negatives_ = 0;
 };
 
 }  // namespace
 
-EdgeList ReadEdgeTable(const EdgeSpec& spec, Reading& reading, NodeSet& sources, NodeSet& targets) {
+EdgeLists ReadEdgeTable(const EdgeSpec& spec, Reading& reading, NodeSet& sources,
+                        NodeSet& targets) {
   const std::unique_ptr<Table> table =
-      OpenTable(spec.file, EndQueries(spec), spec.format, reading.workspace);
+      OpenTable(spec.file, EndQueriesOf(spec).ends, spec.format, reading.workspace);
   return EdgeTableReader(*table, spec, reading, {&sources, &targets}).Read();
-}
-
-std::array<std::string, 2> IdSpacesOf(const EdgeSpec& spec, const Workspace& workspace) {
-  const std::unique_ptr<Table> table =
-      OpenTable(spec.file, EndQueries(spec), spec.format, workspace);
-  const auto [source, target] = FindEnds(*table, spec);
-  return {table->columns()[source].id_space, table->columns()[target].id_space};
 }
 
 }  // namespace mqgnn

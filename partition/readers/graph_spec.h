@@ -2,11 +2,12 @@
 
 #include <array>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "common/graph/graph_info.h"
-#include "partition/readers/table.h"
+#include "common/tables/table.h"
 
 // Which files and columns make up a graph. Options, schemas and the layouts of other tools all come
 // down to this. Files are sources, as input_files.h has them; what is empty is absent, or has its
@@ -15,7 +16,6 @@ namespace mqgnn {
 
 struct NodeSpec {
   std::string name;  // Empty in a graph without types.
-
   std::string table;
   TableOptions format;
   std::string id_column;
@@ -24,7 +24,8 @@ struct NodeSpec {
   std::string text_column;
   std::string path_column;
   std::string graph_column;
-  std::string categorical_columns;  // These three are lists, with commas.
+  std::string feature_columns;  // These four are lists, with commas.
+  std::string categorical_columns;
   std::string slot_columns;
   std::string ignored_columns;
   bool bare_lists = false;         // Whether commas within a cell separate numbers, as DGL writes.
@@ -45,6 +46,12 @@ struct NodeSpec {
   bool labels_by_graph = false;  // Whether labels and splits have a row for each of those instead.
   std::optional<int64_t> count;
   std::string label_kind = "auto";
+  std::string no_label;  // A text that marks a node without one, beside the usual ones.
+
+  // From the run that the graph is prepared like: options whose columns a newer table may lack, and
+  // the features that its model takes.
+  std::set<std::string> inherited;
+  std::vector<std::string> model_features;
 };
 
 inline constexpr std::array kSplitFiles = {&NodeSpec::train, &NodeSpec::valid, &NodeSpec::test};
@@ -59,8 +66,11 @@ struct EdgeSpec {
   std::string source_column;
   std::string target_column;
   std::string weight_column;
+  std::string split_column;
   std::string graph_column;      // With ids within graphs.
   bool third_is_weight = false;  // If the table has a third column.
+  bool one_kind = false;  // Whether both ends are known to be of one kind, whatever their headings.
+  std::set<std::string> inherited;  // As for nodes.
 
   std::string weights;      // With a row for each edge.
   std::string graph_sizes;  // The edges of each graph, whose nodes are then numbered from 0.
@@ -73,6 +83,7 @@ struct GraphSpec {
   std::vector<NodeSpec> nodes;
   std::vector<EdgeSpec> edges;
   std::vector<std::string> notes;  // For the report.
+  std::string unread_split;        // A file that is not read, and whose name suggests a split.
 };
 
 }  // namespace mqgnn

@@ -8,11 +8,11 @@
 
 #include "common/base/bfloat16.h"
 #include "common/base/error.h"
+#include "common/tables/cells.h"
+#include "common/tables/input_files.h"
+#include "common/tables/spool.h"
+#include "common/tables/table.h"
 #include "partition/readers/archive.h"
-#include "partition/readers/cells.h"
-#include "partition/readers/input_files.h"
-#include "partition/readers/table.h"
-#include "partition/spool.h"
 
 namespace mqgnn {
 namespace {
@@ -161,17 +161,17 @@ void InputArray::RequireVector() const {
 
 std::vector<StoredArray> OpenArrays(const std::string& source,
                                     std::span<const std::string_view> usual,
-                                    const Workspace& workspace) {
+                                    const Workspace& workspace, const TableOptions& format) {
   std::vector<StoredArray> arrays;
   for (const Path& file : FilesOf(source)) {
-    const FileKind kind = KindOfFile(file);
+    const FileKind kind = KindOfFile(file, workspace);
     if (kind == FileKind::kNpy) {
       arrays.push_back(OpenNpy(OpenUnpacked(file, workspace), file));
     } else if (kind == FileKind::kZip || kind == FileKind::kSafetensors) {
       const std::unique_ptr<Archive> archive = OpenArchive(file, workspace);
       arrays.push_back(archive->Open(archive->Choose(MemberOf(source), usual)));
     } else {
-      const std::unique_ptr<Table> table = OpenTable(file, {}, {}, workspace);
+      const std::unique_ptr<Table> table = OpenTable(file, {}, format, workspace);
       arrays.push_back(table->columns().size() <= 2 ? ReadNumbers<double>(*table, workspace)
                                                     : ReadNumbers<float>(*table, workspace));
     }

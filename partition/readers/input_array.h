@@ -7,7 +7,8 @@
 
 #include "common/base/ids.h"
 #include "common/base/npy.h"
-#include "partition/workspace.h"
+#include "common/tables/table.h"
+#include "common/tables/workspace.h"
 
 namespace mqgnn {
 
@@ -67,7 +68,7 @@ class InputArray {
 // names no member, the archive's only array is taken, or the first of the `usual` names.
 std::vector<StoredArray> OpenArrays(const std::string& source,
                                     std::span<const std::string_view> usual,
-                                    const Workspace& workspace);
+                                    const Workspace& workspace, const TableOptions& format = {});
 
 // A vector of counts, such as the nodes of each graph.
 std::vector<int64_t> ReadSizes(const std::string& source, const Workspace& workspace);

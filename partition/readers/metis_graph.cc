@@ -13,6 +13,14 @@ struct MetisHeader {
   int64_t first_line = 0;
 };
 
+// Lines of unequal lengths may as well be another tool's lists of neighbours.
+template <class Read>
+auto AsMetis(Read read) try {
+  return read();
+} catch (const InputError& error) {
+  throw InputError("{}; if these are adjacency lists, write one edge on each line", error.what());
+}
+
 MetisHeader ReadMetisHeader(const Path& file, const Workspace& workspace) {
   LineReader lines(file, workspace.stream);
   Words words = NextHeaderLine(lines);
@@ -73,14 +81,14 @@ void ScanMetis(const std::string& file, const MetisHeader& header, const Workspa
 }  // namespace
 
 SparseInput OpenMetis(const Path& file, const Workspace& workspace) {
-  const MetisHeader header = ReadMetisHeader(file, workspace);
+  const MetisHeader header = AsMetis([&] { return ReadMetisHeader(file, workspace); });
   return {file,
           header.node_numbers > 0 ? "METIS graph; its node weights are not used" : "METIS graph",
           header.nodes,
           header.nodes,
           1,
           [file, header, &workspace](const EntryVisitor& visit) {
-            ScanMetis(file, header, workspace, visit);
+            AsMetis([&] { ScanMetis(file, header, workspace, visit); });
           }};
 }
 

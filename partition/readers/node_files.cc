@@ -1,39 +1,22 @@
 #include "partition/readers/node_files.h"
 
-#include <cmath>
 #include <numeric>
 
 #include "common/base/error.h"
 #include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/tables/cells.h"
+#include "common/tables/input_files.h"
 #include "partition/readers/array_names.h"
-#include "partition/readers/edge_list.h"
-#include "partition/readers/input_files.h"
+#include "partition/readers/input_array.h"
 #include "partition/readers/node_table.h"
 #include "partition/readers/node_values.h"
+#include "partition/readers/side_table.h"
 #include "partition/readers/sparse_features.h"
 #include "partition/readers/split_files.h"
 
 namespace mqgnn {
 namespace {
-
-bool IsByNode(const std::string& source, const NodeSpec& spec, const Workspace& workspace) {
-  return !source.empty() && (KindOfSource(source) == FileKind::kJson ||
-                             HasIdColumn(source, spec.id_column, workspace));
-}
-
-FeatureBlock ReadFeatureRows(const std::string& source, Reading& reading, NodeSet& nodes) {
-  if (const auto matrix = OpenSparse(source, reading.workspace))
-    return ReadSparseFeatures(*matrix, reading, nodes);
-  const InputArray array(OpenArrays(source, kFeatureNames, reading.workspace));
-  RequireWidth(array.columns(), array.name());
-  nodes.RequireCount(array.rows(), array.name(), "row");
-  LogInfo("{}: {}, with a row for each node in order", array.name(),
-          FormatCount(array.columns(), "feature"));
-  return {.origin = array.name(),
-          .rows = array.rows(),
-          .width = array.columns(),
-          .read = [array](Range rows, float* out) { array.Read(rows, out); }};
-}
 
 // Gives each node the value of its graph.
 std::shared_ptr<TextSpool> ForEachMember(const std::vector<int64_t>& sizes,
@@ -47,125 +30,124 @@ std::shared_ptr<TextSpool> ForEachMember(const std::vector<int64_t>& sizes,
   return texts;
 }
 
-// Empty unless there are several graphs.
-std::vector<int64_t> ReadGraphSizes(const NodeSpec& spec, Reading& reading, NodeSet& nodes) {
-  if (spec.graph_sizes.empty()) return {};
-  std::vector<int64_t> sizes = ReadSizes(spec.graph_sizes, reading.workspace);
-  nodes.RequireCount(std::reduce(sizes.begin(), sizes.end()), spec.graph_sizes, "node");
-  if (sizes.size() <= 1) return {};
-  nodes.texts[kGraphColumn] = ForEachMember(
-      sizes, [](int64_t graph) { return std::to_string(graph); }, reading.workspace.folder);
-  return sizes;
+// Its first line has the numbers of rows and of values, and each other an id before those.
+void RefuseWord2vec(const std::string& source, const Workspace& workspace) {
+  if (source.empty()) return;
+  const FileKind kind = KindOfSource(source, workspace);
+  if (kind != FileKind::kText && kind != FileKind::kMetis) return;
+  LineReader lines(FilesOf(source)[0], workspace.stream);
+  const std::vector<std::string> sizes = SplitText(lines.Next() ? Trim(lines.text()) : "", ' ');
+  const int64_t width =
+      sizes.size() == 2 && ParseInteger(sizes[0]) ? ParseInteger(sizes[1]).value_or(0) : 0;
+  if (width < 2 || !lines.Next() || std::ssize(SplitList(lines.text(), " ")) != width + 1) return;
+  throw InputError("{} is word2vec text; delete its first line, and pass --id-column 1", source);
 }
-
-void ReadLabelRows(const NodeSpec& spec, const std::vector<int64_t>& sizes, Reading& reading,
-                   NodeSet& nodes) {
-  nodes.labels = ReadLabels(spec.labels, spec.label_kind, reading.workspace);
-  const std::shared_ptr<TextSpool> texts = nodes.labels.texts;
-  if (spec.labels_by_graph && !sizes.empty()) {
-    if (texts->size() != std::ssize(sizes)) {
-      throw InputError("{} has {}, but there are {}", spec.labels,
-                       FormatCount(texts->size(), "label"),
-                       FormatCount(std::ssize(sizes), "graph"));
-    }
-    nodes.labels.texts = ForEachMember(
-        sizes, [&](int64_t graph) { return texts->At(graph); }, reading.workspace.folder);
-  }
-  nodes.RequireCount(nodes.labels.texts->size(), spec.labels, "label");
-}
-
-// A second table of the same nodes, in any order.
-class JoinedTable {
- public:
-  JoinedTable(const NodeSpec& spec, Reading& reading, NodeSet& nodes)
-      : reading_(reading), table_("", reading_) {
-    ReadNodeTable(spec, reading_, table_);
-    table_.DropIndex();
-    UnknownNodes unknown(reading.options, "row");
-    Vertex row = 0;
-    table_.ForEachId([&](std::string_view id) {
-      const Vertex node = unknown.Find(nodes, id, [&] { return spec.table; });
-      rows_->resize(nodes.count(), kNoVertex);
-      node == kNoVertex ? unknown.Skip() : static_cast<void>((*rows_)[node] = row);
-      ++row;
-    });
-    rows_->resize(nodes.count(), kNoVertex);
-    unknown.Finish();
-  }
-
-  // A node without a row has gaps.
-  void AddFeatures(NodeSet& nodes) {
-    for (FeatureBlock block : table_.features) {
-      block.rows = std::ssize(*rows_);
-      block.read = [rows = rows_, read = block.read, width = block.width,
-                    gap = block.category_of.empty() ? NAN : 0.0F](Range wanted, float* out) {
-        for (int64_t node = wanted.begin; node < wanted.end; ++node, out += width) {
-          const int64_t row = (*rows)[node];
-          row == kNoVertex ? static_cast<void>(std::fill_n(out, width, gap))
-                           : read({row, row + 1}, out);
-        }
-      };
-      nodes.features.push_back(std::move(block));
-    }
-  }
-
-  void AddLabels(NodeSet& nodes) {
-    if (!table_.labels.texts)
-      throw InputError("{} has no column called label; pass --label-column", table_.origin());
-    nodes.labels = {table_.origin(), std::make_shared<TextSpool>(reading_.workspace.folder),
-                    table_.labels.kind};
-    for (const Vertex row : *rows_)
-      nodes.labels.texts->Append(row == kNoVertex ? "" : table_.labels.texts->At(row));
-  }
-
- private:
-  Reading reading_;  // A copy, as its rows are no further nodes.
-  NodeSet table_;
-  std::shared_ptr<std::vector<Vertex>> rows_ = std::make_shared<std::vector<Vertex>>();  // By node.
-};
 
 }  // namespace
 
-void ReadNodes(const NodeSpec& spec, Reading& reading, NodeSet& nodes) {
+NodeFiles::NodeFiles(const NodeSpec& spec, Reading& reading, NodeSet& nodes)
+    : spec_(spec), reading_(reading), nodes_(nodes) {
   const Workspace& workspace = reading.workspace;
-  if (!spec.table.empty()) ReadNodeTable(spec, reading, nodes);
+  RefuseWord2vec(spec.features, workspace);
+  tables_ = OpenNodeTables(spec, reading);
+  if (tables_.nodes) ReadNodeTable(*tables_.nodes, spec, reading, nodes);
   if (spec.count) nodes.RequireCount(*spec.count, Format("the count of {}", spec.name), "node");
-  const std::vector<int64_t> sizes = ReadGraphSizes(spec, reading, nodes);
-  if (!spec.features.empty() && !IsByNode(spec.features, spec, workspace)) {
-    nodes.features.insert(nodes.features.begin(), ReadFeatureRows(spec.features, reading, nodes));
+  const std::vector<int64_t> sizes = ReadGraphSizes();
+  if (!spec.features.empty() && !tables_.has_features && !HasJsonFeatures()) {
+    counted_surely_ = nodes.fixed();
+    nodes.features.insert(nodes.features.begin(), ReadFeatureRows());
   }
-  if (!spec.labels.empty() && !IsByNode(spec.labels, spec, workspace))
-    ReadLabelRows(spec, sizes, reading, nodes);
+  counted_surely_ |= nodes.fixed() && nodes.doubt.empty();
+  for (NodeTable& side : tables_.sides) {
+    counted_surely_ |= !side.id;
+    if (!side.id) JoinSideTable(side, spec, reading, nodes);
+  }
+  if (!spec.labels.empty() && !tables_.has_labels) ReadLabelRows(sizes);
   if (!spec.text.empty()) {
-    nodes.RequireCount((nodes.texts[kTextColumn] = ReadLines(spec.text, workspace))->size(),
-                       spec.text, "line");
+    const auto& texts = nodes.texts[kTextColumn] =
+        ReadLines(spec.text, HasHeading(spec.text), workspace);
+    nodes.RequireCount(texts->size(), spec.text, "line");
     LogInfo("{}: text, with a line for each node in order", spec.text);
   }
   if (!spec.graph_ids.empty()) {
-    nodes.RequireCount(
-        (nodes.texts[kGraphColumn] = ReadValues(spec.graph_ids, kGraphIdNames, workspace))->size(),
-        spec.graph_ids, "graph id");
+    const auto& graphs = nodes.texts[kGraphColumn] =
+        ReadValues(spec.graph_ids, HasHeading(spec.graph_ids), kGraphIdNames, workspace);
+    nodes.RequireCount(graphs->size(), spec.graph_ids, "graph id");
   }
 }
 
-void ReadFilesByNode(const NodeSpec& spec, Reading& reading, NodeSet& nodes) {
-  NodeSpec joined{.id_column = spec.id_column, .label_kind = spec.label_kind};
-  if (IsByNode(spec.labels, spec, reading.workspace)) {
-    joined.table = joined.features = spec.labels;  // So that it gives no features.
-    joined.label_column = spec.label_column;
-    JoinedTable(joined, reading, nodes).AddLabels(nodes);
-  }
-  if (!spec.features.empty() && KindOfSource(spec.features) == FileKind::kJson) {
-    nodes.features.insert(nodes.features.begin(), ReadJsonFeatures(spec.features, reading, nodes));
-  } else if (IsByNode(spec.features, spec, reading.workspace)) {
-    joined = {.table = spec.features, .id_column = spec.id_column};
-    if (spec.table.empty()) {
-      joined.categorical_columns = spec.categorical_columns;
-      joined.ignored_columns = spec.ignored_columns;
+bool NodeFiles::HasJsonFeatures() const {
+  return !spec_.features.empty() &&
+         KindOfSource(spec_.features, reading_.workspace) == FileKind::kJson;
+}
+
+// Only --header decides that. Without it, the line is taken for a node's, and the counts must tell.
+bool NodeFiles::HasHeading(const std::string& source) {
+  const bool may = MayStartWithHeading(source, reading_.workspace);
+  counted_surely_ |= !may || spec_.format.header.has_value();
+  if (may && !spec_.format.header)
+    nodes_.doubt = Format(
+        "the first line of {} could be a heading, so pass --header yes or --header no", source);
+  return may && spec_.format.header == true;
+}
+
+FeatureBlock NodeFiles::ReadFeatureRows() {
+  const Workspace& workspace = reading_.workspace;
+  if (const auto matrix = OpenSparse(spec_.features, workspace))
+    return ReadSparseFeatures(*matrix, reading_, nodes_);
+  const InputArray array(
+      OpenArrays(spec_.features, kFeatureNames, workspace, {.header = HasHeading(spec_.features)}));
+  RequireWidth(array.columns(), array.name());
+  nodes_.RequireCount(array.rows(), array.name(), "row");
+  LogInfo("{}: {}, with a row for each node in order", array.name(),
+          FormatCount(array.columns(), "feature"));
+  FeatureBlock block{.origin = array.name(),
+                     .rows = array.rows(),
+                     .width = array.columns(),
+                     .read = [array](Range rows, float* out) { array.Read(rows, out); }};
+  const bool text = KindOfSource(spec_.features, workspace) == FileKind::kText;
+  if (text && spec_.id_column != "none" && spec_.graph_sizes.empty() && !spec_.count)
+    RefuseIdsAsFeature(block, nodes_);
+  return block;
+}
+
+// Empty unless there are several graphs.
+std::vector<int64_t> NodeFiles::ReadGraphSizes() {
+  if (spec_.graph_sizes.empty()) return {};
+  std::vector<int64_t> sizes = ReadSizes(spec_.graph_sizes, reading_.workspace);
+  nodes_.RequireCount(std::reduce(sizes.begin(), sizes.end()), spec_.graph_sizes, "node");
+  if (sizes.size() <= 1) return {};
+  nodes_.texts[kGraphColumn] = ForEachMember(
+      sizes, [](int64_t graph) { return std::to_string(graph); }, reading_.workspace.folder);
+  return sizes;
+}
+
+void NodeFiles::ReadLabelRows(const std::vector<int64_t>& sizes) {
+  const bool heading =
+      StartsWithLabelHeading(spec_, reading_.workspace) || HasHeading(spec_.labels);
+  nodes_.labels = ReadLabels(spec_, heading, reading_.workspace);
+  const std::shared_ptr<TextSpool> texts = nodes_.labels.texts;
+  if (spec_.labels_by_graph && !sizes.empty()) {
+    if (texts->size() != std::ssize(sizes)) {
+      throw InputError("{} has {}, but there are {}", spec_.labels,
+                       FormatCount(texts->size(), "label"),
+                       FormatCount(std::ssize(sizes), "graph"));
     }
-    JoinedTable(joined, reading, nodes).AddFeatures(nodes);
+    nodes_.labels.texts = ForEachMember(
+        sizes, [&](int64_t graph) { return texts->At(graph); }, reading_.workspace.folder);
   }
-  ReadSplitFiles(spec, reading, nodes);
+  nodes_.RequireCount(nodes_.labels.texts->size(), spec_.labels, "label");
+}
+
+void NodeFiles::ReadById() {
+  for (NodeTable& side : tables_.sides) {
+    if (side.id) JoinSideTable(side, spec_, reading_, nodes_);
+  }
+  if (HasJsonFeatures())
+    nodes_.features.insert(nodes_.features.begin(),
+                           ReadJsonFeatures(spec_.features, reading_, nodes_));
+  nodes_.labels.no_label = spec_.no_label;
+  ReadSplitFiles(spec_, reading_, nodes_);
 }
 
 }  // namespace mqgnn

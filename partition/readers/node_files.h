@@ -1,14 +1,34 @@
 #pragma once
 
-#include "partition/readers/graph_spec.h"
-#include "partition/readers/node_set.h"
+#include "partition/readers/node_columns.h"
 
 namespace mqgnn {
 
-// Reads the files that say which nodes there are: the table, and those with a row for each node.
-void ReadNodes(const NodeSpec& spec, Reading& reading, NodeSet& nodes);
+// Reads all files of one type of node, in two steps, between which its edges are read. The
+// arguments must outlive it.
+class NodeFiles {
+ public:
+  // Reads those that say which nodes there are: the table, and any with a row for each node.
+  NodeFiles(const NodeSpec& spec, Reading& reading, NodeSet& nodes);
 
-// Reads the files that name nodes, once the edges have brought theirs.
-void ReadFilesByNode(const NodeSpec& spec, Reading& reading, NodeSet& nodes);
+  // Whether all files that counted the nodes may have counted a heading.
+  bool may_have_counted_heading() const { return !nodes_.doubt.empty() && !counted_surely_; }
+
+  // Reads those that name nodes.
+  void ReadById();
+
+ private:
+  bool HasHeading(const std::string& source);
+  FeatureBlock ReadFeatureRows();
+  std::vector<int64_t> ReadGraphSizes();
+  void ReadLabelRows(const std::vector<int64_t>& sizes);
+  bool HasJsonFeatures() const;
+
+  const NodeSpec& spec_;
+  Reading& reading_;
+  NodeSet& nodes_;
+  NodeTables tables_;
+  bool counted_surely_ = false;
+};
 
 }  // namespace mqgnn

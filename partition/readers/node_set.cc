@@ -27,8 +27,9 @@ void NodeSet::RequireCount(int64_t count, const std::string& origin, std::string
     Grow(count);
   }
   if (count == count_) return;
-  throw InputError("{} has {}, but there are {}{}", origin, FormatCount(count, noun),
-                   FormatCount(count_, "node"), fixed() ? " in " + origin_ : "");
+  throw InputError("{} has {}, but there are {}{}{}", origin, FormatCount(count, noun),
+                   FormatCount(count_, "node"), fixed() ? " in " + origin_ : "",
+                   std::abs(count - count_) == 1 && !doubt.empty() ? "; " + doubt : "");
 }
 
 Vertex NodeSet::Find(std::string_view id) const {

@@ -6,16 +6,19 @@
 #include <string>
 #include <vector>
 
+#include "common/tables/workspace.h"
 #include "partition/readers/id_index.h"
-#include "partition/workspace.h"
 
 namespace mqgnn {
 
 struct ReadOptions {
-  std::string unknown_nodes = "error";  // Or "drop" their edges, or "add" them.
-  std::string decimal = "auto";         // Or "point", or "comma".
-  bool gaps_allowed = false;            // Among features.
-  int64_t split_index = 0;              // Where masks hold several splits.
+  std::string unknown_nodes = "error";   // Or "drop" their edges, or "add" them.
+  std::string damaged_ids = "error";     // Or "drop" their rows, or "keep" them.
+  std::string float_ids = "error";       // Or "join" 2.0 with 2, or "keep" them apart.
+  std::string negative_edges = "error";  // Or "drop" them, or "keep" them as edges.
+  std::string decimal = "auto";          // Or "point", or "comma".
+  bool gaps_allowed = false;             // Among features.
+  int64_t split_index = 0;               // Where masks hold several splits.
 };
 
 // What all readers of one graph share.
@@ -38,7 +41,9 @@ struct FeatureBlock {
   std::function<void(Range, float*)> read;  // With NaN for a gap.
   std::string category_of;                  // The column, if the block is the one-hot code of one.
   bool gaps_expected = false;
-  bool open_ended = false;  // Whether the width is merely that of the largest index seen.
+  bool from_table = false;     // Whether its columns may each have a unit of their own.
+  std::vector<bool> constant;  // By column, if known from before they were rounded to 32 bits.
+  bool open_ended = false;     // Whether the width is merely that of the largest index seen.
 };
 
 // Labels as they were written. Several are in brackets, or between semicolons or bars.
@@ -47,6 +52,7 @@ struct LabelTexts {
   std::shared_ptr<TextSpool> texts;  // Null without labels.
   std::string kind = "auto";
   bool guessed = false;  // Whether only a column's name says that these are labels.
+  std::string no_label;  // As in NodeSpec.
 };
 
 // The nodes of one type, as read so far. Either they have ids, or their ids are their positions.
@@ -88,6 +94,7 @@ class NodeSet {
   std::map<std::string_view, std::shared_ptr<TextSpool>> texts;  // By column name.
   std::vector<int8_t> splits;                                    // May be shorter than the nodes.
   bool has_split = false;
+  std::string doubt;  // Says which of the files that count the nodes may start with a heading.
 
  private:
   std::string name_;

@@ -1,16 +1,11 @@
 #pragma once
 
-#include "partition/readers/graph_spec.h"
-#include "partition/readers/node_set.h"
+#include "partition/readers/node_columns.h"
 
 namespace mqgnn {
 
-ColumnQuery IdQuery(const std::string& given);
-
-// Whether the source is a table whose header names a column of ids.
-bool HasIdColumn(const std::string& source, const std::string& given, const Workspace& workspace);
-
-// Fills an empty `nodes` from spec.table, and reports how each column was read.
-void ReadNodeTable(const NodeSpec& spec, Reading& reading, NodeSet& nodes);
+// Fills an empty `nodes` from the table, and reports how each column was read. The rows of a table
+// without ids get their numbers as ids.
+void ReadNodeTable(NodeTable& table, const NodeSpec& spec, Reading& reading, NodeSet& nodes);
 
 }  // namespace mqgnn

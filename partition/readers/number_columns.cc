@@ -4,7 +4,8 @@
 #include <cmath>
 
 #include "common/base/error.h"
-#include "partition/readers/cells.h"
+#include "common/tables/cells.h"
+#include "partition/readers/split_columns.h"
 
 namespace mqgnn {
 namespace {
@@ -29,6 +30,13 @@ struct Finding {
   Marks marks;
 };
 
+void Widen(ColumnSurvey& survey, double number) {
+  if (std::isnan(number)) return;
+  survey.least = std::min(survey.least, number);
+  survey.most = std::max(survey.most, number);
+  survey.fractions = survey.fractions || number != std::floor(number);
+}
+
 void SurveyBlock(const TableBlock& block, bool list_column, bool bare_lists, Finding& finding) {
   auto& [survey, marks] = finding;
   std::string scratch;
@@ -42,20 +50,29 @@ void SurveyBlock(const TableBlock& block, bool list_column, bool bare_lists, Fin
       clear = !MayGroupThousands(cell, mark);
       if (!clear && unclear.empty()) unclear = Format("{}: {}", block.Where(row), cell);
     };
-    const bool may_be_list = list_column || IsBracketed(cell) ||
+    const bool may_be_list = list_column || IsBracketed(cell) || IsSparseVector(cell) ||
                              (bare_lists && cell.find(',') != std::string_view::npos);
     if (typed || (may_be_list && !cell.empty() && ParseList(cell, values))) {
       survey.lists |= may_be_list;
       survey.width = std::max(survey.width, std::ssize(values));
+      if (!may_be_list) {
+        const bool rounded = std::abs(values[0]) > 0x1p24;
+        Widen(survey, rounded
+                          ? ParseCell(block.Cell(row, survey.column, scratch), false).value_or(NAN)
+                          : values[0]);
+      }
     } else if (const std::optional<double> number = ParseCell(cell, false);
                number && !std::isnan(*number)) {
       note('.', marks.clear_point, marks.unclear_point);
+      Widen(survey, *number);
     } else if (IsMissing(cell)) {
       continue;
-    } else if (ParseCell(cell, true)) {
+    } else if (const std::optional<double> decimal = ParseCell(cell, true)) {
       note(',', marks.clear_comma, marks.unclear_comma);
+      Widen(survey, *decimal);
     } else if (!IsNearNumber(cell)) {
       ++survey.words;
+      survey.split_words += SplitNamed(cell) ? 1 : 0;
       continue;
     }
     ++survey.numeric;
@@ -77,6 +94,17 @@ bool UsesDecimalComma(const Marks& marks, char delimiter) {
 
 }  // namespace
 
+void ColumnSurvey::Add(const ColumnSurvey& later) {
+  numeric += later.numeric;
+  words += later.words;
+  width = std::max(width, later.width);
+  lists |= later.lists;
+  split_words += later.split_words;
+  least = std::min(least, later.least);
+  most = std::max(most, later.most);
+  fractions |= later.fractions;
+}
+
 TableSurvey SurveyColumns(Table& table, const std::vector<size_t>& columns, bool bare_lists,
                           const ReadOptions& options) {
   std::vector<Finding> blank(columns.size());
@@ -90,9 +118,7 @@ TableSurvey SurveyColumns(Table& table, const std::vector<size_t>& columns, bool
     }
     return [&total, found = std::move(found)] {
       for (size_t i = 0; const auto& [survey, marks] : found) {
-        ColumnSurvey& sum = total[i].survey;
-        sum = {sum.column, sum.numeric + survey.numeric, sum.words + survey.words,
-               std::max(sum.width, survey.width), sum.lists || survey.lists};
+        total[i].survey.Add(survey);
         total[i++].marks.Add(marks);
       }
     };
@@ -176,10 +202,14 @@ std::string NumberColumns::Describe() const {
 }
 
 FeatureBlock NumberColumns::BlockOn(std::shared_ptr<Spool> spool, int64_t rows) const {
-  FeatureBlock block{
-      .origin = table_.name(), .rows = rows, .width = width_, .gaps_expected = gaps_allowed_};
+  FeatureBlock block{.origin = table_.name(),
+                     .rows = rows,
+                     .width = width_,
+                     .gaps_expected = gaps_allowed_,
+                     .from_table = true};
   for (const ColumnSurvey& survey : survey_.columns) {
     const std::string& name = table_.columns()[survey.column].name;
+    block.constant.resize(block.constant.size() + survey.width, survey.least == survey.most);
     for (int64_t i = 0; table_.has_header() && i < survey.width; ++i) {
       block.names.push_back(survey.lists ? Format("{}[{}]", name, i) : name);
     }

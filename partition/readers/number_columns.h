@@ -1,10 +1,11 @@
 #pragma once
 
+#include <cmath>
 #include <string>
 #include <vector>
 
+#include "common/tables/table.h"
 #include "partition/readers/node_set.h"
-#include "partition/readers/table.h"
 
 namespace mqgnn {
 
@@ -16,6 +17,12 @@ struct ColumnSurvey {
   int64_t words = 0;
   int64_t width = 0;  // The most numbers in a cell.
   bool lists = false;
+  int64_t split_words = 0;  // Those of the words that are train, test and the like.
+  double least = INFINITY;  // These three leave lists out.
+  double most = -INFINITY;
+  bool fractions = false;
+
+  void Add(const ColumnSurvey& later);
 
   // So a stray word or gap among numbers is an error, and does not silently cost the column.
   bool mostly_numeric() const { return numeric > 0 && numeric >= words; }

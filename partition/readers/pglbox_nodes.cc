@@ -8,7 +8,7 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/graph/slot_text.h"
-#include "partition/readers/input_files.h"
+#include "common/tables/input_files.h"
 
 namespace mqgnn {
 namespace {
@@ -31,8 +31,7 @@ bool IsUnsigned(std::string_view text) {
 
 std::string SlotsOf(std::span<const std::string_view> fields, const LineReader& lines) {
   for (const std::string_view field : fields) {
-    if (const size_t colon = field.find(':');
-        colon > 0 && colon != std::string_view::npos && IsUtf8(field))
+    if (const size_t colon = field.find(':'); colon > 0 && colon != std::string_view::npos)
       continue;
     throw InputError("{}: expected slot:value, and found \"{:.60}\"", lines.Where(), field);
   }
@@ -59,7 +58,7 @@ void ScanLines(
 bool StartsWithTypedLines(const std::string& source, const Workspace& workspace) try {
   std::vector<std::string_view> words;
   for (const Path& file : FilesOf(source)) {
-    if (KindOfFile(file) != FileKind::kText) return false;
+    if (KindOfFile(file, workspace) != FileKind::kText) return false;
     for (LineReader lines(file, workspace.stream); lines.Next();) {
       SplitWords(lines.text(), words);
       if (words.empty()) continue;

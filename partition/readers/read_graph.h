@@ -10,13 +10,14 @@ namespace mqgnn {
 struct ReadEdges {
   EdgeList list;
   EdgeType type;
-  std::array<std::optional<EdgeList>, 3> held_out;  // By Split.
+  EdgeLists held_out;  // But for those to train on.
 };
 
 // A graph as its files have it. Without types, it has one set of nodes and one of edges, unnamed.
 struct ReadGraph {
   std::deque<NodeSet> nodes;
   std::vector<ReadEdges> edges;
+  std::string unread_split;  // As in GraphSpec.
 };
 
 // Of all nodes together, up to 2^60. A small file may describe far more than any disk holds.

@@ -6,10 +6,11 @@
 
 #include "common/base/error.h"
 #include "common/base/log.h"
+#include "common/tables/activity.h"
+#include "common/tables/input_files.h"
 #include "partition/edge_sorter.h"
-#include "partition/phase.h"
 #include "partition/readers/edge_list.h"
-#include "partition/readers/input_files.h"
+#include "partition/readers/id_rules.h"
 
 namespace mqgnn {
 namespace {
@@ -29,7 +30,7 @@ FeatureBlock GroupByNode(const EdgeList& entries, FeatureBlock block, bool sum,
   const SortOptions options{.nodes = block.rows,
                             .nodes_held = reading.nodes,
                             .loops = Loops::kKeep,
-                            .sum_weights = sum,
+                            .repeats = sum ? Repeats::kSum : Repeats::kMax,
                             .activity = "sorting features"};
   const auto lists =
       std::make_shared<Adjacency>(SortEdges({&set, 1}, options, reading.workspace).adjacency);
@@ -50,7 +51,7 @@ class LimitedText final : public std::streambuf {
  public:
   LimitedText(const Path& file, const Workspace& workspace)
       : stream_(file, workspace.stream),
-        phase_("reading " + file.filename().string(), FileReader(file).size()) {}
+        activity_("reading " + file.filename().string(), FileReader(file).size()) {}
 
   void EndToken() { pending_ = 0; }
 
@@ -65,13 +66,13 @@ class LimitedText final : public std::streambuf {
     while (text_.empty()) {
       if (!stream_.Read(1 << 16, text_)) return traits_type::eof();
     }
-    phase_.Reach(stream_.position());
+    activity_.Reach(stream_.position());
     setg(text_.data(), text_.data(), text_.data() + text_.size());
     return traits_type::to_int_type(text_[0]);
   }
 
   InputStream stream_;
-  Phase phase_;
+  Activity activity_;
   std::string text_;
   int64_t pending_ = 0;
 };
@@ -92,7 +93,7 @@ class IndexLists final : public nlohmann::json::json_sax_t {
   }
 
   FeatureBlock Finish(const std::string& source) {
-    unknown_.Finish();
+    unknown_.Finish(std::ranges::count(listed_, true));
     if (width_ <= 2 && longest_ > 2) {
       throw InputError(
           "{} has lists of 0 and 1, where the indices of the features that are 1 are "
@@ -157,7 +158,7 @@ class IndexLists final : public nlohmann::json::json_sax_t {
 
   Reading& reading_;
   NodeSet& nodes_;
-  UnknownNodes unknown_;
+  IdRules unknown_;
   EdgeList entries_;
   std::vector<bool> listed_;
   int64_t width_ = 0;

@@ -1,13 +1,13 @@
 #include "partition/readers/sparse_input.h"
 
 #include "common/base/error.h"
-#include "partition/readers/input_files.h"
+#include "common/tables/input_files.h"
 
 namespace mqgnn {
 
 std::optional<SparseInput> OpenSparse(const std::string& source, const Workspace& workspace) {
   const std::vector<Path> files = FilesOf(source);
-  const FileKind kind = KindOfFile(files[0]);
+  const FileKind kind = KindOfFile(files[0], workspace);
   std::optional<SparseInput> matrix;
   if (kind == FileKind::kMatrixMarket) matrix = OpenMatrixMarket(files[0], workspace);
   if (kind == FileKind::kMetis) matrix = OpenMetis(files[0], workspace);

@@ -5,9 +5,11 @@
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/tables/cells.h"
+#include "common/tables/id_columns.h"
+#include "common/tables/input_files.h"
 #include "partition/readers/array_names.h"
 #include "partition/readers/input_array.h"
-#include "partition/readers/input_files.h"
 
 namespace mqgnn {
 namespace {
@@ -49,21 +51,19 @@ void ReadArray(const InputArray& array, int64_t count, int64_t index, const Take
   });
 }
 
-void ReadIds(const std::string& source, const Workspace& workspace, const NodeSet& nodes,
-             const Take& take) {
-  LogInfo("{}: a split, with an id on each line", source);
-  for (const Path& file : FilesOf(source)) {
-    for (LineReader lines(file, workspace.stream); lines.Next();) {
-      const std::string_view id = Trim(lines.text());
-      const Vertex node = nodes.Find(id);
-      if (node != kNoVertex) {
-        take(node);
-      } else if (!id.empty() && (lines.line() > 1 || ToLower(id) != "id")) {
-        throw InputError("{}: there is no node \"{:.100}\"; a split lists one id on each line",
-                         lines.Where(), id);
-      }
-    }
-  }
+void ReadIds(const std::string& source, const NodeSpec& spec, const Workspace& workspace,
+             const NodeSet& nodes, const Take& take) {
+  LogInfo("{}: a split, as a list of ids", source);
+  ScanIdList(source, IdQuery(spec.id_column, false), workspace,
+             [&](std::string_view id, const TableBlock& block, int64_t row) {
+               Vertex node = nodes.Find(id);
+               if (node == kNoVertex) node = nodes.Find(WholeNumberIn(id).value_or(""));
+               if (node != kNoVertex) return take(node);
+               throw InputError(
+                   "{}: there is no node \"{:.100}\"; a split lists one id on each line, or has a "
+                   "column id",
+                   block.Where(row), id);
+             });
 }
 
 }  // namespace
@@ -81,8 +81,8 @@ void ReadSplitFiles(const NodeSpec& spec, const Reading& reading, NodeSet& nodes
       for (int64_t node = item == 0 ? 0 : ends[item - 1]; node < ends[item]; ++node)
         nodes.SetSplit(node, split);
     };
-    if (KindOfSource(source) == FileKind::kText && ends.empty()) {
-      ReadIds(source, reading.workspace, nodes, take);
+    if (IsTable(KindOfSource(source, reading.workspace)) && ends.empty()) {
+      ReadIds(source, spec, reading.workspace, nodes, take);
     } else {
       const InputArray array(OpenArrays(source, kSplitArrayNames[Index(split)], reading.workspace));
       ReadArray(array, ends.empty() ? nodes.count() : std::ssize(ends), reading.options.split_index,

@@ -14,4 +14,14 @@ inline std::string IdInBlock(const NodeColumn& ids, const RowBlock& block, int64
   return std::to_string(number);
 }
 
+// The same for any node. It reads the whole column, so it is for messages.
+inline std::string IdAt(const NodeColumn& ids, int64_t ordinal) {
+  std::string id;
+  ids.scan([&](const RowBlock& block) {
+    if (ordinal >= block.rows.begin && ordinal < block.rows.end)
+      id = IdInBlock(ids, block, ordinal);
+  });
+  return id;
+}
+
 }  // namespace mqgnn

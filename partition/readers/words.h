@@ -6,7 +6,7 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
-#include "partition/readers/text_blocks.h"
+#include "common/tables/text_blocks.h"
 
 namespace mqgnn {
 

@@ -5,7 +5,7 @@
 
 #include "common/base/error.h"
 #include "common/base/input_stream.h"
-#include "partition/phase.h"
+#include "common/tables/activity.h"
 
 namespace mqgnn {
 
@@ -42,7 +42,7 @@ void ZipFile::Unpack(const Entry& entry, const std::function<void(std::string_vi
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
       zip_fopen_index(zip_.get(), entry.index, 0), zip_fclose);
   if (!file) fail(zip_strerror(zip_.get()));
-  Phase phase("unpacking " + entry.name, entry.size);
+  Activity activity("unpacking " + entry.name, entry.size);
   std::string buffer(size_t{1} << 18, '\0');
   int64_t done = 0;
   while (const int64_t count = zip_fread(file.get(), buffer.data(), buffer.size())) {
@@ -50,7 +50,7 @@ void ZipFile::Unpack(const Entry& entry, const std::function<void(std::string_vi
     done += count;
     if (done > entry.size) fail("it is longer than its header says");
     take(std::string_view(buffer).substr(0, count));
-    phase.Reach(done);
+    activity.Reach(done);
   }
   if (done < entry.size) fail("it is shorter than its header says");
 }

@@ -20,10 +20,11 @@ HeldExamples MakeExamples(Make make) {
 }
 
 // For ListedNodes and ListedLinks.
-template <ExampleSet (*kList)(OpenGraph&, std::span<const int64_t>, int64_t)>
-HeldExamples List(const HeldGraph& graph, const Given<int64_t>& given, int64_t batch_size) {
+template <ExampleSet (*kList)(OpenGraph&, std::span<const int64_t>, int64_t, bool)>
+HeldExamples List(const HeldGraph& graph, const Given<int64_t>& given, int64_t batch_size,
+                  bool shared) {
   return MakeExamples([=, ordinals = std::vector(given.data(), given.data() + given.size())] {
-    return kList(*graph.shared, ordinals, batch_size);
+    return kList(*graph.shared, ordinals, batch_size, shared);
   });
 }
 
@@ -38,8 +39,12 @@ void BindExamples(nb::module_& module) {
   });
   module.def("listed_nodes", List<ListedNodes>);
   module.def("listed_links", List<ListedLinks>);
-  module.def("first_example", [](const HeldGraph& graph, const std::vector<int>& types) {
-    return HeldExamples{FirstExample(*graph.shared, types)};
+  module.def("own_ordinals", [](const HeldGraph& graph, const HeldExamples& set) {
+    return ViewOf(Interruptibly([=] {
+      const Rows rows =
+          graph->job.graph.Read(set->Take(EveryItem(set->items())).nodes, kOrdinalColumn);
+      return Array<int64_t>::CopyOf(rows.As<int64_t>());
+    }));
   });
 }
 
@@ -49,10 +54,9 @@ std::vector<int> SeedTypes(const HeldTask& open) {
   return {links.source_type, links.target_type};
 }
 
-std::string MetricOf(const HeldTask& open) {
-  if (open->options.metric == "auto") return open->task.default_metric();
-  Metric::Named(open->options.metric).RequireFits(open->task.spec());
-  return open->options.metric;
+Metric MetricOf(const HeldTask& open) {
+  return Metric::Named(open->options.metric == "auto" ? open->task.default_metric()
+                                                      : open->options.metric);
 }
 
 void BindTask(nb::module_& module) {
@@ -63,18 +67,27 @@ void BindTask(nb::module_& module) {
   });
   nb::class_<HeldTask>(module, "Task")
       .def_prop_ro("seed_types", SeedTypes)
-      .def_prop_ro("metric", MetricOf)
+      .def_prop_ro("metric", [](const HeldTask& open) { return MetricOf(open).name; })
       .def_prop_ro("description", [](const HeldTask& open) { return open->task.Describe(); })
       .def("require_metric",
-           [](const HeldTask& open, const std::string& name) {
-             Metric::Named(name).RequireFits(open->task.spec());
+           [](const HeldTask& open, const std::string& name, uint8_t kind) {
+             ModelSpec spec = open->task.spec();
+             spec.label_kind = static_cast<LabelKind>(kind);
+             Metric::Named(name).RequireFits(spec);
+           })
+      .def("link_baseline",
+           [](const HeldTask& open, size_t split) {
+             return Interruptibly([=, metric = MetricOf(open)] {
+               return open->task.BaselineScore(open->task.HeldOut(kSplits.at(split), metric),
+                                               metric);
+             });
            })
       .def("training",
            [](const HeldTask& open) {
              return HeldExamples{ExampleSet(open.shared, &open->task.training())};
            })
       .def("held_out_links", [](const HeldTask& open, size_t split) {
-        return MakeExamples([=, metric = Metric::Named(MetricOf(open))] {
+        return MakeExamples([=, metric = MetricOf(open)] {
           return LinksOfSplit(*open.shared, kSplits.at(split), metric);
         });
       });

@@ -8,6 +8,7 @@
 #include "common/base/options.h"
 #include "python/binding/bindings.h"
 #include "trainer/run/metrics.h"
+#include "trainer/run/outcome.h"
 #include "trainer/run/progress.h"
 #include "trainer/run/run_folder.h"
 #include "trainer/run/spec_json.h"
@@ -83,6 +84,21 @@ std::pair<double, double> ScoreOutputs(const std::string& name, uint8_t kind,
   return {metric.ValueOf(score), score.loss};
 }
 
+// The model's score and the baseline's, with NaN for none, and the number of examples.
+using SplitScores = std::tuple<double, double, int64_t>;
+
+// The first keys of summary.json, and the start of the log's last line.
+std::pair<std::string, std::string> JudgeRun(const std::string& metric, const std::string& baseline,
+                                             const SplitScores& valid, const SplitScores& test,
+                                             int64_t futile_validations) {
+  const auto scores = [](const SplitScores& given) {
+    const auto [model, rule, examples] = given;
+    return Outcome::Scores{IfDefined(model), IfDefined(rule), examples};
+  };
+  const Outcome outcome{metric, baseline, scores(valid), scores(test), futile_validations};
+  return {outcome.ToJson().dump(), outcome.Describe()};
+}
+
 // Its description as JSON, and its tensors.
 std::pair<std::string, std::map<std::string, Numpy>> ReadModel(const std::string& run) {
   const auto model = std::make_shared<const TrainedModel>(LoadModel(ModelFileOf(run)));
@@ -131,6 +147,7 @@ std::optional<std::map<std::string, std::string>> ParseCommand(
 void BindRun(nb::module_& module) {
   BindFolder(module);
   module.def("score", ScoreOutputs);
+  module.def("judge", JudgeRun);
   module.def("read_model", ReadModel);
   module.def("parse_command", ParseCommand);
 }

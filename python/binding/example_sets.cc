@@ -33,19 +33,11 @@ class KnownLinks final : public Examples {
 };
 
 // The ranks take turns, so that each has a part of any run of consecutive items.
-std::vector<int64_t> OwnTurns(const Communicator& comm, int64_t total) {
+std::vector<int64_t> OwnTurns(const Communicator& comm, int64_t total, bool shared) {
   std::vector<int64_t> indices;
-  for (int64_t index = comm.rank(); index < total; index += comm.size()) indices.push_back(index);
+  for (int64_t index = shared ? comm.rank() : 0; index < total; index += shared ? comm.size() : 1)
+    indices.push_back(index);
   return indices;
-}
-
-NodeId FirstOfType(const DistGraph& graph, int type) {
-  const GraphInfo& info = graph.info();
-  for (int part = 0; part < info.num_parts(); ++part) {
-    const Range slots = info.SlotsOfType(part, info.node_types.size() > 1 ? type : kAllTypes);
-    if (slots.size() > 0) return NodeId{graph.ranges().range(part).begin + slots.begin};
-  }
-  throw InputError("the graph has no node of the type to predict");
 }
 
 }  // namespace
@@ -76,45 +68,28 @@ ExampleSet LinksOfSplit(const OpenTask& task, Split split, const Metric& metric)
   return links;
 }
 
-ExampleSet ListedNodes(OpenGraph& graph, std::span<const int64_t> ordinals, int64_t batch_size) {
+ExampleSet ListedNodes(OpenGraph& graph, std::span<const int64_t> ordinals, int64_t batch_size,
+                       bool shared) {
   const std::vector<NodeId> all = graph.Find(ordinals);
   const auto nodes = std::make_shared<Labelled>();
   nodes->total = std::ssize(all);
   nodes->batch_size = batch_size;
-  nodes->indices = OwnTurns(graph.job.comm, nodes->total);
+  nodes->indices = OwnTurns(graph.job.comm, nodes->total, shared);
   for (const int64_t index : nodes->indices) nodes->nodes.push_back(all[index]);
   return nodes;
 }
 
-ExampleSet ListedLinks(OpenGraph& graph, std::span<const int64_t> ends, int64_t batch_size) {
+ExampleSet ListedLinks(OpenGraph& graph, std::span<const int64_t> ends, int64_t batch_size,
+                       bool shared) {
   const std::vector<NodeId> all = graph.Find(ends);
   const int first = LinksRunBackward(graph.job.graph.info()) ? 1 : 0;
   const auto links = std::make_shared<KnownLinks>();
   links->total = std::ssize(all) / 2;
   links->batch_size = batch_size;
-  links->indices = OwnTurns(graph.job.comm, links->total);
+  links->indices = OwnTurns(graph.job.comm, links->total, shared);
   for (const int64_t index : links->indices)
     links->ends.insert(links->ends.end(), {all[2 * index + first], all[2 * index + 1 - first]});
   return links;
-}
-
-ExampleSet FirstExample(const OpenGraph& graph, std::span<const int> node_types) {
-  const auto alone = [](auto example) {
-    example->indices = {0};
-    example->total = 1;
-    return example;
-  };
-  std::vector<NodeId> nodes;
-  for (const int type : node_types) nodes.push_back(FirstOfType(graph.job.graph, type));
-  if (nodes.size() == 1) {
-    const auto node = alone(std::make_shared<Labelled>());
-    node->nodes = nodes;
-    return node;
-  }
-  if (LinksRunBackward(graph.job.graph.info())) std::ranges::reverse(nodes);
-  const auto link = alone(std::make_shared<KnownLinks>());
-  link->ends = nodes;
-  return link;
 }
 
 }  // namespace mqgnn

@@ -24,12 +24,12 @@ struct OpenTask {
 ExampleSet NodesOfSplit(const OpenGraph& graph, int node_type, Split split, int64_t batch_size);
 ExampleSet LinksOfSplit(const OpenTask& task, Split split, const Metric& metric);
 
-// Of these ordinals, which all ranks give alike. A link is its source and then its target.
-ExampleSet ListedNodes(OpenGraph& graph, std::span<const int64_t> ordinals, int64_t batch_size);
-ExampleSet ListedLinks(OpenGraph& graph, std::span<const int64_t> ends, int64_t batch_size);
-
-// The same one on every rank, to give a lazy model its shapes: a node of that type, or a link.
-ExampleSet FirstExample(const OpenGraph& graph, std::span<const int> node_types);
+// Of these ordinals; a link is its source and then its target. If they are `shared`, all ranks give
+// them alike and each gets some. Otherwise this rank gets all.
+ExampleSet ListedNodes(OpenGraph& graph, std::span<const int64_t> ordinals, int64_t batch_size,
+                       bool shared);
+ExampleSet ListedLinks(OpenGraph& graph, std::span<const int64_t> ends, int64_t batch_size,
+                       bool shared);
 
 // Whether the ends of this dataset's links are given target first.
 bool LinksRunBackward(const GraphInfo& graph);

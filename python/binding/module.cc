@@ -25,7 +25,7 @@ void Translate(const std::exception_ptr& failure, void* /*payload*/) {
 std::pair<int, int> JoinJob(double timeout, const std::string& interface) {
   if (joined != nullptr) throw Error("this process has joined its job already");
   if (!interface.empty()) UseInterface(interface);
-  joined = Interruptibly([=] { return new WatchedWorld(JoinWorld(Seconds(timeout))); });
+  joined = Interruptibly([=] { return new WatchedWorld(JoinWorld({Seconds(timeout), true})); });
   if (joined->rank() != 0) SetLogLevel(LogLevel::kError);
   return {joined->rank(), joined->size()};
 }

@@ -39,7 +39,7 @@ class _Rows:
         if self.single:
             return
         starts = np.array([each.start for each in graph.types])
-        self.types = np.searchsorted(starts, ordinals, side="right") - 1
+        self.types = graph.type_of(ordinals)
         self.numbers = ordinals - starts[self.types]
         self.places = np.empty_like(ordinals)
         for index in range(len(starts)):
@@ -80,7 +80,9 @@ class Assembler:
             if not any(name in each.columns for each in graph.types):
                 graph.column(seed_types[0], name)
         self.graph, self.form, self.seed_types, self.backend = graph, form, seed_types, backend
-        self.feed = _core.open_feed(graph.core, settings.core, self._core_form())
+        core = self._core_form()
+        self.column_names = core.columns + core.seed_columns
+        self.feed = _core.open_feed(graph.core, settings.core, core)
 
     def _wanted(self, index: int) -> Iterator[tuple[str, _core.Column]]:
         for name, column in self.graph.types[index].columns.items():
@@ -164,7 +166,7 @@ class Assembler:
         data = self.graph.edge_data.get(kind or 0)
         if data and not self.form.in_place and (kind is not None or not several):
             vars(store).update(data.of(*rows.numbers[index]))
-        if isinstance(source, _core.Delivery):
+        if not isinstance(source, _core.Layer):
             ends = np.cumsum(source.edges_per_hop())
             if not isinstance(chosen, slice):
                 ends = np.concatenate([[0], np.cumsum(chosen)])[ends]

@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
@@ -15,7 +15,6 @@ from mqgnn.errors import InputError
 from mqgnn.graph import Graph
 from mqgnn.nn.layers import Conv
 from mqgnn.nn.models import Stack
-from mqgnn.survey import hops_for_degrees, is_from, may_trim, refuse_cached_edges
 
 _BLOCKS = ("blocks", "mfgs", "bipartites", "graphs", "block", "mfg")
 _GRAPH = ("g", "graph")
@@ -27,6 +26,30 @@ _BY_HOP = {
     "num_sampled_edges_per_hop": "num_sampled_edges",
 }
 
+_OF_LINKS = ("edge_label_index", "edge_label")
+
+Alter = Callable[[Tensor, int], Tensor]  # Changes the inputs of the nodes of one type.
+
+
+def _is_from(module: torch.nn.Module, library: str) -> bool:
+    return type(module).__module__.startswith(library)
+
+
+def _layers_to_trim(model: torch.nn.Module) -> int:
+    """Those of a stock model that gives the seeds the same rows if it computes only those they
+    need. 0 for any other."""
+    kind = type(model).__name__
+    stock = _is_from(model, "torch_geometric") and kind in ("GraphSAGE", "GAT", "GIN")
+    mixes_rows = any("Norm" in type(each).__name__ for each in model.modules())
+    jumps = getattr(model, "jk_mode", None) is not None
+    return getattr(model, "num_layers", 0) if stock and not mixes_rows and not jumps else 0
+
+
+def _refuse_cached_edges(model: torch.nn.Module) -> None:
+    for name, each in model.named_modules():
+        if _is_from(each, "torch_geometric") and getattr(each, "cached", False):
+            raise InputError(f"{name} has cached=True, and would use one batch's edges for all")
+
 
 class Caller:
     """Calls a model on batches of the form that it needs."""
@@ -35,20 +58,20 @@ class Caller:
         self,
         model: torch.nn.Module,
         graph: Graph,
-        hops: int,
         *,
         form: str | None = None,
         columns: Sequence[str] = (),
         in_place: bool | None = None,
     ) -> None:
-        self.graph, self.hops = graph, hops
+        self.graph = graph
         # An EndToEnd makes the inputs of the model within it.
         self._encoding = cast(Any, model if hasattr(model, "encode_nodes") else None)
         self._model: torch.nn.Module = self._encoding.gnn if self._encoding else model
         plain = getattr(self._model, "_orig_mod", self._model)
         self._read_signature(plain)
-        self._trims = may_trim(plain, hops)
-        refuse_cached_edges(plain)
+        self._trimmed_layers = _layers_to_trim(plain)
+        _refuse_cached_edges(plain)
+        self._require_edge_data(plain)
         typed = len(graph.edge_types) > 1 and "edge_type" not in self._further
         wants_types = self._first.endswith("_dict") or isinstance(plain, torch.fx.GraphModule)
         self.typed = len(graph.types) > 1 or (bool(graph.node_types) and (typed or wants_types))
@@ -85,22 +108,42 @@ class Caller:
         self._leading = 1 if alone else 2
         self._further = names[self._leading :]
 
+    def _require_edge_data(self, model: torch.nn.Module) -> None:
+        """Refuses a model that would run without the edge data that it was made for."""
+        offered = {
+            n: a.shape[1:] for d in self.graph.edge_data.values() for n, a in d.arrays.items()
+        }
+        offered |= {"edge_weight": ()} if self.graph.info.weighted else {}
+        # Stock models have both arguments, whichever their layers take.
+        asked = [name.removesuffix("_dict") for name in self._further]
+        takes = {name for name in asked if getattr(model, f"supports_{name}", True)}
+        needs = any(getattr(each, "edge_dim", None) for each in model.modules())
+        if hasattr(model, "supports_edge_attr") and not needs:
+            takes.discard("edge_attr")
+        for wanted, other in (("edge_weight", "edge_attr"), ("edge_attr", "edge_weight")):
+            fits = other not in takes and offered.get(other) in ((), (1,))
+            if wanted in takes and wanted not in offered and fits:
+                raise InputError(
+                    f"the model takes {wanted}, and the graph has a number for each edge in "
+                    f"{other}; rename that, or remove it if the model is to do without"
+                )
+        if needs and "edge_attr" in takes and "edge_attr" not in offered:
+            raise InputError("the model has layers with an edge_dim, and the graph no edge_attr")
+
     def _form_of(self, model: torch.nn.Module) -> str:
         modules = list(model.modules())
-        if self._first in _GRAPH and any(is_from(each, "dgl") for each in modules):
+        if self._first in _GRAPH and any(_is_from(each, "dgl") for each in modules):
             return "dgl-graph"
         if isinstance(model, Stack):
             return "blocks"
         if self._first not in (*_BLOCKS, *_GRAPH):
             return "subgraph"
-        others = any(isinstance(each, Conv) or is_from(each, "torch_geometric") for each in modules)
+        others = any(
+            isinstance(each, Conv) or _is_from(each, "torch_geometric") for each in modules
+        )
         if others or "dgl" not in sys.modules:
             return "blocks"
         return "dgl-graph" if self._first in _GRAPH else "dgl"
-
-    @property
-    def further_hops(self) -> int:
-        return 0 if self.form.layered else hops_for_degrees(self._model)
 
     @property
     def scores_links(self) -> bool:
@@ -116,13 +159,15 @@ class Caller:
         widen = isinstance(x, Tensor) and x.is_floating_point()
         return x.double() if widen and weight is not None and weight.dtype == torch.float64 else x
 
-    def __call__(self, batch: Batch) -> Any:
+    def __call__(self, batch: Batch, alter: Alter | None = None) -> Any:
         if self._encoding:
             x = self._encoding.encode_nodes(batch, self.typed)
         elif self.typed:
             x = {name: self._input(batch[name]) for name in self.graph.node_types}
         else:
             x = self._input(batch)
+        if alter:
+            x = {n: alter(x[n], i) for i, n in enumerate(x)} if self.typed else alter(x, 0)
         if self._first in (*_BLOCKS, *_GRAPH):
             leading = [batch.blocks if self.form.layered else batch.graph, x]
         elif self._leading == 1:
@@ -140,12 +185,13 @@ class Caller:
 
     def _arguments(self, batch: Batch) -> Iterator[tuple[str, Any]]:
         weighs = "edge_weight" in batch and "edge_attr" in batch
+        trims = self._trimmed_layers == len(batch.delivery.edges_per_hop())
         for name in self._further:
-            if name in _BY_HOP and (weighs or not self._trims):
+            if name in _BY_HOP and (weighs or not trims):
                 continue
             source = _BY_HOP.get(name, name)
             by_type = getattr(batch, source.removesuffix("_dict") + "_dict") if self.typed else None
-            if by_type and name not in _NOT_PASSED:
+            if by_type and name not in (*_NOT_PASSED, *_OF_LINKS):
                 yield name, by_type
             elif source in batch and (name not in _NOT_PASSED or name in self._required):
                 yield name, batch[source]
@@ -154,6 +200,18 @@ class Caller:
                     f"the model's forward needs {name}, and a batch has only "
                     f"{', '.join(batch.keys())}"
                 )
+
+
+@contextmanager
+def in_mode(model: torch.nn.Module, training: bool) -> Iterator[None]:
+    earlier = [(each, each.training) for each in model.modules()]
+    model.train(training)
+    try:
+        with torch.set_grad_enabled(training):
+            yield
+    finally:
+        for each, was in earlier:
+            each.training = was
 
 
 @contextmanager

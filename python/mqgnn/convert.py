@@ -1,5 +1,6 @@
 """Graphs from arrays, from PyTorch Geometric and from DGL."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -10,24 +11,39 @@ from mqgnn.errors import InputError
 from mqgnn.graph import EdgeKey, Graph
 from mqgnn.memory_graph import Edges, Nodes, open_in_memory
 
-_SPLITS = {
-    "train": ("train_mask", "train_idx"),
-    "valid": ("val_mask", "valid_mask", "val_idx", "valid_idx"),
-    "test": ("test_mask", "test_idx"),
-}
+_SPLITS = {"train": "train", "valid": "(?:val|valid|validation)", "test": "test"}
+_SPLIT_NAME = "(?:idx_{0}|{0}(?:_(?:masks?|idx|index|indices|ids|nodes))?)"
+_SPLIT_WORDS = {"train", "training", "val", "valid", "validation", "test", "split", "splits"}
+_OF_NODES = {"x", "y", "pos", "batch", "text", "path"}
 
 
 def _is_array(value: object) -> bool:
     return getattr(value, "ndim", 0) > 0
 
 
+def _require_constant(data: Mapping[str, Any]) -> None:
+    for name, value in data.items():
+        if getattr(value, "requires_grad", False):
+            raise InputError(
+                f"{name} requires a gradient, and a graph keeps only a copy of it; make it a "
+                "weight of the model, which picks its rows by n_id, or detach it"
+            )
+
+
 def _nodes_from(data: Mapping[str, Any], count: int, whole: Mapping[str, Any]) -> Nodes:
     """`data` has a row for each node, and `whole` may have lists of a split's nodes too."""
+    _require_constant(data)
     nodes = Nodes(count, {name: value for name, value in data.items() if _is_array(value)})
     nodes.texts = {name: data[name] for name in ("text", "path") if name in data}
-    for split, names in _SPLITS.items():
-        for name in [name for name in names if name in whole][:1]:
+    for split, word in _SPLITS.items():
+        for name in [name for name in whole if re.fullmatch(_SPLIT_NAME.format(word), name)][:1]:
             nodes.splits[split] = to_numpy(whole[name])
+    unread = [name for name in whole if _SPLIT_WORDS & set(name.lower().split("_"))]
+    if unread and "y" in data and not nodes.splits:
+        raise InputError(
+            f"{unread[0]} may hold a split, and is not read; call the splits train_mask, val_mask "
+            "and test_mask, or remove it to draw them at random"
+        )
     return nodes
 
 
@@ -55,6 +71,7 @@ def from_arrays(
     """
     data = {"x": features, "y": labels, **(node_data or {})}
     data = {name: value for name, value in data.items() if value is not None}
+    _require_constant({**data, **(edge_data or {}), "edge_weight": edge_weight})
     arrays = {name: to_numpy(value) for name, value in data.items() if name not in ("text", "path")}
     by_edge = {name: to_numpy(value) for name, value in (edge_data or {}).items()}
     edges = Edges(to_numpy(edge_index), by_edge, directed)
@@ -84,33 +101,60 @@ def _by_relation(edges: Edges) -> dict[EdgeKey, Edges]:
     }
 
 
-def from_pyg(data: Any, *, edge_attrs: Collection[str] = (), **options: Any) -> Graph:
+def _require_plain_owners(data: Any, named: Collection[str]) -> None:
+    """For a `Data` with as many nodes as edges."""
+    for name, value in data.to_dict().items():
+        split = any(re.fullmatch(_SPLIT_NAME.format(word), name) for word in _SPLITS.values())
+        told = split or name in (*_OF_NODES, *named) or "edge" in name or "node" in name
+        if not told and _is_array(value) and len(value) == data.num_nodes:
+            raise InputError(
+                f"there are as many nodes as edges, so {name} could be of either; list it in "
+                "node_attrs or edge_attrs"
+            )
+
+
+def from_pyg(
+    data: Any, *, edge_attrs: Collection[str] = (), node_attrs: Collection[str] = (), **options: Any
+) -> Graph:
     """A graph from a `Data` or `HeteroData`, with its edges as they are.
 
-    Where there are as many nodes as edges, an attribute follows the edges if it has `edge` in its
-    name or is among `edge_attrs`. The options are as for `from_arrays`.
+    Where there are as many nodes as edges, and attributes' names do not tell which they follow,
+    list all those of edges in `edge_attrs`, or else those of nodes in `node_attrs`. The options
+    are as for `from_arrays`.
     """
     if not hasattr(data, "edge_stores"):
         raise InputError(f"from_pyg takes a Data or HeteroData, and got {type(data).__name__}")
     typed = hasattr(data, "edge_items")
+    if not (typed or edge_attrs) and "edge_index" in data and data.num_nodes == data.num_edges:
+        _require_plain_owners(data, node_attrs)
     nodes, edges = {}, {}
     for key, store in data.edge_items() if typed else [(("", "", ""), data.edge_stores[0])]:
         if "edge_index" not in store:
             raise InputError("the graph has no edge_index; from_pyg does not read adj_t")
+        if "edge_label_index" in store and "link_split" in options:
+            raise InputError(
+                "the graph has links of its own to predict, in edge_label_index; give link_split "
+                "the graph with all of its edges instead"
+            )
         names = [name for name in store if name in edge_attrs or store.is_edge_attr(name)]
+        _require_constant({name: store[name] for name in names})
         own = {
             name: to_numpy(store[name])
             for name in names
-            if _is_array(store[name]) and not name.endswith("index")
+            if _is_array(store[name]) and not name.endswith("index") and name not in node_attrs
         }
         edges[key] = Edges(to_numpy(store.edge_index), own, directed=True)
     for key, store in data.node_items() if typed else [("", data.node_stores[0])]:
         if store.num_nodes is None:
             raise InputError(f"the number of {key or 'the'} nodes is unknown; set num_nodes")
         names = [name for name in store if name not in edge_attrs and store.is_node_attr(name)]
+        names += [name for name in node_attrs if name in store]
         nodes[key] = _nodes_from({name: store[name] for name in names}, store.num_nodes, store)
-    if not typed and "edge_type" in (only := edges["", "", ""]).differing_repeats(nodes[""].count):
-        nodes, edges = {"node": nodes[""]}, _by_relation(only)
+    has_kinds = not typed and "edge_type" in edges["", "", ""].data
+    if has_kinds and (
+        options.get("output") or "edge_type" in edges["", "", ""].differing_repeats(nodes[""].count)
+    ):
+        nodes, edges = {"node": nodes[""]}, _by_relation(edges["", "", ""])
     return open_in_memory(nodes, edges, options)
 
 
@@ -129,6 +173,7 @@ def from_dgl(graph: Any, **options: Any) -> Graph:
         data = {usual.get(key, key): value for key, value in graph.nodes[name].data.items()}
         nodes[name if typed else ""] = _nodes_from(data, graph.num_nodes(name), data)
     for key in graph.canonical_etypes:
+        _require_constant(graph.edges[key].data)
         own = {
             "edge_weight" if name == "weight" else name: to_numpy(value)
             for name, value in graph.edges[key].data.items()

@@ -1,23 +1,21 @@
 """Pretrained models that turn a text or an image into a vector."""
 
 import io
-import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from mqgnn.errors import InputError, require
 from mqgnn.graph import Graph
 from mqgnn.programs import PathLike
+from mqgnn.sentence_steps import SentenceSteps
 
 _LONGEST_TEXT = 512  # In tokens, for a model that states no limit.
 
@@ -37,15 +35,6 @@ def _pretrained(kind: str, source: str, **options: Any) -> Any:
         )
     except (OSError, ValueError, ImportError) as error:
         raise InputError(f"cannot load the model {source}: {error}") from error
-
-
-def _side_file(source: str, name: str) -> Any:
-    """One of the files of sentence-transformers, or None."""
-    hub = require("huggingface_hub", "encoders")
-    with suppress(FileNotFoundError, hub.errors.EntryNotFoundError):
-        file = Path(source, name) if os.path.isdir(source) else hub.hf_hub_download(source, name)
-        return json.loads(Path(file).read_bytes())
-    return None
 
 
 def _projected(result: Any) -> Tensor:
@@ -68,6 +57,7 @@ class Encoder(torch.nn.Module, ABC):
         self.source = os.fspath(source)
         self.model = _pretrained("AutoModel", self.source, use_safetensors=True).float()
         self.batch_size, self.recompute, self.fine_tuning_rate = batch_size, recompute, lr
+        self.further_settings: list[str] = []  # What is unusual about how it makes a vector.
 
     @abstractmethod
     def column_in(self, columns: Sequence[str]) -> str | None:
@@ -138,19 +128,16 @@ class TextEncoder(Encoder):
         self.tokenizer.padding_side = "right"
         if self.tokenizer.pad_token is None:
             self.tokenizer.pad_token = self.tokenizer.eos_token
-        steps = _side_file(self.source, "modules.json") or []
-        stated = (steps and _side_file(self.source, "1_Pooling/config.json")) or {}
-        limits = (steps and _side_file(self.source, "sentence_bert_config.json")) or {}
-        self.first_token = pooling == "cls" or (
-            pooling == "auto" and stated.get("pooling_mode_cls_token")
-        )
-        self.normalizes = any(step["type"].endswith("Normalize") for step in steps)
+        self.steps = steps = SentenceSteps(self.source, pooling)
+        self.first_token = steps.poolings == ["cls"]
+        if steps.poolings not in (["mean"], ["cls"]) or steps.prompt or steps.lowers:
+            self.further_settings = [*steps.poolings, steps.text_of("A")]
         config = getattr(self.model.config, "text_config", self.model.config)
         most = min(
             self.tokenizer.model_max_length,
             getattr(config, "max_position_embeddings", _LONGEST_TEXT),
         )
-        self.max_length = min(most, max_length or limits.get("max_seq_length") or most)
+        self.max_length = min(most, max_length or steps.max_length or most)
 
     def column_in(self, columns: Sequence[str]) -> str | None:
         return "text" if "text" in columns else None
@@ -162,18 +149,16 @@ class TextEncoder(Encoder):
         # SigLIP reads the last position, and was trained with full padding.
         padding = "max_length" if "siglip" in self.model.config.model_type else True
         options = {"truncation": True, "max_length": self.max_length, "return_tensors": "pt"}
-        return dict(self.tokenizer([each or " " for each in items], padding=padding, **options))
+        return dict(self.tokenizer([*map(self.steps.text_of, items)], padding=padding, **options))
 
     def _vectors(self, inputs: dict[str, Tensor]) -> Tensor:
         if hasattr(self.model, "get_text_features"):
             return _projected(self.model.get_text_features(**inputs))
         tower = self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model
         tokens = tower(**inputs).last_hidden_state
-        mask = inputs.get("attention_mask", torch.ones_like(inputs["input_ids"]))[:, :, None]
-        rows: Tensor = (
-            tokens[:, 0] if self.first_token else (tokens * mask).sum(1) / mask.sum(1).clamp(1)
-        )
-        return F.normalize(rows) if self.normalizes else rows
+        mask = inputs.get("attention_mask", torch.ones_like(inputs["input_ids"]))
+        rows: Tensor = self.steps(tokens, mask)
+        return rows
 
 
 class ImageEncoder(Encoder):
@@ -194,6 +179,9 @@ class ImageEncoder(Encoder):
         super().__init__(source, batch_size, recompute, lr)
         self.root = Path(root)
         self.processor = _pretrained("AutoImageProcessor", self.source)
+        # The first token stands for the image only where it is no patch, and was trained to.
+        has_one = any("cls_token" in name for name, _ in self.model.named_parameters())
+        self._takes_first = has_one and not getattr(self.model.config, "use_mean_pooling", False)
 
     def train(self, mode: bool = True) -> Self:
         """Batch normalisation keeps its statistics, so a vector depends on its own image alone."""
@@ -237,5 +225,9 @@ class ImageEncoder(Encoder):
     def _vectors(self, inputs: dict[str, Tensor]) -> Tensor:
         if hasattr(self.model, "get_image_features"):
             return _projected(self.model.get_image_features(**inputs))
-        states: Tensor = self.model(**inputs).last_hidden_state
-        return states.mean((2, 3)) if states.ndim == 4 else states[:, 0]
+        result = self.model(**inputs)
+        states: Tensor = result.last_hidden_state
+        if states.ndim == 4 or self._takes_first:
+            return states.mean((2, 3)) if states.ndim == 4 else states[:, 0]
+        pooled: Tensor | None = getattr(result, "pooler_output", None)
+        return states.mean(1) if pooled is None else pooled

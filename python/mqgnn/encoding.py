@@ -1,5 +1,6 @@
 """Turns every node's text or image into a column, once and for all."""
 
+import json
 import os
 import time
 from collections.abc import Iterator
@@ -12,9 +13,10 @@ import torch
 
 from mqgnn import _core, ranks
 from mqgnn.backends import Array, to_numpy
+from mqgnn.calling import in_mode
 from mqgnn.encoders import Encoder
 from mqgnn.errors import Error, InputError
-from mqgnn.evaluation import in_mode, joined
+from mqgnn.evaluation import joined
 from mqgnn.graph import RESERVED_COLUMNS, Graph, NodeType
 from mqgnn.loader import as_graph
 from mqgnn.programs import PathLike, run_partition
@@ -74,7 +76,8 @@ class _Encoding:
             "dataset": self.graph.info.fingerprint,
             "column": [self.nodes.name, self.source, self.kept],
             "model": _core.checksum(np.array(weights, np.float16).tobytes()),
-            "options": [str(getattr(self.encoder, name, "")) for name in options],
+            "options": [str(getattr(self.encoder, name, "")) for name in options]
+            + self.encoder.further_settings,
         }
 
     def rows(self, numbers: Array) -> Array:
@@ -112,8 +115,17 @@ class _Encoding:
             name = f"{self.nodes.name}.{column}" if len(self.graph.types) > 1 else column
             if "," in str(file.path):
                 raise InputError(f"{output} has a comma in its path; choose another")
-            options = {"assignment": parts, "columns": {name: file.path}, "overwrite": True}
-            run_partition(self.graph.source, True, output=output, **options)
+            options: dict[str, object] = {
+                "assignment": parts,
+                "columns": {name: file.path},
+                "overwrite": True,
+            }
+            if column == "features":
+                settings = self.settings()
+                how = [settings["model"], *settings["options"][:2], *settings["options"][3:]]
+                digest = _core.checksum(json.dumps(how).encode())
+                options["encoded_by"] = f"{self.kept},{digest},{Path(self.encoder.source).name}"
+            run_partition(self.graph.source, "", output=output, **options)
         file.remove()
 
 

@@ -73,4 +73,4 @@ class EndToEnd(torch.nn.Module):
     def forward(self, batch: Batch) -> Any:
         """For a loop of your own, on a batch of the form that `gnn` takes."""
         form = "blocks" if "blocks" in batch else "subgraph"
-        return Caller(self, self._graph, 0, form=form)(batch)
+        return Caller(self, self._graph, form=form)(batch)

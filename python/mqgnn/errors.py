@@ -1,6 +1,7 @@
 """The exceptions of the package."""
 
 import importlib
+import os
 import re
 from types import ModuleType
 
@@ -23,7 +24,7 @@ def from_core(message: bytes, status: int) -> Error:
         name = match[1].replace("-", "_")
         return name if name in NAMES else match[0]
 
-    text = message.decode(errors="replace")
+    text = os.fsdecode(message)  # It may name any file.
     error = (InputError if status == 2 else Error)(re.sub(r"--([a-z-]+)", keyword, text))
     error.original = text
     return error

@@ -1,7 +1,7 @@
 """A model's outputs for many examples, in pieces that fit the memory, and their scores."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +10,8 @@ from mqgnn import _core, ranks
 from mqgnn.assembly import Assembler
 from mqgnn.backends import Array, backend_named, to_numpy
 from mqgnn.batch import Batch
+from mqgnn.calling import in_mode
+from mqgnn.errors import InputError
 from mqgnn.graph import NUMBER, SEVERAL
 from mqgnn.objective import Objective
 from mqgnn.options import Settings
@@ -18,18 +20,8 @@ _MOST_BYTES = 4 << 30  # Larger pieces gain little.
 _COPIES_OF_A_MESSAGE = 3
 _BYTES_PER_FUSED_EDGE = 96
 _MANY_PIECES = 64
-
-
-@contextmanager
-def in_mode(model: torch.nn.Module, training: bool) -> Iterator[None]:
-    earlier = [(each, each.training) for each in model.modules()]
-    model.train(training)
-    try:
-        with torch.set_grad_enabled(training):
-            yield
-    finally:
-        for each, was in earlier:
-            each.training = was
+_WIDE_SPREAD = 0.5  # Logits that vary so much are not all between 0 and 1.
+_AT_A_THRESHOLD = ("accuracy", "micro-f1", "macro-f1")
 
 
 def joined(pieces: list[Array]) -> Array:
@@ -38,8 +30,25 @@ def joined(pieces: list[Array]) -> Array:
     return np.concatenate(filled) if filled else np.zeros(0, np.float32)
 
 
+def _drawing(settings: Settings, hops: int) -> dict[str, Any]:
+    """All neighbours or the `eval_fanout`, but none that training cannot draw."""
+    asked = settings.numbers("eval_fanout") or [-1] * hops
+
+    def within(trained: list[int]) -> list[int]:
+        limits = [n if n == 0 or settings["by_weight"] else -1 for n in trained]
+        limits += limits[-1:] * len(asked)
+        return [
+            min(a, n) if min(a, n) >= 0 else max(a, n) for a, n in zip(asked, limits, strict=False)
+        ]
+
+    pairs = (each.rpartition("=") for each in (settings["edge_fanout"] or "").split(";") if each)
+    by_type = {name: within([int(n) for n in text.split(",")]) for name, _, text in pairs}
+    drawing = {"fanout": within(settings.numbers("fanout")), "edge_fanout": by_type or None}
+    return drawing | {name: settings[name] for name in ("by_weight", "seed")}
+
+
 class Evaluator:
-    """With all neighbours, unless the settings have an `eval_fanout`."""
+    """With all neighbours for so many `hops`, unless the settings have an `eval_fanout`."""
 
     def __init__(
         self,
@@ -48,12 +57,14 @@ class Evaluator:
         settings: Settings,
         seed_types: list[int],
         device: torch.device,
+        hops: int,
     ) -> None:
         call = objective.call
         self._model, self._objective, self._device = model, objective, device
         self._node_type = call.graph.types[seed_types[0]].name
-        fanout = settings.numbers("eval_fanout") or [-1] * (call.hops + call.further_hops)
-        own = Settings({"fanout": fanout, "seed": settings["seed"]})
+        drawing = _drawing(settings, hops)
+        own, fanout = Settings(drawing), drawing["fanout"]
+        fanout = fanout + [n for each in (drawing["edge_fanout"] or {}).values() for n in each]
         self._assemble = Assembler(call.graph, own, call.form, seed_types, backend_named("torch"))
         self._bounded = min(fanout) >= 0
         self._piece = settings["batch_size"] if self._bounded else 1 << 20
@@ -107,13 +118,21 @@ class Evaluator:
     def score(self, examples: _core.Examples, metrics: list[str]) -> list[tuple[float, float]]:
         """A collective: each metric's value, and the usual loss."""
         outputs, labels = (each.astype(np.float32) for each in self._outputs(examples, True))
-        width = max(ranks.gather(outputs[:1].size))
-        kind = self._objective.kind(width)
-        if self._objective.gives_probabilities:
-            outputs = torch.from_numpy(outputs).logit(1e-7).numpy()
-        elif kind == SEVERAL and all(ranks.gather(bool(((outputs >= 0) & (outputs <= 1)).all()))):
-            ranks.warn_once(
-                "all outputs lie in [0, 1]; they are scored as logits, not probabilities"
-            )
+        objective = self._objective
+        kind, width = objective.kind, objective.width
+        doubted = (
+            kind == SEVERAL and not objective.knows_units and set(metrics) & {*_AT_A_THRESHOLD}
+        )
+        if doubted:
+            lows, highs = np.array(
+                ranks.gather([float(f(outputs, initial=0.5)) for f in (np.min, np.max)])
+            ).T
+            if lows.min() >= 0 and highs.max() <= 1 and highs.max() - lows.min() > _WIDE_SPREAD:
+                raise InputError(
+                    "the outputs lie in [0, 1], and could be logits or probabilities; end the "
+                    "model with its logits or with a sigmoid, or pass metric='auc'"
+                )
+        outputs = objective.logits(torch.from_numpy(outputs)).numpy()
+        objective.require_classes(torch.from_numpy(labels))
         rows = outputs.reshape(-1, 1 if kind == NUMBER else width)
         return [_core.score(metric, kind, rows, labels.reshape(-1)) for metric in metrics]

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from mqgnn import _core, ranks, stored
-from mqgnn.calling import single_rows_allowed
-from mqgnn.errors import Error, InputError
-from mqgnn.evaluation import in_mode
+from mqgnn.calling import in_mode, single_rows_allowed
+from mqgnn.errors import Error
 from mqgnn.heap import Heap
+from mqgnn.judging import judge
 from mqgnn.options import SHARING, Settings
 from mqgnn.racom import RaCoM
 from mqgnn.run_state import Run, RunState
@@ -61,19 +61,23 @@ class Fit:
         self._validates = not settings["no_eval"] and trainer.examples("valid").total > 0
         self._is_watched = any(ranks.gather(len(callbacks) > 0 or bool(trainer.scheduler)))
         self._racom = self._start_racom()
-        self._meter = _core.Meter(trainer.objective.call.hops, run.folder, settings["trace"])
+        self._meter = _core.Meter(len(settings.numbers("fanout")), run.folder, settings["trace"])
         self._progress: _core.Progress | None = None  # On the first rank, while it takes steps.
         self._signals = SignalWatch(run.kept)
         self._epoch_losses: list[float] = []
         self._saved_at = time.monotonic()
         self._wants_stop = self._checkpoint_due = False
+        self._sign = -1 if trainer.metric == "rmse" else 1  # Of a better score.
+        if not settings["no_eval"]:
+            trainer.evaluator()  # It may refuse the model.
         if not self._validates and not settings["no_eval"]:
             _core.warn("the graph has nothing to validate on, so the last model is kept")
 
     def _start_racom(self) -> RaCoM:
         settings, state = self._settings, self._state
         sharing = {name: settings.given.get(name) for name in SHARING}
-        racom = RaCoM(self._trainer.optimizer, self._model, clip=settings["clip"], **sharing)
+        sharing |= {"clip": settings["clip"], "local_batch_norm": self._trainer.local_batch_norm}
+        racom = RaCoM(self._trainer.optimizer, self._model, **sharing)
         racom.steps = state.step
         if racom.core and state.step > 0:
             racom.core.restore(state.step, tuple(state.control or racom.core.control))
@@ -136,15 +140,12 @@ class Fit:
         self._meter.mark(1)
         self._model.zero_grad()
         self._racom.zero_grad()
-        loss = torch.zeros(())
-        if batch.batch_size > 0:
-            loss = trainer.objective.loss(batch)
-            if not loss.requires_grad:
-                raise InputError("the loss does not depend on any weight that is trained")
+        loss = trainer.objective.loss(batch)
+        if loss.requires_grad:
             loss.backward()
         self._meter.mark(2)
         self._racom.request(self._wants_checkpoint(), self._wants_stop or self._signals.terminated)
-        self._observe(self._racom.step(loss, batch.share))
+        self._observe(self._racom.step(loss.detach(), batch.share))
         if trainer.scheduler and trainer.schedule_by == "step":
             trainer.scheduler.step()
         checkpoint, stop = self._racom.take_requests()
@@ -170,7 +171,7 @@ class Fit:
         if ends_epoch:
             losses, self._epoch_losses = self._epoch_losses, []
             mean = {"loss": sum(losses) / len(losses)}
-            self._schedule(scores.get("valid_loss"))
+            self._schedule(scores)
             for callback in self._callbacks:
                 tell = callback.on_epoch if isinstance(callback, Callback) else callback
                 self._wants_stop |= tell(self._trainer, self._epoch(step), mean | scores) is True
@@ -190,11 +191,13 @@ class Fit:
             self._signals.terminated = True
         return not last
 
-    def _schedule(self, valid_loss: float | None) -> None:
+    def _schedule(self, scores: dict[str, float]) -> None:
         scheduler = self._trainer.scheduler
         if isinstance(scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
-            if valid_loss is not None:
-                scheduler.step(valid_loss)
+            if scores and scheduler.mode == "max":
+                scheduler.step(self._sign * scores["valid"])
+            elif scores:
+                scheduler.step(scores["valid_loss"])
         elif scheduler and self._trainer.schedule_by == "epoch":
             scheduler.step()
 
@@ -250,8 +253,9 @@ class Fit:
             if self._progress:
                 self._progress.on_evaluation(value)
             scores = {"valid": value, "valid_loss": loss}
-            sign, best = -1 if trainer.metric == "rmse" else 1, state.best_score
-            if best and (sign * value, -loss) <= (sign * best[0], -best[1]):
+            best = state.best_score
+            gain = self._sign * (value - best[0]) if best and not math.isnan(value) else 0
+            if best and (gain, -loss) <= (0, -best[1]):
                 state.since_best += 1
                 return scores
             state.best_score, state.since_best = [value, loss], 0
@@ -272,30 +276,32 @@ class Fit:
         trainer, state, core = self._trainer, self._state, self._racom.core
         tests = not self._settings["no_eval"] and trainer.examples("test").total > 0
         figures, where_time_went = self._meter.report()
-        summary: dict[str, Any] = json.loads(figures) | {
-            "metric": trainer.metric,
-            "valid": state.best_score[0] if state.best_score else None,
-            "test": trainer.evaluate("test")[trainer.metric] if tests else None,
-            "steps": state.step,
-            "epochs": self._epoch(state.step),
-            "best_step": state.best_step,
-            "stopped_early": state.step < self._last,
-            "strategy": "data",
-            "threads": torch.get_num_threads(),
-            "device": trainer.device.type,
-            "collectives": "mpi" if core else None,
-            "max_staleness": core.max_staleness if core else 0,
-            "sync_period": core.control[1] if core else 0,
-        }
+        scores: dict[str, float | None] = {"valid": state.best_score[0]} if state.best_score else {}
+        scores |= {"test": trainer.evaluate("test")[trainer.metric]} if tests else {}
+        at_once = 0 < state.best_step <= self._per_epoch * self._settings["eval_every"]
+        outcome, line = judge(trainer, scores, state.since_best if at_once else 0)
+        summary: dict[str, Any] = (
+            json.loads(figures)
+            | outcome
+            | {
+                "steps": state.step,
+                "epochs": self._epoch(state.step),
+                "best_step": state.best_step,
+                "stopped_early": state.step < self._last,
+                "strategy": "data",
+                "threads": torch.get_num_threads(),
+                "device": trainer.device.type,
+                "collectives": "mpi" if core else None,
+                "max_staleness": core.max_staleness if core else 0,
+                "sync_period": core.control[1] if core else 0,
+            }
+        )
         if state.step > self._first or not (self._run.folder and self._run.folder.finished):
             self._run.write_summary(summary)
+        if summary["verdict"]:
+            _core.warn(summary["verdict"])
         if where_time_went:
             _core.log(where_time_went)
-        scores = [
-            f"{split} {trainer.metric} {summary[split]:.4f}, "
-            for split in ("valid", "test")
-            if summary[split] is not None
-        ]
         place = f"saved in {self._run.output}" if self._run.kept else "kept"
-        _core.log(f"{''.join(scores)}model of step {state.best_step} {place}")
+        _core.log(f"{line}model of step {state.best_step} {place}")
         return summary

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from mqgnn.programs import PathLike
 
 EdgeKey = tuple[str, str, str]
 CLASS, SEVERAL, NUMBER = range(3)  # The kinds of label.
+_UNKNOWN_LABEL = 2  # Among several.
 
 LINK_COLUMNS = {"valid_links", "test_links"}
 _INTERNAL = {"ordinal", *LINK_COLUMNS}
@@ -38,10 +39,12 @@ class NodeType:
     def values(self, name: str, read: Array | list[bytes]) -> Any:
         """A column as its users get it."""
         if isinstance(read, list):
-            return read if name == "file" else [each.decode(errors="replace") for each in read]
+            return read if name == "file" else [each.decode() for each in read]
         if name in self.shapes:
             return read.reshape(len(read), *self.shapes[name])
         if self.labels and self.columns[name].name == self.labels.name:
+            if self.labels.label_kind == SEVERAL:
+                return np.where(read == _UNKNOWN_LABEL, np.nan, read).astype(np.float32)
             return read.astype(np.int64 if self.labels.label_kind == CLASS else np.float32)
         return read
 
@@ -104,6 +107,8 @@ class Graph:
             for source, target in [(self.types[edges.source].name, self.types[edges.target].name)]
         ]
         self.edge_data: dict[int, EdgeData] = {}
+        # For one that a Loader or a Trainer has converted: raises if its source has changed.
+        self.require_current: Callable[[], None] = lambda: None
 
     def _open(self, launched: str) -> _core.Graph:
         if launched and "://" not in self.source:
@@ -188,6 +193,9 @@ class Graph:
             problem = f"has no node type {node_type!r}" if node_type else "needs a node type here"
             raise InputError(f"the graph {problem}; it has {', '.join(self.node_types) or 'none'}")
         return fitting[0]
+
+    def type_of(self, ordinals: Array) -> Array:
+        return np.searchsorted([each.start for each in self.types], ordinals, side="right") - 1
 
     def column(self, type_index: int, name: str) -> _core.Column:
         columns = self.types[type_index].columns

@@ -1,6 +1,7 @@
 """Batches for a training loop of your own."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -15,21 +16,52 @@ from mqgnn.errors import InputError
 from mqgnn.graph import Graph
 from mqgnn.options import BATCHES, DRAWING, TASK, Settings, require_known
 from mqgnn.sharing import Shares
+from mqgnn.unshared import UnsharedWatch
 
 SPLITS = ("train", "valid", "test")
 
 # NeighborLoader's means to be faster, for which there are threads here.
 _NEEDLESS = ("num_workers", "persistent_workers", "prefetch_factor", "pin_memory", "is_sorted")
-_SEEDS = count()  # So that a new loader has a new order, and the same on all ranks.
-_SHUFFLED_PASSES = count()
+_SEEDS = count()  # Without PyTorch: so that a new loader has a new order.
+_OWN_LINK_DATA = ("edge_label", "train_mask", "val_mask", "test_mask")
 _CACHE_EPOCHS = 10  # That a loader is taken to serve.
+
+
+def _watch(data: Any) -> Callable[[], None]:
+    """PyTorch Geometric's loaders read the `Data` as it is now, and ours a copy."""
+    tensors = [
+        (store, name, value, value._version)
+        for store in data.stores
+        for name, value in store.items()
+        if hasattr(value, "grad_fn") and not value.is_inference()
+    ]
+
+    def require_current() -> None:
+        for store, name, value, version in tensors:
+            if name in store and (store[name] is not value or value._version != version):
+                raise InputError(
+                    f"{name} has changed since the graph was copied; make a new Loader or Trainer"
+                )
+
+    return require_current
+
+
+def _default_seed(shuffle: bool) -> int:
+    """A collective: from the first rank's PyTorch. As there, each shuffled loader draws its own."""
+    if (torch := sys.modules.get("torch")) is None:
+        own = next(_SEEDS) if shuffle else 0
+    else:
+        own = int(torch.randint(1 << 62, (), device="cpu")) if shuffle else torch.initial_seed()
+    return ranks.gather(own % (1 << 63))[0]
 
 
 def as_graph(graph: Any) -> Graph:
     if isinstance(graph, Graph):
         return graph
     if hasattr(graph, "edge_stores"):
-        return from_pyg(graph)
+        converted = from_pyg(graph)
+        converted.require_current = _watch(graph)
+        return converted
     return from_dgl(graph) if hasattr(graph, "canonical_etypes") else Graph(graph)
 
 
@@ -53,7 +85,7 @@ def node_examples(graph: Graph, nodes: Any, type_index: int, batch_size: int) ->
     if len(distinct) < len(ordinals):
         twice = distinct[uses > 1][0] - graph.types[type_index].start
         raise InputError(f"node {twice} is listed twice")
-    return _core.listed_nodes(graph.core, ordinals, batch_size)
+    return _core.listed_nodes(graph.core, ordinals, batch_size, True)
 
 
 def open_task(graph: Graph, settings: Settings) -> _core.Task:
@@ -65,6 +97,12 @@ def open_task(graph: Graph, settings: Settings) -> _core.Task:
             "the graph holds no links out; pass link_split=[0.85, 0.05, 0.1] to from_pyg, "
             "from_dgl, from_arrays or partition, with all of its edges"
         )
+    for data in graph.edge_data.values() if settings["task"] == "link" else ():
+        for name in data.arrays.keys() & _OWN_LINK_DATA:
+            raise InputError(
+                f"the edges have {name}, and task='link' predicts only whether an edge exists, in "
+                "a split of its own; remove or rename that data"
+            )
     return _core.open_task(graph.core, settings.core)
 
 
@@ -76,7 +114,7 @@ def link_examples(task: _core.Task, split: str) -> _core.Examples:
 def fanout_options(graph: Graph, fanout: Any) -> dict[str, Any]:
     """From a list, or from lists by edge type."""
     if not isinstance(fanout, dict):
-        return {"fanout": fanout}
+        return {"fanout": [0] if isinstance(fanout, Sequence) and not fanout else fanout}
     stored = dict(zip(graph.edge_types, (each.name for each in graph.info.edge_types), strict=True))
     by_name = {stored.get(key, key): each for key, each in fanout.items()}
     if missing := [name for name in stored.values() if name not in by_name]:
@@ -104,14 +142,16 @@ class Loader:
         backend: str | Backend = "torch",
         columns: Sequence[str] = (),
         pad: bool = False,
+        own_sharing: bool = False,
         **options: Any,
     ) -> None:
         options = {name: value for name, value in options.items() if name not in _NEEDLESS}
         require_known(options, (*DRAWING, *BATCHES, *TASK), "Loader")
         self.graph = graph = as_graph(data)
         fanout = options.pop("fanout", None) if num_neighbors is None else num_neighbors
-        if shuffle and "seed" not in options:
-            options["seed"] = next(_SEEDS)
+        ranks.agree("Loader", {"seed": options.get("seed")})
+        if options.get("seed") is None:
+            options["seed"] = _default_seed(shuffle)
         settings = Settings(options | fanout_options(graph, fanout))
         ranks.agree("Loader", {name: settings[name] for name in (*DRAWING, *TASK, "batch_size")})
         if settings["task"] != "node":
@@ -128,7 +168,7 @@ class Loader:
         self._assemble = Assembler(
             graph, settings, Form(form, columns, pad=pad), types, backend_named(backend)
         )
-        self._shuffle, self._drop_last = shuffle, drop_last
+        self._shuffle, self._drop_last, self._own_sharing = shuffle, drop_last, own_sharing
         self._per_epoch = -(-self._examples.total // self._examples.per_step)
         self.epoch = 0  # That of the next pass. It decides the order and the samples.
         if shuffle and self._per_epoch > 0:
@@ -143,18 +183,11 @@ class Loader:
         self.epoch += 1
         if len(self) == 0:
             return
-        if (
-            self._shuffle
-            and next(_SHUFFLED_PASSES) > 1
-            and not Shares.taken
-            and ranks.world_size() > 1
-        ):
-            ranks.warn_once(
-                "each rank gets a part of every batch, and no gradients are shared, so each trains "
-                "a model of its own; wrap the optimiser in mqgnn.RaCoM"
-            )
+        self.graph.require_current()
         stream = self._assemble.feed.stream(self._examples, first, first + len(self), self._shuffle)
-        for _ in range(len(self)):
-            batch = self._assemble(stream.next())
-            Shares.latest = batch.share
-            yield batch
+        with UnsharedWatch(self._shuffle, self._own_sharing) as watch:
+            for _ in range(len(self)):
+                batch = self._assemble(stream.next())
+                Shares.latest = batch.share
+                yield batch
+            watch.finish()

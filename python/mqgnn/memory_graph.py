@@ -3,13 +3,13 @@
 import csv
 import json
 import os
-import re
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -74,11 +74,10 @@ class _Files:
     def __init__(self, folder: Path, several_types: bool, label_kind: str | None) -> None:
         self.folder, self.several_types, self.label_kind = folder, several_types, label_kind
         self.columns: dict[str, str] = {}
-        self.written = 0
 
-    def save(self, array: Array) -> str:
-        self.written += 1
-        file = self.folder / f"{self.written}.npy"
+    def save(self, owner: str, name: str, array: Array) -> str:
+        """The partitioner's messages call the array by its file."""
+        file = self.folder / quote(f"{owner}.{name}.npy".lstrip("."), safe="")
         np.save(
             file, np.ascontiguousarray(array, array.dtype.newbyteorder("<")), allow_pickle=False
         )
@@ -97,21 +96,27 @@ class _Files:
         for column, array in nodes.data.items():
             rows = array.reshape(len(array), int(np.prod(array.shape[1:])))
             if column == "x" and array.dtype.kind == "f" and array.size > 0:
-                keys["features"] = self.save(rows)
+                keys["features"] = self.save(name, column, rows)
             elif array.size > 0:
-                self.columns[f"{name}.{column}" if self.several_types else column] = self.save(rows)
+                file = self.save(name, f"{column}.column", rows)
+                self.columns[f"{name}.{column}" if self.several_types else column] = file
         if "y" in nodes.data and (labels := _labels_in(nodes.data["y"], self.label_kind)):
-            keys |= {"labels": self.save(labels[0]), "label-kind": labels[1]}
-            keys |= {f"{split}-nodes": self.save(each) for split, each in nodes.splits.items()}
+            keys |= {"labels": self.save(name, "y", labels[0]), "label-kind": labels[1]}
+            keys |= {
+                f"{split}-nodes": self.save(name, split, each)
+                for split, each in nodes.splits.items()
+            }
         if nodes.texts or not (keys or name):
             return keys | self.table(name, nodes)
         return keys or {"count": nodes.count}
 
-    def edges(self, edges: Edges) -> dict[str, object]:
-        keys: dict[str, object] = {"file": self.save(edges.index.astype(np.int64, copy=False))}
+    def edges(self, name: str, edges: Edges) -> dict[str, object]:
+        keys: dict[str, object] = {
+            "file": self.save(name, "edge_index", edges.index.astype(np.int64, copy=False))
+        }
         weights = edges.data.get("edge_weight")
         if weights is not None and weights.ndim == 1:
-            keys["weights"] = self.save(weights)
+            keys["weights"] = self.save(name, "edge_weight", weights)
         return keys
 
 
@@ -146,6 +151,25 @@ def _check(nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) -> None:
             )
 
 
+def _require_kept(
+    nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges], options: dict[str, Any]
+) -> None:
+    """Refuses edge data that the dataset would lose or change."""
+    for (source, _, _), each in edges.items():
+        if options.get("output") and (lost := each.unstored()):
+            raise InputError(
+                f"a dataset stores only one weight for each edge, so {lost[0]} would be lost to "
+                "other jobs; leave out output=, or that data"
+            )
+        if each.directed and "edge_weight" in each.data and not options.get("merge_weights"):
+            keys = each.keys(nodes[source].count)
+            if len(np.unique(keys)) < len(keys):
+                raise InputError(
+                    "a dataset keeps one of the edges with the same ends, and these have weights; "
+                    "pass merge_weights='sum', as a layer would add them, or 'max'"
+                )
+
+
 def _edge_names(edges: dict[EdgeKey, Edges]) -> dict[EdgeKey, str]:
     """A distinct name for each type: its relation's, with its ends if others have that too."""
     uses = Counter(name for _, name, _ in edges)
@@ -177,9 +201,14 @@ def _pair_reverses(
         if link_type not in (None, name, key) or reverse not in edges:
             continue
         sources = nodes[source].count
-        if np.array_equal(
-            np.unique(own.keys(sources)), np.unique(edges[reverse].keys(sources, True))
-        ):
+        ours, our_places = np.unique(own.keys(sources), return_index=True)
+        theirs, their_places = np.unique(edges[reverse].keys(sources, True), return_index=True)
+        one, other = (
+            each.data.get("edge_weight", np.ones(each.index.shape[1]))[places]
+            for each, places in ((own, our_places), (edges[reverse], their_places))
+        )
+        # Within a type, each direction keeps its own weights.
+        if np.array_equal(ours, theirs) and (reverse == key or np.array_equal(one, other)):
             own.directed = False
             mirrored += [reverse] if reverse != key else []
     return mirrored
@@ -190,17 +219,18 @@ def _describe(
 ) -> dict[str, Any]:
     """Writes the files, and returns the options of `mqgnn partition`."""
     files = _Files(folder, len(nodes) > 1, options.pop("label_kind", None))
-    options = {"self_loops": "keep", "method": "auto" if "parts" in options else "range"} | options
+    usual = {"self_loops": "keep", "method": "auto" if "parts" in options else "range"}
+    options = usual | ({} if "like" in options else {"standardize": False}) | options
     if "" in nodes:
         (only,) = edges.values()
-        for role, keys in (("nodes", files.nodes("", nodes[""])), ("edges", files.edges(only))):
+        for role, keys in (("nodes", files.nodes("", nodes[""])), ("edges", files.edges("", only))):
             options |= {role if key == "file" else key: value for key, value in keys.items()}
         return options | {"directed": only.directed, "columns": files.columns or None}
     sections = {f"nodes.{json.dumps(name)}": files.nodes(name, own) for name, own in nodes.items()}
     for key, name in _edge_names(edges).items():
         own = edges[key]
         ends = {"source": key[0], "target": key[2], "directed": own.directed}
-        sections[f"edges.{json.dumps(name)}"] = files.edges(own) | ends
+        sections[f"edges.{json.dumps(name)}"] = files.edges(name, own) | ends
         if options.get("link_type") == key:
             options["link_type"] = name
     lines = []
@@ -223,7 +253,8 @@ def _attach(graph: Graph, nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) 
         if not own.directed and key[0] == key[2]:
             keys = np.concatenate([keys, own.keys(sources, flipped=True)])
         order = np.argsort(keys, kind="stable")
-        graph.edge_data[index] = EdgeData(keys[order], order % max(count, 1), sources, own.data)
+        data = {n: own.data[n] for n in own.unstored()} if graph.info.weighted else own.data
+        graph.edge_data[index] = EdgeData(keys[order], order % max(count, 1), sources, data)
 
 
 def open_in_memory(
@@ -236,6 +267,7 @@ def open_in_memory(
     ranks.join(settings["timeout"], settings["interface"] or "")
     ranks.agree("conversion of a graph")
     _check(nodes, edges)
+    _require_kept(nodes, edges, options)
     if ranks.world_size() > 1:
         ranks.agree("conversion of a graph", _digests(nodes, edges))
     given_directed = any(own.directed for own in edges.values())
@@ -249,11 +281,8 @@ def open_in_memory(
         output = ranks.gather(os.fspath(options.get("output") or f"{scratch}/dataset"))[writer]
 
         def write() -> None:
-            try:
-                given = _describe(Path(scratch), nodes, written, options | {"output": output})
-                report = run_partition(None, True, **given)
-            except InputError as error:
-                raise InputError(re.sub(rf"{re.escape(scratch)}/\S+ ?", "", str(error))) from None
+            given = _describe(Path(scratch), nodes, written, options | {"output": output})
+            report = run_partition(None, scratch, **given)
             if report["repeated_edges"] > 0 and given_directed:
                 _core.warn(f"merged {report['repeated_edges']} repeated edges")
 

@@ -7,13 +7,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mqgnn import ranks, reductions
 from mqgnn.batch import Batch
-from mqgnn.calling import Caller
+from mqgnn.calling import Alter, Caller
 from mqgnn.errors import InputError
 from mqgnn.graph import CLASS, NUMBER, SEVERAL
 
 Loss = Callable[[Any, Any], Tensor]
 Decoder = Callable[[Tensor, Tensor], Tensor]
+
+_OF_NUMBERS = ("mse", "l1", "smoothl1", "huber", "poissonnll")
 
 
 class Objective:
@@ -26,11 +29,14 @@ class Objective:
         self._types = [call.graph.types[index] for index in seed_types]
         self.links = len(seed_types) == 2
         labels = self._types[0].labels
-        self._kind = SEVERAL if self.links or labels is None else labels.label_kind
+        self.kind = SEVERAL if self.links or labels is None else labels.label_kind
         plain = getattr(loss, "func", loss)
         of_torch = getattr(plain, "__module__", "").startswith("torch.nn")
-        self._torch_loss = getattr(plain, "__name__", type(plain).__name__) if of_torch else ""
-        self.gives_probabilities = self._torch_loss in ("BCELoss", "binary_cross_entropy")
+        name = getattr(plain, "__name__", type(plain).__name__) if of_torch else ""
+        self._torch_loss = name.lower().replace("_", "").removesuffix("loss")
+        self.width = 1  # Of an example's outputs.
+        self._squashing: str | None = None
+        self._weighs_classes: bool | None = None  # Known from the first step on.
         if decoder is not None and (not self.links or call.scores_links):
             raise InputError("a decoder is for task='link', and a model that gives rows of nodes")
 
@@ -68,9 +74,11 @@ class Objective:
             raise InputError(f"expected one score for each of {batch.batch_size} links: {found}")
         return result.reshape(-1)
 
-    def outputs(self, batch: Batch, node_type: str | None = None) -> tuple[Tensor, tuple[Any, ...]]:
+    def outputs(
+        self, batch: Batch, node_type: str | None = None, alter: Alter | None = None
+    ) -> tuple[Tensor, tuple[Any, ...]]:
         """Those of the batch's examples, and whatever else the model returned in a tuple."""
-        result = self.call(batch)
+        result = self.call(batch, alter)
         result, *rest = result if isinstance(result, tuple) else (result,)
         if "edge_label_index" in batch:
             return self._scores(batch, result), tuple(rest)
@@ -82,37 +90,105 @@ class Objective:
         labels: Tensor = seeds.edge_label if self.links else seeds.y[: batch.batch_size]
         return labels
 
-    def kind(self, width: int) -> int:
-        """That of the labels, for so many outputs. One output for two classes is a logit."""
-        return SEVERAL if self._kind == CLASS and width == 1 else self._kind
+    def settle(self, example: Batch) -> None:
+        """Runs the model, to learn what its outputs are, and so what the labels are."""
+        with torch.enable_grad():
+            outputs = self.outputs(example)[0]
+        self.width = outputs[0].numel()
+        self._squashing = reductions.squashing_of(outputs)
+        if self._torch_loss in ("bce", "binarycrossentropy"):
+            self._squashing = self._squashing or "sigmoid"
+        about = self._types[0]
+        if self.links or about.labels is None:
+            return
+        labels_wide = about.columns["y"].width
+        many = len(about.labels.categories) > 2 and self._loss is not None
+        counts = self._torch_loss in _OF_NUMBERS or (self.kind == CLASS and many)
+        if self.width == labels_wide and counts:
+            if self.kind == CLASS:
+                self._require_numbers()
+            self.kind = NUMBER
+        elif labels_wide == 1 and self.kind != SEVERAL:
+            # One output for two classes is a logit.
+            self.kind = CLASS if self.width > 1 else SEVERAL if self.kind == CLASS else NUMBER
+
+    def _require_numbers(self) -> None:
+        """Of labels that were stored as classes."""
+        about, graph = self._types[0], self.call.graph
+        names = about.labels.categories if about.labels else []
+        own = "label" in about.columns
+        if (
+            graph.read("y", None, about.name or None).min() < 0
+            if own
+            else (names != [str(place) for place in range(len(names))])
+        ):
+            raise InputError(
+                "the model predicts a number, and the labels were read as classes, with negative "
+                "ones as none; pass label_kind='number', or give labels of floating point"
+            )
+
+    @property
+    def knows_units(self) -> bool:
+        """Whether it is certain that `logits` gives logits."""
+        return self._loss is None or bool(self._torch_loss or self._squashing)
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        """Undoes a sigmoid or a softmax at the model's end."""
+        if self._squashing is None or self.kind == NUMBER:
+            return outputs
+        by_class = self._squashing == "softmax" and self.kind == CLASS
+        return outputs.clamp(1e-30).log() if by_class else outputs.logit(1e-7)
+
+    def require_classes(self, labels: Tensor) -> None:
+        if self.kind == CLASS and labels.is_floating_point() and labels.frac().any():
+            raise InputError(f"the model has {self.width} outputs, and the labels need 1")
 
     def loss(self, batch: Batch) -> Tensor:
-        """The mean over this rank's examples."""
+        """A collective: what, times this rank's share, is its term of the whole batch's loss."""
+        value = self._own_loss(batch) if batch.batch_size > 0 else torch.zeros(())
+        if batch.batch_size > 0 and not value.requires_grad:
+            raise InputError("the loss does not depend on any weight that is trained")
+        if ranks.world_size() == 1:
+            return value
+        own = reductions.total_weight(value)
+        if self._weighs_classes is None:
+            self._weighs_classes = any(ranks.gather(own is not None))
+        if self._weighs_classes:
+            total = sum(ranks.gather(own or 0.0))
+            return value * (own / total / float(batch.share)) if own else torch.zeros(())
+        if reductions.is_sum(value, batch.batch_size):
+            return value / float(batch.share)
+        reductions.require_mean(value, batch.batch_size)
+        return value
+
+    def _own_loss(self, batch: Batch) -> Tensor:
         outputs, rest = self.outputs(batch)
         given = self._loss
         if given is None:
-            return self._usual_loss(outputs, self.wanted(batch))
+            return self._usual_loss(self.logits(outputs), self.wanted(batch))
         if self._torch_loss:
             value = given(outputs, _fitted(self.wanted(batch), outputs))
         else:
             value = given((outputs, *rest) if rest else outputs, batch)
         if not isinstance(value, Tensor):
             raise InputError(f"the loss must return a tensor, and returned {type(value).__name__}")
-        return value / len(outputs) if getattr(given, "reduction", "") == "sum" else value.mean()
+        return value if value.ndim == 0 else value.mean()
 
     def _usual_loss(self, outputs: Tensor, wanted: Tensor) -> Tensor:
         outputs, wanted = outputs.reshape(len(outputs), -1), wanted.reshape(len(wanted), -1)
-        kind, width = self.kind(outputs.shape[1]), outputs.shape[1]
-        needed = wanted.shape[1]
-        if self._kind == CLASS and (most := int(wanted.max())) >= max(width, 2):
+        width, needed = outputs.shape[1], wanted.shape[1]
+        self.require_classes(wanted)
+        if self.kind != NUMBER and (most := int(wanted.nan_to_num().max())) >= max(width, 2):
             needed = most + 1
-        elif kind == CLASS:
+        elif self.kind == CLASS:
             return F.cross_entropy(outputs, wanted[:, 0].long())
         if needed != width:
             raise InputError(f"the model has {width} outputs, and the labels need {needed}")
-        if kind == NUMBER:
-            return F.mse_loss(outputs, wanted.to(outputs.dtype))
-        return F.binary_cross_entropy_with_logits(outputs, wanted.to(outputs.dtype))
+        wanted = wanted.to(outputs.dtype)
+        if self.kind == NUMBER:
+            return F.mse_loss(outputs, wanted)
+        known = wanted.isnan().logical_not().to(outputs.dtype)
+        return F.binary_cross_entropy_with_logits(outputs, wanted.nan_to_num(), known)
 
 
 def _fitted(wanted: Tensor, outputs: Tensor) -> Tensor:
@@ -129,7 +205,7 @@ def _fitted(wanted: Tensor, outputs: Tensor) -> Tensor:
 def default_optimizer(
     model: torch.nn.Module, lr: float, weight_decay: float
 ) -> torch.optim.Optimizer:
-    """Adam. Weights that were pretrained get small steps, and no decay."""
+    """Adam. Weights that were pretrained get small steps. Those and embeddings get no decay."""
     pretrained = {
         id(weight): (weight, each.fine_tuning_rate)
         for each in model.modules()
@@ -142,4 +218,24 @@ def default_optimizer(
     for rate in dict.fromkeys(rate for _, rate in pretrained.values()):
         weights = [weight for weight, own in pretrained.values() if own == rate]
         groups.append({"params": weights, "lr": rate, "weight_decay": 0})
-    return torch.optim.Adam(groups, lr=lr, weight_decay=weight_decay)
+    adam = torch.optim.Adam(groups, lr=lr, weight_decay=weight_decay)
+    tables = [each for each in model.modules() if isinstance(each, torch.nn.Embedding)]
+    if tables:
+        _spare_from_decay(adam, {id(each.weight) for each in tables})
+    return adam
+
+
+def _spare_from_decay(adam: torch.optim.Optimizer, spared: set[int]) -> None:
+    """A group of their own would change the layout of the optimiser's state in checkpoints."""
+    decays: list[float] = []
+
+    def decay_the_rest(*_: object) -> None:
+        group = adam.param_groups[0]
+        decays.append(group["weight_decay"])
+        group["weight_decay"] = 0
+        for weight in group["params"]:
+            if weight.grad is not None and id(weight) not in spared:
+                weight.grad = weight.grad.add(weight.detach(), alpha=decays[-1])
+
+    adam.register_step_pre_hook(decay_the_rest)
+    adam.register_step_post_hook(lambda *_: adam.param_groups[0].update(weight_decay=decays.pop()))

@@ -15,21 +15,27 @@ PathLike = str | os.PathLike[str]
 PROGRAM = str(Path(__file__).parent / "bin" / "mqgnn")
 
 
-def run_partition(source: PathLike | None, quiet: bool, **options: object) -> dict[str, Any]:
-    """Runs `mqgnn partition` on this rank alone, and returns its report."""
+def run_partition(source: PathLike | None, scratch: str, **options: object) -> dict[str, Any]:
+    """Runs `mqgnn partition` on this rank alone, and returns its report.
+
+    Its messages go to standard error, without the `scratch` folder in the names of files.
+    """
+    if options.get("standardize") is False:
+        options["no_standardize"] = True
     if isinstance(columns := options.get("columns"), dict):
         options["columns"] = [f"{name}={text_of(file)}" for name, file in columns.items()]
     line = [PROGRAM, "partition", "--json", *words_of(options)]
     line += ["--", os.fspath(source)] if source else []
     pipe = subprocess.PIPE
-    with subprocess.Popen(line, stdout=pipe, stderr=pipe, text=True, errors="replace") as child:
+    with subprocess.Popen(line, stdout=pipe, stderr=pipe) as child:
         assert child.stdout and child.stderr
         problem = ""
         try:
-            for text in child.stderr:
+            for raw in child.stderr:
+                text = os.fsdecode(raw).replace(f"{scratch}/", "") if scratch else os.fsdecode(raw)
                 if problem or text.startswith("error: "):
                     problem += text
-                elif not quiet:
+                else:
                     sys.stderr.write(text)
             report = child.stdout.read()
         except BaseException:
@@ -56,6 +62,6 @@ def partition(
         )
     ranks.agree("partition")
     report = ranks.on_ranks(
-        ranks.rank() == 0, lambda: run_partition(source, False, output=output, **options)
+        ranks.rank() == 0, lambda: run_partition(source, "", output=output, **options)
     )
     return ranks.gather(report)[0] or {}

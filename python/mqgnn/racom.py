@@ -9,6 +9,7 @@ from torch import Tensor
 from mqgnn import _core, ranks, stored
 from mqgnn.backends import Array
 from mqgnn.errors import InputError
+from mqgnn.reductions import require_mean
 from mqgnn.sharing import Losses, Sharing
 
 
@@ -41,6 +42,16 @@ def equalize(tensors: dict[str, Tensor], weight: float) -> None:
         tensor.copy_(result)
 
 
+def refuse_batch_statistics(model: torch.nn.Module) -> None:
+    """For a rank among several, with the model as it is trained."""
+    for name, each in model.named_modules():
+        if isinstance(each, torch.nn.modules.batchnorm._BatchNorm) and each.training:
+            raise InputError(
+                f"{name} would normalise by one rank's rows, so the result would depend on the "
+                "ranks; use layer normalisation, or pass local_batch_norm=True to accept that"
+            )
+
+
 class RaCoM(Sharing):
     """Wraps an optimiser, so that its steps follow the gradients of all ranks.
 
@@ -55,6 +66,7 @@ class RaCoM(Sharing):
         model: torch.nn.Module | None = None,
         *,
         clip: float = 0,
+        local_batch_norm: bool = False,
         **options: Any,
     ) -> None:
         self.optimizer, self._model, self._clip = optimizer, model, clip
@@ -64,6 +76,7 @@ class RaCoM(Sharing):
         several = ranks.world_size() > 1
         if several:
             self._check()
+        self._unchecked = None if local_batch_norm else model  # Until it takes a step.
         self._shared = self._trained if several else []
         # For each tensor: whether it has a dense gradient, and whether a sparse one.
         super().__init__(options, [each.numel() for each in self._shared], 2 * len(self._shared))
@@ -128,6 +141,11 @@ class RaCoM(Sharing):
                 "weights were added, frozen or thawed; do that in a Trainer's on_epoch, or after "
                 "drain, and make a new RaCoM"
             )
+        if self._unchecked is not None:
+            refuse_batch_statistics(self._unchecked)
+            self._unchecked = None
+        if isinstance(loss, Tensor):
+            require_mean(loss, getattr(share, "batch_size", None))
         own = self._share(share)
         self._weight += own
         self._fill(self.core.gradient(), own)

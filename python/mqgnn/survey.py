@@ -1,59 +1,155 @@
-"""What a model's layers tell of the batches that it needs."""
+"""Runs a model on a few nodes, to learn which batches it needs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
 import torch
+from torch import Tensor
 
+from mqgnn import _core
+from mqgnn.assembly import Assembler
+from mqgnn.backends import backend_named
+from mqgnn.batch import Batch
+from mqgnn.calling import in_mode
 from mqgnn.errors import InputError
-from mqgnn.nn.layers import Conv
+from mqgnn.miniature import Miniature
+from mqgnn.objective import Objective
+from mqgnn.options import Settings
 
-# These give a node a row that depends on no degree but its own.
-_LOCAL = {
-    *("SAGEConv", "GATConv", "GATv2Conv", "GINConv", "GINEConv", "TransformerConv", "EdgeConv"),
-    *("RGCNConv", "FastRGCNConv", "RelGraphConv", "HGTConv", "HANConv", "PNAConv", "NNConv"),
-}
-
-
-def is_from(module: torch.nn.Module, library: str) -> bool:
-    return type(module).__module__.startswith(library)
+_MOST_HOPS = 32
+_MOST_BLOCKS = 12
+_HOPS_FOR_DEGREES = 2  # A layer may count the edges that lead to a node, or those that leave it.
 
 
-def _passes_messages(module: torch.nn.Module) -> bool:
-    of_dgl = is_from(module, "dgl.nn.pytorch.conv")
-    return of_dgl or isinstance(module, Conv) or hasattr(module, "propagate")
+def _agree(one: Tensor, other: Tensor, tolerance: float) -> bool:
+    tolerance = max(tolerance, 8 * torch.finfo(one.dtype).eps) if one.is_floating_point() else 0
+    bound = tolerance * float(one.nan_to_num().abs().max())
+    return bool(torch.allclose(one, other, rtol=0, atol=bound, equal_nan=True))
 
 
-def count_hops(module: torch.nn.Module) -> int:
-    """How far a model looks, if its layers follow one another. 0 if none is known."""
-    if _passes_messages(module):
-        powers = len(getattr(module, "lins", ())) - 1 if "Cheb" in type(module).__name__ else 1
-        return int(getattr(module, "K", getattr(module, "num_layers", powers)))
-    below = [count_hops(each) for each in module.children()]
-    by_type = "ModuleDict" in type(module).__name__
-    return max(below, default=0) if by_type else sum(below)
+def _scrambled(x: Tensor, chosen: Tensor) -> Tensor:
+    other = x.roll(1, 0)
+    if x.is_floating_point() and x.numel() > 0:
+        other = 10 * (1 + x.abs().max()) * torch.randn_like(x)
+    return torch.where(chosen.to(x.device).view(-1, *[1] * (x.ndim - 1)), other, x)
 
 
-def hops_for_degrees(model: torch.nn.Module) -> int:
-    """By which a subgraph must grow, so that its outermost nodes have their degrees.
+class Survey:
+    """No call is a collective, and none changes the model or PyTorch's generators."""
 
-    GCN counts the edges that lead to a node. Some layers count those that leave it, which are among
-    its neighbours' if the graph is undirected.
-    """
-    layers = [each for each in model.modules() if _passes_messages(each)]
-    others = [each for each in layers if type(each).__name__ not in _LOCAL]
-    if any(is_from(each, "dgl") or type(each).__name__ == "ChebConv" for each in others):
-        return 2
-    return int(bool(others) or not layers)
+    def __init__(
+        self, model: torch.nn.Module, objective: Objective, seed_types: list[int], device: Any
+    ) -> None:
+        self._model, self._objective, self._device = model, objective, device
+        self._call, self._types = objective.call, seed_types
+        self._assemble = self._assembler([1])
+        self._tree = Miniature(self._call.graph, seed_types, self._assemble.column_names)
 
+    def _assembler(self, fanout: list[int]) -> Assembler:
+        call, settings = self._call, Settings({"fanout": fanout})
+        return Assembler(call.graph, settings, call.form, self._types, backend_named("torch"))
 
-def may_trim(model: torch.nn.Module, hops: int) -> bool:
-    """Whether a stock model gives the seeds the same rows if it computes only those they need."""
-    kind = type(model).__name__
-    stock = is_from(model, "torch_geometric") and kind in ("GraphSAGE", "GAT", "GIN")
-    mixes_rows = any("Norm" in type(each).__name__ for each in model.modules())
-    jumps = getattr(model, "jk_mode", None) is not None
-    return stock and not mixes_rows and not jumps and getattr(model, "num_layers", 0) == hops
+    def example(self, hops: int) -> Batch:
+        """A small batch from the pipeline, the same on every rank."""
+        assemble, graph = self._assembler([2] * min(hops, 2) + [1] * (hops - 2)), self._call.graph
+        listed = _core.listed_links if len(self._types) == 2 else _core.listed_nodes
+        examples = listed(graph.core, np.array(self._tree.roots), 1, False)
+        delivery = assemble.feed.piece(examples, 0, examples.own, None)
+        assert delivery
+        return assemble(delivery).to(self._device)
 
+    def _outputs(self, delivery: Any, beyond: float | None = None) -> Tensor:
+        """With other inputs for the rows past the level `beyond`."""
+        graph, alter = self._call.graph, None
+        if beyond is not None:
+            far = np.array(self._tree.levels)[delivery.rows] > beyond
+            types = graph.type_of(delivery.ordinals())
 
-def refuse_cached_edges(model: torch.nn.Module) -> None:
-    for name, each in model.named_modules():
-        if is_from(each, "torch_geometric") and getattr(each, "cached", False):
-            raise InputError(f"{name} has cached=True, and would use one batch's edges for all")
+            def alter(x: Tensor, type_index: int) -> Tensor:
+                return _scrambled(x, torch.from_numpy(far[types == type_index]))
+
+        batch = self._assemble(delivery).to(self._device)
+        return self._objective.outputs(batch, graph.types[self._types[0]].name, alter)[0]
+
+    @contextmanager
+    def _probing(self) -> Iterator[None]:
+        """Weights that start as zeros would hide what lies behind them."""
+        gpus = [self._device] if self._device.type == "cuda" else []
+        with in_mode(self._model, False):
+            self._outputs(self._whole())  # Lazy weights get their shapes.
+            shaped = [w for w in self._model.parameters() if not torch.nn.parameter.is_lazy(w)]
+            zeros = [w for w in shaped if w.is_floating_point() and not w.any()]
+            with torch.random.fork_rng(gpus):
+                torch.default_generator.manual_seed(0)
+                try:
+                    for weight in zeros:
+                        weight.uniform_(0.01, 0.1)
+                    yield
+                finally:
+                    for weight in zeros:
+                        weight.zero_()
+
+    def _whole(self) -> Any:
+        return self._tree.around(list(range(len(self._tree.roots))))
+
+    def depth(self, remedy: str) -> int | None:
+        """How many hops away the model reads nodes' inputs. None if the graph cannot tell."""
+        if self._call.form.layered:
+            return self._count_blocks()
+        self._tree.grow(2)
+        with self._probing():
+            return self._depth(remedy) or None
+
+    def _count_blocks(self) -> int | None:
+        """The most with which the model runs, and ends with the seeds' rows."""
+        found = None
+        for hops in range(1, _MOST_BLOCKS + 1):
+            batch, fits = self.example(hops), False
+            with in_mode(self._model, False), suppress(Exception):
+                result = self._call(batch)
+                result = result[0] if isinstance(result, tuple) else result
+                rows = sum(map(len, result.values())) if isinstance(result, dict) else len(result)
+                fits = rows <= max(batch.delivery.layers()[-1].offsets().size - 1, 1)
+            if found and not fits:
+                return found
+            found = hops if fits else None
+        return None
+
+    def _depth(self, remedy: str) -> int:
+        tree, whole = self._tree, self._whole()
+        plain = self._outputs(whole)
+        if not _agree(plain, self._outputs(whole), 1e-6):
+            raise InputError(
+                "the model's outputs are random even in evaluation, so its depth cannot be found; "
+                f"give its dropout training=self.training, or {remedy}"
+            )
+        if not _agree(plain, self._outputs(whole, _MOST_HOPS), 1e-6):
+            raise InputError(
+                "a node's output depends on all nodes of its batch, as after a normalisation over "
+                f"the whole graph; normalise each node by itself, or {remedy}"
+            )
+        for depth in range(_MOST_HOPS):
+            tree.grow(depth + 2)
+            whole = self._whole()
+            if _agree(self._outputs(whole), self._outputs(whole, depth), 1e-6):
+                return depth
+        raise InputError(f"the model looks over {_MOST_HOPS} hops far; {remedy}")
+
+    def reach(self) -> int:
+        """With how many hops of all neighbours a node gets its output on the whole graph."""
+        remedy, tree = "pass eval_fanout to evaluate on samples", self._tree
+        tree.grow(2)
+        with self._probing():
+            depth = self._depth(remedy)
+            for hops in range(depth, max(depth, 2) + _HOPS_FOR_DEGREES + 2):
+                tree.grow(hops + 4)
+                pairs = [(tree.around(s), tree.around(s, hops)) for s in tree.seed_sets()]
+                if all(_agree(self._outputs(a), self._outputs(b), 1e-4) for a, b in pairs):
+                    # Where paths end sooner, the check has not seen the model's far end.
+                    return max(hops, 1) if tree.depth > hops else _MOST_HOPS
+        raise InputError(
+            "a node's output depends on edges that leave it, and a batch has only those that lead "
+            f"to its nodes; add the reverse edges, as a type of their own, or {remedy}"
+        )

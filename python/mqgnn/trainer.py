@@ -1,6 +1,9 @@
 """Trains, evaluates and applies a model of PyTorch, on any number of ranks."""
 
+import math
+import tomllib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +13,11 @@ from mqgnn import _core, ranks
 from mqgnn import options as names
 from mqgnn.assembly import Assembler
 from mqgnn.backends import backend_named, to_numpy
-from mqgnn.calling import Caller
+from mqgnn.calling import Caller, in_mode
 from mqgnn.errors import InputError
-from mqgnn.evaluation import Evaluator, in_mode
+from mqgnn.evaluation import Evaluator
 from mqgnn.fitting import Callback, EpochFunction, Fit
+from mqgnn.graph import NUMBER
 from mqgnn.loader import (
     as_graph,
     fanout_options,
@@ -23,11 +27,11 @@ from mqgnn.loader import (
     split_index,
 )
 from mqgnn.objective import Decoder, Loss, Objective, default_optimizer
-from mqgnn.options import Settings, require_known
+from mqgnn.options import Settings, require_known, text_of
 from mqgnn.programs import PathLike
 from mqgnn.racom import equalize
 from mqgnn.run_state import Run, RunState
-from mqgnn.survey import count_hops
+from mqgnn.survey import Survey
 
 _OF_FIT = ("epochs", "steps", "patience", "eval_every", "no_eval", *names.CHECKPOINTS)
 _OPTIONS = [name for name in names.NAMES if name not in names.GRAPH]
@@ -75,6 +79,7 @@ class Trainer:
         columns: Sequence[str] = (),
         in_place: bool | None = None,
         keep_memory: bool = True,
+        local_batch_norm: bool = False,
         **options: Any,
     ) -> None:
         require_known(options, _OPTIONS, "Trainer")
@@ -82,19 +87,17 @@ class Trainer:
         if schedule_by not in ("epoch", "step"):
             raise InputError(f"schedule_by is {schedule_by!r}; expected epoch or step")
         self.model, self.graph = model, as_graph(graph)
-        depth = count_hops(model)
-        self._open_task(options, depth)
-        hops = len(self._settings.numbers("fanout"))
-        call = Caller(model, self.graph, hops, form=form, columns=columns, in_place=in_place)
-        self._connect(call, loss, decoder)
-        if depth > hops and not call.form.layered:
-            _core.warn(f"the model seems to look {depth} hops far, and the fanout has {hops}")
+        self.local_batch_norm = local_batch_norm
+        self._open_task(options, output if resume else None)
+        call = Caller(model, self.graph, form=form, columns=columns, in_place=in_place)
+        self.objective = Objective(call, self.task.seed_types, loss, decoder)
         parts = _with_weights({"decoder": decoder, "loss": loss})
         self.trained = torch.nn.ModuleDict({"model": model, **parts}) if parts else model
         self._place(device, (self.trained, loss, decoder))
-        self._examples: dict[int, _core.Examples] = {0: self._task.training()}
+        self._examples: dict[int, _core.Examples] = {0: self.task.training()}
         self._evaluators: dict[tuple[int, ...], Evaluator] = {}
-        self._shape_and_equalize()
+        self._fit_to_model()
+        self.equalize()
         self._take_optimizer(optimizer, parts)
         self.scheduler, self.schedule_by = scheduler, schedule_by
         self._callbacks = list(callbacks) if isinstance(callbacks, Sequence) else [callbacks]
@@ -102,22 +105,44 @@ class Trainer:
         self._run = Run(output, resume or overwrite, self._fixed_settings())
         self._state, self._resume = RunState(), resume
 
-    def _open_task(self, options: dict[str, Any], depth: int) -> None:
-        """A collective. Unless a fan-out is given, it has a hop for each of the model's `depth`."""
-        if options.get("fanout") is None:
-            usual = Settings({}).numbers("fanout")
-            options = options | {"fanout": (usual + usual[-1:] * depth)[: depth or None]}
-        self._options = options | fanout_options(self.graph, options["fanout"])
+    def _open_task(self, options: dict[str, Any], resumed: PathLike | None) -> None:
+        """A collective."""
+        options = {name: each for name, each in options.items() if each is not None}
+        usual = {"seed": torch.initial_seed() % (1 << 63)}
+        ranks.agree("Trainer")
+        options = ranks.gather(usual | _settings_of_run(resumed, options))[0] | options
+        self._has_fanout = "fanout" in options
+        self._options = options | fanout_options(self.graph, options.get("fanout"))
+        if not self._has_fanout and "eval_fanout" in options:
+            self._use_hops(len(text_of(options["eval_fanout"]).split(",")))
         self._settings = Settings(self._options)
         self._agree("Trainer", self._settings)
-        self._task = open_task(self.graph, self._settings)
-        self.metric: str = self._task.metric
+        self.task = open_task(self.graph, self._settings)
 
-    def _connect(self, call: Caller, loss: Loss | None, decoder: Decoder | None) -> None:
-        """Sets up the way from the pipeline's batches through the model to the loss."""
-        types, backend = self._task.seed_types, backend_named("torch")
-        self.objective = Objective(call, types, loss, decoder)
-        self.assemble = Assembler(self.graph, self._settings, call.form, types, backend)
+    def _use_hops(self, hops: int) -> None:
+        usual = Settings({}).numbers("fanout")
+        self._options["fanout"], self._has_fanout = (usual + usual[-1:] * hops)[:hops], True
+        self._settings = Settings(self._options)
+
+    def _survey(self, seed_types: list[int]) -> Survey:
+        return Survey(self.trained, self.objective, seed_types, self.device)
+
+    def _fit_to_model(self) -> None:
+        """A collective: runs the model, for the default fan-out and for what its outputs are."""
+        types = self.task.seed_types
+        survey = self._survey(types)
+        if not self._has_fanout and (depth := ranks.gather(survey.depth("pass fanout"))[0]):
+            self._use_hops(depth)
+        with in_mode(self.trained, False):
+            self.objective.settle(survey.example(len(self._settings.numbers("fanout"))))
+        form = self.objective.call.form
+        self.assemble = Assembler(self.graph, self._settings, form, types, backend_named("torch"))
+        self.metric: str = self.task.metric
+        if self._settings["metric"] == "auto" and (self.objective.kind == NUMBER) != (
+            self.metric == "rmse"
+        ):
+            self.metric = "rmse" if self.objective.kind == NUMBER else "accuracy"
+        self.task.require_metric(self.metric, self.objective.kind)
 
     def _place(self, device: str | torch.device | None, modules: Sequence[object]) -> None:
         self.device = choose_device(self.model, device, self.graph.core.local_rank)
@@ -153,17 +178,6 @@ class Trainer:
             call, {name: settings[name] for name in _OPTIONS if name not in _EACH_RANKS_OWN}
         )
 
-    def _shape_and_equalize(self) -> None:
-        """All ranks run the same example, so that none needs seeds of its own to get shapes."""
-        is_lazy = torch.nn.parameter.is_lazy
-        if any(map(is_lazy, self.trained.state_dict(keep_vars=True).values())):
-            first = _core.first_example(self.graph.core, self._task.seed_types)
-            delivery = self.assemble.feed.piece(first, 0, 1, None)
-            assert delivery
-            with in_mode(self.trained, False):
-                self.objective.outputs(self.assemble(delivery).to(self.device))
-        self.equalize()
-
     def equalize(self) -> None:
         """Gives all ranks the first one's weights and buffers."""
         is_lazy = torch.nn.parameter.is_lazy
@@ -181,16 +195,21 @@ class Trainer:
         index = split_index(split)
         if index not in self._examples:
             self._examples[index] = (
-                link_examples(self._task, split)
+                link_examples(self.task, split)
                 if self.objective.links
-                else node_examples(self.graph, split, self._task.seed_types[0], 1)
+                else node_examples(self.graph, split, self.task.seed_types[0], 1)
             )
         return self._examples[index]
 
     def evaluator(self, seed_types: list[int] | None = None) -> Evaluator:
-        types = seed_types or self._task.seed_types
+        """A collective the first time."""
+        self.graph.require_current()
+        types = seed_types or self.task.seed_types
         if tuple(types) not in self._evaluators:
-            made = Evaluator(self.trained, self.objective, self._settings, types, self.device)
+            hops = len(self._settings.numbers("fanout"))
+            if not (self.objective.call.form.layered or self._settings["eval_fanout"]):
+                hops = max(ranks.gather(self._survey(types).reach()))
+            made = Evaluator(self.trained, self.objective, self._settings, types, self.device, hops)
             self._evaluators[tuple(types)] = made
         return self._evaluators[tuple(types)]
 
@@ -221,6 +240,7 @@ class Trainer:
         }
         settings = Settings(self._options | given)
         self._agree("fit", settings)
+        self.graph.require_current()
         steps = settings.core.total_steps(self.steps_per_epoch)
         first = self._state.step
         self._run.open(self._config(settings))
@@ -232,7 +252,7 @@ class Trainer:
                 self._state.go_on(self.trained)
             count = ranks.world_size()
             _core.log(
-                f"training {type(self.model).__name__} on {self._task.description} with {count} "
+                f"training {type(self.model).__name__} on {self.task.description} with {count} "
                 f"rank{'s' * (count > 1)}, on {self.device}"
             )
             fit = Fit(self, settings, self._run, self._state, first + steps, self._callbacks)
@@ -242,8 +262,9 @@ class Trainer:
 
     def evaluate(
         self, split: Any = "test", metric: str | Sequence[str] | None = None
-    ) -> dict[str, float]:
-        """The score on a split, or on some labelled nodes, by the metric's name.
+    ) -> dict[str, float | None]:
+        """The score on a split, or on some labelled nodes, by the metric's name; None if they do
+        not define it.
 
         Every rank gets the same result.
         """
@@ -252,17 +273,18 @@ class Trainer:
             "evaluate", {"split": split if isinstance(split, str) else "", "metric": metrics}
         )
         for name in metrics:
-            self._task.require_metric(name)
+            self.task.require_metric(name, self.objective.kind)
         if self.objective.links and not (isinstance(split, str) and split_index(split) > 0):
             raise InputError("links are evaluated on the split valid or test")
-        examples = self._nodes(split, self._task.seed_types[0])
+        examples = self._nodes(split, self.task.seed_types[0])
         if examples.total == 0:
             raise InputError(f"there is nothing to evaluate in {split}")
         scores = self.evaluator().score(examples, metrics)
-        return {name: value for name, (value, _) in zip(metrics, scores, strict=True)}
+        values = [None if math.isnan(value) else value for value, _ in scores]
+        return dict(zip(metrics, values, strict=True))
 
     def _nodes(self, nodes: Any, type_index: int) -> _core.Examples:
-        if isinstance(nodes, str) and type_index == self._task.seed_types[0]:
+        if isinstance(nodes, str) and type_index == self.task.seed_types[0]:
             return self.examples(nodes)
         return node_examples(self.graph, nodes, type_index, 1)
 
@@ -275,7 +297,7 @@ class Trainer:
         scores of `links`, which are 2 x E.
         """
         ranks.agree("predict")
-        types = self._task.seed_types
+        types = self.task.seed_types
         if links is None:
             if self.objective.links and (
                 isinstance(nodes, str) or self.objective.call.scores_links
@@ -287,7 +309,29 @@ class Trainer:
         if not self.objective.links or pairs.ndim != 2 or len(pairs) != 2:
             raise InputError("links are 2 x E numbers of nodes, for a model of task='link'")
         ends = np.stack([self.graph.ordinals(*each) for each in zip(pairs, types, strict=True)], 1)
-        return self.evaluator().predict(_core.listed_links(self.graph.core, ends.reshape(-1), 1))
+        return self.evaluator().predict(
+            _core.listed_links(self.graph.core, ends.reshape(-1), 1, True)
+        )
+
+
+def _settings_of_run(output: PathLike | None, given: dict[str, Any]) -> dict[str, Any]:
+    """Those of the run that is resumed, but for how long it is and what `given` says anew."""
+    config = Path(output or "") / "config.toml"
+    if output is None or ranks.rank() != 0 or not config.is_file():
+        return {}
+    try:
+        saved = {
+            k.replace("-", "_"): v for k, v in tomllib.loads(config.read_text("utf-8")).items()
+        }
+    except ValueError as error:
+        raise InputError(f"{config} is damaged: {error}") from error
+    anew = {
+        "epochs",
+        "steps",
+        *_EACH_RANKS_OWN,
+        *(names.SHARING if given.keys() & names.SHARING else ()),
+    }
+    return {name: saved[name] for name in _OPTIONS if name in saved and name not in anew}
 
 
 def _with_weights(candidates: dict[str, object]) -> dict[str, torch.nn.Module]:

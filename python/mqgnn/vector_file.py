@@ -49,6 +49,8 @@ class VectorFile:
     def _earlier_rows(self, replaced: bool) -> int:
         try:
             note = json.loads(self._note.read_bytes())
+            options = note["settings"]["options"]  # The first release wrote None for False.
+            options[:] = ["False" if each == "None" else each for each in options]
             rows = max(0, int(note.pop("rows")))
         except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError):
             return 0

@@ -172,7 +172,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(finished, run):
 
 def test_a_checkpoint_of_a_later_release_is_not_passed_over(finished, run):
     file = run / "checkpoints/step-000000020.safetensors"
-    file.write_bytes(file.read_bytes().replace(b'"format_version":"2"', b'"format_version":"3"'))
+    file.write_bytes(file.read_bytes().replace(b'"format_version":"3"', b'"format_version":"4"'))
     assert "upgrade mqgnn" in refusal(*finished[1], "-o", run, "--resume")
 
 
@@ -200,8 +200,21 @@ def test_early_stopping_counts_on_across_a_resume(datasets, tmp_path):
     job = ["train", datasets[1], "--lr", 0, "--patience", 4, "--resume"]
     whole = mqgnn_json(*job, "-o", tmp_path / "whole")
     mqgnn(*job, "-o", tmp_path / "run", "--epochs", 3)
-    resumed = mqgnn_json(*job, "-o", tmp_path / "run")
+    resumed = mqgnn_json(*job, "-o", tmp_path / "run", "--epochs", 100)
     assert (resumed["epochs"], resumed["stopped_early"]) == (whole["epochs"], True) == (5, True)
+
+
+def test_a_resumed_run_keeps_its_own_settings_unless_they_are_given(datasets, tmp_path):
+    own = ["--lr", 0.03, "--dropout", 0.1, "--fanout", "2,2", "--class-weights", "1,2,3,4"]
+    job = ["train", datasets[1], "--sync", "lockstep", "--batch-size", 64, "--hidden", 8, *own]
+    mqgnn(*job, "-o", tmp_path / "whole", "--steps", 9)
+    mqgnn(*job, "-o", tmp_path / "run", "--steps", 4)
+    resume = ["train", datasets[1], "-o", tmp_path / "run", "--resume"]
+    assert "--hidden 8" in refusal(*resume, "--hidden", 4)
+    assert "other settings" not in mqgnn(*resume, "--steps", 9, ranks=2).stderr
+    whole = metrics(tmp_path / "whole", "loss")
+    assert metrics(tmp_path / "run", "loss") == pytest.approx(whole, rel=1e-4)
+    assert "other settings: lr from 0.03 to 0.5\n" in mqgnn(*resume, "--lr", 0.5).stderr
 
 
 def test_init_from_starts_a_new_run_at_anothers_weights(datasets, run, tmp_path):

@@ -155,4 +155,6 @@ def test_options_of_another_strategy_are_refused(datasets, tmp_path, options, me
 def test_a_fanout_only_gives_the_layers_and_a_sampled_run_does_not_go_on(datasets, tmp_path):
     job = ["train", datasets[1], "-o", tmp_path, "--fanout", "2,2,2", "--resume", "--steps"]
     assert "--fanout only gives the number of layers" in mqgnn(*job, 2, *FULL).stderr
-    assert "made with --strategy full, which decides the batches" in refusal(*job, 4)
+    assert "made with --strategy full, which decides the batches" in refusal(
+        *job, 4, "--strategy", "data"
+    )

@@ -7,22 +7,10 @@ from support.commands import metrics, mqgnn_json, partition, refusal
 from support.graphs import (
     clean_edges,
     community_graph,
-    read_manifest,
-    read_part,
+    held_out,
     stored_edges,
     write_arrays,
 )
-
-
-def held_out(dataset, split):
-    """As (source, target) by ordinal."""
-    links = set()
-    for part in range(len(read_manifest(dataset)["parts"])):
-        data = read_part(dataset, part, f"node.column.{split}_links").view(np.int64)
-        offsets = read_part(dataset, part, f"node.column.{split}_links.offsets") // 8
-        targets = np.repeat(read_part(dataset, part, "node.column.ordinal"), np.diff(offsets))
-        links |= set(zip(data.tolist(), targets.tolist(), strict=True))
-    return links
 
 
 def reverses(links):
@@ -57,7 +45,7 @@ def test_given_links_leave_the_graph_even_if_it_lists_them(folder):
         (held_out(folder.dataset, "test"), {(0, 2), (1, 3)}),
     ):
         assert found == links | reverses(links)
-    assert "either --link-split" in folder.refusal(*job, "--link-split", "0.8,0.1,0.1")
+    assert "cannot go with --link-split" in folder.refusal(*job, "--link-split", "0.8,0.1,0.1")
     assert "add up to 1" in folder.refusal("--edges", "e.csv", "--link-split", "0.5,0.1,0.1")
 
 
@@ -73,26 +61,67 @@ def test_a_link_keeps_its_split_in_a_newer_graph(folder):
     assert found[0] == found[1] - {("new", "newer"), ("newer", "new")}
 
 
-@pytest.mark.parametrize("shift", [0, 1])
-def test_a_type_that_repeats_the_held_out_links_draws_a_warning(folder, shift):
+@pytest.mark.parametrize("mirror", [True, False])
+def test_held_out_links_leave_a_type_that_mirrors_them_and_no_other(folder, mirror):
     schema = """
         nodes.user.count = 100
         nodes.item.count = 101
         edges.buys = {file = "a.csv", source = "user", target = "item", directed = true}
         edges.sold = {file = "b.csv", source = "item", target = "user", directed = true}
     """
+    sold = [(i if mirror or i < 20 else i + 1, i) for i in range(100)]
     folder.write(
         {
             "schema.toml": schema,
             "a.csv": "src,dst\n" + "".join(f"{i},{i}\n" for i in range(100)),
-            "b.csv": "src,dst\n" + "".join(f"{i + shift},{i}\n" for i in range(100)),
+            "b.csv": "src,dst\n" + "".join(f"{item},{user}\n" for item, user in sold),
         }
     )
-    log = folder.log("--schema", "schema.toml", "--link-split", "0.8,0,0.2", "--link-type", "buys")
-    assert ("if sold is the reverse of buys" in log) == (shift == 0)
+    folder.cut("--schema", "schema.toml", "--link-split", "0.5,0,0.5", "--link-type", "buys")
+    test = held_out(folder.dataset, "test")
+    gone = {(100 + item, user) for item, user in sold} - set(folder.edges())
+    assert len(test) > 30 and gone == (reverses(test) if mirror else set())
 
 
-def test_a_random_graph_scores_as_chance_does_in_training_and_on_test_links(tmp_path):
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({"e.csv": "src,dst,Split\na,b,train\nb,c,val\nc,d,test\na,d,train\n"}, ["e.csv"]),
+        (
+            {"e.csv": "src,dst,val_mask,test_mask\na,b,0,0\nb,c,1,0\nc,d,0,1\na,d,0,0\n"},
+            ["e.csv"],
+        ),
+        (
+            {
+                "in/edges.csv": "src,dst\na,b\na,d\n",
+                "in/valid_edges.csv": "src,dst\nb,c\n",
+                "in/test_edges.csv": "src,dst\nc,d\n",
+            },
+            ["in"],
+        ),
+        (
+            {
+                f"in/shop.{split}.inter": "user_id:token\titem_id:token\n" + rows
+                for split, rows in (
+                    ("train", "a\tb\na\td\n"),
+                    ("valid", "c\tb\n"),
+                    ("test", "c\td\n"),
+                )
+            },
+            ["in"],
+        ),
+    ],
+)
+def test_a_split_that_comes_with_the_edges_is_used(folder, files, words):
+    folder.write(files).cut(*words)
+    ids = folder.column("id")
+    found = [folder.edges(), held_out(folder.dataset, "valid"), held_out(folder.dataset, "test")]
+    pairs = [{"".join(sorted(ids[end] for end in edge)) for edge in each} for each in found]
+    assert pairs == [{"ab", "ad"}, {"bc"}, {"cd"}]
+
+
+@pytest.mark.parametrize("way", [["--epochs", 5], ["--strategy", "full", "--steps", 40]])
+def test_a_random_graph_scores_as_chance_does_in_training_and_on_test_links(tmp_path, way):
     """On so sparse a graph, a model that saw the edges it is asked about would soon know them."""
     rng = np.random.default_rng(0)
     nodes = 20_000
@@ -104,9 +133,7 @@ def test_a_random_graph_scores_as_chance_does_in_training_and_on_test_links(tmp_
     dataset = partition(source, tmp_path / "set", 2, "--link-split", "0.8,0,0.2")
     job = ["--task", "link", "--model", "gcn", "--hidden", 32, "--dropout", 0, "--lr", 0.02]
     run = tmp_path / "run"
-    summary = mqgnn_json(
-        "train", dataset, "-o", run, *job, "--epochs", 5, "--weight-decay", 0, ranks=2
-    )
+    summary = mqgnn_json("train", dataset, "-o", run, *job, *way, "--weight-decay", 0, ranks=2)
     assert summary["test"] == pytest.approx(0.5, abs=0.025)
     assert np.mean(metrics(run, "loss")[-16:]) > 0.68  # Knowing nothing costs log 2.
 

@@ -43,6 +43,7 @@ class Inputs:
             "links": LINKS,
             "directed links": [*LINKS, "--directed"],
             "packed": ["--binary"],
+            "weighted": ["--merge-weights", "max"],
         }.get(kind, [])
 
     def __call__(self, kind):
@@ -304,6 +305,8 @@ def test_each_task_is_learned_with_its_defaults(inputs, tmp_path, kind, options,
         ("plain", "--layers 3 --fanout 5,5", "--layers is 3, but --fanout has 2"),
         ("plain", "--by-weight", "the dataset has none"),
         ("weighted", "--by-weight --sampler labor", "probabilities of its own"),
+        ("plain", "--strategy full --server-sums off", "is for sampled batches"),
+        ("plain", "--strategy split --queue-depth 9", "is at most 8"),
         ("plain", "--heads 2", "is for attention"),
         ("plain", "--model gat --heads 5", "--heads must divide it"),
         ("plain", "--model gat --binary", "is a form of gcn"),

@@ -1,3 +1,4 @@
+import gzip
 import resource
 import signal
 
@@ -84,17 +85,39 @@ def test_a_hub_of_a_million_neighbours_is_exact_in_bounded_memory(tmp_path):
     assert report["peak_rss_mib"] * 2**20 < 0.6 * leaves * hidden * 4
 
 
-def test_nodes_picks_rows_in_input_order_and_names_unknown_ids(run, datasets, tmp_path):
+def test_nodes_gives_a_row_for_each_line_and_names_unknown_ids(run, datasets, tmp_path):
     listed = tmp_path / "nodes.csv"
     listed.write_text("note;ID\nx;599\ny;3\nz;599\n")
     everything = predict(run, datasets[4])
     picked = predict(run, datasets[4], "--nodes", listed, ranks=2)
     assert [(row["id"], row["prediction"]) for row in picked] == [
-        (row["id"], row["prediction"]) for row in (everything[3], everything[599])
+        (row["id"], row["prediction"]) for row in (everything[n] for n in (599, 3, 599))
     ]
+    for options in ([], ["--embeddings"]):
+        job = ["predict", run, datasets[4], "-o", tmp_path / "out.npy", "--overwrite", *options]
+        mqgnn(*job)
+        whole = np.load(tmp_path / "out.npy")
+        mqgnn(*job, "--nodes", listed, ranks=2)
+        np.testing.assert_allclose(np.load(tmp_path / "out.npy"), whole[[599, 3, 599]], atol=1e-5)
     listed.write_text("3\n600\n")
     message = refusal("predict", run, datasets[4], "-o", tmp_path / "p.csv", "--nodes", listed)
     assert 'nodes.csv:2: node "600" is not in the graph' in message
+
+
+def test_a_list_of_nodes_is_read_as_any_table_is(run, datasets, folder):
+    table = pyarrow.table({"note": ["x", "y"], "Id": [17, 2]})
+    pyarrow.parquet.write_table(table, folder.path / "a.parquet")
+    files = {
+        "b.csv": "Picked on Monday\n\n# for review\nnote;node_id\nx;17\n;\ny;2\n".encode("utf-16"),
+        "c.gz": gzip.compress(b"17\r2\r"),
+    }
+    folder.write(files)
+    for name in ("a.parquet", *files):
+        rows = predict(run, datasets[1], "--nodes", folder.path / name)
+        assert [row["id"] for row in rows] == ["17", "2"], name
+    folder.write({"d.csv": "größe,kunde\n1,17\n".encode("cp1252")})
+    named = ["--nodes", folder.path / "d.csv", "--id-column", "kunde", "--encoding", "cp1252"]
+    assert [row["id"] for row in predict(run, datasets[1], *named)] == ["17"]
 
 
 def test_a_graph_prepared_otherwise_is_refused(run, arrays, tmp_path):

@@ -75,7 +75,7 @@ def test_servers_send_each_row_to_its_owner_alone_whose_cache_keeps_it(
     servers = processes.serve_in_halves(datasets[4])
     one = train(datasets[1], tmp_path / "one")
     found = {}
-    variants = {"own": ("own", 0, 1), "none": ("none", 0, 0), "cached": ("none", "1M", 20)}
+    variants = {"own": ("own", 0, 1), "none": ("none", 0, 0), "cached": ("none", "1M", 8)}
     for name, (mapped, cache, depth) in variants.items():
         job = [*SPLIT, "--map", mapped, "--cache", cache, "--queue-depth", depth]
         found[name] = train(servers, tmp_path / name, *job, ranks=2)

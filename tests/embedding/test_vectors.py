@@ -47,7 +47,7 @@ def test_all_formats_hold_the_same_vectors_with_ids_and_types_in_input_order(run
 
     (tmp_path / "some").write_text(f"{FIRST_ID + 7}\n{FIRST_ID + 2}\n")
     some = vectors_of(run[0], shops[4], "--target-type", "i", "--nodes", tmp_path / "some")
-    np.testing.assert_allclose(some, expected[[122, 127]], atol=1e-6)
+    np.testing.assert_allclose(some, expected[[127, 122]], atol=1e-6)
 
 
 def test_a_vector_is_its_row_and_slots_through_lightgcn_over_all_neighbours(folder, tmp_path):

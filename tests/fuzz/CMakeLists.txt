@@ -14,7 +14,7 @@ target_link_libraries(manifest_fuzzer PRIVATE mqgnn_store)
 target_link_libraries(request_fuzzer PRIVATE mqgnn_server)
 
 add_library(input_fuzzer OBJECT input_fuzzer.cc)
-target_link_libraries(input_fuzzer PUBLIC mqgnn_layouts mqgnn_prepare)
+target_link_libraries(input_fuzzer PUBLIC mqgnn_arrow_table mqgnn_layouts mqgnn_prepare)
 add_dependencies(fuzzers input_fuzzer)
 if(MQGNN_FUZZ)
   foreach(format array json matrix_market metis table)

@@ -7,6 +7,7 @@
 
 #include "common/base/error.h"
 #include "common/base/log.h"
+#include "common/tables/arrow_table.h"
 #include "partition/layouts/layouts.h"
 #include "partition/prepare/prepare.h"
 
@@ -43,6 +44,7 @@ class Target {
     std::string folder = std::filesystem::temp_directory_path() / "mqgnn-fuzz-XXXXXX";
     if (mkdtemp(folder.data()) == nullptr) std::abort();
     workspace_ = Workspace::Within(int64_t{58} << 20, 1, folder, {.most_expansion = 1});
+    workspace_.open_arrow = OpenArrowTable;
     const std::map<std::string, const char*> endings = {{"table", "txt"},
                                                         {"array", "npy"},
                                                         {"matrix_market", "mtx"},

@@ -156,11 +156,12 @@ def test_a_pickle_is_never_loaded(tmp_path):
 
 
 def test_labelled_nodes_are_split_at_random_when_the_input_has_no_split(cut):
-    arrays = {key: value for key, value in community_graph(110).items() if "_idx" not in key}
-    arrays["labels"][:10] = -1
-    for options, sizes in (([], [80, 10, 10]), (["--split", "0.5,0,0.25"], [50, 0, 25])):
+    arrays = {key: value for key, value in community_graph(5000).items() if "_idx" not in key}
+    arrays["labels"][:1000] = -1
+    for options, sizes in (([], [3200, 400, 400]), (["--split", "0.5,0,0.25"], [2000, 0, 1000])):
         report = cut(arrays, 2, *options)
-        assert [report[f"{split}_nodes"] for split in ("train", "valid", "test")] == sizes
+        found = [report[f"{split}_nodes"] for split in ("train", "valid", "test")]
+        assert found == pytest.approx(sizes, rel=0.1) and (options or sum(found) == 4000)
 
 
 @pytest.mark.faults
@@ -197,5 +198,5 @@ def test_an_edited_or_later_manifest_is_refused(arrays, tmp_path):
     manifest = json.loads(file.read_text())
     file.write_text(json.dumps(manifest | {"parts": manifest["parts"][::-1]}))
     assert "manifest.json is damaged" in refusal("info", tmp_path)
-    file.write_text(json.dumps(manifest | {"format_version": 2, "novelty": 1}))
-    assert "has format version 2" in refusal("info", tmp_path)
+    file.write_text(json.dumps(manifest | {"format_version": 3, "novelty": 1}))
+    assert "has format version 3" in refusal("info", tmp_path)

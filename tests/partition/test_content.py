@@ -42,7 +42,7 @@ TABLES = ["--edges", "e.csv", "--nodes", "n.csv"]
 def test_each_type_has_its_own_ids_and_features(folder, parts):
     report = folder.write(SHOP).cut("--schema", "schema.toml", "--parts", parts)
     assert folder.column("id") == [1, 0, 0, 1, 2]
-    assert folder.column("user.features") == [[30], [40]]
+    assert folder.column("user.features") == [[-1], [1]]
     assert folder.column("item.features") == SHOP["items.npy"].tolist()
     assert folder.column("user.label") == [1, 0]
     assert list(report["edge_types"]) == ["buys", "rev_buys", "follows"]
@@ -76,7 +76,7 @@ def test_a_bad_schema_is_refused_with_the_place(folder, old, new, message):
 def test_recbole_users_and_items_do_not_share_ids(folder):
     inter = "user_id:token\titem_id:token\trating:float\n1\t1\t5\n2\t1\t3\n"
     folder.write({"in/x.inter": inter, "in/x.item": "item_id:token\tprice:float\n1\t9.5\n"})
-    assert list(folder.cut("in")["node_types"]) == ["user", "item"]
+    assert list(folder.cut("in", "--no-standardize")["node_types"]) == ["user", "item"]
     assert folder.edges() == [(0, 2), (1, 2), (2, 0), (2, 1)]
     assert folder.column("item.features") == [[9.5]]
 
@@ -149,7 +149,7 @@ def test_a_set_of_graphs_is_split_by_graph(folder):
     assert folder.column("graph") == [node // 3 for node in range(30)]
     assert folder.column("label") == [node // 3 % 2 for node in range(30)]
     training = read_part(folder.dataset, 0, "node.train.nodes")
-    assert np.unique(training // 3, return_counts=True)[1].tolist() == [3] * 8
+    assert set(np.unique(training // 3, return_counts=True)[1]) == {3} and 15 < len(training) < 30
 
 
 def test_graphs_of_dgl_may_reuse_ids(folder):

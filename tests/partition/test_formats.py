@@ -190,7 +190,7 @@ def test_the_label_of_a_gephi_export_is_a_name_and_no_class(folder):
 def test_tables_of_features_and_labels_are_joined_by_id(folder):
     folder.write({"e": "src,dst\na,b\n", "x": "id,v\nb,2\na,1\n", "y": "id,kind\nb,p\n"})
     folder.cut("--edges", "e", "--features", "x", "--labels", "y", "--label-column", "kind")
-    assert (folder.column("features"), folder.column("label")) == ([[1], [2]], [-1, 0])
+    assert (folder.column("features"), folder.column("label")) == ([[-1], [0]], [-1, 0])
 
 
 @pytest.mark.parametrize(

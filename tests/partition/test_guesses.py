@@ -70,19 +70,21 @@ def test_nan_is_no_id(folder):
 def test_a_replaced_label_column_is_no_feature(folder):
     folder.write({"e.csv": "0,1\n", "n.csv": "id,label,x\n0,1,5\n1,0,6\n", "l.txt": "a\nb\n"})
     folder.cut("--edges", "e.csv", "--nodes", "n.csv", "--labels", "l.txt")
-    assert folder.column("features") == [[5], [6]]
+    assert folder.column("features") == [[-1], [1]]
 
 
 @pytest.mark.parametrize(
-    ("edges", "words", "warning"),
+    ("edges", "words", "cause"),
     [
-        ("1,2.0\n2,1.0\n", [], "kept as written"),
         ('src\tdst\n"a\tb\nc"\td\n', [], "stray quote"),
-        ("1,0\n", ["--assignment", "parts.txt"], "not the order of their ids"),
-        ("0,1\n", ["--nodes", "times.csv", "--standardize"], "32 bits round"),
+        ("0,1\n", ["--nodes", "times.csv"], "32 bits round"),
     ],
 )
-def test_what_is_likely_a_slip_is_pointed_out(folder, edges, words, warning):
-    times = "id,time\n0,1700000001\n1,1700000002\n"
-    folder.write({"e.csv": edges, "parts.txt": "0\n1\n", "times.csv": times})
-    assert warning in folder.log("--edges", "e.csv", *words)
+def test_what_is_likely_a_slip_is_refused(folder, edges, words, cause):
+    folder.write({"e.csv": edges, "times.csv": "id,time\n0,1700000001\n1,1700000002\n"})
+    assert cause in folder.refusal("--edges", "e.csv", *words)
+
+
+def test_parts_by_position_are_pointed_out_where_ids_have_another_order(folder):
+    folder.write({"e.csv": "1,0\n", "parts.txt": "0\n1\n"})
+    assert "not the order of their ids" in folder.log("e.csv", "--assignment", "parts.txt")

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from support.commands import partition, refusal
-from support.graphs import read_column, read_manifest, stored_edges
+from support.commands import mqgnn_json, partition, refusal
+from support.graphs import read_column, stored_edges
 
 
 def test_columns_keep_their_values_and_features_are_replaced_in_a_dataset(arrays, tmp_path):
@@ -15,7 +15,10 @@ def test_columns_keep_their_values_and_features_are_replaced_in_a_dataset(arrays
     second = partition(first, tmp_path / "b", 2, "--columns", f"features={tmp_path}/wide.npy")
     assert read_column(first, "time") == read_column(second, "time") == times.tolist()
     assert read_column(second, "features") == wide.tolist()
-    assert read_manifest(first)["transforms"] and not read_manifest(second).get("transforms")
+    assert [mqgnn_json("info", each)["transforms"] for each in (first, second)] == [
+        ["standardize"],
+        [],
+    ]
     assert stored_edges(first) == stored_edges(second)
 
 

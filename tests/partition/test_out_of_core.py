@@ -15,7 +15,7 @@ def test_features_four_times_the_memory_are_streamed(folder):
     )
     features[:, -1] = np.arange(nodes)
     features.flush()
-    folder.cut("in", "--parts", 3, "--memory", "64M", **capped(128))
+    folder.cut("in", "--parts", 3, "--memory", "64M", "--no-standardize", **capped(128))
     for part in range(3):
         stored = read_part(folder.dataset, part, "node.column.features")[:, -1]
         np.testing.assert_array_equal(

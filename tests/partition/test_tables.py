@@ -28,7 +28,8 @@ def cut(tmp_path):
                 content = text if isinstance(text, bytes) else text.encode()
                 (tmp_path / f"{name}.csv").write_bytes(content)
                 files += [f"--{name}", f"{name}.csv"]
-        return runner("partition", *files, "-o", "dataset", "--overwrite", *options, cwd=tmp_path)
+        output = ["-o", "dataset", "--overwrite", "--no-standardize"]
+        return runner("partition", *files, *output, *options, cwd=tmp_path)
 
     return run
 
@@ -68,7 +69,7 @@ def test_columns_can_be_named_ignored_or_replaced(cut, tmp_path):
         lambda text: text.replace(",", "\t"),
         lambda text: text.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
         lambda text: text.replace("\n", "\r"),
-        lambda text: text.replace("Oslo", "Tromsø").encode("cp1252"),
+        lambda text: text.replace("Oslo", "Tromsø").encode("utf-32"),
         lambda text: gzip.compress(text.encode()),
         lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"),
         lambda text: "Export of 3 May\n\n" + text.replace("source,target", "SRC,Dst"),
@@ -108,9 +109,10 @@ def test_ids_and_label_names_are_kept_as_written(tmp_path, processes, ids):
     assert [(row["id"], row["prediction"]) for row in rows] == list(zip(ids, labels, strict=True))
 
 
-def test_a_last_row_that_may_be_a_total_is_pointed_out(cut):
-    assert "sums the others" not in cut(runner=mqgnn).stderr
-    assert "sums the others" in cut(nodes=NODES + "Total,155,,,,-97.5\n", runner=mqgnn).stderr
+def test_a_last_row_that_may_be_a_total_is_refused(cut):
+    nodes = NODES + "Total,155,,,,-97.5\n"
+    assert "sums the others" in cut(nodes=nodes, runner=refusal)
+    assert cut("--damaged-ids", "keep", nodes=nodes)["nodes"] == 5
 
 
 def test_edges_alone_are_enough(cut):
@@ -122,7 +124,8 @@ def test_an_edge_to_an_unknown_node_is_refused_dropped_or_added(cut, tmp_path):
     edges = EDGES + "ann,u17\nu18,u17\n"
     message = cut(edges=edges, runner=refusal)
     assert 'edges.csv:5: node "u17" is not in nodes.csv (2 such edges)' in message
-    assert cut("--unknown-nodes", "drop", edges=edges)["fingerprint"] == cut()["fingerprint"]
+    drop = ["--unknown-nodes", "drop"]
+    assert cut(*drop, edges=edges)["fingerprint"] == cut(*drop)["fingerprint"]
     report = cut("--unknown-nodes", "add", edges=edges)
     assert (report["nodes"], report["edges"]) == (6, 10)
     assert features(tmp_path)[3:] == [[52, 0], [0, 0], [0, 0]]
@@ -145,8 +148,8 @@ def test_an_edge_to_an_unknown_node_is_refused_dropped_or_added(cut, tmp_path):
         (NODES.replace("valid", "later"), 'nodes.csv:4: the split is "later"'),
         (NODES.replace("Rome,", ""), "nodes.csv:3: the row has 5 fields"),
         (NODES.replace("id,", "key,", 1), "--id-column"),
-        (NODES.replace("ann", "änn").encode("cp1252"), "nodes.csv:2: field 1 is not valid UTF-8"),
-        (NODES.encode("utf-16-le"), "is UTF-16 without a byte-order mark"),
+        (NODES.replace("ann", "änn").encode("cp1252"), "nodes.csv:2: the line is not valid UTF-8"),
+        (NODES.encode("utf-16-le"), "as in --encoding utf-16le"),
         ("", "nodes.csv is empty"),
     ],
 )
@@ -192,3 +195,5 @@ def test_formulas_stay_text_in_predictions_and_can_be_joined(cut, tmp_path):
     (run / "predictions.csv").rename(tmp_path / "earlier.csv")
     assert predict(run, dataset, "--nodes", tmp_path / "earlier.csv") == rows
     assert [row["id"] for row in predict(run, dataset, "--exact-text")] == ids
+    log = mqgnn("predict", run, dataset, "-o", tmp_path / "again.csv").stderr
+    assert all(words in log for words in ("7 cells", "--exact-text", "parquet"))

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from support.commands import metrics, mqgnn, predict, refusal
+from support.commands import metrics, mqgnn, mqgnn_json, predict, refusal
 from support.graphs import community_graph, probabilities_in, write_arrays
+from support.inputs import csv_of
 
 TABLES = ["--edges", "e.csv", "--nodes", "n.csv"]
 TODAY = {
@@ -14,7 +15,7 @@ FITTED = ["--fill-missing", "mean", "--standardize", "--categorical-columns", "c
 
 @pytest.mark.parametrize(("fill", "value"), [("mean", 4), ("zero", 0)])
 def test_gaps_are_filled_and_then_features_are_scaled(folder, fill, value):
-    folder.write(TODAY).cut(*TABLES, "--fill-missing", fill)
+    folder.write(TODAY).cut(*TABLES, "--fill-missing", fill, "--no-standardize")
     x = np.array([1, value, 3, 8])
     assert folder.column("features") == [[each, 5] for each in x]
     report = folder.cut(*TABLES, "--fill-missing", fill, *FITTED[2:], "--normalize-rows")
@@ -71,7 +72,9 @@ def test_five_thousand_sixteen_bit_neighbours_are_summed_in_thirty_two(folder, p
 
 def test_a_value_past_sixteen_bits_is_refused(folder):
     folder.write(TODAY | {"n.csv": TODAY["n.csv"].replace(",,", ",70000,")})
-    assert "node b, column x is 70000; 16 bits" in folder.refusal(*TABLES, "--float16")
+    assert "node b, column x is 70000; 16 bits" in folder.refusal(
+        *TABLES, "--float16", "--no-standardize"
+    )
 
 
 def test_like_prepares_tomorrows_graph_as_the_models_and_predict_refuses_any_other(folder):
@@ -103,3 +106,55 @@ def test_like_gives_index_lists_the_models_width(folder):
     for lists in ('{"a": [1]}', '{"a": [1, 7]}'):
         folder.write({"x": lists}).cut(*options, "--like", "run")
         assert folder.column("features") == [[0, 1, 0], [0, 0, 0]]
+
+
+def test_scales_categories_and_fills_are_fitted_on_the_training_nodes(folder):
+    rows = ["a,10,1,Lima,p,train", "b,30,0,Rome,q,train", "c,900,1,Oslo,p,test", "d,,0,Rome,q,test"]
+    folder.write(TODAY | {"n.csv": "\n".join(["id,x,flag,city,label,split", *rows])})
+    folder.cut(*TABLES, "--categorical-columns", "city", "--fill-missing", "mean")
+    bits = {"flag": [1, 0, 1, 0], "city=Lima": [1, 0, 0, 0], "city=Rome": [0, 1, 0, 1]}
+    assert folder.features() == {"x": [-1, 1, 88, 0], **bits}
+
+
+@pytest.mark.parametrize("table", [True, False])
+def test_a_column_of_unix_times_does_not_drown_the_others(folder, table):
+    arrays = community_graph(600)
+    times = np.random.default_rng(1).integers(1.5e9, 1.7e9, 600)
+    arrays["features"] = np.column_stack([arrays["features"], times])
+    columns = {"id": range(600), **{f"f{i}": each for i, each in enumerate(arrays["features"].T)}}
+    folder.write({"x.csv": csv_of(columns)})
+    folder.cut(write_arrays(folder.path / "in", arrays), *(["--features", "x.csv"] * table))
+    assert mqgnn_json("train", folder.dataset, "-o", folder.path / "run")["test"] > 0.9
+
+
+def test_like_prepares_each_type_of_a_typed_graph(folder):
+    schema = """
+        nodes.user.file = "users.csv"
+        nodes.item = {file = "items.csv", categorical-columns = "kind"}
+        edges.buys = {file = "buys.csv", source = "user", target = "item"}
+    """
+    today = {
+        "users.csv": "id,age,label\na,20,p\nb,40,q\n",
+        "items.csv": "id,price,kind\nx,1,food\ny,5,toy\n",
+        "buys.csv": "src,dst\na,x\nb,y\n",
+    }
+    run = folder.path / "run"
+    folder.write(today | {"schema.toml": schema}).cut("--schema", "schema.toml")
+    mqgnn("train", folder.dataset, "-o", run, "--steps", 2)
+    before = predict(run, folder.dataset)
+    more = {"users.csv": "c,90,\n", "items.csv": "z,9,book\n", "buys.csv": "c,z\n"}
+    folder.write({name: today[name] + more[name] for name in today})
+    folder.cut("--schema", "schema.toml", "--like", run)
+    assert folder.column("user.features") == [[-1], [1], [6]]
+    assert folder.column("item.features") == [[-1, 1, 0], [1, 0, 1], [3, 0, 0]]
+    assert predict(run, folder.dataset)[:2] == before
+
+
+def test_like_repeats_the_options_that_name_columns(folder):
+    edges = "note,to_who,from_who\nx,b,a\n"
+    folder.write({"e.csv": edges, "n.csv": "who,x,secret,tier\na,1,7,p\nb,3,9,q\nc,2,8,-\n"})
+    named = ["--id-column", "who", "--label-column", "tier", "--ignore-columns", "secret"]
+    ends = ["--source-column", "from_who", "--target-column", "to_who", "--directed"]
+    first = folder.cut(*TABLES, *named, *ends, "--no-label=-", "--seed", 3)
+    mqgnn("train", folder.dataset, "-o", folder.path / "run", "--steps", 1)
+    assert folder.cut(*TABLES, "--like", "run")["fingerprint"] == first["fingerprint"]

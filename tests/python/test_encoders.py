@@ -4,14 +4,16 @@ import signal
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
+import torch.nn.functional as F
 import torch_geometric.nn as peer
 import transformers
 from PIL import Image, ImageDraw
 
 import mqgnn
 from support.commands import mqgnn as command
-from support.commands import mqgnn_json, refusal, wait_until
+from support.commands import mqgnn_json, predict, refusal, wait_until
 from support.graphs import community_graph
 from support.scripts import launch, pretrained, real_data, results_of
 
@@ -69,6 +71,63 @@ def test_encode_adds_each_nodes_own_vector_on_any_ranks(texts, ernie, tmp_path):
     )
     with pytest.raises(mqgnn.InputError, match="exists"):
         mqgnn.encode(texts, mqgnn.TextEncoder(ernie), tmp_path / "out")
+
+
+def test_encode_keeps_the_transforms_and_a_model_refuses_other_vectors(ernie, folder):
+    rows = [f"{i},{i % 2},{20 + i % 7},{WORDS[i % 3]}" for i in range(30)]
+    folder.write({"n.csv": "\n".join(["id,label,age,says", *rows]), "e.csv": "src,dst\n0,1\n"})
+    tables, run = ["--edges", "e.csv", "--nodes", "n.csv"], folder.path / "run"
+
+    def encoded(*options, pooling="auto"):
+        folder.cut(*tables, *options)
+        output = folder.path / "encoded"
+        mqgnn.encode(
+            folder.dataset, mqgnn.TextEncoder(ernie, pooling=pooling), output, overwrite=True
+        )
+        return output
+
+    command("train", encoded("--text-column", "says"), "-o", run, "--steps", 1)
+    before = predict(run, folder.path / "encoded")
+    assert predict(run, encoded("--like", run)) == before
+    job = ["predict", run, "-o", folder.path / "out.csv"]
+    assert "encode" in refusal(*job, encoded("--like", run, pooling="cls"))
+    assert "standardize" in refusal(*job, encoded("--text-column", "says", "--no-standardize"))
+
+
+def with_modules(ernie, folder, configs):
+    """A copy of that model, with further modules of sentence-transformers."""
+    shutil.copytree(ernie, folder)
+    modules = [{"path": "", "type": "sentence_transformers.models.Transformer"}]
+    for kind, config in configs.items():
+        (folder / kind).mkdir()
+        (folder / kind / "config.json").write_text(json.dumps(config))
+        modules.append({"path": kind, "type": f"sentence_transformers.models.{kind}"})
+    (folder / "modules.json").write_text(json.dumps(modules))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("pooling", "pool"),
+    [
+        ({"pooling_mode": "cls"}, lambda tokens: tokens[0]),
+        ({"pooling_mode_lasttoken": True}, lambda tokens: tokens[-1]),
+        ({"pooling_mode": "max"}, lambda tokens: tokens.amax(0)),
+    ],
+)
+def test_each_module_of_a_sentence_model_is_applied(ernie, tmp_path, pooling, pool):
+    dense = {"activation_function": "torch.nn.modules.activation.Tanh"}
+    source = with_modules(ernie, tmp_path / "m", {"Pooling": pooling, "Dense": dense})
+    weights = {"linear.weight": torch.randn(5, 16), "linear.bias": torch.randn(5)}
+    safetensors.torch.save_file(weights, source / "Dense/model.safetensors")
+    encoder, lines = mqgnn.TextEncoder(source).eval(), ["red", "blue and so on"]
+    for line, found in zip(lines, encoder(lines), strict=True):
+        tokens = encoder.model(**encoder.tokenizer(line, return_tensors="pt")).last_hidden_state[0]
+        torch.testing.assert_close(found, F.linear(pool(tokens), *weights.values()).tanh())
+
+
+def test_any_other_module_is_refused(ernie, tmp_path):
+    with pytest.raises(mqgnn.InputError, match="the module LSTM, which mqgnn does not apply"):
+        mqgnn.TextEncoder(with_modules(ernie, tmp_path / "m", {"LSTM": {}}))
 
 
 @pytest.mark.faults
@@ -205,6 +264,16 @@ def test_clip_gives_texts_and_images_its_own_shared_space(clip, pictures):
     normalize = torch.nn.functional.normalize
     torch.testing.assert_close(normalize(text(["red", "so on"])), wanted.text_embeds)
     torch.testing.assert_close(normalize(image(["0.png"])), wanted.image_embeds)
+
+
+def test_swin_gives_the_mean_of_its_patches(pictures, tmp_path):
+    sizes = {"image_size": 32, "embed_dim": 8, "depths": [1], "num_heads": [2], "window_size": 4}
+    model = transformers.SwinModel(transformers.SwinConfig(**sizes)).eval()
+    model.save_pretrained(tmp_path)
+    transformers.ViTImageProcessor(size=32).save_pretrained(tmp_path)
+    image = mqgnn.ImageEncoder(tmp_path, root=pictures).eval()
+    pixels = image.processor([Image.open(pictures / "0.png")], return_tensors="pt")
+    torch.testing.assert_close(image(["0.png"]), model(**pixels).last_hidden_state.mean(1))
 
 
 def test_images_that_servers_store_train_end_to_end(clip, pictures, tmp_path, processes):

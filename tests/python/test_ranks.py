@@ -317,10 +317,19 @@ def test_under_torchrun_it_says_what_to_use(datasets, tmp_path):
 
 
 def unshared_job(dataset):
+    from mpi4py import MPI
+
     import mqgnn
 
-    loader = mqgnn.Loader(dataset, [2], "train", batch_size=64, shuffle=True, backend="numpy")
+    assert MPI.COMM_WORLD.allreduce(1) == mqgnn.sum_over_ranks(1) == mqgnn.world_size()
+    options = {"batch_size": 64, "shuffle": True, "backend": "numpy"}
+    loader = mqgnn.Loader(dataset, [2], "train", own_sharing=True, **options)
     passes = [[b.n_id[: b.batch_size].tolist() for b in loader] for _ in range(3)]
+    loader = mqgnn.Loader(dataset, [2], "train", **options)
+    try:
+        assert all(list(loader) for _ in range(3)) and mqgnn.world_size() == 1
+    except mqgnn.InputError as error:
+        assert "wrap the optimiser in mqgnn.RaCoM" in str(error) and mqgnn.world_size() > 1
     try:
         mqgnn.from_arrays([[0], [1]], labels=[0, 1], train=[mqgnn.rank()])
         assert mqgnn.world_size() == 1
@@ -330,12 +339,72 @@ def unshared_job(dataset):
     return passes[0]
 
 
-def test_ranks_divide_each_batch_and_are_warned_if_they_share_no_gradients(datasets, tmp_path):
+def test_ranks_divide_each_batch_beside_mpi4py_and_must_share_gradients(datasets, tmp_path):
     (alone,) = results_of(unshared_job, tmp_path, datasets[1])
     first, second = results_of(unshared_job, tmp_path, datasets[4], start=mpirun(2))
     assert [sorted(a + b) for a, b in zip(first, second, strict=True)] == list(map(sorted, alone))
-    script = tmp_path / "unshared_job.py"
-    assert "wrap the optimiser in mqgnn.RaCoM" in run(*mpirun(2), sys.executable, script).stderr
+
+
+def gradients_job():
+    import copy
+
+    import torch
+    import torch.nn.functional as F
+    from torch_geometric.data import Data
+    from torch_geometric.nn import GraphSAGE
+
+    import mqgnn
+    from support.graphs import clean_edges, community_graph
+
+    arrays, results = community_graph(200), {}
+    x, edges = torch.tensor(arrays["features"]), torch.tensor(clean_edges(arrays["edge_index"]))
+    y = torch.tensor(arrays["labels"] == 0).long()
+    graph = mqgnn.from_pyg(Data(x, edges, y=y, train_mask=torch.ones(200, dtype=bool)), parts=2)
+    weights = torch.tensor([1.0, 14.0])
+
+    def error(loss, whole=None, **options):
+        torch.manual_seed(0)
+        model = GraphSAGE(12, 8, 2, 2, **options)
+        plain = copy.deepcopy(model)
+        (whole or loss)(plain(x, edges), y).backward()
+        sgd = torch.optim.SGD(model.parameters(), lr=1)
+        mqgnn.Trainer(model, graph, optimizer=sgd, loss=loss, fanout=[-1, -1]).fit(1)
+        pairs = list(zip(plain.parameters(), model.parameters(), strict=True))
+        return max(((p - q - p.grad).norm() / p.grad.norm()).item() for p, q in pairs)
+
+    def apart():
+        model = GraphSAGE(12, 8, 1, 2)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for batch in mqgnn.Loader(graph, [2], "train", batch_size=100):
+            F.cross_entropy(model(batch.x, batch.edge_index), batch.y).backward()
+            optimizer.step()
+
+    def weighted(out, labels):
+        return F.cross_entropy(out, labels, weights)
+
+    cases = {
+        "apart": apart,
+        "weighted": lambda: error(torch.nn.CrossEntropyLoss(weights)),
+        "function": lambda: error(lambda out, batch: weighted(out, batch.y), weighted),
+        "sum": lambda: error(torch.nn.CrossEntropyLoss(reduction="sum")),
+        "mixed": lambda: error(lambda out, batch: weighted(out, batch.y) + out.mean(), weighted),
+        "normed": lambda: error(F.cross_entropy, norm="batch_norm"),
+    }
+    for name, case in cases.items():
+        try:
+            results[name] = case()
+        except mqgnn.InputError as refused:
+            results[name] = str(refused)
+    from mpi4py import MPI
+
+    return results | {"ranks": MPI.COMM_WORLD.allreduce(1)}
+
+
+def test_two_ranks_take_the_gradient_of_one_or_refuse(tmp_path):
+    for found in results_of(gradients_job, tmp_path, start=mpirun(2)):
+        assert max(found[name] for name in ("weighted", "function", "sum")) < 1e-4
+        assert "trains a model of its own" in found["apart"] and found["ranks"] == 2
+        assert "reduction='none'" in found["mixed"] and "local_batch_norm" in found["normed"]
 
 
 def differing_edges_job():

@@ -188,7 +188,7 @@ def test_a_typed_graph_keeps_its_ids_apart_and_takes_a_new_node(processes, tmp_p
 
 
 def test_categories_match_as_json_spells_them_and_may_be_left_out(folder, processes):
-    rows = [f"{i},{i % 7},{i % 2 == 0},{i % 3},{i % 2}" for i in range(30)]
+    rows = [f"{i},{i % 7},{i % 5 < 2},{i % 3},{i % 2}" for i in range(30)]
     edges = [f"{i},{(i + 2) % 30}" for i in range(30)]
     folder.write(
         {

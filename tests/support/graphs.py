@@ -71,6 +71,28 @@ def stored_edges(dataset, *columns):
     return sorted(edges)
 
 
+def held_out(dataset, split):
+    """As (source, target) by ordinal."""
+    links = set()
+    for part in range(len(read_manifest(dataset)["parts"])):
+        data = read_part(dataset, part, f"node.column.{split}_links").view(np.int64)
+        offsets = read_part(dataset, part, f"node.column.{split}_links.offsets") // 8
+        targets = np.repeat(read_part(dataset, part, "node.column.ordinal"), np.diff(offsets))
+        links |= set(zip(data.tolist(), targets.tolist(), strict=True))
+    return links
+
+
+def split_of_nodes(dataset):
+    """The name of each node's split, or None, in the order of the input."""
+    parts = range(len(read_manifest(dataset)["parts"]))
+    ordinals = np.concatenate([read_part(dataset, part, "node.column.ordinal") for part in parts])
+    splits = np.full(len(ordinals), None)
+    for split in ("train", "valid", "test"):
+        for part in parts:
+            splits[ordinals[read_part(dataset, part, f"node.{split}.nodes")]] = split
+    return splits.tolist()
+
+
 def clean_edges(edge_index, directed=False):
     pairs = edge_index if directed else np.hstack([edge_index, edge_index[::-1]])
     return np.unique(pairs[:, pairs[0] != pairs[1]], axis=1)

@@ -11,7 +11,7 @@ namespace {
 Communicator* world = nullptr;
 
 int RunTests(const Arguments& /*arguments*/) {
-  const std::unique_ptr<Communicator> comm = JoinWorld(Seconds(30));
+  const std::unique_ptr<Communicator> comm = JoinWorld({Seconds(30)});
   if (comm->size() < 2) throw Error("run these tests under mpirun, with at least two ranks");
   world = comm.get();
   const int status = RUN_ALL_TESTS();

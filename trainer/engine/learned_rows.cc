@@ -141,9 +141,10 @@ RowLender::Loan LearnedRows::Lend(const Batch& batch) {
 void LearnedRows::TakeBack() {
   const Array<float> sums = plan_.Push(executor_, job_.gradients(), std::move(gradient_), width_);
   ++step_;
-  server_.shard().Update(executor_, table_rows_, sums.data(),
-                         {static_cast<float>(optimizer_.RateAt(step_)),
-                          static_cast<float>(optimizer_.weight_decay), static_cast<float>(step_)});
+  server_.shard().Update(
+      executor_, table_rows_, sums.data(),
+      {static_cast<float>(optimizer_.RateAt(step_)), static_cast<float>(optimizer_.embedding_decay),
+       static_cast<float>(step_)});
 }
 
 }  // namespace mqgnn

@@ -1,5 +1,9 @@
 #include "trainer/engine/run_claim.h"
 
+#include <algorithm>
+
+#include "common/base/text.h"
+
 namespace mqgnn {
 
 RunClaim::RunClaim(const JobOptions& job, Path output, bool overwrite, bool& resume, bool silent)
@@ -11,6 +15,35 @@ RunClaim::RunClaim(const JobOptions& job, Path output, bool overwrite, bool& res
     RunFolder::Check(output_, overwrite || resume);
   }
   replaces_ = overwrite || resume;
+}
+
+void RunClaim::InheritSettings(Communicator& comm, std::map<std::string, std::string> settings,
+                               Options& options) const {
+  std::string packed;
+  for (const ConfigEntry& entry :
+       comm.rank() == 0 ? RunFolder::SettingsOf(output_) : std::vector<ConfigEntry>())
+    packed += Format("{}={}\n", entry.key, entry.value);
+  std::map<std::string, std::string> saved;
+  for (const std::string& line : SplitText(BroadcastString(comm, std::move(packed)), '\n')) {
+    if (const size_t equals = line.find('='); equals != std::string::npos)
+      saved[line.substr(0, equals)] = line.substr(equals + 1);
+  }
+  // It is the run of another command, which its checkpoints will say.
+  if (!std::ranges::all_of(saved, [&](const auto& each) { return options.Has(each.first); }))
+    return;
+  // A run with checkpoints of version 2 had one decay for all weights.
+  if (saved.contains("weight-decay")) saved.try_emplace("embedding-decay", saved["weight-decay"]);
+  // Each of these two says anew what the other said.
+  for (const auto& [one, other] : {std::pair("epochs", "steps"), std::pair("sync", "staleness")}) {
+    if (options.Given(one)) saved.erase(other);
+    if (options.Given(other)) saved.erase(one);
+  }
+  for (const char* key : {"sync", "init-from", "checkpoint-seconds"}) settings[key];
+  // In `train`, it decides how embeddings are updated.
+  if (settings.contains("embeddings")) settings["table-memory"];
+  for (const auto& [key, now] : settings) {
+    if (saved.contains(key)) options.Inherit(key, saved[key], output_);
+  }
 }
 
 RunFolder* RunClaim::Folder(const Communicator& comm, const Options& options) {

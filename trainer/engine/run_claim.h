@@ -15,6 +15,11 @@ class RunClaim {
   // begun by an earlier attempt of the same launch.
   RunClaim(const JobOptions& job, Path output, bool overwrite, bool& resume, bool silent);
 
+  // A collective, for --resume: the options behind these `settings` become as the folder's last
+  // job had them, unless they were given. So do the few others that shape a run.
+  void InheritSettings(Communicator& comm, std::map<std::string, std::string> settings,
+                       Options& options) const;
+
   // Null but on rank 0.
   RunFolder* Folder(const Communicator& comm, const Options& options);
 

@@ -1,6 +1,6 @@
 #include "trainer/engine/starting_point.h"
 
-#include "common/base/log.h"
+#include "common/graph/node_types.h"
 #include "trainer/inference/transfer.h"
 #include "trainer/run/resuming.h"
 
@@ -60,10 +60,31 @@ Checkpoint Resumed(CheckpointFolder::Found found, Checkpoint fresh, bool any_met
   }
   LogResuming(file, saved.step, saved.settings, fresh.settings);
   saved.settings = fresh.settings;
+  if (!saved.calibration) saved.calibration = fresh.calibration;
   return std::move(saved);
 }
 
-std::vector<float> WeightsOfRun(const Path& run, const Task& task, const DistGraph& graph) {
+// A split that was drawn in another way holds out what those weights were trained on.
+void RequireSameSplit(const Path& run, const TrainedModel& trained, const Task& task,
+                      const GraphInfo& graph) {
+  const bool links = task.spec().scores_links();
+  const std::string_view kind = links ? kDrawnLinkSplit : kDrawnSplit;
+  const std::string column = links ? "" : ColumnNameOf(graph, task.target_type(), kLabelColumn);
+  const Transform* theirs = FindTransform(trained.transforms, kind, column);
+  const Transform* ours = FindTransform(graph.transforms, kind, column);
+  const bool recorded = FindTransform(trained.transforms, kGivenOptions) != nullptr;
+  // Links have always been drawn by their ids, also where that is not recorded.
+  if (ours == nullptr || (theirs != nullptr ? *theirs == *ours : links && !recorded)) return;
+  throw InputError(
+      "this dataset's split was drawn at random, and not as that of {}, so its scores would be "
+      "taken on "
+      "what that run was trained on; {}, or pass --no-eval",
+      run.string(),
+      theirs != nullptr ? "partition it with --like RUN"
+                        : "give it a split that keeps those examples in training");
+}
+
+TrainedModel ModelOfRun(const Path& run, const Task& task, const DistGraph& graph, bool scored) {
   TrainedModel trained = LoadModel(ModelFileOf(run));
   if (trained.spec.inputs.empty() && trained.spec.relations.empty())
     RequireSameModel(run / kModelFile, trained.spec, task.spec());
@@ -75,22 +96,17 @@ std::vector<float> WeightsOfRun(const Path& run, const Task& task, const DistGra
     throw InputError(R"(class {} is "{}" in {}, but "{}" in this dataset)",
                      ours - labels.begin() + 1, *theirs, run.string(), *ours);
   }
-  const Calibration& before = trained.calibration;
-  const Calibration& now = task.calibration();
-  if (before.label_mean != now.label_mean || before.label_scale != now.label_scale) {
-    LogWarning(
-        "the labels' mean and deviation were {:.4g} and {:.4g} in {}, and are {:.4g} and {:.4g} "
-        "here; the predictions move with them until training makes up for it",
-        before.label_mean, before.label_scale, run.string(), now.label_mean, now.label_scale);
-  }
-  return std::move(trained.weights);
+  if (scored) RequireSameSplit(run, trained, task, graph.info());
+  return trained;
 }
 
 Checkpoint Find(const DistGraph& graph, const Task& task, const TrainOptions& options,
                 RunFolder* folder) {
   const ModelSpec& spec = task.spec();
-  Checkpoint fresh{
-      .spec = spec, .dataset = graph.info().fingerprint, .settings = options.SharedSettings()};
+  Checkpoint fresh{.spec = spec,
+                   .dataset = graph.info().fingerprint,
+                   .settings = options.SharedSettings(),
+                   .calibration = task.calibration()};
   if (options.metric == "auto") fresh.settings["metric"] = task.default_metric();
   if (options.resume) {
     if (std::optional<CheckpointFolder::Found> found = folder->checkpoints().Newest()) {
@@ -100,9 +116,13 @@ Checkpoint Find(const DistGraph& graph, const Task& task, const TrainOptions& op
     }
     folder->ResumeFromStart(options.overwrite);
   }
-  fresh.weights = options.init_from.empty()
-                      ? spec.InitialWeights(RandomKey::For(Purpose::kWeights, options.seed))
-                      : WeightsOfRun(options.init_from, task, graph);
+  if (options.init_from.empty()) {
+    fresh.weights = spec.InitialWeights(RandomKey::For(Purpose::kWeights, options.seed));
+  } else {
+    TrainedModel trained = ModelOfRun(options.init_from, task, graph, !options.no_eval);
+    fresh.weights = std::move(trained.weights);
+    fresh.calibration = std::move(trained.calibration);
+  }
   fresh.moments.resize(2 * fresh.weights.size());
   return fresh;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "trainer/report/step_record.h"
+#include "trainer/run/outcome.h"
 
 namespace mqgnn {
 
@@ -17,9 +18,7 @@ struct RankLoad {
 
 // A run's results, as in summary.json. docs/training.md defines each figure.
 struct Summary {
-  std::string metric;
-  std::optional<double> valid;
-  std::optional<double> test;
+  Outcome outcome;
   int64_t steps = 0;
   int64_t epochs = 0;
   int64_t best_step = 0;

@@ -36,6 +36,15 @@ TrainedModel Describe(const Training& training) {
   return model;
 }
 
+OptimizerOptions OptimizationOf(const Training& training, int64_t steps) {
+  OptimizerOptions options = training.options.Optimization(steps);
+  for (const Parameter& parameter : training.model.blueprint().parameters) {
+    if (training.learned == nullptr && parameter.name.ends_with(".embeddings"))
+      options.embeddings.push_back(parameter.values);
+  }
+  return options;
+}
+
 class TrainingLoop {
  public:
   TrainingLoop(const Training& training, Strategy& strategy)
@@ -55,7 +64,7 @@ class TrainingLoop {
         validates_(validation_.global_count > 0),
         best_(Describe(training)),
         best_step_(start_.best_step),
-        optimizer_(options_.Optimization(steps_)),
+        optimizer_(OptimizationOf(training, steps_)),
         stream_(job_.gradients().stream()),
         racom_(job_.gradients(), optimizer_, start_.weights, options_.Synchronisation(),
                std::bind_front(&TrainingLoop::OnLoss, this)),
@@ -156,6 +165,7 @@ class TrainingLoop {
     folder_->WriteCheckpoint({.spec = start_.spec,
                               .dataset = start_.dataset,
                               .settings = start_.settings,
+                              .calibration = start_.calibration,
                               .step = step,
                               .weights = std::move(weights),
                               .moments = std::move(moments),
@@ -186,7 +196,7 @@ class TrainingLoop {
                  std::vector<int> fanouts) const {
     const InferenceOptions inference{
         .fanouts = std::move(fanouts),
-        .key = RandomKey::For(Purpose::kEvaluation, options_.seed),
+        .key = RandomKey::For(Purpose::kEvaluation, options_.by_weight ? 0 : options_.seed),
         .memory = job_.resources.memory / 2};  // The queues stay full meanwhile.
     Scorer scorer(metric_, model_.spec(), seeds, model_.calibration().label_scale);
     const LogitSink score = [&](Range examples, MatrixView<const float> outputs) {
@@ -223,10 +233,27 @@ class TrainingLoop {
     return metric_.ValueOf(score);
   }
 
+  Outcome Judge() const {
+    Outcome outcome{.metric = metric_.name, .baseline = task_.baseline_name()};
+    const auto scores = [&](const Seeds& seeds, double score) {
+      return Outcome::Scores{IfDefined(score), IfDefined(task_.BaselineScore(seeds, metric_)),
+                             seeds.global_count};
+    };
+    if (const auto& [best, since_best] = stopping_.state(); best && validates_) {
+      const bool known = options_.eval_fanout.empty() && best_step_ > start_.step;
+      outcome.valid = scores(validation_, known ? metric_.ValueOf(*best) : ExactScore(validation_));
+      if (best_step_ <= steps_per_epoch_ * options_.eval_every)
+        outcome.futile_validations = since_best;
+    }
+    const Seeds test = options_.no_eval ? Seeds() : task_.HeldOut(Split::kTest, metric_);
+    if (test.global_count > 0) outcome.test = scores(test, ExactScore(test));
+    return outcome;
+  }
+
   Summary Summarize(int64_t steps) {
     const Accelerator* gpu = job_.resources.gpu.get();
     const char* over_host = job_.comm.size() > 1 ? "mpi" : "";
-    Summary summary{.metric = metric_.name,
+    Summary summary{.outcome = Judge(),
                     .steps = steps,
                     .epochs = EpochOf(steps),
                     .best_step = best_step_,
@@ -237,13 +264,6 @@ class TrainingLoop {
                     .collectives = gpu != nullptr ? gpu->collectives : over_host,
                     .max_staleness = racom_.max_staleness(),
                     .sync_period = racom_.controller().period()};
-    if (const std::optional<Score>& best = stopping_.state().best; best && validates_) {
-      summary.valid = options_.eval_fanout.empty() && best_step_ > start_.step
-                          ? metric_.ValueOf(*best)
-                          : ExactScore(validation_);
-    }
-    const Seeds test = options_.no_eval ? Seeds() : task_.HeldOut(Split::kTest, metric_);
-    if (test.global_count > 0) summary.test = ExactScore(test);
     return summary;
   }
 

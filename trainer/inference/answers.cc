@@ -57,15 +57,17 @@ std::vector<std::string> Answers::IdsOf(std::span<const int64_t> examples) const
   return ids;
 }
 
-// `examples` ascend.
-void Answers::WriteWindow(std::span<const int64_t> examples, PredictionTable* table) const {
+// `rows` ascend.
+void Answers::WriteWindow(std::span<const int64_t> rows, PredictionTable* table) const {
   const int64_t width = outputs_.width();
-  std::vector<float> outputs(examples.size() * width);
+  std::vector<float> outputs(rows.size() * width);
   std::vector<RowFile::Wanted> wanted;
   std::vector<int64_t> positions;
-  for (float* to = outputs.data(); const int64_t example : examples) {
-    wanted.push_back({example, std::exchange(to, to + width)});
-    positions.push_back(questions_.positions[example]);
+  std::vector<int64_t> examples;
+  for (float* to = outputs.data(); const int64_t row : rows) {
+    examples.push_back(questions_.examples.empty() ? row : questions_.examples[row]);
+    wanted.push_back({examples.back(), std::exchange(to, to + width)});
+    positions.push_back(questions_.positions[row]);
   }
   outputs_.Read(wanted);
   std::vector<char> text;
@@ -100,15 +102,15 @@ void Answers::Write(PredictionTable* table) const {
   const int64_t memory = std::ranges::min(GatherValues(job_.comm, job_.resources.memory));
   const int64_t window =
       CeilDiv(std::min<int64_t>(memory / 4, 32 << 20), 32 * outputs_.width() + 256);
-  const auto window_of = [&](int64_t example) { return questions_.positions[example] / window; };
-  std::vector<int64_t> examples(questions_.positions.size());
-  std::iota(examples.begin(), examples.end(), 0);
-  std::ranges::stable_sort(examples, {}, window_of);
-  for (auto next = examples.begin();;) {
-    const int64_t own = next == examples.end() ? INT64_MAX : window_of(*next);
+  const auto window_of = [&](int64_t row) { return questions_.positions[row] / window; };
+  std::vector<int64_t> rows(questions_.positions.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  std::ranges::stable_sort(rows, {}, window_of);
+  for (auto next = rows.begin();;) {
+    const int64_t own = next == rows.end() ? INT64_MAX : window_of(*next);
     const int64_t first = std::ranges::min(GatherValues(job_.comm, own));
     if (first == INT64_MAX) return;
-    const auto end = std::ranges::upper_bound(next, examples.end(), first, {}, window_of);
+    const auto end = std::ranges::upper_bound(next, rows.end(), first, {}, window_of);
     WriteWindow({std::exchange(next, end), end}, table);
   }
 }

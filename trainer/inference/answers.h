@@ -14,14 +14,14 @@ class Answers {
   Answers(const Job& job, const TrainedModel& model, const Questions& questions,
           const std::vector<int>& fanouts, const Path& folder);
 
-  // Merges all ranks' rows in input order, a bounded window at a time. Only the first has a table.
+  // Merges all ranks' rows in their order, a bounded window at a time. Only the first has a table.
   void Write(PredictionTable* table) const;
 
   int64_t spilled_bytes() const { return spilled_bytes_; }
 
  private:
   std::vector<std::string> IdsOf(std::span<const int64_t> examples) const;
-  void WriteWindow(std::span<const int64_t> examples, PredictionTable* table) const;
+  void WriteWindow(std::span<const int64_t> rows, PredictionTable* table) const;
 
   const Job& job_;
   const Questions& questions_;

@@ -14,17 +14,18 @@ void KnownLinks::Add(const Reader& read, bool from_targets, Lists& lists) const 
   constexpr int64_t kAtOnce = 4096;
   const Range targets = OrdinalsOfType(graph_.info(), types_[1]);
   const int64_t count = from_targets && !sources_.empty() ? targets.size() : std::ssize(sources_);
+  std::vector<std::pair<Ordinal, size_t>> places;
+  for (size_t i = 0; from_targets && i < sources_.size(); ++i) places.emplace_back(sources_[i], i);
+  std::ranges::sort(places);
   for (int64_t first = 0; first < count; first += kAtOnce) {
     std::vector<NodeId> nodes;
     for (int64_t i = first; i < std::min(count, first + kAtOnce); ++i)
       nodes.push_back(by_ordinal_[from_targets ? targets.begin + i : Index(sources_[i])]);
     read(nodes, [&](int64_t node, Ordinal other) {
-      if (!from_targets) {
-        if (Contains(targets, other)) lists[first + node].push_back(other);
-      } else if (const auto at = std::ranges::lower_bound(sources_, other);
-                 at != sources_.end() && *at == other) {
-        lists[at - sources_.begin()].push_back(Ordinal{targets.begin + first + node});
-      }
+      if (!from_targets && Contains(targets, other)) lists[first + node].push_back(other);
+      for (const auto& [source, place] :
+           std::ranges::equal_range(places, other, {}, &std::pair<Ordinal, size_t>::first))
+        lists[place].push_back(Ordinal{targets.begin + first + node});
     });
   }
   for (std::vector<Ordinal>& list : lists) std::ranges::sort(list);

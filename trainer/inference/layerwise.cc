@@ -115,7 +115,7 @@ class Layerwise {
 
   const LayerShape& ShapeOf(const Task& task) const { return model_.shapes()[task.layer]; }
 
-  SampleOptions SamplingOf(int layer) const { return options_.SamplingOf(model_.spec(), layer); }
+  SampleOptions SamplingOf(int layer) const { return options_.SamplingOf(model_, layer); }
 
   std::vector<Run> CutRuns(const Task& task) const {
     const LayerShape& shape = ShapeOf(task);
@@ -326,13 +326,22 @@ void InferenceOptions::RequireFanouts(std::span<const int> fanouts, int64_t laye
                    FormatCount(layers, "layer"));
 }
 
-SampleOptions InferenceOptions::SamplingOf(const ModelSpec& spec, int layer) const {
+SampleOptions InferenceOptions::SamplingOf(const Model& model, int layer) const {
+  const ModelSpec& spec = model.spec();
+  const Reach& reach = model.calibration().reach;
   const int64_t hop = spec.layers - 1 - layer;
-  const int fanout = fanouts.empty() ? kAllNeighbors : fanouts[hop];
-  return {.fanout = fanout,
-          .key = key.With(hop),
-          .source_degrees = spec.NeedsSourceDegrees(),
-          .by_type = std::vector(spec.relations.size(), fanout)};
+  const auto fanout_of = [&](size_t relation) {
+    const int asked = fanouts.empty() ? kAllNeighbors : fanouts[hop];
+    const int most = reach.fanouts.empty() ? kAllNeighbors : reach.fanouts[hop][relation];
+    return std::min(asked, most) < 0 ? std::max(asked, most) : std::min(asked, most);
+  };
+  SampleOptions options{.fanout = fanout_of(0),
+                        .key = key.With(hop),
+                        .source_degrees = spec.NeedsSourceDegrees(),
+                        .draw = reach.by_weight ? Draw::kByWeight : Draw::kUniform};
+  while (options.by_type.size() < spec.relations.size())
+    options.by_type.push_back(fanout_of(options.by_type.size()));
+  return options;
 }
 
 int64_t LayersOfVectors(const ModelSpec& spec) {

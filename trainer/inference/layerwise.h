@@ -23,7 +23,7 @@ struct InferenceOptions {
   // Throws InputError unless there is no fan-out, or one for each layer. `name` is their option's.
   static void RequireFanouts(std::span<const int> fanouts, int64_t layers, std::string_view name);
 
-  SampleOptions SamplingOf(const ModelSpec& spec, int layer) const;
+  SampleOptions SamplingOf(const Model& model, int layer) const;  // Within the model's reach.
 };
 
 // How many layers give a node's vector: the hidden ones. Throws InputError if there are none.

@@ -43,7 +43,7 @@ bool Neighborhood::Draw() {
   std::span<const NodeId> frontier = targets_;
   for (int layer = layers_ - 1; layer >= 0; --layer) {
     const LayerShape& shape = model_->shapes()[layer];
-    const SampleOptions sampling = options_.SamplingOf(model_->spec(), layer);
+    const SampleOptions sampling = options_.SamplingOf(*model_, layer);
     const int64_t most_edges = room / kBytesPerDrawnEdge;
     if (BoundEdges(frontier, sampling, most_edges) > most_edges) return false;
     const bool in_place = layer == 0 && shape.fused();

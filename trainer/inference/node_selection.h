@@ -1,30 +1,29 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
-#include "common/base/files.h"
-#include "common/comm/communicator.h"
-#include "common/graph/dist_graph.h"
+#include "common/base/options.h"
+#include "trainer/job/job.h"
 
 namespace mqgnn {
 
-// A collective: keeps those of this rank's `nodes` whose ids are listed in rank 0's `file`, which
-// has one id per line or is a CSV table with an `id` column. Throws InputError for an id that no
-// rank has.
-std::vector<NodeId> SelectNodes(Communicator& comm, const DistGraph& graph,
-                                const std::vector<NodeId>& nodes, const Path& file);
+// A user's list of nodes or of pairs, which only the first rank's host need have.
+struct NodeListFile {
+  std::string file;
+  std::string id_column;
+  std::string source_column;
+  std::string target_column;
+  std::string encoding;
+  Path scratch;
 
-// The rows of a table of pairs, as each one's source and target in turn.
-struct Pairs {
-  std::vector<std::string> ids;
-  std::vector<NodeId> nodes;
+  void Declare(Options& options);  // All but the file.
 };
 
-// A collective: reads rank 0's `file`, which has two ids on each line or is a table with the
-// columns source and target. `own` are this rank's shares of the nodes that may be either. Every
-// rank gets all pairs. Throws InputError for an id that no rank has.
-Pairs FindPairs(Communicator& comm, const DistGraph& graph,
-                const std::array<std::vector<NodeId>, 2>& own, const Path& file);
+// A collective: the node of each line, or with two `types` its source and then its target, on every
+// rank. Throws InputError for an id that no node of that type has, or several do.
+std::vector<NodeId> FindListedNodes(const Job& job, const NodeListFile& list,
+                                    std::span<const int> types);
 
 }  // namespace mqgnn

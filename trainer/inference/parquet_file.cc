@@ -3,6 +3,8 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "common/tables/arrow_table.h"
+#include "trainer/inference/arrow_module.h"
 #include "trainer/inference/result_file.h"
 
 namespace mqgnn {
@@ -75,6 +77,11 @@ class ParquetResults final : public ResultFile {
 };
 
 }  // namespace
+
+Table* MqgnnOpenArrowTable(const std::string& source, const std::vector<Path>& files,
+                           const Workspace& workspace) {
+  return OpenArrowTable(source, files, workspace).release();
+}
 
 ResultFile* MqgnnCreateParquetFile(const Path& file, const ResultShape& shape) {
   return new ParquetResults(file, shape);

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "trainer/inference/node_selection.h"
 #include "trainer/job/job.h"
 #include "trainer/pipeline/examples.h"
 #include "trainer/run/model_file.h"
@@ -13,13 +14,14 @@ namespace mqgnn {
 // One rank's share of the nodes, graphs or links that are to be predicted.
 struct Questions {
   Seeds seeds;
-  std::vector<int64_t> positions;  // Of each example, in the order of the output.
+  std::vector<int64_t> positions;  // Of each of this rank's rows, in the output.
+  std::vector<int64_t> examples;   // That of each row, ascending. Empty if each has its own.
   std::vector<std::string> ids;    // Two for each link. None for nodes, whose ids the graph has.
   bool integer_ids = false;
 };
 
-// A collective. `file` lists the pairs for a model of links, or else some nodes if it is not empty.
-Questions AskAbout(const Job& job, const TrainedModel& model, const std::string& file);
+// A collective. `list` has the pairs for a model of links, or else some nodes if it has a file.
+Questions AskAbout(const Job& job, const TrainedModel& model, const NodeListFile& list);
 
 // This rank's graphs, pooled as the model does. Throws InputError unless the dataset says which
 // graph each node belongs to.

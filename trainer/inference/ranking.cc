@@ -181,6 +181,17 @@ NodeList Ranker::SampleOf(Range ordinals, std::optional<int64_t> count) {
   return {ordinals, std::move(some)};
 }
 
+RankScores Ranker::ScorePopularity(Split split, int64_t k, std::optional<int64_t> sample) const {
+  // A source's own count is positive, and so leaves the order of its targets alone.
+  const NodeVectors counts{1, [this](std::span<const Ordinal> ordinals) {
+                             std::vector<NodeId> nodes;
+                             for (const Ordinal ordinal : ordinals)
+                               nodes.push_back(by_ordinal_[Index(ordinal)]);
+                             return PopularityOf(job_.graph, nodes);
+                           }};
+  return Ranker(job_, by_ordinal_, counts).Score(split, k, sample);
+}
+
 RankScores Ranker::Score(Split split, int64_t k, std::optional<int64_t> sample) const {
   const LinkType links(job_.graph.info());
   return Rank({links.source_type, links.target_type, k,

@@ -32,7 +32,7 @@ struct RankMetric {
 // A collective: whether the dataset has any link in that split.
 bool HoldsLinksOut(const Job& job, Split split);
 
-// Nodes in ascending order: all of a range, or some of it.
+// All nodes of a range, or some of it in any order, with repeats.
 struct NodeList {
   Range range;
   std::optional<std::vector<Ordinal>> some;
@@ -69,6 +69,9 @@ class Ranker {
 
   // On the held-out links, for all of their sources, or among a keyed sample of that type.
   RankScores Score(Split split, int64_t k, std::optional<int64_t> sample) const;
+
+  // The same for the most popular targets, in place of those that the vectors pick.
+  RankScores ScorePopularity(Split split, int64_t k, std::optional<int64_t> sample) const;
 
   static NodeList SampleOf(Range ordinals, std::optional<int64_t> count);
 

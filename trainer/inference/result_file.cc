@@ -1,15 +1,15 @@
 #include "trainer/inference/result_file.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <array>
 #include <charconv>
 
 #include "common/base/csv.h"
 #include "common/base/error.h"
+#include "common/base/log.h"
 #include "common/base/npy.h"
 #include "common/base/text.h"
+#include "trainer/inference/arrow_module.h"
 
 namespace mqgnn {
 namespace {
@@ -33,7 +33,15 @@ class TextResults final : public ResultFile {
   void AppendWide(std::span<const std::string> labels, MatrixView<const double> numbers) override {
     WriteLines(labels, numbers);
   }
-  void Finish() override { file_.Sync(); }
+  void Finish() override {
+    file_.Sync();
+    if (guarded_ == 0) return;
+    LogWarning(
+        "put an apostrophe before {} that a spreadsheet would run as a formula; to join the table "
+        "in a "
+        "program, write .parquet or pass --exact-text",
+        FormatCount(guarded_, "cell"));
+  }
 
  private:
   template <class Number>
@@ -55,11 +63,13 @@ class TextResults final : public ResultFile {
     }
   }
 
-  std::string Fields(std::span<const std::string> labels) const {
+  std::string Fields(std::span<const std::string> labels) {
     std::string text;
-    for (const std::string& label : labels)
-      text += (&label == labels.data() ? "" : ",") +
-              CsvField(shape_.exact_text ? label : GuardFormula(label));
+    for (const std::string& label : labels) {
+      const std::string cell = shape_.exact_text ? label : GuardFormula(label);
+      guarded_ += cell.size() > label.size() ? 1 : 0;
+      text += (&label == labels.data() ? "" : ",") + CsvField(cell);
+    }
     return text;
   }
 
@@ -75,6 +85,7 @@ class TextResults final : public ResultFile {
   FileWriter file_;
   ResultShape shape_;
   bool csv_;
+  int64_t guarded_ = 0;
 };
 
 class NpyResults final : public ResultFile {
@@ -92,11 +103,7 @@ class NpyResults final : public ResultFile {
 };
 
 std::unique_ptr<ResultFile> CreateParquetFile(const Path& file, const ResultShape& shape) {
-  const Path module =
-      std::filesystem::read_symlink("/proc/self/exe").parent_path() / "mqgnn-parquet.so";
-  void* loaded = dlopen(module.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* create = loaded == nullptr ? nullptr : dlsym(loaded, "MqgnnCreateParquetFile");
-  if (create == nullptr) throw Error("cannot write Parquet: {}", dlerror());
+  void* create = FunctionOfArrowModule("MqgnnCreateParquetFile");
   return std::unique_ptr<ResultFile>(
       reinterpret_cast<decltype(&MqgnnCreateParquetFile)>(create)(file, shape));
 }

@@ -51,7 +51,7 @@ ResultFormat FormatOfResult(const Path& output, ResultKind kind);
 std::unique_ptr<ResultFile> CreateResultFile(ResultFormat format, const Path& file,
                                              const ResultShape& shape);
 
-// Defined by a module beside the program, so that only this use pays for loading Arrow.
+// Defined by the module of arrow_module.h.
 extern "C" ResultFile* MqgnnCreateParquetFile(const Path& file, const ResultShape& shape);
 
 }  // namespace mqgnn

@@ -6,11 +6,25 @@
 #include "common/comm/lists.h"
 #include "common/graph/held_out_links.h"
 #include "common/graph/node_types.h"
-#include "trainer/inference/node_selection.h"
 #include "trainer/tasks/links.h"
 
 namespace mqgnn {
 namespace {
+
+// A source of vectors takes each node once.
+Array<float> OfAnyNodes(const NodeVectors& vectors, std::span<const Ordinal> nodes) {
+  std::vector<Ordinal> distinct(nodes.begin(), nodes.end());
+  std::ranges::sort(distinct);
+  distinct.erase(std::ranges::unique(distinct).begin(), distinct.end());
+  Array<float> rows = vectors.of(distinct);
+  if (std::ranges::equal(distinct, nodes)) return rows;
+  Array<float> all(std::ssize(nodes) * vectors.dim);
+  for (float* to = all.data(); const Ordinal node : nodes) {
+    const int64_t row = std::ranges::lower_bound(distinct, node) - distinct.begin();
+    to = std::copy_n(&rows[row * vectors.dim], vectors.dim, to);
+  }
+  return all;
+}
 
 class VectorWriter {
  public:
@@ -112,13 +126,10 @@ class VectorWriter {
 
   NodeList Select(int type) const {
     const Range all = type == kAllTypes ? Range{0, info_.nodes()} : OrdinalsOfType(info_, type);
-    if (request_.nodes.empty()) return Ranker::SampleOf(all, request_.sample);
-    const Rows own = job_.graph.Read(
-        SelectNodes(job_.comm, job_.graph, job_.OwnNodes(type), request_.nodes), kOrdinalColumn);
-    std::vector<Ordinal> some =
-        GatherAll(job_.comm, std::vector(own.As<Ordinal>().begin(), own.As<Ordinal>().end()));
-    std::ranges::sort(some);
-    return {all, std::move(some)};
+    if (request_.nodes.file.empty()) return Ranker::SampleOf(all, request_.sample);
+    const Rows listed =
+        job_.graph.Read(FindListedNodes(job_, request_.nodes, std::array{type}), kOrdinalColumn);
+    return {all, std::vector(listed.As<Ordinal>().begin(), listed.As<Ordinal>().end())};
   }
 
   ResultShape::Label IdLabel(std::string name) const {
@@ -129,7 +140,6 @@ class VectorWriter {
     if (path_ != nullptr) file_ = CreateResultFile(request_.format, *path_, shape);
   }
 
-  // With types, the nodes must ascend.
   std::vector<std::string> Labels(std::span<const Ordinal> ordinals, bool with_types) const {
     std::vector<NodeId> nodes;
     for (const Ordinal ordinal : ordinals) nodes.push_back(by_ordinal_[Index(ordinal)]);
@@ -139,7 +149,8 @@ class VectorWriter {
     int type = 0;
     Range of_type = OrdinalsOfType(info_, 0);
     for (size_t i = 0; i < ids.size(); ++i) {
-      while (!Contains(of_type, ordinals[i])) of_type = OrdinalsOfType(info_, ++type);
+      while (!Contains(of_type, ordinals[i]))
+        of_type = OrdinalsOfType(info_, type = (type + 1) % CountNodeTypes(info_));
       labels.insert(labels.end(), {std::move(ids[i]), info_.node_types[type]});
     }
     return labels;
@@ -161,7 +172,7 @@ VectorResults WriteVectorResults(const Job& job, std::span<const NodeId> by_ordi
                                  const Path* file) {
   const NodeVectors finite{
       vectors.dim, [&](std::span<const Ordinal> nodes) {
-        Array<float> values = vectors.of(nodes);
+        Array<float> values = OfAnyNodes(vectors, nodes);
         const float* wrong =
             std::ranges::find_if_not(values, [](float value) { return std::isfinite(value); });
         if (wrong == values.end()) return values;

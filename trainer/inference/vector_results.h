@@ -1,5 +1,6 @@
 #pragma once
 
+#include "trainer/inference/node_selection.h"
 #include "trainer/inference/ranking.h"
 #include "trainer/inference/result_file.h"
 
@@ -10,7 +11,7 @@ struct VectorRequest {
   int64_t top_k = 0;  // 0 for the vectors themselves.
   std::string source_type;
   std::string target_type;
-  std::string nodes;  // A file of ids.
+  NodeListFile nodes;
   std::optional<int64_t> sample;
   ResultFormat format = ResultFormat::kCsv;
   bool exact_text = false;
@@ -22,8 +23,8 @@ struct VectorResults {
   int64_t spilled_bytes = 0;  // By this rank.
 };
 
-// A collective: writes the vectors or the recommendations, in input order and a bounded number at a
-// time. Only the first rank has a `file`.
+// A collective: writes the vectors or the recommendations, in the order of the input or the list,
+// and a bounded number at a time. Only the first rank has a `file`.
 VectorResults WriteVectorResults(const Job& job, std::span<const NodeId> by_ordinal,
                                  const NodeVectors& vectors, const VectorRequest& request,
                                  const Path* file);

@@ -26,6 +26,11 @@ void CheckStrategy(const TrainOptions& train) {
                "are for sampling, and --strategy full takes all neighbours");
   RefuseUnless(!train.full_batch(), train.wire != usual.wire, "--wire",
                "is for the features of a step, and --strategy full fetches them once");
+  RefuseUnless(!train.full_batch(), train.server_sums != usual.server_sums, "--server-sums",
+               "is for sampled batches, and --strategy full asks for no sums");
+  RefuseUnless(train.strategy != "split", train.queue_depth > TrainOptions::kMostSplitDepth,
+               "--queue-depth",
+               Format("is at most {} under --strategy split", TrainOptions::kMostSplitDepth));
   RefuseUnless(train.strategy == "data" && train.optimizer == "adam" && train.embeddings != "dense",
                train.embeddings == "table" || train.table.memory || train.table.device_memory,
                "the table of embeddings",

@@ -122,6 +122,8 @@ void DeclareSchedule(Options& options, TrainOptions& train) {
                  "The learning rate; 0.001 by default with --binary");
   options.Number("--weight-decay", train.weight_decay, 0, 1e6,
                  "L2 penalty, added to the gradient; adamw takes it off the weights");
+  options.Number("--embedding-decay", train.embedding_decay, 0, 1e6,
+                 "In its place, for the learned embeddings of nodes without features");
   options.Choice("--optimizer", train.optimizer, {"adam", "adamw", "sgd"}, "As in PyTorch");
   options.Number("--momentum", train.momentum, 0, 0.9999, "Of sgd");
   options.Number("--clip", train.clip, 0, 1e30,
@@ -152,9 +154,10 @@ void DeclareDistribution(Options& options, TrainOptions& train) {
   options.Choice("--sync", train.sync, {"racom", "lockstep"},
                  "Share gradients while later steps compute, or wait for them after each step; "
                  "lockstep by default with --strategy full");
-  options.AutoInteger("--staleness", train.staleness, 0, 32,
-                      "Reductions that RaCoM may leave pending; auto follows the network, and a "
-                      "number makes a run repeatable");
+  options.AutoInteger(
+      "--staleness", train.staleness, 0, 32,
+      "Reductions that RaCoM may leave pending; auto follows the network, from 0, and a "
+      "number makes a run repeatable");
   options.AutoInteger("--sync-period", train.sync_period, 1, INT32_MAX,
                       "Steps between RaCoM's full synchronisations; auto starts at 4, and stays "
                       "there if --staleness is a number");
@@ -269,7 +272,7 @@ int64_t TrainOptions::TotalSteps(int64_t steps_per_epoch) const {
 RacomOptions TrainOptions::Synchronisation() const {
   const RacomOptions usual;
   const bool adapt = sync == "racom" && !staleness;
-  return {.staleness = sync == "lockstep" ? 0 : staleness.value_or(usual.staleness),
+  return {.staleness = staleness.value_or(0),
           .period = sync_period.value_or(usual.period),
           .lockstep_start = lockstep_start,
           .adapt_staleness = adapt,
@@ -290,7 +293,8 @@ OptimizerOptions TrainOptions::Optimization(int64_t total_steps) const {
                       : schedule == "cosine" ? kCosine
                                              : kConstant,
           .warmup = warmup,
-          .updates = total_steps};
+          .updates = total_steps,
+          .embedding_decay = embedding_decay};
 }
 
 std::map<std::string, std::string> TrainOptions::SharedSettings() const {
@@ -335,6 +339,7 @@ std::map<std::string, std::string> TrainOptions::SharedSettings() const {
           {"steps", text(steps)},
           {"lr", text(learning_rate)},
           {"weight-decay", text(weight_decay)},
+          {"embedding-decay", text(embedding_decay)},
           {"seed", text(seed)},
           {"eval-every", text(eval_every)},
           {"eval-fanout", eval_fanout.empty() ? "all" : Join(eval_fanout, ",")},

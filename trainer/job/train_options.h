@@ -17,6 +17,7 @@ inline Precision PrecisionNamed(const std::string& name) {
 }
 
 struct TrainOptions {
+  static constexpr int64_t kMostSplitDepth = 8;  // Each place in its queues takes a lane of MPI.
   JobOptions job;
   std::string output;
   bool overwrite = false;
@@ -61,6 +62,7 @@ struct TrainOptions {
   int64_t steps = 0;  // 0 for no limit but the epochs.
   double learning_rate = 0.005;
   double weight_decay = 0.0005;
+  double embedding_decay = 0;
   int64_t seed = 0;
   std::string optimizer = "adam";
   double momentum = 0.9;

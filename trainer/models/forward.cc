@@ -23,7 +23,11 @@ at::Tensor Loss(const Place& place, LabelKind kind, const at::Tensor& outputs, c
   }
   const at::Tensor targets = place.View(batch.targets.data(), outputs.sizes());
   if (kind == LabelKind::kNumber) return outputs.sub(targets).square().sum();
-  return at::binary_cross_entropy_with_logits(outputs, targets, {}, {}, at::Reduction::Sum)
+  if (outputs.size(1) == 1)
+    return at::binary_cross_entropy_with_logits(outputs, targets, {}, {}, at::Reduction::Sum);
+  const at::Tensor known = targets.eq(targets).to(at::kFloat);
+  return at::binary_cross_entropy_with_logits(outputs, targets.nan_to_num(), known, {},
+                                              at::Reduction::Sum)
       .div(outputs.size(1));
 }
 

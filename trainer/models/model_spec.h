@@ -65,12 +65,20 @@ struct ModelSpec {
   }
 };
 
-// What a model takes from its training data, other than by learning.
+// The edges that a model's training drew from, where those are not all. It is shown no others.
+struct Reach {
+  // By hop, and then by relation if there are any: the most that are drawn, or -1 for no limit.
+  std::vector<std::vector<int>> fanouts;
+  bool by_weight = false;
+};
+
+// What a model takes from its training, other than by learning.
 struct Calibration {
   double label_mean = 0;  // An output o stands for the number mean + scale x o.
   double label_scale = 1;
   // For a binary model on float features: each one's mean and standard deviation in turn.
   std::vector<float> feature_scaling;
+  Reach reach;
 };
 
 }  // namespace mqgnn

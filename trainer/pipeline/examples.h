@@ -15,7 +15,8 @@ struct Seeds {
   // From those nodes: a row for each end of a link, or for each graph. Empty for nodes.
   SparseMatrix readout;
   Array<int64_t> labels;  // By example, if each has one class.
-  // The outputs wanted of each. With labels: each one's weight, or empty if all are 1.
+  // The outputs wanted of each, with NaN for one that is not known. With labels: each one's weight,
+  // or empty if all are 1.
   Array<float> targets;
 
   int64_t global_count = 0;  // In a step: on all ranks together.

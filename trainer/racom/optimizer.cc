@@ -34,22 +34,31 @@ void GradientDescent::Update(Stream& stream, TrainingState& state, std::span<con
   const auto updates = static_cast<double>(state.updates);
   const UpdateRule rule = options_.rule;
   const double bias = rule == UpdateRule::kSgd ? 1 : 1 - std::pow(UpdateStep::kBeta1, updates);
-  const UpdateStep step{
+  UpdateStep step{
       .count = state.weights.size(),
       .weights = state.weights.data(),
       .moments = state.moments.data(),
       .gradient = gradient.data(),
       .scale = scale,
-      .decay = static_cast<float>(options_.weight_decay * (rule == UpdateRule::kAdamW ? rate : 1)),
       .rate = static_cast<float>(rate / bias),
       .correction = static_cast<float>(1 / std::sqrt(1 - std::pow(UpdateStep::kBeta2, updates))),
       .rule = rule,
       .momentum = static_cast<float>(options_.momentum),
       .clip = static_cast<float>(options_.clip),
       .norms = state.scratch.data()};
-  if (!stream.on_gpu()) return UpdateWeights(step);
-  ArenaGpu gpu(stream);
-  UpdateWeights(gpu, step);
+  auto update_to = [&, done = int64_t{0}](int64_t end, double decay) mutable {
+    step.piece = {std::exchange(done, end), end};
+    step.decay = static_cast<float>(decay * (rule == UpdateRule::kAdamW ? rate : 1));
+    if (step.piece.size() == 0) return;
+    if (!stream.on_gpu()) return UpdateWeights(step);
+    ArenaGpu gpu(stream);
+    UpdateWeights(gpu, step);
+  };
+  for (const Range rows : options_.embeddings) {
+    update_to(rows.begin, options_.weight_decay);
+    update_to(rows.end, options_.embedding_decay);
+  }
+  update_to(step.count, options_.weight_decay);
 }
 
 }  // namespace mqgnn

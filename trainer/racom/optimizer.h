@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "common/device/device.h"
 #include "common/kernels/weight_update.h"
@@ -41,6 +42,8 @@ struct OptimizerOptions {
   Schedule schedule = Schedule::kConstant;
   int64_t warmup = 0;
   int64_t updates = 0;
+  double embedding_decay = 0;
+  std::vector<Range> embeddings;  // The weights that get it in place of the other, in order.
 
   double RateAt(int64_t update) const;  // They count from 1.
 };

@@ -11,8 +11,9 @@ constexpr int64_t kWindow = 10;
 constexpr int64_t kLatencyMemory = 60;  // Steps.
 constexpr size_t kLeastLatencies = 3;
 constexpr double kSchedulingSeconds = 0.001;  // This much of a latency is the hosts' own.
-constexpr double kNegligibleLatency = 0.2;    // In steps.
-constexpr double kTolerableWait = 0.02;       // This and the next are shares of the time.
+constexpr double kNegligibleLatency = 0.2;    // This and the next are in steps.
+constexpr double kLatencyWorthHiding = 0.03;
+constexpr double kTolerableWait = 0.02;  // This and the next are shares of the time.
 constexpr double kSuspiciousWait = 0.3;
 constexpr int64_t kCalmWindowsPerRaise = 5;
 
@@ -35,7 +36,7 @@ void SyncController::Restore(int64_t steps, const State& state) {
   skips_window_ = steps % kWindow != 0;
   ceiling_ = std::clamp<int64_t>(state.ceiling, 1, kMostStaleness);
   if (options_.adapt_staleness)
-    staleness_ = std::clamp<int64_t>(state.staleness, 1, kMostStaleness);
+    staleness_ = std::clamp<int64_t>(state.staleness, 0, kMostStaleness);
   if (options_.adapt_period)
     period_ = std::max(std::min(state.period, kLongestPeriod), options_.period);
 }
@@ -70,6 +71,7 @@ void SyncController::Decide() {
   const double total = window_.busy_seconds + window_.waiting_seconds;
   const bool waiting = window_.waiting_seconds > kTolerableWait * total;
   const double latency = LatencyInSteps();
+  if (options_.adapt_staleness) staleness_ = std::max<int64_t>(staleness_, 1);
   if (options_.adapt_staleness && steps_ >= kStepsAtFirstStaleness) {
     // One step at a time. The last gives back the room for unequal steps that the latency took.
     const bool raise = waiting || static_cast<double>(staleness_) < latency;
@@ -80,6 +82,7 @@ void SyncController::Decide() {
       probe_step_ = steps_ + kMostStaleness + 1 + lag_;  // No rank is past it yet.
     }
   }
+  if (options_.adapt_staleness && latency < kLatencyWorthHiding) staleness_ = 0;
   if (options_.adapt_period) {
     // Whether drains this far apart take more than their share of the time.
     const auto costly = [&](int64_t period) {

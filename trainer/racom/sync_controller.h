@@ -22,7 +22,8 @@ struct RacomOptions {
 // figures in the same order, and so all reach the same decisions without a further message.
 //
 // Stale gradients cost accuracy, so both stay as low as hides the network, and neither rises for a
-// rank that is merely slow. If the loss rises by more than its noise, both are cut.
+// rank that is merely slow. Where a reduction takes under 3% of a step, there is no staleness.
+// If the loss rises by more than its noise, both are cut.
 class SyncController {
  public:
   static constexpr int64_t kMostStaleness = 4;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "common/base/format.h"
-#include "common/kernels/hidden_layer.h"
 
 namespace mqgnn {
 namespace {
@@ -26,7 +25,9 @@ class Diagnosis {
       return Say("Waiting for batches", batches, Batches());
     if (others >= kLongWait) return Say("Waiting for other ranks", others, Ranks());
     if (ShareOf(Phase::kUpdate) > ShareOf(Phase::kCompute))
-      return Say("Updating the weights", ShareOf(Phase::kUpdate), "; try a larger `--batch-size`");
+      return Say(
+          "Updating the weights", ShareOf(Phase::kUpdate),
+          Is("strategy", "full") ? "; try a smaller `--hidden`" : "; try a larger `--batch-size`");
     return Say("Computing", ShareOf(Phase::kCompute), "; try " + ForComputing());
   }
 
@@ -44,13 +45,20 @@ class Diagnosis {
     return found != settings_.end() && found->second == value;
   }
 
+  std::string_view SizeOfStep() const {
+    if (Is("strategy", "full")) return "--hidden";
+    return Is("sampler", "fastgcn") || Is("sampler", "ladies") ? "--layer-size" : "--fanout";
+  }
+
   std::string Batches() const {
     if (embeds()) return ", as walks and rows come too slowly; try a larger `--table-memory`";
+    if (Is("strategy", "full"))
+      return ", as each step's graph is laid out anew; try `--strategy data`";
     if (Is("queue-depth", "0")) return ", as the stages run in turn; try `--queue-depth auto`";
     const bool sampling = ShareOf(Phase::kSample) > ShareOf(Phase::kGather);
     if (all_.remote_bytes == 0) {
       return sampling || all_.device_hits == 0
-                 ? ", as they are slow to draw; try a smaller `--fanout`"
+                 ? Format(", as they are slow to draw; try a smaller `{}`", SizeOfStep())
                  : ", as features are slow to reach the GPU; try a larger `--device-cache`";
     }
     if (!sampling) return ", as features come slowly from the servers; try a larger `--cache`";
@@ -83,10 +91,7 @@ class Diagnosis {
 
   std::string ForComputing() const {
     if (embeds()) return "more ranks, or a smaller `--dim`";
-    if (Is("precision", "fp32") && HasBfloat16Products())
-      return "`--precision bf16`, or more ranks";
-    return Is("strategy", "full") ? "more ranks, or a smaller `--hidden`"
-                                  : "more ranks, or a smaller `--fanout`";
+    return Format("more ranks, or a smaller `{}`", SizeOfStep());
   }
 
   std::span<const StepTotals> ranks_;

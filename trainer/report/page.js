@@ -35,6 +35,7 @@ function tiles() {
   const score = (value) => value.toFixed(4);
   const figures = [
     [`Test ${summary.metric}`, summary.test, score],
+    [`Baseline: ${summary.baseline?.name}`, summary.baseline?.test ?? summary.baseline?.valid, score],
     [`Validation ${summary.metric ?? "score"}`, summary.valid ?? data.evaluations.at(-1)?.[1], score],
     ["Best step", summary.best_step, whole],
     ["Steps", summary.steps ?? data.losses.at(-1)?.[0], whole],
@@ -95,6 +96,7 @@ function settings() {
 document.title = `${data.name} · mqgnn`;
 document.querySelector("main").append(html("div", {},
   heading(),
+  summary.verdict ? html("p", {id: "verdict"}, summary.verdict) : null,
   data.bottleneck
     ? html("p", {id: "bottleneck"}, data.bottleneck.split("`").map((piece, i) => (i % 2 ? html("code", {}, piece) : piece))) : null,
   tiles(),

@@ -7,14 +7,13 @@
 
 namespace mqgnn {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, metric, loss)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(SyncController::State, staleness, period, ceiling)
 
 namespace {
 
 using nlohmann::json;
 
-constexpr TensorFormat kFormat{"checkpoint", kCheckpointFormatVersion};
+constexpr TensorFormat kFormat{"checkpoint", kCheckpointFormatVersion, 2};
 
 std::vector<Parameter> LayoutOf(const Checkpoint& checkpoint) {
   std::vector<std::string> groups = {"", "adam.mean.", "adam.square."};
@@ -39,8 +38,12 @@ Checkpoint Describe(const json& fields) {
                         .stopping = {.since_best = fields.at("since_best")},
                         .sync = fields.at("sync"),
                         .metrics_bytes = fields.at("metrics_bytes")};
-  if (!fields.at("best_score").is_null())
-    checkpoint.stopping.best = fields["best_score"].get<Score>();
+  if (const json& best = fields.at("best_score"); !best.is_null()) {
+    const json& metric = best.at("metric");
+    checkpoint.stopping.best = {metric.is_null() ? NAN : metric.get<double>(), best.at("loss")};
+  }
+  if (const json saved = fields.value("calibration", json()); !saved.is_null())
+    checkpoint.calibration = saved.get<Calibration>();
   if (std::min({checkpoint.step, checkpoint.best_step, checkpoint.metrics_bytes}) < 0) {
     throw InputError("it holds a negative count");
   }
@@ -51,15 +54,17 @@ Checkpoint Describe(const json& fields) {
 
 std::string EncodeCheckpoint(const Checkpoint& checkpoint) {
   const std::optional<Score>& best = checkpoint.stopping.best;
-  const json fields = {{"model", checkpoint.spec},
-                       {"dataset", checkpoint.dataset},
-                       {"settings", checkpoint.settings},
-                       {"step", checkpoint.step},
-                       {"best_step", checkpoint.best_step},
-                       {"best_score", best ? json(*best) : json()},
-                       {"since_best", checkpoint.stopping.since_best},
-                       {"sync", checkpoint.sync},
-                       {"metrics_bytes", checkpoint.metrics_bytes}};
+  const json fields = {
+      {"model", checkpoint.spec},
+      {"dataset", checkpoint.dataset},
+      {"settings", checkpoint.settings},
+      {"step", checkpoint.step},
+      {"best_step", checkpoint.best_step},
+      {"calibration", checkpoint.calibration ? json(*checkpoint.calibration) : json()},
+      {"best_score", best ? json{{"metric", best->metric}, {"loss", best->loss}} : json()},
+      {"since_best", checkpoint.stopping.since_best},
+      {"sync", checkpoint.sync},
+      {"metrics_bytes", checkpoint.metrics_bytes}};
   std::vector<float> values = checkpoint.weights;
   values.insert(values.end(), checkpoint.moments.begin(), checkpoint.moments.end());
   values.insert(values.end(), checkpoint.best_weights.begin(), checkpoint.best_weights.end());

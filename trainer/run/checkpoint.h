@@ -11,7 +11,7 @@
 
 namespace mqgnn {
 
-inline constexpr int kCheckpointFormatVersion = 2;
+inline constexpr int kCheckpointFormatVersion = 3;
 
 // A run after some step, with no reduction pending. Batches are a function of the step, so nothing
 // here depends on the ranks or the device.
@@ -21,6 +21,7 @@ struct Checkpoint {
   ModelSpec spec;
   std::string dataset;  // Its fingerprint.
   Settings settings;
+  std::optional<Calibration> calibration;  // Version 2 has none.
   int64_t step = 0;
   std::vector<float> weights;
   std::vector<float> moments;       // As in UpdateStep.

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <optional>
 
 namespace mqgnn {
 
 struct Score {
-  double metric = 0;  // Higher is better.
+  double metric = 0;  // Higher is better. NaN where the examples do not define it.
   double loss = 0;
 };
 
@@ -25,8 +26,8 @@ class EarlyStopping {
   // Returns whether `score` is the best so far.
   bool Observe(const Score& score) {
     auto& [best, since_best] = state_;
-    const bool better = !best || score.metric > best->metric ||
-                        (score.metric == best->metric && score.loss < best->loss);
+    const bool tied = best && (score.metric == best->metric || std::isnan(score.metric));
+    const bool better = !best || (tied ? score.loss < best->loss : score.metric > best->metric);
     if (better) best = score;
     since_best = better ? 0 : since_best + 1;
     return better;

@@ -94,7 +94,9 @@ void Scorer::Add(int64_t example, std::span<const float> outputs) {
   bool all_right = true;
   for (int64_t label = 0; label < outputs_; ++label) {
     const double logit = outputs[label];
-    const bool actual = seeds_.targets[example * outputs_ + label] > 0;
+    const float target = seeds_.targets[example * outputs_ + label];
+    if (std::isnan(target)) continue;
+    const bool actual = target > 0;
     loss_ += (std::max(actual ? -logit : logit, 0.0) + std::log1p(std::exp(-std::abs(logit)))) /
              outputs_;
     all_right &= (logit > 0) == actual;
@@ -133,7 +135,7 @@ double Scorer::AreaUnderCurves(Communicator& comm) const {
     sum += area / (metric_.kind == kAuc ? positives * negatives : positives);
     ++curves;
   }
-  return curves > 0 ? sum / static_cast<double>(curves) : 0.5;
+  return curves > 0 ? sum / static_cast<double>(curves) : NAN;
 }
 
 // Each link is followed by its negatives. One that ties with it is half ahead.
@@ -172,8 +174,9 @@ Score Scorer::Finish(Communicator& comm) const {
     macro += F1(counts[at], counts[at + 1], counts[at + 2]);
     present += counts[at + 1] + counts[at + 2] > 0 ? 1 : 0;
   }
+  if (present == 0) return {NAN, loss};
   return {metric_.kind == kMicroF1 ? F1(total[0], total[1], total[2])
-                                   : macro / static_cast<double>(std::max<int64_t>(present, 1)),
+                                   : macro / static_cast<double>(present),
           loss};
 }
 

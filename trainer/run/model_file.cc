@@ -5,6 +5,7 @@
 #include "common/base/error.h"
 #include "common/base/staged_output.h"
 #include "common/base/text.h"
+#include "common/graph/node_types.h"
 #include "common/graph/packed_features.h"
 #include "common/store/transform_json.h"
 #include "trainer/run/spec_json.h"
@@ -15,10 +16,11 @@ namespace {
 
 using nlohmann::json;
 
-constexpr TensorFormat kModelFormat{"model", kModelFormatVersion};
+constexpr TensorFormat kModelFormat{"model", kModelFormatVersion, 2};
 
 TrainedModel Describe(const std::string& description) {
-  const json fields = json::parse(description);
+  json fields = json::parse(description);
+  fields.emplace("reach", Reach());  // Version 2 has none.
   TrainedModel model{.spec = fields,
                      .label_names = fields.at("label_names"),
                      .feature_names = fields.at("feature_names"),
@@ -30,7 +32,12 @@ TrainedModel Describe(const std::string& description) {
   const bool named = !spec.scores_links() && spec.label_kind != LabelKind::kNumber;
   spec.classes = named ? std::ssize(model.label_names) : 1;
   const int64_t scaling = std::ssize(model.calibration.feature_scaling);
+  const std::vector<std::vector<int>>& reach = model.calibration.reach.fanouts;
+  const auto fits = [&](const std::vector<int>& hop) {
+    return hop.size() == std::max<size_t>(spec.relations.size(), 1);
+  };
   if (model.target_types.size() != (spec.scores_links() ? 2 : 1) ||
+      (!reach.empty() && std::ssize(reach) != spec.layers) || !std::ranges::all_of(reach, fits) ||
       (scaling > 0 && (!spec.binary || scaling % 2 != 0 || scaling / 2 != spec.features))) {
     throw Error("its description contradicts itself");
   }
@@ -52,23 +59,41 @@ std::optional<std::vector<std::string>> SplitIds(std::string_view text, const Mo
   return std::ssize(ids) == wanted && text.empty() ? std::optional(ids) : std::nullopt;
 }
 
+// An encoder is known by its digest, wherever its files were.
+std::vector<Transform> OnInputs(std::vector<Transform> transforms) {
+  std::erase_if(transforms, [](const Transform& each) { return !each.changes_inputs(); });
+  for (Transform& each : transforms) {
+    if (each.kind == kEncode) each.names.resize(1);
+  }
+  return transforms;
+}
+
 void RequireSameTransforms(const std::vector<Transform>& model,
                            const std::vector<Transform>& graph) {
   const auto refuse = [](std::string_view difference, const Transform& transform) {
+    if (transform.kind == kEncode) {
+      throw InputError(
+          "the model's graph was prepared {} `mqgnn encode`; partition this one with --like RUN, "
+          "and encode it as that one was",
+          difference);
+    }
     throw InputError("the model's graph was prepared {} --{}; partition this one with --like RUN",
                      difference, transform.kind);
   };
-  for (const Transform& transform : model) {
-    const auto same_kind = std::ranges::find_if(graph, [&](const Transform& other) {
-      return other.kind == transform.kind && other.column == transform.column;
-    });
-    if (same_kind == graph.end()) refuse("with", transform);
-    if (*same_kind != transform) refuse("with other values for", transform);
+  const std::vector<Transform> theirs = OnInputs(model);
+  const std::vector<Transform> ours = OnInputs(graph);
+  for (const Transform& transform : theirs) {
+    const Transform* same_kind = FindTransform(ours, transform.kind, transform.column);
+    if (same_kind == nullptr) refuse("with", transform);
+    if (std::ranges::count(ours, transform) == 0) refuse("with other values for", transform);
   }
-  for (const Transform& transform : graph) {
+  // A dataset of version 1 has no options, and says nothing of a column that was encoded.
+  const bool knows_encoders = FindTransform(model, kGivenOptions) != nullptr;
+  for (const Transform& transform : ours) {
     // Tomorrow's graph may have gaps where the model's had none.
     if (transform.kind == kFillMissing) continue;
-    if (std::ranges::count(model, transform) == 0) refuse("without", transform);
+    if (!knows_encoders && FindTransform(ours, kEncode, transform.column) != nullptr) continue;
+    if (std::ranges::count(theirs, transform) == 0) refuse("without", transform);
   }
 }
 
@@ -80,9 +105,11 @@ void TrainedModel::CheckFits(const GraphInfo& graph) const {
     throw InputError("the model takes {}, but the graph has {}; partition it with --like RUN",
                      FormatCount(spec.features, "feature"), CountFeatures(graph));
   }
-  const std::vector<std::string> names = FeatureNamesOf(graph);
+  std::vector<std::string> names = FeatureNamesOf(graph);
+  if (names.size() != feature_names.size()) std::erase(names, "");  // As version 2 lists them.
   for (size_t i = 0; i < std::min(names.size(), feature_names.size()); ++i) {
-    if (ToLower(names[i]) != ToLower(feature_names[i])) {
+    if (!names[i].empty() && !feature_names[i].empty() &&
+        ToLower(names[i]) != ToLower(feature_names[i])) {
       throw InputError(R"(feature {} is "{}" for the model, but "{}" in the graph; give the node )"
                        "table the same columns in the same order, or partition it with --like RUN",
                        i + 1, feature_names[i], names[i]);
@@ -100,11 +127,16 @@ std::vector<std::string> FeatureNamesOf(const GraphInfo& graph) {
                                                                : packing->names;
   }
   std::vector<std::string> names;
-  for (const Column& column : graph.columns) {
-    if (column.name.ends_with(kFeatureColumn))
-      std::ranges::copy(column.field_names, std::back_inserter(names));
+  bool named = false;
+  for (int type = 0; type < CountNodeTypes(graph); ++type) {
+    const Column* column = graph.FindColumn(ColumnNameOf(graph, type, kFeatureColumn));
+    if (column == nullptr) continue;
+    named |= !column->field_names.empty();
+    const size_t end = names.size() + column->width;
+    std::ranges::copy(column->field_names, std::back_inserter(names));
+    names.resize(end);
   }
-  return names;
+  return named ? names : std::vector<std::string>();
 }
 
 void SaveModel(const TrainedModel& model, const Path& file) {

@@ -9,7 +9,7 @@
 
 namespace mqgnn {
 
-inline constexpr int kModelFormatVersion = 2;
+inline constexpr int kModelFormatVersion = 3;
 
 // A model with all that is needed to apply it to a graph.
 struct TrainedModel {
@@ -28,7 +28,8 @@ struct TrainedModel {
   void CheckFits(const GraphInfo& graph) const;
 };
 
-// Of all node types in turn; empty where the input did not name them.
+// Of all node types in turn, with empty texts where the input did not name them. Empty if it named
+// none.
 std::vector<std::string> FeatureNamesOf(const GraphInfo& graph);
 
 // The file is safetensors, with the rest in its metadata, and is replaced atomically.

@@ -1,5 +1,7 @@
 #include "trainer/run/run_folder.h"
 
+#include <cmath>
+
 #include "common/base/error.h"
 #include "common/base/host.h"
 #include "common/base/log.h"
@@ -46,6 +48,11 @@ void RunFolder::Check(const Path& folder, bool overwrite) {
 bool RunFolder::HasConfigLine(const Path& folder, std::string_view line) {
   return std::filesystem::is_regular_file(folder / kConfigFile) &&
          MappedFile(folder / kConfigFile).text().find(Format("\n{}\n", line)) != std::string::npos;
+}
+
+std::vector<ConfigEntry> RunFolder::SettingsOf(const Path& folder) {
+  if (!std::filesystem::is_regular_file(folder / kConfigFile)) return {};
+  return ReadConfigFile(folder / kConfigFile);
 }
 
 RunFolder::RunFolder(Path folder, bool overwrite, std::string config)
@@ -135,7 +142,8 @@ void RunFolder::LogStep(int64_t step, int64_t epoch, float loss) {
 
 void RunFolder::LogEvaluation(int64_t step, int64_t epoch, double score,
                               std::optional<double> loss) {
-  Metrics().Write(Format("{{\"step\": {}, \"epoch\": {}, \"valid\": {}{}}}\n", step, epoch, score,
+  Metrics().Write(Format("{{\"step\": {}, \"epoch\": {}, \"valid\": {}{}}}\n", step, epoch,
+                         std::isnan(score) ? "null" : Format("{}", score),
                          loss ? Format(", \"valid_loss\": {}", *loss) : ""));
   Metrics().Flush();
   report_->AddEvaluation(step, score, loss);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "common/base/config_file.h"
 #include "common/base/files.h"
 #include "trainer/run/checkpoint_folder.h"
 #include "trainer/run/model_file.h"
@@ -26,6 +27,9 @@ class RunFolder {
 
   // Whether the run in `folder` was begun with a config that has this line.
   static bool HasConfigLine(const Path& folder, std::string_view line);
+
+  // Those of its last job; none if it holds no run.
+  static std::vector<ConfigEntry> SettingsOf(const Path& folder);
 
   // Changes no file until the first step is logged, so a job that is refused costs nothing. An
   // earlier run's model is then set aside until there is a new one. Other files are never touched.

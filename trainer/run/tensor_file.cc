@@ -88,7 +88,7 @@ std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view co
     version = std::stoll(metadata.at("format_version").get<std::string>());
     of_embed = metadata.contains("embedding");
     of_python = metadata.contains("python");
-    if (version == format.version && !of_embed && !of_python) {
+    if (version >= format.oldest && version <= format.version && !of_embed && !of_python) {
       const std::string description = metadata.at(format.kind);
       std::vector<float> values = ReadValues(header, read_layout(description, std::ssize(header)),
                                              content.substr(8 + length));
@@ -107,7 +107,7 @@ std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view co
     throw LaterFormatError("{} is from a model in Python, so use mqgnn.Trainer with it", file);
   }
   if (of_embed) throw LaterFormatError("{} is from `mqgnn embed`, and not from `train`", file);
-  if (version < format.version)
+  if (version < format.oldest)
     throw LaterFormatError("{} has format version {}, which no release wrote", file, version);
   throw LaterFormatError("{} has format version {}, and this mqgnn reads up to {}; upgrade mqgnn",
                          file, version, format.version);

@@ -16,6 +16,7 @@ namespace mqgnn {
 struct TensorFormat {
   const char* kind;  // Also the description's key.
   int version;
+  int oldest;  // That a release wrote.
 };
 
 // A whole file that only another version of mqgnn, or another command, can read.

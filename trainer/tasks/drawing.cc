@@ -1,7 +1,6 @@
 #include "trainer/tasks/drawing.h"
 
 #include "common/base/kinds.h"
-#include "common/base/log.h"
 #include "common/graph/node_types.h"
 
 namespace mqgnn {
@@ -24,13 +23,22 @@ SamplerOptions DrawingOf(const Job& job, const TrainOptions& options, bool by_ty
   for (const auto& [name, fanouts] : options.edge_fanout) {
     const int type = EdgeTypeNamed(graph, name);
     for (size_t hop = 0; hop < fanouts.size(); ++hop) drawing.by_type[hop][type] = fanouts[hop];
-    if (job.comm.rank() == 0 && std::ranges::count(fanouts, 0) > 0) {
-      LogWarning(
-          "a fan-out of 0 keeps {} out of training only; scores and predictions use all edges",
-          name);
-    }
   }
   return drawing;
+}
+
+// A uniform draw stands for all edges. One by weight stands only for itself.
+Reach ReachOf(const Job& job, const ModelSpec& spec, const TrainOptions& options) {
+  Reach reach{DrawingOf(job, options, true).by_type, options.by_weight};
+  bool limited = options.by_weight;
+  for (size_t hop = 0; std::vector<int>& fanouts : reach.fanouts) {
+    fanouts.resize(std::max<size_t>(spec.relations.size(), 1), options.fanout[hop++]);
+    for (int& fanout : fanouts) {
+      limited |= fanout == 0;
+      if (fanout > 0 && !options.by_weight) fanout = kAllNeighbors;
+    }
+  }
+  return limited && !options.full_batch() ? reach : Reach();
 }
 
 std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,

@@ -12,6 +12,9 @@ namespace mqgnn {
 // How the options say to draw, for blocks that tell the types of their edges if `by_type`.
 SamplerOptions DrawingOf(const Job& job, const TrainOptions& options, bool by_type);
 
+// The edges that such draws can reach.
+Reach ReachOf(const Job& job, const ModelSpec& spec, const TrainOptions& options);
+
 // Throws InputError for a sampler that cannot serve the model on this graph.
 std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,
                                     const TrainOptions& options);

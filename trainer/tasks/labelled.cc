@@ -1,5 +1,6 @@
 #include "trainer/tasks/labelled.h"
 
+#include <cmath>
 #include <numeric>
 #include <unordered_map>
 
@@ -17,7 +18,9 @@ void ReadLabels(const DistGraph& graph, int node_type, std::span<const NodeId> n
     case LabelKind::kClass:
       return out.labels.assign(rows.As<int32_t>().begin(), rows.As<int32_t>().end());
     case LabelKind::kSeveral:
-      return out.targets.assign(rows.As<uint8_t>().begin(), rows.As<uint8_t>().end());
+      out.targets.assign(rows.As<uint8_t>().begin(), rows.As<uint8_t>().end());
+      std::ranges::replace(out.targets, float{kUnknownLabel}, NAN);
+      return;
     case LabelKind::kNumber:
       return out.targets.assign(rows.As<float>().begin(), rows.As<float>().end());
   }

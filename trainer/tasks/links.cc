@@ -1,6 +1,7 @@
 #include "trainer/tasks/links.h"
 
 #include <numeric>
+#include <set>
 
 #include "common/graph/held_out_links.h"
 #include "common/graph/node_index.h"
@@ -13,11 +14,24 @@ namespace {
 constexpr int64_t kBucketsPerStep = 16;
 constexpr int64_t kPairsAtOnce = int64_t{1} << 16;
 constexpr int64_t kBytesPerPair =
-    96;                            // Its ends, as ordinals, nodes and rows; its target and score.
-constexpr int kMostAttempts = 32;  // To find a pair that is no edge.
+    96;                             // Its ends, as ordinals, nodes and rows; its target and score.
+constexpr int64_t kLeastSteps = 4;  // Of an epoch.
+constexpr int kMostAttempts = 64;   // To find a pair that is no edge.
 
 Ordinal DrawFrom(Range ordinals, RandomKey key, int64_t counter) {
   return Ordinal{ordinals.begin + key.Below(ordinals.size(), counter)};
+}
+
+// Each pair of nodes may be a negative of just one split.
+Split SplitOfNegative(Ordinal one, Ordinal other) {
+  const RandomKey key = RandomKey::For(Purpose::kSplit, 0).With(Index(std::min(one, other)));
+  return key.Below(2, Index(std::max(one, other))) == 0 ? Split::kValid : Split::kTest;
+}
+
+int ReverseTypeOf(const GraphInfo& graph, int type) {
+  const EdgeType& edges = graph.edge_types[type];
+  return edges.directed || edges.source == edges.target ? type
+                                                        : EdgeTypeNamed(graph, "rev_" + edges.name);
 }
 
 std::span<const Ordinal> ListAt(const Rows& rows, int64_t i) {
@@ -36,13 +50,28 @@ LinkType::LinkType(const GraphInfo& graph) : directed(graph.directed) {
         "--valid-edges and --test-edges");
   }
   if (column->field_names.empty()) return;
-  reverse_type = type = EdgeTypeNamed(graph, column->field_names[0]);
+  type = EdgeTypeNamed(graph, column->field_names[0]);
+  reverse_type = ReverseTypeOf(graph, type);
   const EdgeType& edges = graph.edge_types[type];
   source_type = edges.source;
   target_type = edges.target;
   directed = edges.directed;
-  if (!directed && source_type != target_type)
-    reverse_type = EdgeTypeNamed(graph, "rev_" + edges.name);
+  for (const std::string& name : std::span(column->field_names).subspan(1))
+    mirrors.insert(mirrors.end(),
+                   {EdgeTypeNamed(graph, name), ReverseTypeOf(graph, EdgeTypeNamed(graph, name))});
+}
+
+Array<float> PopularityOf(const DistGraph& graph, std::span<const NodeId> nodes) {
+  const LinkType links(graph.info());
+  Array<float> counts(std::ssize(nodes), 1);
+  for (const int type : std::set{links.type, links.reverse_type}) {
+    std::vector<EdgeQuery> queries;
+    for (const NodeId node : nodes) queries.push_back({.node = node, .type = type});
+    const EdgeAnswers found = graph.Ask(queries);
+    for (int64_t i = 0; i < counts.size(); ++i)
+      counts[i] += static_cast<float>(found.answers[i].edges);
+  }
+  return counts;
 }
 
 Seeds SeedsOfLinks(std::span<const NodeId> ends) {
@@ -70,12 +99,15 @@ Links::Links(const Job& job, const Options& options)
   }
   own_ = OwnEdges();
   edges_ = SumOverRanks(job.comm, std::vector{std::ssize(own_)})[0];
-  buckets_per_step_ = std::min(kBucketsPerStep, options.batch_size);
-  buckets_.resize(CeilDiv(edges_, options.batch_size) * buckets_per_step_);
+  const int64_t batch_size =
+      std::clamp<int64_t>(CeilDiv(edges_, kLeastSteps), 1, options.batch_size);
+  buckets_per_step_ = std::min(kBucketsPerStep, batch_size);
+  buckets_.resize(CeilDiv(edges_, batch_size) * buckets_per_step_);
   std::iota(buckets_.begin(), buckets_.end(), 0);
   hidden_ = {.key = RandomKey::For(Purpose::kOrder, 0).With(-1),
              .buckets = std::ssize(buckets_),
-             .types = {type_.type, type_.reverse_type}};
+             .types = {type_.type, type_.reverse_type},
+             .mirrors = type_.mirrors};
   const auto bucket_of = [this](Pair pair) { return hidden_.BucketOf(pair.anchor, pair.other); };
   std::vector<int64_t> counts(buckets_.size());
   for (const Pair pair : own_) ++counts[bucket_of(pair)];
@@ -208,6 +240,7 @@ Seeds Links::HeldOut(Split split, int64_t negatives, bool ranking) const {
     for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
       std::vector<int64_t> open;
       std::vector<Pair> drawn;
+      bool wanting = false;
       for (int64_t at = first; at < std::min(first + kPairsAtOnce, std::ssize(pairs)); ++at) {
         const int64_t place = at % (1 + negatives);
         if (place == 0) targets[at] = 1;
@@ -217,11 +250,14 @@ Seeds Links::HeldOut(Split split, int64_t negatives, bool ranking) const {
                                   .With(Index(link.anchor))
                                   .With(Index(link.other))
                                   .With(place);
+        const Pair pair{ranking ? link.anchor : DrawFrom(anchors_, key, 2L * attempt),
+                        DrawFrom(others_, key, 2L * attempt + 1)};
+        wanting = true;
+        if (SplitOfNegative(pair.anchor, pair.other) != split) continue;
         open.push_back(at);
-        drawn.push_back({ranking ? link.anchor : DrawFrom(anchors_, key, 2L * attempt),
-                         DrawFrom(others_, key, 2L * attempt + 1)});
+        drawn.push_back(pair);
       }
-      if (open.empty()) break;
+      if (!wanting) break;
       const std::vector<bool> edges = AreEdges(drawn);
       for (size_t i = 0; i < open.size(); ++i) {
         if (edges[i]) continue;

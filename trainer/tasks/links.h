@@ -15,7 +15,11 @@ struct LinkType {
   int source_type = 0;
   int target_type = 0;
   bool directed = false;
+  std::vector<int> mirrors;  // Other types that join the same pairs, and their reverses.
 };
+
+// How popular each node is: one more than the links of that type that lead to it.
+Array<float> PopularityOf(const DistGraph& graph, std::span<const NodeId> nodes);
 
 // The seeds of some links, each given by two consecutive `ends`.
 Seeds SeedsOfLinks(std::span<const NodeId> ends);
@@ -28,7 +32,8 @@ Seeds SeedsOfLinks(std::span<const NodeId> ends);
 class Links final : public Examples {
  public:
   struct Options {
-    int64_t batch_size = 1;
+    int64_t batch_size =
+        1;  // A step takes at most a quarter of the links, as it sees only the rest.
     int64_t negatives = 1;  // For each edge.
   };
 
@@ -40,8 +45,8 @@ class Links final : public Examples {
   int64_t edges() const { return edges_; }  // Of all ranks.
 
   // A collective: this rank's share of a split's links, each followed by `negatives` pairs that are
-  // no edge of any split. For `ranking` those share an end with the link. They depend on the
-  // dataset alone.
+  // no edge of any split, and no negative of the other. For `ranking` those share an end with the
+  // link. They depend on the dataset alone.
   Seeds HeldOut(Split split, int64_t negatives, bool ranking) const;
   // Throws InputError unless that, for both splits, fits this rank's memory.
   void RequireRoom(int64_t negatives) const;

@@ -4,11 +4,11 @@
 #include <numeric>
 
 #include "common/base/kinds.h"
-#include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/graph/held_out_links.h"
 #include "common/graph/node_types.h"
 #include "common/graph/packed_features.h"
+#include "trainer/tasks/drawing.h"
 
 namespace mqgnn {
 namespace {
@@ -175,12 +175,6 @@ Task::Task(const Job& job, const TrainOptions& options) : job_(job), options_(op
         std::make_unique<Links>(job, Links::Options{options.ExamplesPerStep(), options.negatives});
     if (links_->edges() == 0) throw InputError("the dataset has no edges left to train on");
     if (!options.no_eval) RequireScorable(*links_, options);
-    if (links_->items().steps_per_epoch() < 3 && !options.full_batch()) {
-      LogWarning(
-          "a step hides the links that it predicts, and --batch-size {} is much of all {}; lower "
-          "it",
-          options.batch_size, FormatCount(links_->edges()));
-    }
   } else {
     labelled_ = Load(Split::kTrain);
     if (labelled_.total == 0) {
@@ -199,6 +193,17 @@ Task::Task(const Job& job, const TrainOptions& options) : job_(job), options_(op
   WeighClasses();
   if (spec_.binary && FindPacking(info) == nullptr)
     calibration_.feature_scaling = FeatureScaling(job);
+  calibration_.reach = ReachOf(job, spec_, options);
+}
+
+void Task::Adopt(const Calibration& scales) {
+  if (scales.feature_scaling.size() != calibration_.feature_scaling.size())
+    throw InputError("the weights to start from have scales for other features");
+  calibration_ = {scales.label_mean, scales.label_scale, scales.feature_scaling,
+                  calibration_.reach};
+  if (spec_.label_kind != LabelKind::kNumber) return;
+  labelled_ = Load(Split::kTrain);
+  ScaleNumbers(labelled_);
 }
 
 const Examples& Task::training() const {

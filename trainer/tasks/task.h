@@ -30,8 +30,16 @@ class Task {
   // A collective: this rank's share of the validation or test examples.
   Seeds HeldOut(Split split, const Metric& metric) const;
 
+  // A collective: the score on such examples of a rule that learns next to nothing, and its name.
+  double BaselineScore(const Seeds& seeds, const Metric& metric) const;
+  std::string baseline_name() const;
+
+  // A collective: takes the scales that some weights were learned with, in place of its own.
+  void Adopt(const Calibration& scales);
+
  private:
   Labelled Load(Split split) const;
+  std::vector<float> UsualOutputs() const;
   void WeighClasses();
   void ScaleNumbers(Labelled& examples) const;
 

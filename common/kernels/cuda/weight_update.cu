@@ -13,7 +13,8 @@ __global__ void FindClipping(UpdateStep step) {
 }
 
 __global__ void UpdateEach(UpdateStep step) {
-  if (ThreadInGrid() < step.count) step.Apply(ThreadInGrid(), step.ClippedScale());
+  const int64_t at = step.piece.begin + ThreadInGrid();
+  if (at < step.end()) step.Apply(at, step.ClippedScale());
 }
 
 __global__ void AddDigestTerms(const float* values, int64_t count, Word* digest) {
@@ -28,11 +29,11 @@ __global__ void AddDigestTerms(const float* values, int64_t count, Word* digest)
 
 void UpdateWeights(Gpu& gpu, const UpdateStep& step) {
   static_assert(UpdateStep::kNormLanes % kThreads == 0);
-  if (step.clip > 0) {
+  if (step.clip > 0 && step.piece.begin == 0) {
     LaunchEach(gpu, UpdateStep::kNormLanes, SumSquares, step);
     LaunchEach(gpu, 1, FindClipping, step);
   }
-  LaunchEach(gpu, step.count, UpdateEach, step);
+  LaunchEach(gpu, step.end() - step.piece.begin, UpdateEach, step);
 }
 
 void Digest(Gpu& gpu, std::span<const float> values, uint64_t* digest) {

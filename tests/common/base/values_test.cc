@@ -1,9 +1,11 @@
 #include <set>
 
 #include "common/base/array.h"
+#include "common/base/error.h"
 #include "common/base/parallel.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
+#include "common/base/text_decoder.h"
 #include "tests/support/test_graph.h"
 
 namespace mqgnn {
@@ -45,10 +47,18 @@ TEST(Text, SizesHaveBinaryUnits) {
 }
 
 TEST(Text, OnlyWellFormedUtf8Passes) {
-  EXPECT_TRUE(IsUtf8("Zoë 中 😀"));
+  const std::string_view text = "Zoë 中 😀";
+  for (size_t cut = 0; cut <= text.size(); ++cut) {
+    std::string out;
+    TextDecoder decoder("file", "");
+    decoder.Decode(text.substr(0, cut), false, out);
+    decoder.Decode(text.substr(cut), true, out);
+    EXPECT_EQ(out, text);
+  }
   for (const char* bad :
        {"Zo\xEB", "\xC0\x80", "\xE0\x9F\xBF", "\xED\xA0\x80", "\xF4\x90\x80\x80"}) {
-    EXPECT_FALSE(IsUtf8(bad));
+    std::string out;
+    EXPECT_THROW(TextDecoder("file", "").Decode(bad, true, out), InputError) << bad;
   }
 }
 

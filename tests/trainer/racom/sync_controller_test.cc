@@ -26,6 +26,15 @@ TEST(SyncController, StaysWhereItStartedWhileNobodyWaits) {
   EXPECT_EQ(controller.period(), 4);
 }
 
+TEST(SyncController, HidesNoReductionThatCostsUnderThreePercentOfAStep) {
+  // A millisecond of each latency is the hosts' own.
+  for (const auto& [latency, staleness] : {std::pair(0.0012, 0), std::pair(0.0014, 1)}) {
+    SyncController controller({.staleness = 0, .adapt_staleness = true});
+    Feed(controller, 100, latency, 0);
+    EXPECT_EQ(controller.staleness(), staleness) << latency;
+  }
+}
+
 TEST(SyncController, AsksForAnExtraDrainOnlyAtAStepThatNoRankHasPassed) {
   SyncController controller({.period = 1000, .adapt_staleness = true}, 2);
   Feed(controller, 50, 0, 0.01);
@@ -51,7 +60,7 @@ TEST(SyncController, RaisesTheStalenessOnlyAfterFiftyStepsAndOnlyAsFarAsHidesARe
   EXPECT_EQ(controller.staleness(), 3);
   Feed(controller, 100, 5, 1);
   EXPECT_EQ(controller.staleness(), SyncController::kMostStaleness);
-  Feed(controller, 10, 0.001, 0);
+  Feed(controller, 10, 0.002, 0);
   EXPECT_EQ(controller.staleness(), 1);
 }
 
@@ -69,7 +78,7 @@ TEST(SyncController, ASlowRankOrOneSlowReductionRaisesNothing) {
   SyncController controller(kAdaptive);
   Feed(controller, 199, 0.0005, 0.005);
   Feed(controller, 1, 0.5, 0.5);
-  EXPECT_EQ(controller.staleness(), 1);
+  EXPECT_EQ(controller.staleness(), 0);
   EXPECT_EQ(controller.period(), 4);
 }
 

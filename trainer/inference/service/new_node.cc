@@ -102,23 +102,30 @@ class WithNode final : public Part {
     Neighbors out{Array<Ordinal>(count, ordinal_), Array<uint32_t>(count, 0),
                   Array<int64_t>(count + 1, 0)};
     std::vector<NewNode::Edge> edges;
+    std::vector<float> weights;
     for (int64_t i = 0, at = 0; i < count; ++i) {
       if (nodes[i] != id_) {
         out.ordinals[i] = old.ordinals[at];
         out.degrees[i] = old.degrees[at];
-        for (int64_t e = old.offsets[at]; e < old.offsets[at + 1]; ++e)
+        for (int64_t e = old.offsets[at]; e < old.offsets[at + 1]; ++e) {
           edges.push_back({old.sources[e], old.types.empty() ? 0 : old.types[e]});
+          weights.push_back(old.weights.empty() ? 1 : old.weights[e]);
+        }
         ++at;
       }
       out.degrees[i] += Added(nodes[i]).size();
-      if (options.MostEdges() > 0) std::ranges::copy(Added(nodes[i]), std::back_inserter(edges));
+      std::ranges::copy_if(
+          Added(nodes[i]), std::back_inserter(edges), [&](const NewNode::Edge& edge) {
+            return (options.by_type.empty() ? options.fanout : options.by_type[edge.type]) != 0;
+          });
+      weights.resize(edges.size(), 1);
       out.offsets[i + 1] = std::ssize(edges);
     }
     out.sources = Array<NodeId>(std::ssize(edges));
     std::ranges::transform(edges, out.sources.begin(), &NewNode::Edge::source);
     if (options.source_degrees) out.source_degrees = SampleNow(out.sources, {.fanout = 0}).degrees;
+    if (!options.plain()) out.weights = Array<float>::CopyOf(weights);
     if (options.by_type.empty()) return out;
-    out.weights = Array<float>(std::ssize(edges), 1);
     out.types = Array<uint16_t>(std::ssize(edges));
     std::ranges::transform(edges, out.types.begin(), &NewNode::Edge::type);
     return out;

@@ -122,6 +122,19 @@ void CheckCombination(const EmbedOptions& embed) {
   refuse(embed.slots.empty(), "--slots needs all, none, or some names");
 }
 
+void RefuseIdleOptions(const EmbedOptions& embed, const Options& options) {
+  const EmbedOptions usual;
+  const auto refuse = [&](bool idle, const std::string& key, std::string_view use) {
+    if (idle && options.Given(key) && !options.Inherited(key))
+      throw InputError("--{} is for {}", key, use);
+  };
+  const bool tower = embed.model != "skipgram";
+  refuse(!tower && embed.alpha != usual.alpha, "alpha", "a tower; choose one with --model");
+  refuse((!tower || embed.model == "lightgcn") && embed.tower_rate != usual.tower_rate, "tower-lr",
+         "a tower with weights: --model sage, gin, gat or transformer");
+  refuse(embed.loss != "hinge" && embed.margin != usual.margin, "margin", "--loss hinge");
+}
+
 }  // namespace
 
 void EmbedOptions::Declare(Options& options) {
@@ -162,7 +175,7 @@ void EmbedOptions::Resolve(const Options& options) {
     usually("popularity", popularity, 1);
     usually("batch-size", batch_size, 1024);
     usually("epochs", epochs, 10);
-    usually("alpha", alpha, 0.3);
+    if (model != "skipgram") usually("alpha", alpha, 0.3);
     usually("lr", learning_rate, 0.15);
     usually("weight-decay", weight_decay, 0.02);
   }
@@ -172,6 +185,7 @@ void EmbedOptions::Resolve(const Options& options) {
   if (optimizer != "adagrad") usually("lr", learning_rate, 0.01);
   if (steps > 0) usually("epochs", epochs, 1'000'000);
   CheckCombination(*this);
+  RefuseIdleOptions(*this, options);
 }
 
 EmbeddingSpec EmbedOptions::Spec(const GraphInfo& graph) const {

@@ -161,7 +161,7 @@ class EmbedLoop {
                                 return parts_.embedding.Vectors(nodes, tower, options_.eval_fanout);
                               }};
     const Ranker ranker(parts_.job, parts_.embedding.by_ordinal(), vectors);
-    if (state_.spec.own_context && !std::exchange(warned_, true)) WarnOfOwnContext();
+
     const RankScores scores = ranker.Score(split, summary_.metric.k, options_.eval_users);
     if (scores.sources > 0) return scores;
     LogWarning("no node of the sample has a {} link, so there is no score; raise --eval-users",
@@ -215,18 +215,36 @@ class EmbedLoop {
     summary_.test = Evaluate(Split::kTest, tower);
   }
 
+  Outcome Judge() const {
+    const RankMetric& metric = summary_.metric;
+    const NodeVectors none;
+    const auto beside_popularity = [&](Split split, double score) {
+      const RankScores popular = Ranker(parts_.job, parts_.embedding.by_ordinal(), none)
+                                     .ScorePopularity(split, metric.k, options_.eval_users);
+      return Outcome::Scores{score, metric.Of(popular), popular.sources};
+    };
+    Outcome outcome{.metric = metric.name(), .baseline = "popularity"};
+    if (const auto& [best, since_best] = stopping_.state(); best && validates_) {
+      outcome.valid = beside_popularity(Split::kValid, best->metric);
+      if (state_.best_step <= steps_per_epoch_ * options_.eval_every)
+        outcome.futile_validations = since_best;
+    }
+    if (summary_.test) outcome.test = beside_popularity(Split::kTest, metric.Of(*summary_.test));
+    return outcome;
+  }
+
   void Summarize(const std::vector<int64_t>& sent) {
     Embedding& embedding = parts_.embedding;
     const EmbeddingTable& table = embedding.server().shard();
-    if (summary_.timed_steps > 0 && summary_.pairs == 0)
-      LogWarning(
+    if (summary_.timed_steps == state_.step && summary_.pairs == 0)
+      throw InputError(
           "no walk got past its start, so nothing was learned; check the edges and --metapath");
     const std::vector<int64_t> totals =
         SumOverRanks(comm_, std::vector{table.disk_rows(), embedding.graph().remote_bytes()});
     summary_.disk_rows = totals[0];
     summary_.remote_bytes = totals[1];
     Test();
-    if (const std::optional<Score>& best = stopping_.state().best) summary_.valid = best->metric;
+    summary_.outcome = Judge();
     summary_.steps = state_.step;
     summary_.epochs = Epoch();
     summary_.best_step = state_.best_step;
@@ -255,7 +273,6 @@ class EmbedLoop {
   Monitor monitor_;
   std::optional<Progress> progress_;
   Stopwatch since_checkpoint_;
-  bool warned_ = false;
 };
 
 void LogPlan(const Job& job, const EmbedOptions& options, Embedding& embedding,
@@ -282,6 +299,8 @@ void LogPlan(const Job& job, const EmbedOptions& options, Embedding& embedding,
 
 std::optional<EmbedSummary> Embed(Job& job, const EmbedOptions& options,
                                   const std::function<RunFolder*()>& claim, SignalWatch& signals) {
+  if (!options.no_eval && (HoldsLinksOut(job, Split::kValid) || HoldsLinksOut(job, Split::kTest)))
+    options.Spec(job.graph.info()).RequireRanks(", or pass --no-eval");
   std::optional<DistGraph> similar;
   if (options.method == "struc2vec")
     similar = StructuralSimilarity(job.graph, job.resources.memory / 2);

@@ -68,6 +68,9 @@ EmbeddingState StartEmbedding(const Job& job, Embedding& embedding, const EmbedO
                        .tower = InitialValues(embedding.tower().parameters,
                                               RandomKey::For(Purpose::kWeights, options.seed))};
   state.tower.resize(3 * state.tower.size());
+  if (const Transform* split = FindTransform(job.graph.info().transforms, kDrawnLinkSplit))
+    state.settings["link-split"] =
+        Format("--link-split {} --seed {}", Join(split->values, ","), Join(split->names, ""));
   std::optional<EmbeddingFile> file;
   if (folder != nullptr) file = NewestCheckpoint(*folder, state, options);
   const bool resumes = GatherValues(job.comm, int{file.has_value()})[0] != 0;
@@ -85,12 +88,23 @@ EmbeddingState StartEmbedding(const Job& job, Embedding& embedding, const EmbedO
     saved.settings = state.settings;
     return saved;
   }
+  if (fresh == state.table.keys)
+    throw InputError("the dataset has no id in common with that of {}", options.init_from);
+  if (const auto theirs = saved.settings.find("link-split"),
+      ours = state.settings.find("link-split");
+      !options.no_eval && theirs != saved.settings.end() && ours != state.settings.end() &&
+      theirs->second != ours->second) {
+    throw InputError(
+        "{} was trained on links that this dataset holds out; partition it with {}, or pass "
+        "--no-eval",
+        options.init_from, theirs->second);
+  }
   LogInfo("took {} from {}, and {} start afresh", FormatCount(state.table.keys - fresh, "row"),
           options.init_from, FormatCount(fresh));
   if (const int64_t gone = saved.table.keys - (state.table.keys - fresh); gone > 0)
     LogWarning("left out {} of that run, whose nodes or slot values this dataset lacks",
                FormatCount(gone, "row"));
-  if (fresh == state.table.keys) LogWarning("the dataset has no id in common with that run's");
+
   if (saved.spec == state.spec && saved.tower.size() == state.tower.size()) {
     std::copy_n(saved.tower.begin(), embedding.tower_size(), state.tower.begin());
   } else if (!state.tower.empty()) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "trainer/inference/ranking.h"
+#include "trainer/run/outcome.h"
 #include "trainer/table/parameter_server.h"
 
 namespace mqgnn {
@@ -12,7 +13,7 @@ namespace mqgnn {
 // A run's results, as in summary.json. docs/embeddings.md defines each figure.
 struct EmbedSummary {
   RankMetric metric;
-  std::optional<double> valid;
+  Outcome outcome;
   std::optional<RankScores> test;
   int64_t steps = 0;
   int64_t epochs = 0;

@@ -1,16 +1,18 @@
 #include "trainer/strategies/embedding/spec.h"
 
+#include "common/base/error.h"
 #include "common/base/kinds.h"
-#include "common/base/log.h"
 #include "common/graph/node_types.h"
 
 namespace mqgnn {
 
-void WarnOfOwnContext() {
-  LogWarning(
+void EmbeddingSpec::RequireRanks(std::string_view otherwise) const {
+  if (!own_context) return;
+  throw InputError(
       "under --context own, two nodes' vectors are close if they have like neighbours, and not if "
       "they "
-      "are linked; to recommend, train with --context shared");
+      "are linked; to recommend, train with --context shared{}",
+      otherwise);
 }
 
 TowerRule EmbeddingSpec::rule() const {

@@ -26,14 +26,14 @@ struct EmbeddingSpec {
   bool has_weights() const { return layers > 0 && model != "lightgcn"; }
   TowerRule rule() const;
 
+  // Throws InputError unless its vectors can rank links. The message ends with `otherwise`.
+  void RequireRanks(std::string_view otherwise) const;
+
   // The tower's layers and parameters, if it has weights. Throws InputError unless the graph has
   // its edge types.
   Blueprint LayOut(const GraphInfo& graph) const;
 
   static std::vector<std::string> EdgeTypesOf(const GraphInfo& graph);
 };
-
-// For a model with such vectors that is to rank.
-void WarnOfOwnContext();
 
 }  // namespace mqgnn

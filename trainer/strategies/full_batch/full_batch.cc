@@ -56,30 +56,30 @@ class FullBatch final : public Strategy {
         training_(training),
         first_step_(first_step),
         step_(first_step),
-        keys_({}, 1, 1, options.seed),
+        steps_(training.items().indices, training.items().total, training.items().per_step,
+               options.seed),
         pieces_(AgreeOnPieces(job, model, options)),
         owners_(ChooseSubgraphs(job, model, options, CeilDiv(RowsPerRank(job), pieces_)),
                 job.comm.size()),
         runner_(model, job.gradients(), ModeOf(options)) {
     ReleaseIdleMemory();
-    plan_ = LayOutNodes(job, model, owners_.NodesOf(job.comm.rank()), RoutesOver(&job.comm));
-    unreported_ = TrafficOf(*plan_);
-    unreported_.loaded_rows = owners_.rows(job.comm.rank());
-    if (model.spec().head == Head::kNone) {
-      SetExamples(MoveToOwners(job.comm, owners_, training).All(), nullptr);
+    if (model.spec().scores_links()) {
+      LayOutLinks(steps_.At(step_));
     } else {
-      SetExamples(training.Take(EveryItem(training.items(), keys_.At(step_))), &job.comm);
+      LayOut({});
+      const bool nodes = model.spec().head == Head::kNone;
+      SetExamples(nodes ? MoveToOwners(job.comm, owners_, training).All()
+                        : training.Take(EveryItem(training.items())),
+                  nodes ? nullptr : &job.comm);
     }
     ReleaseIdleMemory();
   }
 
   StepWork Step(std::span<const float> weights, StepOutput output) override {
     const Event asked = stream_.Record();
-    const BatchPlan::Step keys = keys_.At(step_);
-    // Each step has other negatives. It predicts all edges, and so can hide none.
-    if (step_++ > first_step_ && model_.spec().scores_links())
-      SetExamples(training_.Take(EveryItem(training_.items(), keys)), &job_.comm);
-    StepWork work = runner_.Train(plan_, keys.dropout_key, weights, output);
+    const BatchPlan::Step step = steps_.At(step_);
+    if (step_++ > first_step_ && model_.spec().scores_links()) LayOutLinks(step);
+    StepWork work = runner_.Train(plan_, step.dropout_key, weights, output);
     work.batch_wait.begin = asked;
     work.traffic = work.traffic + std::exchange(unreported_, {});
     return work;
@@ -87,6 +87,7 @@ class FullBatch final : public Strategy {
 
   std::optional<std::vector<float>> LastRows(std::span<const float> weights,
                                              std::span<const NodeId> nodes) override {
+    if (model_.spec().scores_links()) return std::nullopt;  // Its plan lacks some edges.
     Crossing top = PlanTop(nodes, RoutesOver(&job_.comm), false);
     MoveToDevice(stream_, top);
     return runner_.Infer(*plan_, top, Upload(stream_, weights));
@@ -103,10 +104,25 @@ class FullBatch final : public Strategy {
             }};
   }
 
+  void LayOut(const HiddenEdges& hidden) {
+    stream_.Finish();  // The last step may still read the old plan.
+    plan_.reset();
+    plan_ = LayOutNodes(job_, model_, owners_.NodesOf(job_.comm.rank()), RoutesOver(&job_.comm),
+                        hidden);
+    unreported_ = TrafficOf(*plan_);
+    unreported_.loaded_rows = owners_.rows(job_.comm.rank());
+  }
+
+  // A step must not see the links that it predicts, so each has a graph of its own.
+  void LayOutLinks(const BatchPlan::Step& step) {
+    Seeds seeds = training_.Take(step);
+    LayOut(seeds.hidden);
+    SetExamples(std::move(seeds), &job_.comm);
+  }
+
   // Without `comm`, every rank's seeds are its own nodes.
   void SetExamples(Seeds seeds, Communicator* comm) {
     Crossing top = PlanTop(seeds.nodes, RoutesOver(comm), true);
-    stream_.Finish();  // The last step may still read the old ones.
     plan_->top = std::move(top);
     plan_->examples = InBatches(model_.spec(), seeds);
     RequireRoom(job_, model_, *plan_);
@@ -120,7 +136,7 @@ class FullBatch final : public Strategy {
   const Examples& training_;
   int64_t first_step_;
   int64_t step_;
-  BatchPlan keys_;  // Those of epochs that have one step.
+  BatchPlan steps_;  // An epoch has one, but for links.
   int pieces_;
   Owners owners_;
   std::shared_ptr<PassPlan> plan_;

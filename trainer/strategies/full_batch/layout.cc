@@ -93,11 +93,13 @@ void RequireRoom(const Job& job, const Model& model, PassPlan& plan) {
 }
 
 std::shared_ptr<PassPlan> LayOutNodes(const Job& job, const Model& model,
-                                      std::span<const NodeId> nodes, const RouteOptions& routes) {
+                                      std::span<const NodeId> nodes, const RouteOptions& routes,
+                                      const HiddenEdges& hidden) {
   RequireRoomAtLeast(job, model, nodes);
   const ModelSpec& spec = model.spec();
   const SampleOptions all{.source_degrees = spec.NeedsSourceDegrees(),
-                          .by_type = std::vector(spec.relations.size(), kAllNeighbors)};
+                          .by_type = std::vector(spec.relations.size(), kAllNeighbors),
+                          .hidden = hidden};
   const auto plan = std::make_shared<PassPlan>();
   std::vector<Block> blocks;
   std::vector<std::span<const NodeId>> sources;

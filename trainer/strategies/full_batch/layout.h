@@ -6,15 +6,16 @@
 namespace mqgnn {
 
 // A collective, unless `routes` has no communicator: the plan by which a rank computes `nodes` from
-// all their neighbours in every layer, in as many pieces as there are writers. Its top reads no
-// row.
+// all their neighbours that are not `hidden` in every layer, in as many pieces as there are
+// writers. Its top reads no row.
 //
 // Each rank reads the features of its own nodes, and gets those of the halo from the others. What
 // the first layer starts from never changes, so it is worked out here, once.
 //
 // The plan is on the device that computes. One that would not fit is refused with its bytes.
 std::shared_ptr<PassPlan> LayOutNodes(const Job& job, const Model& model,
-                                      std::span<const NodeId> nodes, const RouteOptions& routes);
+                                      std::span<const NodeId> nodes, const RouteOptions& routes,
+                                      const HiddenEdges& hidden = {});
 
 // Throws InputError, with the bytes, unless a step by that plan fits.
 void RequireRoom(const Job& job, const Model& model, PassPlan& plan);

@@ -16,11 +16,10 @@ namespace {
 
 // A batch is prepared with about twice as many exchanges as it is computed with, and mostly waits.
 constexpr int64_t kUsualDepth = 4;
-constexpr int64_t kMostDepth = 8;
 
 // A collective. The ranks prepare each batch together, so their queues are equally deep.
 int64_t AgreeOnDepth(Communicator& comm, const TrainOptions& options) {
-  const int64_t own = std::min(options.queue_depth.value_or(kUsualDepth), kMostDepth);
+  const int64_t own = options.queue_depth.value_or(kUsualDepth);
   return std::ranges::max(GatherValues(comm, own));
 }
 

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace mqgnn {
+
+// The one place where users' bytes become text. Failures are InputErrors that name the file.
+class TextDecoder {
+ public:
+  // `encoding` is that of bytes without a byte-order mark, or empty for UTF-8.
+  TextDecoder(std::string file, std::string encoding);
+  ~TextDecoder();
+
+  // Appends the next bytes to `out` as UTF-8. A character may go on in the next call, unless these
+  // are the `last`.
+  void Decode(std::string_view bytes, bool last, std::string& out);
+
+ private:
+  struct State;
+
+  std::string file_;
+  std::string encoding_;
+  std::unique_ptr<State> state_;
+  int64_t line_ = 1;
+};
+
+}  // namespace mqgnn

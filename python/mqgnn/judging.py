@@ -1,0 +1,63 @@
+"""A fit's scores, beside those of a rule that learns next to nothing."""
+
+from __future__ import annotations
+
+import json
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mqgnn import _core, ranks
+from mqgnn.backends import Array
+from mqgnn.graph import CLASS, NUMBER
+from mqgnn.loader import split_index
+
+if TYPE_CHECKING:
+    from mqgnn.trainer import Trainer
+
+
+def _own_labels(trainer: Trainer, split: str) -> Array:
+    graph, about = trainer.graph, trainer.graph.types[trainer.task.seed_types[0]]
+    ordinals = _core.own_ordinals(graph.core, trainer.examples(split))
+    column = about.columns["y"]
+    labels: Array = about.values("y", graph.core.read(column.name, ordinals))
+    return labels.reshape(len(ordinals), column.width).astype(np.float32)
+
+
+def _baseline_score(trainer: Trainer, split: str) -> float:
+    """A collective."""
+    if trainer.objective.links:
+        return trainer.task.link_baseline(split_index(split))
+    kind, training = trainer.objective.kind, _own_labels(trainer, "train")
+    if kind == CLASS:
+        counts = np.bincount(training.astype(np.int64).ravel(), minlength=trainer.objective.width)
+        row = np.log1p(ranks.sum_over_ranks(counts))
+    else:
+        sums = ranks.sum_over_ranks(np.nansum(training, 0, np.float64))
+        row = sums / np.maximum(ranks.sum_over_ranks((training == training).sum(0)), 1)
+        row -= 0 if kind == NUMBER else 0.5
+    labels = _own_labels(trainer, split)
+    rows = np.tile(row.astype(np.float32), (len(labels), 1))
+    rows = rows.reshape(-1, 1) if kind == NUMBER else rows
+    return _core.score(trainer.metric, kind, rows, labels.ravel())[0]
+
+
+def judge(
+    trainer: Trainer, scores: dict[str, float | None], futile_validations: int
+) -> tuple[dict[str, Any], str]:
+    """A collective: the summary's first keys, and the start of the log's last line.
+
+    `scores` has those of the splits that were evaluated.
+    """
+
+    def of(split: str) -> tuple[float, float, int]:
+        if split not in scores:
+            return math.nan, math.nan, 0
+        score, total = scores[split], trainer.examples(split).total
+        return math.nan if score is None else score, _baseline_score(trainer, split), total
+
+    name = "the mean" if trainer.objective.kind == NUMBER else "the commonest class"
+    name = "popularity" if trainer.objective.links else name
+    keys, line = _core.judge(trainer.metric, name, of("valid"), of("test"), futile_validations)
+    return json.loads(keys), line

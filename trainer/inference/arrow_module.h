@@ -1,0 +1,21 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/tables/table.h"
+
+namespace mqgnn {
+
+// A module beside the program has all that uses Arrow, so that only such use pays for loading it.
+void* FunctionOfArrowModule(const char* name);
+
+// By way of that module.
+std::unique_ptr<Table> LoadArrowTable(const std::string& source, const std::vector<Path>& files,
+                                      const Workspace& workspace);
+
+extern "C" Table* MqgnnOpenArrowTable(const std::string& source, const std::vector<Path>& files,
+                                      const Workspace& workspace);
+
+}  // namespace mqgnn

@@ -1,0 +1,82 @@
+#include "trainer/run/outcome.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "common/base/format.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr int64_t kFutileValidations = 5;
+
+// Two standard errors, roughly: of a root mean square, or of a share.
+double ChanceMargin(bool error, double model, double baseline, int64_t examples) {
+  const double middle = (model + baseline) / 2;
+  const double variance = error ? middle * middle / 2 : middle * (1 - middle);
+  return 2 * std::sqrt(variance / static_cast<double>(std::max<int64_t>(examples, 1)));
+}
+
+nlohmann::ordered_json NumberOrNull(std::optional<double> score) {
+  return score ? nlohmann::ordered_json(*score) : nlohmann::ordered_json();
+}
+
+}  // namespace
+
+std::optional<double> IfDefined(double score) {
+  return std::isnan(score) ? std::nullopt : std::optional(score);
+}
+
+std::string Outcome::Verdict() const {
+  std::vector<std::string> sentences;
+  // The validation score has picked the model, and so flatters it.
+  const auto& [model, rule, examples] = test.model ? test : valid;
+  if (model && rule) {
+    const bool error = metric == "rmse";
+    const double lead = error ? *rule - *model : *model - *rule;
+    if (lead <= ChanceMargin(error, *model, *rule, examples)) {
+      sentences.push_back(Format(
+          "The model does not beat the baseline{}: its {} {} is {:.4f}, and {} gives {:.4f}.",
+          lead > 0 ? " by more than chance" : "", test.model ? "test" : "validation", metric,
+          *model, baseline, *rule));
+    }
+  } else if (valid.examples + test.examples > 0 && !model) {
+    sentences.push_back(Format(
+        "The model cannot be judged: its {} is not defined, as the held-out examples lack a class.",
+        metric));
+  }
+  if (futile_validations >= kFutileValidations) {
+    sentences.push_back(Format(
+        "The model overfits at once: its first validation was better than the {} that followed.",
+        futile_validations));
+  }
+  return Join(sentences, " ");
+}
+
+std::string Outcome::Describe() const {
+  std::vector<std::string> scores;
+  std::vector<std::string> rules;
+  for (const auto& [name, own] : {std::pair("valid", valid), std::pair("test", test)}) {
+    if (own.model) scores.push_back(Format("{} {} {:.4f}", name, metric, *own.model));
+    if (own.model && own.baseline) rules.push_back(Format("{:.4f}", *own.baseline));
+  }
+  if (scores.empty()) return "";
+  return Format("{}{}; ", Join(scores, ", "),
+                rules.empty() ? "" : Format(" (baseline, {}: {})", baseline, Join(rules, ", ")));
+}
+
+nlohmann::ordered_json Outcome::ToJson() const {
+  const std::string verdict = Verdict();
+  return {
+      {"metric", metric},
+      {"valid", NumberOrNull(valid.model)},
+      {"test", NumberOrNull(test.model)},
+      {"baseline",
+       {{"name", baseline},
+        {"valid", NumberOrNull(valid.baseline)},
+        {"test", NumberOrNull(test.baseline)}}},
+      {"verdict", verdict.empty() ? nlohmann::ordered_json() : nlohmann::ordered_json(verdict)}};
+}
+
+}  // namespace mqgnn
