@@ -30,6 +30,7 @@ class CsvReader {
   const std::string& name() const { return name_; }
   int64_t line() const { return line_; }  // Where the record starts.
   std::string Where() const;              // file:line
+  bool may_span_lines() const { return next_line_ > line_ + 1 || rest_.empty(); }
 
  private:
   void ReadRecord();

@@ -1,5 +1,7 @@
 #include "common/base/text_decoder.h"
 
+#include <unicode/bytestream.h>
+#include <unicode/normalizer2.h>
 #include <unicode/ucnv.h>
 
 #include <algorithm>
@@ -64,6 +66,19 @@ void TextDecoder::Decode(std::string_view bytes, bool last, std::string& out) {
       "{}:{}: the line is not valid {} text; save the file as UTF-8, or name its encoding, as in "
       "--encoding {}",
       file_, line_, encoding_, nul == std::string_view::npos ? "windows-1252" : "utf-16le");
+}
+
+std::string Normalized(std::string_view text, UnicodeForm form) {
+  using icu::Normalizer2;
+  const std::array getters = {Normalizer2::getNFCInstance, Normalizer2::getNFDInstance,
+                              Normalizer2::getNFKCCasefoldInstance};
+  UErrorCode status = U_ZERO_ERROR;
+  std::string result;
+  icu::StringByteSink<std::string> sink(&result);
+  if (const Normalizer2* normalizer = getters[static_cast<size_t>(form)](status))
+    normalizer->normalizeUTF8(0, text, sink, nullptr, status);
+  if (U_FAILURE(status) != 0) throw Error("cannot normalise text: {}", u_errorName(status));
+  return result;
 }
 
 }  // namespace mqgnn

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -25,5 +26,10 @@ class TextDecoder {
   std::unique_ptr<State> state_;
   int64_t line_ = 1;
 };
+
+enum class UnicodeForm : uint8_t { kComposed, kDecomposed, kFolded };
+
+// NFC, NFD, or the form that is the same for any letter case and width.
+std::string Normalized(std::string_view text, UnicodeForm form);
 
 }  // namespace mqgnn

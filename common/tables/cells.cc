@@ -44,7 +44,8 @@ bool ParseSparseVector(std::string_view cell, std::vector<float>& out) {
   }
   out.resize(out.size() + size);
   for (size_t i = 0; i < indices.size(); ++i) {
-    if (!(indices[i] >= 0 && indices[i] < static_cast<float>(size))) return false;
+    if (std::isnan(indices[i]) || indices[i] < 0 || indices[i] >= static_cast<float>(size))
+      return false;
     out[out.size() - size + static_cast<size_t>(indices[i])] = values[i];
   }
   return true;

@@ -19,6 +19,12 @@ void ScanColumns(Table& table, const std::vector<size_t>& columns, const IdVisit
 }
 
 [[noreturn]] void RefuseEnds(const Table& table) {
+  if (!table.has_header()) {
+    throw InputError(
+        "{} has {} columns, and no header that is known; pass --source-column and --target-column, "
+        "with names if it has a header, and else with places",
+        table.name(), table.columns().size());
+  }
   throw InputError(
       "{} has no columns called source and target; its columns are {}; pass --source-column and "
       "--target-column",

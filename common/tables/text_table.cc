@@ -1,6 +1,7 @@
 #include "common/tables/text_table.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "common/base/error.h"
@@ -20,6 +21,23 @@ bool SameName(std::string_view a, std::string_view b) {
 // Files that were joined keep their byte-order marks.
 std::string_view WithoutMark(std::string_view field) {
   return field.starts_with("\uFEFF") ? field.substr(3) : field;
+}
+
+// Whether a quoted field, with `before` and `after` fields around it, would be whole rows without
+// its quotes. Prose has commas too, but mostly with a blank after each.
+bool HoldsRows(std::string_view field, char delimiter, int64_t before, int64_t after) {
+  const int64_t breaks = std::ranges::count(field, '\n');
+  const bool in_prose = delimiter != '\t';
+  if (breaks < (in_prose ? 2 : 1) || delimiter == ' ' || before + after == 0 ||
+      (in_prose && field.find(std::string{delimiter, ' '}, field.find('\n')) < field.rfind('\n'))) {
+    return false;
+  }
+  for (int64_t at = 0; const auto line : std::views::split(field, '\n')) {
+    const int64_t wanted = (at > 0 ? before : 0) + (at < breaks ? after : 0);
+    if (std::ranges::count(line, delimiter) != wanted) return false;
+    ++at;
+  }
+  return true;
 }
 
 class ParsedBlock final : public TableBlock {
@@ -47,6 +65,7 @@ class ParsedBlock final : public TableBlock {
                          layout.header.empty() ? "first row" : "header", layout.first_line,
                          columns_);
       }
+      if (reader_.may_span_lines()) RefuseSwallowedRows(layout.dialect.delimiter);
       cells_.push_back(first);
       for (size_t i = 1; i < columns_; ++i) cells_.push_back(fields[i]);
       lines_.push_back(reader_.line());
@@ -62,6 +81,17 @@ class ParsedBlock final : public TableBlock {
   int64_t line(int64_t row) const override { return lines_[row]; }
 
  private:
+  void RefuseSwallowedRows(char delimiter) const {
+    const auto columns = static_cast<int64_t>(columns_);
+    for (int64_t at = 0; at < columns; ++at) {
+      if (!HoldsRows(reader_.fields()[at], delimiter, at, columns - 1 - at)) continue;
+      throw InputError(
+          "{}: a stray quote seems to make one field of {}; remove it, or if that is text, save "
+          "the table as Parquet",
+          reader_.Where(), FormatCount(std::ranges::count(reader_.fields()[at], '\n') + 1, "row"));
+    }
+  }
+
   CsvReader reader_;
   size_t columns_;
   int64_t remarks_ = 0;

@@ -71,7 +71,16 @@ void FeatureRows::Follow(const Fitted::Features& model, const std::string& run) 
   as_read_ = false;
   if (offered.empty()) return;
   std::vector<std::string> unused;
-  for (const auto& [key, feature] : offered) unused.push_back(feature.name);
+  for (const auto& [key, feature] : offered) {
+    unused.push_back(feature.name);
+    if (feature.block->category_of.empty() ||
+        std::ranges::count(features_, feature.block, &Feature::block) > 0)
+      continue;
+    throw InputError(
+        "{}: the model of {} knows no value of the column \"{}\", such as {:.100}; write them as "
+        "it had them, or leave the cells empty",
+        feature.block->origin, run, feature.block->category_of, feature.name);
+  }
   LogInfo("left out {} that the model does not know: {:.400}",
           FormatCount(std::ssize(unused), "feature"), Join(unused, ", "));
 }

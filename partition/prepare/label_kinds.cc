@@ -6,6 +6,7 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "common/base/text_decoder.h"
 
 namespace mqgnn {
 namespace {
@@ -29,6 +30,20 @@ void RefuseLabelMark(const std::string& origin, std::string_view mark, std::stri
       "{0}: the label {1:.60} may mark nodes without one; pass --no-label={1:.60} if it does, and "
       "else --label-kind {2}",
       origin, mark, kind);
+}
+
+void RequireOneSpelling(const std::string& origin, const LabelCounts& counts, bool of_words) {
+  std::map<std::string, std::string_view> spellings;
+  for (const auto& [text, nodes] : counts) {
+    const std::optional<double> number = ParseNumber(text);
+    if (!number && !of_words) continue;
+    const auto [other, fresh] = spellings.emplace(
+        number ? Format("{}", *number + 0.0) : Normalized(text, UnicodeForm::kFolded), text);
+    if (fresh) continue;
+    throw InputError(
+        "{}: the label {} is also written {}; write each class one way, or pass --label-kind class",
+        origin, other->second, text);
+  }
 }
 
 void RequirePlainClasses(const std::string& origin, const LabelCounts& counts) {

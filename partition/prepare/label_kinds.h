@@ -21,4 +21,7 @@ void RequirePlainLists(const std::string& origin, const LabelCounts& counts);
 [[noreturn]] void RefuseLabelMark(const std::string& origin, std::string_view mark,
                                   std::string_view kind);
 
+// Refuses 1 beside 01, and with `of_words` also Yes beside yes.
+void RequireOneSpelling(const std::string& origin, const LabelCounts& counts, bool of_words);
+
 }  // namespace mqgnn

@@ -45,6 +45,10 @@ class LabelColumn {
 
   // Empties `labelled` if the texts turn out to be no labels.
   Column Fit(std::vector<bool>& labelled) {
+    if (labels_.no_label != "NA" && IsNaAmongCodes()) {
+      if (guesses()) RefuseLabelMark(labels_.origin, "NA", "class");
+      na_is_class_ = labels_.kind == "class";
+    }
     Survey(labelled);
     if (kind_ == LabelKind::kSeveral) FindIndicators();
     if (kind_ == LabelKind::kNumber) {
@@ -61,7 +65,7 @@ class LabelColumn {
       labelled.assign(labelled.size(), false);
       return {};
     }
-    if (guesses()) RequirePlain();
+    RequirePlain();
     Column column = NumberClasses();
     column.dtype = kind_ == LabelKind::kSeveral ? DType::Of<uint8_t>() : DType::Of<int32_t>();
     column.width = kind_ == LabelKind::kSeveral ? std::max<int64_t>(std::ssize(classes_), 1) : 1;
@@ -99,14 +103,28 @@ class LabelColumn {
   // "none" is a common class.
   bool IsNoLabel(std::string_view text) const {
     const std::string& mark = labels_.no_label;
+    if (na_is_class_ && text == "NA") return false;
     return (IsMissing(text) && ToLower(text) != "none") || text == mark ||
            (ParseNumber(mark) && ParseNumber(mark) == ParseNumber(text));
+  }
+
+  // As North America is beside EU and APAC.
+  bool IsNaAmongCodes() const {
+    bool found = false;
+    bool codes = true;
+    ForEach([&](int64_t, std::string_view text) {
+      found |= text == "NA";
+      codes = codes && text.size() != 1 &&
+              std::ranges::all_of(text, [](char c) { return c >= 'A' && c <= 'Z'; });
+    });
+    return found && codes;
   }
 
   void RequirePlain() const {
     LabelCounts counts;
     for (const auto& [name, about] : classes_) counts[name] = about.nodes;
-    if (!places_.empty()) return;
+    if (labels_.kind == "auto") RequireOneSpelling(labels_.origin, counts, model_ == nullptr);
+    if (!guesses() || !places_.empty()) return;
     (kind_ == LabelKind::kSeveral ? RequirePlainLists : RequirePlainClasses)(labels_.origin,
                                                                              counts);
   }
@@ -224,13 +242,6 @@ class LabelColumn {
       sorted.emplace_back(std::isfinite(number) ? number : INFINITY, name);
     }
     std::ranges::sort(sorted);
-    for (size_t i = 1; i < sorted.size() && labels_.kind == "auto"; ++i) {
-      if (sorted[i].first != sorted[i - 1].first || std::isinf(sorted[i].first)) continue;
-      throw InputError(
-          "{}: the label {} is also written {}; write each class one way, or pass --label-kind "
-          "class",
-          labels_.origin, sorted[i - 1].second, sorted[i].second);
-    }
     Column column;
     const auto add = [&](const std::string& name) {
       Class& about = classes_[name];
@@ -278,6 +289,7 @@ class LabelColumn {
   const Fitted::Labels* model_;  // Null unless a model has learned these labels.
   const Workspace& workspace_;
   bool words_ = false;
+  bool na_is_class_ = false;
   LabelKind kind_ = LabelKind::kClass;
   std::vector<std::string> places_;  // The classes' names, if the labels are lists of 0 and 1.
   std::map<std::string, Class, std::less<>> classes_;

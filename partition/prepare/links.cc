@@ -8,6 +8,7 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/graph/held_out_links.h"
+#include "common/tables/cells.h"
 #include "partition/edge_sorter.h"
 #include "partition/prepare/splits.h"
 
@@ -30,7 +31,8 @@ PairHash HashOfIds(const ReadGraph& read) {
     const uint64_t type = WideHash(nodes.name())[0];
     hashes->reserve(hashes->size() + nodes.count());
     nodes.ForEachId([&](std::string_view id) {
-      hashes->push_back(static_cast<Vertex>(WideHash(id)[0] ^ type));
+      const std::optional<std::string> whole = WholeNumberIn(id);
+      hashes->push_back(static_cast<Vertex>(WideHash(whole ? *whole : id)[0] ^ type));
     });
   }
   return [hashes](Edge edge) { return PairOf({(*hashes)[edge.source], (*hashes)[edge.target]}); };

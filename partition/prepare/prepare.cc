@@ -57,6 +57,7 @@ void AddEdges(const ReadGraph& read, const std::vector<int64_t>& starts, const R
               const Workspace& workspace, InputGraph& graph) {
   std::vector<EdgeType> types;
   std::vector<EdgeSet> sets;
+  sets.reserve(read.edges.size());
   for (const auto& [list, type, held_out] : read.edges)
     sets.push_back(list.AsSet(
         {static_cast<Vertex>(starts[type.source]), static_cast<Vertex>(starts[type.target])}));

@@ -10,6 +10,7 @@
 #include "common/base/log.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
+#include "common/tables/cells.h"
 
 namespace mqgnn {
 namespace {
@@ -39,7 +40,8 @@ SplitItems ListItems(const NodeSet& nodes, const Labels& labels, int32_t classes
   const auto add = [&](int64_t node, std::string_view id) {
     if (!labels.labelled[node]) return;
     const int32_t stratum = classes > 0 ? static_cast<int32_t>(labels.values[node]) : 0;
-    const IdIndex::Key hash = IdIndex::KeyOf(id);
+    const std::optional<std::string> whole = WholeNumberIn(id);  // 7 may be 7.0 tomorrow.
+    const IdIndex::Key hash = IdIndex::KeyOf(whole ? *whole : id);
     Vertex& item = items.of_node[node] = index.Find(hash);
     if (item == kNoVertex) {
       item = static_cast<Vertex>(items.all.size());
@@ -175,8 +177,8 @@ std::vector<int8_t> DrawSplits(const NodeSet& nodes, const Labels& labels, const
   std::map<std::string_view, size_t> places;
   for (size_t place = 1; place < split.names.size(); ++place) places[split.names[place]] = place;
   std::vector<std::span<const double>> thresholds;
-  for (const std::string& name : names)
-    thresholds.push_back(std::span(split.values).subspan(3 * places[name], 3));
+  thresholds.reserve(names.size());
+  for (const std::string& name : names) thresholds.emplace_back(&split.values[3 * places[name]], 3);
   for (int64_t node = 0; node < nodes.count(); ++node) {
     if (items.of_node[node] == kNoVertex) continue;
     const auto [draw, stratum] = items.all[items.of_node[node]];

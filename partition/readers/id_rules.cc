@@ -1,11 +1,13 @@
 #include "partition/readers/id_rules.h"
 
 #include <algorithm>
+#include <cctype>
 #include <utility>
 
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/base/text_decoder.h"
 #include "common/tables/cells.h"
 
 namespace mqgnn {
@@ -30,7 +32,7 @@ std::optional<std::string> IdRules::Clean(std::string_view id, const Where& wher
         "such rows out, or --damaged-ids keep to take them as written",
         where(), id.substr(0, id.find('\n')), damage);
   }
-  const std::optional<std::string> whole = WholeNumberIn(id);
+  std::optional<std::string> whole = WholeNumberIn(id);
   if (whole && options_.float_ids == "join") return whole;
   if (whole && options_.float_ids == "error" && id.find('+', 1) != std::string_view::npos)
     throw InputError("{}: the id \"{}\" is {} as floating point; {}", where(), id, *whole,
@@ -39,10 +41,18 @@ std::optional<std::string> IdRules::Clean(std::string_view id, const Where& wher
 }
 
 void IdRules::RefuseTwin(const NodeSet& nodes, const std::string& id, const Where& where) const {
-  const std::string twin = WholeNumberIn(id).value_or(ParseInteger(id) ? id + ".0" : "");
-  if (twin.empty() || nodes.Find(twin) == kNoVertex) return;
-  throw InputError(R"({}: the id "{}" differs from the node "{}" only in its spelling; {})",
-                   where(), id, twin, kFloatRemedy);
+  const auto refuse = [&](const std::string& twin, std::string_view remedy) {
+    if (twin.empty() || twin == id || nodes.Find(twin) == kNoVertex) return;
+    throw InputError(R"({}: the id "{}" differs from the node "{}" only in its spelling; {})",
+                     where(), id, twin, remedy);
+  };
+  if (options_.float_ids == "error")
+    refuse(WholeNumberIn(id).value_or(ParseInteger(id) ? id + ".0" : ""), kFloatRemedy);
+  if (options_.damaged_ids == "keep" || std::ranges::all_of(id, isascii)) return;
+  for (const UnicodeForm form : {UnicodeForm::kComposed, UnicodeForm::kDecomposed}) {
+    refuse(Normalized(id, form),
+           "save all files in one form of Unicode, such as NFC, or pass --damaged-ids keep");
+  }
 }
 
 Vertex IdRules::Find(NodeSet& nodes, std::string_view id, const Where& where) {
@@ -51,7 +61,7 @@ Vertex IdRules::Find(NodeSet& nodes, std::string_view id, const Where& where) {
   if (!clean) return kNoVertex;
   if (const Vertex known = *clean == id ? kNoVertex : nodes.Find(*clean); known != kNoVertex)
     return known;
-  if (options_.float_ids == "error") RefuseTwin(nodes, *clean, where);
+  RefuseTwin(nodes, *clean, where);
   if (!nodes.fixed()) return nodes.Add(*clean);
   if (options_.unknown_nodes == "add") {
     const int64_t before = nodes.count();

@@ -95,7 +95,7 @@ class RoleFinder {
 
   void FindIds() {
     const bool in_order = spec_.id_column == "none";
-    if (!in_order && !(all_.empty() && !spec_.train.empty())) Named("id-column", spec_.id_column);
+    if (!in_order && (!all_.empty() || spec_.train.empty())) Named("id-column", spec_.id_column);
     for (NodeTable* own : all_) {
       const Table& table = *own->table;
       const bool lists_nodes = found_.nodes && own == &*found_.nodes;
@@ -208,7 +208,12 @@ class RoleFinder {
     for (size_t column = 0; column < table.columns().size(); ++column) {
       const bool is_free =
           !IsTaken(own, column) && table.columns()[column].kind != TableColumn::Kind::kText;
-      if (is_free || column == own.label) candidates.push_back(column);
+      if (is_free || column == own.label) {
+        candidates.push_back(column);
+      } else if (!IsTaken(own, column) && chosen_.contains({&own, column})) {
+        throw InputError("{}: --feature-columns names {}, which has no numbers", table.name(),
+                         table.Describe(column));
+      }
     }
     own.numbers = SurveyColumns(table, candidates, spec_.bare_lists, options_);
     std::vector<ColumnSurvey>& surveys = own.numbers.columns;
@@ -246,7 +251,10 @@ class RoleFinder {
     for (size_t column = 0; column < own.table->columns().size(); ++column) {
       if (!IsTaken(own, column)) unused.push_back(own.table->Describe(column));
     }
-    if (!unused.empty()) own.report.push_back(Format("not used: {:.600}", Join(unused, ", ")));
+    if (!unused.empty()) {
+      own.report.push_back(Format(
+          "not used: {:.600}; --categorical-columns makes features of words", Join(unused, ", ")));
+    }
     if (!has_labels_) own.report.emplace_back("no labels; --label-column names a column");
   }
 

@@ -30,6 +30,8 @@ struct Finding {
   Marks marks;
 };
 
+bool IsGap(std::string_view cell) { return IsMissing(cell) || cell == "-" || cell == "?"; }
+
 void Widen(ColumnSurvey& survey, double number) {
   if (std::isnan(number)) return;
   survey.least = std::min(survey.least, number);
@@ -65,7 +67,7 @@ void SurveyBlock(const TableBlock& block, bool list_column, bool bare_lists, Fin
                number && !std::isnan(*number)) {
       note('.', marks.clear_point, marks.unclear_point);
       Widen(survey, *number);
-    } else if (IsMissing(cell)) {
+    } else if (IsGap(cell)) {
       continue;
     } else if (const std::optional<double> decimal = ParseCell(cell, true)) {
       note(',', marks.clear_comma, marks.unclear_comma);
@@ -152,7 +154,7 @@ void NumberColumns::Parse(const TableBlock& block, int64_t row, std::string_view
       const std::optional<double> number = ParseCell(cell, survey_.decimal_comma);
       if (number && !survey.lists) {
         out.push_back(static_cast<float>(*number));
-      } else if (IsMissing(cell)) {
+      } else if (IsGap(cell)) {
         out.resize(before + survey.width, NAN);
       } else if (!survey.lists || !ParseList(cell, out)) {
         Refuse(block, row, id, survey);
@@ -176,7 +178,7 @@ void NumberColumns::Refuse(const TableBlock& block, int64_t row, std::string_vie
   if (survey.lists)
     rule = Format("each list must have {}", FormatCount(survey.width, "finite number"));
   std::string_view remedy = "correct it";
-  if (IsMissing(cell)) remedy = "pass --fill-missing";
+  if (IsGap(cell)) remedy = "pass --fill-missing";
   if (!survey_.decimal_comma && !ParseCell(cell, false) && ParseCell(cell, true))
     remedy = "correct it, pass --decimal comma";
   const std::string column = table_.Describe(survey.column);

@@ -61,9 +61,15 @@ void JoinSideTable(NodeTable& table, const NodeSpec& spec, Reading& reading, Nod
     for (const Vertex row : *row_of) ordered->Append(row == kNoVertex ? "" : texts.At(row));
     return ordered;
   };
+  const int64_t lacking = std::ranges::find(*row_of, kNoVertex) - row_of->begin();
   for (const FeatureBlock& block : rows.features) {
     if (!table.id && spec.id_column != "none" && block.category_of.empty())
       RefuseIdsAsFeature(block, nodes);
+    if (block.category_of.empty() && !block.gaps_expected && lacking < nodes.count()) {
+      throw InputError(
+          "{} has no row for node \"{:.100}\"; add one, or pass --fill-missing mean or zero",
+          rows.origin(), nodes.IdOf(lacking));
+    }
     nodes.features.push_back(table.id ? ByNode(block, row_of) : block);
   }
   if (rows.labels.texts)
@@ -89,7 +95,7 @@ void RefuseIdsAsFeature(const FeatureBlock& block, const NodeSet& nodes) {
     if (!(std::abs(value) < 0x1p62) || value != std::floor(value)) return;
     const auto id = static_cast<int64_t>(value);
     const bool from_one = !nodes.has_ids() && id == nodes.count();
-    if (!(from_one || nodes.Find(std::to_string(id)) != kNoVertex) || !ids.insert(id).second)
+    if ((!from_one && nodes.Find(std::to_string(id)) == kNoVertex) || !ids.insert(id).second)
       return;
   }
   throw InputError(

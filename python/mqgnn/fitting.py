@@ -75,7 +75,7 @@ class Fit:
 
     def _start_racom(self) -> RaCoM:
         settings, state = self._settings, self._state
-        sharing = {name: settings.given.get(name) for name in SHARING}
+        sharing: dict[str, Any] = {name: settings.given.get(name) for name in SHARING}
         sharing |= {"clip": settings["clip"], "local_batch_norm": self._trainer.local_batch_norm}
         racom = RaCoM(self._trainer.optimizer, self._model, **sharing)
         racom.steps = state.step

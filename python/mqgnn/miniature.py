@@ -28,7 +28,7 @@ class _Delivery:
         self._graph, self._names, self._seeds = tree.graph, tree.column_names, seeds
         self._ordinals = np.array([tree.ordinals[row] for row in rows])
         place = {row: at for at, row in enumerate(rows)}
-        self._ends = [[place[each[end]] for each in edges] for end in (0, 1)]
+        self._ends = [[place[e.source] for e in edges], [place[e.target] for e in edges]]
         self._edges = edges
         self.own = self.everywhere = 1 if len(tree.seed_types) == 2 else seeds
         self.rows = rows

@@ -85,6 +85,13 @@ def test_a_model_that_is_no_good_is_said_to_be_before_any_advice_on_speed(tmp_pa
     assert summary["verdict"] in (tmp_path / "run/report.html").read_text()
 
 
+def test_an_auc_must_beat_guessing_where_popularity_does_not(tmp_path):
+    edges = np.stack([np.arange(900).repeat(3), np.random.default_rng(0).permutation(2700) % 900])
+    dataset = cut(tmp_path, {"edge_index": edges}, "--link-split", "0.8,0,0.2")
+    summary, _ = train(dataset, "--task", "link", "--steps", 1, "--lr", 0)
+    assert summary["baseline"]["test"] < 0.4 and "guessing gives 0.5000" in summary["verdict"]
+
+
 def test_a_model_that_overfits_at_once_is_said_to(tmp_path):
     arrays = community_graph(600)
     held = np.setdiff1d(np.arange(600), arrays["train_idx"])

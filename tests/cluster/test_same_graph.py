@@ -79,3 +79,12 @@ def test_embeddings_do_not_decay_unless_that_is_asked_for(tmp_path, decay):
         rows.append(read_weights(tmp_path / "run")["input.embeddings"])
     assert np.array_equal(rows[0][99], rows[1][99]) == (not decay)
     assert not np.array_equal(*rows)
+
+
+def test_a_model_of_embeddings_alone_refuses_a_graph_of_strangers(folder):
+    folder.write({"e.csv": "src,dst\n1,2\n2,3\n", "y.csv": "id,label\n1,p\n2,q\n"})
+    folder.cut("e.csv", "--labels", "y.csv")
+    mqgnn("train", folder.dataset, "-o", folder.path / "run", "--steps", 1)
+    folder.write({"e.csv": "src,dst\n1.0,2.0\n"}).cut("e.csv")
+    job = ["predict", folder.path / "run", folder.dataset, "-o", folder.path / "out.csv"]
+    assert "no id in common" in refusal(*job)

@@ -20,6 +20,7 @@ BOM = "\ufeff"
         ("# Tags\nbo,#ai\n#ml,bo\n", ["bo", "#ai", "#ml"]),
         ("1 2 0,5\n2 3 0,7\n", [1, 2, 3]),
         ("1, 2\n2, 3\n", [1, 2, 3]),
+        ('src,dst,note\n1,2,"Dear Bo\nred, green, blue\nyours, truly, Al"\n', [1, 2]),
         (f"{BOM}source,target\na,b\n{BOM}source,target\nb,c\n", ["a", "b", "c"]),
     ],
 )
@@ -77,6 +78,8 @@ def test_a_replaced_label_column_is_no_feature(folder):
     ("edges", "words", "cause"),
     [
         ('src\tdst\n"a\tb\nc"\td\n', [], "stray quote"),
+        ('src\tdst\tnote\na\tb\t"Great\nb\tc\tfine\nc\td\tfits 15"\n', [], "one field of 3 rows"),
+        ('src,note,dst\na,"Great,b\nb,fine,c\nc,fits 15",d\n', [], "one field of 3 rows"),
         ("0,1\n", ["--nodes", "times.csv"], "32 bits round"),
     ],
 )
@@ -88,3 +91,11 @@ def test_what_is_likely_a_slip_is_refused(folder, edges, words, cause):
 def test_parts_by_position_are_pointed_out_where_ids_have_another_order(folder):
     folder.write({"e.csv": "1,0\n", "parts.txt": "0\n1\n"})
     assert "not the order of their ids" in folder.log("e.csv", "--assignment", "parts.txt")
+
+
+def test_a_dash_is_a_gap_and_does_not_make_words_of_a_column(folder):
+    folder.write({"e.csv": "0,1\n", "n.csv": "id,x\n0,-\n1,?\n2,-\n3,4\n"})
+    job = ["--edges", "e.csv", "--nodes", "n.csv", "--no-standardize"]
+    assert "--fill-missing" in folder.refusal(*job)
+    folder.cut(*job, "--fill-missing", "zero")
+    assert folder.features() == {"x": [0, 0, 0, 4]}

@@ -47,3 +47,15 @@ def test_and_it_is_the_same_category(folder):
     folder.write({"e.csv": "src,dst\na,b\n", "n.csv": "id,zone\na,2\nb,2.0\nc,3\n"})
     folder.cut(*TABLES, "--categorical-columns", "zone")
     assert folder.features() == {"zone=2": [1, 1, 0], "zone=3": [0, 0, 1]}
+
+
+def test_an_id_in_two_forms_of_unicode_is_not_two_nodes(folder):
+    folder.write({"e.csv": "src,dst\nzoë,bo\n", "y.csv": "id,label\nzoe\u0308,p\nbo,q\n"})
+    job = ["--edges", "e.csv", "--labels", "y.csv"]
+    assert "in one form of Unicode" in folder.refusal(*job)
+    assert folder.cut(*job, "--damaged-ids", "keep")["nodes"] == 3
+
+
+def test_a_node_that_a_table_of_features_lacks_is_named(folder):
+    folder.write({"e.csv": "src,dst\na,b\n", "x.csv": "id,x\na,1\n"})
+    assert 'x.csv has no row for node "b"' in folder.refusal("e.csv", "--features", "x.csv")

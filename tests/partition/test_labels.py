@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support.commands import mqgnn
-from support.inputs import csv_of
+from support.inputs import csv_of, ring
 
 TABLES = ["--edges", "e.csv", "--nodes", "n.csv"]
 
@@ -26,12 +26,18 @@ def test_prices_are_neither_classes_nor_names(folder, count):
 
 
 @pytest.mark.parametrize(
-    ("labels", "mark"), [([0, 1, -1], "-1"), (["cat", "dog", "unknown"], "unknown")]
+    ("labels", "mark"), [([0, 1, -1], "-1"), (["cat", "dog", "unknown"], "unknown"), (["EU", "APAC", "NA"], "NA")]
 )
 def test_a_mark_of_no_label_is_no_class(folder, labels, mark):
     assert f"--no-label={mark}" in write(folder, labels * 9).refusal(*TABLES)
     assert folder.cut(*TABLES, f"--no-label={mark}")["classes"] == 2
     assert folder.labels() == [str(labels[0]), str(labels[1]), None] * 9
+    assert folder.cut(*TABLES, "--label-kind", "class")["classes"] == 3
+
+
+@pytest.mark.parametrize("twins", [("Yes", "yes"), ("sí", "si\u0301")])
+def test_a_class_in_two_spellings_is_refused(folder, twins):
+    assert "is also written" in write(folder, [*twins, "no"] * 9).refusal(*TABLES)
     assert folder.cut(*TABLES, "--label-kind", "class")["classes"] == 3
 
 
@@ -56,6 +62,15 @@ def test_a_nodes_split_follows_from_the_seed_and_its_id(folder):
         {"train": 1200, "valid": 150, "test": 150}, abs=40
     )
     assert splits(ids, "--seed", 1) != grown
+
+
+def test_nor_does_it_move_when_whole_numbers_are_written_as_floating_point(folder):
+    found = []
+    for ids in ([str(i) for i in range(200)], [f"{i}.0" for i in range(200)]):
+        write(folder, [0, 1] * 100, ids).write({"e.csv": ring(ids)})
+        folder.cut(*TABLES, "--link-split", "0.8,0,0.2")
+        found.append((list(folder.splits().values()), folder.edges()))
+    assert found[0] == found[1]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -94,6 +94,8 @@ def test_like_prepares_tomorrows_graph_as_the_models_and_predict_refuses_any_oth
         folder.cut(*TABLES, *options)
         assert cause in refusal("predict", run, folder.dataset, "-o", folder.path / "out.csv")
     assert "cannot go with --like" in folder.refusal(*TABLES, "--like", run, "--standardize")
+    folder.write({"n.csv": nodes.lower()})
+    assert 'knows no value of the column "city"' in folder.refusal(*TABLES, "--like", run)
     folder.write({"n.csv": nodes.replace(",y,", ",z,")})
     assert 'takes the feature "y"' in folder.refusal(*TABLES, "--like", run)
 

@@ -9,6 +9,7 @@ namespace {
 
 std::vector<int> TypesOf(const Job& job, const TrainedModel& model) {
   std::vector<int> types;
+  types.reserve(model.target_types.size());
   for (const std::string& name : model.target_types)
     types.push_back(name.empty() ? 0 : NodeTypeNamed(job.graph.info(), name));
   return types;

@@ -20,9 +20,9 @@ std::string DescribeTypes(const ModelSpec& spec) {
   return texts.empty() ? "no types" : Join(texts, ", ");
 }
 
-// Appends a row for each of `ids`, from the `table` of `old_ids`.
-void MatchRows(std::span<const std::string> old_ids, MatrixView<const float> table,
-               std::span<const std::string> ids, std::vector<float>& out) {
+// Appends a row for each of `ids`, from the `table` of `old_ids`. Returns how many it had.
+int64_t MatchRows(std::span<const std::string> old_ids, MatrixView<const float> table,
+                  std::span<const std::string> ids, std::vector<float>& out) {
   std::unordered_map<std::string_view, int64_t> row_of;
   std::vector<double> mean(table.columns);
   for (int64_t row = 0; row < table.rows; ++row) {
@@ -41,6 +41,7 @@ void MatchRows(std::span<const std::string> old_ids, MatrixView<const float> tab
   }
   if (unknown > 0)
     LogInfo("gave {} the mean of the learned embeddings", FormatCount(unknown, "new node"));
+  return std::ssize(ids) - unknown;
 }
 
 }  // namespace
@@ -71,20 +72,24 @@ TrainedModel TransferTo(const DistGraph& graph, TrainedModel model) {
   const Blueprint blueprint = before.LayOut();
   std::vector<float> weights;
   int64_t copied = 0;
+  bool informed = before.inputs.empty();  // Whether any node has an input of its own.
   for (size_t type = 0, old_first = 0, first = 0; type < before.inputs.size(); ++type) {
+    informed |= before.inputs[type].features > 0;
     if (before.inputs[type].features > 0) continue;
     const Range table = blueprint.parameters[blueprint.first_of_input[type]].values;
     const int64_t old_count = before.inputs[type].nodes;
     const int64_t count = model.spec.inputs[type].nodes;
     weights.insert(weights.end(), model.weights.begin() + copied,
                    model.weights.begin() + table.begin);
-    MatchRows(std::span(model.ids).subspan(old_first, old_count),
-              {&model.weights[table.begin], old_count, before.hidden},
-              std::span(ids).subspan(first, count), weights);
+    informed |= 0 < MatchRows(std::span(model.ids).subspan(old_first, old_count),
+                              {&model.weights[table.begin], old_count, before.hidden},
+                              std::span(ids).subspan(first, count), weights);
     copied = table.end;
     old_first += old_count;
     first += count;
   }
+  if (!informed)
+    throw InputError("the dataset has no features, and no id in common with the model's graph");
   weights.insert(weights.end(), model.weights.begin() + copied, model.weights.end());
   model.weights = std::move(weights);
   model.ids = std::move(ids);

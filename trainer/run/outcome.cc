@@ -34,12 +34,15 @@ std::string Outcome::Verdict() const {
   const auto& [model, rule, examples] = test.model ? test : valid;
   if (model && rule) {
     const bool error = metric == "rmse";
-    const double lead = error ? *rule - *model : *model - *rule;
-    if (lead <= ChanceMargin(error, *model, *rule, examples)) {
+    // Where hubs are rare, popularity ranks held-out links below other pairs.
+    const bool guessing = metric == "auc" && *rule < 0.5;
+    const double bar = guessing ? 0.5 : *rule;
+    const double lead = error ? bar - *model : *model - bar;
+    if (lead <= ChanceMargin(error, *model, bar, examples)) {
       sentences.push_back(Format(
           "The model does not beat the baseline{}: its {} {} is {:.4f}, and {} gives {:.4f}.",
           lead > 0 ? " by more than chance" : "", test.model ? "test" : "validation", metric,
-          *model, baseline, *rule));
+          *model, guessing ? "guessing" : baseline, bar));
     }
   } else if (valid.examples + test.examples > 0 && !model) {
     sentences.push_back(Format(

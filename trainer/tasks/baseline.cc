@@ -8,6 +8,7 @@ namespace mqgnn {
 // The one row that fits all training examples best.
 std::vector<float> Task::UsualOutputs() const {
   std::vector<float> row;
+  row.reserve(class_counts_.size());
   for (const int64_t count : class_counts_) row.push_back(std::log1p(static_cast<float>(count)));
   if (spec_.label_kind == LabelKind::kClass) return row;
   std::vector<double> sums(2 * spec_.classes);  // Of each output's known targets, and their number.
