@@ -36,6 +36,12 @@ TrainedModel Describe(const Training& training) {
   return model;
 }
 
+RacomOptions SynchronisationOf(const TrainOptions& options, const Job& job) {
+  RacomOptions racom = options.Synchronisation();
+  racom.crowded = job.resources.crowded;
+  return racom;
+}
+
 OptimizerOptions OptimizationOf(const Training& training, int64_t steps) {
   OptimizerOptions options = training.options.Optimization(steps);
   for (const Parameter& parameter : training.model.blueprint().parameters) {
@@ -66,7 +72,7 @@ class TrainingLoop {
         best_step_(start_.best_step),
         optimizer_(OptimizationOf(training, steps_)),
         stream_(job_.gradients().stream()),
-        racom_(job_.gradients(), optimizer_, start_.weights, options_.Synchronisation(),
+        racom_(job_.gradients(), optimizer_, start_.weights, SynchronisationOf(options_, job_),
                std::bind_front(&TrainingLoop::OnLoss, this)),
         stopping_(options_.patience, start_.stopping),
         meter_(model_.spec().layers, stream_,

@@ -38,7 +38,9 @@ Resources ShareHost(Communicator& comm, const JobOptions& options) {
   // Sampling and serving are about an eighth of the work. A thread that they push aside holds up
   // its whole team, so where an eighth is a whole core, they get it.
   const size_t quota = CoreQuota().value_or(INT64_MAX) / share.local_size();
-  const size_t cores = std::max<size_t>(1, std::min(own.count() / rivals, quota));
+  const size_t whole = std::min(own.count() / rivals, quota);
+  const size_t cores = std::max<size_t>(1, whole);
+  share.crowded = std::ranges::min(GatherValues(comm, whole)) == 0;
   share.threads = static_cast<int>(options.threads.value_or(cores - cores / 8));
   share.memory = options.memory.value_or(AvailableMemory() / 10 * 9 / share.local_size());
 

@@ -15,6 +15,7 @@ struct Resources {
   int local_rank = 0;            // This one's place among them.
   int threads = 1;               // That compute.
   int64_t memory = 0;
+  bool crowded = false;              // Whether any host of the job has more ranks than cores.
   std::shared_ptr<Accelerator> gpu;  // Null to compute on the CPU.
 
   int local_size() const { return static_cast<int>(local_ranks.size()); }

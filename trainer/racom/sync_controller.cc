@@ -10,7 +10,8 @@ namespace {
 constexpr int64_t kWindow = 10;
 constexpr int64_t kLatencyMemory = 60;  // Steps.
 constexpr size_t kLeastLatencies = 3;
-constexpr double kSchedulingSeconds = 0.001;  // This much of a latency is the hosts' own.
+constexpr double kSchedulingSeconds = 0.001;  // This much of a latency is the hosts' own,
+constexpr double kCrowdedSeconds = 0.008;     // and this much where ranks wait for a core.
 constexpr double kNegligibleLatency = 0.2;    // This and the next are in steps.
 constexpr double kLatencyWorthHiding = 0.03;
 constexpr double kTolerableWait = 0.02;  // This and the next are shares of the time.
@@ -57,7 +58,8 @@ double SyncController::LatencyInSteps() {
   }
   if (latencies_.empty()) return 0;
   const double seconds = std::ranges::min(latencies_, {}, &Latency::seconds).seconds;
-  return std::max(0.0, seconds - kSchedulingSeconds) * kWindow / (window_.busy_seconds + 1e-9);
+  const double own = options_.crowded ? kCrowdedSeconds : kSchedulingSeconds;
+  return std::max(0.0, seconds - own) * kWindow / (window_.busy_seconds + 1e-9);
 }
 
 void SyncController::Decide() {

@@ -16,6 +16,7 @@ struct RacomOptions {
   // Whether the first two are only where the run starts.
   bool adapt_staleness = false;
   bool adapt_period = false;
+  bool crowded = false;  // Ranks take turns on cores, so one that waits gives way to another.
 };
 
 // Adapts RaCoM's staleness and period. It reads no clock: every rank feeds it the same reduced

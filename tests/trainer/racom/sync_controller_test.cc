@@ -35,6 +35,14 @@ TEST(SyncController, HidesNoReductionThatCostsUnderThreePercentOfAStep) {
   }
 }
 
+TEST(SyncController, WaitingForACoreIsNoLatency) {
+  for (const auto& [latency, staleness] : {std::pair(0.005, 0), std::pair(0.012, 1)}) {
+    SyncController controller({.staleness = 0, .adapt_staleness = true, .crowded = true});
+    Feed(controller, 100, latency, 0);
+    EXPECT_EQ(controller.staleness(), staleness) << latency;
+  }
+}
+
 TEST(SyncController, AsksForAnExtraDrainOnlyAtAStepThatNoRankHasPassed) {
   SyncController controller({.period = 1000, .adapt_staleness = true}, 2);
   Feed(controller, 50, 0, 0.01);
