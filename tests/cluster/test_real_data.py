@@ -38,7 +38,7 @@ def dataset(name, tmp_path_factory):
 @pytest.mark.parametrize("model", [slow("gcn"), "sage"])
 def test_racom_through_servers_reaches_the_reference(name, dataset, processes, tmp_path, model):
     servers = processes.serve_in_halves(dataset)
-    job = ["--map", "none", "--model", model, *MODEL, *SETTINGS[name]]
+    job = ["--map", "none", "--staleness", 1, "--model", model, *MODEL, *SETTINGS[name]]
     scores = []
     for seed in range(5):
         run = tmp_path / str(seed)

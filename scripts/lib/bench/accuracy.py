@@ -7,20 +7,21 @@ from bench.workbench import Words, Workbench, figures_of, launch
 SEEDS = 5
 STEPS = {"arxiv-like": 270, "amazon-photo": 150}
 LOCKSTEP: Words = ["--sync", "lockstep"]
+STALE: Words = ["--staleness", 1]  # On one host, the automatic one is 0.
 # A narrow model at a high rate, whose score varies by points between seeds even in lockstep.
 UNSTABLE: Words = ["--hidden", 64, "--lr", 0.01, "--batch-size", 256, "--steps", 200]
 VARIANTS: dict[str, Words] = {
     "lockstep": LOCKSTEP,
-    "RaCoM": [],
+    "RaCoM": STALE,
     "RaCoM at its stalest": ["--staleness", 4, "--sync-period", 256, "--lockstep-start", 50],
     "bf16": [*LOCKSTEP, "--precision", "bf16"],
     "GCN, lockstep": ["--model", "gcn", *LOCKSTEP],
-    "GCN, RaCoM": ["--model", "gcn"],
+    "GCN, RaCoM": ["--model", "gcn", *STALE],
 }
 PHOTO_VARIANTS: dict[str, Words] = {
     "bf16 on the wire": [*LOCKSTEP, "--wire", "bf16", "--map", "none", "--cache", 0],
     "unstable, lockstep": [*UNSTABLE, *LOCKSTEP],
-    "unstable, RaCoM": UNSTABLE,
+    "unstable, RaCoM": [*UNSTABLE, *STALE],
 }
 TARGETS = {
     "RaCoM": ("lockstep", 0.3),
