@@ -56,7 +56,8 @@ endif()
 set(options base/config_file.cc base/options.cc)
 target_sources(mqgnn_base PRIVATE
   base/checksum.cc base/csv.cc base/files.cc base/input_stream.cc base/log.cc
-  base/network.cc base/npy.cc base/staged_output.cc base/text_decoder.cc ${options})
+  base/network.cc base/npy.cc base/staged_output.cc base/text_decoder.cc
+  base/watched_file.cc ${options})
 set_property(SOURCE ${options} PROPERTY COMPILE_OPTIONS ${MQGNN_COLD_CODE})
 target_link_libraries(mqgnn_base PRIVATE
   CLI11::CLI11 ICU::uc nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus

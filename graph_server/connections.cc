@@ -54,6 +54,35 @@ void Connections::Asked(int connection, uint64_t job) {
   found->second.since_asked.Restart();
 }
 
+void Connections::Uses(int connection, uint64_t job, const std::string& fingerprint) {
+  const auto found = open_.find(connection);
+  if (found == open_.end()) return;
+  found->second.claim = {fingerprint, job};
+  found->second.choosing = fingerprint.empty() ? std::optional(Stopwatch()) : std::nullopt;
+}
+
+bool Connections::IsOwnUsers(int connection) {
+  const auto found = open_.find(connection);
+  if (found == open_.end()) return false;
+  bool& own = found->second.own_users;
+  return own = own || IsFromOwnUser(connection);
+}
+
+int64_t Connections::CountJobsOn(const std::string& fingerprint) const {
+  std::set<uint64_t> jobs;
+  for (const auto& [descriptor, connection] : open_) {
+    if (connection.claim.first == fingerprint) jobs.insert(connection.claim.second);
+  }
+  return std::ssize(jobs);
+}
+
+bool Connections::AnyIsChoosing() const {
+  return std::ranges::any_of(open_, [&](const auto& entry) {
+    const std::optional<Stopwatch>& since = entry.second.choosing;
+    return since && since->seconds() < limits_.timeout.count();
+  });
+}
+
 int64_t Connections::CountJobs(double within_seconds) const {
   std::set<uint64_t> jobs;
   for (const auto& [descriptor, connection] : open_) {

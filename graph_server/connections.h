@@ -29,6 +29,11 @@ class Connections {
   void Closed(int connection);
   void Received(int connection, const std::string& client, const Frames& message);
   void Asked(int connection, uint64_t job);
+  // Without a fingerprint, the client is about to choose one.
+  void Uses(int connection, uint64_t job, const std::string& fingerprint);
+
+  // Whether it is from a process of this user, or of root.
+  bool IsOwnUsers(int connection);
 
   // Call several times a second. `starved` says that others wait for memory.
   void Patrol(bool starved);
@@ -37,14 +42,19 @@ class Connections {
   int64_t count() const { return std::ssize(open_); }
   int64_t cuts() const { return cuts_; }
   int64_t CountJobs(double within_seconds) const;
+  int64_t CountJobsOn(const std::string& fingerprint) const;
+  bool AnyIsChoosing() const;
 
  private:
   struct Connection {
     std::string client;
     std::optional<uint64_t> job;
     Stopwatch since_asked;
-    int64_t delivered = 0;  // At least the bytes of its messages so far.
-    int64_t arriving = 0;   // Received by the kernel, but not delivered.
+    std::pair<std::string, uint64_t> claim;  // A fingerprint, and the job that uses it.
+    std::optional<Stopwatch> choosing;
+    bool own_users = false;  // Whether that has been found.
+    int64_t delivered = 0;   // At least the bytes of its messages so far.
+    int64_t arriving = 0;    // Received by the kernel, but not delivered.
     bool measurable = false;
     int64_t acknowledged = 0;
     int64_t unsent = 0;

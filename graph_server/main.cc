@@ -11,23 +11,22 @@
 #include "common/daemon/service_manager.h"
 #include "common/rpc/cluster.h"
 #include "graph_server/http_status.h"
-#include "graph_server/serve_options.h"
+#include "graph_server/reloader.h"
 
 namespace mqgnn {
 namespace {
 
-// SIGINT or SIGTERM drains the server, and a second stops it. SIGHUP reads the allowed keys again,
-// if there are any. These must be blocked in all threads.
+// SIGINT or SIGTERM drains the server, and a second stops it. SIGHUP reloads. These must be blocked
+// in all threads.
 class SignalHandler {
  public:
-  SignalHandler(Server& server, const std::string& allow)
-      : thread_([&server, allow](const std::stop_token& stop) {
-          const sigset_t signals =
-              allow.empty() ? SetOf({SIGINT, SIGTERM}) : SetOf({SIGINT, SIGTERM, SIGHUP});
+  SignalHandler(Server& server, Reloader& reloader)
+      : thread_([&server, &reloader](const std::stop_token& stop) {
+          const sigset_t signals = SetOf({SIGINT, SIGTERM, SIGHUP});
           bool draining = false;
           for (int received = 0; sigwait(&signals, &received) == 0 && !stop.stop_requested();) {
             if (received == SIGHUP) {
-              Reload(server, allow);
+              reloader.Ask();
             } else if (std::exchange(draining, true)) {
               server.Stop();
             } else {
@@ -44,16 +43,6 @@ class SignalHandler {
   }
 
  private:
-  static void Reload(Server& server, const std::string& allow) {
-    try {
-      const std::set<PublicKey> keys = ReadAllowedKeys(allow);
-      server.Allow(keys);
-      LogInfo("now admitting {} from {}", FormatCount(std::ssize(keys), "key"), allow);
-    } catch (const std::exception& error) {
-      LogWarning("the allowed keys stay as they were: {}", error.what());
-    }
-  }
-
   std::jthread thread_;
 };
 
@@ -75,7 +64,9 @@ void Run(Server& server, std::optional<HttpStatus>& http, ServiceManager& manage
 int Serve(const Arguments& arguments) {
   ServeOptions serve;
   Options options(
-      "serve", "Serve neighbours and features from parts of a dataset, until stopped.",
+      "serve",
+      "Serve neighbours and features from parts of a dataset, until stopped. After SIGHUP, new "
+      "jobs get the dataset that is then at its path.",
       "  mqgnn serve dataset --parts 0,1 --listen tcp://127.0.0.1:5601\n"
       "  mqgnn serve dataset --listen 'tcp://*:5601' --key server.key --allow users.pub");
   serve.Declare(options);
@@ -87,33 +78,28 @@ int Serve(const Arguments& arguments) {
 
   const sigset_t reload = SetOf({SIGHUP});
   const sigset_t stop = SetOf({SIGINT, SIGTERM});
-  if (!serve.allow.empty()) pthread_sigmask(SIG_BLOCK, &reload, nullptr);
-  // There it is a reload, with nothing to read, and not the end of a terminal.
-  if (serve.allow.empty() && GetEnvironment("NOTIFY_SOCKET")) signal(SIGHUP, SIG_IGN);
+  pthread_sigmask(SIG_BLOCK, &reload, nullptr);
   pthread_sigmask(SIG_BLOCK, &stop, nullptr);
   std::optional<HttpStatus> http;
   if (!serve.http.empty()) http.emplace(serve.http);
 
   pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);  // Verifying can take minutes.
-  const Dataset dataset(serve.dataset);
-  const std::set distinct(serve.parts.begin(), serve.parts.end());
-  const std::vector<int> parts =
-      distinct.empty() ? dataset.AllParts() : std::vector(distinct.begin(), distinct.end());
-  if (!serve.no_verify) dataset.Verify(parts);
-  RequestHandler handler(dataset, parts);
+  std::shared_ptr<RequestHandler> first = OpenServedDataset(serve);
+  const std::vector<int> parts = first->description().parts;
+  const std::string fingerprint = first->fingerprint();
   pthread_sigmask(SIG_BLOCK, &stop, nullptr);
 
   std::optional<Watchdog> last_resort;  // Outlives the wait for the workers.
-  Server server(serve.server, handler);
-  const SignalHandler signals(server, serve.allow);
+  Server server(serve.server, std::move(first));
+  Reloader reloader(serve, server);
+  const SignalHandler signals(server, reloader);
   if (http) http->Update(server.status());
   const std::string state = Format("serving {} of {} at {}{}", NameParts(parts), serve.dataset,
                                    server.address(), serve.allow.empty() ? "" : ", encrypted");
   LogInfo("{}", state);
   if (options.json()) {
-    nlohmann::ordered_json ready = {{"address", server.address()},
-                                    {"parts", parts},
-                                    {"fingerprint", dataset.info().fingerprint}};
+    nlohmann::ordered_json ready = {
+        {"address", server.address()}, {"parts", parts}, {"fingerprint", fingerprint}};
     if (http) ready["http"] = http->address();
     PrintLine(ready.dump());
   }

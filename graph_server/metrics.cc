@@ -4,8 +4,8 @@ namespace mqgnn {
 namespace {
 
 // By Call, and by Status.
-constexpr std::array kCallNames = {"unknown", "hello", "probe", "sample",
-                                   "read",    "list",  "sum",   "file"};
+constexpr std::array kCallNames = {"unknown", "hello", "probe", "sample", "read",
+                                   "list",    "sum",   "file",  "ask"};
 constexpr std::array kStatusNames = {"ok",     "bad_request", "wrong_version", "wrong_dataset",
                                      "failed", "too_large",   "busy",          "draining"};
 
@@ -18,6 +18,9 @@ std::string MetricsText(const ServerStatus& status, bool healthy) {
   page.Add("uptime_seconds", load.uptime_seconds, "Since it began to serve.");
   page.Add("connections", load.connections, "Open connections.");
   page.Add("jobs", load.jobs, "Connected jobs that asked in the last ten seconds.");
+  for (const auto& [fingerprint, jobs] : load.datasets)
+    page.Add("dataset_jobs", jobs, "Connected jobs, for each version of the dataset that is held.",
+             {{"dataset", fingerprint}});
   page.Add("open_requests", load.open_requests, "Waiting, being worked on or being sent.");
   page.Add("memory_used_bytes", load.memory_used, "Held by open requests.");
   page.Add("memory_limit_bytes", load.memory, "The value of --memory.");

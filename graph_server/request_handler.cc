@@ -4,7 +4,6 @@
 #include "common/base/parallel.h"
 #include "common/base/program.h"
 #include "common/kernels/sparse_matrix.h"
-#include "common/store/layout.h"
 #include "common/store/manifest.h"
 
 namespace mqgnn {
@@ -48,11 +47,16 @@ Answer Refusal(uint64_t id, Status status, const std::string& reason) {
 RequestHandler::RequestHandler(const Dataset& dataset, const std::vector<int>& parts)
     : info_(dataset.info()),
       description_{.host = HostName(),
-                   .folder = std::filesystem::canonical(dataset.folder()).string(),
+                   .folder = dataset.Location().string(),
                    .parts = parts,
                    .version = VersionText()},
       manifest_(Array<char>::CopyOf(EncodeManifest(info_))),
-      parts_(info_, dataset.Map(parts), kMaxReplyBytes) {}
+      parts_(info_, dataset.Map(parts), kMaxReplyBytes) {
+  for (const int part : parts) {
+    for (const auto& [name, checksum] : info_.parts[part].checksums)
+      files_.emplace(std::pair(part, name), dataset.MapFile(part, name));
+  }
+}
 
 Answer RequestHandler::Greet(uint64_t id, const ServerLoad& load) const {
   ReplyHeader header{.id = id, .server = description_};
@@ -142,7 +146,7 @@ Array<std::byte> RequestHandler::ReadPiece(const FilePiece& piece) const {
   if (!info_.parts[piece.part].checksums.contains(piece.name)) {
     throw InputError("the manifest lists no such file in part {}", piece.part);
   }
-  const MappedFile file(PartFolder(description_.folder, piece.part) / piece.name);
+  const MappedFile& file = files_.at({piece.part, piece.name}).mapping;
   if (piece.offset < 0 || piece.offset > std::ssize(file.bytes())) {
     throw InputError("{} has no byte {}", piece.name, piece.offset);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,7 @@ class RequestHandler {
   virtual ~RequestHandler() = default;
 
   const ServerDescription& description() const { return description_; }
+  const std::string& fingerprint() const { return info_.fingerprint; }
 
   // The answer to Hello.
   Answer Greet(uint64_t id, const ServerLoad& load) const;
@@ -46,6 +48,7 @@ class RequestHandler {
   ServerDescription description_;
   Array<char> manifest_;
   MappedPart parts_;
+  std::map<std::pair<int, std::string>, WatchedFile> files_;  // By part and name, for copies.
 };
 
 }  // namespace mqgnn

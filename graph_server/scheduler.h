@@ -14,11 +14,14 @@
 
 namespace mqgnn {
 
+class RequestHandler;
+
 struct Request {
   std::string client;
   RequestHeader header;
   Frames arrays;
   Stopwatch age;
+  std::shared_ptr<RequestHandler> handler;  // Of its version of the dataset.
 };
 
 // Decides which request a worker takes next, within a budget of memory. Safe to call from many

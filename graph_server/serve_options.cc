@@ -26,8 +26,8 @@ void ServeOptions::Declare(Options& options) {
                "The public keys of the clients to admit, one a line. With --key, it turns on "
                "encryption. SIGHUP reads it again");
   options.Flag("--insecure", insecure,
-               "Allow an address that other hosts can reach without keys; anyone there can read "
-               "the graph");
+               "Serve anyone who can reach the address, without keys: other users, and beyond "
+               "loopback other hosts");
   options.Integer("--workers", server.workers, 1, 1024, "Threads that answer requests");
   options.Size("--memory", memory, kLeastMemory,
                "For open requests and their replies; auto is a quarter of what is free, from 256M "
@@ -63,6 +63,7 @@ void ServeOptions::Resolve() {
         "authenticated; pass --key and --allow, or on a network that you trust, --insecure",
         server.address);
   }
+  server.only_own_user = key.empty() && !insecure;
   if (!key.empty()) server.key = ReadSecretKey(key);
   if (!allow.empty()) server.allowed = ReadAllowedKeys(allow);
   if (server.allowed && server.allowed->empty()) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "common/base/log.h"
+#include "common/base/watched_file.h"
 
 namespace mqgnn {
 namespace {
@@ -30,15 +31,16 @@ std::optional<Answer> RefuseIfOversized(const Request& request) {
 
 }  // namespace
 
-Server::Server(const ServerOptions& options, RequestHandler& handler)
+Server::Server(const ServerOptions& options, std::shared_ptr<RequestHandler> handler)
     : options_(options),
-      handler_(handler),
+      versions_(std::move(handler)),
       scheduler_(options.memory),
       allowed_(options.allowed.value_or(std::set<PublicKey>{})),
       socket_(Socket::Listen(options.address, HowToListen())),
       address_(socket_.address()),
       connections_({options.max_clients, options.memory, Seconds(options.timeout)}, scheduler_) {
   status_.load.memory = options.memory;
+  ReviewVersions();
   published_ = status_;
   try {
     for (int64_t i = 0; i < options.workers; ++i) workers_.emplace_back([this] { Work(); });
@@ -71,6 +73,22 @@ void Server::Allow(std::set<PublicKey> allowed) {
   const std::scoped_lock lock(mutex_);
   revoked_ = revoked_ || !std::ranges::includes(allowed, allowed_);
   allowed_ = std::move(allowed);
+}
+
+void Server::Offer(std::shared_ptr<RequestHandler> handler) {
+  const std::scoped_lock lock(mutex_);
+  offered_ = std::move(handler);
+}
+
+void Server::ReviewVersions() {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<RequestHandler> offered = std::exchange(offered_, nullptr);
+  lock.unlock();
+  if (offered) versions_.Add(offered);
+  status_.load.datasets = versions_.Review(connections_);
+  if (offered)
+    LogInfo("now serving dataset {} from {}", offered->fingerprint(),
+            offered->description().folder);
 }
 
 ServerStatus Server::status() const {
@@ -116,6 +134,7 @@ void Server::Patrol() {
   TakeEvents();  // So that no descriptor has been closed and used again.
   const Scheduler::Load load = scheduler_.load();
   connections_.Patrol(load.starved);
+  ReviewVersions();
   const double passed = since_patrol_.Restart();
   const double busy = (load.worked_seconds - status_.worked_seconds) / passed /
                       static_cast<double>(options_.workers);
@@ -151,8 +170,9 @@ void Server::Patrol() {
 void Server::Work() {
   while (Scheduler::Task* task = scheduler_.Take()) {
     const Request& request = task->request;
+    RequestHandler& handler = *request.handler;
     Finished done{request.client, request.header.call, request.age};
-    const int64_t cost = task->cost ? *task->cost : handler_.Cost(request.header, request.arrays);
+    const int64_t cost = task->cost ? *task->cost : handler.Cost(request.header, request.arrays);
     if (const int64_t limit = std::min(scheduler_.largest_cost(), kMaxReplyBytes); cost > limit) {
       done.answer = Refusal(
           request.header.id, Status::kTooLarge,
@@ -161,7 +181,8 @@ void Server::Work() {
               FormatBytes(cost), FormatBytes(limit),
               cost > kMaxReplyBytes ? "" : ", or raise the server's --memory"));
     } else if (task->cost || scheduler_.Reserve(*task, cost)) {
-      done.answer = handler_.Handle(request.header, request.arrays);
+      done.answer = handler.Handle(request.header, request.arrays);
+      StopIfWatchedFileChanged();
     } else {
       continue;
     }
@@ -220,8 +241,22 @@ std::optional<Answer> Server::Accept(int connection, Request request) {
                           request.header.version));
   }
   if (std::optional<Answer> refusal = RefuseIfOversized(request)) return refusal;
-  if (request.header.call == Call::kProbe) return AnswerProbe(request);
-  if (request.header.call == Call::kHello) return handler_.Greet(id, status_.load);
+  const RequestHeader& header = request.header;
+  if (header.call != Call::kProbe && options_.only_own_user &&
+      !connections_.IsOwnUsers(connection)) {
+    return Refusal(
+        id, Status::kBadRequest,
+        "it serves only the user who started it, unless it is given --key or --insecure");
+  }
+  request.handler = versions_.For(header.fingerprint);
+  if (header.fingerprint == request.handler->fingerprint()) {
+    connections_.Uses(connection, header.job, header.fingerprint);
+    if (header.call == Call::kProbe) versions_.NoteCommon(header.fingerprint);
+  } else if (header.call == Call::kHello) {
+    connections_.Uses(connection, header.job, "");
+  }
+  if (header.call == Call::kProbe) return AnswerProbe(request);
+  if (header.call == Call::kHello) return request.handler->Greet(id, status_.load);
   connections_.Asked(connection, request.header.job);
   if (draining_) return Refusal(id, Status::kDraining, "it is stopping");
   if (scheduler_.Offer(std::move(request))) return std::nullopt;

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "graph_server/connections.h"
-#include "graph_server/request_handler.h"
 #include "graph_server/scheduler.h"
 #include "graph_server/server_status.h"
+#include "graph_server/versions.h"
 
 namespace mqgnn {
 
@@ -27,6 +27,7 @@ struct ServerOptions {
   // With both, traffic is encrypted. With only the key, it is not, and clients must hold that key.
   std::optional<SecretKey> key;
   std::optional<std::set<PublicKey>> allowed;
+  bool only_own_user = false;
 };
 
 // A socket in front of a pool of workers. One thread owns the socket and answers probes itself, so
@@ -37,7 +38,7 @@ struct ServerOptions {
 class Server {
  public:
   // Listens at once; requests wait until Run.
-  Server(const ServerOptions& options, RequestHandler& handler);
+  Server(const ServerOptions& options, std::shared_ptr<RequestHandler> handler);
   ~Server();
 
   const std::string& address() const { return address_; }
@@ -54,6 +55,9 @@ class Server {
 
   // Replaces the allowed keys. If any is gone, all clients have to connect again.
   void Allow(std::set<PublicKey> allowed);
+
+  // Serves this version of the dataset to new jobs. Running ones keep theirs.
+  void Offer(std::shared_ptr<RequestHandler> handler);
 
  private:
   struct Finished {
@@ -75,19 +79,21 @@ class Server {
   void Send(const std::string& client, Answer answer, std::shared_ptr<void> receipt = nullptr);
   void SendFinished();
   void Patrol();
+  void ReviewVersions();
 
   const ServerOptions options_;
-  RequestHandler& handler_;
+  Versions versions_;
   Scheduler scheduler_;  // Before the socket, which holds its receipts.
   Waker waker_;
   bool draining_ = false;
   std::atomic<bool> asked_to_drain_ = false;
   std::atomic<bool> stopping_ = false;
 
-  mutable std::mutex mutex_;  // Guards the next four.
+  mutable std::mutex mutex_;  // Guards the next five.
   std::vector<Finished> finished_;
   std::set<PublicKey> allowed_;
   bool revoked_ = false;
+  std::shared_ptr<RequestHandler> offered_;
   ServerStatus published_;
 
   Socket socket_;  // The rest belongs to the thread that calls Run.

@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include <set>
 #include <thread>
 
@@ -54,6 +56,8 @@ void PutManifest(const Path& folder, const GraphInfo& info) {
   const auto is_draft = [&](const Path& file) {
     return file.filename().string().starts_with(drafts);
   };
+  MakeFolders(std::filesystem::absolute(folder / "").parent_path().parent_path());
+  mkdir(folder.c_str(), S_IRWXU);  // Only those with a key may have read the servers' copy.
   MakeFolders(folder);
   const bool empty = std::ranges::all_of(std::filesystem::directory_iterator(folder), is_draft);
   if (std::filesystem::exists(folder / kManifestFile)) return;

@@ -15,6 +15,9 @@ nlohmann::ordered_json AsJson(const Cluster::Server& server) {
   const ServerDescription& description = server.description;
   if (!server.failure.empty()) return {{"address", server.address}, {"error", server.failure}};
   const ServerLoad& load = description.load;
+  nlohmann::ordered_json datasets;
+  for (const auto& [fingerprint, jobs] : load.datasets)
+    datasets.push_back({{"fingerprint", fingerprint}, {"jobs", jobs}});
   return {{"address", server.address},
           {"host", description.host},
           {"parts", description.parts},
@@ -27,19 +30,25 @@ nlohmann::ordered_json AsJson(const Cluster::Server& server) {
           {"answered", load.answered},
           {"memory_used", load.memory_used},
           {"memory", load.memory},
-          {"draining", load.draining}};
+          {"draining", load.draining},
+          {"datasets", datasets}};
 }
 
 std::string AsText(const Cluster::Server& server) {
   const ServerDescription& description = server.description;
   if (!server.failure.empty()) return server.failure;
   const ServerLoad& load = description.load;
-  return Format("{} on {}: {}\n{:<13}{}, up {}, {:.0f}% busy, {}, {}, {} of {}{}", server.address,
+  std::string datasets;
+  for (const auto& [fingerprint, jobs] : load.datasets) {
+    datasets += Format("\n{:<13}dataset {}: {}{}", "", fingerprint, FormatCount(jobs, "job"),
+                       fingerprint == load.datasets.back().fingerprint ? ", newest" : "");
+  }
+  return Format("{} on {}: {}\n{:<13}{}, up {}, {:.0f}% busy, {}, {}, {} of {}{}{}", server.address,
                 description.host, NameParts(description.parts), "", description.version,
                 FormatDuration(load.uptime_seconds), 100 * std::min(load.busy, 1.0),
                 FormatCount(load.jobs, "job"), FormatCount(load.open_requests, "open request"),
                 FormatBytes(load.memory_used), FormatBytes(load.memory),
-                load.draining ? ", draining" : "");
+                load.draining ? ", draining" : "", datasets);
 }
 
 void PrintServers(const Cluster& cluster, bool json) {

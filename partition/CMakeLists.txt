@@ -6,7 +6,8 @@ mqgnn_library(partition
   PRIVATE metis::metis)
 
 mqgnn_library(readers
-  SOURCES methods/assignment_file.cc readers/archive.cc readers/categories.cc
+  SOURCES methods/assignment_file.cc methods/earlier_parts.cc
+          readers/archive.cc readers/categories.cc
           readers/dataset_input.cc readers/edge_arrays.cc readers/edge_columns.cc
           readers/edge_list.cc readers/edge_table.cc readers/headings.cc readers/id_index.cc
           readers/id_rules.cc readers/input_array.cc readers/matrix_market.cc readers/metis_graph.cc

@@ -13,6 +13,7 @@
 #include "partition/dataset_writer.h"
 #include "partition/edge_sorter.h"
 #include "partition/methods/assignment_file.h"
+#include "partition/methods/earlier_parts.h"
 #include "partition/partition_job.h"
 #include "partition/prepare/named_columns.h"
 #include "partition/prepare/prepare.h"
@@ -29,7 +30,8 @@ constexpr int64_t kStoredBytesPerNode = 48;  // Its offset, ordinal and split, a
 void CheckOutput(const PartitionJob& job) {
   const bool is_dataset = fs::exists(PartFolder(job.output, 0) / kOffsetsFile);
   CheckOutputFolder(job.output, job.overwrite, is_dataset, "a dataset");
-  CheckHoldsOnly(job.output, {"manifest.json", "part-*", "part-*/node.*.npy", "part-*/edge.*.npy"});
+  CheckHoldsOnly(job.output,
+                 {"manifest.json", "part-+([0-9])/", "part-*/node.*.npy", "part-*/edge.*.npy"});
 }
 
 // The nearest folder above the output that exists.
@@ -97,15 +99,22 @@ void CutAndWrite(const PartitionJob& job, InputGraph input, Loops loops, const W
   }
   if (!job.store_files.empty()) StoreFiles(job.store_files, input);
   Assignment assignment;
+  Assignment earlier;
   int parts = static_cast<int>(job.parts);
   std::string method = job.method;
   if (!job.assignment.empty()) {
     assignment = ReadAssignment(job.assignment, input, workspace);
     parts = std::ranges::max(assignment) + 1;
     method = "assignment";
-    if (job.parts > 1 && job.parts != parts)
-      throw InputError("{} has {}, not {}; leave out --parts", job.assignment,
-                       FormatCount(parts, "part"), job.parts);
+  } else if (!job.keep_parts.empty()) {
+    const Dataset dataset(job.keep_parts);
+    earlier = EarlierParts(dataset, input);
+    parts = dataset.info().num_parts();
+    method = "keep-parts";
+  }
+  if (job.parts > 1 && job.parts != parts) {
+    throw InputError("{} has {}, not {}; leave out --parts", job.assignment + job.keep_parts,
+                     FormatCount(parts, "part"), job.parts);
   }
   const SortedEdges edges = MergeEdges(job, input, loops, workspace);
   LogInfo("read {}; merged {} and {} {}", FormatCount(input.nodes, "node"),
@@ -118,7 +127,8 @@ void CutAndWrite(const PartitionJob& job, InputGraph input, Loops loops, const W
                                    parts,
                                    job.recipe.seed,
                                    workspace,
-                                   job.presample ? std::optional(job.sampled) : std::nullopt};
+                                   job.presample ? std::optional(job.sampled) : std::nullopt,
+                                   earlier};
     if (method == "auto") method = ChooseMethod(problem);
     if (parts > 1) LogInfo("cutting into {} parts by {}", parts, method);
     assignment = AssignParts(method, problem);

@@ -88,6 +88,9 @@ void PartitionJob::Declare(Options& options) {
       "How nodes are assigned to parts; auto is metis for a small graph, and else stream");
   options.Text("--assignment", "FILE", assignment,
                "Take each node's part from another tool's result");
+  options.Text(
+      "--keep-parts", "DATASET", keep_parts,
+      "Leave the nodes that an earlier dataset has in their parts, where the balance allows");
   options.Flag(
       "--presample", presample,
       "Weigh nodes and edges by how often sampling meets them, for train --strategy split");
@@ -180,6 +183,8 @@ void PartitionJob::DeclareTransforms(Options& options) {
 }
 
 void PartitionJob::CheckMethod(const Options& options) const {
+  if (!keep_parts.empty())
+    RefuseGiven(options, {"method", "assignment", "presample"}, "cannot go with --keep-parts");
   if (!assignment.empty() && options.Given("method"))
     throw InputError("give either --assignment or --method");
   if (!presample)

@@ -47,6 +47,7 @@ struct PartitionJob {
   int64_t parts = 1;
   std::string method = "auto";
   std::string assignment;
+  std::string keep_parts;
   bool presample = false;
   SampledJob sampled;
 

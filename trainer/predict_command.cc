@@ -203,6 +203,9 @@ class PredictCommand final : public Command {
     if (!overwrite_) {
       throw InputError("{} already exists; choose another name or pass --overwrite", output_);
     }
+    std::error_code no_list;
+    if (std::filesystem::equivalent(output_, nodes_ + pairs_, no_list) || IsForeignTable(output_))
+      throw InputError("{} is an input, or no result of mqgnn; choose another name", output_);
   }
 
   JobOptions job_;

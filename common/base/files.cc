@@ -16,22 +16,35 @@ namespace {
 
 constexpr size_t kBufferBytes = size_t{1} << 20;
 
-Descriptor OpenForReading(const Path& path) {
+Descriptor OpenForReading(int folder, const Path& path, const std::string& name) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (!file) throw InputError("cannot open {}: {}", path.string(), LastSystemError());
+  Descriptor file(openat(folder, path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) throw InputError("cannot open {}: {}", name, LastSystemError());
   return file;
 }
 
 }  // namespace
 
-FileReader::FileReader(const Path& path) : name_(path.string()), file_(OpenForReading(path)) {
+FileReader::FileReader(const Path& path) : FileReader(OpenForReading(AT_FDCWD, path, path), path) {}
+
+FileReader::FileReader(const Descriptor& folder, const Path& inside, const std::string& name)
+    : FileReader(OpenForReading(folder.get(), inside, name), name) {}
+
+FileReader::FileReader(Descriptor file, std::string name)
+    : name_(std::move(name)), file_(std::move(file)) {
   struct stat status{};
   if (fstat(file_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
     throw InputError("{} is {}, where a file is needed", name_,
                      S_ISDIR(status.st_mode) ? "a folder" : "a pipe or device");
   }
   size_ = status.st_size;
+}
+
+std::string FileReader::Stamp() const {
+  struct stat status{};
+  if (fstat(file_.get(), &status) != 0) throw Error("cannot read {}: {}", name_, LastSystemError());
+  return Format("{} {} {} {} {}", status.st_dev, status.st_ino, status.st_size,
+                status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
 void FileReader::Read(int64_t offset, std::span<std::byte> out) const {
@@ -45,23 +58,21 @@ void FileReader::Read(int64_t offset, std::span<std::byte> out) const {
   }
 }
 
-MappedFile::MappedFile(const Path& path) {
-  const FileReader file(path);
-  size_ = file.size();
+MappedFile::MappedFile(const FileReader& file) : size_(file.size()) {
   if (size_ == 0) return;
   void* memory = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.descriptor(), 0);
-  if (memory == MAP_FAILED) throw Error("cannot map {}: {}", path.string(), LastSystemError());
+  if (memory == MAP_FAILED) throw Error("cannot map {}: {}", file.name(), LastSystemError());
   mapping_.reset(memory, [size = size_](void* start) { munmap(start, size); });
 }
 
-std::string FileChecksum(const Path& path) {
-  const Descriptor file = OpenForReading(path);
+std::string FileChecksum(const FileReader& file) {
   std::vector<std::byte> buffer(kBufferBytes / 4);
   Checksum checksum;
-  while (const ssize_t count = read(file.get(), buffer.data(), buffer.size())) {
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) throw Error("cannot read {}: {}", path.string(), LastSystemError());
-    checksum.Add(std::span(buffer).first(count));
+  for (int64_t offset = 0; offset < file.size(); offset += std::ssize(buffer)) {
+    const std::span piece =
+        std::span(buffer).first(std::min(std::ssize(buffer), file.size() - offset));
+    file.Read(offset, piece);
+    checksum.Add(piece);
   }
   return checksum.hex();
 }
@@ -106,7 +117,7 @@ void FileWriter::Sync() {
 
 Descriptor TryLock(const Path& path) {
   Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
-  if (!file) file = OpenForReading(path);
+  if (!file) file = OpenForReading(AT_FDCWD, path, path);
   if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return Descriptor();
   return file;
 }

@@ -19,14 +19,20 @@ using Path = std::filesystem::path;
 class FileReader {
  public:
   explicit FileReader(const Path& path);
+  // The file `inside` an open folder, wherever that is now. Messages call it `name`.
+  FileReader(const Descriptor& folder, const Path& inside, const std::string& name);
 
+  const std::string& name() const { return name_; }
   int descriptor() const { return file_.get(); }
   int64_t size() const { return size_; }
+  std::string Stamp() const;  // Differs for any other file, and after any change to this one.
 
   // Throws if the file ends before `out` is full.
   void Read(int64_t offset, std::span<std::byte> out) const;
 
  private:
+  FileReader(Descriptor file, std::string name);
+
   std::string name_;
   Descriptor file_;
   int64_t size_ = 0;
@@ -35,7 +41,8 @@ class FileReader {
 // A read-only mapping of a regular file. Copies share it.
 class MappedFile {
  public:
-  explicit MappedFile(const Path& path);
+  explicit MappedFile(const FileReader& file);
+  explicit MappedFile(const Path& path) : MappedFile(FileReader(path)) {}
 
   std::string_view text() const { return {static_cast<const char*>(mapping_.get()), size_}; }
   std::span<const std::byte> bytes() const { return std::as_bytes(std::span(text())); }
@@ -46,7 +53,8 @@ class MappedFile {
 };
 
 // The checksum of a file, read through a small buffer.
-std::string FileChecksum(const Path& path);
+std::string FileChecksum(const FileReader& file);
+inline std::string FileChecksum(const Path& path) { return FileChecksum(FileReader(path)); }
 
 // Creates or empties a file and writes to it through a buffer. Every failure names the file.
 class FileWriter {

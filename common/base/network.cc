@@ -2,13 +2,18 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <linux/inet_diag.h>
+#include <linux/netlink.h>
+#include <linux/sock_diag.h>
 #include <linux/tcp.h>
 #include <net/if.h>
 #include <netdb.h>
 
 #include <array>
+#include <cstring>
 #include <filesystem>
 
+#include "common/base/descriptor.h"
 #include "common/base/error.h"
 #include "common/base/text.h"
 
@@ -20,6 +25,41 @@ std::string Dotted(const sockaddr* address) {
   inet_ntop(AF_INET, &reinterpret_cast<const sockaddr_in*>(address)->sin_addr, text.data(),
             text.size());
   return text.data();
+}
+
+void CopyEnd(const sockaddr_storage& end, __be16& port, void* address) {
+  const auto& four = reinterpret_cast<const sockaddr_in&>(end);
+  const auto& six = reinterpret_cast<const sockaddr_in6&>(end);
+  port = four.sin_port;  // It has the same place in both.
+  end.ss_family == AF_INET ? std::memcpy(address, &four.sin_addr, sizeof(four.sin_addr))
+                           : std::memcpy(address, &six.sin6_addr, sizeof(six.sin6_addr));
+}
+
+// Asks the kernel about the socket with those ends. One that has been closed has no owner.
+std::optional<uid_t> OwnerOfTcpSocket(const sockaddr_storage& from, const sockaddr_storage& to) {
+  struct {
+    nlmsghdr header;
+    inet_diag_req_v2 body;
+  } question{};
+  question.header = {.nlmsg_len = sizeof(question),
+                     .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                     .nlmsg_flags = NLM_F_REQUEST};
+  question.body.sdiag_family = from.ss_family;
+  question.body.sdiag_protocol = IPPROTO_TCP;
+  inet_diag_sockid& id = question.body.id;
+  CopyEnd(from, id.idiag_sport, id.idiag_src);
+  CopyEnd(to, id.idiag_dport, id.idiag_dst);
+  id.idiag_cookie[0] = id.idiag_cookie[1] = INET_DIAG_NOCOOKIE;
+  struct {
+    nlmsghdr header;
+    inet_diag_msg body;
+  } answer{};
+  const Descriptor kernel(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  const bool found = send(kernel.get(), &question, sizeof(question), 0) > 0 &&
+                     recv(kernel.get(), &answer, sizeof(answer), MSG_DONTWAIT) > 0 &&
+                     answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY &&
+                     answer.body.idiag_inode != 0 && answer.body.id.idiag_dport == id.idiag_dport;
+  return found ? std::optional(answer.body.idiag_uid) : std::nullopt;
 }
 
 }  // namespace
@@ -79,6 +119,22 @@ std::string PeerOf(int descriptor) {
       getpeername(descriptor, peer, &size) == 0 && peer->sa_family != AF_UNIX &&
       getnameinfo(peer, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) == 0;
   return known ? text.data() : "this host";
+}
+
+bool IsFromOwnUser(int descriptor) {
+  sockaddr_storage own{};
+  sockaddr_storage peer{};
+  socklen_t size = sizeof(own);
+  if (getsockname(descriptor, reinterpret_cast<sockaddr*>(&own), &size) != 0) return false;
+  std::optional<uid_t> user;
+  if (own.ss_family == AF_UNIX) {
+    ucred process{};
+    size = sizeof(process);
+    if (getsockopt(descriptor, SOL_SOCKET, SO_PEERCRED, &process, &size) == 0) user = process.uid;
+  } else if (getpeername(descriptor, reinterpret_cast<sockaddr*>(&peer), &size) == 0) {
+    user = OwnerOfTcpSocket(peer, own);
+  }
+  return user == geteuid() || user == 0U;
 }
 
 bool IsRetransmitting() {

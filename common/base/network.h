@@ -35,6 +35,9 @@ std::optional<TcpState> TcpStateOf(int descriptor);
 // The IP address at the other end of a connection, or "this host".
 std::string PeerOf(int descriptor);
 
+// Whether the other end of a connection is on this host, and belongs to this user or to root.
+bool IsFromOwnUser(int descriptor);
+
 // Whether a TCP connection of this process is waiting for a host that does not answer.
 bool IsRetransmitting();
 

@@ -91,9 +91,9 @@ ArrayLayout ParseNpyHeader(std::string_view start, int64_t file_bytes, const std
   return layout;
 }
 
-NpyFile::NpyFile(const Path& path)
-    : name_(path.string()),
-      file_(path),
+NpyFile::NpyFile(MappedFile file, std::string name)
+    : name_(std::move(name)),
+      file_(std::move(file)),
       layout_(ParseNpyHeader(file_.text(), std::ssize(file_.text()), name_)) {}
 
 bool NpyFile::is_native() const {

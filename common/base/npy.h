@@ -35,7 +35,8 @@ ArrayLayout ParseNpyHeader(std::string_view start, int64_t file_bytes, const std
 // A mapped `.npy` file. Copies share the mapping.
 class NpyFile {
  public:
-  explicit NpyFile(const Path& path);
+  NpyFile(MappedFile file, std::string name);
+  explicit NpyFile(const Path& path) : NpyFile(MappedFile(path), path) {}
 
   const std::string& name() const { return name_; }
   const ArrayLayout& layout() const { return layout_; }

@@ -1,5 +1,8 @@
 #include "common/base/program.h"
 
+#include <fcntl.h>
+
+#include <csignal>
 #include <cstdio>
 #include <new>
 
@@ -27,7 +30,15 @@ void ReportFailure(const std::exception& failure) {
   WriteLog(LogLevel::kError, no_memory ? "out of memory" : failure.what());
 }
 
+void FillStandardStreams() {
+  for (int number = 0; number <= 2; ++number) {
+    if (fcntl(number, F_GETFD) < 0) open("/dev/null", O_RDWR);  // It takes the lowest free number.
+  }
+}
+
 int RunProgram(int argc, char** argv, const std::function<int(const Arguments&)>& body) {
+  FillStandardStreams();
+  signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails, with the file's name.
   try {
     return body(Arguments(argv + 1, argv + argc));
   } catch (const std::exception& failure) {

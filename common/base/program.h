@@ -20,6 +20,10 @@ int ExitStatus(const std::exception& failure);
 // Logs a failure as the program's last word.
 void ReportFailure(const std::exception& failure);
 
+// Opens /dev/null as any standard stream that is closed. The next file would take its number, and
+// with that the log.
+void FillStandardStreams();
+
 // The body of every `main`: runs `body` on the arguments after the program's name, and turns an
 // exception into a message and an exit status.
 int RunProgram(int argc, char** argv, const std::function<int(const Arguments&)>& body);

@@ -2,12 +2,17 @@
 
 #include <fcntl.h>
 #include <fnmatch.h>
+#include <mntent.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 #include <random>
 
 #include "common/base/error.h"
+#include "common/base/watched_file.h"
 
 namespace mqgnn {
 namespace {
@@ -20,16 +25,70 @@ void SyncFolder(const Path& folder) {
   if (handle) fsync(handle.get());
 }
 
+bool IsMountPoint(const Path& path) {
+  FILE* mounts = setmntent("/proc/self/mounts", "re");
+  if (mounts == nullptr) return false;
+  mntent entry{};
+  std::array<char, 8192> text{};
+  bool found = false;
+  while (!found && getmntent_r(mounts, &entry, text.data(), text.size()) != nullptr)
+    found = path == entry.mnt_dir;
+  endmntent(mounts);
+  return found;
+}
+
+// If the group cannot be kept, its rights do not pass to another.
+void CopyRights(const Path& from, const Path& to) {
+  constexpr const char* kAccessList = "system.posix_acl_access";
+  struct stat old{};
+  if (stat(from.c_str(), &old) != 0) return;
+  const bool grouped =
+      chown(to.c_str(), old.st_uid, old.st_gid) == 0 || chown(to.c_str(), -1, old.st_gid) == 0;
+  std::vector<char> list(1 << 16);
+  if (const ssize_t size = getxattr(from.c_str(), kAccessList, list.data(), list.size()); size > 0)
+    setxattr(to.c_str(), kAccessList, list.data(), size, 0);
+  chmod(to.c_str(),
+        (old.st_mode & (grouped ? 07777 : 0707)) | (S_ISDIR(old.st_mode) ? S_IRWXU : 0));
+}
+
+// What has no namesake in the earlier result takes after the most private of its kind there.
+void KeepRights(const Path& earlier, const Path& draft) {
+  CopyRights(earlier, draft);
+  if (!fs::is_directory(earlier) || !fs::is_directory(draft)) return;
+  std::array<Path, 2> most_private;  // Of files, and of folders.
+  for (const auto& entry : fs::recursive_directory_iterator(earlier)) {
+    Path& known = most_private[entry.is_directory() ? 1 : 0];
+    if (known.empty() || entry.status().permissions() < fs::status(known).permissions())
+      known = entry;
+  }
+  for (const auto& entry : fs::recursive_directory_iterator(draft)) {
+    const Path namesake = earlier / entry.path().lexically_relative(draft);
+    const Path& other = most_private[entry.is_directory() ? 1 : 0];
+    CopyRights(fs::exists(namesake) ? namesake : other, entry);
+  }
+}
+
 }  // namespace
 
 StagedOutput::StagedOutput(const Path& target)
     : target_(fs::weakly_canonical(fs::absolute(target))) {
   if (!target_.has_filename()) target_ = target_.parent_path();
+  if (fs::is_symlink(target_))
+    throw InputError("{} is a link to nothing; remove it, or name its target", target.string());
+  if (fs::exists(target_) && IsMountPoint(target_)) {
+    throw InputError(
+        "{} is a mount point, which cannot be replaced whole; choose a name inside a mounted "
+        "folder",
+        target.string());
+  }
   staging_ = target_.parent_path() / ("." + target_.filename().string() + ".partial");
   MakeFolders(target_.parent_path());
   MakeFolders(staging_);
   lock_ = TryLock(staging_);
   if (!lock_) throw InputError("another process is writing {}", target.string());
+  std::error_code has_no_modes;
+  fs::permissions(staging_, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove,
+                  has_no_modes);
   fs::remove_all(path());
 }
 
@@ -39,6 +98,8 @@ StagedOutput::~StagedOutput() {
 }
 
 void StagedOutput::Commit() {
+  StopIfWatchedFileChanged();
+  KeepRights(target_, path());
   if (fs::is_directory(path())) {
     for (const auto& entry : fs::recursive_directory_iterator(path())) {
       if (entry.is_directory()) SyncFolder(entry.path());
@@ -84,9 +145,10 @@ bool WriteFileIfAbsent(const Path& path, std::string_view content, int mode) {
 void CheckHoldsOnly(const Path& folder, std::initializer_list<const char*> patterns) {
   if (!fs::is_directory(folder)) return;
   for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-    const Path inside = entry.path().lexically_relative(folder);
+    const std::string inside =
+        entry.path().lexically_relative(folder).string() + (entry.is_directory() ? "/" : "");
     const auto matches = [&](const char* pattern) {
-      return fnmatch(pattern, inside.c_str(), FNM_PATHNAME) == 0;
+      return fnmatch(pattern, inside.c_str(), FNM_PATHNAME | FNM_EXTMATCH) == 0;
     };
     if (std::ranges::none_of(patterns, matches)) {
       throw InputError(

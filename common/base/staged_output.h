@@ -10,7 +10,7 @@ namespace mqgnn {
 // Without a commit the draft is removed, by the destructor or, after a kill, by the next attempt.
 class StagedOutput {
  public:
-  // Throws if another process is writing the same target.
+  // Throws if another process is writing the same target, or if that cannot be replaced.
   explicit StagedOutput(const Path& target);
   StagedOutput(const StagedOutput&) = delete;
   StagedOutput& operator=(const StagedOutput&) = delete;
@@ -21,7 +21,8 @@ class StagedOutput {
 
   Path path() const { return staging_ / "new"; }
 
-  // Replaces whatever is at the target, so check that just before.
+  // Replaces whatever is at the target, so check that just before. The result gets its owner and
+  // permissions.
   void Commit();
 
  private:
@@ -41,6 +42,7 @@ bool WriteFileIfAbsent(const Path& path, std::string_view content, int mode = 06
 void CheckOutputFolder(const Path& folder, bool overwrite, bool is_result, std::string_view kind);
 
 // Throws if replacing `folder` would delete anything whose relative path matches no shell pattern.
+// The path of a folder ends with a slash.
 void CheckHoldsOnly(const Path& folder, std::initializer_list<const char*> patterns);
 
 }  // namespace mqgnn

@@ -56,11 +56,18 @@ std::future<Reply> Channel::Call(std::shared_ptr<const Replicas> replicas, Reque
   return call.promise.get_future();
 }
 
+void Channel::Claim(const std::string& fingerprint) {
+  const std::scoped_lock lock(mutex_);
+  claim_ = fingerprint;
+  waker_.Wake();
+}
+
 void Channel::Run(const std::stop_token& stop) {
   std::vector<Socket*> sockets;
   sockets.reserve(links_.size());
   for (Link& link : links_) sockets.push_back(&link.socket());
   SilenceTimer clock;  // Stands still while this process is suspended.
+  std::string claim;
   while (!stop.stop_requested()) {
     const Seconds patience = open_.empty() ? Seconds(0.5) : kTick;
     const std::vector<int> ready = Socket::Wait(sockets, waker_, patience);
@@ -70,6 +77,7 @@ void Channel::Run(const std::stop_token& stop) {
       const std::scoped_lock lock(mutex_);
       for (auto& [id, call] : new_) call.since = now;
       open_.merge(new_);
+      claim = claim_;
     }
     for (auto it = open_.begin(); it != open_.end();) {
       auto& [id, call] = *it;
@@ -81,7 +89,7 @@ void Channel::Run(const std::stop_token& stop) {
         ++it;
       }
     }
-    for (Link& link : links_) link.Probe(now);
+    for (Link& link : links_) link.Probe(now, claim, job_);
   }
 }
 

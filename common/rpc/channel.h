@@ -42,6 +42,9 @@ class Channel {
   std::future<Reply> Call(std::shared_ptr<const Replicas> replicas, RequestHeader header,
                           Frames arrays);
 
+  // Tells all servers that they have this dataset in common, and to keep it while we are connected.
+  void Claim(const std::string& fingerprint);
+
  private:
   struct OpenCall {
     std::shared_ptr<const Replicas> replicas;
@@ -62,10 +65,11 @@ class Channel {
   const uint64_t job_;
   Waker waker_;
 
-  std::mutex mutex_;  // Guards the next three.
+  std::mutex mutex_;  // Guards the next four.
   std::map<uint64_t, OpenCall> new_;
   uint64_t last_id_ = 0;
   std::string failure_;
+  std::string claim_;
 
   std::vector<Link> links_;  // The rest belongs to the thread, but for the links' addresses.
   std::map<uint64_t, OpenCall> open_;

@@ -19,21 +19,83 @@ constexpr double kSecondsForSpareReplicas = 3;
   throw Error("{}{}", server.failure, more);
 }
 
-void Admit(const Reply& hello, Cluster::Server& server, Cluster& cluster) {
-  if (hello.arrays.empty()) throw Error("the graph server at {} sent no manifest", server.address);
-  const std::string_view manifest(reinterpret_cast<const char*>(hello.arrays[0].data()),
-                                  hello.arrays[0].size());
-  const GraphInfo info = DecodeManifest(manifest, "the manifest from " + server.address);
-  for (const Cluster::Server& earlier : cluster.servers) {
-    if (earlier.description.parts.empty() || info.fingerprint == cluster.info.fingerprint) continue;
-    throw InputError("the servers hold different datasets: {} has {} ({}), but {} has {} ({})",
-                     earlier.address, earlier.description.folder, cluster.info.fingerprint,
-                     server.address, hello.header.server.folder, info.fingerprint);
+// Greets servers, and again where one has described another version than that which all have.
+class Greetings {
+ public:
+  Greetings(Cluster& cluster, const Wanted& wanted)
+      : cluster_(cluster), wanted_(wanted), described_(cluster.servers.size()) {
+    if (!wanted.fingerprint.empty()) common_ = {wanted.fingerprint};
+    for (int i = 0; i < std::ssize(cluster.servers); ++i) Greet(i);
   }
-  cluster.info = info;
-  server.description = hello.header.server;
-  server.failure.clear();
-}
+
+  const std::map<int, std::future<Reply>>& open() const { return open_; }
+
+  // Waits a little, and takes the answers that are there.
+  void Take() {
+    open_.begin()->second.wait_for(Seconds(0.05));
+    for (int i = 0; i < std::ssize(cluster_.servers); ++i) {
+      const auto greeting = open_.find(i);
+      if (greeting == open_.end() ||
+          greeting->second.wait_for(Seconds(0)) != std::future_status::ready)
+        continue;
+      std::optional<Reply> hello;
+      try {
+        Admit(i, hello.emplace(open_.extract(greeting).mapped().get()));
+      } catch (const InputError& error) {
+        if (hello && !wanted_.every_server) throw;
+        cluster_.servers[i].failure = error.what();
+        cluster_.servers[i].refused = true;
+      } catch (const Error& error) {
+        cluster_.servers[i].failure = error.what();
+      }
+    }
+  }
+
+ private:
+  void Greet(int i) {
+    Cluster::Server& server = cluster_.servers[i];
+    server = {.address = server.address,
+              .failure = Format("the graph server at {} did not answer", server.address)};
+    described_[i].clear();
+    const auto one = std::make_shared<Replicas>(Replicas{{i}, "the graph server"});
+    open_[i] = cluster_.channel->Call(
+        one, {.fingerprint = common_.empty() ? "" : common_.back(), .call = Call::kHello}, {});
+  }
+
+  void Admit(int i, const Reply& hello) {
+    const std::string address = cluster_.servers[i].address;
+    if (hello.arrays.empty()) throw Error("the graph server at {} sent no manifest", address);
+    const std::string_view manifest(reinterpret_cast<const char*>(hello.arrays[0].data()),
+                                    hello.arrays[0].size());
+    const GraphInfo info = DecodeManifest(manifest, "the manifest from " + address);
+    Cluster::Server server{address, hello.header.server};
+    std::vector<HeldDataset>& held = server.description.load.datasets;
+    if (held.empty()) held = {{info.fingerprint}};
+    const std::string has =
+        Format("{} has {} ({})", address, server.description.folder, info.fingerprint);
+    if (common_.empty()) {
+      for (const HeldDataset& each : held) common_.push_back(each.fingerprint);
+      first_ = has;
+    }
+    const auto is_held = [&](const std::string& fingerprint) { return server.Has(fingerprint); };
+    if (std::ranges::none_of(common_, is_held))
+      throw InputError("the servers hold different datasets: {}, but {}", first_, has);
+    std::erase_if(common_, std::not_fn(is_held));
+    if (info.fingerprint == common_.back()) cluster_.info = info;
+    cluster_.servers[i] = server;
+    described_[i] = info.fingerprint;
+    for (int other = 0; other < std::ssize(described_); ++other) {
+      if (!described_[other].empty() && described_[other] != common_.back()) Greet(other);
+    }
+  }
+
+  Cluster& cluster_;
+  const Wanted& wanted_;
+  std::map<int, std::future<Reply>> open_;
+  std::vector<std::string> described_;  // By server: the version that it answered with.
+  std::vector<std::string> common_;     // The versions that all so far have, oldest first.
+  std::string first_ = "rank 0 has another";
+};
 
 }  // namespace
 
@@ -92,47 +154,30 @@ Cluster ConnectCluster(const std::string& addresses, const ClientOptions& option
   if (distinct.empty()) throw InputError("no server's address is given");
   Cluster cluster{
       .channel = std::make_shared<Channel>(std::vector(distinct.begin(), distinct.end()), options)};
-  std::map<int, std::future<Reply>> greetings;
-  for (int i = 0; const std::string& address : distinct) {
-    cluster.servers.push_back(
-        {.address = address, .failure = Format("the graph server at {} did not answer", address)});
-    const auto one = std::make_shared<Replicas>(Replicas{{i}, "the graph server"});
-    greetings[i++] = cluster.channel->Call(one, {.call = Call::kHello}, {});
-  }
+  for (const std::string& address : distinct) cluster.servers.push_back({.address = address});
+  Greetings greetings(cluster, wanted);
   const Stopwatch waited;
   Stopwatch since_covered;
   for (bool said = false;
-       !greetings.empty() && since_covered.seconds() < kSecondsForSpareReplicas;) {
-    greetings.begin()->second.wait_for(Seconds(0.05));
-    std::erase_if(greetings, [&](auto& entry) {
-      auto& [i, greeting] = entry;
-      if (greeting.wait_for(Seconds(0)) != std::future_status::ready) return false;
-      std::optional<Reply> hello;
-      try {
-        Admit(hello.emplace(greeting.get()), cluster.servers[i], cluster);
-      } catch (const InputError& error) {
-        if (hello && !wanted.every_server) throw;
-        cluster.servers[i].failure = error.what();
-        cluster.servers[i].refused = true;
-      } catch (const Error& error) {
-        cluster.servers[i].failure = error.what();
-      }
-      return true;
-    });
+       !greetings.open().empty() && since_covered.seconds() < kSecondsForSpareReplicas;) {
+    greetings.Take();
     if (cluster.info.parts.empty()) {
       const auto refusing = std::ranges::find(cluster.servers, true, &Cluster::Server::refused);
-      if (greetings.empty())
+      if (greetings.open().empty())
         Blame(refusing == cluster.servers.end() ? cluster.servers[0] : *refusing);
       since_covered.Restart();
     } else if (wanted.every_server || !cluster.MissingParts(wanted.parts).empty()) {
       since_covered.Restart();
     }
     if (waited.seconds() < kSecondsBeforeSaying || std::exchange(said, true)) continue;
-    for (const auto& [i, greeting] : greetings) {
+    for (const auto& [i, greeting] : greetings.open()) {
       LogInfo("waiting up to {:g} s for the graph server at {}", options.timeout.count(),
               cluster.servers[i].address);
     }
   }
+  // Some servers alone say nothing of what the others have.
+  if (!wanted.every_server && cluster.MissingParts().empty())
+    cluster.channel->Claim(cluster.info.fingerprint);
   return cluster;
 }
 

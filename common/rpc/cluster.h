@@ -18,6 +18,10 @@ struct Cluster {
     bool refused = false;           // Whether that is the user's doing, such as a wrong key.
 
     bool Holds(int part) const { return std::ranges::count(description.parts, part) > 0; }
+    bool Has(const std::string& fingerprint) const {
+      return std::ranges::count(description.load.datasets, fingerprint, &HeldDataset::fingerprint) >
+             0;
+    }
   };
 
   GraphInfo info;
@@ -40,11 +44,12 @@ struct Cluster {
 struct Wanted {
   std::vector<int> parts;     // Empty for all.
   bool every_server = false;  // To wait for each, and to note those of another dataset as failed.
+  std::string fingerprint;    // Empty for the newest version that they all have.
 };
 
 // Greets a comma-separated list of servers. It waits up to the time-out for those that are not up
 // yet, but only briefly once the others hold the wanted parts. Throws if none answers and admits
-// us, or if they hold different datasets.
+// us, or if they have no version of the dataset in common.
 Cluster ConnectCluster(const std::string& addresses, const ClientOptions& options,
                        const Wanted& wanted = {});
 

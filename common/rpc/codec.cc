@@ -50,9 +50,16 @@ void Encode(const ServerDescription& description, proto::Reply::Server& server) 
   server.set_memory_used(load.memory_used);
   server.set_memory(load.memory);
   server.set_draining(load.draining);
+  for (const auto& [fingerprint, jobs] : load.datasets) {
+    proto::Reply::Dataset& held = *server.add_datasets();
+    held.set_fingerprint(fingerprint);
+    held.set_jobs(jobs);
+  }
 }
 
 ServerDescription Decode(const proto::Reply::Server& server) {
+  std::vector<HeldDataset> datasets;
+  for (const auto& held : server.datasets()) datasets.push_back({held.fingerprint(), held.jobs()});
   return {.host = server.host(),
           .folder = server.folder(),
           .parts = {server.parts().begin(), server.parts().end()},
@@ -65,7 +72,8 @@ ServerDescription Decode(const proto::Reply::Server& server) {
                    .busy = server.busy(),
                    .memory_used = server.memory_used(),
                    .memory = server.memory(),
-                   .draining = server.draining()}};
+                   .draining = server.draining(),
+                   .datasets = datasets}};
 }
 
 void Encode(const SampleOptions& options, proto::Request& request) {

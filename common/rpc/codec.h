@@ -62,6 +62,12 @@ enum class Status : uint8_t {
   kDraining
 };
 
+// One version of a server's dataset.
+struct HeldDataset {
+  std::string fingerprint;
+  int64_t jobs = 0;  // That are connected, and use it.
+};
+
 struct ServerLoad {
   double uptime_seconds = 0;
   int64_t connections = 0;
@@ -72,6 +78,7 @@ struct ServerLoad {
   int64_t memory_used = 0;  // By requests and replies.
   int64_t memory = 0;
   bool draining = false;
+  std::vector<HeldDataset> datasets;  // Oldest first.
 };
 
 struct ServerDescription {

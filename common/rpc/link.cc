@@ -1,6 +1,7 @@
 #include "common/rpc/link.h"
 
 #include <bit>
+#include <utility>
 
 #include "common/base/log.h"
 
@@ -85,7 +86,7 @@ void Link::OnEvent(const SocketEvent& event, double now, News& news) {
   if (event.kind == kReady) {
     // That is no sign of life: ZeroMQ shakes hands for a server whose own threads are stuck.
     connected_ = true;
-    draining_ = false;
+    draining_ = claimed_ = false;
     failed_handshakes_ = 0;
     expecting_since_.reset();
     probed_ = now;
@@ -149,14 +150,17 @@ void Link::OnProbeAnswer(const Reply& answer, News& news) {
   }
 }
 
-void Link::Probe(double now) {
-  if (!connected_ || fault_ || !expecting_since_ || now - probed_ < probe_interval().count())
-    return;
+void Link::Probe(double now, const std::string& dataset, uint64_t job) {
+  if (!connected_ || fault_) return;
+  const bool claims = !dataset.empty() && !std::exchange(claimed_, true);
+  if (!claims && (!expecting_since_ || now - probed_ < probe_interval().count())) return;
   probed_ = now;
   Array<uint64_t> ids(load());
   for (int64_t i = 0; const auto& [id, sent] : open_) ids[i++] = id;
-  socket_.Send(
-      FramesOf(Encode(RequestHeader{.id = kProbeBit | ++probes_, .call = Call::kProbe}), ids));
+  socket_.Send(FramesOf(
+      Encode(RequestHeader{
+          .id = kProbeBit | ++probes_, .job = job, .fingerprint = dataset, .call = Call::kProbe}),
+      ids));
 }
 
 void Link::TimeOut() {

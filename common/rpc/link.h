@@ -52,8 +52,8 @@ class Link {
   // Takes what has arrived.
   News Receive(double now);
 
-  // Sends a probe if one is due.
-  void Probe(double now);
+  // Sends a probe if one is due. One is on each new connection, to claim the `dataset`, if given.
+  void Probe(double now, const std::string& dataset, uint64_t job);
 
   // Gives the server up for its silence.
   void TimeOut();
@@ -77,6 +77,7 @@ class Link {
   std::optional<Fault> fault_;
   bool connected_ = false;
   bool draining_ = false;
+  bool claimed_ = false;
   int failed_handshakes_ = 0;  // In a row.
   double heard_ = 0;
   std::optional<double> expecting_since_;  // A sign of life.

@@ -1,5 +1,7 @@
 #include "common/store/dataset.h"
 
+#include <fcntl.h>
+
 #include <numeric>
 
 #include "common/base/error.h"
@@ -14,14 +16,16 @@ namespace {
 
 constexpr int64_t kAnySize = -1;
 
-// Opens the arrays of one part, and keeps their mappings.
+// Opens the arrays of one part, and keeps their mappings, which may outlive the dataset.
 class PartFiles {
  public:
-  explicit PartFiles(Path folder) : folder_(std::move(folder)) {}
+  PartFiles(const Dataset& dataset, int part) : dataset_(&dataset), part_(part) {}
 
   // Without a `dtype`, any is accepted. The reference is valid until the next call.
   const NpyFile& Open(std::string_view name, std::optional<DType> dtype, int64_t size) {
-    const NpyFile& file = files_.emplace_back(folder_ / name);
+    const MappedFile mapping = watched_.emplace_back(dataset_->MapFile(part_, name)).mapping;
+    const NpyFile& file =
+        files_.emplace_back(mapping, PartFolder(dataset_->folder(), part_) / name);
     const ArrayLayout& layout = file.layout();
     if (!file.is_native() || layout.dtype != dtype.value_or(layout.dtype) ||
         (size != kAnySize && layout.size() != size)) {
@@ -38,9 +42,15 @@ class PartFiles {
   }
 
  private:
-  Path folder_;
+  const Dataset* dataset_;
+  int part_;
+  std::vector<WatchedFile> watched_;
   std::vector<NpyFile> files_;
 };
+
+bool IsAbsent(const Descriptor& folder, const Path& inside) {
+  return faccessat(folder.get(), inside.c_str(), F_OK, 0) != 0 && errno != EACCES;
+}
 
 StoredPart::ColumnData MapColumn(PartFiles& files, const Column& column, Range slots) {
   StoredPart::ColumnData mapped{.first_slot = slots.begin};
@@ -56,18 +66,41 @@ StoredPart::ColumnData MapColumn(PartFiles& files, const Column& column, Range s
 
 }  // namespace
 
-Dataset::Dataset(Path folder) : folder_(std::move(folder)) {
-  const Path manifest = folder_ / kManifestFile;
-  if (!std::filesystem::exists(folder_)) {
+Dataset::Dataset(Path folder)
+    : folder_(std::move(folder)),
+      opened_(std::make_shared<Descriptor>(open(folder_.c_str(), O_PATH | O_CLOEXEC))) {
+  if (!*opened_) {
+    if (errno != ENOENT)
+      throw InputError("cannot open {}: {}", folder_.string(), LastSystemError());
     const bool has_port = folder_.string().find(':') != std::string::npos;
     throw InputError("the dataset {} does not exist{}", folder_.string(),
                      has_port ? "; a server's address starts with tcp://" : "");
   }
-  if (!std::filesystem::exists(manifest)) {
+  if (IsAbsent(*opened_, kManifestFile)) {
     throw InputError("{} is not a dataset: it has no {}; make one with `mqgnn partition`",
                      folder_.string(), kManifestFile);
   }
-  info_ = DecodeManifest(MappedFile(manifest).text(), manifest.string());
+  const FileReader manifest = OpenFile(kManifestFile);
+  std::string text(manifest.size(), '\0');
+  manifest.Read(0, std::as_writable_bytes(std::span(text)));
+  info_ = DecodeManifest(text, manifest.name());
+}
+
+Path Dataset::Location() const {
+  return std::filesystem::read_symlink(Format("/proc/self/fd/{}", opened_->get()));
+}
+
+FileReader Dataset::OpenFile(const Path& inside) const {
+  return {*opened_, inside, folder_ / inside};
+}
+
+WatchedFile Dataset::MapFile(int part, std::string_view name) const {
+  const FileReader file = OpenFile(PartFolder("", part) / name);
+  WatchedFile watched(file);
+  if (const auto stamp = verified_.find(file.name());
+      stamp != verified_.end() && stamp->second != file.Stamp())
+    throw InputError("{} has changed since it was verified", file.name());
+  return watched;
 }
 
 std::vector<int> Dataset::AllParts() const {
@@ -81,7 +114,7 @@ const PartInfo& Dataset::GetPart(int part) const {
     throw InputError("{} has no part {}; its parts are 0 to {}", folder_.string(), part,
                      info_.num_parts() - 1);
   }
-  if (!std::filesystem::exists(PartFolder(folder_, part))) {
+  if (IsAbsent(*opened_, PartFolder("", part))) {
     throw InputError("{} is missing; copy it there, or use only the parts that are here",
                      PartFolder(folder_, part).string());
   }
@@ -96,7 +129,7 @@ std::vector<StoredPart> Dataset::Map(std::span<const int> parts) const {
 
 StoredPart Dataset::MapPart(int index) const {
   const PartInfo& counts = GetPart(index);
-  const auto files = std::make_shared<PartFiles>(PartFolder(folder_, index));
+  const auto files = std::make_shared<PartFiles>(*this, index);
   StoredPart part{.index = index, .ids = PartRanges(info_).range(index), .owner = files};
   part.ordinals = files->View<Ordinal>(ColumnFile(kOrdinalColumn), counts.nodes);
   part.offsets = files->View<int64_t>(kOffsetsFile, counts.nodes + 1);
@@ -136,11 +169,12 @@ DistGraph Dataset::MapGraph() const {
 void Dataset::Verify(std::span<const int> parts) const {
   for (const int part : parts) {
     for (const auto& [name, expected] : GetPart(part).checksums) {
-      const Path file = PartFolder(folder_, part) / name;
+      const FileReader file = OpenFile(PartFolder("", part) / name);
+      verified_[file.name()] = file.Stamp();
       const std::string found = FileChecksum(file);
       if (found != expected) {
         throw InputError("{} is damaged: its checksum is {}, not {}; copy or partition it again",
-                         file.string(), found, expected);
+                         file.name(), found, expected);
       }
     }
   }

@@ -15,8 +15,6 @@
 namespace mqgnn {
 namespace {
 
-constexpr int32_t kNoPart = -1;
-
 int32_t RequirePart(double value, const std::function<std::string()>& where) {
   if (value >= 0 && value < kMostParts && value == std::floor(value))
     return static_cast<int32_t>(value);

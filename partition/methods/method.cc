@@ -6,6 +6,7 @@
 #include "partition/methods/annealing.h"
 #include "partition/methods/metis_method.h"
 #include "partition/methods/presample.h"
+#include "partition/methods/propagation.h"
 #include "partition/methods/rebalance.h"
 #include "partition/methods/stream_method.h"
 
@@ -86,6 +87,7 @@ Assignment AssignParts(const std::string& name, const PartitionProblem& problem)
                      FormatCount(problem.parts, "part"));
   }
   if (problem.parts == 1) return ByRange(problem);  // METIS would divide by zero.
+  if (!problem.earlier.empty()) return ByEdges<ByEarlierParts>(problem);
   for (const Method& method : kMethods) {
     if (method.name == name) return method.assign(problem);
   }

@@ -25,12 +25,15 @@ struct PartitionProblem {
   int64_t seed = 0;
   const Workspace& workspace;
   std::optional<SampledJob> job;  // If given, edges and nodes weigh what its batches draw of them.
+  std::span<const int32_t>
+      earlier;  // If given, it stands for any method: each node's part so far, or kNoPart.
 };
 
 inline constexpr int kMostParts = 65536;
 
 // Each node's part.
 using Assignment = std::vector<int32_t>;
+inline constexpr int32_t kNoPart = -1;
 
 std::vector<std::string> MethodNames();
 

@@ -122,16 +122,18 @@ class Propagation {
     return total;
   }
 
-  // Ties are broken at random, which lets a border drift until it can shrink. Returns the weight
-  // of the label that the node ends with.
+  // Ties are broken at random, which lets a border drift until it can shrink; but not where earlier
+  // parts are to be kept. Returns the weight of the label that the node ends with.
   float Move(int64_t node, RandomKey key, Pass& pass) {
     const uint32_t own = LabelOf(node);
     const Load load = level_.LoadOf(node);
     const Tally::Entry before{own, tally_.WeightOf(own)};
+    const bool settled = !level_.problem.earlier.empty();
     Tally::Entry best = before;
     tally_.ForEach([&](const Tally::Entry& entry) {
       if (entry.weight < best.weight || entry.label == own) return;
-      if (entry.weight == best.weight && key.Bits(entry.label) < key.Bits(best.label)) return;
+      if (entry.weight == best.weight && (settled || key.Bits(entry.label) < key.Bits(best.label)))
+        return;
       if (loads_[entry.label].Admits(load, limit_)) best = entry;
     });
     if (best.label != own) {
@@ -185,6 +187,33 @@ void Refine(const Level& level, Assignment& assignment) {
     const Propagation::Pass pass = propagation.Run("refining the cut", number);
     if (pass.gained <= pass.cut / 1000) break;
   }
+}
+
+Assignment ByEarlierParts(const Level& level) {
+  const int parts = level.problem.parts;
+  Assignment assignment(level.problem.earlier.begin(), level.problem.earlier.end());
+  Tally tally;
+  for (int pass = 0; pass < kRefiningPasses && std::ranges::count(assignment, kNoPart) > 0;
+       ++pass) {
+    level.graph.Scan("placing new nodes", [&](const ListBlock& block) {
+      for (int64_t node = block.nodes.begin; node < block.nodes.end; ++node) {
+        if (assignment[node] != kNoPart) continue;
+        tally.Reset(parts);
+        for (const Vertex other : block.of(node)) {
+          if (assignment[other] != kNoPart) tally.Add(assignment[other], 1);
+        }
+        Tally::Entry best;
+        tally.ForEach(
+            [&](const Tally::Entry& entry) { best = entry.weight > best.weight ? entry : best; });
+        if (best.weight > 0) assignment[node] = static_cast<int32_t>(best.label);
+        // What no path has reached by now starts anywhere, and takes its neighbours along.
+        if (best.weight == 0 && pass >= kRefiningPasses / 2)
+          assignment[node] = static_cast<int32_t>(node % parts);
+      }
+    });
+  }
+  Refine(level, assignment);
+  return assignment;
 }
 
 }  // namespace mqgnn

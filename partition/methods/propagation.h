@@ -22,4 +22,8 @@ Clusters FindClusters(const Level& level);
 // Moves nodes to where more of their neighbours are, as far as the balance allows.
 void Refine(const Level& level, Assignment& assignment);
 
+// Starts from the problem's earlier parts. New nodes follow their neighbours, and a known node
+// moves only where that cuts fewer edges.
+Assignment ByEarlierParts(const Level& level);
+
 }  // namespace mqgnn

@@ -79,6 +79,7 @@ void BindWorld(nb::module_& module) {
 }  // namespace mqgnn
 
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
+  mqgnn::FillStandardStreams();
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(mqgnn::Translate);
   mqgnn::BindWorld(module);

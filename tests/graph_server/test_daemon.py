@@ -180,3 +180,19 @@ def test_a_lingering_server_serves_on_until_its_last_client_leaves(datasets, pro
             server.wait(0.5)
         assert client.ask(read_features(server, 2), ids(0))[0] == wire.OK
     assert server.wait(30) == 0
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can connect as another user")
+@pytest.mark.parametrize("listen", ["tcp://127.0.0.1:0", f"ipc://@mqgnn-users-{os.getpid()}"])
+def test_only_its_own_user_is_served_unless_it_is_told_otherwise(datasets, processes, listen):
+    for options, status in (([], wire.BAD_REQUEST), (["--insecure"], wire.OK)):
+        server = processes.serve(datasets[1], 0, listen, more=options)
+        os.seteuid(65534)
+        try:
+            client = RawClient(server.address.replace("@", "\0"))
+        finally:
+            os.seteuid(0)
+        with client:
+            assert client.ask(read_features(server), ids(0))[0] == status
+        server.terminate()
+        server.wait(30)

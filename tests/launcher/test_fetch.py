@@ -10,6 +10,7 @@ def test_fetch_copies_what_is_missing_or_damaged_and_nothing_else(datasets, proc
     (tmp_path / "copy/part-1/edge.slots.npy").write_bytes(b"damaged")
     assert mqgnn_json(*fetch)["copied"] == [0, 1, 3]
     assert mqgnn_json("info", tmp_path / "copy", "--verify") == mqgnn_json("info", datasets[4])
+    assert (tmp_path / "copy").stat().st_mode & 0o777 == 0o700
     assert "holds part 4" in refusal(*fetch, "--parts", 4)
 
 
@@ -29,10 +30,10 @@ def test_fetch_replaces_nothing_that_is_not_its_own(datasets, processes, tmp_pat
 
 def test_damage_on_the_server_is_named_and_not_kept(datasets, processes, tmp_path):
     source = shutil.copytree(datasets[1], tmp_path / "source")
-    server = processes.serve(source, 0)
     with (source / "part-0/node.column.features.npy").open("r+b") as file:
         file.seek(200)
         file.write(b"flipped")
+    server = processes.serve(source, 0, more=["--no-verify"])
     message = refusal("fetch", server.address, "-o", tmp_path / "copy")
     assert "node.column.features.npy of part 0 is damaged on its server" in message
     assert [file.name for file in (tmp_path / "copy").iterdir()] == ["manifest.json"]

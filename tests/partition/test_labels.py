@@ -26,7 +26,8 @@ def test_prices_are_neither_classes_nor_names(folder, count):
 
 
 @pytest.mark.parametrize(
-    ("labels", "mark"), [([0, 1, -1], "-1"), (["cat", "dog", "unknown"], "unknown"), (["EU", "APAC", "NA"], "NA")]
+    ("labels", "mark"),
+    [([0, 1, -1], "-1"), (["cat", "dog", "unknown"], "unknown"), (["EU", "APAC", "NA"], "NA")],
 )
 def test_a_mark_of_no_label_is_no_class(folder, labels, mark):
     assert f"--no-label={mark}" in write(folder, labels * 9).refusal(*TABLES)

@@ -14,8 +14,8 @@ class RunningServer {
  public:
   RunningServer(const Dataset& dataset, const std::vector<int>& parts, BeforeWork before = nullptr,
                 ServerOptions options = {.workers = 4})
-      : handler_(dataset, parts, std::move(before)),
-        server_(WithAddress(std::move(options)), handler_),
+      : server_(WithAddress(std::move(options)),
+                std::make_shared<Handler>(dataset, parts, std::move(before))),
         ended_(std::async(std::launch::async, [this] { server_.Run(); })) {}
   ~RunningServer() { server_.Stop(); }
 
@@ -43,7 +43,6 @@ class RunningServer {
     return options;
   }
 
-  Handler handler_;
   Server server_;
   std::future<void> ended_;
 };

@@ -132,4 +132,13 @@ std::unique_ptr<ResultFile> CreateResultFile(ResultFormat format, const Path& fi
   return std::make_unique<TextResults>(file, shape, format == ResultFormat::kCsv);
 }
 
+bool IsForeignTable(const Path& file) {
+  const MappedFile mapped(file);
+  const auto starts = [&](std::string_view header) { return mapped.text().starts_with(header); };
+  constexpr std::array kHeaders = {"id,prediction", "id,d0", "id,type,d0", "source,target,score\n",
+                                   "source,target,rank,score\n"};
+  return ToLower(file.extension().string()) == ".csv" && !mapped.text().empty() &&
+         std::ranges::none_of(kHeaders, starts);
+}
+
 }  // namespace mqgnn

@@ -54,4 +54,7 @@ std::unique_ptr<ResultFile> CreateResultFile(ResultFormat format, const Path& fi
 // Defined by the module of arrow_module.h.
 extern "C" ResultFile* MqgnnCreateParquetFile(const Path& file, const ResultShape& shape);
 
+// Whether it is a CSV file that does not start as results do.
+bool IsForeignTable(const Path& file);
+
 }  // namespace mqgnn

@@ -33,6 +33,7 @@ std::vector<int> AgreeOnHomes(Communicator& comm, const GraphInfo& info,
 Job OpenFolder(Communicator& comm, const Resources& resources, const JobOptions& options) {
   const Dataset dataset(options.graph);
   const GraphInfo& info = dataset.info();
+  BroadcastString(comm, info.fingerprint);  // For any ranks that were given servers.
   if (options.map != "host")
     LogWarning("--map has no effect without servers: all parts are mapped");
   std::vector<int> to_verify;
@@ -73,12 +74,22 @@ std::vector<StoredPart> MapServedParts(const Cluster& cluster, std::vector<bool>
   return mapped;
 }
 
+// A collective. The last server may switch to a new version while the ranks connect.
+Cluster ConnectAsFirstRank(Communicator& comm, const std::string& addresses,
+                           const ClientOptions& client) {
+  Cluster cluster = ConnectCluster(addresses, client);
+  cluster.Require();
+  const std::string first = BroadcastString(comm, cluster.info.fingerprint);
+  if (first == cluster.info.fingerprint) return cluster;
+  return ConnectCluster(addresses, client, {.fingerprint = first});
+}
+
 Job OpenServers(Communicator& comm, const Resources& resources, const std::string& addresses,
                 uint64_t id, const JobOptions& options) {
   const ClientKeys keys = options.launched_servers
                               ? ClientKeys::Read("", "")
                               : ClientKeys::Read(options.key, options.server_key);
-  const Cluster cluster = ConnectCluster(addresses, {Seconds(options.timeout), keys, id});
+  const Cluster cluster = ConnectAsFirstRank(comm, addresses, {Seconds(options.timeout), keys, id});
   const GraphInfo& info = cluster.info;
   std::vector<std::shared_ptr<Part>> holders = cluster.Holders();
   for (const Cluster::Server& server : cluster.servers) {

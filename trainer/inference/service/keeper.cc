@@ -65,7 +65,8 @@ void DeploymentKeeper::Reload() {
     throw Refusal(HttpCode::kFailed, "model {} stays: {}", Current()->version(), error.what());
   }
   ++reloads_;
-  LogInfo("now serving model {}", Current()->version());
+  LogInfo("now serving model {} on dataset {}", Current()->version(),
+          Current()->graph().info().fingerprint);
 }
 
 void DeploymentKeeper::Tend() {

@@ -3,6 +3,7 @@
 #include "common/base/checksum.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
+#include "common/base/watched_file.h"
 #include "trainer/inference/service/answer_text.h"
 #include "trainer/inference/service/refusal.h"
 
@@ -158,6 +159,7 @@ HttpReply ModelService::Compute(std::string_view body) {
   room->RaiseTo(std::max(question.query.seeds.nodes.size(), std::ssize(question.ids)));
   const Array<float> rows =
       question.ids.empty() ? Array<float>() : batcher_->Ask(std::move(question.query));
+  StopIfWatchedFileChanged();
   return {.body = AnswerText(question, *deployment, rows),
           .headers = {{"Mqgnn-Model", deployment->version()}},
           .held = room};

@@ -1,0 +1,54 @@
+#include "graph_server/reloader.h"
+
+#include <set>
+
+#include "common/base/log.h"
+#include "common/rpc/cluster.h"
+
+namespace mqgnn {
+
+std::shared_ptr<RequestHandler> OpenServedDataset(const ServeOptions& serve,
+                                                  const std::stop_token& stop) {
+  const Dataset dataset(serve.dataset);
+  const std::set distinct(serve.parts.begin(), serve.parts.end());
+  const std::vector<int> parts =
+      distinct.empty() ? dataset.AllParts() : std::vector(distinct.begin(), distinct.end());
+  for (const int part : parts) {
+    if (stop.stop_requested()) return nullptr;
+    if (!serve.no_verify) dataset.Verify(std::array{part});
+  }
+  return std::make_shared<RequestHandler>(dataset, parts);
+}
+
+Reloader::Reloader(const ServeOptions& serve, Server& server)
+    : serve_(serve), server_(server), thread_(std::bind_front(&Reloader::Run, this)) {}
+
+void Reloader::Ask() {
+  try {
+    if (!serve_.allow.empty()) {
+      const std::set<PublicKey> keys = ReadAllowedKeys(serve_.allow);
+      server_.Allow(keys);
+      LogInfo("now admitting {} from {}", FormatCount(std::ssize(keys), "key"), serve_.allow);
+    }
+  } catch (const std::exception& error) {
+    LogWarning("the allowed keys stay as they were: {}", error.what());
+  }
+  const std::scoped_lock lock(mutex_);
+  asked_ = true;
+  changed_.notify_one();
+}
+
+void Reloader::Run(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, stop, [this] { return std::exchange(asked_, false); })) {
+    lock.unlock();
+    try {
+      if (auto handler = OpenServedDataset(serve_, stop)) server_.Offer(std::move(handler));
+    } catch (const std::exception& error) {
+      LogWarning("the dataset stays as it was: {}", error.what());
+    }
+    lock.lock();
+  }
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,79 @@
+"""Results stay whole and private, and take the place of nothing else."""
+
+import os
+import resource
+import subprocess
+
+import pytest
+
+from support.commands import mqgnn, mqgnn_json, partition, predict, refusal
+
+
+@pytest.fixture(scope="module")
+def run(datasets, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    mqgnn("train", datasets[1], "-o", folder, "--steps", 1)
+    return folder
+
+
+@pytest.mark.parametrize("closed", ["2>&-", "<&- >&- 2>&-"])
+def test_closed_standard_streams_change_no_result(arrays, datasets, run, tmp_path, closed):
+    script = f"""
+        mqgnn partition {arrays} -o dataset --parts 3 {closed}
+        mqgnn predict {run} dataset -o out.csv {closed}
+    """
+    subprocess.run(["bash", "-e", "-c", script], cwd=tmp_path, check=True, timeout=120)
+    assert mqgnn_json("info", tmp_path / "dataset", "--verify") == mqgnn_json("info", datasets[3])
+    predict(run, datasets[3])
+    assert (tmp_path / "out.csv").read_text() == (run / "predictions.csv").read_text()
+
+
+def test_what_is_replaced_keeps_its_owner_and_mode(arrays, run, tmp_path):
+    dataset, table = partition(arrays, tmp_path / "dataset", 1), tmp_path / "out.csv"
+    mqgnn("predict", run, dataset, "-o", table)
+    owner = 65534 if os.geteuid() == 0 else os.geteuid()
+    for path in (dataset, table, *dataset.rglob("*")):
+        path.chmod(0o700 if path.is_dir() else 0o600)
+        os.chown(path, owner, -1)
+    partition(arrays, dataset, 2, "--overwrite")
+    mqgnn("predict", run, dataset, "-o", table, "--overwrite")
+    for path in (dataset, table, *dataset.rglob("*")):
+        assert (path.stat().st_mode & 0o77, path.stat().st_uid) == (0, owner), path
+
+
+@pytest.mark.parametrize("name", ["part-00000.csv", "part-00000"])
+def test_a_strangers_file_in_a_dataset_is_not_deleted(arrays, tmp_path, name):
+    (partition(arrays, tmp_path, 1) / name).write_text("mine")
+    assert f"would also delete {tmp_path / name}" in refusal(
+        "partition", arrays, "-o", tmp_path, "--overwrite"
+    )
+
+
+def test_predictions_replace_neither_their_list_nor_a_strangers_table(datasets, run, folder):
+    files = {"nodes.csv": "id,age\n1,30\n", "list.csv": "id,prediction\n1,0\n"}
+    folder.write(files)
+    for name in files:
+        job = ["predict", run, datasets[1], "-o", name, "--nodes", "list.csv", "--overwrite"]
+        assert "is an input, or no result of mqgnn" in refusal(*job, cwd=folder.path)
+        assert (folder.path / name).read_text() == files[name]
+
+
+def test_an_output_that_cannot_be_replaced_is_refused_before_the_work(tmp_path):
+    (tmp_path / "link").symlink_to("absent")
+    assert "a link to nothing" in refusal("partition", "absent.csv", "-o", "link", cwd=tmp_path)
+    (tmp_path / "disk").mkdir()
+    script = "mount -t tmpfs none disk || exit 77; mqgnn partition absent.csv -o disk"
+    line = ["unshare", "--map-root-user", "--mount", "sh", "-c", script]
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=False)
+    if done.returncode == 77 or done.stderr.startswith("unshare:"):
+        pytest.skip("this user may not mount in a namespace")
+    assert done.returncode == 2 and "disk is a mount point" in done.stderr
+
+
+def test_a_limit_on_the_size_of_files_is_named(datasets, run, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    job = ["predict", run, datasets[1], "-o", tmp_path / "out.csv"]
+    assert "File too large" in refusal(*job, status=1, preexec_fn=limit)
+    assert not list(tmp_path.iterdir())
