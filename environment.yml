@@ -30,7 +30,7 @@ dependencies:
   - libparquet=24
   - yaml-cpp=0.8
   - libcurl=8
-  - cpp-httplib=0.43
+  - libmicrohttpd=1.0
   - prometheus-cpp=1.3
   - gtest=1.17  # CMake asks for these two unless BUILD_TESTING is off.
   - benchmark=1.9

@@ -53,7 +53,7 @@ find_package(Parquet CONFIG REQUIRED)
 find_package(yaml-cpp CONFIG REQUIRED)
 mqgnn_find_plain_library(curl curl/curl.h)
 find_package(ICU REQUIRED COMPONENTS uc)
-find_package(httplib CONFIG REQUIRED)
+mqgnn_find_plain_library(microhttpd microhttpd.h)
 find_package(prometheus-cpp CONFIG REQUIRED)
 
 # The Python package is built wherever its tools are found.

@@ -115,8 +115,9 @@ mqgnn_library(rpc
 
 mqgnn_library(daemon
   SOURCES daemon/http_server.cc daemon/long_life.cc daemon/metrics_page.cc daemon/service_manager.cc
+          daemon/worker_pool.cc
   PUBLIC mqgnn_base
-  PRIVATE httplib::httplib prometheus-cpp::core)
+  PRIVATE microhttpd::microhttpd prometheus-cpp::core)
 
 mqgnn_library(mpi
   SOURCES comm/mpi_communicator.cc comm/mpi_progress.cc comm/mpi_watch.cc comm/world.cc

@@ -10,8 +10,7 @@ constexpr double kStaleSeconds = 10;
 }  // namespace
 
 HttpStatus::HttpStatus(const std::string& address)
-    : http_({address, "--http"}, {.most_waiting = 64}, std::bind_front(&HttpStatus::Answer, this)) {
-}
+    : http_({address, "--http"}, {}, std::bind_front(&HttpStatus::Answer, this)) {}
 
 HttpReply HttpStatus::Answer(const HttpRequest& request) {
   std::unique_lock lock(mutex_);

@@ -10,7 +10,7 @@
 
 namespace mqgnn {
 
-// Serves /healthz and Prometheus's /metrics, on threads of its own. The server counts as starting
+// Serves /healthz and Prometheus's /metrics, on a thread of its own. The server counts as starting
 // until the first Update, and as stuck if they stop coming.
 class HttpStatus {
  public:

@@ -2,7 +2,6 @@
 // host's key for as long as the job lasts. So no secret ever leaves the host that made it.
 
 #include <fcntl.h>
-#include <netinet/in.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -50,13 +49,7 @@ class JobKey {
   bool owned_;
 };
 
-bool IsTaken(int port) {
-  const Descriptor probe(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int yes = 1;
-  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
-  const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
-  return bind(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof(address)) != 0;
-}
+bool IsTaken(int port) { return !ListenOn("*", port); }
 
 // Has the job check its own options, and say what its graph is.
 void CheckJob(Supervisor& supervisor, const Arguments& check, HostReport& report) {

@@ -7,6 +7,7 @@
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "common/base/program.h"
+#include "common/base/text.h"
 #include "common/comm/placement.h"
 #include "common/rpc/address.h"
 #include "common/rpc/keys.h"
@@ -102,12 +103,17 @@ int Attempt(const Launch& launch, bool& ranks_started) {
   }
   // Slurm's SIGTERM reaches mpirun too, which would kill the ranks before their checkpoint.
   const bool shielded = GetEnvironment("SLURM_JOB_NODELIST") && !launch.starter.uses_srun();
-  ChildProcess ranks(launch.supervisor, command,
-                     {.label = "trainers", .stop_signal = shielded ? SIGINT : SIGTERM});
+  // mpirun would pass the summary on, and keep silent if that fails.
+  const bool relays = launch.options.json && !launch.options.foreign();
+  ChildProcess ranks(
+      launch.supervisor, command,
+      {.capture = relays, .label = "trainers", .stop_signal = shielded ? SIGINT : SIGTERM});
   ranks_started = true;
   const auto stop_all = [](Supervisor* supervisor) { supervisor->RequestStopOfAll(); };
   const std::unique_ptr<Supervisor, decltype(stop_all)> at_exit(&launch.supervisor);
-  return Supervise(launch, ranks, servers);
+  const int status = Supervise(launch, ranks, servers);
+  if (!ranks.output().empty()) PrintLine(Trim(ranks.output()));
+  return status;
 }
 
 int AttemptUntilDone(Launch& launch) {

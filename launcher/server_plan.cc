@@ -12,7 +12,7 @@ namespace {
 
 std::string AddressWith(const Launch& launch, const std::string& ip, int64_t port) {
   if (port == 0 && launch.options.dry_run) return Format("tcp://{}:PORT", ip);
-  return Format("tcp://{}:{}", ip, port);
+  return IsIpv6(ip) ? Format("tcp://[{}]:{}", ip, port) : Format("tcp://{}:{}", ip, port);
 }
 
 // The report whose dataset the job is to use.

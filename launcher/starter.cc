@@ -133,9 +133,12 @@ CommandLine Starter::Srun(const std::vector<Placed>& places, bool mpi) const {
   const std::string kind = mpi ? GetEnvironment("SLURM_MPI_TYPE").value_or("pmix") : "none";
   CommandLine start{{"srun", "--overlap", "--whole", "--cpu-bind=none", "--quiet",
                      "--kill-on-bad-exit", "--export=ALL", "--mpi=" + kind,
-                     Format("--nodes={}", places.size()), Format("--ntasks={}", tasks.size()),
-                     "--distribution=arbitrary", "--nodelist=" + Join(tasks, ",")}};
-  start.environment = {{"SLURM_NTASKS_PER_NODE", std::nullopt}};
+                     Format("--ntasks={}", tasks.size()), "--distribution=arbitrary",
+                     "--nodelist=" + Join(tasks, ",")}};
+  // srun counts the nodes of the list itself. Newer ones refuse --nodes beside it, and older ones
+  // would take the allocation's count from these.
+  for (const char* name : {"SLURM_NTASKS_PER_NODE", "SLURM_NNODES", "SLURM_JOB_NUM_NODES"})
+    start.environment[name] = std::nullopt;
   return start;
 }
 

@@ -18,7 +18,7 @@ std::optional<NetworkInterface> InterfaceByName(const HostReport& report, const 
   for (const std::string& candidate : {name, report.hostname}) {
     for (const std::string& address : Resolve(candidate)) {
       const auto found = std::ranges::find(report.interfaces, address, &NetworkInterface::address);
-      if (found != report.interfaces.end() && !address.starts_with("127.")) return *found;
+      if (found != report.interfaces.end() && !IsLoopback(address)) return *found;
     }
   }
   return std::nullopt;
@@ -147,8 +147,14 @@ std::string Survey::AddressOf(const HostReport& report, const std::string& name)
   if (launch_.options.dry_run) return name;
   if (!interface.empty()) return AddressOn(interface, report.interfaces, name);
   if (const auto named = InterfaceByName(report, name)) return named->address;
-  std::vector<NetworkInterface> outward = report.interfaces;
-  std::erase_if(outward, [](const auto& each) { return each.address.starts_with("127."); });
+  std::vector<NetworkInterface> outward;  // IPv6 counts only on a host without IPv4.
+  for (const NetworkInterface& each : report.interfaces) {
+    if (IsLoopback(each.address) ||
+        std::ranges::count(outward, each.name, &NetworkInterface::name) > 0)
+      continue;
+    if (outward.empty() || IsIpv6(each.address) == IsIpv6(outward[0].address))
+      outward.push_back(each);
+  }
   if (outward.size() == 1) return outward[0].address;
   // Hosts are mostly alike, so take the interface by which another is known.
   for (size_t host = 0; host < reports_.size(); ++host) {

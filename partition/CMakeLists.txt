@@ -1,5 +1,5 @@
 mqgnn_library(partition
-  SOURCES adjacency.cc dataset_writer.cc edge_sorter.cc synthetic_graph.cc
+  SOURCES adjacency.cc content_digest.cc dataset_writer.cc edge_sorter.cc synthetic_graph.cc
           methods/annealing.cc methods/level.cc methods/method.cc methods/metis_method.cc methods/presample.cc
           methods/propagation.cc methods/rebalance.cc methods/stream_method.cc
   PUBLIC mqgnn_store mqgnn_tables

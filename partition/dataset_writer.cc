@@ -10,6 +10,7 @@
 #include "common/store/layout.h"
 #include "common/store/manifest.h"
 #include "common/tables/activity.h"
+#include "partition/content_digest.h"
 #include "partition/large_table.h"
 #include "partition/slot_table.h"
 
@@ -78,7 +79,11 @@ struct PartEdges {
 class DatasetWriter {
  public:
   DatasetWriter(const PartitionedGraph& graph, Path folder)
-      : graph_(graph), input_(graph.input), folder_(std::move(folder)), info_(input_.info) {
+      : graph_(graph),
+        input_(graph.input),
+        folder_(std::move(folder)),
+        info_(input_.info),
+        digest_(input_, graph.edges) {
     info_.method = graph.method;
     info_.weighted = graph.edges.weights != nullptr;
     info_.degrees = SummarizeDegrees(graph.edges);
@@ -95,6 +100,7 @@ class DatasetWriter {
       WriteTopology();
       for (const NodeColumn& column : input_.columns) WriteColumn(column);
     }
+    info_.content = digest_.Finish(info_);
     info_.fingerprint = Fingerprint(info_);
     FileWriter manifest(folder_ / kManifestFile);
     manifest.Write(EncodeManifest(info_));
@@ -147,10 +153,11 @@ class DatasetWriter {
   }
 
   // Passes each open part its share of each block of edges.
-  void ScanEdges(const std::string& activity,
-                 const std::function<void(int64_t place, PartEdges&)>& body) const {
+  void ScanEdges(const std::string& activity, bool digested,
+                 const std::function<void(int64_t place, PartEdges&)>& body) {
     std::vector<PartEdges> shares(open_.size());
     graph_.edges.Scan(activity, [&](const ListBlock& block) {
+      if (digested) digest_.Add(block);
       for (int64_t node = block.nodes.begin; node < block.nodes.end; ++node) {
         if (PlaceOf(node) >= 0) shares[PlaceOf(node)].Add(block, node);
       }
@@ -168,7 +175,7 @@ class DatasetWriter {
     for (int64_t node = 0; node < input_.nodes; ++node) {
       if (PlaceOf(node) >= 0) tables[PlaceOf(node)].AddOwn(node);
     }
-    ScanEdges("finding halos", [&](int64_t place, const PartEdges& edges) {
+    ScanEdges("finding halos", open_.begin == 0, [&](int64_t place, const PartEdges& edges) {
       SlotTable& table = tables[place];
       VisitAhead(
           edges.sources, [&](Vertex node) { return table.AddressOf(node); },
@@ -233,7 +240,7 @@ class DatasetWriter {
       if (info_.edge_types.size() == 1) info_.parts[part].edges_by_type = shape;
       ++part;
     }
-    ScanEdges("writing edges", [&](int64_t place, PartEdges& edges) {
+    ScanEdges("writing edges", false, [&](int64_t place, PartEdges& edges) {
       Files& out = files[place];
       PartInfo& part = info_.parts[open_.begin + place];
       const SlotTable& table = tables[place];
@@ -262,12 +269,13 @@ class DatasetWriter {
 
   // Passes each row of the column that belongs to an open part, the parts on all threads.
   template <class Body>
-  void ScanRows(const NodeColumn& source, Body body) const {
+  void ScanRows(const NodeColumn& source, bool digested, Body body) {
     const Column& column = source.column;
     const int64_t start = column.node_type == kAllTypes ? 0 : input_.type_starts[column.node_type];
     Activity activity("writing " + column.name, source.bytes);
     std::vector<std::vector<int64_t>> rows(open_.size());
     source.scan([&](const RowBlock& block) {
+      if (digested) digest_.Add(column, block);
       for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
         if (const int64_t place = PlaceOf(start + row); place >= 0) rows[place].push_back(row);
       }
@@ -296,7 +304,7 @@ class DatasetWriter {
       arrays.back().Append(std::array{int64_t{0}});
     }
     std::vector<int64_t> ends(open_.size());
-    ScanRows(source, [&](int64_t place, std::span<const std::byte> row) {
+    ScanRows(source, false, [&](int64_t place, std::span<const std::byte> row) {
       arrays[place].Append(std::array{ends[place] += std::ssize(row)});
     });
     ForEachOpen([&](int64_t place) { arrays[place].Finish(); });
@@ -313,7 +321,7 @@ class DatasetWriter {
       if (column.width > 1 || column.name.ends_with(kFeatureColumn)) shape.push_back(column.width);
       arrays.push_back(Open(part, ColumnFile(column.name), column.dtype, shape));
     }
-    ScanRows(source,
+    ScanRows(source, open_.begin == 0,
              [&](int64_t place, std::span<const std::byte> row) { arrays[place].Append(row); });
     ForEachOpen([&](int64_t place) { arrays[place].Finish(); });
   }
@@ -322,6 +330,7 @@ class DatasetWriter {
   const InputGraph& input_;
   Path folder_;
   GraphInfo info_;
+  ContentDigest digest_;
   std::vector<uint32_t> internal_;     // By ordinal.
   std::vector<uint32_t> split_index_;  // Likewise: its position in its split.
   Range open_;                         // The parts being written.

@@ -34,7 +34,7 @@ WRAPPERS = {
     r"unicode/": r"common/base/text_decoder\.cc",
     r"curl/": r"partition/download/transfer\.cc",
     r"yaml-cpp/": r"partition/layouts/dgl_folder\.cc",
-    r"httplib": r"common/daemon/http_server\.cc",
+    r"microhttpd": r"common/daemon/http_server\.cc",
     r"prometheus/": r"common/daemon/metrics_page\.cc",
     r"metis\.h": r"partition/methods/metis_method\.cc",
     r"trainer/(ops/(ops|autograd)|models/forward)\.h": (

@@ -35,7 +35,8 @@ mqgnn_library(table
 mqgnn_library(job SOURCES job/accelerator.cc job/job.cc job/resources.cc PUBLIC mqgnn_pipeline)
 
 mqgnn_library(tasks
-  SOURCES tasks/baseline.cc tasks/labelled.cc tasks/links.cc run/metrics.cc tasks/drawing.cc tasks/task.cc
+  SOURCES tasks/baseline.cc tasks/labelled.cc tasks/links.cc run/curves.cc run/metrics.cc
+          tasks/drawing.cc tasks/task.cc
   PUBLIC mqgnn_job mqgnn_model_spec)
 
 mqgnn_library(exchange SOURCES exchange/crossing.cc exchange/owners.cc PUBLIC mqgnn_tasks)
@@ -119,8 +120,8 @@ mqgnn_library(commands OBJECT COLD
 add_executable(mqgnn-train)
 target_link_libraries(mqgnn-train PRIVATE mqgnn_commands mqgnn_cuda mqgnn_torch_stream)
 
-set(service answer_text.cc batcher.cc deployment.cc given_features.cc keeper.cc new_node.cc
-            node_directory.cc query_queue.cc question.cc service.cc)
+set(service access.cc answer_text.cc batcher.cc deployment.cc given_features.cc keeper.cc
+            new_node.cc node_directory.cc query_queue.cc question.cc service.cc)
 list(TRANSFORM service PREPEND inference/service/)
 mqgnn_library(service SOURCES ${service} PUBLIC mqgnn_daemon mqgnn_engine)
 mqgnn_embed(mqgnn_service kOpenApi inference/service/openapi.json)

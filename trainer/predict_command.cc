@@ -204,7 +204,7 @@ class PredictCommand final : public Command {
       throw InputError("{} already exists; choose another name or pass --overwrite", output_);
     }
     std::error_code no_list;
-    if (std::filesystem::equivalent(output_, nodes_ + pairs_, no_list) || IsForeignTable(output_))
+    if (std::filesystem::equivalent(output_, nodes_ + pairs_, no_list) || !MayBeReplaced(output_))
       throw InputError("{} is an input, or no result of mqgnn; choose another name", output_);
   }
 

@@ -5,7 +5,6 @@
 #include "common/base/host.h"
 #include "common/base/log.h"
 #include "common/base/program.h"
-#include "common/base/text.h"
 #include "common/base/watchdog.h"
 #include "common/daemon/long_life.h"
 #include "common/daemon/service_manager.h"
@@ -16,8 +15,7 @@
 namespace mqgnn {
 namespace {
 
-constexpr int64_t kSpareConnections = 256;  // For those that are idle, or are being told 503.
-constexpr size_t kShortestToken = 16;
+constexpr int64_t kSpareWorkers = 8;  // For reloads, and to say 503.
 constexpr Seconds kDrainNotice{0.5};  // In which busy clients learn to close their connections.
 
 struct ServeModelOptions {
@@ -25,9 +23,8 @@ struct ServeModelOptions {
     options.Text("RUN", "DIR", run, "The run folder of `train` or `embed`").required = true;
     job.DeclareGraph(options);
     options.Text("--listen", "HOST:PORT", listen,
-                 "Port 0 picks a free one; any host but loopback needs a token");
-    options.Text("--token-file", "FILE", token_file,
-                 "The bearer token that clients must send (default: MQGNN_TOKEN)");
+                 "Port 0 picks a free one; any host but loopback needs a token, and TLS");
+    access.Declare(options);
     options.Flag("--watch", watch, "Swap the model in whenever its file changes, as on SIGHUP");
     options.Integer("--max-batch", most_nodes, 1, 1 << 20,
                     "Nodes of the queries that are merged; 1 takes each alone");
@@ -49,32 +46,11 @@ struct ServeModelOptions {
     job.DeclareAccess(options);
   }
 
-  std::string Token(const HttpAddress& address) const {
-    const std::string source = token_file.empty() ? "MQGNN_TOKEN" : token_file;
-    std::string token(Trim(token_file.empty() ? GetEnvironment("MQGNN_TOKEN").value_or("")
-                                              : std::string(MappedFile(token_file).text())));
-    if (token.empty() && token_file.empty()) {
-      if (address.IsLoopback()) return "";
-      throw InputError(
-          "--listen {} is not a loopback address, so clients need a token; pass --token-file, or "
-          "set "
-          "MQGNN_TOKEN",
-          listen);
-    }
-    if (token.size() < kShortestToken ||
-        !std::ranges::all_of(token, [](char c) { return c > ' ' && c <= '~'; })) {
-      throw InputError(
-          "{} must be one word of at least {} ASCII characters, as from `openssl rand -hex 32`",
-          source, kShortestToken);
-    }
-    return token;
-  }
-
   std::string run;
   JobOptions job{.device = "cpu", .timeout = 10};
   TableSettings table;
   std::string listen = "127.0.0.1:8080";
-  std::string token_file;
+  ServiceAccess access;
   bool watch = false;
   int64_t most_nodes = 1024;
   int64_t depth = 1;
@@ -114,16 +90,22 @@ int ServeModel(const Arguments& arguments) {
   Options options(
       "serve-model", "Answer queries about a trained model over HTTP, until stopped.",
       "  mqgnn serve-model run dataset --listen 127.0.0.1:8080\n"
-      "  mqgnn serve-model run tcp://a:5601,tcp://b:5601 --listen '*:8080' --token-file token\n"
+      "  mqgnn serve-model run tcp://a:5601,tcp://b:5601 --listen '*:8080' --token-file token \\\n"
+      "    --tls-cert tls.crt --tls-key tls.key\n"
       R"(  curl -d '{"ids": [7, 12]}' 127.0.0.1:8080/v1/predict)");
   serve.Declare(options);
   if (!options.Parse(arguments)) return 0;
   serve.limits.body_bytes = serve.body_bytes.value_or(serve.limits.body_bytes);
   const HttpAddress address(serve.listen, "--listen");
-  ModelService service(serve.limits, serve.Token(address));
+  HttpServer::Options speaking{.workers = serve.limits.queries + kSpareWorkers,
+                               .connections = MakeRoomFor(INT32_MAX),
+                               .patience_seconds = 60,
+                               .memory = serve.limits.queries * serve.limits.body_bytes};
+  serve.access.Resolve(address, speaking);
+  ModelService service(serve.limits, serve.access);
+  speaking.most_bytes = std::bind_front(&ModelService::MostBytesOf, &service);
   ModelFileOf(serve.run);
   StartLog(serve.log_format);
-  MakeRoomFor(INT32_MAX);
 
   const sigset_t all = SetOf({SIGINT, SIGTERM, SIGHUP});
   const sigset_t stop = SetOf({SIGINT, SIGTERM});
@@ -131,13 +113,8 @@ int ServeModel(const Arguments& arguments) {
   std::optional<Watchdog> last_resort;  // This and the next two outlive the requests.
   std::optional<DeploymentKeeper> keeper;
   std::optional<Batcher> batcher;
-  std::optional<HttpServer> http(
-      std::in_place, address,
-      HttpServer::Options{.threads = serve.limits.queries + kSpareConnections,
-                          .patience_seconds = 5,
-                          .keep_alive = true,
-                          .most_discarded = serve.limits.body_bytes + (256 << 20)},
-      std::bind_front(&ModelService::Answer, &service));
+  std::optional<HttpServer> http(std::in_place, address, speaking,
+                                 std::bind_front(&ModelService::Answer, &service));
   // Loading can take minutes. Threads that it starts must not take the signals, so this one only
   // waits.
   auto loading = std::async(std::launch::async, [&] {
@@ -153,9 +130,9 @@ int ServeModel(const Arguments& arguments) {
   service.Start(*keeper, batcher.emplace(Batcher::Options{serve.most_nodes, serve.depth,
                                                           first->resources().threads,
                                                           Seconds(serve.most_wait)}));
-  const std::string state =
-      Format("serving model {} of {} on {} at http://{}", first->version(), serve.run,
-             FormatCount(first->graph().info().nodes(), "node"), http->address());
+  const std::string state = Format("serving model {} of {} on {} at {}://{}", first->version(),
+                                   serve.run, FormatCount(first->graph().info().nodes(), "node"),
+                                   speaking.key.empty() ? "http" : "https", http->address());
   LogInfo("{}", state);
   if (options.json())
     PrintLine(

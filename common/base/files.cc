@@ -15,6 +15,7 @@ namespace mqgnn {
 namespace {
 
 constexpr size_t kBufferBytes = size_t{1} << 20;
+constexpr std::string_view kOpenFiles = "/proc/self/fd/";
 
 Descriptor OpenForReading(int folder, const Path& path, const std::string& name) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
@@ -25,7 +26,20 @@ Descriptor OpenForReading(int folder, const Path& path, const std::string& name)
 
 }  // namespace
 
-FileReader::FileReader(const Path& path) : FileReader(OpenForReading(AT_FDCWD, path, path), path) {}
+Path PathThrough(const Descriptor& opened) { return Format("{}{}", kOpenFiles, opened.get()); }
+
+Path ShownPath(const Path& path) {
+  const std::string& text = path.native();
+  if (!text.starts_with(kOpenFiles)) return path;
+  const size_t end = std::min(text.find('/', kOpenFiles.size()), text.size());
+  std::error_code closed;
+  const Path place = std::filesystem::read_symlink(text.substr(0, end), closed);
+  if (!place.is_absolute()) return path;
+  return end == text.size() ? place : place / text.substr(end + 1);
+}
+
+FileReader::FileReader(const Path& path)
+    : FileReader(OpenForReading(AT_FDCWD, path, ShownPath(path)), ShownPath(path)) {}
 
 FileReader::FileReader(const Descriptor& folder, const Path& inside, const std::string& name)
     : FileReader(OpenForReading(folder.get(), inside, name), name) {}
@@ -60,7 +74,7 @@ void FileReader::Read(int64_t offset, std::span<std::byte> out) const {
 
 MappedFile::MappedFile(const FileReader& file) : size_(file.size()) {
   if (size_ == 0) return;
-  void* memory = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  void* memory = mmap(nullptr, size_, PROT_READ, MAP_SHARED, file.descriptor().get(), 0);
   if (memory == MAP_FAILED) throw Error("cannot map {}: {}", file.name(), LastSystemError());
   mapping_.reset(memory, [size = size_](void* start) { munmap(start, size); });
 }
@@ -77,9 +91,9 @@ std::string FileChecksum(const FileReader& file) {
   return checksum.hex();
 }
 
-FileWriter::FileWriter(Path path, int64_t kept)
-    : path_(std::move(path)),
-      file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (kept > 0 ? O_APPEND : O_TRUNC),
+FileWriter::FileWriter(const Path& path, int64_t kept)
+    : path_(ShownPath(path)),
+      file_(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (kept > 0 ? O_APPEND : O_TRUNC),
                  0666)) {
   if (!file_) throw Error("cannot create {}: {}", path_.string(), LastSystemError());
   if (kept > 0 && lseek(file_.get(), 0, SEEK_END) > kept && ftruncate(file_.get(), kept) != 0) {
@@ -117,15 +131,25 @@ void FileWriter::Sync() {
 
 Descriptor TryLock(const Path& path) {
   Descriptor file(open(path.c_str(), O_RDWR | O_CLOEXEC));
-  if (!file) file = OpenForReading(AT_FDCWD, path, path);
+  if (!file) file = OpenForReading(AT_FDCWD, path, ShownPath(path));
   if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) return Descriptor();
   return file;
+}
+
+void RequirePrivate(const Path& file, std::string_view what) {
+  using std::filesystem::perms;
+  // The group may read: that is how Kubernetes hands a secret to a user other than root.
+  const perms open = perms::others_read | perms::others_write | perms::group_write;
+  if ((std::filesystem::status(file).permissions() & open) != perms::none)
+    throw InputError("{} {} is open to other users; run chmod 600 on it", what, file.string());
 }
 
 void MakeFolders(const Path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (error) throw InputError("cannot create the folder {}: {}", folder.string(), error.message());
+  if (error)
+    throw InputError("cannot create the folder {}: {}", ShownPath(folder).string(),
+                     error.message());
 }
 
 }  // namespace mqgnn

@@ -23,7 +23,7 @@ class FileReader {
   FileReader(const Descriptor& folder, const Path& inside, const std::string& name);
 
   const std::string& name() const { return name_; }
-  int descriptor() const { return file_.get(); }
+  const Descriptor& descriptor() const { return file_; }
   int64_t size() const { return size_; }
   std::string Stamp() const;  // Differs for any other file, and after any change to this one.
 
@@ -56,11 +56,16 @@ class MappedFile {
 std::string FileChecksum(const FileReader& file);
 inline std::string FileChecksum(const Path& path) { return FileChecksum(FileReader(path)); }
 
+// A path that leads to an open file or folder, wherever that is moved to, and in this process only.
+Path PathThrough(const Descriptor& opened);
+// For messages: where a path that starts with such a one leads now. Any other stays as it is.
+Path ShownPath(const Path& path);
+
 // Creates or empties a file and writes to it through a buffer. Every failure names the file.
 class FileWriter {
  public:
   // An existing file keeps up to its first `kept` bytes.
-  explicit FileWriter(Path path, int64_t kept = 0);
+  explicit FileWriter(const Path& path, int64_t kept = 0);
 
   void Write(std::span<const std::byte> bytes);
   void Write(std::string_view text) { Write(std::as_bytes(std::span(text))); }
@@ -68,7 +73,7 @@ class FileWriter {
   void Sync();   // Flushes, and waits for the disk.
 
  private:
-  Path path_;
+  Path path_;  // For messages.
   Descriptor file_;
   std::string buffer_;
 };
@@ -77,6 +82,9 @@ class FileWriter {
 // if another holds the lock. On a file system without locks it always succeeds. On NFS, other
 // hosts see only the lock of a file that this process may write, and not that of a folder.
 Descriptor TryLock(const Path& path);
+
+// Throws InputError if other users may read or write a file that holds a secret, which is `what`.
+void RequirePrivate(const Path& file, std::string_view what);
 
 // Makes a folder and its parents, or throws naming it.
 void MakeFolders(const Path& folder);

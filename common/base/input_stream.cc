@@ -35,7 +35,7 @@ InputStream::InputStream(const Path& path, const StreamOptions& options)
     : name_(path.string()), state_(std::make_unique<State>()) {
   const FileReader file(path);
   state_->most_expansion = options.most_expansion;
-  state_->file.reset(gzdopen(dup(file.descriptor()), "rbe"));
+  state_->file.reset(gzdopen(dup(file.descriptor().get()), "rbe"));
   if (!state_->file) throw Error("cannot open {}: {}", name_, LastSystemError());
   gzbuffer(state_->file.get(), 1U << 16);
   if (options.text) state_->decoder.emplace(name_, options.encoding);

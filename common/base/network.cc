@@ -9,22 +9,33 @@
 #include <net/if.h>
 #include <netdb.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <filesystem>
+#include <memory>
 
-#include "common/base/descriptor.h"
 #include "common/base/error.h"
 #include "common/base/text.h"
 
 namespace mqgnn {
 namespace {
 
-std::string Dotted(const sockaddr* address) {
-  std::array<char, INET_ADDRSTRLEN> text{};
-  inet_ntop(AF_INET, &reinterpret_cast<const sockaddr_in*>(address)->sin_addr, text.data(),
-            text.size());
-  return text.data();
+// An IPv4 client of a socket for both kinds is shown as IPv4.
+std::string NumberOf(const sockaddr* address) {
+  std::array<char, NI_MAXHOST> text{};
+  getnameinfo(address, address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6),
+              text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+  const std::string number = text.data();
+  return number.starts_with("::ffff:") ? number.substr(7) : number;
+}
+
+std::shared_ptr<addrinfo> LookUp(const std::string& host, int port) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  const std::string bare = host.starts_with('[') ? host.substr(1, host.size() - 2) : host;
+  addrinfo* first = nullptr;
+  if (getaddrinfo(bare.c_str(), std::to_string(port).c_str(), &hints, &first) != 0) return nullptr;
+  return {first, freeaddrinfo};
 }
 
 void CopyEnd(const sockaddr_storage& end, __be16& port, void* address) {
@@ -69,11 +80,12 @@ std::vector<NetworkInterface> ListInterfaces() {
   if (getifaddrs(&first) != 0) throw Error("cannot list the networks: {}", LastSystemError());
   std::vector<NetworkInterface> found;
   for (const ifaddrs* it = first; it != nullptr; it = it->ifa_next) {
-    if (it->ifa_addr != nullptr && it->ifa_addr->sa_family == AF_INET &&
-        (it->ifa_flags & IFF_UP) != 0) {
-      found.push_back({it->ifa_name, Dotted(it->ifa_addr)});
-    }
+    const int family = it->ifa_addr != nullptr ? it->ifa_addr->sa_family : AF_UNSPEC;
+    if ((family != AF_INET && family != AF_INET6) || (it->ifa_flags & IFF_UP) == 0) continue;
+    const std::string address = NumberOf(it->ifa_addr);
+    if (!address.starts_with("fe80:")) found.push_back({it->ifa_name, address});
   }
+  std::ranges::stable_partition(found, [](const auto& each) { return !IsIpv6(each.address); });
   freeifaddrs(first);
   return found;
 }
@@ -85,20 +97,50 @@ std::string AddressOn(const std::string& name, const std::vector<NetworkInterfac
     if (interface.name == name) return interface.address;
     others.push_back(Format("{} ({})", interface.name, interface.address));
   }
-  throw InputError("{} has no interface {} with an IPv4 address; it has {}", host, name,
+  throw InputError("{} has no interface {} with an address; it has {}", host, name,
                    Join(others, ", "));
 }
 
 std::vector<std::string> Resolve(const std::string& host) {
-  const addrinfo hints{.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
-  addrinfo* first = nullptr;
-  if (getaddrinfo(host.c_str(), nullptr, &hints, &first) != 0) return {};
+  const std::shared_ptr<addrinfo> found = LookUp(host, 0);
   std::vector<std::string> addresses;
-  for (const addrinfo* it = first; it != nullptr; it = it->ai_next) {
-    addresses.push_back(Dotted(it->ai_addr));
-  }
-  freeaddrinfo(first);
+  for (const addrinfo* it = found.get(); it != nullptr; it = it->ai_next)
+    addresses.push_back(NumberOf(it->ai_addr));
+  std::ranges::stable_partition(addresses, std::not_fn(IsIpv6));
   return addresses;
+}
+
+bool NeedsIpv6(const std::string& name) {
+  const std::vector<NetworkInterface> own = ListInterfaces();
+  if (const auto named = std::ranges::find(own, name, &NetworkInterface::name); named != own.end())
+    return IsIpv6(named->address);
+  if (const std::vector<std::string> found = Resolve(name); !found.empty()) return IsIpv6(found[0]);
+  const auto outward = std::ranges::find_if_not(own, IsLoopback, &NetworkInterface::address);
+  return outward != own.end() && IsIpv6(outward->address);
+}
+
+Descriptor ListenOn(const std::string& host, int port) {
+  const bool has_ipv6 =
+      static_cast<bool>(Descriptor(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0)));
+  const std::vector<std::string> known = Resolve(host != "*" ? host : has_ipv6 ? "::" : "0.0.0.0");
+  const std::shared_ptr<addrinfo> place = known.empty() ? nullptr : LookUp(known[0], port);
+  errno = EADDRNOTAVAIL;
+  if (!place) return Descriptor();
+  Descriptor listener(socket(place->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  const int yes = 1;
+  const int no = 0;
+  setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
+  setsockopt(listener.get(), IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof(no));
+  const bool listens = bind(listener.get(), place->ai_addr, place->ai_addrlen) == 0 &&
+                       listen(listener.get(), SOMAXCONN) == 0;
+  return listens ? std::move(listener) : Descriptor();
+}
+
+int PortOf(const Descriptor& listener) {
+  sockaddr_in6 own{};  // The port has the same place in both kinds.
+  socklen_t size = sizeof(own);
+  getsockname(listener.get(), reinterpret_cast<sockaddr*>(&own), &size);
+  return ntohs(own.sin6_port);
 }
 
 std::optional<TcpState> TcpStateOf(int descriptor) {
@@ -114,11 +156,8 @@ std::string PeerOf(int descriptor) {
   sockaddr_storage storage{};
   auto* peer = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof(storage);
-  std::array<char, NI_MAXHOST> text{};
-  const bool known =
-      getpeername(descriptor, peer, &size) == 0 && peer->sa_family != AF_UNIX &&
-      getnameinfo(peer, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) == 0;
-  return known ? text.data() : "this host";
+  const bool known = getpeername(descriptor, peer, &size) == 0 && peer->sa_family != AF_UNIX;
+  return known ? NumberOf(peer) : "this host";
 }
 
 bool IsFromOwnUser(int descriptor) {

@@ -104,12 +104,12 @@ std::span<const std::byte> NpyFile::bytes() const {
   return file_.bytes().subspan(layout_.start, layout_.size() * layout_.dtype.size);
 }
 
-NpyWriter::NpyWriter(const Path& path, DType dtype, const std::vector<int64_t>& shape)
+NpyWriter::NpyWriter(const Path& path, DType dtype, const std::vector<int64_t>& shape, bool result)
     : file_(path), remaining_(dtype.size) {
   for (const int64_t extent : shape) remaining_ *= extent;
-  std::string header = Format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+  std::string header = Format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}){}}}",
                               dtype.size == 1 ? '|' : '<', dtype.code(), Join(shape, ", "),
-                              shape.size() == 1 ? "," : "");
+                              shape.size() == 1 ? "," : "", result ? "" : ", ");
   header.append(63 - (10 + header.size()) % 64, ' ');  // The data starts on a cache line.
   header += '\n';
   std::string start(kMagic);
@@ -118,6 +118,11 @@ NpyWriter::NpyWriter(const Path& path, DType dtype, const std::vector<int64_t>& 
   remaining_ += std::ssize(start);
   bytes_ = remaining_;
   Append(start);
+}
+
+bool IsResultArray(std::string_view content) {
+  return content.starts_with(kMagic) &&
+         content.substr(0, content.find('\n', 10)).find(")}") != std::string_view::npos;
 }
 
 void NpyWriter::AppendBytes(std::span<const std::byte> bytes) {

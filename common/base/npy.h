@@ -54,7 +54,9 @@ class NpyFile {
 // Streams a row-major array of known shape to a `.npy` file.
 class NpyWriter {
  public:
-  NpyWriter(const Path& path, DType dtype, const std::vector<int64_t>& shape);
+  // A `result` has no comma after its header's last entry, as NumPy's files all have. By that,
+  // IsResultArray knows a file that may be replaced.
+  NpyWriter(const Path& path, DType dtype, const std::vector<int64_t>& shape, bool result = false);
 
   template <class Values>
   void Append(const Values& values) {
@@ -74,5 +76,7 @@ class NpyWriter {
   int64_t remaining_;
   int64_t bytes_;
 };
+
+bool IsResultArray(std::string_view content);
 
 }  // namespace mqgnn

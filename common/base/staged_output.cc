@@ -70,22 +70,27 @@ void KeepRights(const Path& earlier, const Path& draft) {
 
 }  // namespace
 
-StagedOutput::StagedOutput(const Path& target)
-    : target_(fs::weakly_canonical(fs::absolute(target))) {
+StagedOutput::StagedOutput(const Path& target) : target_(fs::absolute(target)) {
+  const Path name = target_.filename();
+  if (name.empty() || name == "." || name == ".." || fs::is_symlink(target_))
+    target_ = fs::weakly_canonical(target_);
   if (!target_.has_filename()) target_ = target_.parent_path();
+  MakeFolders(target_.parent_path());
+  folder_ = Descriptor(open(target_.parent_path().c_str(), O_PATH | O_CLOEXEC));
+  if (!folder_) throw InputError("cannot reach {}: {}", target.string(), LastSystemError());
+  target_ = PathThrough(folder_) / target_.filename();
   if (fs::is_symlink(target_))
     throw InputError("{} is a link to nothing; remove it, or name its target", target.string());
-  if (fs::exists(target_) && IsMountPoint(target_)) {
+  if (fs::exists(target_) && IsMountPoint(ShownPath(target_))) {
     throw InputError(
         "{} is a mount point, which cannot be replaced whole; choose a name inside a mounted "
         "folder",
         target.string());
   }
   staging_ = target_.parent_path() / ("." + target_.filename().string() + ".partial");
-  MakeFolders(target_.parent_path());
   MakeFolders(staging_);
   lock_ = TryLock(staging_);
-  if (!lock_) throw InputError("another process is writing {}", target.string());
+  if (!lock_) throw InputError("another process is writing {}", ShownPath(target).string());
   std::error_code has_no_modes;
   fs::permissions(staging_, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove,
                   has_no_modes);
@@ -97,9 +102,9 @@ StagedOutput::~StagedOutput() {
   fs::remove_all(staging_, ignored);
 }
 
-void StagedOutput::Commit() {
+void StagedOutput::Commit(const Path& like) try {
   StopIfWatchedFileChanged();
-  KeepRights(target_, path());
+  KeepRights(fs::exists(target_) ? target_ : like, path());
   if (fs::is_directory(path())) {
     for (const auto& entry : fs::recursive_directory_iterator(path())) {
       if (entry.is_directory()) SyncFolder(entry.path());
@@ -116,6 +121,8 @@ void StagedOutput::Commit() {
     fs::remove_all(earlier);
   }
   SyncFolder(target_.parent_path());
+} catch (const fs::filesystem_error& error) {
+  throw Error("cannot write {}: {}", ShownPath(target_).string(), error.code().message());
 }
 
 void WriteFileAtomically(const Path& path, std::string_view content) {

@@ -8,6 +8,7 @@ namespace mqgnn {
 
 // Makes a file or folder appear whole or not at all: write it at path(), sync its files, Commit().
 // Without a commit the draft is removed, by the destructor or, after a kill, by the next attempt.
+// All of that happens in the target's folder, even if that is renamed meanwhile.
 class StagedOutput {
  public:
   // Throws if another process is writing the same target, or if that cannot be replaced.
@@ -22,10 +23,11 @@ class StagedOutput {
   Path path() const { return staging_ / "new"; }
 
   // Replaces whatever is at the target, so check that just before. The result gets its owner and
-  // permissions.
-  void Commit();
+  // permissions, or with nothing there, those of `like`.
+  void Commit(const Path& like = {});
 
  private:
+  Descriptor folder_;
   Path target_;
   Path staging_;
   Descriptor lock_;

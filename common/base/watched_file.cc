@@ -45,7 +45,7 @@ class ChangeWatcher {
 
   std::shared_ptr<void> Add(const FileReader& file) {
     const std::scoped_lock lock(mutex_);
-    const std::string opened = Format("/proc/self/fd/{}", file.descriptor());
+    const Path opened = PathThrough(file.descriptor());
     const int number = inotify_add_watch(events_.get(), opened.c_str(), IN_MODIFY);
     if (number < 0) {
       if (!std::exchange(warned_, true))

@@ -1,55 +1,57 @@
 #include "common/daemon/http_server.h"
 
-#include <httplib.h>
+#include <microhttpd.h>
 
 #include <atomic>
+#include <optional>
 #include <thread>
 
 #include "common/base/clock.h"
 #include "common/base/error.h"
 #include "common/base/network.h"
 #include "common/base/text.h"
+#include "common/daemon/worker_pool.h"
 
 namespace mqgnn {
 namespace {
 
 constexpr double kLongestUploadSeconds = 30;
+constexpr double kSecondsForLastUploads = 2;
+constexpr int64_t kSmallBodyBytes = 16 << 10;  // There is always room for one of these.
+constexpr const char* kTlsVersions = "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2";
 
-// The library's pool, which also counts the connections that it has been given.
-class CountingPool final : public httplib::TaskQueue {
- public:
-  CountingPool(const HttpServer::Options& options, std::atomic<int64_t>& connections)
-      : pool_(options.threads, options.threads, options.most_waiting), connections_(connections) {}
-
-  bool enqueue(std::function<void()> serve) override {
-    ++connections_;
-    const bool taken = pool_.enqueue([this, serve = std::move(serve)] {
-      serve();
-      --connections_;
-    });
-    if (!taken) --connections_;
-    return taken;
-  }
-  void shutdown() override { pool_.shutdown(); }
-
- private:
-  httplib::ThreadPool pool_;
-  std::atomic<int64_t>& connections_;
+// A request, from its headers until its reply has been sent.
+struct Exchange {
+  HttpRequest request;
+  int64_t most_bytes = 0;
+  int64_t counted_bytes = 0;
+  Stopwatch age;
+  bool whole = false;
+  std::optional<HttpReply> reply;
 };
 
-HttpRequest::Body ReadBody(const httplib::Request& request, const httplib::Response& response,
-                           const httplib::ContentReader& reader, int64_t most_bytes) {
-  using enum HttpRequest::Body::State;
-  if (request.is_multipart_form_data()) return {kBroken};
-  HttpRequest::Body body;
-  const Stopwatch watch;
-  const bool whole = reader([&](const char* data, size_t size) {
-    if (std::cmp_greater(body.text.size() + size, most_bytes)) body = {kTooLarge};
-    if (body.state == kWhole) body.text.append(data, size);
-    return watch.seconds() < kLongestUploadSeconds;
-  });
-  if (whole || body.state == kTooLarge) return body;
-  return {response.status == httplib::PayloadTooLarge_413 ? kTooLarge : kBroken};
+HttpRequest HeadOf(MHD_Connection* connection, const char* path, std::string_view method) {
+  const auto header = [&](const char* name) -> std::optional<std::string> {
+    const char* value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+    return value != nullptr ? std::optional(value) : std::nullopt;
+  };
+  const std::string host = header("Host").value_or("");
+  const MHD_ConnectionInfo* marked =
+      MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT);
+  return {.method = std::string(method == "HEAD" ? "GET" : method),
+          .path = path,
+          .host = ToLower(host.ends_with(']') ? host : host.substr(0, host.rfind(':'))),
+          .authorization = header("Authorization").value_or(""),
+          .from_web_page = header("Origin").has_value(),
+          .from_own_user = marked->socket_context != nullptr};
+}
+
+void MarkIfOwnUsers(void* /*unused*/, MHD_Connection* connection, void** mark,
+                    MHD_ConnectionNotificationCode event) {
+  if (event != MHD_CONNECTION_NOTIFY_STARTED) return;
+  const int socket =
+      MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+  *mark = IsFromOwnUser(socket) ? connection : nullptr;
 }
 
 }  // namespace
@@ -64,106 +66,168 @@ HttpAddress::HttpAddress(const std::string& text, std::string_view option) {
 }
 
 bool HttpAddress::IsLoopback() const {
-  if (host == "*" || host.find(':') != std::string::npos) return host == "[::1]" || host == "::1";
-  const std::vector<std::string> found = Resolve(host);
-  return !found.empty() &&
-         std::ranges::all_of(found, [](const std::string& ip) { return ip.starts_with("127."); });
+  const std::vector<std::string> found = host == "*" ? std::vector<std::string>() : Resolve(host);
+  return !found.empty() && std::ranges::all_of(found, mqgnn::IsLoopback);
 }
 
-struct HttpServer::State {
-  void Answer(const httplib::Request& request, httplib::Response& response,
-              const httplib::ContentReader* reader) const {
-    HttpReply reply = handler({request.method == "HEAD" ? std::string_view("GET") : request.method,
-                               request.path, request.get_header_value("Authorization"),
-                               request.has_header("Origin"), [&](int64_t most_bytes) {
-                                 return reader != nullptr
-                                            ? ReadBody(request, response, *reader, most_bytes)
-                                            : HttpRequest::Body();
-                               }});
-    response.status = reply.status;
-    response.set_content(std::move(reply.body), reply.type);
-    for (const auto& [name, value] : reply.headers) response.set_header(name, value);
-    if (reply.held) response.user_data.set("held", std::move(reply.held));
+class HttpServer::State {
+ public:
+  State(const HttpAddress& place, Options options, Handler handler)
+      : options_(std::move(options)),
+        handler_(std::move(handler)),
+        listener_(ListenOn(place.host, place.port)) {
+    if (!listener_)
+      throw Error("cannot listen on {}:{} for HTTP: {}", place.host, place.port, LastSystemError());
+    address = Format("{}:{}", place.host, PortOf(listener_));
+    if (options_.workers > 0) workers_.emplace(options_.workers);
+    const bool tls = !options_.key.empty();
+    std::array<MHD_OptionItem, 4> secure = {
+        {{MHD_OPTION_HTTPS_MEM_CERT, 0, options_.certificates.data()},
+         {MHD_OPTION_HTTPS_MEM_KEY, 0, options_.key.data()},
+         {MHD_OPTION_HTTPS_PRIORITIES, 0, const_cast<char*>(kTlsVersions)},
+         {MHD_OPTION_END, 0, nullptr}}};
+    daemon_ = MHD_start_daemon(
+        MHD_USE_EPOLL_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME |
+            (tls ? MHD_USE_TLS : MHD_NO_FLAG),
+        0, nullptr, nullptr, OnRequest, this,                                             //
+        MHD_OPTION_LISTEN_SOCKET, listener_.get(),                                        //
+        MHD_OPTION_CONNECTION_LIMIT, static_cast<unsigned>(options_.connections),         //
+        MHD_OPTION_CONNECTION_TIMEOUT, static_cast<unsigned>(options_.patience_seconds),  //
+        MHD_OPTION_NOTIFY_CONNECTION, MarkIfOwnUsers, nullptr,                            //
+        MHD_OPTION_NOTIFY_COMPLETED, OnEnd, this,                                         //
+        MHD_OPTION_ARRAY, tls ? secure.data() : &secure.back(), MHD_OPTION_END);
+    if (daemon_ != nullptr) return;
+    if (tls)
+      throw InputError(
+          "cannot start TLS; give a certificate and its own key as PEM files, without a password");
+    throw Error("cannot serve HTTP on {}: {}", address, LastSystemError());
   }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
 
-  // A connection holds a thread, so connections take turns while some wait. Otherwise one that was
-  // only told to come back later stays, since connecting again would add to the load.
-  void DecideOnConnection(const httplib::Request& request, httplib::Response& response) const {
-    // The library would take the next request for the body of this one.
-    const bool unmeasured = request.method == "POST" && !request.has_header("Content-Length") &&
-                            !request.has_header("Transfer-Encoding");
-    if (ending || unmeasured || connections > options.threads) {
-      response.headers.erase("Keep-Alive");
-      response.headers.erase("Connection");
-      response.set_header("Connection", "close");
-    } else if (options.keep_alive && response.status == httplib::ServiceUnavailable_503 &&
-               request.get_header_value("Connection") != "close") {
-      response.headers.erase("Connection");
+  ~State() {
+    MHD_quiesce_daemon(daemon_);
+    shutdown(listener_.get(), SHUT_RDWR);
+    for (const Stopwatch waited;; std::this_thread::sleep_for(Seconds(0.01))) {
+      const std::scoped_lock lock(mutex_);
+      stopped_ = whole_ == 0 && (begun_ == 0 || waited.seconds() > kSecondsForLastUploads);
+      if (stopped_) break;
     }
+    workers_.reset();
+    MHD_stop_daemon(daemon_);
   }
 
-  void Configure() {
-    using Routed = httplib::Server::HandlerResponse;
-    http.new_task_queue = [this] { return new CountingPool(options, connections); };
-    http.set_keep_alive_max_count(options.keep_alive ? INT32_MAX : 1)
-        .set_keep_alive_timeout(options.patience_seconds)
-        .set_read_timeout(options.patience_seconds)
-        .set_payload_max_length(options.most_discarded)
-        .set_tcp_nodelay(true);
-    // The default would let a second server share the port.
-    http.set_socket_options([this](socket_t socket) {
-      const int yes = 1;
-      setsockopt(listener = socket, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
-    });
-    http.set_pre_routing_handler([this](const auto& request, auto& response) {
-      if (request.method == "POST") return Routed::Unhandled;  // Only its route gets a reader.
-      Answer(request, response, nullptr);
-      return Routed::Handled;
-    });
-    http.Post(".*",
-              [this](const auto& request, auto& response, const httplib::ContentReader& reader) {
-                Answer(request, response, &reader);
-              });
-    http.set_error_handler([](const httplib::Request&, httplib::Response& response) {
-      if (!response.body.empty()) return;
-      response.headers.erase("Content-Type");
-      response.set_content(Format(R"({{"error":"{}"}})", httplib::status_message(response.status)),
-                           "application/json");
-    });
-    http.set_post_routing_handler(std::bind_front(&State::DecideOnConnection, this));
-  }
-
-  Options options;
-  Handler handler;
-  std::atomic<int64_t> connections = 0;
-  std::atomic<bool> ending = false;
-  socket_t listener = -1;
   std::string address;
-  httplib::Server http;
-  std::jthread thread;
+  std::atomic<bool> ending = false;
+
+ private:
+  // The library calls this for the headers, for each piece of the body, and then until it has a
+  // reply.
+  static MHD_Result OnRequest(void* state, MHD_Connection* connection, const char* path,
+                              const char* method, const char* /*version*/, const char* piece,
+                              size_t* size, void** kept) try {
+    State& self = *static_cast<State*>(state);
+    if (*kept == nullptr) {
+      *kept = self.Begin(HeadOf(connection, path, method)).release();
+      return MHD_YES;
+    }
+    Exchange& exchange = *static_cast<Exchange*>(*kept);
+    const bool goes_on = *size > 0 ? self.Receive(exchange, {piece, std::exchange(*size, 0)})
+                                   : self.Answer(exchange, connection);
+    return goes_on ? MHD_YES : MHD_NO;
+  } catch (const std::exception&) {
+    return MHD_NO;  // Out of memory.
+  }
+
+  static void OnEnd(void* state, MHD_Connection* /*connection*/, void** kept,
+                    MHD_RequestTerminationCode /*reason*/) {
+    State& self = *static_cast<State*>(state);
+    const std::unique_ptr<Exchange> exchange(static_cast<Exchange*>(std::exchange(*kept, nullptr)));
+    if (!exchange) return;
+    self.held_bytes_ -= exchange->counted_bytes;
+    const std::scoped_lock lock(self.mutex_);
+    --self.begun_;
+    self.whole_ -= exchange->whole ? 1 : 0;
+  }
+
+  std::unique_ptr<Exchange> Begin(HttpRequest head) {
+    auto exchange = std::make_unique<Exchange>(std::move(head));
+    if (options_.most_bytes) exchange->most_bytes = options_.most_bytes(exchange->request);
+    const std::scoped_lock lock(mutex_);
+    ++begun_;
+    return exchange;
+  }
+
+  bool Receive(Exchange& exchange, std::string_view piece) {
+    using enum HttpRequest::Body;
+    HttpRequest& request = exchange.request;
+    const int64_t size = std::ssize(request.body) + std::ssize(piece);
+    held_bytes_ -= std::exchange(exchange.counted_bytes, 0);
+    if (request.state == kWhole && size > exchange.most_bytes) request.state = kTooLarge;
+    if (request.state == kWhole && size > kSmallBodyBytes) {
+      if (held_bytes_ + size > options_.memory) request.state = kNoRoom;
+      if (request.state == kWhole) held_bytes_ += exchange.counted_bytes = size;
+    }
+    request.state == kWhole ? static_cast<void>(request.body += piece)
+                            : std::string().swap(request.body);
+    return exchange.age.seconds() < kLongestUploadSeconds;
+  }
+
+  bool Answer(Exchange& exchange, MHD_Connection* connection) {
+    if (!exchange.whole) {
+      std::unique_lock lock(mutex_);
+      if (stopped_) return false;
+      ++whole_;
+      exchange.whole = true;
+      lock.unlock();
+      if (!workers_ || exchange.request.method != "POST") {
+        Handle(exchange);
+      } else {
+        MHD_suspend_connection(connection);
+        workers_->Run([this, &exchange, connection] {
+          Handle(exchange);
+          MHD_resume_connection(connection);
+        });
+        return true;
+      }
+    }
+    return exchange.reply && Send(*exchange.reply, connection);
+  }
+
+  void Handle(Exchange& exchange) const try {
+    exchange.reply = handler_(exchange.request);
+  } catch (const std::exception&) {
+    exchange.reply.reset();
+  }
+
+  bool Send(const HttpReply& reply, MHD_Connection* connection) const {
+    const std::unique_ptr<MHD_Response, void (*)(MHD_Response*)> response(
+        MHD_create_response_from_buffer_static(reply.body.size(), reply.body.data()),
+        MHD_destroy_response);
+    if (!response) return false;
+    MHD_add_response_header(response.get(), "Content-Type", reply.type.c_str());
+    for (const auto& [name, value] : reply.headers)
+      MHD_add_response_header(response.get(), name.c_str(), value.c_str());
+    if (ending) MHD_add_response_header(response.get(), "Connection", "close");
+    return MHD_queue_response(connection, reply.status, response.get()) == MHD_YES;
+  }
+
+  Options options_;
+  Handler handler_;
+  Descriptor listener_;
+  std::optional<WorkerPool> workers_;
+  int64_t held_bytes_ = 0;  // For the library's thread.
+  std::mutex mutex_;        // Guards the next three.
+  int64_t begun_ = 0;       // Open exchanges, and those of them whose request is whole.
+  int64_t whole_ = 0;
+  bool stopped_ = false;
+  MHD_Daemon* daemon_ = nullptr;
 };
 
-HttpServer::HttpServer(const HttpAddress& address, const Options& options, Handler handler)
-    : state_(std::make_unique<State>(options, std::move(handler))) {
-  state_->Configure();
-  httplib::Server& http = state_->http;
-  const std::string& shown = address.host;
-  const std::string host = shown == "*"             ? "0.0.0.0"
-                           : shown.starts_with('[') ? shown.substr(1, shown.size() - 2)
-                                                    : shown;
-  errno = EADDRNOTAVAIL;  // What a name that does not resolve leaves.
-  const int port = address.port == 0                       ? http.bind_to_any_port(host)
-                   : http.bind_to_port(host, address.port) ? address.port
-                                                           : -1;
-  // The library asks for a backlog of 5, which would drop a burst of connections.
-  if (port < 0 || listen(state_->listener, SOMAXCONN) != 0)
-    throw Error("cannot listen on {}:{} for HTTP: {}", shown, address.port, LastSystemError());
-  state_->address = Format("{}:{}", shown, port);
-  state_->thread = std::jthread([&http] { http.listen_after_bind(); });
-  http.wait_until_ready();
-}
+HttpServer::HttpServer(const HttpAddress& address, Options options, Handler handler)
+    : state_(std::make_unique<State>(address, std::move(options), std::move(handler))) {}
 
-HttpServer::~HttpServer() { state_->http.stop(); }
+HttpServer::~HttpServer() = default;
 
 const std::string& HttpServer::address() const { return state_->address; }
 

@@ -20,17 +20,16 @@ struct HttpAddress {
 };
 
 struct HttpRequest {
-  struct Body {
-    enum class State : uint8_t { kWhole, kTooLarge, kBroken };
-    State state = State::kWhole;
-    std::string text;
-  };
+  enum class Body : uint8_t { kWhole, kTooLarge, kNoRoom };
 
-  std::string_view method;  // HEAD counts as GET.
-  std::string_view path;
+  std::string method;  // HEAD counts as GET.
+  std::string path;
+  std::string host;  // From its header, without the port.
   std::string authorization;
-  bool from_web_page = false;                    // Whether it has an Origin.
-  std::function<Body(int64_t most_bytes)> read;  // For a POST, once.
+  bool from_web_page = false;  // Whether it has an Origin.
+  bool from_own_user = false;  // Or from root, on this host.
+  Body state = Body::kWhole;
+  std::string body;
 };
 
 struct HttpReply {
@@ -41,21 +40,24 @@ struct HttpReply {
   std::shared_ptr<void> held;  // Until it has been sent.
 };
 
-// Listens, and calls a handler on the thread of each connection.
+// One thread reads and writes for all connections, so an idle or slow one costs no thread. That one
+// also calls the handler, which must then be quick; but for a whole POST, a worker does.
 class HttpServer {
  public:
   struct Options {
-    int64_t threads = 4;
-    int64_t most_waiting = 0;  // Connections without a thread, past which they are cut; 0 for any.
+    int64_t workers = 0;  // At most. They start when they are needed.
+    int64_t connections = 64;
     int patience_seconds = 1;  // With a silent client.
-    bool keep_alive = false;
-    // Of a body that is not wanted. A client that is cut off while it sends would not see the
-    // reply.
-    int64_t most_discarded = 0;
+    // How much of a request's body to keep. The rest is read all the same, since a client that is
+    // cut off while it sends would not see the reply.
+    std::function<int64_t(const HttpRequest&)> most_bytes;
+    int64_t memory = 0;        // For all large bodies together.
+    std::string certificates;  // With these two, as PEM text, it speaks TLS.
+    std::string key;
   };
   using Handler = std::function<HttpReply(const HttpRequest&)>;
 
-  HttpServer(const HttpAddress& address, const Options& options, Handler handler);
+  HttpServer(const HttpAddress& address, Options options, Handler handler);
   // Stops listening, and waits for the replies to the requests that have come.
   ~HttpServer();
 
@@ -65,7 +67,7 @@ class HttpServer {
   void EndConnections();
 
  private:
-  struct State;
+  class State;
   std::unique_ptr<State> state_;
 };
 

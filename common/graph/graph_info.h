@@ -119,6 +119,10 @@ struct GraphInfo {
   bool weighted = false;
   std::vector<Transform> transforms;
   std::optional<DegreeSummary> degrees;
+  std::string content;  // A digest of the graph, whatever its parts. Format version 1 has none.
+
+  // Equal for two datasets on which a job does the same.
+  const std::string& identity() const { return content.empty() ? fingerprint : content; }
 
   int num_parts() const { return static_cast<int>(parts.size()); }
   int64_t nodes() const;

@@ -116,15 +116,9 @@ bool WriteSecretKey(const SecretKey& key, const Path& file) {
 }
 
 SecretKey ReadSecretKey(const Path& file) {
-  using std::filesystem::perms;
   const std::vector<ListedKey> keys = ReadKeyFile(file, kSecretMark);
   if (keys.size() != 1) throw InputError("{} holds {} keys, not one", file.string(), keys.size());
-  // The group may read: that is how Kubernetes hands a secret to a user other than root.
-  const perms open = perms::others_read | perms::others_write | perms::group_write;
-  if ((std::filesystem::status(file).permissions() & open) != perms::none) {
-    throw InputError("the secret key {} is open to other users; run chmod 600 on it",
-                     file.string());
-  }
+  RequirePrivate(file, "the secret key");
   return {keys[0].key.bytes};
 }
 

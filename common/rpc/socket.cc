@@ -14,6 +14,7 @@
 #include "common/base/error.h"
 #include "common/base/files.h"
 #include "common/base/host.h"
+#include "common/base/network.h"
 #include "common/rpc/address.h"
 
 namespace mqgnn {
@@ -37,6 +38,13 @@ bool CanOutgrowAutomaticSendBuffer() {
   return setsockopt(probe.get(), SOL_SOCKET, SO_SNDBUF, &kSendBufferBytes, size) == 0 &&
          getsockopt(probe.get(), SOL_SOCKET, SO_SNDBUF, &granted, &size) == 0 &&
          granted > automatic;
+}
+
+// With IPv6, ZeroMQ would pass over a name's IPv4 address. Its * then stands for both kinds.
+bool UsesIpv6(const std::string& address) {
+  if (!address.starts_with("tcp://")) return false;
+  const std::string host = address.substr(6, address.rfind(':') - 6);
+  return host == "*" || NeedsIpv6(host);
 }
 
 // The I/O threads copy and encrypt, each for its own connections.
@@ -157,7 +165,7 @@ struct Socket::State {
       : context(std::move(shared)), socket(*context, type) {
     socket.set(zmq::sockopt::linger, 0);
     socket.set(zmq::sockopt::maxmsgsize, max_frame_bytes);
-    socket.set(zmq::sockopt::ipv6, address.starts_with("tcp://["));
+    socket.set(zmq::sockopt::ipv6, UsesIpv6(address));
     // An idle connection to a host that is gone ends after two minutes.
     socket.set(zmq::sockopt::tcp_keepalive, 1);
     socket.set(zmq::sockopt::tcp_keepalive_idle, 60);
@@ -257,7 +265,7 @@ std::optional<Security> Socket::SecurityAt(const std::string& address) {
   zmq::socket_t raw(*context, zmq::socket_type::stream);
   raw.set(zmq::sockopt::linger, 0);
   raw.set(zmq::sockopt::rcvtimeo, 500);
-  raw.set(zmq::sockopt::ipv6, address.starts_with("tcp://["));
+  raw.set(zmq::sockopt::ipv6, UsesIpv6(address));
   std::string greeting;
   try {
     raw.connect(address);
@@ -278,7 +286,11 @@ std::optional<Security> Socket::SecurityAt(const std::string& address) {
   return greeting.starts_with("CURVE") ? std::optional(Security::kEncrypted) : std::nullopt;
 }
 
-std::string Socket::address() const { return state_->socket.get(zmq::sockopt::last_endpoint); }
+std::string Socket::address() const {
+  const std::string bound = state_->socket.get(zmq::sockopt::last_endpoint);
+  return bound.starts_with("tcp://[::]:") ? "tcp://0.0.0.0" + bound.substr(bound.rfind(':'))
+                                          : bound;
+}
 
 void Socket::Send(const Frames& frames, std::shared_ptr<void> receipt) {
   // Once ZeroMQ has taken a message's first frame, it takes the rest.

@@ -86,9 +86,7 @@ Dataset::Dataset(Path folder)
   info_ = DecodeManifest(text, manifest.name());
 }
 
-Path Dataset::Location() const {
-  return std::filesystem::read_symlink(Format("/proc/self/fd/{}", opened_->get()));
-}
+Path Dataset::Location() const { return ShownPath(PathThrough(*opened_)); }
 
 FileReader Dataset::OpenFile(const Path& inside) const {
   return {*opened_, inside, folder_ / inside};

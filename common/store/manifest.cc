@@ -176,7 +176,8 @@ GraphInfo Decode(const proto::Manifest& manifest) {
   GraphInfo info{.fingerprint = manifest.fingerprint(),
                  .directed = manifest.edge_types(0).directed(),
                  .method = manifest.method(),
-                 .weighted = manifest.edge_types(0).columns_size() > 0};
+                 .weighted = manifest.edge_types(0).columns_size() > 0,
+                 .content = manifest.content()};
   DecodeTypes(manifest, info);
   for (const auto& part : manifest.parts()) info.parts.push_back(Decode(part, manifest));
   for (const proto::TransformEntry& entry : manifest.transforms()) {
@@ -242,6 +243,7 @@ std::string Fingerprint(const GraphInfo& info) {
   if (const auto& d = info.degrees) {
     add("degrees", d->least, d->median, d->percentile_99, d->most, d->none);
   }
+  if (!info.content.empty()) add("content", info.content);
   return checksum.hex();
 }
 
@@ -250,6 +252,7 @@ std::string EncodeManifest(const GraphInfo& info) {
   manifest.set_format_version(kDatasetFormatVersion);
   manifest.set_fingerprint(info.fingerprint);
   manifest.set_method(info.method);
+  manifest.set_content(info.content);
   EncodeTypes(info, manifest);
   EncodeHistory(info, manifest);
   for (const PartInfo& part : info.parts) Encode(part, *manifest.add_parts());

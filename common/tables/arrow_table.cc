@@ -331,7 +331,7 @@ class ArrowTable final : public Table {
   BatchSource Open(const Path& file) {
     const std::shared_ptr<const FileReader> stored = OpenUnpacked(file, workspace_);
     const ArrowFile opened =
-        Take(arrow::io::ReadableFile::Open(dup(stored->descriptor()), &pool_), file);
+        Take(arrow::io::ReadableFile::Open(dup(stored->descriptor().get()), &pool_), file);
     try {
       if (KindOfFile(file, workspace_) == FileKind::kArrow) return OpenIpc(opened, file, &pool_);
       return OpenParquet(opened, file, &pool_, workspace_.stream.most_expansion);

@@ -46,7 +46,7 @@ requirements:
     - libparquet 24.*
     - yaml-cpp 0.8.*
     - libcurl 8.*
-    - cpp-httplib 0.43.*
+    - libmicrohttpd 1.0.*
     - prometheus-cpp 1.3.*
     - python 3.12.*
     - nanobind 2.12.*

@@ -1,6 +1,7 @@
-# Answers at http://mqgnn-model:8080, with the model that train.yaml wrote and the servers of servers.yaml.
+# Answers at https://mqgnn-model:8080, with the model that train.yaml wrote and the servers of servers.yaml.
 # It needs the claim and the secret of train.yaml, and:
-#   kubectl create secret generic mqgnn-token --from-literal=token=$(openssl rand -hex 32)
+#   openssl rand -hex 32 | kubectl create secret generic mqgnn-token --from-file=token=/dev/stdin
+#   kubectl create secret tls mqgnn-tls --cert=tls.crt --key=tls.key
 apiVersion: v1
 kind: Service
 metadata:
@@ -8,7 +9,7 @@ metadata:
 spec:
   selector: {app: mqgnn-model}
   ports:
-    - {name: http, port: 8080}
+    - {name: https, port: 8080}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -39,15 +40,17 @@ spec:
             - tcp://mqgnn-graph-0.mqgnn-graph:5601,tcp://mqgnn-graph-1.mqgnn-graph:5601
             - --listen=*:8080
             - --token-file=/token/token
+            - --tls-cert=/tls/tls.crt
+            - --tls-key=/tls/tls.key
             - --key=/keys/user.key
             - --server-key=/keys/server.pub
             - --log-format=json
           ports:
-            - {name: http, containerPort: 8080}
+            - {name: https, containerPort: 8080}
           # It has no liveness probe: /healthz also fails while the graph servers are away, and a
           # restart would not bring them back.
           readinessProbe:
-            httpGet: {path: /healthz, port: http}
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
             periodSeconds: 2
             timeoutSeconds: 10
           lifecycle:
@@ -64,6 +67,7 @@ spec:
             - {name: runs, mountPath: /runs, readOnly: true}
             - {name: keys, mountPath: /keys, readOnly: true}
             - {name: token, mountPath: /token, readOnly: true}
+            - {name: tls, mountPath: /tls, readOnly: true}
             - {name: scratch, mountPath: /tmp}
       volumes:
         - name: runs
@@ -72,5 +76,7 @@ spec:
           secret: {secretName: mqgnn-user, defaultMode: 0440}
         - name: token
           secret: {secretName: mqgnn-token, defaultMode: 0440}
+        - name: tls
+          secret: {secretName: mqgnn-tls, defaultMode: 0440}
         - name: scratch
           emptyDir: {}

@@ -11,7 +11,7 @@ namespace {
 // The one type of a graph needs no name.
 IdIndex::Key KeyOfNode(const GraphInfo& info, int64_t type, std::string_view id) {
   return IdIndex::KeyOf(
-      Format("{}\t{}", info.node_types.size() > 1 ? info.node_types[type].name : "", id));
+      Format("{}\t{}", info.node_types.size() > 1 ? info.node_types[type] : "", id));
 }
 
 IdIndex IndexByTypeAndId(const InputGraph& graph) {

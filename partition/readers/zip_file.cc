@@ -11,7 +11,7 @@ namespace mqgnn {
 
 ZipFile::ZipFile(const FileReader& file, std::string name, int64_t most_expansion)
     : name_(std::move(name)) {
-  const int descriptor = dup(file.descriptor());
+  const int descriptor = dup(file.descriptor().get());
   zip_t* opened = zip_fdopen(descriptor, 0, nullptr);
   if (opened == nullptr) {
     close(descriptor);

@@ -59,6 +59,7 @@ void BindDescription(nb::module_& module) {
       .def_ro("target", &EdgeType::target);
   nb::class_<GraphInfo>(module, "Info")
       .def_ro("fingerprint", &GraphInfo::fingerprint)
+      .def_prop_ro("identity", &GraphInfo::identity)
       .def_ro("columns", &GraphInfo::columns, nb::rv_policy::copy)
       .def_ro("node_types", &GraphInfo::node_types)
       .def_ro("edge_types", &GraphInfo::edge_types, nb::rv_policy::copy)

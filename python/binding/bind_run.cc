@@ -78,9 +78,10 @@ std::pair<double, double> ScoreOutputs(const std::string& name, uint8_t kind,
   }
   const nb::gil_scoped_release released;
   Scorer scorer(metric, spec, seeds);
-  for (int64_t i = 0; i < count; ++i)
-    scorer.Add(i, SpanOf(outputs).subspan(i * spec.classes, spec.classes));
-  const Score score = scorer.Finish(World());
+  const Score score = scorer.Run(World(), [&] {
+    for (int64_t i = 0; i < count; ++i)
+      scorer.Add(i, SpanOf(outputs).subspan(i * spec.classes, spec.classes));
+  });
   return {metric.ValueOf(score), score.loss};
 }
 

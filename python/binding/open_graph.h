@@ -20,7 +20,9 @@ struct Settings {
 class OpenGraph {
  public:
   // A collective.
-  OpenGraph(Communicator& comm, const JobOptions& options) : job(OpenJob(comm, options)) {}
+  OpenGraph(Communicator& comm, const JobOptions& options) : job(OpenJob(comm, options)) {
+    job.served.reset();  // A graph that is all mapped needs no thread, and so outlives a fork.
+  }
 
   // The nodes with these ordinals. The first call reads all ordinals, and keeps 8 bytes for each.
   std::vector<NodeId> Find(std::span<const int64_t> ordinals);

@@ -43,6 +43,7 @@ class EdgeType:
 
 class Info:
     fingerprint: str
+    identity: str
     columns: list[Column]
     node_types: list[str]
     edge_types: list[EdgeType]

@@ -1,7 +1,6 @@
 """Turns every node's text or image into a column, once and for all."""
 
 import json
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +20,7 @@ from mqgnn.graph import RESERVED_COLUMNS, Graph, NodeType
 from mqgnn.loader import as_graph
 from mqgnn.programs import PathLike, run_partition
 from mqgnn.trainer import choose_device
-from mqgnn.vector_file import VectorFile
+from mqgnn.vector_file import VectorFile, is_result
 
 _GROUPS_PER_ROUND = 8  # On each rank. After a round, the first rank stores all rows.
 _SECONDS_BETWEEN_LINES = 5
@@ -50,6 +49,8 @@ def _check_output(graph: Graph, output: Path, column: str, overwrite: bool) -> N
         raise InputError(f"{output} exists; choose another name, or pass --overwrite")
     if taken and output.suffix != ".npy" and not (output / "manifest.json").is_file():
         raise InputError(f"{output} is not a dataset, so it is not replaced")
+    if taken and output.suffix == ".npy" and not is_result(output):
+        raise InputError(f"{output} is no result of mqgnn; choose another name, or remove it")
 
 
 @contextmanager
@@ -109,7 +110,7 @@ class _Encoding:
     def deliver(self, file: VectorFile | None, output: Path, column: str) -> None:
         assert file
         if output.suffix == ".npy":
-            os.replace(file.path, output)
+            file.move_to(output)
         else:
             np.save(parts := file.folder / "parts.npy", self.graph.core.parts())
             name = f"{self.nodes.name}.{column}" if len(self.graph.types) > 1 else column

@@ -169,7 +169,7 @@ class Trainer:
     def _fixed_settings(self) -> dict[str, Any]:
         """What a resumed run must have in common with its checkpoint."""
         fixed = {name: self._settings[name] for name in ("batch_size", "seed", "task")}
-        fixed |= {"dataset": self.graph.info.fingerprint, "metric": self.metric}
+        fixed |= {"dataset": self.graph.info.identity, "metric": self.metric}
         return fixed | {"optimiser": type(self.optimizer).__name__}
 
     @staticmethod

@@ -1,8 +1,11 @@
 """A matrix that is written row by row, and that a later job can go on with."""
 
 import fcntl
+import io
 import json
 import os
+import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,15 @@ from mqgnn.backends import Array
 from mqgnn.errors import InputError
 
 VERSION = 1
+_RESULT_MARK = b")}"  # As common/base/npy.h describes it.
+
+
+def is_result(file: Path) -> bool:
+    """Whether mqgnn wrote this `.npy` file as a result."""
+    if not file.is_file():
+        return False
+    with file.open("rb") as opened:
+        return _RESULT_MARK in opened.read(128).partition(b"shape")[2].partition(b"\n")[0]
 
 
 class VectorFile:
@@ -26,7 +38,7 @@ class VectorFile:
     ) -> None:
         self.folder = output.absolute().parent / f".{output.absolute().name}.encoding"
         self.path, self._note = self.folder / "vectors.npy", self.folder / "progress.json"
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
         self._about = {"format_version": VERSION, "shape": list(shape), "settings": settings}
         self._file = os.fdopen(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666), "r+b")
         try:
@@ -40,7 +52,8 @@ class VectorFile:
             raise
         size = os.fstat(self._file.fileno()).st_size
         header = {"descr": "<f4", "fortran_order": False, "shape": shape}
-        np.lib.format.write_array_header_1_0(self._file, header)
+        np.lib.format.write_array_header_1_0(usual := io.BytesIO(), header)
+        self._file.write(usual.getvalue().replace(b"), }", _RESULT_MARK + b"  "))
         start = self._file.tell()
         self.rows = min(self.rows, max(0, size - start) // (4 * shape[1]))
         self._write_note()
@@ -75,6 +88,16 @@ class VectorFile:
         os.fsync(self._file.fileno())
         self.rows += len(rows)
         self._write_note()
+
+    def move_to(self, output: Path) -> None:
+        """It takes the owner and the permissions of what it replaces."""
+        if output.exists():
+            shutil.copymode(output, self.path)
+            with suppress(PermissionError):
+                os.chown(self.path, output.stat().st_uid, output.stat().st_gid)
+            if self.path.stat().st_gid != output.stat().st_gid:
+                self.path.chmod(self.path.stat().st_mode & ~0o070)
+        os.replace(self.path, output)
 
     def remove(self) -> None:
         for name in ("vectors.npy", "progress.json", "progress.partial", "parts.npy"):

@@ -20,6 +20,7 @@ from support.commands import (
     metrics,
     mqgnn,
     mqgnn_json,
+    partition,
     rank_process,
     refusal,
     wait_for_steps,
@@ -176,11 +177,50 @@ def test_a_checkpoint_of_a_later_release_is_not_passed_over(finished, run):
     assert "upgrade mqgnn" in refusal(*finished[1], "-o", run, "--resume")
 
 
-def test_what_belongs_to_another_run_is_refused_by_name(datasets, run):
+@pytest.mark.parametrize("command", ["train", "embed"])
+def test_a_run_resumes_after_its_graph_is_cut_anew(datasets, tmp_path, command):
+    job = LOCKSTEP if command == "train" else ["--dim", 8, "--batch-size", 16, "--no-eval"]
+    job = [*job, "--resume", "--steps"]
+    mqgnn(command, datasets[1], "-o", tmp_path / "whole", *job, 12)
+    mqgnn(command, datasets[3], "-o", tmp_path / "run", *job, 4)
+    again = partition(datasets[3], tmp_path / "again", 2, "--method", "random")
+    for graph, steps in ((datasets[4], 8), (again, 12)):
+        assert "resuming after" in mqgnn(command, graph, "-o", tmp_path / "run", *job, steps).stderr
+    wanted = metrics(tmp_path / "whole", "loss")
+    assert metrics(tmp_path / "run", "loss") == pytest.approx(wanted, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["features.npy", "labels.npy", "edges.npy"])
+def test_a_run_does_not_resume_on_a_graph_that_differs_in_one_value(arrays, run, tmp_path, name):
+    values = np.load(file := shutil.copytree(arrays, tmp_path / "in") / name)
+    values.flat[0] = values.flat[np.flatnonzero(values != values.flat[0])[0]]
+    np.save(file, values)
+    other = partition(tmp_path / "in", tmp_path / "other", 3)
+    message = refusal("train", other, "-o", run, "--resume")
+    assert "step-000000020.safetensors is of another graph" in message
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("command", ["train", "embed"])
+def test_a_job_writes_only_into_the_folder_that_it_locked(datasets, processes, tmp_path, command):
+    run, job = tmp_path / "run", [command, datasets[1], "--batch-size", 16]
+    old = processes.start(*job, "-o", run, "--epochs", 10**6, "--patience", 0)
+    wait_for_steps(run)
+    old.send_signal(signal.SIGSTOP)
+    run.rename(tmp_path / "old")
+    mqgnn(*job, "-o", run, "--steps", 2)
+    files = {each: each.is_file() and each.read_bytes() for each in run.rglob("*")}
+    old.send_signal(signal.SIGCONT)
+    old.terminate()
+    assert old.wait(60) == -signal.SIGTERM, old.messages()
+    assert {each: each.is_file() and each.read_bytes() for each in run.rglob("*")} == files
+    assert saved_steps(tmp_path / "old")[-1] == len(metrics(tmp_path / "old", "loss"))
+
+
+def test_what_belongs_to_another_run_is_refused_by_name(run):
     def resume(*options):
         return "train", *options, "--config", run / "config.toml", "-o", run, "--resume"
 
-    assert "step-000000020.safetensors is of dataset " in refusal(*resume(datasets[4]))
     assert "is of sage with 2 layers, --hidden 16" in refusal(*resume("--hidden", 8))
     assert "was made with --batch-size 48" in refusal(*resume("--batch-size", 32))
     messages = mqgnn(*resume("--lr", 0.1, "--steps", 22)).stderr

@@ -4,6 +4,9 @@ import os
 import resource
 import subprocess
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from support.commands import mqgnn, mqgnn_json, partition, predict, refusal
@@ -58,6 +61,35 @@ def test_predictions_replace_neither_their_list_nor_a_strangers_table(datasets, 
         assert (folder.path / name).read_text() == files[name]
 
 
+@pytest.mark.parametrize("name", ["out.npy", "out.parquet", "out.txt", "out.csv"])
+def test_a_result_replaces_an_earlier_one_and_no_other_file(datasets, run, tmp_path, name):
+    job = ["predict", run, datasets[1], "--embeddings", "--overwrite", "-o", tmp_path / name]
+    mqgnn(*job)
+    mqgnn(*job)
+    np.save(tmp_path / "out.npy", np.ones((600, 4), np.float32))
+    pq.write_table(pa.table({"id": [1], "d0": [0.5]}), tmp_path / "out.parquet")
+    for edges in ("out.txt", "out.csv"):
+        (tmp_path / edges).write_text("1 2\n2 3\n")
+    content = (tmp_path / name).read_bytes()
+    assert "no result of mqgnn" in refusal(*job)
+    assert (tmp_path / name).read_bytes() == content
+
+
+def test_a_new_run_is_as_private_as_the_model_that_it_replaces(datasets, tmp_path):
+    job = ["train", datasets[1], "-o", tmp_path, "--steps", 1, "--overwrite"]
+    mqgnn(*job)
+    (tmp_path / "model.safetensors").chmod(0o600)
+    mqgnn(*job)
+    assert [each.stat().st_mode & 0o777 for each in tmp_path.rglob("*.safetensors")] == [0o600] * 2
+
+
+def test_a_summary_that_cannot_be_printed_fails_a_launch(datasets, tmp_path):
+    job = ["mqgnn", "launch", "--json", "train", datasets[1], "-o", tmp_path, "--steps", "1"]
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(job, stdout=full, stderr=subprocess.PIPE, text=True, timeout=120)
+    assert done.returncode == 1 and "standard output: No space left" in done.stderr
+
+
 def test_an_output_that_cannot_be_replaced_is_refused_before_the_work(tmp_path):
     (tmp_path / "link").symlink_to("absent")
     assert "a link to nothing" in refusal("partition", "absent.csv", "-o", "link", cwd=tmp_path)
@@ -70,10 +102,12 @@ def test_an_output_that_cannot_be_replaced_is_refused_before_the_work(tmp_path):
     assert done.returncode == 2 and "disk is a mount point" in done.stderr
 
 
-def test_a_limit_on_the_size_of_files_is_named(datasets, run, tmp_path):
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_a_limit_on_the_size_of_files_is_named(datasets, run, tmp_path, name):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
-    job = ["predict", run, datasets[1], "-o", tmp_path / "out.csv"]
-    assert "File too large" in refusal(*job, status=1, preexec_fn=limit)
+    job = ["predict", run, datasets[1], "-o", tmp_path / name]
+    message = refusal(*job, status=1, preexec_fn=limit)
+    assert f"cannot write {tmp_path}/.{name}" in message and message.endswith("File too large")
     assert not list(tmp_path.iterdir())

@@ -106,6 +106,35 @@ def test_a_model_that_is_newer_than_the_checkpoints_is_resumed(shops, tmp_path):
     assert mqgnn_json(*job, "--steps", 4, "--resume")["best_step"] == 6
 
 
+@pytest.mark.faults
+def test_a_kill_in_a_validation_loses_no_training(shops, processes, tmp_path):
+    run, job = tmp_path / "run", ["--method", "metapath", "--dim", 8, "--patience", 0]
+
+    def is_validating():
+        epochs = metrics(run, "epoch") if steps_in(run) else []
+        newest = run / f"checkpoints/step-{steps_in(run):09}.safetensors"
+        return bool(epochs) and newest.exists() and len(metrics(run, "valid")) == epochs[-1] - 1
+
+    kill_when(
+        processes.start("embed", shops[1], "-o", run, *job, "--epochs", 9999), is_validating, 1e-4
+    )
+    job += ["--steps", steps_in(run)]
+    assert f"after step {job[-1]}" in mqgnn("embed", shops[1], "-o", run, *job, "--resume").stderr
+    embed(shops[1], tmp_path / "whole", *job)
+    assert metrics(run, "valid") == metrics(tmp_path / "whole", "valid")
+    assert_same_embedding(run, tmp_path / "whole")
+
+
+@pytest.mark.slow
+def test_a_large_graph_is_scored_on_a_sample(tmp_path):
+    mqgnn(
+        "generate", "--nodes", 120_000, "--edges", 900_000, "--features", 1, "-o", tmp_path / "in"
+    )
+    dataset = partition(tmp_path / "in", tmp_path / "dataset", 1, "--link-split", "0.8,0,0.2")
+    done = mqgnn("embed", dataset, "-o", tmp_path / "run", "--dim", 2, "--steps", 1)
+    assert "the test links are scored for a fixed sample of 83,333 among 120,000" in done.stderr
+
+
 def test_each_command_names_a_run_of_the_other(datasets, tmp_path):
     for one, other in (("embed", "train"), ("train", "embed")):
         mqgnn(one, datasets[1], "-o", tmp_path / one, "--steps", 2)

@@ -121,6 +121,19 @@ def test_the_old_dataset_stays_for_the_other_servers_and_if_the_new_is_damaged(
     assert mqgnn_json("info", tmp_path / "old", "--verify") == mqgnn_json("info", nights[0])
 
 
+@pytest.mark.faults
+def test_services_follow_a_server_that_is_restarted_on_a_new_dataset(nights, processes, tmp_path):
+    mqgnn("train", nights[0], "-o", tmp_path, *JOB, "--steps", 2)
+    server = processes.serve(nights[0], "0,1,2,3")
+    services = [Service(processes, tmp_path, server.address, "--map", m) for m in ("host", "none")]
+    server.kill()
+    server.wait()
+    processes.serve(nights[1], "0,1,2,3", server.address)
+    said = f"with another dataset; now serving {fingerprint(nights[1])}"
+    wait_until(lambda: all(said in each.process.messages() for each in services))
+    assert [each.ask("predict", ids=[319])[0]["id"] for each in services] == ["319"] * 2
+
+
 def test_the_nightly_procedure_of_the_manual(folder, processes):
     manual = (TESTS.parent / "docs/cluster.md").read_text()
     (script,) = re.findall(r"## A new dataset every night.*?```sh\n(.*?)```", manual, re.S)

@@ -147,6 +147,18 @@ def test_a_killed_encode_goes_on_where_it_was(ernie, tmp_path, processes):
     assert np.allclose(np.load(output), encoder(lines).detach(), atol=1e-5)
 
 
+def test_vectors_replace_earlier_ones_in_private_and_no_other_array(texts, ernie, tmp_path):
+    output, encoder = tmp_path / "out.npy", mqgnn.TextEncoder(ernie)
+    mqgnn.encode(texts, encoder, output)
+    output.chmod(0o600)
+    mqgnn.encode(texts, encoder, output, overwrite=True)
+    assert output.stat().st_mode & 0o777 == 0o600
+    np.save(output, mine := np.load(output) + 1)
+    with pytest.raises(mqgnn.InputError, match="no result of mqgnn"):
+        mqgnn.encode(texts, encoder, output, overwrite=True)
+    assert np.array_equal(np.load(output), mine)
+
+
 @pytest.mark.slow
 def test_the_command_has_help_a_config_file_and_strict_options(texts, tmp_path):
     assert "Examples:\n  mqgnn encode " in command("encode", "--help").stdout

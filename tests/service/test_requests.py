@@ -1,7 +1,6 @@
-"""Bad requests, tokens, and the description of the routes."""
+"""Bad requests, and the description of the routes."""
 
 import json
-import os
 import socket
 from pathlib import Path
 
@@ -12,7 +11,6 @@ from support.scripts import run as run_program
 from support.service import Service
 from support.tools import tools
 
-TOKEN = "0123456789abcdef0123"
 NODE = {"features": [0] * 12, "neighbors": [1]}
 
 
@@ -65,19 +63,19 @@ def test_wrong_routes_and_broken_http_are_refused(service):
     page = {"Origin": "http://localhost"}
     assert service.request("/v1/reload", "", headers=page).status == 401
     host, port = service.address.split(":")
-    for text in (b"nonsense\r\n\r\n", b"POST /v1/predict HTTP/1.1\r\n\r\n"):
+    for text in (b"some nonsense here\r\n\r\n", b"POST /v1/predict HTTP/1.1\r\n\r\n"):
         with socket.create_connection((host, int(port)), timeout=30) as raw:
             raw.sendall(text)
             assert raw.recv(4096).startswith(b"HTTP/1.1 400")
     assert service.ask("predict", ids=[]) == []
 
 
-def test_a_post_without_a_length_is_answered_and_ends_its_connection(service):
+def test_a_post_without_a_length_is_answered_and_so_is_the_next_request(service):
     host, port = service.address.split(":")
     with socket.create_connection((host, int(port)), timeout=30) as raw:
-        raw.sendall(b"POST /v1/reload HTTP/1.1\r\n\r\n")
-        reply = raw.recv(4096)
-    assert reply.startswith(b"HTTP/1.1 200") and b"Connection: close" in reply
+        end = b" HTTP/1.1\r\nHost: localhost\r\n"
+        raw.sendall(b"POST /v1/reload%s\r\nGET /healthz%sConnection: close\r\n\r\n" % (end, end))
+        assert raw.makefile("rb").read().count(b"HTTP/1.1 200") == 2
 
 
 def test_a_long_body_may_be_labelled_as_a_form_as_curl_does(service):
@@ -123,30 +121,8 @@ def test_the_openapi_file_is_valid_and_describes_every_reply(service, tmp_path):
     )
 
 
-def test_with_a_token_only_the_health_is_open(run, datasets, processes, tmp_path):
-    (tmp_path / "token").write_text(TOKEN + "\n")
-    for service in (
-        Service(processes, run, datasets[1], "--token-file", tmp_path / "token", token=TOKEN),
-        Service(processes, run, datasets[1], token=TOKEN, env=os.environ | {"MQGNN_TOKEN": TOKEN}),
-    ):
-        assert len(service.ask("predict", ids=[1])) == 1
-        for wrong in ("", TOKEN, f"Bearer {TOKEN[:-1]}", f"Bearer {TOKEN}0"):
-            service.headers = {"Authorization": wrong}
-            for path, body in (
-                ("/v1/predict", {"ids": [1]}),
-                ("/v1/reload", ""),
-                ("/metrics", None),
-            ):
-                assert service.request(path, body).status == 401
-        assert service.request("/healthz").text == "ok\n"
-
-
 def test_a_bad_start_names_its_cause(service, run, datasets, tmp_path):
     start = ["serve-model", run, datasets[1], "--listen"]
-    for host in ("0.0.0.0", "*", "[::]"):
-        assert "clients need a token" in refusal(*start, f"{host}:0")
-    (tmp_path / "short").write_text("secret")
-    assert "at least 16" in refusal(*start, "127.0.0.1:0", "--token-file", tmp_path / "short")
     assert "expected HOST:PORT" in refusal(*start, "8080")
     assert "Address already in use" in refusal(*start, service.address, status=1)
     assert "has no model.safetensors" in refusal("serve-model", tmp_path, datasets[1])

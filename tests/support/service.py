@@ -8,8 +8,8 @@ from contextlib import closing, contextmanager, suppress
 
 
 class Service:
-    def __init__(self, processes, run, graph, *options, token=None, **how):
-        words = ["serve-model", run, graph, "--listen", "127.0.0.1:0", "--json", *options]
+    def __init__(self, processes, run, graph, *options, token=None, listen="127.0.0.1:0", **how):
+        words = ["serve-model", run, graph, "--listen", listen, "--json", *options]
         self.process = processes.start(*words, **how)
         ready = self.process.stdout.readline()
         assert ready, self.process.messages()

@@ -104,7 +104,7 @@ Checkpoint Find(const DistGraph& graph, const Task& task, const TrainOptions& op
                 RunFolder* folder) {
   const ModelSpec& spec = task.spec();
   Checkpoint fresh{.spec = spec,
-                   .dataset = graph.info().fingerprint,
+                   .dataset = graph.info().identity(),
                    .settings = options.SharedSettings(),
                    .calibration = task.calibration()};
   if (options.metric == "auto") fresh.settings["metric"] = task.default_metric();

@@ -204,17 +204,20 @@ class TrainingLoop {
         .fanouts = std::move(fanouts),
         .key = RandomKey::For(Purpose::kEvaluation, options_.by_weight ? 0 : options_.seed),
         .memory = job_.resources.memory / 2};  // The queues stay full meanwhile.
-    Scorer scorer(metric_, model_.spec(), seeds, model_.calibration().label_scale);
+    Scorer scorer(metric_, model_.spec(), seeds, model_.calibration().label_scale,
+                  job_.resources.memory / 4);
     const LogitSink score = [&](Range examples, MatrixView<const float> outputs) {
       for (int64_t i = 0; i < outputs.rows; ++i)
         scorer.Add(examples.begin + i, std::span(outputs.row(i), outputs.columns));
     };
-    if (const std::optional<std::vector<float>> rows = strategy_.LastRows(weights, seeds.nodes)) {
-      OutputsFromRows(model_, weights, seeds, *rows, inference.memory, score);
-    } else {
-      InferOutputs(job_.graph, model_, weights, seeds, inference, score);
-    }
-    return scorer.Finish(job_.comm);
+    const std::optional<std::vector<float>> rows = strategy_.LastRows(weights, seeds.nodes);
+    return scorer.Run(job_.comm, [&] {
+      if (rows) {
+        OutputsFromRows(model_, weights, seeds, *rows, inference.memory, score);
+      } else {
+        InferOutputs(job_.graph, model_, weights, seeds, inference, score);
+      }
+    });
   }
 
   // Keeps the current weights if they are the best so far, or if nothing can tell.

@@ -2,11 +2,13 @@
 
 #include <cmath>
 
+#include "common/base/log.h"
 #include "common/base/options.h"
 #include "common/base/parallel.h"
 #include "common/base/text.h"
 #include "common/graph/held_out_links.h"
 #include "common/graph/node_types.h"
+#include "common/tables/activity.h"
 #include "trainer/inference/known_links.h"
 #include "trainer/models/convolutions.h"
 #include "trainer/tasks/links.h"
@@ -79,19 +81,36 @@ RankMetric RankMetric::Named(const std::string& text) {
   return {name == "ndcg", RequireInteger(text.substr(name.size() + 1), 1, 100'000)};
 }
 
-bool HoldsLinksOut(const Job& job, Split split) {
+int64_t CountHeldOut(const Job& job, Split split) {
   constexpr int64_t kAtOnce = int64_t{1} << 14;
   const std::string_view column = kLinkColumns[Index(split)];
-  if (job.graph.info().FindColumn(column) == nullptr) return false;
+  if (job.graph.info().FindColumn(column) == nullptr) return 0;
   int64_t bytes = 0;
   for (const Range ids : job.OwnIds(LinkType(job.graph.info()).target_type)) {
-    for (int64_t first = ids.begin; first < ids.end && bytes == 0; first += kAtOnce) {
+    for (int64_t first = ids.begin; first < ids.end; first += kAtOnce) {
       Array<NodeId> nodes(std::min(kAtOnce, ids.end - first));
       for (int64_t i = 0; i < nodes.size(); ++i) nodes[i] = NodeId{first + i};
-      bytes = job.graph.Read(nodes, column).data.size();
+      bytes += job.graph.Read(nodes, column).data.size();
     }
   }
-  return std::ranges::max(GatherValues(job.comm, bytes)) > 0;
+  return SumOverRanks(job.comm, std::vector{bytes / int64_t{sizeof(Ordinal)}})[0];
+}
+
+int64_t AffordableSample(const Job& job, Split split) {
+  constexpr double kMostPairs = 1e10;
+  constexpr double kLeastSources = 10'000;  // A recall's standard error is then below 0.005.
+  const LinkType links(job.graph.info());
+  const int64_t nodes = OrdinalsOfType(job.graph.info(), links.source_type).size();
+  const int64_t targets = OrdinalsOfType(job.graph.info(), links.target_type).size();
+  // Only a source that has such a link is ranked.
+  const int64_t ranked = std::min(nodes, CountHeldOut(job, split));
+  const double share = std::max(kLeastSources, kMostPairs / static_cast<double>(targets)) /
+                       static_cast<double>(ranked);
+  if (share >= 1) return nodes;
+  const int64_t sample = std::llround(share * static_cast<double>(nodes));
+  LogInfo("the {} links are scored for a fixed sample of {} among {}; --eval-users sets its size",
+          kSplitNames[Index(split)], FormatCount(sample), FormatCount(nodes, "source"));
+  return sample;
 }
 
 std::vector<Ordinal> NodeList::At(Range positions) const {
@@ -103,7 +122,8 @@ std::vector<Ordinal> NodeList::At(Range positions) const {
 }
 
 std::vector<std::vector<Match>> Ranker::Best(const Question& question,
-                                             std::span<const Ordinal> sources) const {
+                                             std::span<const Ordinal> sources,
+                                             const std::function<void(double)>& show) const {
   const KnownLinks links(job_.graph, by_ordinal_, {question.source_type, question.target_type},
                          sources);
   KnownLinks::Lists known;
@@ -122,7 +142,7 @@ std::vector<std::vector<Match>> Ranker::Best(const Question& question,
     const Range window{first, std::min(targets.size(), first + at_once)};
     const Array<float> share = vectors_.of(targets.At(ShareOf(window, job_.comm)));
     const std::vector<float> all = GatherAll(job_.comm, std::vector(share.begin(), share.end()));
-    ParallelFor(std::ssize(sources), kTileSources, [&](Range some) {
+    const auto score = [&](Range some) {
       Array<float> scores(kTileSources * kTileTargets);
       for (int64_t tile = 0; tile < window.size(); tile += kTileTargets) {
         const int64_t width = std::min(kTileTargets, window.size() - tile);
@@ -133,7 +153,15 @@ std::vector<std::vector<Match>> Ranker::Best(const Question& question,
                 targets.range.begin + first + tile, known[i], question.k, best[i]);
         }
       }
-    });
+    };
+    const int64_t count = std::ssize(sources);
+    const int64_t round = 16 * kTileSources * job_.resources.threads;
+    for (int64_t done = 0; done < count; done += round) {
+      show((static_cast<double>(first) + static_cast<double>(window.size() * done) / count) /
+           targets.size());
+      ParallelFor(std::min(round, count - done), kTileSources,
+                  [&](Range some) { score({done + some.begin, done + some.end}); });
+    }
   }
   for (std::vector<Match>& matches : best) std::ranges::sort_heap(matches, Better);
   return best;
@@ -149,9 +177,10 @@ RankScores Ranker::Rank(const Question& question, const Sink& sink) const {
       sink ? (int64_t{64} << 20) / job_.comm.size() : INT64_MAX;  // All of it goes to one.
   const int64_t at_once = CeilDiv(std::min(memory / 4, most), source_bytes) * job_.comm.size();
   std::vector<double> sums(3);
+  Activity activity("ranking", question.sources.size());
   for (int64_t first = 0; first < question.sources.size(); first += at_once) {
-    std::vector<Ordinal> sources = question.sources.At(
-        ShareOf({first, std::min(question.sources.size(), first + at_once)}, job_.comm));
+    const Range batch{first, std::min(question.sources.size(), first + at_once)};
+    std::vector<Ordinal> sources = question.sources.At(ShareOf(batch, job_.comm));
     KnownLinks::Lists truth(sources.size());
     KnownLinks(job_.graph, by_ordinal_, {question.source_type, question.target_type}, sources)
         .AddHeldOut(question.split, truth);
@@ -163,7 +192,9 @@ RankScores Ranker::Rank(const Question& question, const Sink& sink) const {
       sources.resize(kept);
       std::erase_if(truth, [](const std::vector<Ordinal>& links) { return links.empty(); });
     }
-    const std::vector<std::vector<Match>> best = Best(question, sources);
+    const std::vector<std::vector<Match>> best = Best(question, sources, [&](double share) {
+      if (job_.comm.rank() == 0) activity.Reach(first + std::llround(share * batch.size()));
+    });
     for (size_t i = 0; i < best.size(); ++i) AddScores(best[i], truth[i], k, sums);
     if (sink) sink(sources, best);
   }

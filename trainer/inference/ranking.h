@@ -29,8 +29,12 @@ struct RankMetric {
   double Of(const RankScores& scores) const { return ndcg ? scores.ndcg : scores.recall; }
 };
 
-// A collective: whether the dataset has any link in that split.
-bool HoldsLinksOut(const Job& job, Split split);
+// A collective: the entries in the nodes' lists of that split's links.
+int64_t CountHeldOut(const Job& job, Split split);
+
+// A collective: how many nodes of the sources' type to score, so that the time grows with the graph
+// and not with its square. It logs a sample that is not all of them.
+int64_t AffordableSample(const Job& job, Split split);
 
 // All nodes of a range, or some of it in any order, with repeats.
 struct NodeList {
@@ -76,8 +80,8 @@ class Ranker {
   static NodeList SampleOf(Range ordinals, std::optional<int64_t> count);
 
  private:
-  std::vector<std::vector<Match>> Best(const Question& question,
-                                       std::span<const Ordinal> sources) const;
+  std::vector<std::vector<Match>> Best(const Question& question, std::span<const Ordinal> sources,
+                                       const std::function<void(double share)>& show) const;
 
   const Job& job_;
   std::span<const NodeId> by_ordinal_;

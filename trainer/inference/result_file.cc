@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstring>
 
 #include "common/base/csv.h"
 #include "common/base/error.h"
@@ -91,7 +92,7 @@ class TextResults final : public ResultFile {
 class NpyResults final : public ResultFile {
  public:
   NpyResults(const Path& file, const ResultShape& shape)
-      : file_(file, DType::Of<float>(), {shape.rows, std::ssize(shape.numbers)}) {}
+      : file_(file, DType::Of<float>(), {shape.rows, std::ssize(shape.numbers)}, true) {}
 
   void Append(std::span<const std::string> /*labels*/, MatrixView<const float> numbers) override {
     file_.Append(std::span(numbers.data, numbers.rows * numbers.columns));
@@ -132,13 +133,30 @@ std::unique_ptr<ResultFile> CreateResultFile(ResultFormat format, const Path& fi
   return std::make_unique<TextResults>(file, shape, format == ResultFormat::kCsv);
 }
 
-bool IsForeignTable(const Path& file) {
+bool MayBeReplaced(const Path& file) {
   const MappedFile mapped(file);
-  const auto starts = [&](std::string_view header) { return mapped.text().starts_with(header); };
-  constexpr std::array kHeaders = {"id,prediction", "id,d0", "id,type,d0", "source,target,score\n",
-                                   "source,target,rank,score\n"};
-  return ToLower(file.extension().string()) == ".csv" && !mapped.text().empty() &&
-         std::ranges::none_of(kHeaders, starts);
+  const std::string_view text = mapped.text();
+  if (text.empty()) return true;
+  const ResultFormat format = FormatOfResult(file, ResultKind::kVectors);
+  if (format == ResultFormat::kNpy) return IsResultArray(text);
+  if (format == ResultFormat::kCsv) {
+    constexpr std::array kHeaders = {"id,prediction", "id,d0", "id,type,d0",
+                                     "source,target,score\n", "source,target,rank,score\n"};
+    return std::ranges::any_of(kHeaders, [&](const char* each) { return text.starts_with(each); });
+  }
+  if (format == ResultFormat::kWord2vec) {
+    const std::vector<std::string> lines = SplitText(text.substr(0, 1 << 20), '\n');
+    const std::vector<std::string> sizes = SplitText(lines.empty() ? "" : lines[0], ' ');
+    return lines.size() > 1 && sizes.size() == 2 &&
+           ParseInteger(sizes[0]) == std::ranges::count(text, '\n') - 1 &&
+           ParseInteger(sizes[1]) == std::ranges::count(lines[1], ' ');
+  }
+  // Parquet ends with its footer, the footer's length, and four letters. The schema comes first.
+  uint32_t footer = 0;
+  if (text.size() >= 8) std::memcpy(&footer, &text[text.size() - 8], sizeof(footer));
+  return footer + size_t{8} <= text.size() &&
+         text.substr(text.size() - 8 - footer, 64).find(kParquetSchemaName) !=
+             std::string_view::npos;
 }
 
 }  // namespace mqgnn

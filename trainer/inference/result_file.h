@@ -54,7 +54,8 @@ std::unique_ptr<ResultFile> CreateResultFile(ResultFormat format, const Path& fi
 // Defined by the module of arrow_module.h.
 extern "C" ResultFile* MqgnnCreateParquetFile(const Path& file, const ResultShape& shape);
 
-// Whether it is a CSV file that does not start as results do.
-bool IsForeignTable(const Path& file);
+// Whether the file is empty, or bears the marks of a result in the format of its name.
+bool MayBeReplaced(const Path& file);
+inline constexpr const char* kParquetSchemaName = "mqgnn-result";
 
 }  // namespace mqgnn

@@ -16,6 +16,8 @@ struct Job {
   Resources resources;
   DistGraph graph;
   std::vector<int> homes;  // Each part's home rank.
+  // With servers: the same graph, with nothing mapped. It keeps the job's version in them.
+  std::optional<DistGraph> served;
 
   // For the weights and gradients, on the device that computes.
   Communicator& gradients() const { return resources.gpu ? *resources.gpu->comm : comm; }

@@ -106,11 +106,12 @@ Job OpenServers(Communicator& comm, const Resources& resources, const std::strin
     wanted[part] = nearby[part] == '1' &&
                    (options.map == "host" || (options.map == "own" && homes[part] == comm.rank()));
   }
+  DistGraph served(info, holders);
   const auto mapped = std::make_shared<MappedPart>(info, MapServedParts(cluster, wanted));
   for (int part = 0; part < info.num_parts(); ++part) {
     if (mapped->Stored(part) != nullptr) holders[part] = mapped;
   }
-  return {comm, resources, DistGraph(info, holders), std::move(homes)};
+  return {comm, resources, DistGraph(info, holders), std::move(homes), std::move(served)};
 }
 
 }  // namespace

@@ -129,8 +129,7 @@ void RunReport::End(const std::string& summary) {
 }
 
 std::string RunReport::Data(std::string_view state, const std::string& summary) const {
-  const Path whole = (std::filesystem::absolute(folder_) / "").lexically_normal().parent_path();
-  const ReportJson data = {{"name", whole.filename().string()},
+  const ReportJson data = {{"name", ShownPath(folder_).filename().string()},
                            {"version", VersionText()},
                            {"state", state},
                            {"written", std::time(nullptr)},

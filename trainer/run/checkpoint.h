@@ -19,7 +19,7 @@ struct Checkpoint {
   using Settings = std::map<std::string, std::string>;  // By option.
 
   ModelSpec spec;
-  std::string dataset;  // Its fingerprint.
+  std::string dataset;  // Its identity.
   Settings settings;
   std::optional<Calibration> calibration;  // Version 2 has none.
   int64_t step = 0;

@@ -43,7 +43,8 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::Newest() const {
 
 std::optional<Path> CheckpointFolder::OpenNewest(const FileUse& open) const {
   std::vector<std::string> problems;
-  for (const auto& [step, file] : List()) {
+  for (const auto& [step, listed] : List()) {
+    const Path file = ShownPath(listed);
     try {
       open(file);
       for (const std::string& problem : problems)
@@ -76,7 +77,8 @@ void CheckpointFolder::Save(int64_t step, const FileUse& write) const {
   }
   StagedOutput staged(folder_ / NameOf(step));
   write(staged.path());
-  staged.Commit();
+  const Path model = folder_.parent_path() / kModelFile;
+  staged.Commit(std::filesystem::exists(model) ? model : folder_.parent_path() / kEarlierModelFile);
   for (int newer = 0; const auto& [saved, file] : List()) {
     if (newer++ >= kKept) std::filesystem::remove(file);
   }

@@ -7,6 +7,9 @@
 
 namespace mqgnn {
 
+inline constexpr std::string_view kModelFile = "model.safetensors";
+inline constexpr std::string_view kEarlierModelFile = "model.earlier.safetensors";
+
 // A run's `checkpoints` folder, for the job that has locked the run. Only files with our names are
 // ever touched.
 class CheckpointFolder {
@@ -24,7 +27,7 @@ class CheckpointFolder {
   using FileUse = std::function<void(const Path&)>;
   std::optional<Path> OpenNewest(const FileUse& open) const;
 
-  // Atomically. The one before stays, to fall back on.
+  // Atomically, and as private as the run's model. The one before stays, to fall back on.
   void Save(const Checkpoint& checkpoint) const;
   void Save(int64_t step, const FileUse& write) const;  // Which must also sync the file.
 

@@ -47,16 +47,18 @@ Softmax::Softmax(std::span<const float> logits)
   log_total = logits[best] + std::log(total);
 }
 
-Scorer::Scorer(const Metric& metric, const ModelSpec& spec, const Seeds& seeds, double scale)
+Scorer::Scorer(const Metric& metric, const ModelSpec& spec, const Seeds& seeds, double scale,
+               int64_t memory)
     : metric_(metric),
       kind_(spec.label_kind),
       outputs_(spec.classes),
       seeds_(seeds),
       scale_(scale),
-      counts_(3 * outputs_) {
-  if (metric.kind == kAuc || metric.kind == kAveragePrecision || metric.ranks_links())
-    ranked_.resize(outputs_);
-}
+      sorts_(metric.kind == kAuc || metric.kind == kAveragePrecision || metric.ranks_links()),
+      // A growing list takes up to three times its size.
+      keeps_negatives_(metric.ranks_links() ||
+                       seeds.count * outputs_ <= memory / int64_t{3 * sizeof(LabelScore)}),
+      counts_(3 * outputs_) {}
 
 void Scorer::Count(int64_t label, bool predicted, bool actual) {
   counts_[3 * label] += predicted && actual ? 1 : 0;
@@ -66,7 +68,13 @@ void Scorer::Count(int64_t label, bool predicted, bool actual) {
 
 void Scorer::Rank(int64_t label, double score, bool actual) {
   // A NaN could not be sorted. The loss reports it.
-  ranked_[label].push_back({std::isnan(score) ? 0 : static_cast<float>(score), actual ? 1 : 0});
+  const LabelScore entry{std::isnan(score) ? 0 : static_cast<float>(score),
+                         static_cast<uint32_t>(label), actual ? 1U : 0U};
+  if (curves_) {
+    if (!actual) curves_->AddNegative(entry);
+  } else if (actual || keeps_negatives_) {
+    ranked_.push_back(entry);
+  }
 }
 
 void Scorer::Add(int64_t example, std::span<const float> outputs) {
@@ -82,7 +90,7 @@ void Scorer::Add(int64_t example, std::span<const float> outputs) {
     loss_ -= softmax.LogProbability(outputs[actual]);
     Count(softmax.best, true, softmax.best == actual);
     if (softmax.best != actual) Count(actual, false, true);
-    for (int64_t label = 0; label < std::ssize(ranked_); ++label) {
+    for (int64_t label = 0; sorts_ && label < outputs_; ++label) {
       // Of two classes, the difference keeps apart what would round to a probability of 1.
       Rank(label,
            outputs_ == 2 ? outputs[label] - outputs[1 - label]
@@ -101,48 +109,16 @@ void Scorer::Add(int64_t example, std::span<const float> outputs) {
              outputs_;
     all_right &= (logit > 0) == actual;
     Count(label, logit > 0, actual);
-    if (!ranked_.empty()) Rank(label, logit, actual);
+    if (sorts_) Rank(label, logit, actual);
   }
   correct_ += all_right ? 1 : 0;
-}
-
-// Equal scores are one point of a curve. The mean is over the labels that some examples have and
-// some lack; of two classes, only the rarer counts.
-double Scorer::AreaUnderCurves(Communicator& comm) const {
-  double sum = 0;
-  int64_t curves = 0;
-  for (const std::vector<Ranked>& mine : ranked_) {
-    std::vector<Ranked> all = GatherAll(comm, mine);
-    const auto positives = static_cast<double>(std::ranges::count(all, 1, &Ranked::positive));
-    const double negatives = static_cast<double>(all.size()) - positives;
-    if (positives == 0 || negatives == 0) continue;
-    const bool is_first = &mine == ranked_.data();
-    if (kind_ == LabelKind::kClass && outputs_ == 2 &&
-        (is_first ? positives >= negatives : positives > negatives))
-      continue;
-    std::ranges::sort(all, std::greater(), &Ranked::score);
-    double hits = 0;
-    double area = 0;
-    for (size_t begin = 0, end = 0; begin < all.size(); begin = end) {
-      double tied = 0;
-      for (; end < all.size() && all[end].score == all[begin].score; ++end)
-        tied += all[end].positive;
-      const double misses = static_cast<double>(end - begin) - tied;
-      area += metric_.kind == kAuc ? misses * (hits + tied / 2)
-                                   : tied * (hits + tied) / static_cast<double>(end);
-      hits += tied;
-    }
-    sum += area / (metric_.kind == kAuc ? positives * negatives : positives);
-    ++curves;
-  }
-  return curves > 0 ? sum / static_cast<double>(curves) : NAN;
 }
 
 // Each link is followed by its negatives. One that ties with it is half ahead.
 double Scorer::MeanOverLinks(Communicator& comm) const {
   std::vector<double> ranks;
   float score = 0;
-  for (const Ranked& pair : ranked_[0]) {
+  for (const LabelScore pair : ranked_) {
     if (pair.positive != 0) {
       score = pair.score;
       ranks.push_back(1);
@@ -158,13 +134,29 @@ double Scorer::MeanOverLinks(Communicator& comm) const {
   return sum / static_cast<double>(ranks.size());
 }
 
-Score Scorer::Finish(Communicator& comm) const {
+Score Scorer::Run(Communicator& comm, const std::function<void()>& add_all) {
+  add_all();
   const std::vector<double> sums = SumOverRanks(comm, std::vector{examples_, correct_, loss_});
   const double loss = sums[2] / sums[0];
   if (metric_.kind == kAccuracy) return {sums[1] / sums[0], loss};
   if (metric_.kind == kRmse) return {-scale_ * std::sqrt(loss), loss};
   if (metric_.ranks_links()) return {MeanOverLinks(comm), loss};
-  if (!ranked_.empty()) return {AreaUnderCurves(comm), loss};
+  if (!sorts_) return {MeanF1(comm), loss};
+  const auto negatives =
+      std::ranges::partition(ranked_, [](LabelScore each) { return each.positive != 0; });
+  Curves& curves =
+      curves_.emplace(GatherAll(comm, std::vector(ranked_.begin(), negatives.begin())), outputs_);
+  if (std::ranges::min(GatherValues(comm, int{keeps_negatives_})) == 0) {
+    add_all();
+  } else {
+    for (const LabelScore each : negatives) curves.AddNegative(each);
+  }
+  return {curves.Mean(comm, metric_.kind == kAuc ? Curves::Area::kRoc : Curves::Area::kPrecision,
+                      kind_ == LabelKind::kClass && outputs_ == 2),
+          loss};
+}
+
+double Scorer::MeanF1(Communicator& comm) const {
   const std::vector<int64_t> counts = SumOverRanks(comm, counts_);
   std::array<int64_t, 3> total{};
   double macro = 0;
@@ -174,10 +166,9 @@ Score Scorer::Finish(Communicator& comm) const {
     macro += F1(counts[at], counts[at + 1], counts[at + 2]);
     present += counts[at + 1] + counts[at + 2] > 0 ? 1 : 0;
   }
-  if (present == 0) return {NAN, loss};
-  return {metric_.kind == kMicroF1 ? F1(total[0], total[1], total[2])
-                                   : macro / static_cast<double>(present),
-          loss};
+  if (present == 0) return NAN;
+  return metric_.kind == kMicroF1 ? F1(total[0], total[1], total[2])
+                                  : macro / static_cast<double>(present);
 }
 
 }  // namespace mqgnn

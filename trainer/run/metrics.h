@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -7,6 +8,7 @@
 #include "common/comm/communicator.h"
 #include "trainer/models/model_spec.h"
 #include "trainer/pipeline/examples.h"
+#include "trainer/run/curves.h"
 #include "trainer/run/early_stopping.h"
 
 namespace mqgnn {
@@ -55,36 +57,36 @@ class Scorer {
  public:
   // The references must outlive it. Numbers are in the units of the model's outputs, which are
   // `scale` times smaller than the labels'.
-  Scorer(const Metric& metric, const ModelSpec& spec, const Seeds& seeds, double scale = 1);
+  Scorer(const Metric& metric, const ModelSpec& spec, const Seeds& seeds, double scale = 1,
+         int64_t memory = INT64_MAX);
 
   // The examples must come in order.
   void Add(int64_t example, std::span<const float> outputs);
 
-  // A collective, which gives every rank the same bits. Some rank must have had an example. The
-  // loss is not finite if an output is not.
-  Score Finish(Communicator& comm) const;
+  // A collective, which gives every rank the same bits. `add_all` calls Add for each example, and
+  // some rank must have one. If a curve's scores do not fit into `memory`, all ranks call it twice.
+  // The loss is not finite if an output is not.
+  Score Run(Communicator& comm, const std::function<void()>& add_all);
 
  private:
-  struct Ranked {
-    float score;
-    int32_t positive;
-  };
-
   void Count(int64_t label, bool predicted, bool actual);
   void Rank(int64_t label, double score, bool actual);
-  double AreaUnderCurves(Communicator& comm) const;
   double MeanOverLinks(Communicator& comm) const;
+  double MeanF1(Communicator& comm) const;
 
   const Metric& metric_;
   LabelKind kind_;
   int64_t outputs_;
   const Seeds& seeds_;
   double scale_;
+  bool sorts_;
+  bool keeps_negatives_;
   double examples_ = 0;
   double correct_ = 0;
   double loss_ = 0;
   std::vector<int64_t> counts_;  // For each label: how often it was right, predicted, and actual.
-  std::vector<std::vector<Ranked>> ranked_;  // By label, for the metrics that sort.
+  std::vector<LabelScore> ranked_;
+  std::optional<Curves> curves_;  // Once all positives are known.
 };
 
 }  // namespace mqgnn

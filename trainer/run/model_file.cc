@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "common/base/error.h"
-#include "common/base/staged_output.h"
 #include "common/base/text.h"
 #include "common/graph/node_types.h"
 #include "common/graph/packed_features.h"
@@ -149,8 +148,10 @@ void SaveModel(const TrainedModel& model, const Path& file) {
   fields.update(json(model.calibration));
   std::string ids;
   for (const std::string& id : model.ids) ids += Format("{}:{}", id.size(), id);
-  WriteFileAtomically(file, EncodeTensors(kModelFormat, fields.dump(), model.spec.Parameters(),
-                                          model.weights, ids));
+  FileWriter writer(file);
+  writer.Write(
+      EncodeTensors(kModelFormat, fields.dump(), model.spec.Parameters(), model.weights, ids));
+  writer.Sync();
 }
 
 TrainedModel LoadModel(const Path& file) { return DecodeModel(MappedFile(file).text(), file); }

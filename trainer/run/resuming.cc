@@ -8,8 +8,9 @@ namespace mqgnn {
 void RequireSameDataset(const Path& file, const std::string& saved, const std::string& now,
                         std::string_view learned) {
   if (saved == now) return;
-  throw InputError("{} is of dataset {}, but this one is {}; to take only its {}, use --init-from",
-                   file.string(), saved, now, learned);
+  throw InputError(
+      "{} is of another graph, or other features or splits; to take only its {}, use --init-from",
+      file.string(), learned);
 }
 
 void LogResuming(const Path& file, int64_t step, const std::map<std::string, std::string>& saved,

@@ -8,7 +8,7 @@
 // What `train` and `embed` check and say when they go on from a checkpoint `file`.
 namespace mqgnn {
 
-// Throws InputError unless the fingerprints are equal. `learned` is what --init-from would take.
+// Throws InputError unless the identities are equal. `learned` is what --init-from would take.
 void RequireSameDataset(const Path& file, const std::string& saved, const std::string& now,
                         std::string_view learned);
 

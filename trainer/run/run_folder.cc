@@ -13,7 +13,6 @@ namespace {
 
 constexpr std::string_view kConfigFile = "config.toml";
 constexpr std::string_view kConfigTitle = "# The settings of a run of mqgnn.";
-constexpr std::string_view kEarlierModelFile = "model.earlier.safetensors";
 constexpr std::string_view kMetricsFile = "metrics.jsonl";
 constexpr std::string_view kSummaryFile = "summary.json";
 
@@ -55,10 +54,9 @@ std::vector<ConfigEntry> RunFolder::SettingsOf(const Path& folder) {
   return ReadConfigFile(folder / kConfigFile);
 }
 
-RunFolder::RunFolder(Path folder, bool overwrite, std::string config)
-    : folder_(std::move(folder)),
+RunFolder::RunFolder(const Path& folder, bool overwrite, std::string config)
+    : lock_(Claim(folder, overwrite)),
       config_(std::move(config)),
-      lock_(Claim(folder_, overwrite)),
       report_(std::make_shared<RunReport>(folder_, config_)) {
   LockMetrics();
 }
@@ -67,7 +65,7 @@ RunFolder::~RunFolder() { report_->End(); }
 
 void RunFolder::LockMetrics() {
   const Path file = folder_ / kMetricsFile;
-  if (!metrics_lock_ && std::filesystem::exists(file)) metrics_lock_ = Lock(file, folder_);
+  if (!metrics_lock_ && std::filesystem::exists(file)) metrics_lock_ = Lock(file, location());
 }
 
 void RunFolder::ContinueFrom(int64_t step, int64_t metrics_bytes) {
@@ -78,9 +76,9 @@ void RunFolder::ContinueFrom(int64_t step, int64_t metrics_bytes) {
 void RunFolder::ResumeFromStart(bool overwrite) const {
   if (finished() && !overwrite) {
     throw InputError("{} holds a finished run without checkpoints; pass --overwrite to start again",
-                     folder_.string());
+                     location().string());
   }
-  LogInfo("{} has no checkpoint, so the run starts from the beginning on {}", folder_.string(),
+  LogInfo("{} has no checkpoint, so the run starts from the beginning on {}", location().string(),
           HostName());
 }
 
@@ -125,13 +123,12 @@ void RunFolder::KeepModelAsCheckpoint(int64_t step) const {
 void RunFolder::WriteModel(const CheckpointFolder::FileUse& write) const {
   StagedOutput staged(folder_ / kModelFile);
   write(staged.path());
-  staged.Commit();
+  staged.Commit(folder_ / kEarlierModelFile);
   std::filesystem::remove(folder_ / kEarlierModelFile);
 }
 
 void RunFolder::WriteModel(const TrainedModel& model) const {
-  SaveModel(model, folder_ / kModelFile);
-  std::filesystem::remove(folder_ / kEarlierModelFile);
+  WriteModel([&](const Path& file) { SaveModel(model, file); });
 }
 
 void RunFolder::LogStep(int64_t step, int64_t epoch, float loss) {

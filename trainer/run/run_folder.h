@@ -13,13 +13,12 @@ namespace mqgnn {
 
 class RunReport;
 
-inline constexpr std::string_view kModelFile = "model.safetensors";
-
 // Throws InputError unless the run has one. With `or_earlier`, one that an unfinished job has set
 // aside will do.
 Path ModelFileOf(const Path& run, bool or_earlier = false);
 
-// The folder that a training run writes, locked against other jobs. Only rank 0 has one.
+// The folder that a training run writes, locked against other jobs. It stays the same folder if it
+// is renamed. Only rank 0 has one.
 class RunFolder {
  public:
   // Throws unless `folder` is new or empty, or `overwrite` is set and it holds a run.
@@ -33,7 +32,7 @@ class RunFolder {
 
   // Changes no file until the first step is logged, so a job that is refused costs nothing. An
   // earlier run's model is then set aside until there is a new one. Other files are never touched.
-  RunFolder(Path folder, bool overwrite, std::string config);
+  RunFolder(const Path& folder, bool overwrite, std::string config);
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
   ~RunFolder();
@@ -44,6 +43,7 @@ class RunFolder {
   // run.
   void ResumeFromStart(bool overwrite) const;
 
+  Path location() const { return ShownPath(folder_); }
   const CheckpointFolder& checkpoints() const { return checkpoints_; }
   const std::shared_ptr<RunReport>& report() const { return report_; }
   bool finished() const;  // Whether it has a summary.
@@ -64,9 +64,9 @@ class RunFolder {
   FileWriter& Metrics();
   void LockMetrics();
 
-  Path folder_;
-  std::string config_;
   Descriptor lock_;
+  Path folder_ = PathThrough(lock_);
+  std::string config_;
   Descriptor metrics_lock_;  // For jobs on other hosts of an NFS, which do not see a folder's lock.
   CheckpointFolder checkpoints_{folder_};
   int64_t kept_steps_ = 0;

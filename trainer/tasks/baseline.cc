@@ -27,24 +27,23 @@ std::vector<float> Task::UsualOutputs() const {
 }
 
 double Task::BaselineScore(const Seeds& seeds, const Metric& metric) const {
-  Scorer scorer(metric, spec_, seeds, calibration_.label_scale);
-  if (links_) {
-    const Array<float> counts = PopularityOf(job_.graph, seeds.nodes);
-    const auto count = [&](int64_t end) {
-      return counts[Index(seeds.readout.entries[end].column)];
-    };
-    // A metric that needs a yes or a no gets a yes for pairs above that of two average nodes.
-    const GraphInfo& info = job_.graph.info();
-    const auto usual = static_cast<float>(1 + static_cast<double>(2 * links_->edges()) /
-                                                  static_cast<double>(info.nodes()));
+  Scorer scorer(metric, spec_, seeds, calibration_.label_scale, job_.resources.memory / 4);
+  if (!links_) {
+    const std::vector<float> row = UsualOutputs();
+    return metric.ValueOf(scorer.Run(job_.comm, [&] {
+      for (int64_t example = 0; example < seeds.count; ++example) scorer.Add(example, row);
+    }));
+  }
+  const Array<float> counts = PopularityOf(job_.graph, seeds.nodes);
+  const auto count = [&](int64_t end) { return counts[Index(seeds.readout.entries[end].column)]; };
+  // A metric that needs a yes or a no gets a yes for pairs above that of two average nodes.
+  const auto usual = static_cast<float>(1 + static_cast<double>(2 * links_->edges()) /
+                                                static_cast<double>(job_.graph.info().nodes()));
+  return metric.ValueOf(scorer.Run(job_.comm, [&] {
     for (int64_t link = 0; link < seeds.count; ++link)
       scorer.Add(link,
                  std::array{std::log(count(2 * link) * count(2 * link + 1) / (usual * usual))});
-  } else {
-    const std::vector<float> row = UsualOutputs();
-    for (int64_t example = 0; example < seeds.count; ++example) scorer.Add(example, row);
-  }
-  return metric.ValueOf(scorer.Finish(job_.comm));
+  }));
 }
 
 std::string Task::baseline_name() const {

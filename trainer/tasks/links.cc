@@ -187,18 +187,19 @@ Seeds Links::Take(const BatchPlan::Step& step) const {
 std::vector<bool> Links::AreEdges(std::span<const Pair> pairs) const {
   NodeIndex index(std::ssize(pairs));
   for (const Pair pair : pairs) index.Insert(by_ordinal_[Index(pair.anchor)]);
-  Neighbors all = job_.graph.Sample(index.nodes(), stored_);
-  const auto sources = [&](int64_t i) {
-    return all.sources.span().subspan(all.offsets[i], all.offsets[i + 1] - all.offsets[i]);
-  };
-  for (int64_t i = 0; i < std::ssize(index.nodes()); ++i) std::ranges::sort(sources(i));
+  std::vector<EdgeQuery> queries;
+  queries.reserve(pairs.size());
+  for (const auto [anchor, other] : pairs) {
+    queries.push_back({by_ordinal_[Index(anchor)], static_cast<uint64_t>(other), type_.reverse_type,
+                       EdgeQuery::Kind::kFind});
+  }
+  const EdgeAnswers trained = job_.graph.Ask(queries);
   const Rows valid = job_.graph.Read(index.nodes(), kLinkColumns[Index(Split::kValid)]);
   const Rows test = job_.graph.Read(index.nodes(), kLinkColumns[Index(Split::kTest)]);
   std::vector<bool> found;
   for (const auto [anchor, other] : pairs) {
     const int64_t i = Index(index.Insert(by_ordinal_[Index(anchor)]));
-    found.push_back(anchor == other ||
-                    std::ranges::binary_search(sources(i), by_ordinal_[Index(other)]) ||
+    found.push_back(anchor == other || trained.answers[std::ssize(found)].node != kNoNode ||
                     std::ranges::binary_search(ListAt(valid, i), other) ||
                     std::ranges::binary_search(ListAt(test, i), other));
   }

@@ -51,6 +51,7 @@ PARTS: dict[str, Callable[[Workbench], None]] = {
     "python": package.against_peer_and_command,
     "batching": serving.batching,
     "overload": serving.overload,
+    "crowd": serving.crowd,
     "predict": serving.predicting,
     "partition": partitioning.against_distdgl,
     "outofcore": partitioning.within_two_gibibytes,

@@ -1,11 +1,17 @@
 """The model service under load, and `predict` within a memory budget."""
 
+import http.client
 import json
 import re
+import resource
+import socket
+import statistics
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from bench.workbench import ROOT, Figures, Workbench, figures_of, median, reference_job
@@ -98,6 +104,64 @@ def overload(bench: Workbench) -> None:
         )
         after = service.ask(address, "--ids", 64, "--clients", 32)["rate"]
         bench.at_least("capacity afterwards, over that before", after / capacity, 0.8)
+
+
+@contextmanager
+def hangers_on(address: str, idle: int, slow: int) -> Iterator[None]:
+    """The slow ones send a byte a second, half of them of headers and half of a body."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    host, port = address.split(":")
+    head = b"POST /v1/predict HTTP/1.1\r\nHost: localhost\r\n"
+    starts = [head + b"Slow: ", head + b"Content-Length: 9999\r\n\r\n"]
+    with ExitStack() as stack:
+        opened = [
+            stack.enter_context(socket.create_connection((host, int(port))))
+            for _ in range(idle + slow)
+        ]
+        for number, each in enumerate(opened[idle:]):
+            each.sendall(starts[number % 2])
+        stop = threading.Event()
+
+        def drip() -> None:
+            while not stop.wait(1):
+                for each in opened[idle:]:
+                    each.sendall(b" ")
+
+        (thread := threading.Thread(target=drip)).start()
+        stack.callback(thread.join)
+        stack.callback(stop.set)
+        yield
+
+
+def health_ms(address: str) -> float:
+    """The median, each on a new connection."""
+    times = []
+    for _ in range(200):
+        began = time.perf_counter()
+        with closing(http.client.HTTPConnection(address, timeout=60)) as connection:
+            connection.request("GET", "/healthz")
+            connection.getresponse().read()
+        times.append(1000 * (time.perf_counter() - began))
+    return statistics.median(times)
+
+
+def crowd(bench: Workbench) -> None:
+    service = Service(bench)
+    results: list[list[Figures]] = [[], []]
+    with serving("serve-model", service.run, service.dataset, "--listen", "127.0.0.1:0") as (
+        _,
+        address,
+    ):
+        service.ask(address, "--clients", 32, seconds=0.5)
+        for _ in range(bench.rounds):
+            for runs, (idle, slow) in zip(results, ((0, 0), (2000, 300)), strict=True):
+                with hangers_on(address, idle, slow):
+                    runs.append(
+                        service.ask(address, "--clients", 32) | {"health_ms": health_ms(address)}
+                    )
+    for key, name in (("health_ms", "/healthz"), ("p99_ms", "99th percentile")):
+        usual, crowded = (median(runs, key) for runs in results)
+        bench.at_most(f"{name}: {crowded:.3g} ms in the crowd over {usual:.3g}", crowded / usual, 2)
 
 
 def predicting(bench: Workbench) -> None:

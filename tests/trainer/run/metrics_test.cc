@@ -23,13 +23,18 @@ void ExpectScore(const std::string& name, const ModelSpec& spec, const std::vect
     std::vector<float> wanted;
     for (const Example& example : own)
       wanted.insert(wanted.end(), example.wanted.begin(), example.wanted.end());
-    const Seeds seeds{
+    Seeds seeds{
         .labels = Array<int64_t>::CopyOf(std::vector<int64_t>(wanted.begin(), wanted.end())),
         .targets = Array<float>::CopyOf(wanted)};
     const Metric metric = Metric::Named(name);
-    Scorer scorer(metric, spec, seeds, 10);
-    for (int64_t i = 0; const Example& example : own) scorer.Add(i++, example.outputs);
-    EXPECT_NEAR(metric.ValueOf(scorer.Finish(comm)), expected, 1e-9) << name;
+    seeds.count = std::ssize(own);
+    for (const int64_t memory : {INT64_MAX, int64_t{0}}) {
+      Scorer scorer(metric, spec, seeds, 10, memory);
+      const Score score = scorer.Run(comm, [&] {
+        for (int64_t i = 0; const Example& example : own) scorer.Add(i++, example.outputs);
+      });
+      EXPECT_NEAR(metric.ValueOf(score), expected, 1e-9) << name << " in " << memory;
+    }
   });
 }
 

@@ -126,7 +126,7 @@ TEST(Walks, TransitionsHaveTheirExactProbabilities) {
   for (const bool weighted : {false, true}) {
     for (const auto [p, q] : {std::pair(1.F, 1.F), {4.F, 0.25F}, {0.5F, 3.F}}) {
       const float most = std::max({1 / p, 1.F, 1 / q});
-      const WalkRules rules{nullptr, 4, weighted, 1 / p / most, 1 / most, 1 / q / most};
+      const WalkRules rules{nullptr, 4, weighted, 1 / p / most, 1 / most, 1 / q / most, !weighted};
       ExpectChances(TrailsFrom(graph, NodeId{0}, rules, 40'000), KiteChances(weighted, p, q));
     }
   }
@@ -143,6 +143,29 @@ TEST(Walks, AHubDrawsByWeightWithinOneTypeAndNeverAWeightOfZero) {
   const DistGraph graph = GraphOf(152, edges);
   ExpectChances(TrailsFrom(graph, NodeId{1}, {.length = 2, .by_weight = true}, 60'000, 1), chances);
   ExpectChances(TrailsFrom(graph, NodeId{1}, {.length = 2, .by_weight = true}, 10, 2), {{{1}, 1}});
+}
+
+TEST(Walks, TheLikelyNodesAtAHubKeepTheirChancesAndTakeFewDraws) {
+  constexpr uint32_t kLeaves = 5000;
+  std::vector<TypedEdge> edges = {{1, 0, 2, 1}};
+  for (uint32_t leaf = 1; leaf <= kLeaves; ++leaf) edges.push_back({0, 0, leaf, 1});
+  const DistGraph graph = GraphOf(kLeaves + 1, BothWays(edges));
+  const int32_t any_type = -1;
+  const WalkRules rules{&any_type, 3, false, 1, 0.5F, 1e-4F, true};
+  std::array<double, 3> ends{};  // Back at node 1, at its neighbour 2, and elsewhere.
+  double queries = 0;
+  constexpr int kWalks = 20'000;
+  for (int walk = 0; walk < kWalks; ++walk) {
+    std::array<Key, 3> nodes{};
+    std::array<uint32_t, 3> degrees{};
+    Walker walker(rules, {NodeId{1}, RandomKey().With(walk)}, nodes.data(), degrees.data());
+    for (; !walker.done(); ++queries) walker.Take(graph.Ask(std::array{walker.Query()}).answers[0]);
+    if (NodeIn(nodes[1]) == NodeId{0}) ++ends[std::min<int64_t>(Index(NodeIn(nodes[2])) - 1, 2)];
+  }
+  const double through_hub = ends[0] + ends[1] + ends[2];
+  EXPECT_NEAR(ends[0] / through_hub, 0.5, 0.02);
+  EXPECT_NEAR(ends[1] / through_hub, 0.25, 0.02);
+  EXPECT_LT(queries / kWalks, 10);
 }
 
 TEST(Walks, DoNotDependOnTheParts) {

@@ -36,7 +36,7 @@ Deployment::Deployment(const Source& source, const Deployment& earlier)
     Adopt(earlier.trained_);
     return;
   }
-  const Path file = Format("/proc/self/fd/{}", table_file_->descriptor());
+  const Path file = PathThrough(table_file_->descriptor());
   if (FileChecksum(file) != version_)
     throw Error("the model's file has been written over; reload it");
   embedding_ = source.load_embedding(job_, file);
@@ -57,12 +57,12 @@ std::optional<int64_t> Deployment::FindGraph(const std::string& id) const {
 }
 
 void Deployment::CheckServers() const {
-  if (graph().all_mapped()) return;
+  if (!job_.served) return;
   std::vector<NodeId> one_of_each;
   one_of_each.reserve(graph().info().parts.size());
   for (int part = 0; part < graph().info().num_parts(); ++part)
     one_of_each.push_back(NodeId{graph().ranges().range(part).begin});
-  graph().Sample(one_of_each, {.fanout = 0});
+  job_.served->Sample(one_of_each, {.fanout = 0});
 }
 
 }  // namespace mqgnn

@@ -49,7 +49,8 @@ class Deployment {
   std::optional<int64_t> FindGraph(const std::string& id) const;
   const Labelled& graphs() const { return graphs_; }
 
-  // Throws once a graph server has been silent for the time-out. No later query can then reach it.
+  // Throws once a graph server has been silent for the time-out, or has come back without this
+  // version of the dataset. No later query can then reach it.
   void CheckServers() const;
 
  private:

@@ -30,7 +30,12 @@ std::shared_ptr<const Deployment> DeploymentKeeper::Current() const {
 
 std::string DeploymentKeeper::Fault() const {
   const std::scoped_lock lock(mutex_);
-  return fault_;
+  return current_->graph().all_mapped() ? "" : fault_;
+}
+
+bool DeploymentKeeper::HasLostServers() const {
+  const std::scoped_lock lock(mutex_);
+  return !fault_.empty();
 }
 
 // Empty while there is no file, as when a new job has set the model aside.
@@ -80,14 +85,18 @@ void DeploymentKeeper::Tend() {
   }
   const std::shared_ptr<const Deployment> checked = Current();
   try {
-    if (Fault().empty()) return checked->CheckServers();
+    if (!HasLostServers()) return checked->CheckServers();
     const std::scoped_lock lock(loading_);
     Install(std::make_shared<const Deployment>(source_, *Current()));
-    LogInfo("the graph servers are back");
+    const std::string now = Current()->graph().info().fingerprint;
+    LogInfo("the graph servers are back{}", now == checked->graph().info().fingerprint
+                                                ? ""
+                                                : ", with another dataset; now serving " + now);
   } catch (const std::exception& error) {
     const std::scoped_lock lock(mutex_);
     if (checked == current_ && std::exchange(fault_, error.what()) != error.what())
-      LogWarning("queries get 503 until the graph is back: {}", error.what());
+      LogWarning("queries {} until the graph is back: {}",
+                 checked->graph().all_mapped() ? "use the mapped parts" : "get 503", error.what());
   }
 }
 

@@ -10,7 +10,8 @@
 namespace mqgnn {
 
 // Has the current deployment, and replaces it: with the run's new model on request, and with the
-// same model once graph servers that were given up are back. Safe to call from many threads.
+// same model once graph servers that were given up are back, on whatever dataset they then have.
+// Safe to call from many threads.
 class DeploymentKeeper {
  public:
   struct Counts {
@@ -22,7 +23,7 @@ class DeploymentKeeper {
   DeploymentKeeper(Deployment::Source source, Path run, bool watch);
 
   std::shared_ptr<const Deployment> Current() const;
-  std::string Fault() const;  // Empty unless the graph servers are lost.
+  std::string Fault() const;  // Empty unless graph servers that queries need are lost.
   Counts counts() const { return {reloads_, failed_reloads_}; }
 
   // Reads the run and opens the graph again. If that throws, the current deployment stays.
@@ -33,6 +34,7 @@ class DeploymentKeeper {
   void Install(std::shared_ptr<const Deployment> next);
   void Load();
   void Tend();
+  bool HasLostServers() const;
   std::string Stamp() const;
 
   Deployment::Source source_;

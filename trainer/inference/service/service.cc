@@ -1,6 +1,5 @@
 #include "trainer/inference/service/service.h"
 
-#include "common/base/checksum.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/base/watched_file.h"
@@ -88,6 +87,8 @@ HttpReply ModelService::Answer(const HttpRequest& request) {
     reply = Refuse(refusal.code(), refusal.what());
   } catch (const InputError& error) {
     reply = Refuse(HttpCode::kBadRequest, error.what());
+  } catch (const std::bad_alloc&) {
+    reply = Refuse(HttpCode::kUnavailable, "out of memory; try again later");
   } catch (const std::exception& error) {
     LogWarning("a request failed: {}", error.what());
     reply = Refuse(HttpCode::kFailed, error.what());
@@ -101,41 +102,25 @@ HttpReply ModelService::Answer(const HttpRequest& request) {
   return reply;
 }
 
+int64_t ModelService::MostBytesOf(const HttpRequest& head) const {
+  return access_.Objection(head) == nullptr ? limits_.body_bytes : 0;
+}
+
 HttpReply ModelService::Dispatch(const Route* route, const HttpRequest& request) {
-  // A client that is still sending would lose a refusal with the connection, so the body comes
-  // first.
-  const bool admitted = request.path == "/healthz" || Admits(request);
-  const bool wanted = admitted && route != nullptr && route->method == request.method;
-  const HttpRequest::Body body = request.read(wanted ? limits_.body_bytes : 0);
-  if (!admitted && token_.empty())
-    throw Refusal(HttpCode::kUnauthorized,
-                  "a request with an Origin needs a service that has a token");
-  if (!admitted)
-    throw Refusal(HttpCode::kUnauthorized,
-                  "send this service's token as \"Authorization: Bearer TOKEN\"");
+  if (const char* objection = access_.Objection(request))
+    throw Refusal(HttpCode::kUnauthorized, "{}", objection);
   if (route == nullptr)
     throw Refusal(HttpCode::kNotFound, "there is no route {:.80}; GET /openapi.json lists them",
                   request.path);
-  if (!wanted)
+  if (route->method != request.method)
     throw Refusal(HttpCode::kWrongMethod, "{} takes only {}", route->path, route->method);
-  if (body.state == HttpRequest::Body::State::kTooLarge) {
+  if (request.state == HttpRequest::Body::kTooLarge) {
     throw Refusal(HttpCode::kTooLarge, "the body is over the limit of {} (--max-body)",
                   FormatBytes(limits_.body_bytes));
   }
-  if (body.state == HttpRequest::Body::State::kBroken)
-    throw InputError("the body did not arrive whole and in time, or is a form; send plain JSON");
-  return (this->*route->answer)(body.text);
-}
-
-// Hashes are compared, so the time that it takes says nothing of the token.
-bool ModelService::Admits(const HttpRequest& request) const {
-  constexpr std::string_view kScheme = "bearer ";
-  const std::string_view given = request.authorization;
-  // Any page in a browser on this host can reach the loopback address.
-  if (token_.empty()) return !request.from_web_page;
-  if (!ToLower(given).starts_with(kScheme)) return false;
-  const std::string_view token = Trim(given.substr(kScheme.size()));
-  return WideHash(token) == WideHash(token_) && token == token_;
+  if (request.state == HttpRequest::Body::kNoRoom)
+    throw Refusal(HttpCode::kUnavailable, "overloaded: too many large bodies; try again later");
+  return (this->*route->answer)(request.body);
 }
 
 DeploymentKeeper& ModelService::Keeper() const {

@@ -6,6 +6,7 @@
 
 #include "common/daemon/http_server.h"
 #include "common/daemon/metrics_page.h"
+#include "trainer/inference/service/access.h"
 #include "trainer/inference/service/batcher.h"
 #include "trainer/inference/service/keeper.h"
 #include "trainer/inference/service/question.h"
@@ -21,15 +22,15 @@ class ModelService {
     int64_t body_bytes = 1 << 20;
   };
 
-  // With an empty `token`, anyone may ask.
-  ModelService(const Limits& limits, std::string token)
-      : limits_(limits), token_(std::move(token)) {}
+  ModelService(const Limits& limits, ServiceAccess access)
+      : limits_(limits), access_(std::move(access)) {}
 
   // Until then it counts as starting. Both must outlive the requests.
   void Start(DeploymentKeeper& keeper, Batcher& batcher);
   // It goes on answering, but no longer counts as healthy.
   void Drain() { draining_ = true; }
 
+  int64_t MostBytesOf(const HttpRequest& head) const;
   HttpReply Answer(const HttpRequest& request);
 
  private:
@@ -37,7 +38,6 @@ class ModelService {
 
   static const Route* FindRoute(std::string_view path);
   HttpReply Dispatch(const Route* route, const HttpRequest& request);
-  bool Admits(const HttpRequest& request) const;
   DeploymentKeeper& Keeper() const;
   std::string Health() const;
 
@@ -50,7 +50,7 @@ class ModelService {
   HttpReply ReportMetrics(std::string_view body);
 
   Limits limits_;
-  std::string token_;
+  ServiceAccess access_;
   Batcher* batcher_ = nullptr;
   std::atomic<DeploymentKeeper*> keeper_ = nullptr;
   std::atomic<bool> draining_ = false;

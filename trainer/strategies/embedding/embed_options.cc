@@ -77,7 +77,7 @@ void DeclareRun(Options& options, EmbedOptions& embed) {
        .get = [&embed] { return Options::Value(embed.metric); }});
   options.Integer("--eval-every", embed.eval_every, 1, 1'000'000, "Epochs between validations");
   options.AutoInteger("--eval-users", embed.eval_users, 1, kLargestInteger,
-                      "Score a sample of this many sources; auto takes all");
+                      "Score a sample of this many sources; auto takes all, but on a large graph");
   options.Integers("--eval-fanout", embed.eval_fanout, -1, "Sample a tower's neighbours there too");
   options.Flag("--no-eval", embed.no_eval, "Score nothing, and keep the last model");
   options.Integer("--patience", embed.patience, 0, kLargestInteger,

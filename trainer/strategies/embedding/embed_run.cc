@@ -52,7 +52,7 @@ class EmbedLoop {
         steps_per_epoch_(parts.batches.plan().steps_per_epoch()),
         steps_(std::min(std::min(options_.epochs, INT64_MAX / steps_per_epoch_) * steps_per_epoch_,
                         options_.steps > 0 ? options_.steps : INT64_MAX)),
-        validates_(!options_.no_eval && HoldsLinksOut(parts.job, Split::kValid)),
+        validates_(!options_.no_eval && CountHeldOut(parts.job, Split::kValid) > 0),
         stopping_(options_.patience, state_.stopping),
         learner_(parts.job, parts.embedding, options_, state_.tower, state_.step),
         summary_{.metric = RankMetric::Named(options_.metric)},
@@ -60,6 +60,10 @@ class EmbedLoop {
 
   std::optional<EmbedSummary> Run() {
     std::vector<int64_t> sent(comm_.size());
+    if (state_.awaits_review) {
+      Review();
+      SaveCheckpoint();
+    }
     if (state_.step < steps_ && !stopping_.exhausted()) {
       Passes passes({parts_.job,
                      parts_.batches,
@@ -106,8 +110,11 @@ class EmbedLoop {
       monitor_.Add(RecordOf(pass, end, {asked, begun, trained}));
       if (pause || wishes.checkpoint) monitor_.Share(comm_);
 
-      if (end == steps_ || (validates_ && end % (steps_per_epoch_ * options_.eval_every) == 0))
+      if (end == steps_ || (validates_ && end % (steps_per_epoch_ * options_.eval_every) == 0)) {
+        state_.awaits_review = validates_;
+        if (validates_) SaveCheckpoint();  // A validation can outlast the time that SIGTERM leaves.
         Review();
+      }
       if (wishes.checkpoint || wishes.stop || end == steps_ || stopping_.exhausted() ||
           (options_.checkpoint_every > 0 && end % options_.checkpoint_every == 0)) {
         SaveCheckpoint();
@@ -156,13 +163,20 @@ class EmbedLoop {
 
   int64_t Epoch() const { return CeilDiv(state_.step, steps_per_epoch_); }
 
+  int64_t SampleFor(Split split) {
+    std::optional<int64_t>& sample = samples_[Index(split)];
+    if (!sample)
+      sample = options_.eval_users ? *options_.eval_users : AffordableSample(parts_.job, split);
+    return *sample;
+  }
+
   std::optional<RankScores> Evaluate(Split split, std::span<const float> tower) {
     const NodeVectors vectors{parts_.embedding.spec().dim, [&](std::span<const Ordinal> nodes) {
                                 return parts_.embedding.Vectors(nodes, tower, options_.eval_fanout);
                               }};
     const Ranker ranker(parts_.job, parts_.embedding.by_ordinal(), vectors);
 
-    const RankScores scores = ranker.Score(split, summary_.metric.k, options_.eval_users);
+    const RankScores scores = ranker.Score(split, summary_.metric.k, SampleFor(split));
     if (scores.sources > 0) return scores;
     LogWarning("no node of the sample has a {} link, so there is no score; raise --eval-users",
                kSplitNames[Index(split)]);
@@ -171,6 +185,7 @@ class EmbedLoop {
 
   // Keeps the current model if it is the best so far, or if nothing can tell.
   void Review() {
+    state_.awaits_review = false;
     if (const auto scores = validates_ ? Evaluate(Split::kValid, learner_.Tower()) : std::nullopt) {
       const double score = summary_.metric.Of(*scores);
       if (parts_.folder != nullptr) parts_.folder->LogEvaluation(state_.step, Epoch(), score);
@@ -203,11 +218,11 @@ class EmbedLoop {
   }
 
   void Test() {
-    if (options_.no_eval || !HoldsLinksOut(parts_.job, Split::kTest)) return;
+    if (options_.no_eval || CountHeldOut(parts_.job, Split::kTest) == 0) return;
     std::vector<float> tower = learner_.Tower();
     if (state_.best_step != state_.step) {
       std::optional<EmbeddingFile> file;
-      if (parts_.folder != nullptr) file.emplace(ModelFileOf(options_.output));
+      if (parts_.folder != nullptr) file.emplace(ModelFileOf(parts_.folder->location()));
       const EmbeddingState best = ShareState(comm_, file);
       parts_.embedding.Load(best, file ? &*file : nullptr);
       tower = best.tower;
@@ -215,12 +230,12 @@ class EmbedLoop {
     summary_.test = Evaluate(Split::kTest, tower);
   }
 
-  Outcome Judge() const {
+  Outcome Judge() {
     const RankMetric& metric = summary_.metric;
     const NodeVectors none;
     const auto beside_popularity = [&](Split split, double score) {
       const RankScores popular = Ranker(parts_.job, parts_.embedding.by_ordinal(), none)
-                                     .ScorePopularity(split, metric.k, options_.eval_users);
+                                     .ScorePopularity(split, metric.k, SampleFor(split));
       return Outcome::Scores{score, metric.Of(popular), popular.sources};
     };
     Outcome outcome{.metric = metric.name(), .baseline = "popularity"};
@@ -273,6 +288,7 @@ class EmbedLoop {
   Monitor monitor_;
   std::optional<Progress> progress_;
   Stopwatch since_checkpoint_;
+  std::array<std::optional<int64_t>, 3> samples_;  // Of sources, by split.
 };
 
 void LogPlan(const Job& job, const EmbedOptions& options, Embedding& embedding,
@@ -299,7 +315,7 @@ void LogPlan(const Job& job, const EmbedOptions& options, Embedding& embedding,
 
 std::optional<EmbedSummary> Embed(Job& job, const EmbedOptions& options,
                                   const std::function<RunFolder*()>& claim, SignalWatch& signals) {
-  if (!options.no_eval && (HoldsLinksOut(job, Split::kValid) || HoldsLinksOut(job, Split::kTest)))
+  if (!options.no_eval && CountHeldOut(job, Split::kValid) + CountHeldOut(job, Split::kTest) > 0)
     options.Spec(job.graph.info()).RequireRanks(", or pass --no-eval");
   std::optional<DistGraph> similar;
   if (options.method == "struc2vec")

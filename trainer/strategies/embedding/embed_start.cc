@@ -31,7 +31,7 @@ std::optional<EmbeddingFile> NewestCheckpoint(RunFolder& folder, const Embedding
   std::optional<EmbeddingFile> file;
   std::optional<Path> found =
       folder.checkpoints().OpenNewest([&](const Path& path) { file.emplace(path); });
-  const Path model = Path(options.output) / kModelFile;
+  const Path model = folder.location() / kModelFile;
   if (std::filesystem::exists(model) && !(found && std::filesystem::equivalent(*found, model))) {
     try {
       EmbeddingFile best(model);
@@ -63,7 +63,7 @@ EmbeddingState StartEmbedding(const Job& job, Embedding& embedding, const EmbedO
   EmbeddingState state{.spec = embedding.spec(),
                        .table = embedding.server().shard().layout(),
                        .slot_values = std::ssize(embedding.slots().values()),
-                       .dataset = job.graph.info().fingerprint,
+                       .dataset = job.graph.info().identity(),
                        .settings = options.SharedSettings(),
                        .tower = InitialValues(embedding.tower().parameters,
                                               RandomKey::For(Purpose::kWeights, options.seed))};

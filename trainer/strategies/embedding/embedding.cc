@@ -114,7 +114,7 @@ void Embedding::Save(const EmbeddingState& state, const Path* file) {
 int64_t Embedding::Load(const EmbeddingState& state, const EmbeddingFile* file) {
   Communicator& comm = job_.comm;
   const TableLayout& layout = server_->shard().layout();
-  const bool same = state.dataset == job_.graph.info().fingerprint &&
+  const bool same = state.dataset == job_.graph.info().identity() &&
                     state.spec.slots == spec_.slots && state.table.keys == layout.keys;
   std::vector<std::pair<KeyName, Key>> own;
   for (int64_t next = comm.rank(); !same && next < layout.keys;) {

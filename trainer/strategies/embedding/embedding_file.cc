@@ -29,7 +29,8 @@ json FieldsOf(const EmbeddingState& state) {
           {"best_step", state.best_step},
           {"best_score", best ? json(best->metric) : json()},
           {"since_best", state.stopping.since_best},
-          {"metrics_bytes", state.metrics_bytes}};
+          {"metrics_bytes", state.metrics_bytes},
+          {"awaits_review", state.awaits_review}};
 }
 
 EmbeddingState StateOf(const json& fields) {
@@ -41,7 +42,8 @@ EmbeddingState StateOf(const json& fields) {
                        .step = fields.at("step"),
                        .best_step = fields.at("best_step"),
                        .stopping = {.since_best = fields.at("since_best")},
-                       .metrics_bytes = fields.at("metrics_bytes")};
+                       .metrics_bytes = fields.at("metrics_bytes"),
+                       .awaits_review = fields.value("awaits_review", false)};
   if (!fields.at("best_score").is_null()) state.stopping.best = Score{fields["best_score"]};
   const EmbeddingSpec& spec = state.spec;
   if (std::min({state.step, state.best_step, state.metrics_bytes, state.table.keys, spec.layers}) <

@@ -19,13 +19,14 @@ struct EmbeddingState {
   EmbeddingSpec spec;
   TableLayout table;
   int64_t slot_values = 0;  // Among its keys.
-  std::string dataset;      // Its fingerprint.
+  std::string dataset;      // Its identity.
   std::map<std::string, std::string> settings;
   int64_t step = 0;
   int64_t best_step = 0;
   EarlyStopping::State stopping{};
   int64_t metrics_bytes = 0;
-  std::vector<float> tower;  // Its weights, and then Adam's two moments.
+  bool awaits_review = false;  // The validation of this step is still to come.
+  std::vector<float> tower;    // Its weights, and then Adam's two moments.
 
   // For the other ranks.
   std::string Encode() const;

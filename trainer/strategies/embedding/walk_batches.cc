@@ -12,11 +12,14 @@ std::vector<Metapath> PathsFor(const GraphInfo& graph, const EmbedOptions& optio
 
 WalkRules RulesFor(const GraphInfo& walked, const EmbedOptions& options) {
   const double most = std::max({1 / options.p, 1.0, 1 / options.q});
+  const bool by_weight = walked.weighted && !options.ignore_weights;
   return {.length = static_cast<int32_t>(options.length),
-          .by_weight = walked.weighted && !options.ignore_weights,
+          .by_weight = by_weight,
           .back = static_cast<float>(1 / options.p / most),
           .near = static_cast<float>(1 / most),
-          .far = static_cast<float>(1 / options.q / most)};
+          .far = static_cast<float>(1 / options.q / most),
+          .shortcuts =
+              (options.p != 1 || options.q != 1) && !by_weight && walked.edge_types.size() <= 1};
 }
 
 // What the sampler may take, after each place's terms and gradient.
