@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/error.h"
+#include "common/base/text_decoder.h"
 
 namespace mqgnn {
 
@@ -37,6 +38,11 @@ void LaunchOptions::Declare(Options& options) {
 void LaunchOptions::Validate() const {
   if (job.empty() || (foreign() ? job.size() == 1 : !trains() && job[0] != "predict")) {
     throw InputError("say what to launch: train, embed, predict, or a program after `--`");
+  }
+  for (const std::string& word : foreign() ? Arguments{dataset} : job) {
+    if (!IsUtf8(word))
+      throw InputError("{} is not UTF-8, which a launch needs; rename it, or use a link to it",
+                       word);
   }
   if (!hosts.empty() && !hostfile.empty()) throw InputError("pass --hosts or --hostfile, not both");
   if (!send_parts.empty() && !serves()) throw InputError("--send-parts needs servers to send to");

@@ -6,6 +6,7 @@
 #include "common/base/error.h"
 #include "common/base/input_stream.h"
 #include "common/base/text.h"
+#include "common/base/text_decoder.h"
 #include "common/base/toml_file.h"
 
 namespace mqgnn {
@@ -74,6 +75,7 @@ std::string ConfigLine(const std::string& key, const Options::Value& value) {
   if (const auto* integer = std::get_if<int64_t>(&value)) text << Format("{}", *integer);
   if (const auto* number = std::get_if<double>(&value)) text << Format("{}", *number);
   if (const auto* string = std::get_if<std::string>(&value)) {
+    if (!IsUtf8(*string)) return Format("# {} is left out, because it is not UTF-8.\n", key);
     text << toml::toml_formatter(toml::value(*string), toml::format_flags::allow_unicode_strings);
   }
   return text.view().empty() ? "" : Format("{} = {}\n", key, text.view());

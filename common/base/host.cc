@@ -1,6 +1,7 @@
 #include "common/base/host.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -61,6 +62,14 @@ int64_t AvailableMemory() {
 int64_t PeakResidentMemory() { return ReadMemoryFigure("/proc/self/status", "VmHWM:"); }
 
 int64_t PrivateMemory() { return ReadMemoryFigure("/proc/self/status", "RssAnon:"); }
+
+int64_t RaiseFileLimit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX));
+}
 
 std::optional<std::string> GetEnvironment(const char* name) {
   const char* value = std::getenv(name);

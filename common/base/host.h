@@ -26,6 +26,9 @@ int64_t PeakResidentMemory();
 // What it holds now, without mapped files and shared memory.
 int64_t PrivateMemory();
 
+// Raises the limit on open files as far as allowed, and returns it.
+int64_t RaiseFileLimit();
+
 std::optional<std::string> GetEnvironment(const char* name);
 
 // Sets a variable unless the user has. Call before any thread is started.

@@ -3,6 +3,7 @@
 #include <unicode/bytestream.h>
 #include <unicode/normalizer2.h>
 #include <unicode/ucnv.h>
+#include <unicode/ustring.h>
 
 #include <algorithm>
 #include <array>
@@ -66,6 +67,12 @@ void TextDecoder::Decode(std::string_view bytes, bool last, std::string& out) {
       "{}:{}: the line is not valid {} text; save the file as UTF-8, or name its encoding, as in "
       "--encoding {}",
       file_, line_, encoding_, nul == std::string_view::npos ? "windows-1252" : "utf-16le");
+}
+
+bool IsUtf8(std::string_view bytes) {
+  UErrorCode status = U_ZERO_ERROR;
+  u_strFromUTF8(nullptr, 0, nullptr, bytes.data(), static_cast<int32_t>(bytes.size()), &status);
+  return status != U_INVALID_CHAR_FOUND;
 }
 
 std::string Normalized(std::string_view text, UnicodeForm form) {

@@ -27,6 +27,9 @@ class TextDecoder {
   int64_t line_ = 1;
 };
 
+// A path may be any bytes, and TOML and JSON hold only these.
+bool IsUtf8(std::string_view bytes);
+
 enum class UnicodeForm : uint8_t { kComposed, kDecomposed, kFolded };
 
 // NFC, NFD, or the form that is the same for any letter case and width.

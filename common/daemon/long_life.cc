@@ -1,10 +1,10 @@
 #include "common/daemon/long_life.h"
 
 #include <malloc.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 
+#include "common/base/host.h"
 #include "common/base/log.h"
 #include "common/base/memory_pool.h"
 
@@ -24,12 +24,7 @@ sigset_t SetOf(std::initializer_list<int> signals) {
 }
 
 int64_t MakeRoomFor(int64_t clients) {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-  const auto room = static_cast<int64_t>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX));
-  return std::clamp<int64_t>(room - kSpareDescriptors, 1, clients);
+  return std::clamp<int64_t>(RaiseFileLimit() - kSpareDescriptors, 1, clients);
 }
 
 void DeclareLogFormat(Options& options, std::string& format) {

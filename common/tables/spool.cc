@@ -15,9 +15,10 @@ constexpr size_t kBufferBytes = size_t{1} << 16;
 
 }  // namespace
 
-Spool::Spool(const Path& folder) : folder_(folder), file_(OpenScratchFile(folder)) {}
+Spool::Spool(const Path& folder) : folder_(folder) {}
 
 void Spool::Put(int64_t offset, std::span<const std::byte> bytes) {
+  if (!file_) file_ = OpenScratchFile(folder_);
   WriteScratchFile(file_, folder_, offset, bytes);
 }
 
@@ -48,13 +49,17 @@ void Spool::Discard(Range bytes) {
 }
 
 void Spool::ReadBytes(int64_t offset, std::span<std::byte> out) {
+  if (!file_ && offset + std::ssize(out) <= size_) {
+    std::copy_n(buffer_.begin() + offset, out.size(), out.begin());
+    return;
+  }
   Flush();
   ReadScratchFile(file_, folder_, offset, out);
 }
 
 std::shared_ptr<const FileReader> Spool::Reopen() {
   Flush();
-  return std::make_shared<FileReader>(Format("/proc/self/fd/{}", file_.get()));
+  return std::make_shared<FileReader>(PathThrough(file_));
 }
 
 TextSpool::TextSpool(const Path& folder) : bytes_(folder), offsets_(folder) {

@@ -15,7 +15,8 @@ namespace mqgnn {
 // How much of anything on disk is in memory at a time.
 inline constexpr int64_t kBlockBytes = int64_t{1} << 20;
 
-// Bytes in a file without a name, which ends with the process, however that ends.
+// Bytes in a file without a name, which ends with the process, however that ends. A few need no
+// file.
 class Spool {
  public:
   explicit Spool(const Path& folder);

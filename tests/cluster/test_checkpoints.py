@@ -183,14 +183,14 @@ def test_a_run_resumes_after_its_graph_is_cut_anew(datasets, tmp_path, command):
     job = [*job, "--resume", "--steps"]
     mqgnn(command, datasets[1], "-o", tmp_path / "whole", *job, 12)
     mqgnn(command, datasets[3], "-o", tmp_path / "run", *job, 4)
-    again = partition(datasets[3], tmp_path / "again", 2, "--method", "random")
+    again = partition(datasets[3], tmp_path / "again", 2, "--method", "hash")
     for graph, steps in ((datasets[4], 8), (again, 12)):
         assert "resuming after" in mqgnn(command, graph, "-o", tmp_path / "run", *job, steps).stderr
     wanted = metrics(tmp_path / "whole", "loss")
     assert metrics(tmp_path / "run", "loss") == pytest.approx(wanted, rel=1e-3)
 
 
-@pytest.mark.parametrize("name", ["features.npy", "labels.npy", "edges.npy"])
+@pytest.mark.parametrize("name", ["features.npy", "labels.npy", "edge_index.npy"])
 def test_a_run_does_not_resume_on_a_graph_that_differs_in_one_value(arrays, run, tmp_path, name):
     values = np.load(file := shutil.copytree(arrays, tmp_path / "in") / name)
     values.flat[0] = values.flat[np.flatnonzero(values != values.flat[0])[0]]

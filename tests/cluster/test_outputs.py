@@ -111,3 +111,21 @@ def test_a_limit_on_the_size_of_files_is_named(datasets, run, tmp_path, name):
     message = refusal(*job, status=1, preexec_fn=limit)
     assert f"cannot write {tmp_path}/.{name}" in message and message.endswith("File too large")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_path_in_latin_1_works_or_is_named(arrays, tmp_path):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    job = ["train", partition(arrays, folder / "dataset", 2), "-o", folder / "run", "--resume"]
+    mqgnn(*job, "--steps", 1)
+    assert mqgnn_json(*job, "--steps", 2)["steps"] == 2
+    assert "# graph is left out" in (folder / "run/config.toml").read_text()
+    assert "is not UTF-8" in refusal("launch", *job)
+
+
+def test_thousands_of_edge_types_need_few_open_files(folder):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+
+    types = (f'[edges.r{i}]\nfile = "e.csv"\nsource = "a"\ntarget = "a"\n' for i in range(2000))
+    folder.write({"e.csv": "src,dst\n1,2\n", "schema.toml": "[nodes.a]\n" + "".join(types)})
+    assert folder.cut("--schema", "schema.toml", preexec_fn=limit)["edges"] == 4000

@@ -190,10 +190,10 @@ def test_a_full_disk_leaves_the_earlier_predictions_whole(run, datasets, tmp_pat
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
-    (tmp_path / "p.csv").write_text("earlier")
+    (tmp_path / "p.csv").write_text("id,prediction\n")
     job = ["predict", run, datasets[1], "-o", tmp_path / "p.csv", "--overwrite", "--memory", memory]
     assert cause in refusal(*job, status=1, preexec_fn=limit_files)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["id,prediction\n"]
 
 
 def test_a_kill_while_writing_leaves_the_earlier_predictions_whole(processes, tmp_path):
@@ -202,11 +202,11 @@ def test_a_kill_while_writing_leaves_the_earlier_predictions_whole(processes, tm
     mqgnn("train", dataset, "-o", tmp_path / "run", "--steps", 1, "--hidden", 8, "--no-eval")
     output = tmp_path / "out"
     output.mkdir()
-    (output / "p.csv").write_text("earlier")
+    (output / "p.csv").write_text("id,prediction\n")
     job = ["predict", tmp_path / "run", dataset, "-o", output / "p.csv", "--overwrite"]
     victim = processes.start(*job, "--probabilities")
     kill_when(victim, lambda: any(draft.stat().st_size for draft in output.glob(".*/new")), 0.01)
-    assert (output / "p.csv").read_text() == "earlier"
+    assert (output / "p.csv").read_text() == "id,prediction\n"
     mqgnn(*job)
     assert len((output / "p.csv").read_text().splitlines()) == 100_001
     assert [path.name for path in output.iterdir()] == ["p.csv"]

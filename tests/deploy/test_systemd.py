@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.commands import mqgnn, mqgnn_json
-from support.service import Service
+from support.service import Service, make_certificate
 
 FILES = Path(__file__).parents[2] / "deploy/systemd"
 
@@ -42,6 +42,8 @@ def test_the_example_starts_a_server_that_admits_its_users(datasets, processes, 
 
 def test_the_example_starts_a_model_service_that_reports_to_systemd(datasets, processes, tmp_path):
     mqgnn("train", datasets[4], "-o", tmp_path / "run", "--steps", 2)
+    certificate, _ = make_certificate(tmp_path / "tls")
+    (tmp_path / "token").touch(0o600)
     (tmp_path / "token").write_text(token := "a" * 64)
     text = (FILES / "example-model.toml").read_text()
     (tmp_path / "model.toml").write_text(text.replace("/etc/mqgnn", str(tmp_path)))
@@ -50,7 +52,9 @@ def test_the_example_starts_a_model_service_that_reports_to_systemd(datasets, pr
         manager.settimeout(30)
         systemd = {"NOTIFY_SOCKET": str(tmp_path / "notify"), "WATCHDOG_USEC": "200000"}
         job = [tmp_path / "run", datasets[4], "--config", tmp_path / "model.toml"]
-        service = Service(processes, *job, token=token, env=os.environ | systemd)
+        service = Service(
+            processes, *job, token=token, trusted=certificate, env=os.environ | systemd
+        )
         assert manager.recv(1024).startswith(b"READY=1") and manager.recv(1024) == b"WATCHDOG=1"
     assert len(service.ask("predict", ids=[1])) == 1
     assert service.request("/v1/model", headers={"Authorization": ""}).status == 401

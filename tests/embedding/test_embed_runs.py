@@ -107,20 +107,16 @@ def test_a_model_that_is_newer_than_the_checkpoints_is_resumed(shops, tmp_path):
 
 
 @pytest.mark.faults
-def test_a_kill_in_a_validation_loses_no_training(shops, processes, tmp_path):
-    run, job = tmp_path / "run", ["--method", "metapath", "--dim", 8, "--patience", 0]
-
-    def is_validating():
-        epochs = metrics(run, "epoch") if steps_in(run) else []
-        newest = run / f"checkpoints/step-{steps_in(run):09}.safetensors"
-        return bool(epochs) and newest.exists() and len(metrics(run, "valid")) == epochs[-1] - 1
-
-    kill_when(
-        processes.start("embed", shops[1], "-o", run, *job, "--epochs", 9999), is_validating, 1e-4
-    )
+def test_a_kill_in_a_validation_loses_no_training(processes, tmp_path):
+    mqgnn("generate", "--nodes", 20_000, "--features", 1, "-o", tmp_path / "in")
+    graph = partition(tmp_path / "in", tmp_path / "dataset", 1, "--link-split", "0.9,0.09,0.01")
+    run, job = tmp_path / "run", ["--dim", 8, "--walks", 1, "--walk-length", 2]
+    killed = processes.start("embed", graph, "-o", run, *job, "--epochs", 9999)
+    kill_when(killed, lambda: any(run.glob("checkpoints/step-*")))
+    assert metrics(run, "valid") == []
     job += ["--steps", steps_in(run)]
-    assert f"after step {job[-1]}" in mqgnn("embed", shops[1], "-o", run, *job, "--resume").stderr
-    embed(shops[1], tmp_path / "whole", *job)
+    assert f"after step {job[-1]}" in mqgnn("embed", graph, "-o", run, *job, "--resume").stderr
+    embed(graph, tmp_path / "whole", *job)
     assert metrics(run, "valid") == metrics(tmp_path / "whole", "valid")
     assert_same_embedding(run, tmp_path / "whole")
 

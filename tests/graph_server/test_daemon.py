@@ -183,7 +183,9 @@ def test_a_lingering_server_serves_on_until_its_last_client_leaves(datasets, pro
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can connect as another user")
-@pytest.mark.parametrize("listen", ["tcp://127.0.0.1:0", f"ipc://@mqgnn-users-{os.getpid()}"])
+@pytest.mark.parametrize(
+    "listen", ["tcp://127.0.0.1:0", f"ipc://@mqgnn-users-{os.getpid()}"], ids=["tcp", "ipc"]
+)
 def test_only_its_own_user_is_served_unless_it_is_told_otherwise(datasets, processes, listen):
     for options, status in (([], wire.BAD_REQUEST), (["--insecure"], wire.OK)):
         server = processes.serve(datasets[1], 0, listen, more=options)

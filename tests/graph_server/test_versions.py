@@ -131,7 +131,7 @@ def test_services_follow_a_server_that_is_restarted_on_a_new_dataset(nights, pro
     processes.serve(nights[1], "0,1,2,3", server.address)
     said = f"with another dataset; now serving {fingerprint(nights[1])}"
     wait_until(lambda: all(said in each.process.messages() for each in services))
-    assert [each.ask("predict", ids=[319])[0]["id"] for each in services] == ["319"] * 2
+    assert [each.ask("predict", ids=[319])[0]["id"] for each in services] == [319] * 2
 
 
 def test_the_nightly_procedure_of_the_manual(folder, processes):

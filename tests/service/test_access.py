@@ -4,15 +4,13 @@ import http.client
 import os
 import resource
 import socket
-import ssl
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from support.commands import refusal, wait_until
-from support.scripts import run as run_program
-from support.service import Service
+from support.service import Service, make_certificate
 
 TOKEN = "0123456789abcdef0123"
 QUERY = "/v1/predict", {"ids": [1]}
@@ -23,14 +21,6 @@ def token(tmp_path):
     (tmp_path / "token").touch(0o600)
     (tmp_path / "token").write_text(TOKEN + "\n")
     return tmp_path / "token"
-
-
-def make_certificate(stem):
-    files = stem.with_suffix(".crt"), stem.with_suffix(".key")
-    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
-    run_program(*request.split(), *names, "-out", files[0], "-keyout", files[1])
-    return files
 
 
 def test_with_a_token_only_the_health_and_the_metrics_are_open(run, datasets, processes, token):
@@ -73,12 +63,10 @@ def test_without_a_token_only_its_own_user_is_served(run, datasets, processes):
 def test_with_a_certificate_it_speaks_only_tls(run, datasets, processes, token):
     certificate, key = make_certificate(token)
     options = ["--token-file", token, "--tls-cert", certificate, "--tls-key", key]
-    service = Service(processes, run, datasets[1], *options, token=TOKEN)
-    trust = ssl.create_default_context(cafile=certificate)
-    with closing(http.client.HTTPSConnection(service.address, context=trust, timeout=60)) as secure:
-        for body in ('{"ids": [1]}', '{"ids": [1]}' + " " * 500_000):
-            reply = service.request("/v1/predict", body, connection=secure)
-            assert reply.json["predictions"][0]["id"] == "1"
+    service = Service(processes, run, datasets[1], *options, token=TOKEN, trusted=certificate)
+    for body in ('{"ids": [1]}', '{"ids": [1]}' + " " * 500_000):
+        assert service.request("/v1/predict", body).json["predictions"][0]["id"] == 1
+    service.trust = None
     with pytest.raises((ConnectionError, http.client.HTTPException)):
         service.request(*QUERY)
     assert f"at https://{service.address}" in service.process.messages()

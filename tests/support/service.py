@@ -3,20 +3,37 @@
 import http.client
 import json
 import re
+import ssl
 import threading
 from contextlib import closing, contextmanager, suppress
 
+from support.scripts import run as run_program
+
+
+def make_certificate(stem):
+    """For 127.0.0.1, with its key."""
+    files = stem.with_suffix(".crt"), stem.with_suffix(".key")
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    run_program(*request.split(), *names, "-out", files[0], "-keyout", files[1])
+    return files
+
 
 class Service:
-    def __init__(self, processes, run, graph, *options, token=None, listen="127.0.0.1:0", **how):
-        words = ["serve-model", run, graph, "--listen", listen, "--json", *options]
+    def __init__(self, processes, run, graph, *options, token=None, trusted=None, **how):
+        words = ["serve-model", run, graph, "--listen", "127.0.0.1:0", "--json", *options]
         self.process = processes.start(*words, **how)
         ready = self.process.stdout.readline()
         assert ready, self.process.messages()
         self.address = json.loads(ready)["address"]
         self.headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self.trust = trusted and ssl.create_default_context(cafile=trusted)
 
     def connect(self):
+        if self.trust:
+            return closing(
+                http.client.HTTPSConnection(self.address, timeout=60, context=self.trust)
+            )
         return closing(http.client.HTTPConnection(self.address, timeout=60))
 
     def listens(self):
