@@ -10,7 +10,10 @@ constexpr double kStaleSeconds = 10;
 }  // namespace
 
 HttpStatus::HttpStatus(const std::string& address)
-    : http_({address, "--http"}, {}, std::bind_front(&HttpStatus::Answer, this)) {}
+    : http_({address, "--http"}, {},
+            [this](const HttpRequest& request, const HttpServer::Respond& respond) {
+              respond(Answer(request));
+            }) {}
 
 HttpReply HttpStatus::Answer(const HttpRequest& request) {
   std::unique_lock lock(mutex_);

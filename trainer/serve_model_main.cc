@@ -15,7 +15,6 @@
 namespace mqgnn {
 namespace {
 
-constexpr int64_t kSpareWorkers = 8;  // For reloads, and to say 503.
 constexpr Seconds kDrainNotice{0.5};  // In which busy clients learn to close their connections.
 
 struct ServeModelOptions {
@@ -74,13 +73,14 @@ std::optional<ServedEmbedding> LoadEmbedding(const TableSettings& table, Job& jo
 }
 
 // Returns at SIGINT or SIGTERM. Those and SIGHUP must be blocked in all threads.
-void AwaitStop(DeploymentKeeper& keeper, ServiceManager& manager) {
+void AwaitStop(DeploymentKeeper& keeper, Batcher& batcher, ServiceManager& manager) {
   const sigset_t signals = SetOf({SIGINT, SIGTERM, SIGHUP});
   const timespec tick{.tv_nsec = 200'000'000};
   for (MemoryTrimmer trimmer;; trimmer.Tick()) {
     const int received = sigtimedwait(&signals, nullptr, &tick);
     if (received == SIGINT || received == SIGTERM) return;
     if (received == SIGHUP) keeper.ReloadSoon();
+    batcher.RefuseLate();
     manager.ShowLife();
   }
 }
@@ -97,19 +97,18 @@ int ServeModel(const Arguments& arguments) {
   if (!options.Parse(arguments)) return 0;
   serve.limits.body_bytes = serve.body_bytes.value_or(serve.limits.body_bytes);
   const HttpAddress address(serve.listen, "--listen");
-  HttpServer::Options speaking{.workers = serve.limits.queries + kSpareWorkers,
-                               .connections = MakeRoomFor(INT32_MAX),
+  HttpServer::Options speaking{.connections = MakeRoomFor(INT32_MAX),
                                .patience_seconds = 60,
                                .memory = serve.limits.queries * serve.limits.body_bytes};
   serve.access.Resolve(address, speaking);
-  ModelService service(serve.limits, serve.access);
-  speaking.most_bytes = std::bind_front(&ModelService::MostBytesOf, &service);
   ModelFileOf(serve.run);
   StartLog(serve.log_format);
 
   const sigset_t all = SetOf({SIGINT, SIGTERM, SIGHUP});
   const sigset_t stop = SetOf({SIGINT, SIGTERM});
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  ModelService service(serve.limits, serve.access);
+  speaking.most_bytes = std::bind_front(&ModelService::MostBytesOf, &service);
   std::optional<Watchdog> last_resort;  // This and the next two outlive the requests.
   std::optional<DeploymentKeeper> keeper;
   std::optional<Batcher> batcher;
@@ -140,7 +139,7 @@ int ServeModel(const Arguments& arguments) {
   first.reset();
   ServiceManager manager;
   manager.Notify("READY=1\nSTATUS=" + state);
-  AwaitStop(*keeper, manager);
+  AwaitStop(*keeper, *batcher, manager);
 
   manager.Notify("STOPPING=1");
   LogInfo("stopping once the open queries are answered");

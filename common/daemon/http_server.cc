@@ -3,6 +3,7 @@
 #include <microhttpd.h>
 
 #include <atomic>
+#include <mutex>
 #include <optional>
 #include <thread>
 
@@ -10,7 +11,6 @@
 #include "common/base/error.h"
 #include "common/base/network.h"
 #include "common/base/text.h"
-#include "common/daemon/worker_pool.h"
 
 namespace mqgnn {
 namespace {
@@ -27,6 +27,7 @@ struct Exchange {
   int64_t counted_bytes = 0;
   Stopwatch age;
   bool whole = false;
+  bool suspended = false;
   std::optional<HttpReply> reply;
 };
 
@@ -79,7 +80,6 @@ class HttpServer::State {
     if (!listener_)
       throw Error("cannot listen on {}:{} for HTTP: {}", place.host, place.port, LastSystemError());
     address = Format("{}:{}", place.host, PortOf(listener_));
-    if (options_.workers > 0) workers_.emplace(options_.workers);
     const bool tls = !options_.key.empty();
     std::array<MHD_OptionItem, 4> secure = {
         {{MHD_OPTION_HTTPS_MEM_CERT, 0, options_.certificates.data()},
@@ -110,10 +110,10 @@ class HttpServer::State {
     shutdown(listener_.get(), SHUT_RDWR);
     for (const Stopwatch waited;; std::this_thread::sleep_for(Seconds(0.01))) {
       const std::scoped_lock lock(mutex_);
-      stopped_ = whole_ == 0 && (begun_ == 0 || waited.seconds() > kSecondsForLastUploads);
+      stopped_ = whole_ == 0 && resuming_ == 0 &&
+                 (begun_ == 0 || waited.seconds() > kSecondsForLastUploads);
       if (stopped_) break;
     }
-    workers_.reset();
     MHD_stop_daemon(daemon_);
   }
 
@@ -174,30 +174,27 @@ class HttpServer::State {
   }
 
   bool Answer(Exchange& exchange, MHD_Connection* connection) {
-    if (!exchange.whole) {
-      std::unique_lock lock(mutex_);
-      if (stopped_) return false;
+    std::unique_lock lock(mutex_);
+    if (stopped_) return false;
+    if (!std::exchange(exchange.whole, true)) {
       ++whole_;
-      exchange.whole = true;
       lock.unlock();
-      if (!workers_ || exchange.request.method != "POST") {
-        Handle(exchange);
-      } else {
-        MHD_suspend_connection(connection);
-        workers_->Run([this, &exchange, connection] {
-          Handle(exchange);
-          MHD_resume_connection(connection);
-        });
-        return true;
-      }
+      handler_(exchange.request, std::bind_front(&State::Deliver, this, &exchange, connection));
+      lock.lock();
     }
-    return exchange.reply && Send(*exchange.reply, connection);
+    if (exchange.reply) return Send(*exchange.reply, connection);
+    MHD_suspend_connection(connection);
+    return exchange.suspended = true;
   }
 
-  void Handle(Exchange& exchange) const try {
-    exchange.reply = handler_(exchange.request);
-  } catch (const std::exception&) {
-    exchange.reply.reset();
+  void Deliver(Exchange* exchange, MHD_Connection* connection, HttpReply reply) {
+    std::unique_lock lock(mutex_);
+    exchange->reply = std::move(reply);
+    if (!exchange->suspended) return;
+    ++resuming_;
+    lock.unlock();
+    MHD_resume_connection(connection);
+    --resuming_;
   }
 
   bool Send(const HttpReply& reply, MHD_Connection* connection) const {
@@ -215,12 +212,12 @@ class HttpServer::State {
   Options options_;
   Handler handler_;
   Descriptor listener_;
-  std::optional<WorkerPool> workers_;
   int64_t held_bytes_ = 0;  // For the library's thread.
-  std::mutex mutex_;        // Guards the next three.
+  std::mutex mutex_;        // Guards the next three, and each exchange's reply.
   int64_t begun_ = 0;       // Open exchanges, and those of them whose request is whole.
   int64_t whole_ = 0;
   bool stopped_ = false;
+  std::atomic<int> resuming_ = 0;
   MHD_Daemon* daemon_ = nullptr;
 };
 

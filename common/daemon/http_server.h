@@ -41,11 +41,10 @@ struct HttpReply {
 };
 
 // One thread reads and writes for all connections, so an idle or slow one costs no thread. That one
-// also calls the handler, which must then be quick; but for a whole POST, a worker does.
+// also calls the handler for each whole request, so the handler must not wait.
 class HttpServer {
  public:
   struct Options {
-    int64_t workers = 0;  // At most. They start when they are needed.
     int64_t connections = 64;
     int patience_seconds = 1;  // With a silent client.
     // How much of a request's body to keep. The rest is read all the same, since a client that is
@@ -55,7 +54,9 @@ class HttpServer {
     std::string certificates;  // With these two, as PEM text, it speaks TLS.
     std::string key;
   };
-  using Handler = std::function<HttpReply(const HttpRequest&)>;
+  // To be called once, at any time and from any thread. The request is valid until then.
+  using Respond = std::function<void(HttpReply)>;
+  using Handler = std::function<void(const HttpRequest&, Respond)>;
 
   HttpServer(const HttpAddress& address, Options options, Handler handler);
   // Stops listening, and waits for the replies to the requests that have come.

@@ -1,5 +1,7 @@
 #include "common/daemon/worker_pool.h"
 
+#include <utility>
+
 #include "common/base/error.h"
 
 namespace mqgnn {
@@ -45,10 +47,10 @@ void WorkerPool::Work() {
   for (std::unique_lock lock(mutex_);; --open_) {
     changed_.wait(lock, [this] { return ending_ || !tasks_.empty(); });
     if (tasks_.empty()) return;
-    const std::function<void()> task = std::move(tasks_.front());
+    std::function<void()> task = std::move(tasks_.front());
     tasks_.pop_front();
     lock.unlock();
-    task();
+    std::exchange(task, nullptr)();
     lock.lock();
   }
 }

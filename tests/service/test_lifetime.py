@@ -50,7 +50,7 @@ def test_a_query_that_no_batch_takes_in_time_gets_503(served):
 
 
 @pytest.mark.slow
-def test_more_connections_than_workers_all_get_replies(run, datasets, processes):
+def test_more_connections_than_places_all_get_replies(run, datasets, processes):
     service = Service(processes, run, datasets[1], "--max-queue", 2)
     with service.clients(300, lambda client, _: {"ids": [client]}) as seen:
         wait_until(lambda: len({body["ids"][0] for body, _ in seen}) == 300)

@@ -52,6 +52,7 @@ Array<float> OutputsOf(const Query& query, Array<float> rows) {
 
 Batcher::Batcher(const Options& options)
     : options_(options),
+      queue_(options.patience),
       pipeline_(
           {.steps = INT64_MAX / 4, .depth = options.depth, .workers = options.depth},
           [this](int64_t step) { return Sample(queue_.Take(step, options_.most_nodes)); }, Gather),
@@ -108,10 +109,9 @@ void Batcher::Compute(Work& work) {
       answers.push_back(OutputsOf(each->query, std::move(rows)));
     }
   });
-  for (size_t i = 0; const auto& each : work.queries) {
-    work.failure ? each->answer.set_exception(work.failure)
-                 : each->answer.set_value(std::move(answers[i++]));
-  }
+  answers.resize(work.queries.size());
+  for (size_t i = 0; const auto& each : work.queries)
+    each->done(std::move(answers[i++]), work.failure);
 }
 
 void Batcher::Run() {

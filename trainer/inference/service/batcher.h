@@ -27,8 +27,9 @@ class Batcher {
   explicit Batcher(const Options& options);
   ~Batcher() { queue_.Close(); }  // No query may be open.
 
-  // Waits for a row for each example. Safe to call from many threads.
-  Array<float> Ask(Query query) { return queue_.Ask(std::move(query), options_.patience); }
+  // These are safe to call from many threads.
+  void Ask(Query query, QueryQueue::Done done) { queue_.Add(std::move(query), std::move(done)); }
+  void RefuseLate() { queue_.RefuseLate(); }
 
   Counts counts() const { return {batches_, queries_}; }
 

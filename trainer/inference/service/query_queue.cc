@@ -4,27 +4,36 @@
 
 namespace mqgnn {
 
-Array<float> QueryQueue::Ask(Query query, Seconds patience) {
-  const auto mine = std::make_shared<Waiting>(std::move(query));
-  std::future<Array<float>> answer = mine->answer.get_future();
+void QueryQueue::Add(Query query, Done done) {
+  auto waiting = std::make_shared<Waiting>(std::move(query), std::move(done));
   std::unique_lock lock(mutex_);
-  waiting_.push_back(mine);
+  waiting_.push_back(std::move(waiting));
+  const bool first = waiting_.size() == 1;
   lock.unlock();
-  changed_.notify_all();
-  if (answer.wait_for(patience) == std::future_status::timeout) {
-    lock.lock();
-    if (waiting_.remove(mine) > 0) {
-      throw Refusal(HttpCode::kUnavailable, "overloaded: the query waited for {:g} s (--max-wait)",
-                    patience.count());
-    }
-    lock.unlock();
+  if (first) changed_.notify_all();
+}
+
+void QueryQueue::RefuseLate() {
+  const std::scoped_lock lock(mutex_);
+  RefuseLateWhileLocked();
+}
+
+void QueryQueue::RefuseLateWhileLocked() {
+  for (; !waiting_.empty() && waiting_.front()->age.seconds() > patience_.count();
+       waiting_.pop_front()) {
+    waiting_.front()->done(
+        {}, std::make_exception_ptr(Refusal(HttpCode::kUnavailable,
+                                            "overloaded: the query waited for {:g} s (--max-wait)",
+                                            patience_.count())));
   }
-  return answer.get();
 }
 
 QueryQueue::Group QueryQueue::Take(int64_t turn, int64_t most_nodes) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return closed_ || (turn == turn_ && !waiting_.empty()); });
+  changed_.wait(lock, [&] {
+    RefuseLateWhileLocked();
+    return closed_ || (turn == turn_ && !waiting_.empty());
+  });
   Group group;
   for (auto next = waiting_.begin(); next != waiting_.end() && most_nodes > 0;) {
     const Query& query = (*next)->query;

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <condition_variable>
-#include <future>
+#include <exception>
+#include <functional>
 #include <list>
 #include <mutex>
 
@@ -14,14 +15,21 @@ namespace mqgnn {
 // come while the pipeline was full. Safe to call from many threads.
 class QueryQueue {
  public:
+  // Gets a row for each example, or a failure. It must be quick.
+  using Done = std::function<void(Array<float>, std::exception_ptr)>;
   struct Waiting {
     Query query;
-    std::promise<Array<float>> answer;
+    Done done;
+    Stopwatch age;
   };
   using Group = std::vector<std::shared_ptr<Waiting>>;
 
-  // Waits for the rows. Throws a Refusal if no batch has taken the query within `patience`.
-  Array<float> Ask(Query query, Seconds patience);
+  explicit QueryQueue(Seconds patience) : patience_(patience) {}
+
+  void Add(Query query, Done done);
+
+  // Fails those that no batch has taken in time. Take does so too, so call it in case that stalls.
+  void RefuseLate();
 
   // The oldest query, with those that merge with it, up to `most_nodes` together. Callers get their
   // groups in the order of their `turn`, from 0 on. It is empty once the queue is closed.
@@ -31,6 +39,9 @@ class QueryQueue {
   void Close();
 
  private:
+  void RefuseLateWhileLocked();
+
+  const Seconds patience_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::list<std::shared_ptr<Waiting>> waiting_;

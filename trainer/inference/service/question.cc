@@ -6,7 +6,6 @@
 #include "common/graph/node_types.h"
 #include "trainer/inference/layerwise.h"
 #include "trainer/inference/service/given_features.h"
-#include "trainer/inference/service/new_node.h"
 #include "trainer/inference/service/refusal.h"
 #include "trainer/tasks/links.h"
 
@@ -111,7 +110,7 @@ class QuestionReader {
     if (!given.is_array() || !std::ranges::all_of(given, fits))
       throw InputError(
           "\"fanout\" must be an array of whole numbers, where -1 takes all neighbours");
-    if (query_.extended)
+    if (question_.new_node)
       throw InputError("a new node is always scored exactly; leave out \"fanout\"");
     query_.fanouts = given.get<std::vector<int>>();
     InferenceOptions::RequireFanouts(query_.fanouts, deployment_.layers(), "\"fanout\"");
@@ -214,7 +213,7 @@ class QuestionReader {
       for (const auto& item : neighbors.items())
         add(item.value(), EdgeTypeNamed(info_, item.key()));
     }
-    query_.extended = ExtendGraph(deployment_.graph(), std::move(node));
+    question_.new_node = std::move(node);
   }
 
   static constexpr int64_t kNodesPerGraphId = 16;

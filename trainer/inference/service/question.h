@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "trainer/inference/service/new_node.h"
 #include "trainer/inference/service/query.h"
 
 namespace mqgnn {
@@ -18,7 +19,8 @@ struct Question {
 
   Asked asked;
   Query query;
-  std::vector<std::string> ids;  // As JSON, the way they were written. Two for each link.
+  std::optional<NewNode> new_node;  // By which the query's graph is still to be extended.
+  std::vector<std::string> ids;     // As JSON, the way they were written. Two for each link.
   bool probabilities = false;
 };
 

@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "common/base/watched_file.h"
 #include "trainer/inference/service/answer_text.h"
+#include "trainer/inference/service/claim.h"
 #include "trainer/inference/service/refusal.h"
 
 namespace mqgnn {
@@ -14,33 +15,9 @@ namespace {
 
 constexpr int64_t kFullQueries = 8;  // All open queries together have the ids of at most so many.
 constexpr int64_t kBytesPerId = 64;  // What a body counts as, until it has been read.
-
-// A share of a bounded count, which is given back with the object.
-class Claim {
- public:
-  Claim(std::atomic<int64_t>& used, int64_t limit, const char* what)
-      : used_(used), limit_(limit), what_(what) {}
-  Claim(const Claim&) = delete;
-  Claim& operator=(const Claim&) = delete;
-  ~Claim() { used_ -= taken_; }
-
-  // Throws a Refusal if there is no room. With nothing else open, there always is.
-  void RaiseTo(int64_t count) {
-    const int64_t more = std::max<int64_t>(0, std::min(count, limit_) - taken_);
-    for (int64_t used = used_; more > 0;) {
-      if (used + more > limit_)
-        throw Refusal(HttpCode::kUnavailable, "overloaded: too many {}; try again later", what_);
-      if (used_.compare_exchange_weak(used, used + more)) break;
-    }
-    taken_ += more;
-  }
-
- private:
-  std::atomic<int64_t>& used_;
-  int64_t limit_;
-  const char* what_;
-  int64_t taken_ = 0;
-};
+// Up to these, reading a body or writing an answer takes about as long as waking a worker.
+constexpr int64_t kQuickBodyBytes = 1 << 10;
+constexpr int64_t kQuickNumbers = 1 << 10;
 
 HttpReply Refuse(HttpCode code, std::string_view reason) {
   HttpReply reply{static_cast<int>(code), Format(R"({{"error":{}}})", JsonString(reason))};
@@ -54,8 +31,20 @@ HttpReply Refuse(HttpCode code, std::string_view reason) {
 struct ModelService::Route {
   std::string_view method;
   std::string_view path;
-  HttpReply (ModelService::*answer)(std::string_view body);
+  Outcome (ModelService::*answer)(const Call& call);
   bool timed = false;  // Whether its answers count in the latencies.
+};
+
+struct ModelService::OpenCall {
+  const HttpRequest& request;
+  HttpServer::Respond respond;
+  const Route* route;
+  Stopwatch watch;
+  // The rest is for a query.
+  std::optional<Claim> place;
+  std::shared_ptr<Claim> room;
+  std::shared_ptr<const Deployment> deployment;
+  std::optional<Question> question;
 };
 
 const ModelService::Route* ModelService::FindRoute(std::string_view path) {
@@ -77,12 +66,25 @@ void ModelService::Start(DeploymentKeeper& keeper, Batcher& batcher) {
   keeper_ = &keeper;
 }
 
-HttpReply ModelService::Answer(const HttpRequest& request) {
-  const Stopwatch watch;
-  const Route* route = FindRoute(request.path);
+void ModelService::Answer(const HttpRequest& request, HttpServer::Respond respond) {
+  const Call call =
+      std::make_shared<OpenCall>(request, std::move(respond), FindRoute(request.path));
+  Advance(*call, [&] { return Dispatch(call); });
+}
+
+ModelService::Outcome ModelService::OnWorkerIf(bool slow, const Call& call, Step step) {
+  if (!slow) return step();
+  workers_.Run([this, call, step = std::move(step)] { Advance(*call, step); });
+  return std::nullopt;
+}
+
+void ModelService::Advance(OpenCall& call, const Step& step) {
+  const Route* route = call.route;
   HttpReply reply;
   try {
-    reply = Dispatch(route, request);
+    Outcome outcome = step();
+    if (!outcome) return;
+    reply = std::move(*outcome);
   } catch (const Refusal& refusal) {
     reply = Refuse(refusal.code(), refusal.what());
   } catch (const InputError& error) {
@@ -96,17 +98,22 @@ HttpReply ModelService::Answer(const HttpRequest& request) {
   if (reply.status == Index(HttpCode::kWrongMethod))
     reply.headers.emplace_back("Allow", route->method);
   if (!reply.body.ends_with('\n')) reply.body += '\n';
-  const std::scoped_lock lock(mutex_);
+  call.place.reset();
+  reply.held = std::move(call.room);
+  std::unique_lock lock(mutex_);
   ++requests_[{route != nullptr ? route->path : "unknown", reply.status}];
-  if (reply.status == 200 && route != nullptr && route->timed) latencies_.Add(watch.seconds());
-  return reply;
+  if (reply.status == 200 && route != nullptr && route->timed) latencies_.Add(call.watch.seconds());
+  lock.unlock();
+  call.respond(std::move(reply));
 }
 
 int64_t ModelService::MostBytesOf(const HttpRequest& head) const {
   return access_.Objection(head) == nullptr ? limits_.body_bytes : 0;
 }
 
-HttpReply ModelService::Dispatch(const Route* route, const HttpRequest& request) {
+ModelService::Outcome ModelService::Dispatch(const Call& call) {
+  const HttpRequest& request = call->request;
+  const Route* route = call->route;
   if (const char* objection = access_.Objection(request))
     throw Refusal(HttpCode::kUnauthorized, "{}", objection);
   if (route == nullptr)
@@ -120,7 +127,7 @@ HttpReply ModelService::Dispatch(const Route* route, const HttpRequest& request)
   }
   if (request.state == HttpRequest::Body::kNoRoom)
     throw Refusal(HttpCode::kUnavailable, "overloaded: too many large bodies; try again later");
-  return (this->*route->answer)(request.body);
+  return (this->*route->answer)(call);
 }
 
 DeploymentKeeper& ModelService::Keeper() const {
@@ -130,41 +137,64 @@ DeploymentKeeper& ModelService::Keeper() const {
 }
 
 template <Asked kAsked>
-HttpReply ModelService::Compute(std::string_view body) {
+ModelService::Outcome ModelService::Compute(const Call& call) {
   const DeploymentKeeper& keeper = Keeper();
   if (const std::string fault = keeper.Fault(); !fault.empty())
     throw Refusal(HttpCode::kUnavailable, "{}", fault);
-  Claim place(open_queries_, limits_.queries, "queries are open (--max-queue)");
-  place.RaiseTo(1);
-  const auto room = std::make_shared<Claim>(open_ids_, kFullQueries * limits_.ids + limits_.queries,
-                                            "ids are being asked about (--max-ids)");
-  room->RaiseTo(std::ssize(body) / kBytesPerId);
-  const std::shared_ptr<const Deployment> deployment = keeper.Current();
-  Question question(kAsked, body, deployment, limits_.ids);
-  room->RaiseTo(std::max(question.query.seeds.nodes.size(), std::ssize(question.ids)));
-  const Array<float> rows =
-      question.ids.empty() ? Array<float>() : batcher_->Ask(std::move(question.query));
-  StopIfWatchedFileChanged();
-  return {.body = AnswerText(question, *deployment, rows),
-          .headers = {{"Mqgnn-Model", deployment->version()}},
-          .held = room};
+  const int64_t bytes = std::ssize(call->request.body);
+  call->place.emplace(open_queries_, limits_.queries, "queries are open (--max-queue)").RaiseTo(1);
+  call->room = std::make_shared<Claim>(open_ids_, kFullQueries * limits_.ids + limits_.queries,
+                                       "ids are being asked about (--max-ids)");
+  call->room->RaiseTo(bytes / kBytesPerId);
+  call->deployment = keeper.Current();
+  return OnWorkerIf(bytes > kQuickBodyBytes, call, [this, call] {
+    const Question& question =
+        call->question.emplace(kAsked, call->request.body, call->deployment, limits_.ids);
+    call->room->RaiseTo(std::max(question.query.seeds.nodes.size(), std::ssize(question.ids)));
+    // A new node's neighbours are read, perhaps from servers.
+    return OnWorkerIf(question.new_node.has_value(), call, [this, call] { return Ask(call); });
+  });
 }
 
-HttpReply ModelService::Describe(std::string_view /*body*/) {
-  return {.body = DescriptionOf(*Keeper().Current())};
+ModelService::Outcome ModelService::Ask(const Call& call) {
+  Question& question = call->question.value();
+  const auto reply = [call, &question](std::span<const float> rows) {
+    StopIfWatchedFileChanged();
+    return HttpReply{.body = AnswerText(question, *call->deployment, rows),
+                     .headers = {{"Mqgnn-Model", call->deployment->version()}}};
+  };
+  if (question.ids.empty()) return reply({});
+  if (question.new_node)
+    question.query.extended = ExtendGraph(call->deployment->graph(), std::move(*question.new_node));
+  batcher_->Ask(std::move(question.query), [this, call, reply](Array<float> answer,
+                                                               const std::exception_ptr& failure) {
+    Advance(*call, [&] {
+      if (failure) std::rethrow_exception(failure);
+      const auto rows = std::make_shared<Array<float>>(std::move(answer));
+      return OnWorkerIf(rows->size() > kQuickNumbers, call, [reply, rows] { return reply(*rows); });
+    });
+  });
+  return std::nullopt;
+}
+
+ModelService::Outcome ModelService::Describe(const Call& /*call*/) {
+  return HttpReply{.body = DescriptionOf(*Keeper().Current())};
 }
 
 // NOLINTNEXTLINE(readability-convert-member-functions-to-static): a route is a member.
-HttpReply ModelService::DescribeRoutes(std::string_view /*body*/) {
-  return {.body = std::string(kOpenApi)};
+ModelService::Outcome ModelService::DescribeRoutes(const Call& /*call*/) {
+  return HttpReply{.body = std::string(kOpenApi)};
 }
 
-HttpReply ModelService::Reload(std::string_view body) {
+ModelService::Outcome ModelService::Reload(const Call& call) {
+  const std::string_view body = call->request.body;
   if (!Trim(body).empty() && Trim(body) != "{}")
     throw InputError(
         "/v1/reload takes no body: it reads the run that the service was started with");
-  Keeper().Reload();
-  return Describe(body);
+  return OnWorkerIf(true, call, [this, call] {
+    Keeper().Reload();
+    return Describe(call);
+  });
 }
 
 std::string ModelService::Health() const {
@@ -173,12 +203,12 @@ std::string ModelService::Health() const {
   return draining_ ? "draining" : keeper->Fault().empty() ? "ok" : "no graph";
 }
 
-HttpReply ModelService::ReportHealth(std::string_view /*body*/) {
+ModelService::Outcome ModelService::ReportHealth(const Call& /*call*/) {
   const std::string health = Health();
-  return {health == "ok" ? 200 : 503, health + "\n", "text/plain"};
+  return HttpReply{health == "ok" ? 200 : 503, health + "\n", "text/plain"};
 }
 
-HttpReply ModelService::ReportMetrics(std::string_view /*body*/) {
+ModelService::Outcome ModelService::ReportMetrics(const Call& /*call*/) {
   MetricsPage page;
   page.Add("healthy", Health() == "ok" ? 1 : 0,
            "1 unless it is starting, draining or without its graph.");
@@ -196,7 +226,7 @@ HttpReply ModelService::ReportMetrics(std::string_view /*body*/) {
              {{"route", std::string(kind.first)}, {"status", std::to_string(kind.second)}});
   }
   page.Add(latencies_);
-  return {200, page.Text(), MetricsPage::kContentType};
+  return HttpReply{200, page.Text(), MetricsPage::kContentType};
 }
 
 }  // namespace mqgnn

@@ -6,6 +6,7 @@
 
 #include "common/daemon/http_server.h"
 #include "common/daemon/metrics_page.h"
+#include "common/daemon/worker_pool.h"
 #include "trainer/inference/service/access.h"
 #include "trainer/inference/service/batcher.h"
 #include "trainer/inference/service/keeper.h"
@@ -23,7 +24,7 @@ class ModelService {
   };
 
   ModelService(const Limits& limits, ServiceAccess access)
-      : limits_(limits), access_(std::move(access)) {}
+      : limits_(limits), access_(std::move(access)), workers_(limits.queries + kSpareWorkers) {}
 
   // Until then it counts as starting. Both must outlive the requests.
   void Start(DeploymentKeeper& keeper, Batcher& batcher);
@@ -31,23 +32,34 @@ class ModelService {
   void Drain() { draining_ = true; }
 
   int64_t MostBytesOf(const HttpRequest& head) const;
-  HttpReply Answer(const HttpRequest& request);
+  // It never waits: what takes long goes to a worker, and queries to the batcher.
+  void Answer(const HttpRequest& request, HttpServer::Respond respond);
 
  private:
+  static constexpr int64_t kSpareWorkers = 8;  // For reloads.
+
   struct Route;
+  struct OpenCall;
+  using Call = std::shared_ptr<OpenCall>;
+  // A step of a call gives the reply, or nothing if it has arranged for a later step.
+  using Outcome = std::optional<HttpReply>;
+  using Step = std::function<Outcome()>;
 
   static const Route* FindRoute(std::string_view path);
-  HttpReply Dispatch(const Route* route, const HttpRequest& request);
+  void Advance(OpenCall& call, const Step& step);
+  Outcome OnWorkerIf(bool slow, const Call& call, Step step);
+  Outcome Dispatch(const Call& call);
   DeploymentKeeper& Keeper() const;
   std::string Health() const;
 
   template <Asked kAsked>
-  HttpReply Compute(std::string_view body);
-  HttpReply Describe(std::string_view body);
-  HttpReply DescribeRoutes(std::string_view body);
-  HttpReply Reload(std::string_view body);
-  HttpReply ReportHealth(std::string_view body);
-  HttpReply ReportMetrics(std::string_view body);
+  Outcome Compute(const Call& call);
+  Outcome Ask(const Call& call);
+  Outcome Describe(const Call& call);
+  Outcome DescribeRoutes(const Call& call);
+  Outcome Reload(const Call& call);
+  Outcome ReportHealth(const Call& call);
+  Outcome ReportMetrics(const Call& call);
 
   Limits limits_;
   ServiceAccess access_;
@@ -57,9 +69,11 @@ class ModelService {
   std::atomic<int64_t> open_queries_ = 0;
   std::atomic<int64_t> open_ids_ = 0;
 
-  std::mutex mutex_;                                              // Guards the rest.
+  std::mutex mutex_;                                              // Guards the next two.
   std::map<std::pair<std::string_view, int>, int64_t> requests_;  // By route and status.
   Latencies latencies_;
+
+  WorkerPool workers_;
 };
 
 }  // namespace mqgnn
