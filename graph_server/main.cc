@@ -87,11 +87,12 @@ int Serve(const Arguments& arguments) {
   std::shared_ptr<RequestHandler> first = OpenServedDataset(serve);
   const std::vector<int> parts = first->description().parts;
   const std::string fingerprint = first->fingerprint();
+  const int all_parts = first->info().num_parts();
   pthread_sigmask(SIG_BLOCK, &stop, nullptr);
 
   std::optional<Watchdog> last_resort;  // Outlives the wait for the workers.
   Server server(serve.server, std::move(first));
-  Reloader reloader(serve, server);
+  Reloader reloader(serve, server, all_parts);
   const SignalHandler signals(server, reloader);
   if (http) http->Update(server.status());
   const std::string state = Format("serving {} of {} at {}{}", NameParts(parts), serve.dataset,

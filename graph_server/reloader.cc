@@ -20,8 +20,11 @@ std::shared_ptr<RequestHandler> OpenServedDataset(const ServeOptions& serve,
   return std::make_shared<RequestHandler>(dataset, parts);
 }
 
-Reloader::Reloader(const ServeOptions& serve, Server& server)
-    : serve_(serve), server_(server), thread_(std::bind_front(&Reloader::Run, this)) {}
+Reloader::Reloader(const ServeOptions& serve, Server& server, int parts)
+    : serve_(serve),
+      server_(server),
+      parts_(parts),
+      thread_(std::bind_front(&Reloader::Run, this)) {}
 
 void Reloader::Ask() {
   try {
@@ -43,7 +46,12 @@ void Reloader::Run(const std::stop_token& stop) {
   while (changed_.wait(lock, stop, [this] { return std::exchange(asked_, false); })) {
     lock.unlock();
     try {
-      if (auto handler = OpenServedDataset(serve_, stop)) server_.Offer(std::move(handler));
+      std::shared_ptr<RequestHandler> handler = OpenServedDataset(serve_, stop);
+      if (handler && !serve_.parts.empty() && handler->info().num_parts() != parts_) {
+        throw InputError("{} now has {} parts, not {}; restart the servers with --parts for those",
+                         serve_.dataset, handler->info().num_parts(), parts_);
+      }
+      if (handler) server_.Offer(std::move(handler));
     } catch (const std::exception& error) {
       LogWarning("the dataset stays as it was: {}", error.what());
     }

@@ -16,7 +16,7 @@ std::shared_ptr<RequestHandler> OpenServedDataset(const ServeOptions& serve,
 // Reads the allowed keys and the dataset again when asked. What is damaged leaves the old in place.
 class Reloader {
  public:
-  Reloader(const ServeOptions& serve, Server& server);
+  Reloader(const ServeOptions& serve, Server& server, int parts);  // Of the whole dataset.
 
   // The keys hold at once. The dataset is verified in the background.
   void Ask();
@@ -26,6 +26,7 @@ class Reloader {
 
   const ServeOptions& serve_;
   Server& server_;
+  const int parts_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   bool asked_ = false;

@@ -27,6 +27,7 @@ class RequestHandler {
   virtual ~RequestHandler() = default;
 
   const ServerDescription& description() const { return description_; }
+  const GraphInfo& info() const { return info_; }
   const std::string& fingerprint() const { return info_.fingerprint; }
 
   // The answer to Hello.

@@ -1,6 +1,8 @@
 // `mqgnn`: the one command that users type. Heavy commands replace it by exec, so that it works
 // under mpirun and a graph server never loads LibTorch.
 
+#include <csignal>
+
 #include "common/base/error.h"
 #include "common/base/host.h"
 #include "common/base/program.h"
@@ -76,8 +78,13 @@ int Dispatch(const Arguments& words) {
     HandOver("mqgnn-train", words);
   }
   if (command == "encode") HandToPython(words);
-  if (command == "serve") HandOver("mqgnn-serve", rest);
-  if (command == "serve-model") HandOver("mqgnn-serve-model", rest);
+  if (command == "serve" || command == "serve-model") {
+    sigset_t reload;  // It must not end a daemon whose libraries are still being loaded.
+    sigemptyset(&reload);
+    sigaddset(&reload, SIGHUP);
+    sigprocmask(SIG_BLOCK, &reload, nullptr);
+    HandOver("mqgnn-" + command, rest);
+  }
   if (command == "completion") return RunCompletion(rest);
   if (command == "help" && !rest.empty()) return Dispatch({rest[0], "--help"});
   if (command == "launch") return RunLaunch(rest);

@@ -7,7 +7,8 @@
 namespace mqgnn {
 namespace {
 
-void LogEmbedResult(const EmbedSummary& summary, const EmbedOptions& embed) {
+void LogEmbedResult(const EmbedSummary& summary, const EmbedOptions& embed,
+                    const RunFolder& folder) {
   if (summary.stopped_early)
     LogInfo("stopped early: no better model in {}", FormatCount(embed.patience, "validation"));
   const std::string verdict = summary.outcome.Verdict();
@@ -16,7 +17,7 @@ void LogEmbedResult(const EmbedSummary& summary, const EmbedOptions& embed) {
     LogInfo("test recall@{0} {1:.4f}, ndcg@{0} {2:.4f}", summary.metric.k, summary.test->recall,
             summary.test->ndcg);
   LogInfo("{}model of step {} saved in {}; `mqgnn predict --embeddings` exports its vectors",
-          summary.outcome.Describe(), summary.best_step, embed.output);
+          summary.outcome.Describe(), summary.best_step, folder.location().string());
 }
 
 class EmbedCommand final : public Command {
@@ -46,7 +47,7 @@ class EmbedCommand final : public Command {
     // A finished run keeps the figures of the job that took its last steps.
     if (folder != nullptr && (summary->timed_steps > 0 || !folder->finished()))
       folder->WriteSummary(summary->ToJson(true));
-    LogEmbedResult(*summary, embed_);
+    if (folder != nullptr) LogEmbedResult(*summary, embed_, *folder);
     return options_.json() ? summary->ToJson(false) : "";
   }
 

@@ -62,7 +62,7 @@ void LogResult(const Summary& summary, const TrainOptions& train, const RunFolde
     LogInfo("{}", folder.report()->Bottleneck());
   }
   LogInfo("{}model of step {} saved in {}", summary.outcome.Describe(), summary.best_step,
-          train.output);
+          folder.location().string());
 }
 
 class TrainCommand final : public Command {

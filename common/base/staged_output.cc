@@ -125,12 +125,12 @@ void StagedOutput::Commit(const Path& like) try {
   throw Error("cannot write {}: {}", ShownPath(target_).string(), error.code().message());
 }
 
-void WriteFileAtomically(const Path& path, std::string_view content) {
+void WriteFileAtomically(const Path& path, std::string_view content, const Path& like) {
   StagedOutput output(path);
   FileWriter writer(output.path());
   writer.Write(content);
   writer.Sync();
-  output.Commit();
+  output.Commit(like);
 }
 
 bool WriteFileIfAbsent(const Path& path, std::string_view content, int mode) {

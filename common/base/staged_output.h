@@ -33,7 +33,7 @@ class StagedOutput {
   Descriptor lock_;
 };
 
-void WriteFileAtomically(const Path& path, std::string_view content);
+void WriteFileAtomically(const Path& path, std::string_view content, const Path& like = {});
 
 // Makes a file appear whole, unless one is there: then it returns false. Many processes may try at
 // once. Meanwhile a draft lies beside it, whose name is a dot, the file's name and a suffix.

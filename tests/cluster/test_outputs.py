@@ -54,6 +54,7 @@ def test_a_strangers_file_in_a_dataset_is_not_deleted(arrays, tmp_path, name):
 
 def test_predictions_replace_neither_their_list_nor_a_strangers_table(datasets, run, folder):
     files = {"nodes.csv": "id,age\n1,30\n", "list.csv": "id,prediction\n1,0\n"}
+    files["noted.csv"] = "id,prediction,score,note\n1,0,0.5,checked\n"
     folder.write(files)
     for name in files:
         job = ["predict", run, datasets[1], "-o", name, "--nodes", "list.csv", "--overwrite"]
@@ -78,8 +79,10 @@ def test_a_result_replaces_an_earlier_one_and_no_other_file(datasets, run, tmp_p
 def test_a_new_run_is_as_private_as_the_model_that_it_replaces(datasets, tmp_path):
     job = ["train", datasets[1], "-o", tmp_path, "--steps", 1, "--overwrite"]
     mqgnn(*job)
-    (tmp_path / "model.safetensors").chmod(0o600)
+    for name in ("model.safetensors", "config.toml", "summary.json"):
+        (tmp_path / name).chmod(0o600)
     mqgnn(*job)
+    assert (tmp_path / "summary.json").stat().st_mode & 0o777 == 0o600
     assert [each.stat().st_mode & 0o777 for each in tmp_path.rglob("*.safetensors")] == [0o600] * 2
 
 

@@ -1,5 +1,7 @@
 """A model is scored, applied and trained on with what it was trained with."""
 
+import tomllib
+
 import numpy as np
 import pytest
 
@@ -68,16 +70,21 @@ def test_a_warm_start_is_not_scored_on_a_split_that_was_drawn_otherwise(tmp_path
     assert mqgnn_json(*warm, "--no-eval")["test"] is None
 
 
-@pytest.mark.parametrize("decay", [[], ["--embedding-decay", 0.01]])
-def test_embeddings_do_not_decay_unless_that_is_asked_for(tmp_path, decay):
+@pytest.mark.parametrize(
+    ("options", "decay"),
+    [([], 0.00005), (["--task", "link"], 0), (["--embedding-decay", 0], 0)],
+)
+def test_embeddings_decay_gently_for_labels_and_not_for_links(tmp_path, options, decay):
     arrays = {name: each for name, each in community_graph(100).items() if name != "features"}
     arrays["train_idx"] = np.setdiff1d(arrays["train_idx"], [99])  # It has no edge either.
-    job = ["train", cut(tmp_path, arrays), "-o", tmp_path / "run", "--overwrite", "--no-eval"]
+    dataset, run = cut(tmp_path, arrays, "--link-split", "0.8,0.1,0.1"), tmp_path / "run"
     rows = []
     for steps in (1, 5):
-        mqgnn(*job, "--steps", steps, *decay)
-        rows.append(read_weights(tmp_path / "run")["input.embeddings"])
-    assert np.array_equal(rows[0][99], rows[1][99]) == (not decay)
+        mqgnn("train", dataset, "-o", run, "--overwrite", "--no-eval", "--steps", steps, *options)
+        rows.append(read_weights(run)["input.embeddings"])
+    assert tomllib.loads((run / "config.toml").read_text())["embedding-decay"] == decay
+    if "link" not in options:  # There any node may be drawn as a negative.
+        assert np.array_equal(rows[0][99], rows[1][99]) == (decay == 0)
     assert not np.array_equal(*rows)
 
 

@@ -123,9 +123,7 @@ def test_a_kill_in_a_validation_loses_no_training(processes, tmp_path):
 
 @pytest.mark.slow
 def test_a_large_graph_is_scored_on_a_sample(tmp_path):
-    mqgnn(
-        "generate", "--nodes", 120_000, "--edges", 900_000, "--features", 1, "-o", tmp_path / "in"
-    )
+    mqgnn("generate", "--nodes", 120_000, "--features", 1, "-o", tmp_path / "in")
     dataset = partition(tmp_path / "in", tmp_path / "dataset", 1, "--link-split", "0.8,0,0.2")
     done = mqgnn("embed", dataset, "-o", tmp_path / "run", "--dim", 2, "--steps", 1)
     assert "the test links are scored for a fixed sample of 83,333 among 120,000" in done.stderr

@@ -108,6 +108,8 @@ def test_the_old_dataset_stays_for_the_other_servers_and_if_the_new_is_damaged(
 ):
     live = shutil.copytree(nights[0], tmp_path / "live")
     first, second = processes.serve(live, "0,1"), processes.serve(nights[0], "2,3")
+    partition(nights[1], live, 5, "--overwrite")
+    reload(first, "now has 5 parts, not 4")
     partition(nights[1], live, 4, "--overwrite", "--keep-parts", nights[1])
     good = (file := live / "part-1/edge.slots.npy").read_bytes()
     file.write_bytes(good[:-1])
@@ -149,15 +151,12 @@ def test_the_nightly_procedure_of_the_manual(folder, processes):
     server = processes.serve(live, "0,1")
     mqgnn("train", server.address, "-o", folder.path / "run", "--steps", 1)
     service = Service(processes, folder.path / "run", server.address)
-    export(202)
     names = {"server_pid": str(server.pid), "servers": server.address, "service": service.address}
-    subprocess.run(
-        ["bash", "-e", "-c", script],
-        cwd=folder.path,
-        env=os.environ | names,
-        timeout=120,
-        check=True,
-    )
+    night = {"args": ["sh", "-c", script], "cwd": folder.path, "env": os.environ | names}
+    folder.write({"nodes.csv": "id,x,label\n0,1,0\n1,"})
+    assert subprocess.run(**night, timeout=120).returncode == 2 and live.resolve() == folder.dataset
+    export(202)
+    subprocess.run(**night, timeout=120, check=True)
     assert service.ask("predict", ids=["201"])[0]["id"] == "201"
 
 

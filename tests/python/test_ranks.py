@@ -89,6 +89,7 @@ def uneven_job():
         batch_size=4,
         lockstep_start=0,
         staleness=2,
+        local_batch_norm=True,
         callbacks=[lambda *_: model.head.requires_grad_()],
     )
     unused, frozen = model.unused.weight.tolist(), model.head.requires_grad_(False).weight.tolist()

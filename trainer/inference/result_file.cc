@@ -103,6 +103,28 @@ class NpyResults final : public ResultFile {
   NpyWriter file_;
 };
 
+// A user may have added columns of their own to a result.
+bool HasOnlyResultColumns(std::string_view text) {
+  std::vector<std::string> names(1);
+  for (bool quoted = false; const char c : text) {
+    if (c == '\n' && !quoted) break;
+    quoted ^= c == '"';
+    if (c == ',' && !quoted)
+      names.emplace_back();
+    else if (c != '"')
+      names.back() += c;
+  }
+  const auto is_numbered = [](const std::string& name) {
+    return name.starts_with("p_") || (name.starts_with('d') && ParseInteger(name.substr(1)));
+  };
+  const auto numbered = std::ranges::find_if(names, is_numbered);
+  if (!std::all_of(numbered, names.end(), is_numbered)) return false;
+  const std::string start = Join(std::vector(names.begin(), numbered), ",");
+  if (start == "id" || start == "id,type") return numbered != names.end() && *numbered == "d0";
+  return start == "id,prediction" || start == "id,prediction,score" ||
+         start == "source,target,score" || start == "source,target,rank,score";
+}
+
 std::unique_ptr<ResultFile> CreateParquetFile(const Path& file, const ResultShape& shape) {
   void* create = FunctionOfArrowModule("MqgnnCreateParquetFile");
   return std::unique_ptr<ResultFile>(
@@ -139,11 +161,7 @@ bool MayBeReplaced(const Path& file) {
   if (text.empty()) return true;
   const ResultFormat format = FormatOfResult(file, ResultKind::kVectors);
   if (format == ResultFormat::kNpy) return IsResultArray(text);
-  if (format == ResultFormat::kCsv) {
-    constexpr std::array kHeaders = {"id,prediction", "id,d0", "id,type,d0",
-                                     "source,target,score\n", "source,target,rank,score\n"};
-    return std::ranges::any_of(kHeaders, [&](const char* each) { return text.starts_with(each); });
-  }
+  if (format == ResultFormat::kCsv) return HasOnlyResultColumns(text);
   if (format == ResultFormat::kWord2vec) {
     const std::vector<std::string> lines = SplitText(text.substr(0, 1 << 20), '\n');
     const std::vector<std::string> sizes = SplitText(lines.empty() ? "" : lines[0], ' ');

@@ -123,7 +123,8 @@ void DeclareSchedule(Options& options, TrainOptions& train) {
   options.Number("--weight-decay", train.weight_decay, 0, 1e6,
                  "L2 penalty, added to the gradient; adamw takes it off the weights");
   options.Number("--embedding-decay", train.embedding_decay, 0, 1e6,
-                 "In its place, for the learned embeddings of nodes without features");
+                 "In its place, for the learned embeddings of nodes without features; by default 0 "
+                 "for links, and else a tenth of it");
   options.Choice("--optimizer", train.optimizer, {"adam", "adamw", "sgd"}, "As in PyTorch");
   options.Number("--momentum", train.momentum, 0, 0.9999, "Of sgd");
   options.Number("--clip", train.clip, 0, 1e30,
@@ -240,6 +241,8 @@ void TrainOptions::Resolve(const Options& options) {
     if (!options.Given("lr")) learning_rate = 0.001;
     if (!options.Given("patience")) patience = 200;
   }
+  // Every node has links to learn from. Few have labels, and the others' rows would stay noise.
+  if (!options.Given("embedding-decay") && task != "link") embedding_decay = weight_decay / 10;
   if (!options.Given("fanout")) {
     fanout.resize(layers.value_or(std::ssize(fanout)), fanout.back());
     if (layer_wise || full_batch()) std::ranges::fill(fanout, kAllNeighbors);

@@ -32,7 +32,7 @@ struct TrainedModel {
 // none.
 std::vector<std::string> FeatureNamesOf(const GraphInfo& graph);
 
-// The file is safetensors, with the rest in its metadata, and is replaced atomically.
+// The file is safetensors, with the rest in its metadata. It is synced, and not staged.
 void SaveModel(const TrainedModel& model, const Path& file);
 
 // Throws InputError, naming the file, if it is damaged or from a later version.

@@ -55,7 +55,8 @@ std::vector<ConfigEntry> RunFolder::SettingsOf(const Path& folder) {
 }
 
 RunFolder::RunFolder(const Path& folder, bool overwrite, std::string config)
-    : lock_(Claim(folder, overwrite)),
+    : given_(folder),
+      lock_(Claim(folder, overwrite)),
       config_(std::move(config)),
       report_(std::make_shared<RunReport>(folder_, config_)) {
   LockMetrics();
@@ -80,6 +81,11 @@ void RunFolder::ResumeFromStart(bool overwrite) const {
   }
   LogInfo("{} has no checkpoint, so the run starts from the beginning on {}", location().string(),
           HostName());
+}
+
+Path RunFolder::location() const {
+  std::error_code moved;
+  return std::filesystem::equivalent(given_, folder_, moved) ? given_ : ShownPath(folder_);
 }
 
 bool RunFolder::finished() const { return std::filesystem::exists(folder_ / kSummaryFile); }
@@ -148,7 +154,7 @@ void RunFolder::LogEvaluation(int64_t step, int64_t epoch, double score,
 
 void RunFolder::WriteSummary(const std::string& json) {
   Metrics().Sync();
-  WriteFileAtomically(folder_ / kSummaryFile, json + "\n");
+  WriteFileAtomically(folder_ / kSummaryFile, json + "\n", folder_ / kConfigFile);
   report_->End(json);
 }
 

@@ -43,7 +43,7 @@ class RunFolder {
   // run.
   void ResumeFromStart(bool overwrite) const;
 
-  Path location() const { return ShownPath(folder_); }
+  Path location() const;  // As it was given, unless it has been moved.
   const CheckpointFolder& checkpoints() const { return checkpoints_; }
   const std::shared_ptr<RunReport>& report() const { return report_; }
   bool finished() const;  // Whether it has a summary.
@@ -64,6 +64,7 @@ class RunFolder {
   FileWriter& Metrics();
   void LockMetrics();
 
+  Path given_;
   Descriptor lock_;
   Path folder_ = PathThrough(lock_);
   std::string config_;
