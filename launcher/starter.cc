@@ -131,14 +131,12 @@ CommandLine Starter::Srun(const std::vector<Placed>& places, bool mpi) const {
   Arguments tasks;
   for (const auto& [host, processes] : places) tasks.insert(tasks.end(), processes, host);
   const std::string kind = mpi ? GetEnvironment("SLURM_MPI_TYPE").value_or("pmix") : "none";
+  // srun counts the nodes of the list itself, and newer ones refuse --nodes beside it.
   CommandLine start{{"srun", "--overlap", "--whole", "--cpu-bind=none", "--quiet",
                      "--kill-on-bad-exit", "--export=ALL", "--mpi=" + kind,
                      Format("--ntasks={}", tasks.size()), "--distribution=arbitrary",
                      "--nodelist=" + Join(tasks, ",")}};
-  // srun counts the nodes of the list itself. Newer ones refuse --nodes beside it, and older ones
-  // would take the allocation's count from these.
-  for (const char* name : {"SLURM_NTASKS_PER_NODE", "SLURM_NNODES", "SLURM_JOB_NUM_NODES"})
-    start.environment[name] = std::nullopt;
+  start.environment = {{"SLURM_NTASKS_PER_NODE", std::nullopt}};
   return start;
 }
 

@@ -2,6 +2,8 @@
 
 #include <microhttpd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <mutex>
 #include <optional>

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from support.commands import metrics, mqgnn, mqgnn_json, partition, predict
+from support.commands import capped, metrics, mqgnn, mqgnn_json, partition, predict
 from support.graphs import community_graph, held_out, probabilities_in, stored_edges, write_arrays
 from support.tasks import many_graphs, with_labels
 
@@ -132,3 +132,18 @@ def test_the_advice_on_speed_is_what_the_run_accepts(datasets, tmp_path, options
     values = {"--hidden": 8, "--fanout": "2,2", "--layer-size": 9, "--batch-size": 2048}
     for option, value in re.findall(r"(--[a-z-]+)(?: (bf16|data|\d+))?", advice):
         assert mqgnn_json(*job, option, value or values.get(option, 2))["steps"] == 8
+
+
+@pytest.mark.slow
+def test_auc_over_thousands_of_classes_stays_within_the_memory(folder):
+    rng, nodes = np.random.default_rng(0), 50_000
+    arrays = {
+        "edge_index": rng.integers(nodes, size=(2, nodes)),
+        "features": rng.random((nodes, 4)),
+    }
+    arrays["labels"] = rng.permutation(nodes) % 20_000
+    folder.write({f"in/{name}.npy": each for name, each in arrays.items()})
+    folder.cut("in", "--label-kind", "class", "--split", "0.89,0.1,0.01")
+    job = ["--metric", "auc", "--steps", 1, "--hidden", 4, "--batch-size", 8, "--memory", "128M"]
+    summary = mqgnn_json("train", folder.dataset, "-o", folder.path / "run", *job, **capped(600))
+    assert summary["valid"] == pytest.approx(0.5, abs=0.03)

@@ -170,3 +170,18 @@ def test_a_model_scored_afterwards_on_other_ranks_has_the_same_mrr(arrays, tmp_p
     assert 'pairs.txt:2: the target "nobody"' in refusal(
         *scoring, "--pairs", tmp_path / "pairs.txt"
     )
+
+
+def test_a_hub_gives_the_same_mrr_and_walks_through_a_server(tmp_path, processes):
+    arrays, leaves = community_graph(400), np.arange(1, 380)
+    arrays["edge_index"] = np.hstack([arrays["edge_index"], [0 * leaves, leaves]])
+    source, results = write_arrays(tmp_path / "in", arrays), []
+    one, three = (
+        partition(source, tmp_path / str(n), n, "--link-split", "0.8,0.1,0.1") for n in (1, 3)
+    )
+    for graph in ([one], [processes.serve(three, "0,1,2").address, "--map", "none"]):
+        job = [*graph, "-o", tmp_path / "run", "--overwrite", "--steps", 2]
+        mrr = mqgnn_json("train", *job, "--task", "link", "--metric", "mrr", "--lr", 0)["test"]
+        mqgnn_json("embed", *job, "--method", "node2vec", "--p", 0.01, "--q", 100, "--dim", 8)
+        results.append([mrr, *metrics(tmp_path / "run", "loss")])
+    assert results[1] == pytest.approx(results[0], rel=1e-3)

@@ -7,13 +7,15 @@ import pytest
 from support.commands import PATIENCE
 
 SCRIPT = """
-ip link set lo up && ip address add fd00::7/64 dev lo nodad && mount --bind hosts /etc/hosts || exit 77
+ip link set lo up && ip address add fd00::7/64 dev lo nodad || exit 77
+mount --bind hosts /etc/hosts || exit 77
 set -e
 trap 'kill $(jobs -p)' EXIT
 mqgnn serve "$1" --listen 'tcp://*:5601' --insecure --http 'six:9601' &
 mqgnn train tcp://six:5601 -o run --steps 2 --map none
 mqgnn info 'tcp://127.0.0.1:5601'
-MQGNN_TOKEN=0123456789abcdef mqgnn serve-model run 'tcp://[fd00::7]:5601' --listen '*:80' --insecure &
+export MQGNN_TOKEN=0123456789abcdef
+mqgnn serve-model run 'tcp://[fd00::7]:5601' --listen '*:80' --insecure &
 for place in six:9601 six:80 127.0.0.1:80; do
   until curl -fs --noproxy '*' "$place/healthz"; do sleep 0.1; done
 done

@@ -97,7 +97,7 @@ def test_two_servers_go_through_three_datasets_while_jobs_start_and_run(
         job.send_signal(signal.SIGCONT)
         assert job.wait(60) == 0, job.messages()
         wanted = metrics(tmp_path / f"alone-{night}", "loss")
-        assert metrics(run, "loss") == pytest.approx(wanted, abs=2e-3)
+        assert metrics(run, "loss") == pytest.approx(wanted, rel=1e-3)
     wait_until(lambda: all(held(each) == {fingerprint(nights[2]): 1} for each in servers))
     service.process.terminate()
     wait_until(lambda: list(map(resources, servers)) == level)

@@ -83,6 +83,14 @@ def test_a_dry_run_prints_commands_that_a_shell_would_take(datasets, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_srun_gets_the_list_of_hosts_without_their_number(datasets, tmp_path):
+    launch = ["launch", "--dry-run", "--starter", "srun", "--hosts", "a.invalid,b.invalid:2"]
+    allocation = os.environ | {"SLURM_JOB_NODELIST": "a.invalid,b.invalid"}
+    lines = mqgnn(*launch, "train", datasets[4], "-o", tmp_path, env=allocation).stdout
+    assert "--ntasks=3 --distribution=arbitrary --nodelist=a.invalid,b.invalid,b.invalid" in lines
+    assert "--nodes" not in lines
+
+
 def test_a_taken_port_and_an_unknown_interface_are_refused(datasets, tmp_path):
     job = ["train", datasets[4], "-o", tmp_path]
     with socket.create_server(("127.0.0.1", 0)) as holder:

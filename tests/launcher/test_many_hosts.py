@@ -67,6 +67,7 @@ def test_hosts_get_just_their_parts_and_predict_needs_no_shared_folder(datasets,
         sorted(part.name for part in hosts.work.glob(f"{host}/sent/part-*")) for host in hosts.names
     ]
     assert sent[0] == [] and len(sent[1]) + len(sent[2]) < 4 and sent[2][-1] == "part-3"
+    assert (hosts.work / "host2/sent").stat().st_mode & 0o77 == 0
     assert not list(hosts.work.glob("tmp*/mqgnn-*"))
 
     (hosts.work / "host0/ids.txt").write_text("5\n599\n")

@@ -44,7 +44,7 @@ std::optional<CheckpointFolder::Found> CheckpointFolder::Newest() const {
 std::optional<Path> CheckpointFolder::OpenNewest(const FileUse& open) const {
   std::vector<std::string> problems;
   for (const auto& [step, listed] : List()) {
-    const Path file = ShownPath(listed);
+    Path file = ShownPath(listed);
     try {
       open(file);
       for (const std::string& problem : problems)
