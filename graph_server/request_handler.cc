@@ -3,6 +3,7 @@
 #include "common/base/host.h"
 #include "common/base/parallel.h"
 #include "common/base/program.h"
+#include "common/graph/node_types.h"
 #include "common/kernels/sparse_matrix.h"
 #include "common/store/manifest.h"
 
@@ -96,7 +97,7 @@ int64_t RequestHandler::Cost(const RequestHeader& request, const Frames& arrays)
         return begin < 0 || end < begin || end > info_.nodes() ? 0 : 16 * (end - begin);
       }
       case Call::kSum:  // Six bytes a value: a float32, and perhaps its bfloat16.
-        return (count + CountIds(arrays, 1)) * kBytesPerNode + count * info_.feature_width() * 6;
+        return (count + CountIds(arrays, 1)) * kBytesPerNode + count * info_.GetColumn(request.column).width * 6;
       case Call::kAsk:  // The answers, and perhaps an aligned copy of the queries.
         return 2 * count * int64_t{sizeof(NodeId)};
       default:
@@ -124,8 +125,8 @@ Answer RequestHandler::Handle(const RequestHeader& request, const Frames& arrays
   }
 }
 
-Array<float> RequestHandler::WorkOut(Sums sums) const {
-  const Column& column = info_.GetColumn(kFeatureColumn);
+Array<float> RequestHandler::WorkOut(Sums sums, const Column& column) const {
+  if (!HoldsFeatures(info_, column)) throw InputError("only features can be summed");
   parts_.CheckReplySize(sums.count() * column.width * 4);
   const Array<const float*> rows = parts_.Addresses(sums.nodes, column);
   if (column.dtype == kFloat16Type) return SumFloat16(sums, rows, column.width);
@@ -163,7 +164,7 @@ Frames RequestHandler::Arrays(const RequestHeader& request, const Frames& arrays
     case Call::kList:
       return ToFrames(parts_.List(request.items).get());
     case Call::kSum:
-      return ToFrames(WorkOut(SumsFromFrames(arrays)), request.wire);
+      return ToFrames(WorkOut(SumsFromFrames(arrays), info_.GetColumn(request.column)), request.wire);
     case Call::kAsk:
       if (arrays.empty()) throw InputError("the request has no array of queries");
       return FramesOf(parts_.Ask(FromFrame<EdgeQuery>(arrays[0])).get().answers);

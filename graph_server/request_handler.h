@@ -42,7 +42,7 @@ class RequestHandler {
  private:
   int64_t CostOfSample(const Frames& arrays, const SampleOptions& options) const;
   Frames Arrays(const RequestHeader& request, const Frames& arrays);
-  Array<float> WorkOut(Sums sums) const;
+  Array<float> WorkOut(Sums sums, const Column& column) const;
   Array<std::byte> ReadPiece(const FilePiece& piece) const;
 
   GraphInfo info_;

@@ -244,7 +244,7 @@ std::vector<Array<const float*>> DistGraph::FetchSums(const std::vector<SumQuery
   for (size_t holder = 0; holder < queries.size(); ++holder) {
     for (int64_t first = 0; first < queries[holder].count();) {
       const Sums piece = queries[holder].Piece(first, RowsPerRequest(column));
-      futures[holder].push_back(holders_[holder]->Sum(piece, wire));
+      futures[holder].push_back(holders_[holder]->Sum(piece, column, wire));
       first += piece.count();
     }
   }

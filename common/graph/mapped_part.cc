@@ -138,13 +138,12 @@ Array<MappedPart::Place> MappedPart::Locate(std::span<const NodeId> nodes) const
 
 Array<const float*> MappedPart::Addresses(std::span<const NodeId> nodes,
                                           const Column& column) const {
-  std::vector<const std::byte*> starts(by_index_.size());
-  for (const StoredPart& part : held_)
-    starts[part.index] = part.columns.at(column.name).data.data();
+  std::vector<const StoredPart::ColumnData*> columns(by_index_.size());
+  for (const StoredPart& part : held_) columns[part.index] = &part.columns.at(column.name);
   Array<const float*> addresses(std::ssize(nodes));
   for (int64_t i = 0; const auto [part, slot] : Locate(nodes)) {
     addresses[i++] =
-        reinterpret_cast<const float*>(starts[part->index] + slot * column.row_bytes());
+        reinterpret_cast<const float*>(RowAt(*columns[part->index], column, slot).data());
   }
   return addresses;
 }

@@ -23,7 +23,7 @@ class MappedPart : public Part {
   std::future<EdgeAnswers> Ask(std::span<const EdgeQuery> queries) override;
   const StoredPart* Stored(int part) const override;
 
-  // Where the nodes' rows of the feature column start. They are float16 if it is.
+  // Where the nodes' rows of a feature column start. They are float16 if it is.
   Array<const float*> Addresses(std::span<const NodeId> nodes, const Column& column) const;
 
   struct EdgeCount {

@@ -17,6 +17,15 @@ inline std::string ColumnNameOf(const GraphInfo& graph, int type, std::string_vi
                                      : std::string(name);
 }
 
+// Null if nodes of that type have none.
+inline const Column* FeaturesOfType(const GraphInfo& graph, int type) {
+  return graph.FindColumn(ColumnNameOf(graph, type, kFeatureColumn));
+}
+
+inline bool HoldsFeatures(const GraphInfo& graph, const Column& column) {
+  return column.name == ColumnNameOf(graph, std::max(column.node_type, 0), kFeatureColumn);
+}
+
 inline Range OrdinalsOfType(const GraphInfo& graph, int type) {
   if (graph.node_types.size() < 2) return {0, graph.nodes()};
   int64_t begin = 0;

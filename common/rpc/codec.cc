@@ -76,45 +76,38 @@ ServerDescription Decode(const proto::Reply::Server& server) {
                    .datasets = datasets}};
 }
 
-void Encode(const SampleOptions& options, proto::Request& request) {
-  proto::Request::Sample& sample =
-      options.plain() ? *request.mutable_sample() : *request.mutable_pick()->mutable_sample();
+void Encode(const SampleOptions& options, proto::Request::Sample& sample) {
   sample.set_fanout(options.fanout);
   sample.set_key(options.key.value);
   sample.set_source_degrees(options.source_degrees);
-  if (options.plain()) return;
-  proto::Request::Pick& pick = *request.mutable_pick();
-  pick.set_draw(Index(options.draw));
-  pick.set_cache_key(options.cached.key.value);
-  pick.set_cache_rate(options.cached.rate);
-  for (const int fanout : options.by_type) pick.add_fanout_by_type(fanout);
-  pick.set_edge_weights(options.edge_weights);
-  pick.set_bucket_key(options.hidden.key.value);
-  pick.set_buckets(options.hidden.buckets);
-  for (const int64_t bucket : options.hidden.hidden) pick.add_hidden_buckets(bucket);
-  pick.set_hidden_type(options.hidden.types[0]);
-  pick.set_hidden_reverse_type(options.hidden.types[1]);
-  for (const int type : options.hidden.mirrors) pick.add_hidden_mirror_types(type);
+  sample.set_draw(Index(options.draw));
+  sample.set_cache_key(options.cached.key.value);
+  sample.set_cache_rate(options.cached.rate);
+  for (const int fanout : options.by_type) sample.add_fanout_by_type(fanout);
+  sample.set_edge_weights(options.edge_weights);
+  proto::Request::Hidden& hidden = *sample.mutable_hidden();
+  hidden.set_key(options.hidden.key.value);
+  hidden.set_buckets(options.hidden.buckets);
+  for (const int64_t bucket : options.hidden.hidden) hidden.add_hidden(bucket);
+  hidden.set_type(options.hidden.types[0]);
+  hidden.set_reverse_type(options.hidden.types[1]);
+  for (const int type : options.hidden.mirrors) hidden.add_mirror_types(type);
 }
 
 SampleOptions Decode(const proto::Request::Sample& sample) {
-  return {
-      .fanout = sample.fanout(), .key = {sample.key()}, .source_degrees = sample.source_degrees()};
-}
-
-SampleOptions Decode(const proto::Request::Pick& pick) {
-  SampleOptions options = Decode(pick.sample());
-  options.draw = static_cast<Draw>(pick.draw());
-  options.cached = {.key = {pick.cache_key()}, .rate = pick.cache_rate()};
-  options.by_type = {pick.fanout_by_type().begin(), pick.fanout_by_type().end()};
-  options.edge_weights = pick.edge_weights();
-  options.hidden = {
-      .key = {pick.bucket_key()},
-      .buckets = pick.buckets(),
-      .hidden = {pick.hidden_buckets().begin(), pick.hidden_buckets().end()},
-      .types = {pick.hidden_type(), pick.hidden_reverse_type()},
-      .mirrors = {pick.hidden_mirror_types().begin(), pick.hidden_mirror_types().end()}};
-  return options;
+  const proto::Request::Hidden& hidden = sample.hidden();
+  return {.fanout = sample.fanout(),
+          .key = {sample.key()},
+          .source_degrees = sample.source_degrees(),
+          .draw = static_cast<Draw>(sample.draw()),
+          .cached = {.key = {sample.cache_key()}, .rate = sample.cache_rate()},
+          .by_type = {sample.fanout_by_type().begin(), sample.fanout_by_type().end()},
+          .hidden = {.key = {hidden.key()},
+                     .buckets = hidden.buckets(),
+                     .hidden = {hidden.hidden().begin(), hidden.hidden().end()},
+                     .types = {hidden.type(), hidden.reverse_type()},
+                     .mirrors = {hidden.mirror_types().begin(), hidden.mirror_types().end()}},
+          .edge_weights = sample.edge_weights()};
 }
 
 }  // namespace
@@ -133,7 +126,7 @@ Array<std::byte> Encode(const RequestHeader& header) {
       request.mutable_probe();
       break;
     case Call::kSample:
-      Encode(header.sample, request);
+      Encode(header.sample, *request.mutable_sample());
       break;
     case Call::kRead:
       request.mutable_read()->set_column(header.column);
@@ -146,6 +139,7 @@ Array<std::byte> Encode(const RequestHeader& header) {
       break;
     case Call::kSum:
       request.mutable_sum()->set_bfloat16(header.wire == Precision::kBfloat16);
+      request.mutable_sum()->set_column(header.column);
       break;
     case Call::kFile:
       request.mutable_file()->set_part(header.file.part);
@@ -171,13 +165,9 @@ RequestHeader DecodeRequest(std::span<const std::byte> frame) {
   if (request.has_hello()) header.call = Call::kHello;
   if (request.has_probe()) header.call = Call::kProbe;
   if (request.has_ask()) header.call = Call::kAsk;
-  if (request.has_sample()) {
+  if (request.has_sample() && request.sample().draw() <= Index(Draw::kOneUncached)) {
     header.call = Call::kSample;
     header.sample = Decode(request.sample());
-  }
-  if (request.has_pick() && request.pick().draw() <= Index(Draw::kOneUncached)) {
-    header.call = Call::kSample;
-    header.sample = Decode(request.pick());
   }
   if (request.has_read()) {
     header.call = Call::kRead;
@@ -185,6 +175,7 @@ RequestHeader DecodeRequest(std::span<const std::byte> frame) {
   }
   if (request.has_sum()) {
     header.call = Call::kSum;
+    header.column = request.sum().column();
     header.wire = request.sum().bfloat16() ? Precision::kBfloat16 : Precision::kFloat32;
   }
   if (request.has_file()) {
@@ -297,7 +288,7 @@ Neighbors NeighborsFromFrames(const Frames& frames, int64_t count, const SampleO
   }
   if (options.edge_weights && !out.sources.empty()) {
     const size_t at = options.by_type.empty() ? 6 : 7;
-    if (frames.size() <= at) throw InputError("it has no edge weights; upgrade that server");
+    Require(frames.size() > at);
     out.edge_weights = FromFrame<float>(frames[at]);
     Require(out.edge_weights.size() == out.sources.size());
   }

@@ -33,9 +33,9 @@ std::future<Rows> RemotePart::Read(std::span<const NodeId> nodes, const Column& 
                  });
 }
 
-std::future<Rows> RemotePart::Sum(const Sums& sums, Precision wire) {
-  return Request({.call = Call::kSum, .wire = wire}, ToFrames(sums),
-                 [count = sums.count() * feature_width_, wire](const Frames& frames) {
+std::future<Rows> RemotePart::Sum(const Sums& sums, const Column& column, Precision wire) {
+  return Request({.call = Call::kSum, .column = column.name, .wire = wire}, ToFrames(sums),
+                 [count = sums.count() * column.width, wire](const Frames& frames) {
                    return ValuesFromFrames(frames, count, wire);
                  });
 }

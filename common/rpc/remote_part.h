@@ -16,7 +16,6 @@ class RemotePart : public Part {
   RemotePart(const GraphInfo& info, std::shared_ptr<Channel> channel, Replicas replicas)
       : fingerprint_(info.fingerprint),
         ranges_(info),
-        feature_width_(info.feature_width()),
         channel_(std::move(channel)),
         replicas_(std::make_shared<Replicas>(std::move(replicas))) {}
 
@@ -25,7 +24,7 @@ class RemotePart : public Part {
   std::future<Rows> Read(std::span<const NodeId> nodes, const Column& column) override;
   std::future<Items> List(const ItemRange& items) override;
   std::future<EdgeAnswers> Ask(std::span<const EdgeQuery> queries) override;
-  std::future<Rows> Sum(const Sums& sums, Precision wire) override;
+  std::future<Rows> Sum(const Sums& sums, const Column& column, Precision wire) override;
 
   // Up to kFilePieceBytes of one of a part's files; fewer only at its end.
   std::future<Array<std::byte>> ReadFile(const FilePiece& piece);
@@ -36,7 +35,6 @@ class RemotePart : public Part {
 
   std::string fingerprint_;
   PartRanges ranges_;
-  int64_t feature_width_;
   std::shared_ptr<Channel> channel_;
   std::shared_ptr<const Replicas> replicas_;
 };

@@ -105,7 +105,7 @@ TEST_F(Serving, BadRequestsGetTypedRefusalsAndTheServerStaysUp) {
 
 TEST_F(Serving, SumsThatDoNotFitTogetherOrAreNotHeldAreRefused) {
   RequestHandler handler(dataset_, {0});
-  const RequestHeader header{.fingerprint = dataset_.info().fingerprint, .call = Call::kSum};
+  RequestHeader header{.fingerprint = dataset_.info().fingerprint, .call = Call::kSum, .column = "features"};
   const auto ask = [&](const std::vector<int64_t>& offsets, int64_t node, int64_t weights) {
     const Frames arrays = FramesOf(Array<int64_t>::CopyOf(offsets), Array<NodeId>(2, NodeId{node}),
                                    Array<float>(weights, 1));
@@ -117,6 +117,8 @@ TEST_F(Serving, SumsThatDoNotFitTogetherOrAreNotHeldAreRefused) {
   }
   EXPECT_EQ(ask({0, 2}, 0, 1), Status::kBadRequest);
   for (const int64_t node : {-1, 199, 200}) EXPECT_EQ(ask({0, 2}, node, 2), Status::kBadRequest);
+  header.column = "label";
+  EXPECT_EQ(ask({0, 0, 2}, 0, 2), Status::kBadRequest);
   EXPECT_THROW(ValuesFromFrames(FramesOf(Array<float>(5)), 5, Precision::kBfloat16), InputError);
 }
 

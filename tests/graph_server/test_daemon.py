@@ -92,7 +92,7 @@ def test_bad_requests_get_a_typed_error_or_a_disconnect(datasets, processes):
             assert client.ask(next(read), ids(node))[0] == wire.BAD_REQUEST
         assert client.ask(next(read)[:-3], ids(0))[0] == wire.BAD_REQUEST
         assert client.ask(next(read), ids(0)[:-1])[0] == wire.BAD_REQUEST
-        assert client.ask(read_features(server, version=9), ids(0))[0] == wire.WRONG_VERSION
+        assert client.ask(read_features(server, version=1), ids(0))[0] == wire.WRONG_VERSION
         assert client.ask(read_features(server, fingerprint="x"), ids(0))[0] == wire.WRONG_DATASET
         assert client.ask(next(read), bytes(8 * (2**22 + 1)))[0] == wire.TOO_LARGE
         status, arrays = client.ask(next(read), ids(3, 3))
