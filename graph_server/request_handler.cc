@@ -97,7 +97,8 @@ int64_t RequestHandler::Cost(const RequestHeader& request, const Frames& arrays)
         return begin < 0 || end < begin || end > info_.nodes() ? 0 : 16 * (end - begin);
       }
       case Call::kSum:  // Six bytes a value: a float32, and perhaps its bfloat16.
-        return (count + CountIds(arrays, 1)) * kBytesPerNode + count * info_.GetColumn(request.column).width * 6;
+        return (count + CountIds(arrays, 1)) * kBytesPerNode +
+               count * info_.GetColumn(request.column).width * 6;
       case Call::kAsk:  // The answers, and perhaps an aligned copy of the queries.
         return 2 * count * int64_t{sizeof(NodeId)};
       default:
@@ -164,7 +165,8 @@ Frames RequestHandler::Arrays(const RequestHeader& request, const Frames& arrays
     case Call::kList:
       return ToFrames(parts_.List(request.items).get());
     case Call::kSum:
-      return ToFrames(WorkOut(SumsFromFrames(arrays), info_.GetColumn(request.column)), request.wire);
+      return ToFrames(WorkOut(SumsFromFrames(arrays), info_.GetColumn(request.column)),
+                      request.wire);
     case Call::kAsk:
       if (arrays.empty()) throw InputError("the request has no array of queries");
       return FramesOf(parts_.Ask(FromFrame<EdgeQuery>(arrays[0])).get().answers);

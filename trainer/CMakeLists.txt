@@ -1,9 +1,8 @@
 mqgnn_library(pipeline
-  SOURCES pipeline/batch_plan.cc pipeline/depth_controller.cc pipeline/device_cache.cc
+  SOURCES pipeline/batch.cc pipeline/batch_plan.cc pipeline/depth_controller.cc pipeline/device_cache.cc
           pipeline/device_feed.cc pipeline/device_sampler.cc pipeline/device_slots.cc
-          pipeline/favourite_rows.cc pipeline/hot_rows.cc pipeline/input_rows.cc
-          pipeline/model_input.cc pipeline/queue_sizer.cc pipeline/shares.cc
-          pipeline/stages.cc
+          pipeline/favourite_rows.cc pipeline/fetch_plan.cc pipeline/footprint.cc pipeline/hot_rows.cc
+          pipeline/loader.cc pipeline/queue_sizer.cc pipeline/row_source.cc pipeline/shares.cc
   PUBLIC mqgnn_comm mqgnn_kernels)
 
 mqgnn_library(racom
@@ -17,8 +16,7 @@ mqgnn_library(model_spec
 
 # These two are the only targets that see LibTorch. The second has three forms, as mqgnn_cuda has.
 mqgnn_library(models
-  SOURCES models/convolutions.cc models/forward.cc models/model.cc models/piecewise.cc ops/layer_ops.cc ops/ops.cc
-          ops/runtime.cc
+  SOURCES models/forward.cc models/runner.cc ops/layer_ops.cc ops/ops.cc ops/runtime.cc
   PUBLIC mqgnn_model_spec mqgnn_pipeline
   PRIVATE torch)
 if(MQGNN_CUDA)
@@ -32,7 +30,7 @@ mqgnn_library(table
           table/table.cc
   PUBLIC mqgnn_comm mqgnn_kernels)
 
-mqgnn_library(job SOURCES job/accelerator.cc job/job.cc job/resources.cc PUBLIC mqgnn_pipeline)
+mqgnn_library(job SOURCES job/accelerator.cc job/caches.cc job/job.cc job/resources.cc PUBLIC mqgnn_pipeline)
 
 mqgnn_library(tasks
   SOURCES tasks/baseline.cc tasks/labelled.cc tasks/links.cc run/curves.cc run/metrics.cc
@@ -43,7 +41,7 @@ mqgnn_library(exchange SOURCES exchange/crossing.cc exchange/owners.cc PUBLIC mq
 mqgnn_library(mapping SOURCES strategies/full_batch/mapping.cc)
 mqgnn_library(strategies
   SOURCES exchange/pass.cc exchange/pass_plan.cc strategies/strategies.cc
-          strategies/data_parallel/caches.cc strategies/data_parallel/data_parallel.cc
+          strategies/data_parallel/data_parallel.cc strategies/data_parallel/device_sampling.cc
           strategies/full_batch/full_batch.cc strategies/full_batch/layout.cc
           strategies/full_batch/profile.cc strategies/split_parallel/split_loader.cc
           strategies/split_parallel/split_parallel.cc strategies/split_parallel/split_sampler.cc

@@ -5,6 +5,7 @@
 
 #include "common/base/error.h"
 #include "common/graph/node_index.h"
+#include "common/graph/node_types.h"
 #include "common/graph/stored_part.h"
 
 namespace mqgnn {
@@ -54,7 +55,7 @@ Sums SumQuery::Piece(int64_t first, int64_t most) const {
 }
 
 DistGraph::DistGraph(GraphInfo info, const std::vector<std::shared_ptr<Part>>& holders)
-    : info_(std::move(info)), ranges_(info_), mapped_features_(holders.size()) {
+    : info_(std::move(info)), ranges_(info_), by_type_(PartRanges::ByType(info_)) {
   for (const bool mapped : {true, false}) {
     for (int part = 0; part < info_.num_parts(); ++part) {
       if ((holders[part]->Stored(part) != nullptr) == mapped &&
@@ -62,19 +63,44 @@ DistGraph::DistGraph(GraphInfo info, const std::vector<std::shared_ptr<Part>>& h
         holders_.push_back(holders[part]);
       }
     }
-    if (mapped) mapped_holders_ = holders_.size();
+    if (mapped) mapped_holders_ = num_holders();
   }
   for (int part = 0; part < info_.num_parts(); ++part) {
     holder_of_part_.push_back(
         static_cast<int>(std::ranges::find(holders_, holders[part]) - holders_.begin()));
     const StoredPart* stored = holders[part]->Stored(part);
-    if (stored != nullptr && info_.feature_width() > 0) {
-      mapped_features_[part] = stored->columns.find(kFeatureColumn)->second.data.data();
+    for (int type = 0; type < CountNodeTypes(info_); ++type) {
+      NodeRun& run = runs_.emplace_back(by_type_.range(static_cast<int>(runs_.size())), type);
+      const Column* column = FeaturesOfType(info_, type);
+      if (column == nullptr) continue;
+      run.width = column->width;
+      if (stored != nullptr) run.mapped = stored->columns.at(column->name).data.data();
     }
   }
 }
 
-bool DistGraph::all_mapped() const { return mapped_holders_ == holders_.size(); }
+bool DistGraph::all_mapped() const { return mapped_holders_ == num_holders(); }
+
+const Column& DistGraph::FeaturesOf(NodeId node) const {
+  return info_.GetColumn(ColumnNameOf(info_, TypeOf(node), kFeatureColumn));
+}
+
+int64_t DistGraph::CountFeatureValues(std::span<const NodeId> nodes) const {
+  int64_t values = 0;
+  for (const NodeId node : nodes) values += FeatureWidth(node);
+  return values;
+}
+
+std::vector<Range> DistGraph::WithFeatures(std::span<const Range> ids) const {
+  std::vector<Range> found;
+  for (const NodeRun& run : runs_) {
+    for (const auto [begin, end] : ids) {
+      const Range both{std::max(begin, run.ids.begin), std::min(end, run.ids.end)};
+      if (run.width > 0 && both.size() > 0) found.push_back(both);
+    }
+  }
+  return found;
+}
 
 DistGraph::Routes DistGraph::Route(std::span<const NodeId> nodes, int64_t most_per_request) const {
   const int64_t count = std::ssize(nodes);
@@ -87,7 +113,7 @@ DistGraph::Routes DistGraph::Route(std::span<const NodeId> nodes, int64_t most_p
   std::partial_sum(next.begin(), next.end(), next.begin());
 
   Routes routes{.nodes = Array<NodeId>(count), .positions = Array<int64_t>(count)};
-  for (size_t holder = 0; holder < holders_.size(); ++holder) {
+  for (int holder = 0; holder < num_holders(); ++holder) {
     const int64_t most = holder < mapped_holders_ ? kMaxRequestNodes : most_per_request;
     for (int64_t begin = next[holder]; begin < next[holder + 1]; begin += most) {
       const int64_t size = std::min(most, next[holder + 1] - begin);
@@ -185,10 +211,10 @@ std::vector<Rows> DistGraph::Fetch(const Routes& routes, const Column& column) c
 }
 
 // Reads each distinct node of those at `positions` once, and returns how many there are.
-int64_t DistGraph::CopyFeatures(std::span<const NodeId> nodes, std::span<const int64_t> positions,
+int64_t DistGraph::ReadDistinct(std::span<const NodeId> nodes, std::span<const int64_t> positions,
                                 FeatureRows& out) const {
   if (positions.empty()) return 0;
-  const Column& column = info_.GetColumn(kFeatureColumn);
+  const Column& column = FeaturesOf(nodes[0]);
   NodeIndex index(std::min(std::ssize(positions), info_.nodes()));
   Array<Row> row_of(std::ssize(positions));
   for (int64_t i = 0; i < row_of.size(); ++i) row_of[i] = index.Insert(nodes[positions[i]]);
@@ -210,18 +236,19 @@ int64_t DistGraph::CopyFeatures(std::span<const NodeId> nodes, std::span<const i
 }
 
 FeatureRows DistGraph::LocateFeaturesHere(std::span<const NodeId> nodes) const {
-  const Column& column = info_.GetColumn(kFeatureColumn);
+  if (nodes.empty()) return {};
+  const Column& column = FeaturesOf(nodes[0]);
   const int64_t row_bytes = column.row_bytes();
   FeatureRows out{.addresses = Array<const float*>(std::ssize(nodes))};
   for (int64_t i = 0; i < std::ssize(nodes); ++i) {
-    const int part = ranges_.Owner(nodes[i]);
-    const std::byte* rows = mapped_features_[part];
-    const int64_t slot = Index(nodes[i]) - ranges_.range(part).begin;
+    const NodeRun& run = runs_[by_type_.Owner(nodes[i])];
+    const std::byte* rows = run.mapped;
+    const int64_t slot = Index(nodes[i]) - run.ids.begin;
     out.addresses[i] =
         rows == nullptr ? nullptr : reinterpret_cast<const float*>(rows + slot * row_bytes);
     out.remote_rows += rows == nullptr ? 1 : 0;
   }
-  if (column.dtype == kFloat16Type) CopyFeatures(nodes, PositionsOf(out.addresses, true), out);
+  if (column.dtype == kFloat16Type) ReadDistinct(nodes, PositionsOf(out.addresses, true), out);
   if (out.remote_rows > 0) out.cached_rows = cache_.Locate(nodes, out.addresses.span());
   return out;
 }
@@ -234,12 +261,26 @@ FeatureRows DistGraph::LocateFeatures(std::span<const NodeId> nodes) const {
 
 void DistGraph::FetchMissing(std::span<const NodeId> nodes, FeatureRows& rows) const {
   if (rows.remote_rows == rows.cached_rows) return;
-  rows.fetched_rows += CopyFeatures(nodes, PositionsOf(rows.addresses, false), rows);
+  rows.fetched_rows += ReadDistinct(nodes, PositionsOf(rows.addresses, false), rows);
+}
+
+void DistGraph::CopyFeatures(std::span<const NodeId> nodes, float* to) const {
+  while (!nodes.empty()) {
+    const int type = TypeOf(nodes[0]);
+    const int64_t width = FeatureWidth(nodes[0]);
+    const auto most = std::min<size_t>(nodes.size(), CeilDiv(kPreferredReplyBytes / 8, width));
+    size_t count = 1;
+    while (count < most && TypeOf(nodes[count]) == type) ++count;
+    const FeatureRows rows = LocateFeatures(nodes.first(count));
+    for (const float* row : rows.addresses) to = std::copy_n(row, width, to);
+    nodes = nodes.subspan(count);
+  }
 }
 
 std::vector<Array<const float*>> DistGraph::FetchSums(const std::vector<SumQuery>& queries,
-                                                      Precision wire, FeatureRows& out) const {
-  const Column& column = info_.GetColumn(kFeatureColumn);
+                                                      NodeId like, Precision wire,
+                                                      FeatureRows& out) const {
+  const Column& column = FeaturesOf(like);
   std::vector<std::vector<std::future<Rows>>> futures(queries.size());
   for (size_t holder = 0; holder < queries.size(); ++holder) {
     for (int64_t first = 0; first < queries[holder].count();) {

@@ -56,9 +56,18 @@ class DistGraph {
   bool all_mapped() const;
   int num_holders() const { return static_cast<int>(holders_.size()); }
   int HolderOf(NodeId node) const { return holder_of_part_[ranges_.Owner(node)]; }
-  bool IsMapped(NodeId node) const { return mapped_features_[ranges_.Owner(node)] != nullptr; }
+  bool IsMapped(NodeId node) const { return HolderOf(node) < mapped_holders_; }
   // Null unless the part is mapped.
   const StoredPart* Stored(int part) const { return holders_[holder_of_part_[part]]->Stored(part); }
+
+  int TypeOf(NodeId node) const { return runs_[by_type_.Owner(node)].type; }
+  const Column& FeaturesOf(NodeId node) const;  // Throws if it has none.
+  // 0 for a node without features.
+  int64_t FeatureWidth(NodeId node) const { return runs_[by_type_.Owner(node)].width; }
+  int64_t WidestFeatures() const { return std::ranges::max(runs_, {}, &NodeRun::width).width; }
+  int64_t CountFeatureValues(std::span<const NodeId> nodes) const;
+  // Those of some ids that have features, cut so that each range has one part and one type.
+  std::vector<Range> WithFeatures(std::span<const Range> ids) const;
 
   // Not while any other call is under way, or any FeatureRows live.
   void set_cache(FeatureCache cache) { cache_ = std::move(cache); }
@@ -69,17 +78,22 @@ class DistGraph {
 
   EdgeAnswers Ask(std::span<const EdgeQuery> queries) const;
 
-  // Copies no cached row, nor a mapped one of float32, and fetches each other row once.
+  // For nodes of one type. It copies no cached row, nor a mapped one of float32, and fetches each
+  // other row once.
   FeatureRows LocateFeatures(std::span<const NodeId> nodes) const;
   // The same without fetching: those addresses are null.
   FeatureRows LocateFeaturesHere(std::span<const NodeId> nodes) const;
   // Fetches those, bit for bit.
   void FetchMissing(std::span<const NodeId> nodes, FeatureRows& rows) const;
 
-  // Has each holder work out `queries[holder]`. Returns where the sums are, by holder; `out` takes
-  // their buffers and counts their bytes.
-  std::vector<Array<const float*>> FetchSums(const std::vector<SumQuery>& queries, Precision wire,
-                                             FeatureRows& out) const;
+  // Writes the rows of nodes that have features one after another. It is quick if nodes of one type
+  // come together.
+  void CopyFeatures(std::span<const NodeId> nodes, float* to) const;
+
+  // Has each holder work out `queries[holder]`, over the type of node that `like` has. Returns
+  // where the sums are, by holder; `out` takes their buffers and counts their bytes.
+  std::vector<Array<const float*>> FetchSums(const std::vector<SumQuery>& queries, NodeId like,
+                                             Precision wire, FeatureRows& out) const;
 
   // A copy of a column's values.
   Rows Read(std::span<const NodeId> nodes, std::string_view name) const;
@@ -91,6 +105,14 @@ class DistGraph {
   Items List(const std::vector<ItemRange>& ranges) const;
 
  private:
+  // The nodes of one part and one type.
+  struct NodeRun {
+    Range ids;
+    int type = 0;
+    int64_t width = 0;                  // Of their features.
+    const std::byte* mapped = nullptr;  // Where those start; null if they are remote.
+  };
+
   // The share of a question that one request carries.
   struct Request {
     Part* holder;
@@ -106,15 +128,16 @@ class DistGraph {
 
   Routes Route(std::span<const NodeId> nodes, int64_t most_per_request) const;
   std::vector<Rows> Fetch(const Routes& routes, const Column& column) const;
-  int64_t CopyFeatures(std::span<const NodeId> nodes, std::span<const int64_t> positions,
+  int64_t ReadDistinct(std::span<const NodeId> nodes, std::span<const int64_t> positions,
                        FeatureRows& out) const;
 
   GraphInfo info_;
   PartRanges ranges_;
+  PartRanges by_type_;
+  std::vector<NodeRun> runs_;                   // As that numbers them.
   std::vector<std::shared_ptr<Part>> holders_;  // Distinct.
-  size_t mapped_holders_ = 0;
+  int mapped_holders_ = 0;
   std::vector<int> holder_of_part_;
-  std::vector<const std::byte*> mapped_features_;  // By part; null if remote.
   FeatureCache cache_;
 };
 

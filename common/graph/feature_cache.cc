@@ -5,41 +5,39 @@ namespace {
 
 constexpr int64_t kIdBytes = sizeof(NodeId);
 
-int64_t CountOf(const SharedMemory& shard, int64_t width) {
-  return shard.handle().bytes / (kIdBytes + 4 * width);
+std::span<NodeId> NodesOf(const SharedMemory& shard) {
+  return shard.As<NodeId>(kIdBytes, shard.As<int64_t>(0, 1)[0]);
 }
 
 }  // namespace
 
-SharedMemory FeatureCache::NewShard(std::span<const NodeId> nodes, int64_t width) {
-  SharedMemory shard(std::ssize(nodes) * (kIdBytes + 4 * width));
-  std::ranges::copy(nodes, shard.As<NodeId>(0, std::ssize(nodes)).begin());
+SharedMemory FeatureCache::NewShard(std::span<const NodeId> nodes, int64_t values) {
+  SharedMemory shard((1 + std::ssize(nodes)) * kIdBytes + 4 * values);
+  shard.As<int64_t>(0, 1)[0] = std::ssize(nodes);
+  std::ranges::copy(nodes, NodesOf(shard).begin());
   return shard;
 }
 
-std::span<float> FeatureCache::RowsOf(const SharedMemory& shard, int64_t width) {
-  return shard.As<float>(CountOf(shard, width) * kIdBytes, CountOf(shard, width) * width);
+float* FeatureCache::RowsOf(const SharedMemory& shard) {
+  return shard.As<float>((1 + std::ssize(NodesOf(shard))) * kIdBytes, 0).data();
 }
 
-FeatureCache::FeatureCache(std::vector<SharedMemory> shards, int64_t width)
+FeatureCache::FeatureCache(std::vector<SharedMemory> shards, const WidthOf& width)
     : shards_(std::move(shards)) {
   std::vector<Shard> views;
   views.reserve(shards_.size());
-  for (const SharedMemory& shard : shards_) {
-    views.push_back({shard.As<NodeId>(0, CountOf(shard, width)), RowsOf(shard, width).data()});
-  }
+  for (const SharedMemory& shard : shards_) views.push_back({NodesOf(shard), RowsOf(shard)});
   MakeIndex(views, width);
 }
 
-void FeatureCache::MakeIndex(std::span<const Shard> shards, int64_t width) {
+void FeatureCache::MakeIndex(std::span<const Shard> shards, const WidthOf& width) {
   int64_t count = 0;
   for (const Shard& shard : shards) count += std::ssize(shard.nodes);
   index_ = NodeIndex(count);
   rows_ = Array<const float*>(count);
   for (const Shard& shard : shards) {
-    for (int64_t i = 0; i < std::ssize(shard.nodes); ++i) {
-      rows_[Index(index_.Insert(shard.nodes[i]))] = shard.rows + i * width;
-    }
+    for (const float* row = shard.rows; const NodeId node : shard.nodes)
+      rows_[Index(index_.Insert(node))] = std::exchange(row, row + width(node));
   }
 }
 

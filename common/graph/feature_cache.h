@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "common/base/shared_memory.h"
@@ -11,19 +12,21 @@ namespace mqgnn {
 // fills one shard, and all of them read all shards.
 class FeatureCache {
  public:
-  // A shard holds some nodes' ids, and then their rows.
-  static SharedMemory NewShard(std::span<const NodeId> nodes, int64_t width);
-  static std::span<float> RowsOf(const SharedMemory& shard, int64_t width);
+  using WidthOf = std::function<int64_t(NodeId)>;
+
+  // A shard holds a count, so many nodes' ids, and then their rows, which have `values` in all.
+  static SharedMemory NewShard(std::span<const NodeId> nodes, int64_t values);
+  static float* RowsOf(const SharedMemory& shard);
 
   FeatureCache() = default;
-  FeatureCache(std::vector<SharedMemory> shards, int64_t width);
+  FeatureCache(std::vector<SharedMemory> shards, const WidthOf& width);
 
   // An index of rows that someone else owns. It never reads them, so they may be on a device.
   struct Shard {
     std::span<const NodeId> nodes;
     const float* rows;
   };
-  FeatureCache(std::span<const Shard> shards, int64_t width) { MakeIndex(shards, width); }
+  FeatureCache(std::span<const Shard> shards, const WidthOf& width) { MakeIndex(shards, width); }
 
   int64_t size() const { return std::ssize(index_.nodes()); }
   int64_t own_bytes() const;  // Of the shard that this process made.
@@ -32,7 +35,7 @@ class FeatureCache {
   int64_t Locate(std::span<const NodeId> nodes, std::span<const float*> addresses) const;
 
  private:
-  void MakeIndex(std::span<const Shard> shards, int64_t width);
+  void MakeIndex(std::span<const Shard> shards, const WidthOf& width);
 
   std::vector<SharedMemory> shards_;
   NodeIndex index_{0};

@@ -88,4 +88,14 @@ PartRanges::PartRanges(const GraphInfo& info) : starts_{0} {
   for (const PartInfo& part : info.parts) starts_.push_back(starts_.back() + part.nodes);
 }
 
+PartRanges PartRanges::ByType(const GraphInfo& info) {
+  PartRanges ranges(info);
+  if (info.node_types.size() < 2) return ranges;
+  std::vector<int64_t>& starts = ranges.starts_ = {0};
+  for (const PartInfo& part : info.parts) {
+    for (const int64_t nodes : part.nodes_by_type) starts.push_back(starts.back() + nodes);
+  }
+  return ranges;
+}
+
 }  // namespace mqgnn

@@ -145,6 +145,8 @@ struct GraphInfo {
 class PartRanges {
  public:
   explicit PartRanges(const GraphInfo& info);
+  // With T types of node, range T p + t has the nodes of type t in part p.
+  static PartRanges ByType(const GraphInfo& info);
 
   Range range(int part) const { return {.begin = starts_[part], .end = starts_[part + 1]}; }
   bool Contains(NodeId node) const { return Index(node) >= 0 && Index(node) < starts_.back(); }

@@ -105,7 +105,8 @@ class Part {
   virtual std::future<EdgeAnswers> Ask(std::span<const EdgeQuery> queries) = 0;
 
   // One float32 row for each sum, rounded to `wire` on the way. Only servers are asked for it.
-  virtual std::future<Rows> Sum(const Sums& /*sums*/, const Column& /*features*/, Precision /*wire*/) {
+  virtual std::future<Rows> Sum(const Sums& /*sums*/, const Column& /*features*/,
+                                Precision /*wire*/) {
     throw Error("mapped rows are summed where they are used");
   }
 

@@ -45,15 +45,15 @@ SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule, Order o
 }
 
 std::vector<Aggregation> PlanAggregations(std::span<const Block> blocks,
-                                          std::span<const LayerShape> shapes) {
+                                          std::span<const LayerShape> shapes, bool training) {
   std::vector<Aggregation> plans;
   for (size_t layer = 0; layer < blocks.size(); ++layer) {
     const LayerShape& shape = shapes[layer];
     const auto add = [&](const Block& block) {
       Aggregation& plan = plans.emplace_back();
-      plan.order = PlannedOrder(blocks, shapes, layer);
+      if (training) plan.order = PlannedOrder(blocks, shapes, layer);
       plan.forward = AggregationMatrix(block, shape.rule, plan.order);
-      if (layer > 0 || !shape.fused()) plan.backward = Transpose(plan.forward);
+      if (training && (layer > 0 || !shape.fused())) plan.backward = Transpose(plan.forward);
     };
     if (shape.relations == 0) add(blocks[layer]);
     for (int relation = 0; relation < shape.relations; ++relation)

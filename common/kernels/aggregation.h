@@ -51,6 +51,12 @@ struct Aggregation {
   SparseMatrix backward;  // The transpose; only made where the input needs a gradient.
 };
 
+template <class Visit>
+void ForEachArray(Aggregation& plan, Visit visit) {
+  ForEachArray(plan.forward, visit);
+  ForEachArray(plan.backward, visit);
+}
+
 // The order that is less work for this block.
 Order CheaperOrder(const Block& block, const LayerShape& shape);
 
@@ -59,9 +65,9 @@ Order PlannedOrder(std::span<const Block> blocks, std::span<const LayerShape> sh
 
 SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule, Order order);
 
-// For training, by layer and then by relation. A fused first layer reads fixed features in place,
-// so it has no backward matrix.
+// By layer and then by relation. A fused first layer reads fixed features in place, so it has no
+// backward matrix. Without `training` none has, and all aggregate first.
 std::vector<Aggregation> PlanAggregations(std::span<const Block> blocks,
-                                          std::span<const LayerShape> shapes);
+                                          std::span<const LayerShape> shapes, bool training = true);
 
 }  // namespace mqgnn

@@ -21,6 +21,13 @@ struct SparseMatrix {
   int64_t bytes() const { return offsets.bytes() + entries.bytes(); }
 };
 
+// Each ForEachArray passes the arrays that a device reads of something to `visit`.
+template <class Visit>
+void ForEachArray(SparseMatrix& matrix, Visit visit) {
+  visit(matrix.offsets);
+  visit(matrix.entries);
+}
+
 SparseMatrix Transpose(const SparseMatrix& matrix);
 
 SparseMatrix Identity(int64_t rows);

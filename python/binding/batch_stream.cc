@@ -26,7 +26,7 @@ BatchStream::BatchStream(std::shared_ptr<const Feed> feed, ExampleSet examples, 
       [this, steps](int64_t step) {
         return *feed_->Sample(*examples_, StepAt(steps.begin + step));
       },
-      [this](Batch& batch) { feed_->Gather(batch); });
+      [this](Delivery& batch) { feed_->Gather(batch); });
 }
 
 BatchPlan::Step BatchStream::StepAt(int64_t step) {
@@ -41,16 +41,16 @@ BatchPlan::Step BatchStream::StepAt(int64_t step) {
   return planned;
 }
 
-Batch BatchStream::Next() {
+Delivery BatchStream::Next() {
   const double used_for = since_delivery_.Restart();
-  Batch batch = pipeline_->Next();
+  Delivery batch = pipeline_->Next();
   const double waited = since_delivery_.Restart();
   if (feed_->options().queue_depth) return batch;
   const int64_t wanted =
-      controller_.Observe({.prepare_seconds = batch.sample_seconds + batch.gather_seconds,
+      controller_.Observe({.prepare_seconds = times().sample_seconds() + times().gather_seconds(),
                            .compute_seconds = used_for,
                            .wait_seconds = waited,
-                           .batch_bytes = batch.delivery->bytes + 1,
+                           .batch_bytes = batch.bytes + 1,
                            .spare_bytes = feed_->graph().job.resources.memory / 4});
   pipeline_->SetDepth(depth_ = std::min(wanted, most_depth_));
   return batch;

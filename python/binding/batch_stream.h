@@ -13,7 +13,7 @@ class BatchStream {
   // Steps count from 0, on through the epochs. Unless `shuffled`, examples come in their order.
   BatchStream(std::shared_ptr<const Feed> feed, ExampleSet examples, Range steps, bool shuffled);
 
-  Batch Next();
+  Delivery Next();
   int64_t depth() const { return depth_; }
   StageTimes times() const { return pipeline_ ? pipeline_->times() : StageTimes(); }
 
@@ -28,7 +28,7 @@ class BatchStream {
   int64_t most_depth_ = 0;
   DepthController controller_;
   Stopwatch since_delivery_;
-  std::optional<Pipeline> pipeline_;
+  std::optional<PipelineOf<Delivery>> pipeline_;
 };
 
 }  // namespace mqgnn

@@ -12,7 +12,7 @@ using HeldGraph = Held<OpenGraph>;
 using HeldExamples = Held<const Examples>;
 using HeldTask = Held<OpenTask>;
 using HeldFeed = Held<const Feed>;
-using HeldBatch = Held<Batch>;
+using HeldBatch = Held<Delivery>;
 
 template <class Make>
 HeldExamples MakeExamples(Make make) {
@@ -105,10 +105,10 @@ std::optional<HeldBatch> TakePiece(const HeldFeed& feed, const HeldExamples& exa
                          .sampling_key = key,
                          .epoch_key = key};
     std::iota(step.items.begin(), step.items.end(), first);
-    std::optional<Batch> batch = feed->Sample(*examples.shared, step, most_edges);
+    std::optional<Delivery> batch = feed->Sample(*examples.shared, step, most_edges);
     if (!batch) return std::nullopt;
     feed->Gather(*batch);
-    return HeldBatch{std::make_shared<Batch>(std::move(*batch))};
+    return HeldBatch{std::make_shared<Delivery>(std::move(*batch))};
   });
 }
 
@@ -141,15 +141,16 @@ void BindFeed(nb::module_& module) {
             feed.shared, examples.shared, Range{begin, end}, shuffled))};
       });
   nb::class_<Stream>(module, "Stream").def("next", [](const Stream& stream) {
-    return HeldBatch{Interruptibly([stream] { return std::make_shared<Batch>(stream->Next()); })};
+    return HeldBatch{
+        Interruptibly([stream] { return std::make_shared<Delivery>(stream->Next()); })};
   });
 }
 
 nb::dict ColumnsOf(const HeldBatch& batch) {
   nb::dict columns;
-  const GraphInfo& info = batch->delivery->graph->job.graph.info();
-  for (const auto& [name, rows] : batch->delivery->columns)
-    columns[name.c_str()] = ColumnView(info.GetColumn(name), rows);
+  const GraphInfo& info = batch->graph->job.graph.info();
+  for (const auto& [name, rows] : batch->columns)
+    columns[name.c_str()] = ColumnView(info, info.GetColumn(name), rows);
   return columns;
 }
 
@@ -158,26 +159,25 @@ Numpy PairsView(const Array<int64_t>& rows) { return ViewOf(rows, {2, rows.size(
 void BindDelivery(nb::module_& module) {
   using Self = const HeldBatch&;
   nb::class_<HeldBatch>(module, "Delivery")
-      .def_prop_ro("own", [](Self batch) { return batch->own_seeds; })
-      .def_prop_ro("everywhere", [](Self batch) { return batch->global_seeds; })
-      .def("examples", [](Self batch) { return ViewOf(batch->delivery->examples); })
-      .def("links", [](Self batch) { return PairsView(batch->delivery->links); })
+      .def_prop_ro("own", [](Self batch) { return batch->count; })
+      .def_prop_ro("everywhere", [](Self batch) { return batch->global_count; })
+      .def("examples", [](Self batch) { return ViewOf(batch->examples); })
+      .def("links", [](Self batch) { return PairsView(batch->links); })
       .def("targets", [](Self batch) { return ViewOf(batch->targets); })
       .def("ordinals",
            [](Self batch) {
-             const Array<std::byte>& data = batch->delivery->ordinals.data;
+             const Array<std::byte>& data = batch->ordinals.data;
              return ViewOf(data.owner(), data.data(), DType::Of<int64_t>(), {data.size() / 8});
            })
       .def("columns", ColumnsOf)
-      .def("edges", [](Self batch) { return PairsView(batch->delivery->subgraph.edges); })
-      .def("edge_types", [](Self batch) { return ViewOf(batch->delivery->subgraph.types); })
-      .def("edge_weights", [](Self batch) { return ViewOf(batch->delivery->subgraph.weights); })
-      .def("nodes_per_hop", [](Self batch) { return batch->delivery->subgraph.nodes_per_hop; })
-      .def("edges_per_hop", [](Self batch) { return batch->delivery->subgraph.edges_per_hop; })
+      .def("edges", [](Self batch) { return PairsView(batch->subgraph.edges); })
+      .def("edge_types", [](Self batch) { return ViewOf(batch->subgraph.types); })
+      .def("edge_weights", [](Self batch) { return ViewOf(batch->subgraph.weights); })
+      .def("nodes_per_hop", [](Self batch) { return batch->subgraph.nodes_per_hop; })
+      .def("edges_per_hop", [](Self batch) { return batch->subgraph.edges_per_hop; })
       .def("layers", [](Self batch) {
         std::vector<Held<LayerGraph>> layers;
-        for (const std::shared_ptr<LayerGraph>& layer : batch->delivery->layers)
-          layers.push_back({layer});
+        for (const std::shared_ptr<LayerGraph>& layer : batch->layers) layers.push_back({layer});
         return layers;
       });
 }

@@ -30,7 +30,8 @@ nb::object ReadByOrdinal(const Held<OpenGraph>& held, const std::string& name,
         !Contains(OrdinalsOfType(info, column.node_type), Ordinal{ordinal}))
       throw InputError("a node is not of the type that has the column {}", name);
   }
-  return ColumnView(column, Interruptibly([graph = held.shared, name, asked = std::move(ordinals)] {
+  return ColumnView(info, column,
+                    Interruptibly([graph = held.shared, name, asked = std::move(ordinals)] {
                       return graph->Read(graph->Find(asked), name);
                     }));
 }

@@ -28,23 +28,22 @@ struct Weighing {
 };
 
 // Rows that a kernel reads, and what keeps them alive.
-struct InputRows {
+struct KernelRows {
   RowsView view;
   int64_t count = 0;
   Floats array;
-  std::shared_ptr<Batch> batch;
+  std::shared_ptr<Delivery> batch;
 };
 
-InputRows RowsOfArray(const Floats& array) {
+KernelRows RowsOfArray(const Floats& array) {
   return {{.data = array.data(), .width = static_cast<int64_t>(array.shape(1))},
           static_cast<int64_t>(array.shape(0)),
           array};
 }
 
-InputRows RowsOfBatch(const Held<Batch>& batch) {
-  const Array<const float*>& addresses = batch->features.addresses;
-  const int64_t width = batch->delivery->graph->job.graph.info().feature_width();
-  return {{.addresses = addresses.data(), .width = width}, addresses.size(), {}, batch.shared};
+KernelRows RowsOfBatch(const Held<Delivery>& batch) {
+  const InputRows& rows = batch->in_place.types.at(0);
+  return {rows.view(), rows.addresses.size(), {}, batch.shared};
 }
 
 HeldLayer WholeGraph(const Given<int64_t, 2>& given, int64_t sources, int64_t destinations) {
@@ -84,7 +83,7 @@ Weighing Weigh(const HeldLayer& layer, AggregationRule rule) {
   return {layer, rule};
 }
 
-Numpy Multiply(const Weighing& weighing, bool transposed, const InputRows& rows) {
+Numpy Multiply(const Weighing& weighing, bool transposed, const KernelRows& rows) {
   Array<float> out;
   int64_t count = 0;
   {
@@ -115,9 +114,9 @@ class HiddenPass {
  public:
   // `rows` are the block's sources, or with `summed` their aggregation. `seed` keys the dropout of
   // a block that has no key.
-  HiddenPass(const Weighing& weighing, const InputRows& rows, bool summed, const Floats& weight,
+  HiddenPass(const Weighing& weighing, const KernelRows& rows, bool summed, const Floats& weight,
              const Given<float>& bias, float dropout, uint64_t seed)
-      : weighing_(weighing), weight_(weight), rows_(summed ? rows : InputRows()) {
+      : weighing_(weighing), weight_(weight), rows_(summed ? rows : KernelRows()) {
     const Block& block = weighing.layer->block();
     count_ = block.num_destinations();
     layer_ = {.weight = {weight.data(), static_cast<int64_t>(weight.shape(0)),
@@ -162,7 +161,7 @@ class HiddenPass {
  private:
   Weighing weighing_;
   Floats weight_;
-  InputRows rows_;
+  KernelRows rows_;
   int64_t count_ = 0;
   HiddenLayer layer_;
   HiddenActivations saved_;
@@ -242,7 +241,7 @@ void BindBlocks(nb::module_& module) {
 void BindLayers(nb::module_& module) {
   BindBlocks(module);
   module.def("use_threads", UseThreads);
-  nb::class_<InputRows>(module, "Rows").def("__len__", [](const InputRows& rows) {
+  nb::class_<KernelRows>(module, "Rows").def("__len__", [](const KernelRows& rows) {
     return rows.count;
   });
   module.def("rows_of_array", RowsOfArray);
@@ -252,7 +251,7 @@ void BindLayers(nb::module_& module) {
       .def("multiply", Multiply)
       .def("entries", EntriesOf);
   nb::class_<HiddenPass>(module, "HiddenPass")
-      .def(nb::init<const Weighing&, const InputRows&, bool, const Floats&, const Given<float>&,
+      .def(nb::init<const Weighing&, const KernelRows&, bool, const Floats&, const Given<float>&,
                     float, uint64_t>())
       .def("take_output", &HiddenPass::TakeOutput)
       .def("backward", &HiddenPass::Backward, nb::arg(), nb::arg().none());

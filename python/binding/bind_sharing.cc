@@ -93,24 +93,22 @@ class Meter {
   // Before the wait for a batch, after it, and after the backward pass.
   void Mark(size_t moment) { marks_.at(moment) = HostStream().Record(); }
 
-  void Add(int64_t step, const Held<Batch>& batch, const Held<BatchStream>& stream,
+  void Add(int64_t step, const Held<Delivery>& batch, const Held<BatchStream>& stream,
            const std::optional<Held<Sharing>>& sharing) {
     StepWork work{.batch_wait = {marks_[0], marks_[1]},
                   .compute = {marks_[1], marks_[2]},
-                  .sample_seconds = batch->sample_seconds,
-                  .gather_seconds = batch->gather_seconds,
                   .queue_depth = stream->depth(),
-                  .traffic = TrafficOf(*batch.shared),
+                  .traffic = batch->traffic,
                   .stages = stream->times()};
-    const Subgraph& subgraph = batch->delivery->subgraph;
+    const Subgraph& subgraph = batch->subgraph;
     for (int64_t layer = 0; layer < layers_; ++layer) {
-      if (batch->delivery->layers.empty()) {  // What the layer has to compute; it may do more.
+      if (batch->layers.empty()) {  // What the layer has to compute; it may do more.
         const auto nodes = std::span(subgraph.nodes_per_hop).first(layers_ - layer);
         const auto edges = std::span(subgraph.edges_per_hop).first(layers_ - layer);
         work.layer_rows.push_back(std::reduce(nodes.begin(), nodes.end()));
         work.edges += std::reduce(edges.begin(), edges.end());
       } else {
-        const Block& block = batch->delivery->layers.at(layer)->block();
+        const Block& block = batch->layers.at(layer)->block();
         work.layer_rows.push_back(block.num_destinations());
         work.edges += block.num_edges();
       }

@@ -1,12 +1,13 @@
 #pragma once
 
+#include "common/graph/node_types.h"
 #include "python/binding/arrays.h"
 #include "python/binding/open_graph.h"
 
 namespace mqgnn {
 
 // What OpenGraph::Read gave: an array with a row for each node, or a list of bytes.
-inline nb::object ColumnView(const Column& column, const Rows& rows) {
+inline nb::object ColumnView(const GraphInfo& graph, const Column& column, const Rows& rows) {
   if (column.ragged) {
     nb::list values;
     for (int64_t i = 0; i + 1 < rows.offsets.size(); ++i)
@@ -14,7 +15,7 @@ inline nb::object ColumnView(const Column& column, const Rows& rows) {
           nb::bytes(rows.data.data() + rows.offsets[i], rows.offsets[i + 1] - rows.offsets[i]));
     return values;
   }
-  const bool features = IsFeatureColumn(column.name);
+  const bool features = HoldsFeatures(graph, column);
   const DType dtype = features ? DType::Of<float>() : column.dtype;
   std::vector<int64_t> shape = {rows.data.size() / (column.width * dtype.size)};
   if (features || column.width > 1) shape.push_back(column.width);

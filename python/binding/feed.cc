@@ -1,12 +1,8 @@
 #include "python/binding/feed.h"
 
-#include "common/base/clock.h"
 #include "common/base/kinds.h"
-#include "common/base/log.h"
 #include "common/graph/node_types.h"
-#include "trainer/job/cache_budget.h"
-#include "trainer/pipeline/hot_rows.h"
-#include "trainer/pipeline/input_rows.h"
+#include "trainer/job/caches.h"
 #include "trainer/tasks/drawing.h"
 
 namespace mqgnn {
@@ -28,7 +24,10 @@ Array<int64_t> RowsOfLinks(const SparseMatrix& readout, bool backward) {
 }  // namespace
 
 Feed::Feed(std::shared_ptr<OpenGraph> graph, TrainOptions options, BatchForm form)
-    : graph_(std::move(graph)), options_(std::move(options)), form_(std::move(form)) {
+    : graph_(std::move(graph)),
+      options_(std::move(options)),
+      form_(std::move(form)),
+      rows_(graph_->job.graph, {}) {
   const Job& job = graph_->job;
   const SamplerKind& kind = KindNamed(SamplerKinds(), options_.sampler, "sampler");
   if (kind.layer_wise) {
@@ -41,21 +40,19 @@ Feed::Feed(std::shared_ptr<OpenGraph> graph, TrainOptions options, BatchForm for
   sampler_ = kind.make(job.graph, drawing);
 }
 
-std::optional<Batch> Feed::Sample(const Examples& examples, const BatchPlan::Step& step,
-                                  std::optional<int64_t> most_edges) const {
-  const Stopwatch watch;
+std::optional<Delivery> Feed::Sample(const Examples& examples, const BatchPlan::Step& step,
+                                     std::optional<int64_t> most_edges) const {
   const DistGraph& graph = graph_->job.graph;
   Seeds seeds = examples.Take(step);
   const BatchKeys keys{step.sampling_key, step.epoch_key, seeds.hidden};
-  Batch batch{.targets = std::move(seeds.targets),
-              .own_seeds = seeds.count,
-              .global_seeds = seeds.global_count,
-              .delivery = std::make_shared<Delivery>()};
-  Delivery& out = *batch.delivery;
-  out = {.graph = graph_,
-         .examples = Array<int64_t>(std::ssize(step.items)),
-         .links = RowsOfLinks(seeds.readout, LinksRunBackward(graph.info())),
-         .seeds = seeds.nodes.size()};
+  Delivery out{.graph = graph_,
+               .examples = Array<int64_t>(std::ssize(step.items)),
+               .links = RowsOfLinks(seeds.readout, LinksRunBackward(graph.info())),
+               .targets = std::move(seeds.targets),
+               .count = seeds.count,
+               .global_count = seeds.global_count,
+               .seeds = seeds.nodes.size(),
+               .favourites = sampler_->Favourites(step.epoch_key)};
   std::ranges::transform(
       step.items, out.examples.begin(),
       [indices = examples.items().indices](int64_t item) { return indices[item]; });
@@ -63,13 +60,13 @@ std::optional<Batch> Feed::Sample(const Examples& examples, const BatchPlan::Ste
     std::optional<Subgraph> subgraph =
         SampleSubgraph(graph, *sampler_, options_.fanout, seeds.nodes, keys, most_edges);
     if (!subgraph) return std::nullopt;
-    batch.remote_bytes = subgraph->remote_bytes;
+    out.traffic.remote_bytes = subgraph->remote_bytes;
     if (!form_.blocks) out.subgraph = std::move(*subgraph);
   }
   out.bytes = out.subgraph.edges.bytes();
   for (Block& block : form_.blocks ? sampler_->Sample(seeds.nodes, keys) : std::vector<Block>()) {
     const int64_t layer = std::ssize(out.layers);
-    batch.remote_bytes += block.remote_bytes;
+    out.traffic.remote_bytes += block.remote_bytes;
     out.bytes += 3 * block.bytes();
     out.layers.push_back(
         std::make_shared<LayerGraph>(std::move(block), step.dropout_key.With(layer)));
@@ -77,35 +74,31 @@ std::optional<Batch> Feed::Sample(const Examples& examples, const BatchPlan::Ste
     out.layers[layer]->Forward(*form_.rule);
     if (layer > 0) out.layers[layer]->Backward(*form_.rule);
   }
-  batch.sample_seconds = watch.seconds();
-  return batch;
+  return out;
 }
 
-void Feed::Gather(Batch& batch) const {
-  const Stopwatch watch;
-  const Job& job = graph_->job;
-  Delivery& out = *batch.delivery;
+void Feed::Gather(Delivery& out) const {
   if (form_.in_place) {
     const std::shared_lock lock(graph_->cache_use);
-    batch.features =
-        GatherInputRows(job.graph, InputsOf(out), out.layers.at(0)->Forward(form_.rule.value()),
-                        {.server_sums = options_.server_sums == "auto"}, job.resources.memory / 2);
-    batch.remote_bytes += batch.features.remote_bytes;
-    out.bytes += batch.features.remote_bytes;
+    SparseMatrix& first = out.layers.at(0)->Forward(form_.rule.value());
+    out.in_place =
+        rows_.Load(InputsOf(out), {.sums = options_.server_sums == "auto" ? &first : nullptr,
+                                   .favourites = out.favourites,
+                                   .max_bytes = graph_->job.resources.memory / 2,
+                                   .traffic = &out.traffic});
+    out.bytes += out.in_place.received_bytes();
   }
-  ReadColumns(batch);
-  batch.gather_seconds = watch.seconds();
+  ReadColumns(out);
 }
 
-void Feed::ReadColumns(Batch& batch) const {
+void Feed::ReadColumns(Delivery& out) const {
   const Job& job = graph_->job;
   const GraphInfo& info = job.graph.info();
-  Delivery& out = *batch.delivery;
   const std::span<const NodeId> nodes =
       form_.in_place ? InputsOf(out).first(out.seeds) : InputsOf(out);
   out.ordinals = graph_->Read(nodes, std::string(kOrdinalColumn));
-  batch.remote_bytes += out.ordinals.remote_bytes;
-  batch.loaded_rows = form_.in_place ? 0 : std::ssize(nodes);
+  out.traffic.remote_bytes += out.ordinals.remote_bytes;
+  out.traffic.loaded_rows = form_.in_place ? 0 : std::ssize(nodes);
   const auto read = [&](const std::string& name, std::span<const NodeId> among) {
     const Column& column = info.GetColumn(name);
     std::vector<NodeId> members;
@@ -123,10 +116,12 @@ void Feed::ReadColumns(Batch& batch) const {
           "or raise --memory",
           FormatCount(needed), FormatCount(job.resources.memory / 2));
     }
-    const Rows& rows = out.columns[name] = name == kFeatureColumn
-                                               ? graph_->ReadFeatures(among, batch.features)
-                                               : graph_->Read(among, name);
-    batch.remote_bytes += rows.remote_bytes;
+    const Rows& rows = out.columns[name] =
+        HoldsFeatures(info, column)
+            ? graph_->ReadFeatures(rows_, among,
+                                   {.favourites = out.favourites, .traffic = &out.traffic})
+            : graph_->Read(among, name);
+    out.traffic.remote_bytes += rows.remote_bytes;
     out.bytes += rows.data.size();
   };
   for (const std::string& name : form_.columns) read(name, nodes);
@@ -135,21 +130,17 @@ void Feed::ReadColumns(Batch& batch) const {
 
 void Feed::FillCache(const Examples& examples, Range steps) const {
   Job& job = graph_->job;
-  if (job.graph.info().feature_width() == 0 || std::exchange(graph_->cache_chosen, true)) return;
+  if (std::exchange(graph_->cache_chosen, true)) return;
   const Examples::Items items = examples.items();
   BatchPlan plan(items.indices, items.total, items.per_step, options_.seed);
-  const auto draw = [&](int64_t step) { return Sample(examples, plan.At(steps.begin + step)); };
   const auto inputs = [&](int64_t step) {
-    return Array<NodeId>::CopyOf(InputsOf(*draw(step)->delivery));
+    return Array<NodeId>::CopyOf(InputsOf(*Sample(examples, plan.At(steps.begin + step))));
   };
-  CacheOptions cache{
-      .steps = steps.size(), .sharers = job.resources.local_ranks, .memory = job.resources.memory};
-  if (!job.graph.all_mapped() && options_.cache != 0) {
-    cache.inputs_per_step = std::max(inputs(0).size(), kLeastInputs);
-    cache.rows = HostCacheRows(job, options_, 3 * cache.inputs_per_step * CachedRowBytes(job));
-  }
-  FeatureCache filled = CacheHotRows(job.comm, job.graph, inputs, cache);
-  if (filled.size() > 0) LogInfo("cached {}", FormatCount(filled.size(), "remote row"));
+  const auto measure = [&] {
+    const int64_t rows = inputs(0).size();
+    return StepSize{rows, {.features = rows * job.graph.WidestFeatures() * 4}};
+  };
+  FeatureCache filled = MakeHostCache(job, options_, {steps.size(), inputs, measure, 2}, nullptr);
   const std::scoped_lock lock(graph_->cache_use);
   job.graph.set_cache(std::move(filled));
 }

@@ -3,10 +3,10 @@
 #include <map>
 #include <optional>
 
+#include "common/sampling/sampler.h"
 #include "python/binding/example_sets.h"
 #include "python/binding/layer_graph.h"
 #include "python/binding/subgraph.h"
-#include "trainer/pipeline/batch.h"
 
 namespace mqgnn {
 
@@ -23,16 +23,23 @@ struct BatchForm {
   std::vector<std::string> seed_columns;  // Of the seeds only.
 };
 
+// One rank's share of a step, for a model in Python.
 struct Delivery {
   std::shared_ptr<const OpenGraph> graph;  // For rows that are read in place.
   Array<int64_t> examples;                 // Their indices.
   Array<int64_t> links;  // Among the seeds: the rows of all sources, and then of all targets.
+  Array<float> targets;  // This and the next two as in Seeds.
+  int64_t count = 0;
+  int64_t global_count = 0;
   int64_t seeds = 0;
+  std::optional<NodeLottery> favourites;  // Those of the sampler.
   Subgraph subgraph;
   std::vector<std::shared_ptr<LayerGraph>> layers;  // Input layer first.
+  Inputs in_place;
   Rows ordinals;
   std::map<std::string, Rows> columns;  // Each of the nodes of its type, in the batch's order.
   int64_t bytes = 0;
+  Traffic traffic;
 };
 
 // The two preparing stages, for a model in Python. Safe to call from many threads.
@@ -44,20 +51,21 @@ class Feed {
   const TrainOptions& options() const { return options_; }
 
   // Nothing if the batch would have over `most_edges`.
-  std::optional<Batch> Sample(const Examples& examples, const BatchPlan::Step& step,
-                              std::optional<int64_t> most_edges = std::nullopt) const;
-  void Gather(Batch& batch) const;
+  std::optional<Delivery> Sample(const Examples& examples, const BatchPlan::Step& step,
+                                 std::optional<int64_t> most_edges = std::nullopt) const;
+  void Gather(Delivery& out) const;
 
   // A collective: unless the graph has been given a cache, fills it for these steps.
   void FillCache(const Examples& examples, Range steps) const;
 
  private:
-  void ReadColumns(Batch& batch) const;
+  void ReadColumns(Delivery& out) const;
 
   std::shared_ptr<OpenGraph> graph_;
   TrainOptions options_;
   BatchForm form_;
   std::unique_ptr<Sampler> sampler_;
+  RowSource rows_;
 };
 
 }  // namespace mqgnn

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "common/graph/node_types.h"
 #include "common/graph/scan.h"
 #include "common/graph/stored_part.h"
 
@@ -76,24 +77,20 @@ std::vector<NodeId> OpenGraph::Find(std::span<const int64_t> ordinals) {
   return nodes;
 }
 
-Rows OpenGraph::ReadFeatures(std::span<const NodeId> nodes, FeatureRows& found) const {
+Rows OpenGraph::ReadFeatures(const RowSource& source, std::span<const NodeId> nodes,
+                             const RowRequest& request) const {
   const std::shared_lock lock(cache_use);
-  found = job.graph.LocateFeatures(nodes);
-  Rows rows{.data = CopyRows(found.addresses, job.graph.info().feature_width() * 4),
-            .remote_bytes = found.remote_bytes};
-  found.addresses = {};
-  found.received.clear();
-  return rows;
+  const Inputs found = source.Load(nodes, request);
+  return {.data = CopyRows(found.types[0].addresses, found.types[0].width * 4)};
 }
 
 Rows OpenGraph::Read(std::span<const NodeId> nodes, const std::string& name) const {
   const DistGraph& graph = job.graph;
   const Column& column = graph.info().GetColumn(name);
-  if (FeatureRows found; name == kFeatureColumn) return ReadFeatures(nodes, found);
+  if (HoldsFeatures(graph.info(), column)) return ReadFeatures({graph, {}}, nodes, {});
   if (column.ragged)
     return name.ends_with("file") ? ReadFiles(graph, nodes, name) : graph.Read(nodes, name);
-  Rows rows = graph.all_mapped() ? ReadMapped(graph, nodes, column) : graph.Read(nodes, name);
-  return IsFeatureColumn(name) && column.dtype == kFloat16Type ? Widen(rows) : std::move(rows);
+  return graph.all_mapped() ? ReadMapped(graph, nodes, column) : graph.Read(nodes, name);
 }
 
 }  // namespace mqgnn

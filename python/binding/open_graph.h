@@ -5,6 +5,7 @@
 
 #include "trainer/job/job.h"
 #include "trainer/job/train_options.h"
+#include "trainer/pipeline/row_source.h"
 
 namespace mqgnn {
 
@@ -29,8 +30,9 @@ class OpenGraph {
 
   // A copy of a column's values. Features come as float32, by way of the cache.
   Rows Read(std::span<const NodeId> nodes, const std::string& name) const;
-  // The same for the features of a graph with one type of node; `found` says where they came from.
-  Rows ReadFeatures(std::span<const NodeId> nodes, FeatureRows& found) const;
+  // The same for the features of nodes of one type.
+  Rows ReadFeatures(const RowSource& source, std::span<const NodeId> nodes,
+                    const RowRequest& request) const;
 
   Job job;
   // Shared while features are located, and exclusive while the cache is set, which happens once.
@@ -41,10 +43,5 @@ class OpenGraph {
   std::once_flag scanned_;
   Array<NodeId> by_ordinal_;
 };
-
-// Whether it is that of any type of node.
-inline bool IsFeatureColumn(std::string_view name) {
-  return name.substr(name.find('.') + 1) == kFeatureColumn;
-}
 
 }  // namespace mqgnn

@@ -11,8 +11,8 @@
 #include "common/sampling/neighbor_sampler.h"
 #include "common/store/dataset.h"
 #include "tests/support/examples.h"
+#include "trainer/pipeline/loader.h"
 #include "trainer/pipeline/shares.h"
-#include "trainer/pipeline/stages.h"
 
 namespace mqgnn {
 namespace {
@@ -29,12 +29,12 @@ std::vector<int64_t> RemoteUses(const DistGraph& graph, const Sampler& sampler, 
   std::vector<ItemRange> ranges;
   for (const auto& [part, range] : shares[rank]) ranges.push_back({part, Split::kTrain, range});
   const Labelled training = Unlabelled(graph.List(ranges), info.items(Split::kTrain), 1024);
-  Stages stages(graph, sampler, training, {});
+  Loader loader(graph, sampler, training, {});
 
   std::vector<int64_t> uses(info.nodes());
   for (int64_t step = 0; step < steps; ++step) {
     std::vector<bool> seen(info.nodes());
-    for (const NodeId node : stages.Inputs(step)) {
+    for (const NodeId node : loader.InputNodes(step)) {
       if (!seen[Index(node)] && homes[graph.ranges().Owner(node)] != rank) ++uses[Index(node)];
       seen[Index(node)] = true;
     }

@@ -14,7 +14,12 @@ SEEDS = {
     "features": [header(wire.READ, field(1, b"features")), ids(1, 0)],
     "ids": [header(wire.READ, field(1, b"id")), ids(0)],
     "list": [header(wire.LIST, field(1, 0) + field(2, 0) + field(3, 0) + field(4, 1))],
-    "sum": [header(wire.SUM, field(1, 1) + field(2, b"features")), ids(0, 2), ids(0, 1), struct.pack("<2f", 1, 2)],
+    "sum": [
+        header(wire.SUM, field(1, 1) + field(2, b"features")),
+        ids(0, 2),
+        ids(0, 1),
+        struct.pack("<2f", 1, 2),
+    ],
     "file": [header(wire.FILE, field(2, b"edge.slots.npy") + field(3, 8))],
     "reply": [field(1, 2) + field(2, 1), ids(0), bytes(4), ids(0, 1), ids(1), b""],
 }

@@ -172,7 +172,8 @@ def test_all_rows_are_kept_where_slots_of_misses_would_not_fit(tmp_path, cache):
     dataset = partition(tmp_path / "in", tmp_path / "dataset", 1)
     job = ["--steps", 1, "--no-eval", "--hidden", 4, "--batch-size", 8, "--device-memory", "20M"]
     done = mqgnn("train", dataset, "-o", tmp_path / "run", *job, "--device-cache", cache)
-    assert "sampling on the GPU; the device cache has 500 of 500 rows" in done.stderr
+    assert "sampling on the GPU" in done.stderr
+    assert "the device cache has 500 of 500 rows" in done.stderr
 
 
 def test_predict_says_that_it_leaves_the_gpu_idle(on_cpu, datasets, tmp_path, monkeypatch):
@@ -204,6 +205,20 @@ def test_the_gpu_check_passes_and_reaches_its_timings(tmp_path):
     done = subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE, check=True)
     assert "ok      NCCL all-to-all" in done.stdout
     assert "step, bf16\t" in (tmp_path / "timings.tsv").read_text()
+
+
+@pytest.mark.parametrize("strategy", ["data", slow("split")])
+def test_typed_features_stay_on_the_gpu_as_far_as_they_fit(tmp_path, strategy):
+    shop_graph(tmp_path / "in", 60, 4)
+    job = ["train", partition(tmp_path / "in", tmp_path / "set", 2), *JOB, "--strategy", strategy]
+    job += ["-o", run := tmp_path / "run", "--overwrite", "--no-eval"]
+    mqgnn(*job, "--device", "cpu")
+    expected = metrics(run, "loss")
+    for cache, whole in ((["--device-cache", 200], False), ([], True)):
+        summary = mqgnn_json(*job, "--device", "cuda", *cache, ranks=2)
+        np.testing.assert_allclose(metrics(run, "loss"), expected, rtol=1e-4)
+        assert summary["device_hit_rate"] > 0
+        assert (summary["device_hit_rate"] == 1) == (summary["bus_bytes"] == 0) == whole
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,8 @@ TEST_F(Serving, BadRequestsGetTypedRefusalsAndTheServerStaysUp) {
 
 TEST_F(Serving, SumsThatDoNotFitTogetherOrAreNotHeldAreRefused) {
   RequestHandler handler(dataset_, {0});
-  RequestHeader header{.fingerprint = dataset_.info().fingerprint, .call = Call::kSum, .column = "features"};
+  RequestHeader header{
+      .fingerprint = dataset_.info().fingerprint, .call = Call::kSum, .column = "features"};
   const auto ask = [&](const std::vector<int64_t>& offsets, int64_t node, int64_t weights) {
     const Frames arrays = FramesOf(Array<int64_t>::CopyOf(offsets), Array<NodeId>(2, NodeId{node}),
                                    Array<float>(weights, 1));

@@ -8,7 +8,9 @@ import torch
 from torch_geometric.data import Data, HeteroData
 
 import mqgnn
+from support.commands import partition
 from support.graphs import clean_edges, community_graph
+from support.tasks import shop_graph
 
 ARRAYS = community_graph(600)
 EDGES = set(map(tuple, clean_edges(ARRAYS["edge_index"]).T.tolist()))
@@ -137,6 +139,16 @@ def test_weights_and_columns_come_through_servers(processes, tmp_path):
         assert batch.rank.tolist() == batch.id.tolist() == batch.n_id.tolist()
         assert batch.text == [texts[node] for node in batch.n_id]
         assert np.array_equal(batch.x, ARRAYS["features"][batch.n_id])
+
+
+def test_typed_features_come_whole_through_the_cache(processes, tmp_path, capfd):
+    arrays = shop_graph(tmp_path / "in", 90, 4)
+    servers = processes.serve_in_halves(partition(tmp_path / "in", tmp_path / "set", 4))
+    graph, seeds = mqgnn.Graph(servers, map="none"), ("user", range(90))
+    for batch in mqgnn.Loader(graph, [3, 3], seeds, batch_size=16, shuffle=True, cache=240):
+        for name in ("user", "shop"):
+            assert np.array_equal(batch[name].x, arrays[f"{name}s"][batch[name].n_id.numpy()])
+    assert "cached 20 remote rows" in capfd.readouterr().err
 
 
 def test_types_keep_their_own_numbers_features_and_edges():

@@ -339,3 +339,9 @@ class NeedsMore(TakesData):
 def test_a_job_that_cannot_work_is_refused_with_the_cause(graph, model, options, cause):
     with pytest.raises(mqgnn.InputError, match=cause):
         mqgnn.Trainer(model, graph, **options).fit(1)
+
+
+def test_the_rows_that_gns_favours_are_kept_near(processes, datasets):
+    graph = mqgnn.Graph(processes.serve_in_halves(datasets[4]), map="none")
+    job = {"sampler": "gns", "gns_share": 0.3, "cache": 0, "fanout": [3, 3], "no_eval": True}
+    assert mqgnn.Trainer(sage(), graph, **job).fit(1)["cache_hit_rate"] > 0.3

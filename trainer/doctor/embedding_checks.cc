@@ -72,7 +72,7 @@ std::vector<float> RunTower(Stream& stream, const std::string& model) {
   const Blueprint tower = spec.LayOut(walked.stored.info());
   const Array<float> weights = executor.Send<float>(InitialValues(tower.parameters, RandomKey{5}));
   Array<float> gradient = executor.Take<float>(weights.size());
-  Encoder encoder(spec, tower, stream, weights, gradient.span());
+  Encoder encoder(spec, tower, weights, gradient.span());
   const float* vectors = encoder.Forward(
       executor, inputs, executor.Send<float>(NoiseValues(inputs->keys.size() * spec.dim, 1)));
   std::vector<float> all =

@@ -115,15 +115,15 @@ std::vector<float> LearnedRows::WholeMoments(std::span<const float> rest) {
 }
 
 // Each step is a pass of its own, since the pipeline's batches are not known far ahead.
-RowLender::Loan LearnedRows::Lend(const Batch& batch) {
+RowLender::Loan LearnedRows::Lend(const Inputs& inputs) {
   stream_.Finish();
   executor_.Reset();
   int64_t count = 0;
-  for (const TypedRows& rows : batch.typed) count += rows.numbers.size();
+  for (const InputRows& rows : inputs.types) count += rows.numbers.size();
   Array<Key> keys = executor_.Take<Key>(count);
   Key* next = keys.data();
   for (size_t i = 0; i < pieces_.size() && count > 0; ++i) {
-    const Array<int64_t>& numbers = batch.typed[pieces_[i].type].numbers;
+    const Array<int64_t>& numbers = inputs.types[pieces_[i].type].numbers;
     executor_.Each(numbers.size(), KeysOfNumbers{numbers.data(), pieces_[i].first_key, next});
     next += numbers.size();
   }

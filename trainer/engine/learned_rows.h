@@ -1,7 +1,7 @@
 #pragma once
 
 #include "trainer/job/train_options.h"
-#include "trainer/models/model.h"
+#include "trainer/models/runner.h"
 #include "trainer/run/checkpoint.h"
 #include "trainer/table/parameter_server.h"
 
@@ -19,7 +19,7 @@ class LearnedRows final : public RowLender {
   LearnedRows(Job& job, const ModelSpec& spec, const TrainOptions& options, int64_t steps,
               Checkpoint& start);
 
-  Loan Lend(const Batch& batch) override;
+  Loan Lend(const Inputs& inputs) override;
   void TakeBack() override;
 
   // From the rest of the model's: the weights, or the moments.

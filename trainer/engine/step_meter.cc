@@ -23,8 +23,8 @@ StepTotals TotalsOf(const StepMeter::Step& step) {
   const double gradient_wait = TotalSeconds(step.gradient_waits);
   const double rest = step.whole.seconds() - compute - batch_wait - exchange_wait - gradient_wait;
   return {.steps = 1,
-          .seconds = {compute, batch_wait, exchange_wait, gradient_wait, rest, work.sample_seconds,
-                      work.gather_seconds},
+          .seconds = {compute, batch_wait, exchange_wait, gradient_wait, rest,
+                      work.stages.sample_seconds(), work.stages.gather_seconds()},
           .busy_seconds = work.BusySeconds(),
           .rows = std::reduce(work.layer_rows.begin(), work.layer_rows.end()),
           .edges = work.edges,

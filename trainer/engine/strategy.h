@@ -6,7 +6,7 @@
 
 #include "trainer/job/step_work.h"
 #include "trainer/job/train_options.h"
-#include "trainer/models/model.h"
+#include "trainer/models/runner.h"
 
 namespace mqgnn {
 

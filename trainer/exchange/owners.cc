@@ -31,6 +31,14 @@ Owners::Owners(std::vector<Subgraph> subgraphs, int ranks)
   }
 }
 
+std::vector<Range> Owners::IdsOf(int rank) const {
+  std::vector<Range> ids;
+  for (const Subgraph& subgraph : subgraphs_) {
+    if (subgraph.rank == rank) ids.push_back(subgraph.ids);
+  }
+  return ids;
+}
+
 Array<NodeId> Owners::NodesOf(int rank) const {
   Array<NodeId> nodes(rows_[rank]);
   NodeId* next = nodes.data();

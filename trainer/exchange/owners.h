@@ -43,6 +43,7 @@ class Owners {
     return {subgraphs_[at].rank, first_rows_[at] + Index(node) - subgraphs_[at].ids.begin};
   }
   int64_t rows(int rank) const { return rows_[rank]; }
+  std::vector<Range> IdsOf(int rank) const;
   Array<NodeId> NodesOf(int rank) const;
 
  private:

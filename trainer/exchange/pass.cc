@@ -12,7 +12,7 @@ class Flow {
  public:
   struct Context {
     Communicator& comm;
-    Piecewise& model;
+    Runner& runner;
     StepWork& work;
   };
 
@@ -38,14 +38,14 @@ class Flow {
     for (; started_ < rounds() && crossing_.rounds[started_].last_writer <= writer; ++started_) {
       const Crossing::Round& round = crossing_.rounds[started_];
       float* sent = At(crossing_.own_rows() + crossing_.halo_rows() + round.sent.begin);
-      context_.model.Multiply(round.picks, rows(), sent);
+      context_.runner.Multiply(round.picks, rows(), sent);
       Start(sent, round.sent_starts, At(crossing_.own_rows() + round.halo.begin),
             round.halo_starts);
       context_.work.traffic.exchanged_rows += round.halo.size();
     }
   }
 
-  PieceInput AwaitInput(int reader) {
+  LayerRows AwaitInput(int reader) {
     while (!open_.empty() && crossing_.rounds[ended()].first_reader <= reader) AwaitOldest();
     const SparseMatrix& reads = crossing_.readers[reader].reads;
     return {{&reads, rows()}, reads.rows()};
@@ -59,7 +59,7 @@ class Flow {
     for (; started_ < rounds() && FromLast(started_).first_reader >= reader; ++started_) {
       const Crossing::Round& round = FromLast(started_);
       float* halo = At(crossing_.read_rows() + crossing_.sent_rows() + round.halo.begin);
-      context_.model.Multiply(round.gradient, rows(), halo);
+      context_.runner.Multiply(round.gradient, rows(), halo);
       Start(halo, round.halo_starts, At(crossing_.read_rows() + round.sent.begin),
             round.sent_starts);
     }
@@ -109,23 +109,23 @@ class Flow {
 // One step, or one inference.
 class PassRunner::Pass {
  public:
-  Pass(PassRunner& runner, const PassPlan& plan, const Crossing& top, Piecewise::Options options)
-      : runner_(runner),
+  Pass(PassRunner& owner, const PassPlan& plan, const Crossing& top, Runner::Options options)
+      : owner_(owner),
         plan_(plan),
         top_(top),
         layers_(static_cast<int>(plan.layers.size())),
-        model_(runner.model_, runner.comm_.stream(), std::move(options)) {}
+        runner_(owner.model_, owner.comm_.stream(), std::move(options)) {}
 
-  Piecewise& model() { return model_; }
+  Runner& runner() { return runner_; }
   StepWork& work() { return work_; }
 
   // Returns what the top reads.
-  PieceInput Forward() {
+  LayerRows Forward() {
     std::unique_ptr<Flow> below;
     for (int layer = plan_.first_layer(); layer < layers_; ++layer) {
       std::unique_ptr<Flow> above = FlowAbove(layer);
       for (int i = 0; i < Pieces(layer); ++i) {
-        const PieceInput input = below ? below->AwaitInput(i) : PieceInput();
+        const LayerRows input = below ? below->AwaitInput(i) : LayerRows();
         if (HasRows(layer, i)) Compute(layer, i, below ? &input : nullptr, above->OutputOf(i));
         above->Wrote(i);
       }
@@ -134,18 +134,18 @@ class PassRunner::Pass {
     return below->AwaitInput(0);
   }
 
-  void Backward(const PieceInput& rows) {
+  void Backward(const LayerRows& rows) {
     // The loss has read its rows by the time that it writes their gradient over them.
     std::unique_ptr<Flow> above = FlowAbove(layers_ - 1);
-    if (!plan_.examples.empty()) model_.Loss(plan_.examples, rows, above->InputGradientOf(0));
+    if (!plan_.examples.empty()) runner_.Loss(plan_.examples, rows, above->InputGradientOf(0));
     above->Differentiated(0);
-    const int lowest = runner_.model_.spec().inputs.empty() ? 0 : Piecewise::kInputs;
+    const int lowest = owner_.model_.spec().inputs.empty() ? 0 : Runner::kInputs;
     for (int layer = layers_ - 1; layer >= lowest; --layer) {
       std::unique_ptr<Flow> below = layer > lowest ? FlowAbove(layer - 1) : nullptr;
       for (int i = Pieces(layer) - 1; i >= 0; --i) {
         const SummedRows upstream = above->AwaitGradient(i);
         if (HasRows(layer, i))
-          model_.Backward(layer, i, upstream, below ? below->InputGradientOf(i) : nullptr);
+          runner_.Backward(layer, i, upstream, below ? below->InputGradientOf(i) : nullptr);
         if (below) below->Differentiated(i);
       }
       above = std::move(below);
@@ -158,27 +158,28 @@ class PassRunner::Pass {
   bool HasRows(int layer, int piece) const { return Above(layer).writers[piece].rows.size() > 0; }
 
   std::unique_ptr<Flow> FlowAbove(int layer) {
-    return std::make_unique<Flow>(Flow::Context{runner_.comm_, model_, work_}, Above(layer),
-                                  Piecewise::OutputWidth(runner_.model_, layer, plan_.projects),
-                                  runner_.buffers_[(layer + 1) % 2]);
+    return std::make_unique<Flow>(Flow::Context{owner_.comm_, runner_, work_}, Above(layer),
+                                  Runner::OutputWidth(owner_.model_, layer, plan_.projects),
+                                  owner_.buffers_[(layer + 1) % 2]);
   }
 
-  void Compute(int layer, int i, const PieceInput* exchanged, float* output) {
-    if (layer != Piecewise::kInputs) {
-      model_.Forward(layer, i, plan_.layers[layer]->pieces[i],
-                     exchanged != nullptr ? *exchanged : plan_.inputs[i].input(), output);
-    } else if (const FixedRows& own = plan_.inputs[i]; own.typed.empty()) {
-      model_.Multiply(own.matrix, own.input().rows.rows, output);
+  void Compute(int layer, int i, const LayerRows* exchanged, float* output) {
+    if (layer != Runner::kInputs) {
+      runner_.Forward(layer, i, plan_.layers[layer]->pieces[i].view(),
+                      exchanged != nullptr ? *exchanged : plan_.inputs[i].types[0].rows(), output);
+    } else if (owner_.model_.spec().inputs.empty()) {
+      const InputRows& own = plan_.inputs[i].types[0];
+      runner_.Multiply(own.matrix, own.view(), output);
     } else {
-      model_.Encode(i, own.typed, output);
+      runner_.Encode(i, plan_.inputs[i], output);
     }
   }
 
-  PassRunner& runner_;
+  PassRunner& owner_;
   const PassPlan& plan_;
   const Crossing& top_;
   int layers_;
-  Piecewise model_;
+  Runner runner_;
   StepWork work_;
 };
 
@@ -195,8 +196,8 @@ StepWork PassRunner::Train(const std::shared_ptr<const PassPlan>& plan, RandomKe
   work.compute = {began, comm_.stream().Record()};
   for (const std::shared_ptr<Cut>& cut : plan->layers) {
     int64_t& rows = work.layer_rows.emplace_back();
-    for (const Piece& piece : cut->pieces) {
-      rows += piece.rows();
+    for (const Cut::Arrays& piece : cut->pieces) {
+      rows += piece.ordinals.size();
       work.edges += piece.num_edges;
     }
   }
@@ -207,9 +208,9 @@ std::vector<float> PassRunner::Infer(const PassPlan& plan, const Crossing& top,
                                      std::span<const float> weights) {
   Stream& stream = comm_.stream();
   Pass pass(*this, plan, top, {.projects = plan.projects, .weights = weights});
-  const PieceInput input = pass.Forward();
+  const LayerRows input = pass.Forward();
   Array<float> rows = stream.device().Allocate<float>(input.count * input.rows.rows.width);
-  pass.model().Multiply(*input.rows.matrix, input.rows.rows, rows.data());
+  pass.runner().Multiply(*input.rows.matrix, input.rows.rows, rows.data());
   std::vector<float> copy = Download<float>(stream, rows);
   comm_.Check();
   return copy;

@@ -7,14 +7,6 @@
 
 namespace mqgnn {
 
-// What it took to prepare.
-inline Traffic TrafficOf(const PassPlan& plan) {
-  return {.remote_bytes = plan.remote_bytes,
-          .fetched_rows = plan.remote_rows,
-          .exchanged_rows = plan.fetched_rows,
-          .exchanged_bytes = plan.fetched_bytes};
-}
-
 // Takes a model through a plan, piece by piece, while rows and their gradients travel. Both calls
 // are collectives, in which no value is stale. Plans and weights are on the communicator's device.
 class PassRunner {
@@ -23,7 +15,7 @@ class PassRunner {
   PassRunner(const Model& model, Communicator& comm, const TrainingMode& mode)
       : model_(model), comm_(comm), mode_(mode) {}
 
-  // As Model::LossAndGradient. It returns the figures of its work.
+  // As Runner::Train. It returns the figures of its work.
   StepWork Train(const std::shared_ptr<const PassPlan>& plan, RandomKey dropout_key,
                  std::span<const float> weights, StepOutput output);
 

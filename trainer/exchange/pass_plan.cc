@@ -6,19 +6,13 @@
 
 namespace mqgnn {
 
-PieceInput FixedRows::input() const {
-  const RowsView rows{values.data(), values.empty() ? addresses.data() : nullptr, width};
-  if (!matrix.offsets.empty()) return {{&matrix, rows}, matrix.rows()};
-  return {{nullptr, rows}, values.empty() ? addresses.size() : values.size() / width};
-}
-
 std::shared_ptr<Cut> MakeCut(const DistGraph& graph, const Model& model, Range layers,
                              std::span<Block> blocks, Routes routes) {
   const LayerShape& shape = model.shapes()[layers.begin];
   const auto cut = std::make_shared<Cut>();
   std::vector<SparseMatrix> reads;
   for (Block& block : blocks) {
-    Piece& piece = cut->pieces.emplace_back();
+    Cut::Arrays& piece = cut->pieces.emplace_back();
     piece.num_edges = block.num_edges();
     if (shape.fused()) {
       reads.push_back(AggregationMatrix(block, shape.rule, Order::kAggregateFirst));
@@ -41,32 +35,31 @@ Crossing PlanTop(std::span<const NodeId> nodes, const RouteOptions& options, boo
   return Connect(PlanRoutes({&nodes, 1}, options), std::move(reads), gradients);
 }
 
-void AddHaloRows(Communicator& comm, const Crossing& crossing, int64_t width, FeatureRows& rows,
-                 PassPlan& plan) {
+void AddHaloRows(Communicator& comm, const Crossing& crossing, Inputs& own, Traffic& traffic) {
   if (crossing.rounds.empty()) return;
-  Rows halo{FetchHalo(comm, crossing, width * int64_t{sizeof(float)},
+  InputRows& rows = own.types[0];
+  Rows halo{FetchHalo(comm, crossing, rows.width * int64_t{sizeof(float)},
                       [&](int64_t row) { return rows.addresses[row]; })};
   Array<const float*> all(crossing.own_rows() + crossing.halo_rows());
   const float** next = std::ranges::copy(rows.addresses, all.begin()).out;
-  for (int64_t i = 0; i < crossing.halo_rows(); ++i) *next++ = &halo.As<float>()[i * width];
-  plan.fetched_rows += crossing.halo_rows();
-  plan.fetched_bytes += halo.data.size();
+  for (int64_t i = 0; i < crossing.halo_rows(); ++i) *next++ = &halo.As<float>()[i * rows.width];
+  traffic.exchanged_rows += crossing.halo_rows();
+  traffic.exchanged_bytes += halo.data.size();
   rows.addresses = std::move(all);
-  rows.received.push_back(std::move(halo));
+  own.received.push_back(std::move(halo));
 }
 
-FixedRows ReadInPlace(const Model& model, SparseMatrix& reads, Array<const float*>& addresses,
-                      int64_t width) {
+InputRows ReadInPlace(const Model& model, SparseMatrix& reads, InputRows& all) {
   const auto share = []<class T>(Array<T>& array) { return Array<T>(array.owner(), array.span()); };
   if (!model.spec().binary) {
-    return {.matrix = {reads.columns, share(reads.offsets), share(reads.entries)},
-            .addresses = share(addresses),
-            .width = width};
+    return {.addresses = share(all.addresses),
+            .width = all.width,
+            .matrix = {reads.columns, share(reads.offsets), share(reads.entries)}};
   }
   // Even a sum of one term may change bits.
-  FixedRows packed{.addresses = Array<const float*>(reads.rows()), .width = width};
+  InputRows packed{.addresses = Array<const float*>(reads.rows()), .width = all.width};
   for (int64_t i = 0; i < reads.rows(); ++i)
-    packed.addresses[i] = addresses[Index(reads.entries[i].column)];
+    packed.addresses[i] = all.addresses[Index(reads.entries[i].column)];
   return packed;
 }
 
@@ -84,19 +77,21 @@ Footprint FootprintOf(const Model& model, PassPlan& plan) {
   const auto count = [&](const auto& array) { size.structure += array.bytes(); };
   ForEachArray(plan, count);
   ForEachArray(plan.top, count);
-  // These count below, as what the first layer keeps.
-  for (const FixedRows& input : plan.inputs) size.structure -= input.values.bytes();
+  for (const Inputs& inputs : plan.inputs) {
+    // These count below, as what the first layer keeps.
+    if (!plan.exchanges_inputs) size.structure -= inputs.types[0].values.bytes();
+  }
   ForEachArray(plan.examples, count);
   const int64_t width = model.shapes().back().output_width;
   int64_t head = 0;
-  for (const Batch& some : plan.examples) head = std::max(head, Footprint::OfHead(some, width));
+  for (const Targets& some : plan.examples) head = std::max(head, some.HeadBytes(width));
   int64_t floats = 2 * plan.top.read_rows() * width;
   std::array<int64_t, 2> buffers{};
   for (int layer = plan.first_layer(); layer < model.spec().layers; ++layer) {
     const Crossing& above = plan.Above(layer);
     int64_t& buffer = buffers[(layer + 1) % 2];
     buffer =
-        std::max(buffer, above.buffer_rows() * Piecewise::OutputWidth(model, layer, plan.projects));
+        std::max(buffer, above.buffer_rows() * Runner::OutputWidth(model, layer, plan.projects));
     if (layer < 0) continue;
     const Cut& cut = *plan.layers[layer];
     floats += KeptFloats(model.shapes()[layer], above.own_rows(), cut.below.read_rows());

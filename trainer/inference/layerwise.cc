@@ -6,6 +6,7 @@
 #include "common/graph/node_index.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "trainer/inference/partial_layer.h"
+#include "trainer/pipeline/row_source.h"
 
 namespace mqgnn {
 namespace {
@@ -37,7 +38,8 @@ class Layerwise {
         model_(model),
         weights_(weights),
         options_(options),
-        input_(model.input_plan()) {}
+        features_(graph, model.input_plan()),
+        runner_(model, weights) {}
 
   // Passes on the layer's output, run by run.
   void Compute(const Task& task) const {
@@ -102,7 +104,7 @@ class Layerwise {
   }
 
   struct Input {
-    FeatureRows features;
+    Inputs features;
     Array<float> hidden;
     RowsView view;
   };
@@ -201,27 +203,23 @@ class Layerwise {
   }
 
   Input InputOf(int layer, std::span<const NodeId> nodes, int64_t memory) const {
-    const int64_t width = model_.shapes()[layer].input_width;
     Input input;
-    if (layer == 0 && input_.form == InputPlan::Form::kTyped) {
-      input.hidden = model_.Encode(
-          ReadTypedRows(graph_, input_.types, nodes, input.features.remote_bytes), weights_);
-      input.view = {.data = input.hidden.data(), .width = width};
+    if (layer > 0) {
+      input.hidden = options_.below ? options_.below(nodes) : RowsOf(layer - 1, nodes, memory);
+    } else if (features_.plan().form == InputPlan::Form::kTyped) {
+      input.hidden = runner_.Encode(features_.Load(nodes));
+    } else {
+      input.features = features_.Load(nodes);
+      input.view = input.features.types[0].view();
       return input;
     }
-    if (layer == 0) {
-      input.features = graph_.LocateFeatures(nodes);
-      if (!input_.scaling.empty()) PackFeatures(input_.scaling, input.features);
-      input.view = {.addresses = input.features.addresses.data(), .width = width};
-      return input;
-    }
-    input.hidden = options_.below ? options_.below(nodes) : RowsOf(layer - 1, nodes, memory);
-    input.view = {.data = input.hidden.data(), .width = width};
+    input.view = {.data = input.hidden.data(), .width = model_.shapes()[layer].input_width};
     return input;
   }
 
   void Emit(const Task& task, const Run& run, SummedRows input) const {
-    task.sink(run.positions, model_.ApplyLayer(task.layer, input, run.positions.size(), weights_));
+    task.sink(run.positions,
+              runner_.Forward(task.layer, {run.positions.size()}, {input, run.positions.size()}));
   }
 
   // False, having computed nothing, unless all source rows fit and leave room for those below.
@@ -284,8 +282,7 @@ class Layerwise {
     const Input kept =
         InputOf(task.layer, chunked ? own : nodes, chunked ? task.memory / 2 : task.memory - bytes);
     const Rows ordinals = graph_.Read(own, kOrdinalColumn);
-    PartialLayer layer(model_, task.layer, weights_,
-                       {kept.view, std::ssize(own), ordinals.As<Ordinal>()});
+    PartialLayer layer(model_, task.layer, weights_, ordinals.As<Ordinal>(), kept.view);
     const int64_t chunk =
         chunked ? std::max<int64_t>(1, task.memory / 4 / row_bytes) : std::ssize(nodes);
     for (int64_t begin = 0; begin < std::ssize(nodes); begin += chunk) {
@@ -293,7 +290,7 @@ class Layerwise {
       const Input more =
           chunked ? InputOf(task.layer, nodes.subspan(begin, part.size()), task.memory / 2)
                   : Input();
-      layer.SetSources({(chunked ? more : kept).view, part.size()});
+      layer.SetSources((chunked ? more : kept).view, part.size());
       for (const Run& run : runs) {
         const Block block = BlockOf(task, run);
         layer.AddEdges(run.positions.begin - first, [&](int relation) {
@@ -314,7 +311,8 @@ class Layerwise {
   const Model& model_;
   std::span<const float> weights_;
   const InferenceOptions& options_;
-  InputPlan input_;
+  RowSource features_;
+  mutable Runner runner_;
 };
 
 }  // namespace

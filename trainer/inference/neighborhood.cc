@@ -1,8 +1,8 @@
 #include "trainer/inference/neighborhood.h"
 
 #include "common/sampling/neighbor_sampler.h"
-#include "trainer/inference/partial_layer.h"
-#include "trainer/pipeline/input_rows.h"
+#include "trainer/models/runner.h"
+#include "trainer/pipeline/row_source.h"
 
 namespace mqgnn {
 namespace {
@@ -17,10 +17,8 @@ Neighborhood::Neighborhood(const DistGraph& graph, const Model& model, Array<Nod
       model_(&model),
       targets_(std::move(targets)),
       options_(std::move(options)),
-      layers_(static_cast<int>(options_.layers.value_or(model.spec().layers))) {
-  if (Draw()) return;
-  blocks_.clear();
-  matrices_.clear();
+      batch_{.blocks = Draw()} {
+  batch_.aggregations = PlanAggregations(batch_.blocks, model.shapes(), /*training=*/false);
 }
 
 // At least the edges that would be drawn. It asks the graph only if it has to, to stay within
@@ -36,18 +34,17 @@ int64_t Neighborhood::BoundEdges(std::span<const NodeId> nodes, const SampleOpti
   return edges;
 }
 
-bool Neighborhood::Draw() {
+std::vector<Block> Neighborhood::Draw() const {
   int64_t room = std::min(options_.memory, kLargestNeighborhood);
-  blocks_.resize(layers_);
-  matrices_.resize(layers_);
+  std::vector<Block> blocks(options_.layers.value_or(model_->spec().layers));
   std::span<const NodeId> frontier = targets_;
-  for (int layer = layers_ - 1; layer >= 0; --layer) {
+  for (int layer = static_cast<int>(blocks.size()) - 1; layer >= 0; --layer) {
     const LayerShape& shape = model_->shapes()[layer];
     const SampleOptions sampling = options_.SamplingOf(*model_, layer);
     const int64_t most_edges = room / kBytesPerDrawnEdge;
-    if (BoundEdges(frontier, sampling, most_edges) > most_edges) return false;
+    if (BoundEdges(frontier, sampling, most_edges) > most_edges) return {};
     const bool in_place = layer == 0 && shape.fused();
-    const Block& block = blocks_[layer] = SampleBlock(
+    const Block& block = blocks[layer] = SampleBlock(
         *graph_, frontier, sampling, in_place ? SourceRows::kPerEdge : SourceRows::kDistinct);
     const bool copies = !in_place || !graph_->all_mapped() ||
                         graph_->info().GetColumn(kFeatureColumn).dtype == kFloat16Type;
@@ -55,55 +52,22 @@ bool Neighborhood::Draw() {
             4 * block.num_destinations() * (shape.aggregated_width() + shape.destination_floats) +
             4 * std::min(block.num_sources(), graph_->info().nodes()) *
                 (shape.source_floats + (copies ? shape.input_width : 0));
-    if (room < 0) return false;
-    if (shape.fused())
-      matrices_[layer] = AggregationMatrix(block, shape.rule, Order::kAggregateFirst);
+    if (room < 0) return {};
     frontier = block.nodes;
   }
-  return true;
+  return blocks;
 }
 
 void Neighborhood::Gather(bool server_sums) {
-  if (blocks_.empty()) return;
-  const InputPlan plan = model_->input_plan();
-  const std::span<const NodeId> nodes = blocks_[0].nodes;
-  if (plan.form == InputPlan::Form::kTyped) {
-    typed_ = ReadTypedRows(*graph_, plan.types, nodes, features_.remote_bytes);
-    return;
-  }
-  features_ = plan.form == InputPlan::Form::kSummed && server_sums
-                  ? GatherInputRows(*graph_, nodes, matrices_[0], {}, INT64_MAX)
-                  : graph_->LocateFeatures(nodes);
-  if (!plan.scaling.empty()) PackFeatures(plan.scaling, features_);
-}
-
-Array<float> Neighborhood::ComputeLayer(int layer, RowsView input,
-                                        std::span<const float> weights) const {
-  const Block& block = blocks_[layer];
-  const LayerShape& shape = model_->shapes()[layer];
-  if (shape.fused())
-    return model_->ApplyLayer(layer, {&matrices_[layer], input}, block.num_destinations(), weights);
-  PartialLayer partial(*model_, layer, weights, {input, block.num_destinations(), block.ordinals});
-  partial.SetSources({input, block.num_sources()});
-  partial.AddEdges(0, [&](int relation) {
-    return shape.relations > 0
-               ? AggregationMatrix(block.OfType(relation), shape.rule, Order::kAggregateFirst)
-               : AggregationMatrix(block, shape.rule, Order::kAggregateFirst);
-  });
-  return partial.Finish({0, block.num_destinations()});
+  if (batch_.blocks.empty()) return;
+  batch_.inputs = RowSource(*graph_, model_->input_plan())
+                      .Load(batch_.blocks[0].nodes,
+                            {.sums = server_sums ? &batch_.aggregations[0].forward : nullptr});
 }
 
 Array<float> Neighborhood::Compute(std::span<const float> weights) {
-  if (blocks_.empty()) return InferRows(*graph_, *model_, weights, targets_, options_);
-  Array<float> rows = typed_.empty() ? Array<float>() : model_->Encode(typed_, weights);
-  for (int layer = 0; layer < layers_; ++layer) {
-    const bool features = layer == 0 && typed_.empty();
-    rows = ComputeLayer(layer,
-                        {rows.data(), features ? features_.addresses.data() : nullptr,
-                         model_->shapes()[layer].input_width},
-                        weights);
-  }
-  return rows;
+  return batch_.blocks.empty() ? InferRows(*graph_, *model_, weights, targets_, options_)
+                               : Runner(*model_, weights).Infer(batch_);
 }
 
 }  // namespace mqgnn

@@ -2,6 +2,7 @@
 
 #include "common/graph/node_index.h"
 #include "trainer/inference/layerwise.h"
+#include "trainer/models/runner.h"
 
 namespace mqgnn {
 namespace {
@@ -26,6 +27,7 @@ void ApplyHeads(const Model& model, std::span<const float> weights, const Seeds&
   const int64_t terms = spec.scores_links() ? 2 : 1;
   const int64_t at_once = CeilDiv(std::min(kLargestHeadBytes, memory / 8) + 1,
                                   4 * (4 * spec.hidden + kIndexBytesPerNode));
+  Runner runner(model, weights);
   for (int64_t first = all.begin; first < all.end; first += at_once) {
     const Range examples{first, std::min(all.end, first + at_once)};
     const std::span<const int64_t> offsets =
@@ -35,8 +37,7 @@ void ApplyHeads(const Model& model, std::span<const float> weights, const Seeds&
                     Array<SparseMatrix::Entry>::CopyOf(EntriesOf(model, seeds, examples))}};
     for (int64_t& offset : piece.forward.offsets) offset -= offsets[0];
     for (auto& entry : piece.forward.entries) entry.column = row_of(entry.column);
-    sink(examples,
-         {model.ApplyHead(piece, rows.data(), weights).data(), examples.size(), spec.classes});
+    sink(examples, {runner.ApplyHead(piece, rows.data()).data(), examples.size(), spec.classes});
   }
 }
 

@@ -7,24 +7,40 @@ namespace mqgnn {
 using enum Operation::Kind;
 
 PartialLayer::PartialLayer(const Model& model, int layer, std::span<const float> weights,
-                           const LayerInput& own)
+                           std::span<const Ordinal> destinations, RowsView own)
     : model_(model),
       layer_(layer),
       steps_(model.blueprint().layers[layer]),
       weights_(weights),
+      runner_(model, weights),
+      destinations_(destinations),
       own_(own) {
+  const int64_t count = std::ssize(destinations);
   for (int at = 0; at < std::ssize(steps_); ++at) {
     const Operation& step = steps_[at];
     if (!step.crosses_edges()) continue;
-    Crossing& crossing = crossings_.emplace_back(at, Array<float>(own.count * step.width, 0));
-    if (step.kind == kMaximum) crossing.winners = Array<int32_t>(own.count * step.width, -1);
+    Crossing& crossing = crossings_.emplace_back(at, Array<float>(count * step.width, 0));
+    if (step.kind == kMaximum) crossing.winners = Array<int32_t>(count * step.width, -1);
     if (step.kind != kAttend) continue;
-    crossing.logs = Array<float>(own.count * step.heads, -INFINITY);
-    crossing.queries = std::move(model.Compute(layer, {&step.inputs[2], 1}, own, {}, weights)[0]);
+    crossing.logs = Array<float>(count * step.heads, -INFINITY);
+    crossing.queries = ValueOf(step.inputs[2], {0, count});
   }
 }
 
-void PartialLayer::SetSources(const LayerInput& sources) {
+Array<float> PartialLayer::ValueOf(int operation, Range positions,
+                                   std::span<const float* const> given) {
+  RowsView rows = own_;
+  if (rows.addresses != nullptr) {
+    rows.addresses += positions.begin;
+  } else {
+    rows.data += positions.begin * rows.width;
+  }
+  const Piece piece{positions.size(), destinations_.subspan(positions.begin, positions.size())};
+  return std::move(
+      runner_.Values(layer_, {&operation, 1}, piece, {{.rows = rows}, piece.rows}, given)[0]);
+}
+
+void PartialLayer::SetSources(RowsView sources, int64_t count) {
   const auto in_place = [](const Operation& step) {
     return step.kind == kAggregate && step.inputs[0] == 0;
   };
@@ -37,10 +53,10 @@ void PartialLayer::SetSources(const LayerInput& sources) {
     if (step.kind == kAttend) wanted.push_back(step.inputs[1]);
   }
   std::vector<Array<float>> values;
-  if (!wanted.empty()) values = model_.Compute(layer_, wanted, sources, {}, weights_);
+  if (!wanted.empty()) values = runner_.Values(layer_, wanted, {}, {{.rows = sources}, count});
   for (auto next = values.begin(); Crossing& crossing : crossings_) {
     const Operation& step = steps_[crossing.operation];
-    crossing.rows = sources.rows;
+    crossing.rows = sources;
     if (in_place(step)) continue;
     crossing.values = std::move(*next++);
     crossing.rows = {.data = crossing.values.data(), .width = steps_[step.inputs[0]].width};
@@ -78,21 +94,13 @@ void PartialLayer::AddEdges(int64_t first, const std::function<SparseMatrix(int)
   }
 }
 
-Array<float> PartialLayer::Finish(Range destinations) const {
+Array<float> PartialLayer::Finish(Range destinations) {
   const int64_t first = destinations.begin;
   std::vector<const float*> given(steps_.size());
   for (const Crossing& crossing : crossings_) {
     given[crossing.operation] = &crossing.output[first * steps_[crossing.operation].width];
   }
-  LayerInput some{own_.rows, destinations.size(),
-                  own_.destinations.subspan(first, destinations.size())};
-  if (some.rows.addresses != nullptr) {
-    some.rows.addresses += first;
-  } else {
-    some.rows.data += first * some.rows.width;
-  }
-  const int last = static_cast<int>(steps_.size()) - 1;
-  Array<float> output = std::move(model_.Compute(layer_, {&last, 1}, some, given, weights_)[0]);
+  Array<float> output = ValueOf(static_cast<int>(steps_.size()) - 1, destinations, given);
   // It may be a view of what this object owns.
   return steps_.back().crosses_edges() ? Array<float>::CopyOf(output) : std::move(output);
 }

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "trainer/models/model.h"
+#include "trainer/models/runner.h"
 
 namespace mqgnn {
 
@@ -10,17 +10,17 @@ namespace mqgnn {
 // taken in a chunk at a time: sums, maxima and softmaxes can all go on where they left off.
 class PartialLayer {
  public:
-  // `own` has the destinations' rows and no others. All arguments must outlive this object.
+  // `own` starts with the destinations' rows. All arguments must outlive this object.
   PartialLayer(const Model& model, int layer, std::span<const float> weights,
-               const LayerInput& own);
+               std::span<const Ordinal> destinations, RowsView own);
 
   // The rows that the columns of the next edges stand for. They must live until the next call.
-  void SetSources(const LayerInput& sources);
+  void SetSources(RowsView sources, int64_t count);
 
   // Takes in the edges of the destinations from `first` on, which `edges_of` gives by relation.
   void AddEdges(int64_t first, const std::function<SparseMatrix(int relation)>& edges_of);
 
-  Array<float> Finish(Range destinations) const;
+  Array<float> Finish(Range destinations);
 
  private:
   // An operation that crosses the edges.
@@ -35,11 +35,16 @@ class PartialLayer {
     RowsView rows;  // Of the values, which may be the sources themselves.
   };
 
+  // For the destinations at these positions.
+  Array<float> ValueOf(int operation, Range positions, std::span<const float* const> given = {});
+
   const Model& model_;
   int layer_;
   const std::vector<Operation>& steps_;
   std::span<const float> weights_;
-  LayerInput own_;
+  Runner runner_;
+  std::span<const Ordinal> destinations_;
+  RowsView own_;
   std::vector<Crossing> crossings_;
 };
 

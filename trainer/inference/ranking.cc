@@ -10,7 +10,7 @@
 #include "common/graph/node_types.h"
 #include "common/tables/activity.h"
 #include "trainer/inference/known_links.h"
-#include "trainer/models/convolutions.h"
+#include "trainer/ops/runtime.h"
 #include "trainer/tasks/links.h"
 
 namespace mqgnn {

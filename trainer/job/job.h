@@ -22,6 +22,12 @@ struct Job {
   // For the weights and gradients, on the device that computes.
   Communicator& gradients() const { return resources.gpu ? *resources.gpu->comm : comm; }
 
+  // Gives it to the graph, and takes its size off the memory.
+  void KeepCache(FeatureCache cache) {
+    resources.memory -= cache.own_bytes();
+    graph.set_cache(std::move(cache));
+  }
+
   // This rank's even share of items that the parts have `count(part)` of.
   std::vector<Slice> OwnSlices(const std::function<int64_t(const PartInfo&)>& count) const;
 

@@ -3,25 +3,27 @@
 #include <ATen/ops/binary_cross_entropy_with_logits.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
-#include <ATen/ops/zeros.h>
+#include <c10/core/GradMode.h>
 
 #include "trainer/ops/torch_stream.h"
 
 namespace mqgnn {
 namespace {
 
-// Summed over the batch's examples.
-at::Tensor Loss(const Place& place, LabelKind kind, const at::Tensor& outputs, const Batch& batch) {
+// Summed over the examples.
+at::Tensor Loss(const Place& place, LabelKind kind, const at::Tensor& outputs,
+                const Targets& wanted) {
   if (kind == LabelKind::kClass) {
-    const at::Tensor labels = place.View(batch.labels);
-    if (batch.targets.empty())
+    const at::Tensor labels = place.View(wanted.labels);
+    if (wanted.values.empty())
       return at::cross_entropy_loss(outputs, labels, {}, at::Reduction::Sum);
     return at::cross_entropy_loss(outputs, labels, {}, at::Reduction::None)
-        .dot(place.View(batch.targets.data(), {batch.targets.size()}));
+        .dot(place.View(wanted.values.data(), {wanted.values.size()}));
   }
-  const at::Tensor targets = place.View(batch.targets.data(), outputs.sizes());
+  const at::Tensor targets = place.View(wanted.values.data(), outputs.sizes());
   if (kind == LabelKind::kNumber) return outputs.sub(targets).square().sum();
   if (outputs.size(1) == 1)
     return at::binary_cross_entropy_with_logits(outputs, targets, {}, {}, at::Reduction::Sum);
@@ -51,33 +53,66 @@ Weights ViewWeights(const Place& place, const Blueprint& blueprint, const float*
   return tensors;
 }
 
-at::Tensor EncodeInputs(const Place& place, const ModelSpec& spec, const Blueprint& blueprint,
-                        const Weights& weights, std::span<const TypedRows> typed) {
+at::Tensor DenseRows(const Place& place, const LayerRows& input) {
+  const auto& [matrix, rows] = input.rows;
+  if (matrix != nullptr) return AggregateFixed(place, *matrix, rows);
+  if (rows.addresses != nullptr) return AggregateFixed(place, Identity(input.count), rows);
+  return place.View(rows.data, {input.count, rows.width});
+}
+
+// No node is here twice, so the copies by index need no sums, and are deterministic.
+at::Tensor InputEncoder::Forward(const Place& place, const Weights& weights) {
+  const c10::NoGradGuard by_hand;
+  const int64_t width = model_->spec().hidden;
   int64_t count = 0;
-  for (const TypedRows& rows : typed) count += rows.positions.size();
-  at::Tensor all = at::zeros({count, spec.hidden}, place.floats);
-  for (size_t type = 0; type < typed.size(); ++type) {
-    const auto& [positions, numbers, features] = typed[type];
-    if (positions.empty()) continue;
-    const int first = blueprint.first_of_input[type];
-    const int64_t width = spec.inputs[type].features;
-    const bool lent = blueprint.parameters[first].values.size() == 0;
-    // No node is here twice, so the gradients of both copies need no sums, and are deterministic.
-    all.index_copy_(0, place.View(positions),
-                    lent ? weights[first]
-                    : width == 0
-                        ? weights[first].index_select(0, place.View(numbers))
-                        : at::linear(place.View(features.data(), {positions.size(), width}),
-                                     weights[first], weights[first + 1]));
+  for (const InputRows& rows : inputs_->types) count += rows.positions.size();
+  at::Tensor all = at::empty({count, width}, place.floats);
+  features_.resize(inputs_->types.size());
+  const float* lent = loan_.rows;
+  for (size_t type = 0; type < features_.size(); ++type) {
+    const InputRows& given = inputs_->types[type];
+    if (given.positions.empty()) continue;
+    const int first = model_->blueprint().first_of_input[type];
+    at::Tensor rows;
+    if (given.numbers.empty()) {
+      features_[type] = DenseRows(place, given.rows());
+      rows = at::linear(features_[type], weights[first], weights[first + 1]);
+    } else if (lent != nullptr) {
+      rows = place.View(lent, {given.numbers.size(), width});
+      lent += rows.numel();
+    } else {
+      rows = weights[first].index_select(0, place.View(given.numbers));
+    }
+    all.index_copy_(0, place.View(given.positions), rows);
   }
   return all;
 }
 
-at::Tensor ApplyHead(const Place& place, const ModelSpec& spec, const Blueprint& blueprint,
-                     const Weights& weights, const Aggregation& readout, const at::Tensor& rows) {
+void InputEncoder::Backward(const Place& place, const at::Tensor& upstream,
+                            const Weights& gradients) const {
+  float* lent = loan_.gradient;
+  for (size_t type = 0; type < features_.size(); ++type) {
+    const InputRows& given = inputs_->types[type];
+    if (given.positions.empty()) continue;
+    const int first = model_->blueprint().first_of_input[type];
+    const at::Tensor rows = upstream.index_select(0, place.View(given.positions));
+    if (given.numbers.empty()) {
+      gradients[first].addmm_(rows.t(), features_[type]);
+      gradients[first + 1].add_(rows.sum(0));
+    } else if (lent != nullptr) {
+      lent += place.View(lent, rows.sizes()).copy_(rows).numel();
+    } else {
+      gradients[first].index_add_(0, place.View(given.numbers), rows);
+    }
+  }
+}
+
+at::Tensor ApplyHead(const Place& place, const Model& model, const Weights& weights,
+                     const Aggregation& readout, const at::Tensor& rows) {
+  const ModelSpec& spec = model.spec();
   if (spec.head == Head::kNone) return rows;
   const auto linear = [&](int index, const at::Tensor& input) {
-    const int first = blueprint.first_of_head + 2 * index;
+    const int first = model.blueprint().first_of_head + 2 * index;
     return at::linear(input, weights[first], weights[first + 1]);
   };
   if (spec.pools()) return linear(0, Aggregate(place, readout, spec.binary ? rows : rows.relu()));
@@ -87,17 +122,33 @@ at::Tensor ApplyHead(const Place& place, const ModelSpec& spec, const Blueprint&
 }
 
 at::Tensor LossOf(const Place& place, const Model& model, const Weights& weights,
-                  const at::Tensor& rows, const Batch& batch) {
-  const ModelSpec& spec = model.spec();
-  const at::Tensor outputs =
-      ApplyHead(place, spec, model.blueprint(), weights, batch.readout, rows);
-  return Loss(place, spec.label_kind, outputs, batch).div(batch.global_seeds);
+                  const at::Tensor& rows, const Targets& targets) {
+  const at::Tensor outputs = ApplyHead(place, model, weights, targets.readout, rows);
+  return Loss(place, model.spec().label_kind, outputs, targets).div(targets.global_count);
 }
 
 const at::Tensor& LayerRun::Value(int operation) {
   at::Tensor& value = values_[operation];
   if (!value.defined()) value = Compute(layer_[operation]);
   return value;
+}
+
+at::Tensor LayerRun::Linear(const Operation& step) {
+  const at::Tensor& weight = weights_[step.parameters[0]];
+  const auto bias =
+      step.parameters[1] < 0 ? std::nullopt : std::optional(weights_[step.parameters[1]]);
+  const Operation& before = layer_[step.inputs[0]];
+  if (before.kind != Operation::Kind::kAggregate || context_.edges.empty() ||
+      context_.edges[before.relation].order == Order::kAggregateFirst) {
+    return at::linear(Value(step.inputs[0]), weight, bias);
+  }
+  const at::Tensor& rows = Value(before.inputs[0]);
+  const int64_t inputs = rows.size(1);
+  const at::Tensor by_term =
+      weight.view({step.width, -1, inputs}).transpose(0, 1).reshape({-1, inputs});
+  const at::Tensor sums = Aggregate(place_, context_.edges[before.relation],
+                                    rows.mm(by_term.t()).view({-1, step.width}));
+  return bias ? sums.add(*bias) : sums;
 }
 
 at::Tensor LayerRun::Compute(const Operation& step) {
@@ -113,7 +164,7 @@ at::Tensor LayerRun::Compute(const Operation& step) {
     case kOwn:
       return input(0).narrow(0, 0, std::ssize(context_.ordinals));
     case kLinear:
-      return at::linear(input(0), *parameter(0), parameter(1));
+      return Linear(step);
     case kBinaryLinear:
       return BinaryProduct(place_, context_.input, *parameter(0)).add(*parameter(1));
     case kHeadScores: {

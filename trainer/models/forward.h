@@ -2,10 +2,10 @@
 
 #include <functional>
 
-#include "trainer/models/model.h"
+#include "trainer/models/runner.h"
 #include "trainer/ops/ops.h"
 
-// A blueprint's pieces, run on LibTorch. Training and inference share them.
+// A blueprint's pieces, as the runner has LibTorch compute them.
 namespace mqgnn {
 
 // Runs `work` on the host, or queues it on a GPU's stream as QueueTorchWork does.
@@ -15,17 +15,35 @@ void RunOn(Stream& stream, const std::function<void(const Place&)>& work);
 using Weights = std::vector<at::Tensor>;
 Weights ViewWeights(const Place& place, const Blueprint& blueprint, const float* weights);
 
-// A row for each of the nodes that `typed` came from.
-at::Tensor EncodeInputs(const Place& place, const ModelSpec& spec, const Blueprint& blueprint,
-                        const Weights& weights, std::span<const TypedRows> typed);
+// As one matrix, which only views rows that are consecutive already.
+at::Tensor DenseRows(const Place& place, const LayerRows& input);
+
+// Turns typed inputs into a row for each node: by its type's linear map, or as a learned row. The
+// gradient is by hand, since autograd would make one for every row of a table.
+class InputEncoder {
+ public:
+  // The model and the inputs must outlive it.
+  InputEncoder(const Model& model, const Inputs& inputs, RowLender::Loan loan)
+      : model_(&model), inputs_(&inputs), loan_(loan) {}
+
+  at::Tensor Forward(const Place& place, const Weights& weights);
+  // Adds to `gradients`, and overwrites the loan's.
+  void Backward(const Place& place, const at::Tensor& upstream, const Weights& gradients) const;
+
+ private:
+  const Model* model_;
+  const Inputs* inputs_;
+  RowLender::Loan loan_;
+  std::vector<at::Tensor> features_;  // By type.
+};
 
 // The outputs, from the last layer's rows. `readout` gives a link two rows, and a graph one.
-at::Tensor ApplyHead(const Place& place, const ModelSpec& spec, const Blueprint& blueprint,
-                     const Weights& weights, const Aggregation& readout, const at::Tensor& rows);
+at::Tensor ApplyHead(const Place& place, const Model& model, const Weights& weights,
+                     const Aggregation& readout, const at::Tensor& rows);
 
-// The batch's terms of the global mean loss, from the last layer's rows.
+// The examples' terms of the global mean loss, from the last layer's rows.
 at::Tensor LossOf(const Place& place, const Model& model, const Weights& weights,
-                  const at::Tensor& rows, const Batch& batch);
+                  const at::Tensor& rows, const Targets& targets);
 
 // Works out a layer's operations on demand, each once.
 class LayerRun {
@@ -53,6 +71,7 @@ class LayerRun {
 
  private:
   at::Tensor Compute(const Operation& step);
+  at::Tensor Linear(const Operation& step);
 
   const Place& place_;
   const std::vector<Operation>& layer_;

@@ -72,7 +72,7 @@ void ModelSpec::RequirePlausible(int64_t most_tensors) const {
 }
 
 Blueprint ModelSpec::LayOut() const {
-  Blueprint plan{.shapes = std::vector<LayerShape>(layers)};
+  Blueprint plan{.shapes = std::vector<LayerShape>(layers), .learns_inputs = !inputs.empty()};
   for (const NodeInput& input : inputs) {
     const std::string prefix = input.type.empty() ? "input" : "input." + input.type;
     plan.first_of_input.push_back(static_cast<int>(plan.parameters.size()));

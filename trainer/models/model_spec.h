@@ -27,7 +27,8 @@ struct Blueprint {
       first_of_input;  // By node type: its embeddings, or its weight and then its bias.
   std::vector<std::vector<Operation>> layers;  // Input layer first, as is the next.
   std::vector<LayerShape> shapes;
-  int first_of_head = 0;  // Weights and biases in turn.
+  int first_of_head = 0;       // Weights and biases in turn.
+  bool learns_inputs = false;  // Whether the first layer's rows need a gradient.
 };
 
 // A model's architecture. It holds no weights and needs no LibTorch.

@@ -99,56 +99,6 @@ struct GpuHiddenFunction : torch::autograd::Function<GpuHiddenFunction> {
   }
 };
 
-struct HiddenFunction : torch::autograd::Function<HiddenFunction> {
-  struct Saved : torch::CustomClassHolder {
-    HiddenStep step;
-    HiddenLayer layer;
-    HiddenActivations activations;
-  };
-
-  static at::Tensor forward(AutogradContext* context, const std::optional<at::Tensor>& sums,
-                            const at::Tensor& weight, const at::Tensor& bias,
-                            const HiddenStep* step) {
-    const int64_t inputs = weight.size(1);
-    const int64_t outputs = weight.size(0);
-    auto saved = c10::make_intrusive<Saved>();
-    saved->step = *step;
-    saved->layer = LayerOf(*step, weight, bias);
-    const SummedRows input =
-        sums ? SummedRows{.rows = {.data = sums->const_data_ptr<float>(), .width = inputs}}
-             : step->fixed;
-    saved->activations = HiddenForward(saved->layer, input, step->rows);
-    Array<float> output = std::move(saved->activations.output);
-    context->save_for_backward({weight});
-    context->saved_data["saved"] = c10::IValue::make_capsule(std::move(saved));
-    if (step->next != nullptr) {
-      return AggregateFixed({}, step->next->forward, {.data = output.data(), .width = outputs});
-    }
-    return at::from_blob(
-        output.data(), {step->rows, outputs}, [owner = output.owner()](void*) {}, at::kFloat);
-  }
-
-  static variable_list backward(AutogradContext* context, const variable_list& upstream) {
-    const auto capsule = context->saved_data["saved"].toCapsule();
-    const auto& saved = static_cast<const Saved&>(*capsule);
-    const HiddenStep& step = saved.step;
-    const HiddenLayer& layer = saved.layer;
-    const HiddenActivations& activations = saved.activations;
-    const at::Tensor above = upstream[0].contiguous();
-    const at::Tensor input = step.sums ? at::empty(step.sums->sizes(), at::kFloat) : at::Tensor();
-    const at::Tensor weight = at::empty({layer.outputs(), layer.inputs()}, at::kFloat);
-    const at::Tensor bias = at::empty({layer.outputs()}, at::kFloat);
-    const float* sums = step.sums ? step.sums->const_data_ptr<float>() : activations.input.data();
-    HiddenBackward(layer, {sums, step.rows, layer.inputs()}, activations.passes.data(),
-                   {.matrix = step.next != nullptr ? &step.next->backward : nullptr,
-                    .rows = {.data = above.const_data_ptr<float>(), .width = layer.outputs()}},
-                   {.weight = weight.data_ptr<float>(),
-                    .bias = bias.data_ptr<float>(),
-                    .input = step.sums ? input.data_ptr<float>() : nullptr});
-    return {input, weight, bias, at::Tensor()};
-  }
-};
-
 }  // namespace
 
 at::Tensor Place::View(const float* data, at::IntArrayRef shape) const {
@@ -177,9 +127,7 @@ void AggregateInto(const Place& place, const SparseMatrix& matrix, RowsView inpu
 
 at::Tensor ApplyHidden(const Place& place, const HiddenStep& step, const at::Tensor& weight,
                        const at::Tensor& bias) {
-  if (place.gpu == nullptr) return HiddenFunction::apply(step.sums, weight, bias, &step);
-  const at::Tensor output = GpuHiddenFunction::apply(step.sums, weight, bias, &place, &step);
-  return step.next != nullptr ? Aggregate(place, *step.next, output) : output;
+  return GpuHiddenFunction::apply(step.sums, weight, bias, &place, &step);
 }
 
 std::vector<at::Tensor> Gradients(const at::Tensor& output, const std::vector<at::Tensor>& inputs,

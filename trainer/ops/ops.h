@@ -31,8 +31,8 @@ at::Tensor Aggregate(const Place& place, const Aggregation& aggregation, const a
 at::Tensor AggregateFixed(const Place& place, const SparseMatrix& matrix, RowsView input);
 void AggregateInto(const Place& place, const SparseMatrix& matrix, RowsView input, float* out);
 
-// One hidden layer. Its input is `sums`, or without them `fixed`, which gets no gradient. What the
-// pointers and `dropout` refer to must outlive the backward pass.
+// One hidden layer on a GPU. Its input is `sums`, or without them `fixed`, which gets no gradient.
+// What the pointers and `dropout` refer to must outlive the backward pass.
 struct HiddenStep {
   std::optional<at::Tensor> sums;
   SummedRows fixed;
@@ -40,8 +40,6 @@ struct HiddenStep {
   Dropout dropout;
   Precision precision = Precision::kFloat32;
   bool fused = false;  // Whether a GPU aggregates and multiplies `fixed` in one kernel.
-  // Applied to the output, if given. The CPU then never stores the output's own gradient.
-  const Aggregation* next = nullptr;
 };
 at::Tensor ApplyHidden(const Place& place, const HiddenStep& step, const at::Tensor& weight,
                        const at::Tensor& bias);

@@ -2,12 +2,14 @@
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
+#include <ATen/ops/mm.h>
 #include <c10/core/CPUAllocator.h>
 #include <malloc.h>
 #include <torch/version.h>
 
 #include "common/base/memory_pool.h"
 #include "common/base/parallel.h"
+#include "trainer/ops/ops.h"
 
 namespace mqgnn {
 namespace {
@@ -39,6 +41,13 @@ void ConfigureCompute(int threads) {
 }
 
 void AllowTf32(bool allowed) { at::globalContext().setAllowTF32CuBLAS(allowed); }
+
+void MultiplyByTranspose(MatrixView<const float> left, MatrixView<const float> right, float* out) {
+  const Place host;
+  at::Tensor product = host.View(out, {left.rows, right.rows});
+  at::mm_out(product, host.View(left.data, {left.rows, left.columns}),
+             host.View(right.data, {right.rows, right.columns}).t());
+}
 
 std::string TorchVersion() { return TORCH_VERSION; }
 

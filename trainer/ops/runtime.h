@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "common/kernels/views.h"
+
 namespace mqgnn {
 
 // Makes LibTorch and our kernels compute on `threads` cores for the calling thread, and makes
@@ -10,6 +12,9 @@ void ConfigureCompute(int threads);
 
 // Whether cuBLAS may round the factors of float32 products to ten bits after the point.
 void AllowTf32(bool allowed);
+
+// out = left x the transpose of right, on the host and by the calling thread.
+void MultiplyByTranspose(MatrixView<const float> left, MatrixView<const float> right, float* out);
 
 std::string TorchVersion();
 

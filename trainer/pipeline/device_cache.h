@@ -14,10 +14,10 @@ class DeviceCache {
  public:
   DeviceCache() = default;
 
-  // Every row of the graph.
+  // Every row of a graph with one type of node.
   DeviceCache(Stream& stream, const DistGraph& graph);
 
-  // The rows of some nodes, on any device.
+  // The rows of some nodes that have features, on any device.
   DeviceCache(Stream& stream, const DistGraph& graph, std::span<const NodeId> nodes);
 
   // A collective: this rank stores the rows of `own`, and reads those of the other `sharers`, which

@@ -7,23 +7,77 @@
 namespace mqgnn {
 namespace {
 
-void Send(DeviceSlot& slot, std::initializer_list<SparseMatrix*> matrices) {
-  for (SparseMatrix* matrix : matrices) {
-    if (matrix->offsets.empty()) continue;
-    matrix->offsets = slot.Send<int64_t>(matrix->offsets);
-    matrix->entries = slot.Send<SparseMatrix::Entry>(matrix->entries);
+// The distinct rows of one type that are not on the device yet.
+class MissingRows {
+ public:
+  explicit MissingRows(const InputRows& given) : row_of_(given.addresses.size()) {
+    // A null address stands for a row that nothing reads.
+    const auto missing = [&](int64_t i) {
+      return given.addresses[i] != nullptr && (i >= given.held.size() || given.held[i] == nullptr);
+    };
+    int64_t count = 0;
+    for (int64_t i = 0; i < row_of_.size(); ++i) count += missing(i) ? 1 : 0;
+    // Rows are told apart by address, since a server's sum belongs to no node.
+    NodeIndex index(count);
+    for (int64_t i = 0; i < row_of_.size(); ++i)
+      row_of_[i] = missing(i) ? index.Insert(std::bit_cast<NodeId>(given.addresses[i])) : kInPlace;
+    rows_ = index.TakeNodes();
   }
-}
+
+  int64_t size() const { return rows_.size(); }
+
+  void Send(DeviceSlot& slot, InputRows& given) const {
+    constexpr int64_t kAhead = 8;
+    if (given.addresses.empty()) return;
+    const int64_t width = given.width;
+    const std::span<float> staged = slot.TakePinned<float>(size() * width);
+    for (int64_t i = 0; i < size(); ++i) {
+      if (i + kAhead < size()) __builtin_prefetch(std::bit_cast<const float*>(rows_[i + kAhead]));
+      std::copy_n(std::bit_cast<const float*>(rows_[i]), width, &staged[i * width]);
+    }
+    float* rows = slot.gpu().Take<float>(size() * width).data();
+    slot.stream().Copy<float>(staged, rows);
+    for (int64_t i = 0; i < row_of_.size(); ++i) {
+      if (row_of_[i] != kInPlace) given.addresses[i] = rows + Index(row_of_[i]) * width;
+    }
+    given.addresses = slot.Send<const float*>(given.addresses);
+  }
+
+ private:
+  static constexpr Row kInPlace{-1};
+
+  Array<Row> row_of_;
+  Array<NodeId> rows_;  // Their addresses, as numbers.
+};
 
 }  // namespace
 
-void DeviceFeed::BeginUse(const Batch& batch) const {
-  if (batch.slot == nullptr) return;
-  computing.WaitFor(batch.sent);
+void DeviceFeed::Ship(Shipment& shipment, int64_t depth, Inputs& inputs, Traffic& traffic,
+                      const std::function<void(DeviceSlot&)>& send_rest) {
+  std::vector<MissingRows> missing;
+  shipment.size.features = 0;
+  for (InputRows& rows : inputs.types) {
+    shipment.size.features += missing.emplace_back(rows).size() * rows.width * 4;
+    traffic.device_hits += rows.held.size() - std::ranges::count(rows.held, nullptr);
+    rows.held = {};
+  }
+  traffic.bus_bytes += shipment.size.features;
+  shipment.size.RequireOnDevice(depth, memory);
+  if (shipment.slot == nullptr) shipment.slot = &slots.Acquire();
+  for (size_t type = 0; type < missing.size(); ++type)
+    missing[type].Send(*shipment.slot, inputs.types[type]);
+  inputs.received.clear();
+  send_rest(*shipment.slot);
+  shipment.sent = shipment.slot->stream().Record();
 }
 
-void DeviceFeed::EndUse(const Batch& batch) {
-  if (batch.slot != nullptr) slots.Release(*batch.slot);
+void DeviceFeed::BeginUse(const Shipment& shipment) const {
+  if (shipment.slot == nullptr) return;
+  computing.WaitFor(shipment.sent);
+}
+
+void DeviceFeed::EndUse(const Shipment& shipment) {
+  if (shipment.slot != nullptr) slots.Release(*shipment.slot);
 }
 
 std::vector<Aggregation> PlanAggregations(Gpu& gpu, std::span<const Block> blocks,
@@ -36,56 +90,6 @@ std::vector<Aggregation> PlanAggregations(Gpu& gpu, std::span<const Block> block
     if (layer > 0) plan.backward = Transpose(gpu, plan.forward);
   }
   return plans;
-}
-
-void SendStructure(Batch& batch) {
-  DeviceSlot& slot = *batch.slot;
-  for (Block& block : batch.blocks) block.ordinals = slot.Send<Ordinal>(block.ordinals);
-  for (Aggregation& plan : batch.aggregations) Send(slot, {&plan.forward, &plan.backward});
-  Send(slot, {&batch.gather});
-  for (TypedRows& rows : batch.typed) {
-    rows = {slot.Send<int64_t>(rows.positions), slot.Send<int64_t>(rows.numbers),
-            slot.Send<float>(rows.features)};
-  }
-}
-
-void SendExamples(Batch& batch) {
-  batch.labels = batch.slot->Send<int64_t>(batch.labels);
-  batch.targets = batch.slot->Send<float>(batch.targets);
-  Send(*batch.slot, {&batch.readout.forward, &batch.readout.backward});
-}
-
-MissingRows::MissingRows(std::span<const float* const> addresses,
-                         std::span<const float* const> held)
-    : addresses_(addresses), row_of_(std::ssize(addresses)) {
-  const auto missing = [&](size_t i) {
-    return addresses[i] != nullptr && (i >= held.size() || held[i] == nullptr);
-  };
-  int64_t count = 0;
-  for (size_t i = 0; i < addresses.size(); ++i) count += missing(i) ? 1 : 0;
-  // Rows are told apart by address, since a server's sum belongs to no node.
-  NodeIndex index(count);
-  for (int64_t i = 0; i < row_of_.size(); ++i) {
-    row_of_[i] = missing(i) ? index.Insert(std::bit_cast<NodeId>(addresses[i])) : kInPlace;
-  }
-  rows_ = index.TakeNodes();
-}
-
-Array<const float*> MissingRows::Send(DeviceSlot& slot, int64_t width) const {
-  constexpr int64_t kAhead = 8;
-  const std::span<float> staged = slot.TakePinned<float>(size() * width);
-  for (int64_t i = 0; i < size(); ++i) {
-    if (i + kAhead < size()) __builtin_prefetch(std::bit_cast<const float*>(rows_[i + kAhead]));
-    std::copy_n(std::bit_cast<const float*>(rows_[i]), width, &staged[i * width]);
-  }
-  float* rows = slot.gpu().Take<float>(size() * width).data();
-  slot.stream().Copy<float>(staged, rows);
-
-  Array<const float*> addresses(row_of_.size());
-  for (int64_t i = 0; i < addresses.size(); ++i) {
-    addresses[i] = row_of_[i] == kInPlace ? addresses_[i] : rows + Index(row_of_[i]) * width;
-  }
-  return slot.Send<const float*>(addresses);
 }
 
 }  // namespace mqgnn

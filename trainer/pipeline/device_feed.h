@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
-#include "trainer/pipeline/batch.h"
 #include "trainer/pipeline/device_cache.h"
 #include "trainer/pipeline/device_sampler.h"
 #include "trainer/pipeline/device_slots.h"
+#include "trainer/pipeline/model_input.h"
+#include "trainer/pipeline/traffic.h"
 
 namespace mqgnn {
 
@@ -13,12 +15,19 @@ namespace mqgnn {
 struct DeviceFeed {
   explicit DeviceFeed(Stream& computing) : computing(computing), slots(computing) {}
 
+  // Queues copies of the distinct input rows that are not on the device yet, and gives `inputs` the
+  // device's addresses. `send_rest` queues the batch's other arrays. The shipment gets a slot,
+  // unless it has one, but is first refused if it would not fit with queues of `depth`.
+  void Ship(Shipment& shipment, int64_t depth, Inputs& inputs, Traffic& traffic,
+            const std::function<void(DeviceSlot&)>& send_rest);
+
   // For the computing thread: what it queues between these two may read the batch.
-  void BeginUse(const Batch& batch) const;
-  void EndUse(const Batch& batch);
+  void BeginUse(const Shipment& shipment) const;
+  void EndUse(const Shipment& shipment);
 
   Stream& computing;
   DeviceCache cache;
+  bool caches_all = false;               // Of the rows that this rank loads.
   std::optional<DeviceSampler> sampler;  // Without it the host samples.
   DeviceSlots slots;
   int64_t memory = INT64_MAX;  // For the step being computed and all slots.
@@ -27,31 +36,5 @@ struct DeviceFeed {
 // PlanAggregations, for blocks on the device.
 std::vector<Aggregation> PlanAggregations(Gpu& gpu, std::span<const Block> blocks,
                                           std::span<const LayerShape> shapes);
-
-// Queues copies of the arrays that the model reads of a batch that the host sampled, and puts the
-// copies in their place.
-void SendStructure(Batch& batch);
-// The same for the labels, targets and readout, of any batch.
-void SendExamples(Batch& batch);
-
-// The distinct input rows that are not on the device yet.
-class MissingRows {
- public:
-  // `addresses` are the host's, or null for a row that nothing reads, except where `held` has the
-  // same one. Both must outlive this object.
-  MissingRows(std::span<const float* const> addresses, std::span<const float* const> held);
-
-  int64_t size() const { return rows_.size(); }
-
-  // Queues their copy, and returns the address of every input row on the device.
-  Array<const float*> Send(DeviceSlot& slot, int64_t width) const;
-
- private:
-  static constexpr Row kInPlace{-1};
-
-  std::span<const float* const> addresses_;
-  Array<Row> row_of_;
-  Array<NodeId> rows_;  // Their addresses, as numbers.
-};
 
 }  // namespace mqgnn

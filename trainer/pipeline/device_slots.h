@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "common/device/arena.h"
+#include "trainer/pipeline/footprint.h"
 
 namespace mqgnn {
 
@@ -39,6 +40,11 @@ class DeviceSlot {
     return copy;
   }
 
+  // For ForEachArray: puts such copies in the place of arrays.
+  auto Sender() {
+    return [this]<class T>(Array<T>& array) { array = Send<T>(array); };
+  }
+
   // Waits for a copy from the device, which is valid until the slot is reused.
   template <class T>
   std::span<const T> Receive(std::span<const T> values) {
@@ -59,6 +65,13 @@ class DeviceSlot {
  private:
   ArenaGpu work_;
   Arena pinned_;
+};
+
+// A batch's way to a GPU.
+struct Shipment {
+  DeviceSlot* slot = nullptr;  // Null on the host, and for a batch without work.
+  Event sent;                  // Its arrays are on the device by then.
+  Footprint size;              // There.
 };
 
 // Reuses slots, so that a steady step allocates nothing on the device. Safe to call from many

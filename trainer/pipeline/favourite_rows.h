@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "trainer/pipeline/device_cache.h"
+#include "trainer/pipeline/traffic.h"
 
 namespace mqgnn {
 
@@ -12,17 +13,11 @@ namespace mqgnn {
 // host the remote ones. Safe to call from many threads.
 class FavouriteRows {
  public:
-  FavouriteRows(const DistGraph& graph, Device& device)
-      : graph_(graph), stream_(device.NewStream(false)) {}
-
-  struct Found {
-    std::shared_ptr<const DeviceCache> cache;
-    int64_t loaded_rows = 0;  // This and the next are 0 but for the call that filled it.
-    int64_t remote_bytes = 0;
-  };
-
-  // The first call of an epoch looks at the degree of every node, and loads the rows.
-  Found Get(const NodeLottery& lottery);
+  // The first call of an epoch looks at the degree of every node among `ids`, and loads the rows
+  // onto the device of `like`. All calls but for the lottery must be alike.
+  std::shared_ptr<const DeviceCache> Get(const DistGraph& graph, std::span<const Range> ids,
+                                         Stream& like, const NodeLottery& lottery,
+                                         Traffic& traffic);
 
  private:
   struct Epoch {
@@ -30,9 +25,8 @@ class FavouriteRows {
     std::shared_ptr<const DeviceCache> cache;
   };
 
-  const DistGraph& graph_;
-  std::unique_ptr<Stream> stream_;
   std::mutex mutex_;
+  std::unique_ptr<Stream> stream_;
   std::list<Epoch> epochs_;  // Oldest first.
 };
 

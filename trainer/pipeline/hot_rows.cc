@@ -15,7 +15,7 @@ constexpr int64_t kLongestRehearsal = 1024;
 constexpr int64_t kRehearsedAtOnce = 8;
 constexpr int64_t kMostCounted = int64_t{1} << 24;
 constexpr int64_t kBytesPerCounted = 96;  // The tables, and the lists that are made of them.
-constexpr int64_t kFetchBytes = int64_t{16} << 20;
+constexpr int64_t kWordsBesideRow = 8;    // Its id, and its place in the index.
 
 // What a rank tells the others on its host.
 struct HostOffer {
@@ -64,37 +64,30 @@ std::vector<NodeUses> AddUp(const std::vector<SharedMemory>& lists) {
 }
 
 // A collective: this rank's share of the rows that its host should keep.
-std::vector<NodeId> ChooseRows(Communicator& comm, const std::vector<NodeUses>& own,
-                               int64_t least_uses, const CacheOptions& options) {
+std::vector<NodeId> ChooseRows(Communicator& comm, const DistGraph& graph,
+                               const std::vector<NodeUses>& own, int64_t least_uses,
+                               const CacheOptions& options) {
   SharedMemory list(std::ssize(own) * int64_t{sizeof(NodeUses)});
   std::ranges::copy(own, list.As<NodeUses>(0, std::ssize(own)).begin());
   const Pool pool(comm, std::move(list), options);
   std::vector<NodeUses> uses = AddUp(pool.memories);
   std::erase_if(uses, [=](const NodeUses& use) { return use.steps < least_uses; });
   std::ranges::stable_sort(uses, std::greater(), &NodeUses::steps);
-  const auto place = [&](int64_t row) {
-    const __int128_t kept = std::min(std::ssize(uses), pool.rows);
-    return static_cast<int64_t>(row * kept / std::max<int64_t>(pool.rows, 1));
-  };
+  // The list is cut where the pool is full, and what is left is shared by the ranks' sizes.
+  const auto words = [&](NodeId node) { return graph.FeatureWidth(node) + kWordsBesideRow; };
+  __int128_t kept = 0;
+  for (const NodeUses& use : uses) kept += words(use.node);
+  kept = std::min(kept, __int128_t{pool.rows} * (graph.WidestFeatures() + kWordsBesideRow));
+  const auto place = [&](int64_t row) { return row * kept / std::max<int64_t>(pool.rows, 1); };
+  const auto begin = place(pool.own_rows.begin);
+  const auto end = place(pool.own_rows.end);
   std::vector<NodeId> nodes;
-  for (int64_t i = place(pool.own_rows.begin); i < place(pool.own_rows.end); ++i) {
-    nodes.push_back(uses[i].node);
+  for (int64_t at = 0; const NodeUses& use : uses) {
+    at += words(use.node);
+    if (at > begin && at <= end) nodes.push_back(use.node);
   }
   std::ranges::sort(nodes);  // Neighbours in a part are often read together.
   return nodes;
-}
-
-SharedMemory FetchShard(const DistGraph& graph, std::span<const NodeId> nodes) {
-  const int64_t width = graph.info().feature_width();
-  SharedMemory shard = FeatureCache::NewShard(nodes, width);
-  float* to = FeatureCache::RowsOf(shard, width).data();
-  const size_t at_once = CeilDiv(kFetchBytes, 4 * width);
-  for (size_t begin = 0; begin < nodes.size(); begin += at_once) {
-    const FeatureRows rows =
-        graph.LocateFeatures(nodes.subspan(begin, std::min(at_once, nodes.size() - begin)));
-    for (const float* row : rows.addresses) to = std::copy_n(row, width, to);
-  }
-  return shard;
 }
 
 }  // namespace
@@ -103,11 +96,10 @@ std::vector<NodeUses> CountUses(const DistGraph& graph, const StepInputs& inputs
                                 int64_t most, int64_t at_once, bool mapped_too) {
   const auto wanted_inputs = [&](int64_t step) {
     Array<NodeId> nodes = inputs(step);
-    if (mapped_too) return nodes;
     int64_t kept = 0;
     for (const NodeId node : nodes) {
       nodes[kept] = node;
-      kept += graph.IsMapped(node) ? 0 : 1;
+      kept += (mapped_too || !graph.IsMapped(node)) && graph.FeatureWidth(node) > 0 ? 1 : 0;
     }
     nodes.Truncate(kept);
     return nodes;
@@ -142,7 +134,8 @@ std::vector<NodeId> ChooseHotRows(Communicator& comm, const DistGraph& graph,
   const int64_t rehearsed =
       std::min(options.steps, std::clamp(options.steps / 100, kLeastRehearsal, kLongestRehearsal));
   std::vector<NodeUses> uses;
-  if (options.together || (options.rows > 0 && (options.mapped_too || !graph.all_mapped()))) {
+  const bool wanted = options.rows > 0 && (options.mapped_too || !graph.all_mapped());
+  if (options.together ? std::ranges::max(GatherValues<char>(comm, wanted)) != 0 : wanted) {
     // Half of the memory counts, and half samples. Far more nodes than fit need not be told apart.
     const int64_t most =
         std::min({graph.info().nodes(), kMostCounted, options.memory / 2 / kBytesPerCounted,
@@ -154,13 +147,16 @@ std::vector<NodeId> ChooseHotRows(Communicator& comm, const DistGraph& graph,
     uses = CountUses(graph, inputs, rehearsed, most, at_once, options.mapped_too);
   }
   const int64_t least_uses = CeilDiv(2 * rehearsed, options.steps);
-  return ChooseRows(comm, uses, least_uses, options);
+  return ChooseRows(comm, graph, uses, least_uses, options);
 }
 
 FeatureCache CacheHotRows(Communicator& comm, const DistGraph& graph, const StepInputs& inputs,
                           const CacheOptions& options) {
   const std::vector<NodeId> nodes = ChooseHotRows(comm, graph, inputs, options);
-  return {Pool(comm, FetchShard(graph, nodes), options).memories, graph.info().feature_width()};
+  SharedMemory shard = FeatureCache::NewShard(nodes, graph.CountFeatureValues(nodes));
+  graph.CopyFeatures(nodes, FeatureCache::RowsOf(shard));
+  return {Pool(comm, std::move(shard), options).memories,
+          std::bind_front(&DistGraph::FeatureWidth, &graph)};
 }
 
 }  // namespace mqgnn

@@ -3,7 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "common/graph/dist_graph.h"
+#include "common/graph/part.h"
+#include "common/kernels/hidden_layer.h"
 
 namespace mqgnn {
 
@@ -22,7 +23,7 @@ struct InputPlan {
     kSummed,  // It only aggregates them, so they are read in place and servers may sum them.
     kDense,   // As a matrix.
     kPacked,  // As packed rows, in place.
-    kTyped,   // As TypedRows.
+    kTyped,   // Type by type, each as a matrix or as the numbers of learned rows.
   };
 
   Form form = Form::kSummed;
@@ -30,21 +31,62 @@ struct InputPlan {
   std::vector<float> scaling;    // For kPacked, if the dataset has floats: as in Calibration.
 
   // Whether the rows are used as the feature column stores them, so that a device may cache them.
-  bool stored() const { return form != Form::kTyped && scaling.empty(); }
+  bool stored() const { return scaling.empty(); }
 };
 
-// Those of some nodes that have one type.
-struct TypedRows {
-  Array<int64_t> positions;  // Among the nodes.
+// `count` rows that a layer starts from. Without a matrix they may lie apart, but a GPU then takes
+// only packed ones.
+struct LayerRows {
+  SummedRows rows;
+  int64_t count = 0;
+};
+
+// The input rows of nodes of one type.
+struct InputRows {
+  Array<const float*> addresses;  // By node, and then by sum of a server.
+  Array<float> values;            // In their place, once the rows are copied together.
+  int64_t width = 0;
+  SparseMatrix matrix;       // If there is one, its product with those rows is meant.
+  Array<int64_t> positions;  // Under kTyped: among the nodes of all types.
   Array<int64_t> numbers;    // Within the type, if it has no features.
-  Array<float> features;
+  Array<const float*> held;  // By node: the addresses that are a device's, or null. May be empty.
+
+  RowsView view() const {
+    return {values.data(), values.empty() ? addresses.data() : nullptr, width};
+  }
+  LayerRows rows() const {
+    if (!matrix.offsets.empty()) return {{&matrix, view()}, matrix.rows()};
+    return {{nullptr, view()}, values.empty() ? addresses.size() : values.size() / width};
+  }
 };
 
-// By type. The bytes that came over the network are added to `remote_bytes`.
-std::vector<TypedRows> ReadTypedRows(const DistGraph& graph, std::span<const NodeInput> types,
-                                     std::span<const NodeId> nodes, int64_t& remote_bytes);
+// What a model's first layer starts from. Valid for as long as the graph and its caches are.
+struct Inputs {
+  std::vector<InputRows> types;  // Just one, but for kTyped.
+  std::vector<Rows> received;    // This and the next hold some of the rows.
+  std::shared_ptr<const void> favourites;
 
-// Standardises and packs the rows, and has the addresses point at the result.
-void PackFeatures(std::span<const float> scaling, FeatureRows& rows);
+  int64_t received_bytes() const {
+    int64_t bytes = 0;
+    for (const Rows& rows : received) bytes += rows.data.size();
+    return bytes;
+  }
+
+  // Gives each type a matrix that picks its rows in turn.
+  void AddIdentities() {
+    for (InputRows& rows : types) rows.matrix = Identity(rows.addresses.size());
+  }
+};
+
+// But for the addresses, which differ by device.
+template <class Visit>
+void ForEachArray(Inputs& inputs, Visit visit) {
+  for (InputRows& rows : inputs.types) {
+    ForEachArray(rows.matrix, visit);
+    visit(rows.values);
+    visit(rows.positions);
+    visit(rows.numbers);
+  }
+}
 
 }  // namespace mqgnn

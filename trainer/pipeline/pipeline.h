@@ -9,7 +9,6 @@
 
 #include "common/base/error.h"
 #include "common/base/ordered_queue.h"
-#include "trainer/pipeline/batch.h"
 #include "trainer/pipeline/stage_times.h"
 
 namespace mqgnn {
@@ -137,7 +136,5 @@ class PipelineOf {
   std::exception_ptr failure_;
   std::vector<std::jthread> workers_;
 };
-
-using Pipeline = PipelineOf<Batch>;
 
 }  // namespace mqgnn

@@ -7,15 +7,23 @@ namespace {
 
 constexpr double kSecondsBetweenMemoryChecks = 2;
 
+// What such a batch holds in the two queues together.
+int64_t QueuedBytes(const Batch& batch) {
+  const DeviceSlot* slot = batch.shipment.slot;
+  return batch.on_host.OnHost(1) - batch.on_host.OnHost(0) +
+         (slot != nullptr ? 2 * slot->pinned_bytes() : 0);
+}
+
 }  // namespace
 
-int64_t QueueSizer::Observe(const Batch& batch, const Interval& wait, const Interval& compute) {
+int64_t QueueSizer::Observe(const Batch& batch, const StageTimes& stages, const Interval& wait,
+                            const Interval& compute) {
   if (!host_allows_ || since_memory_check_.seconds() > kSecondsBetweenMemoryChecks) {
     CheckFreeMemory(batch);
   }
-  const int64_t spare = budget_.memory - batch.computing_bytes / 10 * 11;
-  unfinished_.push_back({{.prepare_seconds = batch.sample_seconds + batch.gather_seconds,
-                          .batch_bytes = batch.queued_bytes,
+  const int64_t spare = budget_.memory - batch.on_host.OnHost(0) / 10 * 11;
+  unfinished_.push_back({{.prepare_seconds = stages.sample_seconds() + stages.gather_seconds(),
+                          .batch_bytes = QueuedBytes(batch),
                           .spare_bytes = std::min(spare, *host_allows_)},
                          wait,
                          compute});
@@ -31,19 +39,17 @@ int64_t QueueSizer::Observe(const Batch& batch, const Interval& wait, const Inte
 
 // Others may have taken what was free when the job started.
 void QueueSizer::CheckFreeMemory(const Batch& batch) {
-  host_allows_ =
-      depth_ * batch.queued_bytes + AvailableMemory() / budget_.host_ranks - batch.computing_bytes;
+  host_allows_ = depth_ * QueuedBytes(batch) + AvailableMemory() / budget_.host_ranks -
+                 batch.on_host.OnHost(0);
   if (budget_.device != nullptr) {
-    device_allows_ = DepthThatFitsDevice(batch);
+    device_allows_ = DepthThatFitsDevice(batch.shipment.size);
     budget_.device->slots.Trim(Footprint::Slots(device_allows_));
   }
   since_memory_check_.Restart();
 }
 
-int64_t QueueSizer::DepthThatFitsDevice(const Batch& batch) const {
+int64_t QueueSizer::DepthThatFitsDevice(const Footprint& size) const {
   const DeviceFeed& device = *budget_.device;
-  Footprint size = Footprint::Of(batch, layers_);
-  size.features = batch.bus_bytes;
   const int64_t per_slot = std::max<int64_t>(size.PerSlot(), 1);
   const int64_t free = device.computing.device().FreeMemory() / budget_.device_ranks;
   const int64_t slots = std::min((device.memory - 2 * size.activations) / per_slot,

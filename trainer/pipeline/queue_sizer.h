@@ -2,12 +2,12 @@
 
 #include <deque>
 #include <optional>
-#include <vector>
 
 #include "common/base/clock.h"
+#include "trainer/pipeline/batch.h"
 #include "trainer/pipeline/depth_controller.h"
 #include "trainer/pipeline/device_feed.h"
-#include "trainer/pipeline/footprint.h"
+#include "trainer/pipeline/stage_times.h"
 
 namespace mqgnn {
 
@@ -22,11 +22,11 @@ class QueueSizer {
     int device_ranks = 1;
   };
 
-  QueueSizer(const Budget& budget, std::vector<LayerShape> layers, int64_t depth)
-      : budget_(budget), layers_(std::move(layers)), depth_(depth) {}
+  QueueSizer(const Budget& budget, int64_t depth) : budget_(budget), depth_(depth) {}
 
   // For a batch with seeds, whose work need not be done yet. Returns the depth from now on.
-  int64_t Observe(const Batch& batch, const Interval& wait, const Interval& compute);
+  int64_t Observe(const Batch& batch, const StageTimes& stages, const Interval& wait,
+                  const Interval& compute);
 
  private:
   struct Unfinished {
@@ -36,10 +36,9 @@ class QueueSizer {
   };
 
   void CheckFreeMemory(const Batch& batch);
-  int64_t DepthThatFitsDevice(const Batch& batch) const;
+  int64_t DepthThatFitsDevice(const Footprint& size) const;
 
   Budget budget_;
-  std::vector<LayerShape> layers_;
   int64_t depth_;
   DepthController controller_;
   std::deque<Unfinished> unfinished_;

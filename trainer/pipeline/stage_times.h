@@ -15,6 +15,9 @@ struct StageTimes {
   double sample_ended = 0;
   double gather_began = 0;
   double gather_ended = 0;
+
+  double sample_seconds() const { return sample_ended - sample_began; }
+  double gather_seconds() const { return gather_ended - gather_began; }
 };
 
 }  // namespace mqgnn

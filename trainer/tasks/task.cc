@@ -137,7 +137,7 @@ void FitToGraph(const GraphInfo& graph, ModelSpec& spec) {
   spec.inputs.clear();
   spec.relations.clear();
   for (int type = 0; spec.features == 0 && type < CountNodeTypes(graph); ++type) {
-    const Column* features = graph.FindColumn(ColumnNameOf(graph, type, kFeatureColumn));
+    const Column* features = FeaturesOfType(graph, type);
     spec.inputs.push_back({typed ? graph.node_types[type] : "", OrdinalsOfType(graph, type).size(),
                            features == nullptr ? 0 : features->width});
   }

@@ -10,7 +10,9 @@
 #include "trainer/doctor/memory_graph.h"
 #include "trainer/doctor/training_checks.h"
 #include "trainer/inference/layerwise.h"
+#include "trainer/models/runner.h"
 #include "trainer/ops/runtime.h"
+#include "trainer/pipeline/row_source.h"
 
 namespace mqgnn {
 
@@ -169,30 +171,34 @@ TEST_F(Layers, BinaryGradientsFollowBiGcnsFormulasUnderDropout) {
                     unscaled_);
   std::vector<float> weights = RandomValues(model.blueprint().parameters.back().values.end, 3);
   for (float& weight : weights) weight *= 1.3F;  // Some past 1, as are some hidden values.
-  const auto batch = std::make_shared<Batch>(Batch{
-      .targets = Array<float>(kGraphNodes, 0), .global_seeds = kGraphNodes, .dropout_key = {7}});
-  batch->blocks = NeighborSampler(graph_.mapped(), {.fanouts = {-1, -1},
-                                                    .source_degrees = true,
-                                                    .input_rows = SourceRows::kDistinct})
-                      .Sample(graph_.AllNodes(), {});
-  batch->aggregations = PlanAggregations(batch->blocks, model.shapes());
-  batch->features = graph_.mapped().LocateFeatures(batch->blocks[0].nodes);
-  PackFeatures(unscaled_.feature_scaling, batch->features);
+  Batch batch{.targets = {.values = Array<float>(kGraphNodes, 0), .global_count = kGraphNodes},
+              .dropout_key = {7}};
+  batch.blocks = NeighborSampler(graph_.mapped(), {.fanouts = {-1, -1},
+                                                   .source_degrees = true,
+                                                   .input_rows = SourceRows::kDistinct})
+                     .Sample(graph_.AllNodes(), {});
+  batch.aggregations = PlanAggregations(batch.blocks, model.shapes());
+  batch.inputs = RowSource(graph_.mapped(), model.input_plan()).Load(batch.blocks[0].nodes);
   std::vector<float> gradient(weights.size());
   float loss = 0;
-  model.LossAndGradient(HostStream(), batch, {.dropout = 0.25}, weights, {gradient, &loss});
+  Runner(model, HostStream(),
+         {.mode = {.dropout = 0.25},
+          .dropout_key = batch.dropout_key,
+          .weights = weights,
+          .output = StepOutput{gradient, &loss}})
+      .Train(batch);
 
   const auto parameter = [&](int at) {
     const Range values = model.blueprint().parameters[at].values;
     return std::span(weights).subspan(values.begin, values.size());
   };
-  const BinaryReference first{ToDense(batch->aggregations[0].forward),
+  const BinaryReference first{ToDense(batch.aggregations[0].forward),
                               Table(kGraphNodes, kTestFeatures, TestFeature),
                               Dense(kGraphNodes, std::vector(kTestFeatures, 1.0)),
                               Shape(parameter(0), kHiddenWidth), parameter(1)};
   const BinaryReference second{
       first.mixing, first.Forward(),
-      Shape(DropoutFactors({0.25, batch->dropout_key.With(0), Ordinals(kGraphNodes)}, kHiddenWidth),
+      Shape(DropoutFactors({0.25, batch.dropout_key.With(0), Ordinals(kGraphNodes)}, kHiddenWidth),
             kGraphNodes),
       Shape(parameter(2), 1), parameter(3)};
   const Dense outputs = second.Forward();

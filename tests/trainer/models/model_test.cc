@@ -1,5 +1,3 @@
-#include "trainer/models/model.h"
-
 #include <cmath>
 #include <numeric>
 
@@ -7,7 +5,9 @@
 #include "common/sampling/neighbor_sampler.h"
 #include "tests/support/matrices.h"
 #include "trainer/inference/layerwise.h"
+#include "trainer/models/runner.h"
 #include "trainer/ops/runtime.h"
+#include "trainer/pipeline/row_source.h"
 
 namespace mqgnn {
 namespace {
@@ -81,10 +81,11 @@ class Models : public testing::TestWithParam<std::string> {
   Models() { ConfigureCompute(2); }
 
   Batch MakeBatch(const std::vector<int64_t>& seeds, Order order) const {
-    Batch batch{.labels = Array<int64_t>(std::ssize(seeds)),
-                .global_seeds = 10,  // As if other ranks had the rest.
+    Batch batch{// As if other ranks had the rest of ten.
+                .targets = {.labels = Array<int64_t>(std::ssize(seeds)), .global_count = 10},
                 .dropout_key = RandomKey{3}};
-    std::ranges::transform(seeds, batch.labels.begin(), [](int64_t v) { return v % kTestClasses; });
+    std::ranges::transform(seeds, batch.targets.labels.begin(),
+                           [](int64_t v) { return v % kTestClasses; });
     batch.blocks =
         NeighborSampler(graph_.mapped(), {.fanouts = {-1, -1, -1}, .source_degrees = true})
             .Sample(graph_.NodesAt(seeds), {});
@@ -94,7 +95,7 @@ class Models : public testing::TestWithParam<std::string> {
       plan.backward = Transpose(plan.forward);
       batch.aggregations.push_back(std::move(plan));
     }
-    batch.features = graph_.mapped().LocateFeatures(batch.blocks[0].nodes);
+    batch.inputs = RowSource(graph_.mapped(), model_.input_plan()).Load(batch.blocks[0].nodes);
     return batch;
   }
 
@@ -108,8 +109,8 @@ class Models : public testing::TestWithParam<std::string> {
 
   // The loss against the reference's, and the gradient against its central differences.
   void ExpectReferenceGradient(const std::vector<int64_t>& seeds, Order order) const {
-    const auto batch = std::make_shared<Batch>(MakeBatch(seeds, order));
-    const auto masks = Masks(batch->dropout_key, 0.25);
+    const Batch batch = MakeBatch(seeds, order);
+    const auto masks = Masks(batch.dropout_key, 0.25);
     const auto loss_with = [&](size_t index, double change) {
       std::vector<double> weights(weights_.begin(), weights_.end());
       weights[index] += change;
@@ -124,7 +125,12 @@ class Models : public testing::TestWithParam<std::string> {
     };
     std::vector<float> gradient(weights_.size(), NAN);
     float loss = NAN;
-    model_.LossAndGradient(HostStream(), batch, {.dropout = 0.25}, weights_, {gradient, &loss});
+    Runner(model_, HostStream(),
+           {.mode = {.dropout = 0.25},
+            .dropout_key = batch.dropout_key,
+            .weights = weights_,
+            .output = StepOutput{gradient, &loss}})
+        .Train(batch);
     EXPECT_NEAR(loss, loss_with(0, 0), 1e-5);
     for (size_t i = 0; i < weights_.size(); ++i) {
       ASSERT_NEAR(gradient[i], (loss_with(i, 1e-6) - loss_with(i, -1e-6)) / 2e-6, 1e-5) << i;
@@ -150,7 +156,8 @@ TEST_P(Models, ABatchOfOnlyIsolatedNodesKeepsItsSeeds) {
 TEST_P(Models, ARankWithoutSeedsAddsZeros) {
   std::vector<float> gradient(weights_.size(), NAN);
   float loss = NAN;
-  model_.LossAndGradient(HostStream(), std::make_shared<Batch>(), {}, weights_, {gradient, &loss});
+  Runner(model_, HostStream(), {.weights = weights_, .output = StepOutput{gradient, &loss}})
+      .Train({});
   EXPECT_EQ(loss, 0);
   EXPECT_THAT(gradient, testing::Each(0));
 }

@@ -8,9 +8,9 @@
 #include "tests/support/test_graph.h"
 #include "trainer/doctor/memory_graph.h"
 #include "trainer/pipeline/hot_rows.h"
+#include "trainer/pipeline/loader.h"
 #include "trainer/pipeline/pipeline.h"
 #include "trainer/pipeline/queue_sizer.h"
-#include "trainer/pipeline/stages.h"
 
 namespace mqgnn {
 namespace {
@@ -31,7 +31,7 @@ class DeviceStages : public testing::Test {
     int64_t remote_bytes = 0;
   };
 
-  Stages StagesOn(const DistGraph& graph, const Sampler& sampler, DeviceFeed* feed) const {
+  Loader LoaderOn(const DistGraph& graph, const Sampler& sampler, DeviceFeed* feed) const {
     const LayerShape layer{.input_width = kTestFeatures, .output_width = kTestFeatures};
     return {graph, sampler, training_, {.layers = {layer, layer}, .device = feed}};
   }
@@ -39,22 +39,23 @@ class DeviceStages : public testing::Test {
   // Runs the pipeline far ahead of a slow device, which aggregates each batch's input rows.
   Counts ExpectTheHostsSums(const DistGraph& graph, DeviceFeed& feed) const {
     const NeighborSampler sampler(graph, {.fanouts = fanouts_});
-    Stages stages = StagesOn(graph, sampler, &feed);
+    Loader loader = LoaderOn(graph, sampler, &feed);
     ArenaGpu results(feed.computing);
     std::vector<Array<float>> sums;
     Counts counts;
-    Pipeline pipeline({.steps = kSteps, .depth = 2, .workers = 2},
-                      std::bind_front(&Stages::Sample, &stages),
-                      std::bind_front(&Stages::Gather, &stages));
+    PipelineOf<Batch> pipeline({.steps = kSteps, .depth = 2, .workers = 2},
+                               std::bind_front(&Loader::Sample, &loader),
+                               std::bind_front(&Loader::Gather, &loader));
     for (int64_t step = 0; step < kSteps; ++step) {
       const Batch batch = pipeline.Next();
       const SparseMatrix& matrix = batch.aggregations[0].forward;
       sums.push_back(results.Take<float>(matrix.rows() * kTestFeatures));
-      feed.BeginUse(batch);
+      feed.BeginUse(batch.shipment);
       SparseProduct(results, matrix, RowsOf(batch), sums.back().data());
-      feed.EndUse(batch);
-      counts = {counts.inputs + batch.blocks[0].num_sources(), counts.hits + batch.device_hits,
-                counts.bus_bytes + batch.bus_bytes, counts.remote_bytes + batch.remote_bytes};
+      feed.EndUse(batch.shipment);
+      counts = {counts.inputs + batch.blocks[0].num_sources(),
+                counts.hits + batch.traffic.device_hits, counts.bus_bytes + batch.traffic.bus_bytes,
+                counts.remote_bytes + batch.traffic.remote_bytes};
     }
     for (int64_t step = 0; step < kSteps; ++step) {
       const Batch batch = OnHost(step);
@@ -69,15 +70,13 @@ class DeviceStages : public testing::Test {
 
   Batch OnHost(int64_t step) const {
     const NeighborSampler sampler(graph_.mapped(), {.fanouts = fanouts_});
-    Stages stages = StagesOn(graph_.mapped(), sampler, nullptr);
-    Batch batch = stages.Sample(step);
-    stages.Gather(batch);
+    Loader loader = LoaderOn(graph_.mapped(), sampler, nullptr);
+    Batch batch = loader.Sample(step);
+    loader.Gather(batch);
     return batch;
   }
 
-  static RowsView RowsOf(const Batch& batch) {
-    return {.addresses = batch.features.addresses.data(), .width = kTestFeatures};
-  }
+  static RowsView RowsOf(const Batch& batch) { return batch.inputs.types[0].view(); }
 
   // The bytes of each step's distinct rows that are not among the first `cached` nodes.
   int64_t BytesOfMisses(int64_t cached) const {
@@ -209,10 +208,10 @@ TEST_F(DeviceStages, TheQueueShrinksWhenSomeoneElseTakesTheDevicesMemory) {
     const emulation::Scope scope({.memory = free});
     DeviceFeed feed(*gpu_.stream);
     Batch batch = OnHost(0);
-    batch.bus_bytes = 800'000;  // A slot then takes a little over a million.
-    batch.sample_seconds = 1;   // So slow that any depth would help.
+    batch.shipment.size.features = 800'000;    // A slot then takes a little over a million.
+    const StageTimes slow{.sample_ended = 1};  // So slow that any depth would help.
     const Interval instant{HostStream().Record(), HostStream().Record()};
-    return QueueSizer({.device = &feed}, {{}, {}}, 2).Observe(batch, instant, instant);
+    return QueueSizer({.device = &feed}, 2).Observe(batch, slow, instant, instant);
   };
   EXPECT_EQ(depth_with(1'000'000'000), DepthController::kMostDepth);
   EXPECT_EQ(depth_with(15'000'000), 5);  // 14 slots, of which four are outside the two queues.

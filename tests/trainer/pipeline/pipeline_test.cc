@@ -13,6 +13,12 @@ namespace {
 
 using testing::ElementsAre;
 
+struct Item {
+  int64_t step = 0;
+  int64_t gathered = 0;
+};
+using ItemPipeline = PipelineOf<Item>;
+
 void Jitter(int64_t key) {
   std::this_thread::sleep_for(std::chrono::microseconds(MixBits(key) % 900));
 }
@@ -23,16 +29,16 @@ TEST(Pipeline, BatchesComeInStepOrderAndNoMoreThanTheQueuesHoldArePrepared) {
     const auto sample = [&](int64_t step) {
       EXPECT_LT(step, std::min<int64_t>(asked + 2 * depth, 100));
       Jitter(step);
-      return Batch{.global_seeds = step};
+      return Item{.step = step};
     };
-    const auto gather = [](Batch& batch) {
-      Jitter(-batch.global_seeds);
-      batch.remote_bytes = 2 * batch.global_seeds;
+    const auto gather = [](Item& batch) {
+      Jitter(-batch.step);
+      batch.gathered = 2 * batch.step;
     };
-    Pipeline pipeline({.steps = 100, .depth = depth, .workers = 4}, sample, gather);
+    ItemPipeline pipeline({.steps = 100, .depth = depth, .workers = 4}, sample, gather);
     for (int64_t step = 0; step < 100; ++step) {
       ++asked;
-      EXPECT_EQ(pipeline.Next().remote_bytes, 2 * step);
+      EXPECT_EQ(pipeline.Next().gathered, 2 * step);
       Jitter(step + 1000);
     }
   }
@@ -43,10 +49,10 @@ TEST(Pipeline, BothQueuesFillWhileNobodyConsumes) {
   std::latch gathered(3);
   const auto sample = [&](int64_t) {
     sampled.count_down();
-    return Batch();
+    return Item();
   };
-  const Pipeline pipeline({.steps = 100, .depth = 3, .workers = 2}, sample,
-                          [&](Batch&) { gathered.count_down(); });
+  const ItemPipeline pipeline({.steps = 100, .depth = 3, .workers = 2}, sample,
+                              [&](Item&) { gathered.count_down(); });
   sampled.wait();
   gathered.wait();
   EXPECT_TRUE(sampled.try_wait());
@@ -59,16 +65,16 @@ TEST(Pipeline, ANewDepthTakesEffectWhileBatchesAreUnderWay) {
     EXPECT_LT(step, allowed);
     if (step < 6) together.arrive_and_wait();
     Jitter(step);
-    return Batch{.global_seeds = step};
+    return Item{.step = step};
   };
-  Pipeline pipeline({.steps = 200, .depth = 1, .workers = 8, .most_depth = 8}, sample,
-                    [](Batch&) {});
+  ItemPipeline pipeline({.steps = 200, .depth = 1, .workers = 8, .most_depth = 8}, sample,
+                        [](Item&) {});
   pipeline.SetDepth(6);
   for (int64_t step = 0; step < 200; ++step) {
     const int64_t depth = step < 6 ? 6 : 1 + step / 20 * 7 % 8;
     allowed = std::max<int64_t>(allowed, step + 1 + 2 * depth);
     pipeline.SetDepth(depth);
-    EXPECT_EQ(pipeline.Next().global_seeds, step);
+    EXPECT_EQ(pipeline.Next().step, step);
   }
 }
 
@@ -76,12 +82,12 @@ TEST(Pipeline, AnErrorInEitherStageReachesTheCaller) {
   for (const bool in_sampling : {true, false}) {
     const auto sample = [&](int64_t step) {
       if (in_sampling && step == 5) throw Error("broken step");
-      return Batch{.global_seeds = step};
+      return Item{.step = step};
     };
-    const auto gather = [](const Batch& batch) {
-      if (batch.global_seeds == 5) throw Error("broken step");
+    const auto gather = [](const Item& batch) {
+      if (batch.step == 5) throw Error("broken step");
     };
-    Pipeline pipeline({.steps = 100, .depth = 2, .workers = 2}, sample, gather);
+    ItemPipeline pipeline({.steps = 100, .depth = 2, .workers = 2}, sample, gather);
     const auto consume = [&] {
       for (int step = 0; step <= 5; ++step) pipeline.Next();
     };

@@ -4,7 +4,7 @@
 #include "tests/support/ranks.h"
 #include "tests/support/servers.h"
 #include "trainer/pipeline/hot_rows.h"
-#include "trainer/pipeline/input_rows.h"
+#include "trainer/pipeline/row_source.h"
 
 namespace mqgnn {
 namespace {
@@ -39,7 +39,7 @@ class RemoteRows : public testing::Test {
     return DenseProduct(ToDense(matrix), false, rows, kTestFeatures);
   }
 
-  static std::vector<float> Product(const SparseMatrix& matrix, const FeatureRows& rows) {
+  static std::vector<float> Product(const SparseMatrix& matrix, const InputRows& rows) {
     EXPECT_EQ(matrix.columns, rows.addresses.size());
     std::vector<float> out(matrix.rows() * kTestFeatures);
     SparseProduct(matrix, {.addresses = rows.addresses.data(), .width = kTestFeatures}, out.data());
@@ -57,7 +57,7 @@ class RemoteRows : public testing::Test {
   TestGraph graph_{400, RandomEdges(400, 100, 1), 4};
   std::atomic<int> requests_ = 0;
   std::function<void(const RequestHeader&)> count_ = [this](const RequestHeader& header) {
-    requests_ += header.call == Call::kSum ? 1 : 0;
+    requests_ += header.call == Call::kSum || header.call == Call::kRead ? 1 : 0;
   };
   RunningServer first_{graph_.dataset(), {0, 1, 2}, count_};
   RunningServer second_{graph_.dataset(), {3}, count_};
@@ -74,8 +74,10 @@ TEST_F(RemoteRows, SumsMoveTheRowsCountedByHandInOneRequestPerServer) {
     SparseMatrix matrix = PerEdge({0, 1, 6, 6, 10, 12});
     const std::vector<float> expected = Expected(matrix, nodes);
     requests_ = 0;
-    const FeatureRows found = GatherInputRows(graph, nodes, matrix, {sums}, INT64_MAX);
-    EXPECT_THAT(Product(matrix, found), Pointwise(FloatNear(1e-6), expected));
+    Traffic found;
+    const Inputs inputs =
+        RowSource(graph, {}).Load(nodes, {.sums = sums ? &matrix : nullptr, .traffic = &found});
+    EXPECT_THAT(Product(matrix, inputs.types[0]), Pointwise(FloatNear(1e-6), expected));
     EXPECT_EQ(found.remote_bytes, rows * kRowBytes);
     EXPECT_EQ(found.remote_rows, 11);
     EXPECT_EQ(requests_, 2);
@@ -86,9 +88,16 @@ TEST_F(RemoteRows, RowsComePlainWhereSumsWouldBeMore) {
   std::vector<NodeId> nodes(6);
   for (int i = 0; i < 6; ++i) nodes[i] = Node(1, i % 2);
   SparseMatrix matrix = PerEdge({0, 2, 4, 6});
-  EXPECT_EQ(GatherInputRows(Open(), nodes, matrix, {}, INT64_MAX).remote_bytes, 2 * kRowBytes);
-  EXPECT_THAT([&] { GatherInputRows(Open(), nodes, matrix, {}, 39); },
-              FailsWith<InputError>("need 40 bytes, and 39 are available"));
+  const DistGraph graph = Open();
+  const RowSource source(graph, {});
+  for (SparseMatrix* sums : {&matrix, static_cast<SparseMatrix*>(nullptr)}) {
+    Traffic traffic;
+    source.Load(nodes, {.sums = sums, .max_bytes = 40, .traffic = &traffic});
+    EXPECT_EQ(traffic.remote_bytes, 2 * kRowBytes);
+    const RowRequest tight{.sums = sums, .max_bytes = 39};
+    EXPECT_THAT([&] { source.Load(nodes, tight); },
+                FailsWith<InputError>("need 40 bytes, and 39 are available"));
+  }
 }
 
 TEST_F(RemoteRows, AnyMatrixKeepsItsProductWithAnyCacheAndWire) {
@@ -102,9 +111,11 @@ TEST_F(RemoteRows, AnyMatrixKeepsItsProductWithAnyCacheAndWire) {
     for (const Precision wire : {Precision::kFloat32, Precision::kBfloat16}) {
       SparseMatrix matrix = SkewedMatrix(12, 300);
       const std::vector<float> expected = Expected(matrix, nodes);
-      const FeatureRows found = GatherInputRows(graph, nodes, matrix, {.wire = wire}, INT64_MAX);
+      Traffic found;
+      const Inputs rows =
+          RowSource(graph, {}, {wire}).Load(nodes, {.sums = &matrix, .traffic = &found});
       const double error = wire == Precision::kFloat32 ? 1e-4 : 0.2;
-      EXPECT_THAT(Product(matrix, found), Pointwise(FloatNear(error), expected));
+      EXPECT_THAT(Product(matrix, rows.types[0]), Pointwise(FloatNear(error), expected));
       EXPECT_EQ(found.cached_rows == found.remote_rows, cached == 400);
       bytes[Index(wire)] = found.remote_bytes;
     }

@@ -82,7 +82,7 @@ TEST_P(Towers, GradientsMatchDifferences) {
   std::vector<float> rows = RandomValues(inputs->keys.size() * 4, 3);
   const std::vector<float> upstream = RandomValues(8, 4);
   std::vector<float> weight_gradient(weights.size());
-  Encoder encoder(spec, tower, HostStream(), weights, weight_gradient);
+  Encoder encoder(spec, tower, weights, weight_gradient);
   const auto value = [&] {
     const float* vectors = encoder.Forward(host, inputs, Array<float>::CopyOf(rows));
     return std::inner_product(upstream.begin(), upstream.end(), vectors, 0.0);
@@ -99,8 +99,9 @@ TEST_P(Towers, GradientsMatchDifferences) {
       values[i] = own;
     }
   };
+  const std::vector<float> tower_gradient = weight_gradient;  // The next Forward clears it.
   compare(rows, row_gradient);
-  compare(weights, weight_gradient);
+  compare(weights, tower_gradient);
 }
 
 INSTANTIATE_TEST_SUITE_P(All, Towers,

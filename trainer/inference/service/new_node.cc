@@ -155,7 +155,7 @@ class WithNode final : public Part {
 
 std::vector<std::string> FeatureNamesOfType(const GraphInfo& graph, int type) {
   if (const Transform* packing = FindPacking(graph)) return packing->names;
-  const Column* column = graph.FindColumn(ColumnNameOf(graph, type, kFeatureColumn));
+  const Column* column = FeaturesOfType(graph, type);
   if (column == nullptr || OrdinalsOfType(graph, type).size() == 0) return {};
   return column->field_names.empty() ? std::vector<std::string>(column->width)
                                      : column->field_names;
@@ -163,11 +163,13 @@ std::vector<std::string> FeatureNamesOfType(const GraphInfo& graph, int type) {
 
 std::shared_ptr<const DistGraph> ExtendGraph(const DistGraph& graph, NewNode node) {
   GraphInfo info = graph.info();
-  info.parts = {{.nodes = graph.info().nodes() + 1}};
+  PartInfo& added = info.parts.emplace_back(PartInfo{.nodes = 1});
+  added.nodes_by_type.resize(CountNodeTypes(info));
+  added.nodes_by_type[node.type] = 1;
   info.degrees.reset();
-  return std::make_shared<DistGraph>(
-      std::move(info),
-      std::vector<std::shared_ptr<Part>>{std::make_shared<WithNode>(graph, std::move(node))});
+  const std::vector<std::shared_ptr<Part>> holders(
+      info.parts.size(), std::make_shared<WithNode>(graph, std::move(node)));
+  return std::make_shared<DistGraph>(std::move(info), holders);
 }
 
 }  // namespace mqgnn

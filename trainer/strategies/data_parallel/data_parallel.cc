@@ -1,8 +1,11 @@
 #include "trainer/strategies/data_parallel/data_parallel.h"
 
+#include "common/base/log.h"
+#include "trainer/job/caches.h"
+#include "trainer/pipeline/loader.h"
 #include "trainer/pipeline/pipeline.h"
 #include "trainer/pipeline/queue_sizer.h"
-#include "trainer/strategies/data_parallel/caches.h"
+#include "trainer/strategies/data_parallel/device_sampling.h"
 #include "trainer/tasks/drawing.h"
 
 namespace mqgnn {
@@ -29,13 +32,13 @@ class DataParallel final : public Strategy {
         mode_(ModeOf(options)),
         training_(training),
         sampler_(SamplerFor(job, model.spec(), options)) {
-    Stages on_host(job.graph, *sampler_, training_, StagesFor(options));
-    const Rehearsal rehearsal{job, options, steps.size(), on_host, model};
-    if (stream_.on_gpu()) {
-      device_ = std::make_unique<DeviceFeed>(stream_);
-      FillDevice(rehearsal, *device_);
-    }
-    FillHostCache(rehearsal, device_.get());
+    Loader on_host(job.graph, *sampler_, training_, LoadingOf(options));
+    const Rehearsal rehearsal{.steps = steps.size(),
+                              .inputs = std::bind_front(&Loader::InputNodes, &on_host),
+                              .measure = [&] { return on_host.Measure(0); },
+                              .depth = options.queue_depth};
+    if (stream_.on_gpu()) FillDevice(options, rehearsal);
+    job.KeepCache(MakeHostCache(job, options, rehearsal, device_.get()));
     ReserveForReuse(job, options);
 
     const PipelineOptions sizes = SizePipeline(job, options, steps.size());
@@ -45,35 +48,39 @@ class DataParallel final : public Strategy {
                                         .host_ranks = job.resources.local_size(),
                                         .device = device_.get(),
                                         .device_ranks = device_ ? job.resources.gpu->ranks : 1},
-                     model.shapes(), depth_);
+                     depth_);
     }
-    stages_.emplace(job.graph, *sampler_, training_, StagesFor(options));
-    pipeline_.emplace(sizes, std::bind_front(&Stages::Sample, &*stages_),
-                      std::bind_front(&Stages::Gather, &*stages_));
+    loader_.emplace(job.graph, *sampler_, training_, LoadingOf(options));
+    pipeline_.emplace(sizes, std::bind_front(&Loader::Sample, &*loader_),
+                      std::bind_front(&Loader::Gather, &*loader_));
   }
 
   StepWork Step(std::span<const float> weights, StepOutput output) override {
     const Event asked = stream_.Record();
     const auto batch = std::make_shared<const Batch>(pipeline_->Next());
-    if (device_) device_->BeginUse(*batch);
+    if (device_) device_->BeginUse(batch->shipment);
     const Event fed = stream_.Record();
-    model_.LossAndGradient(stream_, batch, mode_, weights, output);
-    StepWork work{
-        .own_share = static_cast<float>(batch->own_seeds) / static_cast<float>(batch->global_seeds),
-        .batch_wait = {asked, fed},
-        .compute = {fed, stream_.Record()},
-        .sample_seconds = batch->sample_seconds,
-        .gather_seconds = batch->gather_seconds,
-        .queue_depth = depth_,
-        .traffic = TrafficOf(*batch),
-        .stages = pipeline_->times()};
+    Runner(model_, stream_,
+           {.mode = mode_,
+            .dropout_key = batch->dropout_key,
+            .weights = weights,
+            .output = output,
+            .keep = batch})
+        .Train(*batch);
+    StepWork work{.own_share = static_cast<float>(batch->targets.count) /
+                               static_cast<float>(batch->targets.global_count),
+                  .batch_wait = {asked, fed},
+                  .compute = {fed, stream_.Record()},
+                  .queue_depth = depth_,
+                  .traffic = batch->traffic,
+                  .stages = pipeline_->times()};
     for (const Block& block : batch->blocks) {
       work.layer_rows.push_back(block.num_destinations());
       work.edges += block.num_edges();
     }
-    if (device_) device_->EndUse(*batch);
+    if (device_) device_->EndUse(batch->shipment);
     if (sizer_ && !batch->blocks.empty()) {
-      depth_ = sizer_->Observe(*batch, work.batch_wait, work.compute);
+      depth_ = sizer_->Observe(*batch, work.stages, work.batch_wait, work.compute);
       pipeline_->SetDepth(depth_);
     }
     return work;
@@ -85,6 +92,25 @@ class DataParallel final : public Strategy {
   }
 
  private:
+  // A collective: gives the GPU the topology if that fits, and then as many rows as fit.
+  void FillDevice(const TrainOptions& options, const Rehearsal& rehearsal) {
+    device_ = std::make_unique<DeviceFeed>(stream_);
+    device_->memory = job_.resources.gpu->memory;
+    const bool may_sample = GpuMaySample(options, model_);
+    std::optional<int64_t> topology;
+    if (model_.input_plan().stored()) {
+      FillDeviceCache(job_, options, rehearsal, *device_, [&](int64_t spare) {
+        if (may_sample) topology = SizeTopology(job_.graph, options, spare);
+        return topology.value_or(0);
+      });
+    }
+    if (topology) {
+      device_->sampler.emplace(stream_, job_.graph, options.fanout,
+                               model_.spec().NeedsSourceDegrees(), device_->memory);
+    }
+    LogInfo("sampling on the {}", topology ? "GPU" : "CPU");
+  }
+
   void ReserveForReuse(Job& job, const TrainOptions& options) {
     if (options.reuse_epochs == 1) return;
     reuse_bytes_ = options.reuse_memory.value_or(job.resources.memory / 4);
@@ -95,7 +121,7 @@ class DataParallel final : public Strategy {
     job.resources.memory -= reuse_bytes_;
   }
 
-  StageOptions StagesFor(const TrainOptions& options) const {
+  LoaderOptions LoadingOf(const TrainOptions& options) const {
     return {.layers = model_.shapes(),
             .input = model_.input_plan(),
             .seed = options.seed,
@@ -104,8 +130,8 @@ class DataParallel final : public Strategy {
             .first_step = first_step_,
             .memory = job_.resources.memory,
             .queue_depth = options.queue_depth.value_or(1),
-            .fetch = {.server_sums = options.server_sums == "auto",
-                      .wire = PrecisionNamed(options.wire)},
+            .server_sums = options.server_sums == "auto",
+            .wire = PrecisionNamed(options.wire),
             .device = device_.get()};
   }
 
@@ -120,8 +146,8 @@ class DataParallel final : public Strategy {
   std::unique_ptr<DeviceFeed> device_;
   int64_t depth_ = 0;
   std::optional<QueueSizer> sizer_;
-  std::optional<Stages> stages_;  // These two start once the caches are filled.
-  std::optional<Pipeline> pipeline_;
+  std::optional<Loader> loader_;  // These two start once the caches are filled.
+  std::optional<PipelineOf<Batch>> pipeline_;
 };
 
 }  // namespace

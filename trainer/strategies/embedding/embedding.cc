@@ -162,7 +162,7 @@ Array<float> Embedding::Vectors(std::span<const Ordinal> nodes, std::span<const 
   Executor host(HostStream());
   const InputSampler sampler(spec_, graph_, slots_.On(HostStream()),
                              {fanouts, job_.resources.memory / 2});
-  Encoder encoder(spec_, tower_, HostStream(), weights);
+  Encoder encoder(spec_, tower_, weights);
   Array<float> vectors(std::ssize(nodes) * spec_.dim);
   size_t at_once = nodes.size();
   for (float* out = vectors.data(); std::ranges::max(GatherValues(job_.comm, nodes.size())) > 0;) {

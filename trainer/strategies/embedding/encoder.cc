@@ -2,11 +2,9 @@
 
 namespace mqgnn {
 
-Encoder::Encoder(const EmbeddingSpec& spec, const Blueprint& tower, Stream& stream,
-                 std::span<const float> weights, std::span<float> gradient)
-    : spec_(spec),
-      gradient_(gradient),
-      convolutions_(tower, stream, weights.data(), gradient.data()) {}
+Encoder::Encoder(const EmbeddingSpec& spec, const Blueprint& tower, std::span<const float> weights,
+                 std::span<float> gradient)
+    : spec_(spec), tower_(Model::OfLayers(tower)), weights_(weights), gradient_(gradient) {}
 
 NormalizeRows Encoder::Normalization() {
   return {levels_.back().data(), spec_.dim, factors_.data()};
@@ -19,8 +17,9 @@ Array<float> Encoder::Convolve(Executor& executor, int layer) {
   Array<float> output = executor.Take<float>(destinations * spec_.dim);
   const std::span ordinals(reinterpret_cast<const Ordinal*>(inputs_->ordinals.data()),
                            destinations);
-  convolutions_.Forward(layer, {ordinals, edges, inputs_},
-                        {input.data(), input.size() / spec_.dim, spec_.dim}, output.data());
+  runner_->Forward(layer, 0, {.rows = destinations, .ordinals = ordinals, .edges = edges},
+                   {{.rows = {.data = input.data(), .width = spec_.dim}}, input.size() / spec_.dim},
+                   output.data());
   return output;
 }
 
@@ -28,6 +27,11 @@ const float* Encoder::Forward(Executor& executor, const std::shared_ptr<const No
                               Array<float> rows) {
   inputs_ = inputs;
   levels_.clear();
+  if (spec_.has_weights()) {
+    Runner::Options options{.weights = weights_, .keep = inputs};
+    if (!gradient_.empty()) options.output = {gradient_};
+    runner_.emplace(tower_, executor.stream(), std::move(options));
+  }
   if (inputs->nodes == 0) return nullptr;
   const int64_t width = spec_.width();
   if (inputs->slots > 0) {
@@ -61,7 +65,7 @@ Array<float> Encoder::TowerGradient(Executor& executor, Array<float> gradient) {
     executor.EachRow(destinations, BlendRows{1 - alpha, upstream, 0, upstream, upstream, dim});
     if (spec_.has_weights()) {
       gradient = executor.Take<float>(levels_[layer].size());
-      convolutions_.Backward(layer, upstream, gradient.data());
+      runner_->Backward(layer, 0, {.rows = {.data = upstream, .width = dim}}, gradient.data());
     } else {
       gradient = executor.Multiply(edges[0].backward, upstream, dim);
     }
@@ -74,7 +78,6 @@ Array<float> Encoder::TowerGradient(Executor& executor, Array<float> gradient) {
 }
 
 Array<float> Encoder::Backward(Executor& executor, Array<float> gradient) {
-  if (!gradient_.empty()) executor.stream().Zero(gradient_);
   if (inputs_->nodes == 0) return {};
   if (spec_.normalize)
     executor.EachRow(factors_.size(), NormalizeGradients{Normalization(), gradient.data()});

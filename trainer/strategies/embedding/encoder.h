@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/models/convolutions.h"
+#include "trainer/models/runner.h"
 #include "trainer/strategies/embedding/node_inputs.h"
 
 namespace mqgnn {
@@ -12,14 +12,14 @@ namespace mqgnn {
 class Encoder {
  public:
   // The spec and the tower's buffers must outlive it. Without a gradient it is for inference.
-  Encoder(const EmbeddingSpec& spec, const Blueprint& tower, Stream& stream,
-          std::span<const float> weights, std::span<float> gradient = {});
+  Encoder(const EmbeddingSpec& spec, const Blueprint& tower, std::span<const float> weights,
+          std::span<float> gradient = {});
 
   // From the rows of the inputs' keys. The result lasts until the next call of either function.
   const float* Forward(Executor& executor, const std::shared_ptr<const NodeInputs>& inputs,
                        Array<float> rows);
 
-  // Also overwrites the tower's gradient.
+  // Also gives the tower's gradient, which Forward sets to zero.
   Array<float> Backward(Executor& executor, Array<float> gradient);
 
  private:
@@ -28,8 +28,10 @@ class Encoder {
   NormalizeRows Normalization();
 
   const EmbeddingSpec& spec_;
+  Model tower_;
+  std::span<const float> weights_;
   std::span<float> gradient_;
-  Convolutions convolutions_;
+  std::optional<Runner> runner_;  // Of the last Forward, if the tower has weights.
   std::shared_ptr<const NodeInputs> inputs_;
   Array<float> pooled_;
   std::vector<Array<float>> levels_;  // x, and each layer's h.

@@ -13,7 +13,7 @@ Learner::Learner(const Job& job, Embedding& embedding, const EmbedOptions& optio
       tower_{Upload(stream_, tower.first(tower.size() / 3)),
              Upload(stream_, tower.subspan(tower.size() / 3)), steps_done},
       gradients_(stream_.device().Allocate<float>(2 * tower_.weights.size())),
-      encoder_(spec_, embedding.tower(), stream_, tower_.weights,
+      encoder_(spec_, embedding.tower(), tower_.weights,
                gradients_.span().first(tower_.weights.size())),
       for_sums_(stream_) {
   for (int64_t i = 0; i <= StepsAhead(stream_); ++i)

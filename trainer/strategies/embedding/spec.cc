@@ -27,7 +27,7 @@ std::vector<std::string> EmbeddingSpec::EdgeTypesOf(const GraphInfo& graph) {
 }
 
 Blueprint EmbeddingSpec::LayOut(const GraphInfo& graph) const {
-  Blueprint plan;
+  Blueprint plan{.learns_inputs = true};
   if (!has_weights()) return plan;
   if (edge_types != EdgeTypesOf(graph)) {
     throw InputError(R"(the model has weights for the edge types "{}", and the dataset has "{}")",

@@ -2,7 +2,6 @@
 
 #include "common/base/memory_pool.h"
 #include "trainer/exchange/pass.h"
-#include "trainer/pipeline/stages.h"
 #include "trainer/strategies/full_batch/layout.h"
 #include "trainer/strategies/full_batch/profile.h"
 
@@ -28,10 +27,10 @@ int AgreeOnPieces(const Job& job, const Model& model, const TrainOptions& option
 
 // Links far outnumber their nodes, and the head has rows for each. So they are scored in batches
 // that take about as much memory as the nodes' own rows.
-std::vector<Batch> InBatches(const ModelSpec& spec, Seeds& seeds) {
-  std::vector<Batch> batches;
+std::vector<Targets> InBatches(const ModelSpec& spec, Seeds& seeds) {
+  std::vector<Targets> batches;
   if (!spec.scores_links()) {
-    if (seeds.count > 0) batches.push_back(BatchOf(seeds, {}));
+    if (seeds.count > 0) batches.push_back(Targets::TakeFrom(seeds));
     return batches;
   }
   const int64_t at_once = std::max<int64_t>(seeds.nodes.size() / 4, 1024);
@@ -41,7 +40,7 @@ std::vector<Batch> InBatches(const ModelSpec& spec, Seeds& seeds) {
                .readout = SliceRows(seeds.readout, {2 * first, 2 * (first + count)}),
                .targets = Array<float>::CopyOf(seeds.targets.span().subspan(first, count)),
                .global_count = seeds.global_count};
-    batches.push_back(BatchOf(some, {}));
+    batches.push_back(Targets::TakeFrom(some));
   }
   return batches;
 }
@@ -109,7 +108,7 @@ class FullBatch final : public Strategy {
     plan_.reset();
     plan_ = LayOutNodes(job_, model_, owners_.NodesOf(job_.comm.rank()), RoutesOver(&job_.comm),
                         hidden);
-    unreported_ = TrafficOf(*plan_);
+    unreported_ = plan_->traffic;
     unreported_.loaded_rows = owners_.rows(job_.comm.rank());
   }
 

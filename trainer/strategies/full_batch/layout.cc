@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "common/sampling/neighbor_sampler.h"
+#include "trainer/pipeline/row_source.h"
 
 namespace mqgnn {
 namespace {
@@ -34,9 +35,12 @@ void RequireRoomAtLeast(const Job& job, const Model& model, std::span<const Node
 }
 
 // The same values in memory of their own, with any sums worked out.
-FixedRows Settle(const FixedRows& given) {
-  const auto& [summed, count] = given.input();
-  FixedRows settled{.values = Array<float>(count * given.width), .width = given.width};
+InputRows Settle(InputRows given) {
+  const auto [summed, count] = given.rows();
+  InputRows settled{.values = Array<float>(count * given.width),
+                    .width = given.width,
+                    .positions = std::move(given.positions),
+                    .numbers = std::move(given.numbers)};
   if (summed.matrix != nullptr) {
     SparseProduct(*summed.matrix, summed.rows, settled.values.data());
     return settled;
@@ -64,24 +68,22 @@ int64_t BytesWhileReading(const Job& job, const Model& model, std::span<const No
 
 void ReadInputs(const Job& job, const Model& model, std::span<const NodeId> nodes, PassPlan& plan) {
   Crossing& crossing = plan.layers[0]->below;
-  const InputPlan input = model.input_plan();
+  const RowSource source(job.graph, model.input_plan());
   if (plan.exchanges_inputs) {
     for (const auto& [rows, gradient] : crossing.writers) {
-      plan.inputs.push_back(
-          {.typed = ReadTypedRows(job.graph, input.types, nodes.subspan(rows.begin, rows.size()),
-                                  plan.remote_bytes)});
+      Inputs own = source.Load(nodes.subspan(rows.begin, rows.size()), {.traffic = &plan.traffic});
+      Inputs& settled = plan.inputs.emplace_back();
+      for (InputRows& type : own.types) settled.types.push_back(Settle(std::move(type)));
     }
     return;
   }
-  const int64_t width = InputWidth(model);
   RequireRoom(job, std::ssize(nodes), BytesWhileReading(job, model, nodes, plan), false);
-  FeatureRows rows = job.graph.LocateFeatures(nodes);
-  plan.remote_rows += rows.fetched_rows;
-  plan.remote_bytes += rows.remote_bytes;
-  if (!input.scaling.empty()) PackFeatures(input.scaling, rows);
-  AddHaloRows(job.comm, crossing, width, rows, plan);
-  for (Crossing::Reader& reader : crossing.readers)
-    plan.inputs.push_back(Settle(ReadInPlace(model, reader.reads, rows.addresses, width)));
+  Inputs own = source.Load(nodes, {.traffic = &plan.traffic});
+  AddHaloRows(job.comm, crossing, own, plan.traffic);
+  for (Crossing::Reader& reader : crossing.readers) {
+    plan.inputs.emplace_back().types.push_back(
+        Settle(ReadInPlace(model, reader.reads, own.types[0])));
+  }
 }
 
 }  // namespace
@@ -109,11 +111,11 @@ std::shared_ptr<PassPlan> LayOutNodes(const Job& job, const Model& model,
         SampleBlock(job.graph, nodes.subspan(rows.begin, rows.size()), all, SourceRows::kDistinct));
     block.nodes = Array<NodeId>::CopyOf(block.nodes);  // It had room for a node per edge.
     sources.emplace_back(block.nodes);
-    plan->remote_bytes += block.remote_bytes;
+    plan->traffic.remote_bytes += block.remote_bytes;
   }
   plan->layers.assign(spec.layers, MakeCut(job.graph, model, {0, spec.layers}, blocks,
                                            PlanRoutes(sources, routes)));
-  plan->projects = Piecewise::GainsByProjecting(model);
+  plan->projects = Runner::GainsByProjecting(model);
   plan->exchanges_inputs = !spec.inputs.empty();  // Encoded rows are learned.
   plan->top = PlanTop({}, {.writers = routes.writers, .number = routes.number}, true);
   RequireRoom(job, model, *plan);

@@ -1,27 +1,35 @@
 #pragma once
 
 #include "trainer/exchange/pass_plan.h"
-#include "trainer/pipeline/device_feed.h"
-#include "trainer/pipeline/input_rows.h"
+#include "trainer/pipeline/row_source.h"
 
 namespace mqgnn {
 
-// Stage 4 of a split batch. Each rank loads the input rows that it owns, from its parts, its cache
-// or a server, and no others.
+// One rank's share of a step, as it moves through the pipeline.
+struct SplitBatch {
+  int64_t step = 0;
+  RandomKey dropout_key;
+  std::optional<NodeLottery> favourites;  // Those of the sampler.
+  std::shared_ptr<PassPlan> pass;         // Null for a step that will not be taken.
+  Shipment shipment;
+};
+
+// Stage 4 of a split batch. Each rank loads the input rows that it owns, and no others.
 //
 // On the CPU the rows are handed on at once, ahead of the computation. A GPU hands them on itself,
 // so that those in its cache never cross the bus; only packed ones, which are small, go by the
 // host.
 struct SplitLoader {
   // Whether the rows cross during the step, as those of any other layer do.
-  bool ExchangesLater() const;
+  static bool ExchangesLater(const Model& model, const DeviceFeed* device);
+
   // A collective of `comm`. It first refuses a batch that would not fit in memory, stating the
   // bytes. Safe to call from many threads, each with a communicator of its own.
-  void Load(Communicator& comm, Batch& batch) const;
+  void Load(Communicator& comm, SplitBatch& batch) const;
 
   const DistGraph& graph;
+  const RowSource& rows;
   const Model& model;
-  Precision wire = Precision::kFloat32;
   int64_t memory = INT64_MAX;  // For the step being computed and all batches in the queues.
   int64_t depth = 0;
   DeviceFeed* device = nullptr;  // Null to compute on the host.

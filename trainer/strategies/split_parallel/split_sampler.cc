@@ -47,8 +47,8 @@ std::shared_ptr<PassPlan> SplitSampler::Sample(Communicator& comm, std::span<con
                                      : sampler.SampleHop(frontier, hop, keys, rows);
     const std::span<const NodeId> sources = blocks[layer].nodes;
     routes[layer] = PlanRoutes({&sources, 1}, routing);
-    plan->remote_bytes += blocks[layer].remote_bytes;
-    plan->fetched_bytes += routes[layer].crossing.sent_rows() * int64_t{sizeof(NodeId)};
+    plan->traffic.remote_bytes += blocks[layer].remote_bytes;
+    plan->traffic.exchanged_bytes += routes[layer].crossing.sent_rows() * int64_t{sizeof(NodeId)};
     if (hop > 0 && !keys.hidden.hidden.empty() && spec.NeedsSourceDegrees())
       TakeDegreesFromBelow(comm, routes[layer + 1], blocks[layer], blocks[layer + 1]);
   }

@@ -1,9 +1,8 @@
-#include "trainer/pipeline/input_rows.h"
+#include "trainer/pipeline/fetch_plan.h"
 
 #include <algorithm>
 
 #include "common/graph/node_index.h"
-#include "common/graph/packed_features.h"
 
 namespace mqgnn {
 namespace {
@@ -16,9 +15,8 @@ constexpr int64_t kMostTerms = int64_t{1} << 16;
 // Decides which of the missing rows travel as they are (*plain*), and which only inside sums.
 class FetchPlan {
  public:
-  FetchPlan(const DistGraph& graph, std::span<const NodeId> nodes, const FeatureRows& found,
-            SparseMatrix& matrix)
-      : graph_(graph), matrix_(matrix), missing_(std::ssize(nodes)), tally_(graph.num_holders()) {
+  FetchPlan(const DistGraph& graph, std::span<const NodeId> nodes, const FeatureRows& found)
+      : graph_(graph), missing_(std::ssize(nodes)), tally_(graph.num_holders()) {
     NodeIndex index(std::min(found.remote_rows - found.cached_rows, graph.info().nodes()));
     for (int64_t i = 0; i < missing_.size(); ++i) {
       index.RequestAhead(nodes, i);
@@ -31,7 +29,8 @@ class FetchPlan {
 
   // A row that some sum would have as its only term may as well come plain. It then serves every
   // other use too, which may leave further terms alone.
-  void PreferSums(int64_t row_bytes) {
+  void PreferSums(SparseMatrix& matrix, int64_t row_bytes) {
+    matrix_ = &matrix;
     for (State& state : state_) state.plain = false;
     for (int pass = 0; pass < 2; ++pass) {
       ForEachPiece([&](Range entries) {
@@ -65,7 +64,8 @@ class FetchPlan {
       answer_of[i] = queries[state_[i].holder].EndSum();
     }
     const std::vector<Answer> sums = sums_ > 0 ? MoveTermsInto(queries) : std::vector<Answer>();
-    const std::vector<Array<const float*>> answers = graph_.FetchSums(queries, wire, out);
+    const std::vector<Array<const float*>> answers =
+        graph_.FetchSums(queries, nodes_[0], wire, out);
 
     Array<const float*> addresses(missing_.size() + std::ssize(sums));
     for (int64_t i = 0; i < missing_.size(); ++i) {
@@ -99,7 +99,7 @@ class FetchPlan {
 
   // The missing node of an entry, if it is to be summed by its server.
   int64_t TermOf(int64_t entry) const {
-    const int64_t at = missing_[Index(matrix_.entries[entry].column)];
+    const int64_t at = missing_[Index(matrix_->entries[entry].column)];
     return at == kHere || state_[at].plain ? kHere : at;
   }
 
@@ -111,8 +111,8 @@ class FetchPlan {
   }
   template <class Body>
   void ForEachPiece(Body body) {
-    for (int64_t row = 0; row < matrix_.rows(); ++row) {
-      ForEachPiece({matrix_.offsets[row], matrix_.offsets[row + 1]}, body);
+    for (int64_t row = 0; row < matrix_->rows(); ++row) {
+      ForEachPiece({matrix_->offsets[row], matrix_->offsets[row + 1]}, body);
     }
   }
 
@@ -139,26 +139,26 @@ class FetchPlan {
       Count(entries);
       for (int64_t e = entries.begin; e < entries.end; ++e) {
         if (const int64_t at = TermOf(e); at != kHere) {
-          queries[state_[at].holder].Add(nodes_[at], matrix_.entries[e].weight);
+          queries[state_[at].holder].Add(nodes_[at], matrix_->entries[e].weight);
         } else {
-          matrix_.entries[kept++] = matrix_.entries[e];
+          matrix_->entries[kept++] = matrix_->entries[e];
         }
       }
       for (const int holder : holders_) {
-        matrix_.entries[kept++] = {Row{Narrow<int32_t>(matrix_.columns++, "a batch's size")}, 1};
+        matrix_->entries[kept++] = {Row{Narrow<int32_t>(matrix_->columns++, "a batch's size")}, 1};
         sums.push_back({holder, queries[holder].EndSum()});
       }
     };
-    for (int64_t row = 0, begin = 0; row < matrix_.rows(); ++row) {
-      ForEachPiece({begin, matrix_.offsets[row + 1]}, rewrite);
-      begin = std::exchange(matrix_.offsets[row + 1], kept);
+    for (int64_t row = 0, begin = 0; row < matrix_->rows(); ++row) {
+      ForEachPiece({begin, matrix_->offsets[row + 1]}, rewrite);
+      begin = std::exchange(matrix_->offsets[row + 1], kept);
     }
-    matrix_.entries.Truncate(kept);
+    matrix_->entries.Truncate(kept);
     return sums;
   }
 
   const DistGraph& graph_;
-  SparseMatrix& matrix_;
+  SparseMatrix* matrix_ = nullptr;
   Array<int32_t> missing_;  // By column: a position in the next two, or kHere.
   Array<NodeId> nodes_;     // The distinct missing nodes.
   Array<State> state_;
@@ -169,31 +169,25 @@ class FetchPlan {
 
 }  // namespace
 
-FeatureRows GatherInputRows(const DistGraph& graph, std::span<const NodeId> nodes,
-                            SparseMatrix& matrix, const FetchOptions& options, int64_t max_bytes,
-                            std::span<const float* const> held) {
-  FeatureRows rows = graph.LocateFeaturesHere(nodes);
-  for (int64_t i = 0; i < std::ssize(held); ++i) {
-    if (held[i] == nullptr) continue;
-    rows.cached_rows += std::exchange(rows.addresses[i], held[i]) == nullptr ? 1 : 0;
-  }
-  if (rows.remote_rows == rows.cached_rows) return rows;
-  const int64_t width = graph.info().feature_width();
-  if (FindPacking(graph.info()) != nullptr) {  // Even a sum of one term may change bits.
-    graph.FetchMissing(nodes, rows);
-    return rows;
-  }
-  FetchPlan plan(graph, nodes, rows, matrix);
-  if (options.server_sums) plan.PreferSums(width * (options.wire == Precision::kFloat32 ? 4 : 2));
-  if (const int64_t needed = plan.rows_to_fetch() * width * 4; needed > max_bytes) {
+void FetchRemoteRows(const DistGraph& graph, std::span<const NodeId> nodes,
+                     const FetchOptions& options, FeatureRows& rows) {
+  const int64_t missing = rows.remote_rows - rows.cached_rows;
+  if (missing == 0) return;
+  const int64_t width = graph.FeatureWidth(nodes[0]);
+  const bool exact = options.sums == nullptr && options.wire == Precision::kFloat32;
+  if (exact && missing * width * 4 <= options.max_bytes) return graph.FetchMissing(nodes, rows);
+  FetchPlan plan(graph, nodes, rows);
+  if (options.sums != nullptr)
+    plan.PreferSums(*options.sums, width * (options.wire == Precision::kFloat32 ? 4 : 2));
+  if (const int64_t needed = plan.rows_to_fetch() * width * 4; needed > options.max_bytes) {
     throw InputError(
         "the remote features of one batch need {} bytes, and {} are available for them; lower "
         "--batch-size, --fanout, --queue-depth or --cache, or raise --memory",
-        FormatCount(needed), FormatCount(max_bytes));
+        FormatCount(needed), FormatCount(options.max_bytes));
   }
+  if (exact) return graph.FetchMissing(nodes, rows);  // Even a sum of one term may change bits.
   rows.fetched_rows = plan.rows_to_fetch();
   plan.Run(options.wire, rows);
-  return rows;
 }
 
 }  // namespace mqgnn

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "trainer/job/job.h"
+#include "trainer/job/train_options.h"
+#include "trainer/models/model.h"
+
+namespace mqgnn {
+
+// Whether the GPU may draw this run's batches. Throws InputError if it is asked to, and cannot.
+bool GpuMaySample(const TrainOptions& options, const Model& model);
+
+// For one that may: the bytes of the topology, or nothing if the host is to sample after all. It
+// gets at most half of `spare`, unless it is asked for.
+std::optional<int64_t> SizeTopology(const DistGraph& graph, const TrainOptions& options,
+                                    int64_t spare);
+
+}  // namespace mqgnn
