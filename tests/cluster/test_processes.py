@@ -99,7 +99,7 @@ def test_trainers_wait_for_a_late_server_and_survive_its_restart(datasets, proce
     assert metrics(tmp_path / "run", "loss") == metrics(tmp_path / "calm", "loss")
 
 
-@pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize("fault", [slow(signal.SIGKILL), signal.SIGSTOP])
 def test_a_lost_server_ends_the_job_with_its_name(datasets, processes, tmp_path, fault):
     kept, lost = processes.serve(datasets[4], "0,1"), processes.serve(datasets[4], "2,3")
     graph = f"{kept.address},{lost.address}"

@@ -74,7 +74,7 @@ def test_links_stay_hidden_under_split_and_are_learnt_in_a_full_batch(tmp_path):
 
 @pytest.mark.faults
 @pytest.mark.parametrize("fault", [signal.SIGKILL, slow(signal.SIGSTOP)])
-@pytest.mark.parametrize("strategy", ["split", "full"])
+@pytest.mark.parametrize("strategy", ["split", slow("full")])
 def test_a_lost_rank_is_named_and_the_run_resumes_on_others(
     datasets, processes, tmp_path, strategy, fault
 ):

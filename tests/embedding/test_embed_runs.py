@@ -107,6 +107,7 @@ def test_a_model_that_is_newer_than_the_checkpoints_is_resumed(shops, tmp_path):
 
 
 @pytest.mark.faults
+@pytest.mark.slow
 def test_a_kill_in_a_validation_loses_no_training(processes, tmp_path):
     mqgnn("generate", "--nodes", 20_000, "--features", 1, "-o", tmp_path / "in")
     graph = partition(tmp_path / "in", tmp_path / "dataset", 1, "--link-split", "0.9,0.09,0.01")

@@ -28,6 +28,7 @@ def launch(hosts, *words, status=0):
     return done
 
 
+@pytest.mark.slow
 def test_a_job_survives_a_link_that_is_cut_for_less_than_the_time_out(datasets, tmp_path):
     try:
         assert "losses are right" in survive_outage(datasets[3], tmp_path, 7, 10)
