@@ -148,13 +148,16 @@ std::string DescribeAsText(const GraphInfo& info) {
       if (ColumnOfType(info, type, name) != nullptr) line(name, whose + "for each node");
     }
   }
-  if (info.FindColumn(kLinkColumns[Index(Split::kTest)]) != nullptr)
-    line("links", "some are held out, for --task link");
+  const bool links = info.FindColumn(kLinkColumns[Index(Split::kTest)]) != nullptr;
+  if (links) line("links", "some are held out, for --task link");
   if (const auto names = TransformNames(info); !names.empty())
     line("transforms", Join(names, "; "));
-  line("split",
-       Format("{} train, {} valid, {} test", FormatCount(info.items(Split::kTrain)),
-              FormatCount(info.items(Split::kValid)), FormatCount(info.items(Split::kTest))));
+  if (!links ||
+      info.items(Split::kTrain) + info.items(Split::kValid) + info.items(Split::kTest) > 0) {
+    line("split",
+         Format("{} train, {} valid, {} test", FormatCount(info.items(Split::kTrain)),
+                FormatCount(info.items(Split::kValid)), FormatCount(info.items(Split::kTest))));
+  }
   line("fingerprint", info.fingerprint);
   line("parts",
        Format("{} by {}; {:.1f}% of edges cut; training imbalance {:.2f}", info.num_parts(),

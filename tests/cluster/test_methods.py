@@ -334,3 +334,10 @@ def test_each_task_is_learned_with_its_defaults(inputs, tmp_path, kind, options,
 def test_what_makes_no_sense_is_refused_with_the_reason(inputs, tmp_path, kind, options, reason):
     assert reason in refusal("train", inputs(kind)[0], "-o", tmp_path / "run", *options.split())
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("trained", "other"), [("typed", "plain"), ("plain", "typed")])
+def test_a_model_names_the_types_that_another_graph_lacks(inputs, tmp_path, trained, other):
+    mqgnn("train", inputs(trained)[0], "-o", tmp_path / "run", "--steps", 1, "--hidden", 4)
+    message = refusal("predict", tmp_path / "run", inputs(other)[0], "-o", tmp_path / "out.csv")
+    assert "no types" in message and "edges rev_buys" in message

@@ -61,7 +61,9 @@ std::vector<std::string> EmbeddedIds(const DistGraph& graph, const ModelSpec& sp
 }
 
 TrainedModel TransferTo(const DistGraph& graph, TrainedModel model) {
-  model.CheckFits(graph.info());
+  // Where only one of them has types of nodes, that is the cause to name.
+  if ((model.spec.inputs.size() > 1) == (graph.info().node_types.size() > 1))
+    model.CheckFits(graph.info());
   const ModelSpec before = model.spec;
   FitToGraph(graph.info(), model.spec);
   if (DescribeTypes(before) != DescribeTypes(model.spec)) {

@@ -153,9 +153,8 @@ void FitToGraph(const GraphInfo& graph, ModelSpec& spec) {
   }
   if (spec.NeedsSourceDegrees() && !spec.relations.empty()) {
     throw InputError(
-        "--model {}, on which --binary and the layer-wise samplers build, scales by the degrees of "
-        "a "
-        "graph with one type of node and of edge, and the dataset has more; use sage or rgcn",
+        "--model {} scales by the degrees of a graph with one type of node and of edge, and the "
+        "dataset has more; use sage or rgcn, without --binary or a layer-wise sampler",
         spec.name);
   }
   if (spec.binary && !spec.inputs.empty())
