@@ -3,11 +3,11 @@
 namespace mqgnn {
 
 BatchStream::BatchStream(std::shared_ptr<const Feed> feed, ExampleSet examples, Range steps,
-                         bool shuffled)
+                         bool shuffled, BatchPlan::LastBatch last)
     : feed_(std::move(feed)),
       examples_(std::move(examples)),
       plan_(examples_->items().indices, examples_->items().total, examples_->items().per_step,
-            feed_->options().seed),
+            feed_->options().seed, 1, last),
       depth_(feed_->options().queue_depth.value_or(2)) {
   if (!shuffled) {
     in_order_.emplace();
@@ -32,10 +32,10 @@ BatchStream::BatchStream(std::shared_ptr<const Feed> feed, ExampleSet examples, 
 BatchPlan::Step BatchStream::StepAt(int64_t step) {
   BatchPlan::Step planned = plan_.At(step);
   if (!in_order_) return planned;
-  const int64_t first = planned.within * examples_->items().per_step;
+  const Range positions = plan_.Positions(planned.within);
   planned.items.clear();
-  for (auto at = std::ranges::lower_bound(*in_order_, std::pair(first, int64_t{0}));
-       at != in_order_->end() && at->first < first + planned.global_size; ++at) {
+  for (auto at = std::ranges::lower_bound(*in_order_, std::pair(positions.begin, int64_t{0}));
+       at != in_order_->end() && at->first < positions.end; ++at) {
     planned.items.push_back(at->second);
   }
   return planned;

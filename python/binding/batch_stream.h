@@ -11,7 +11,8 @@ namespace mqgnn {
 class BatchStream {
  public:
   // Steps count from 0, on through the epochs. Unless `shuffled`, examples come in their order.
-  BatchStream(std::shared_ptr<const Feed> feed, ExampleSet examples, Range steps, bool shuffled);
+  BatchStream(std::shared_ptr<const Feed> feed, ExampleSet examples, Range steps, bool shuffled,
+              BatchPlan::LastBatch last);
 
   Delivery Next();
   int64_t depth() const { return depth_; }

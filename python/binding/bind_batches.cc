@@ -136,9 +136,11 @@ void BindFeed(nb::module_& module) {
              Interruptibly([=] { feed->FillCache(*examples.shared, {begin, end}); });
            })
       .def("stream", [](const HeldFeed& feed, const HeldExamples& examples, int64_t begin,
-                        int64_t end, bool shuffled) {
-        return Stream{ShareWithoutWaiting(std::make_unique<BatchStream>(
-            feed.shared, examples.shared, Range{begin, end}, shuffled))};
+                        int64_t end, bool shuffled, bool evened_out) {
+        using enum BatchPlan::LastBatch;
+        return Stream{ShareWithoutWaiting(
+            std::make_unique<BatchStream>(feed.shared, examples.shared, Range{begin, end}, shuffled,
+                                          evened_out ? kEvenedOut : kTheRest))};
       });
   nb::class_<Stream>(module, "Stream").def("next", [](const Stream& stream) {
     return HeldBatch{

@@ -105,7 +105,7 @@ class Fit:
     def _take_steps(self) -> None:
         feed, examples = self._trainer.assemble.feed, self._trainer.examples("train")
         feed.fill_cache(examples, self._first, self._last)
-        stream = feed.stream(examples, self._first, self._last, True)
+        stream = feed.stream(examples, self._first, self._last, True, True)
         if ranks.rank() == 0:
             self._progress = _core.Progress(self._first, self._last, self._per_epoch)
         try:

@@ -184,7 +184,8 @@ class Loader:
         if len(self) == 0:
             return
         self.graph.require_current()
-        stream = self._assemble.feed.stream(self._examples, first, first + len(self), self._shuffle)
+        feed = self._assemble.feed
+        stream = feed.stream(self._examples, first, first + len(self), self._shuffle, False)
         with UnsharedWatch(self._shuffle, self._own_sharing) as watch:
             for _ in range(len(self)):
                 batch = self._assemble(stream.next())

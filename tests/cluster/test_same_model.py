@@ -126,7 +126,7 @@ def test_the_comparison_notices_another_seed_or_no_dropout(
 
 @pytest.mark.parametrize(
     ("nodes", "seeds", "valid", "ranks", "batch"),
-    [(40, 9, 8, 2, 8), slow(5000, 4097, 300, 4, 4096), slow(40, 3, 1, 4, 8)],
+    [(40, 3, 8, 2, 2), slow(5000, 4097, 300, 4, 4096), slow(40, 3, 1, 4, 8)],
 )
 def test_ranks_without_seeds_still_join_each_step(tmp_path, nodes, seeds, valid, ranks, batch):
     arrays = write_arrays(tmp_path / "in", community_graph(nodes, seeds, valid))

@@ -194,3 +194,11 @@ def test_the_automatic_cache_gives_way_to_a_step_that_barely_fits(processes, tmp
     tight = ["--memory", int(1.2 * needed)]
     assert mqgnn_json(*job, *tight)["steps"] == 8
     assert "--cache" in refusal(*job, *tight, "--cache", "2M")
+
+
+@pytest.mark.parametrize("strategy", ["data", "split"])
+def test_a_seed_that_is_left_over_gets_no_step_of_its_own(datasets, tmp_path, strategy):
+    job = ["train", datasets[4], "--strategy", strategy, "--epochs", 3, "--hidden", 8]
+    for size in (150, 299):  # Of 300 seeds.
+        mqgnn(*job, "-o", tmp_path / str(size), "--batch-size", size)
+    assert metrics(tmp_path / "299", "loss") == metrics(tmp_path / "150", "loss")

@@ -8,7 +8,8 @@ import time
 import numpy as np
 import pytest
 
-from support.commands import metrics, rank_process, wait_for_steps
+from support.commands import metrics, partition, rank_process, wait_for_steps
+from support.graphs import community_graph, write_arrays
 from support.scripts import launch, mpirun, results_of, run, script_of
 from support.tiers import slow
 
@@ -30,7 +31,7 @@ def lockstep_job(dataset):
             model,
             graph,
             optimizer=optimizer,
-            batch_size=299,  # So that every second step has one seed.
+            batch_size=2,  # So that every third step has one seed.
             sync="lockstep",
             callbacks=[note_loss] if mqgnn.rank() == 0 else [],
         )
@@ -45,7 +46,9 @@ def lockstep_job(dataset):
     return results
 
 
-def test_one_script_gives_one_model_alone_under_mpirun_and_under_launch(datasets, tmp_path):
+def test_one_script_gives_one_model_alone_under_mpirun_and_under_launch(tmp_path):
+    arrays = write_arrays(tmp_path / "in", community_graph(600, train=5))
+    datasets = {parts: partition(arrays, tmp_path / str(parts), parts) for parts in (1, 4)}
     (alone,) = results_of(lockstep_job, tmp_path, datasets[1])
     for start, count in ((mpirun(3), 3), (launch(datasets[4]), 2)):
         first, *others = results_of(lockstep_job, tmp_path, datasets[4], start=start)

@@ -54,6 +54,18 @@ def test_fit_ends_with_the_best_weights_and_the_run_folder_of_the_command(graph,
         mqgnn.Trainer(sage(), graph, output=run).fit(1)
 
 
+def test_a_seed_that_is_left_over_gets_no_step_of_its_own_but_from_a_loader(graph):
+    def count_seeds(out, batch):
+        sizes.append(batch.batch_size)
+        return F.cross_entropy(out, batch.y[: batch.batch_size])
+
+    sizes = []
+    mqgnn.Trainer(sage(), graph, loss=count_seeds, batch_size=299).fit(2, no_eval=True)
+    assert sizes[-4:] == [150] * 4
+    loader = mqgnn.Loader(graph, [2], "train", batch_size=299, shuffle=True)
+    assert [batch.batch_size for batch in loader] == [299, 1]
+
+
 @pytest.mark.parametrize("make", [peer.GraphSAGE, peer.GCN, peer.GAT, mqgnn.nn.GCN, mqgnn.nn.GAT])
 @pytest.mark.parametrize("memory", [None, "1M"])
 def test_predictions_are_those_of_the_whole_graph_in_any_memory(make, memory, datasets):

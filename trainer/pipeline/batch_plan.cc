@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "common/base/ids.h"
-
 namespace mqgnn {
 
 std::shared_ptr<const BatchPlan::Order> BatchPlan::OrderOf(int64_t round) {
@@ -19,22 +17,33 @@ std::shared_ptr<const BatchPlan::Order> BatchPlan::OrderOf(int64_t round) {
   return recent_[round] = order;
 }
 
+Range BatchPlan::Positions(int64_t within) const {
+  const int64_t last = CeilDiv(total_, batch_size_) - 1;
+  const int64_t rest = total_ - last * batch_size_;
+  const bool evens = last_ == LastBatch::kEvenedOut && last > 0 && 2 * rest < batch_size_;
+  const auto start = [&](int64_t batch) {
+    return evens && batch == last ? total_ - (batch_size_ + rest) / 2
+                                  : std::min(batch * batch_size_, total_);
+  };
+  return {start(within), start(within + 1)};
+}
+
 BatchPlan::Step BatchPlan::At(int64_t step) {
   const int64_t steps_per_epoch = CeilDiv(total_, batch_size_);
   const int64_t epoch = step / steps_per_epoch;
   const int64_t within = step % steps_per_epoch;
-  const int64_t first = within * batch_size_;
+  const Range positions = Positions(within);
   const int64_t round = epoch / reuse_;
   const RandomKey sampling = RandomKey::For(Purpose::kSampling, seed_).With(round);
-  Step plan{.global_size = std::min(batch_size_, total_ - first),
+  Step plan{.global_size = positions.size(),
             .sampling_key = sampling.With(within),
             .dropout_key = RandomKey::For(Purpose::kDropout, seed_).With(epoch).With(within),
             .epoch_key = sampling.With(-1),
             .round = round,
             .within = within};
   const std::shared_ptr<const Order> order = OrderOf(round);
-  for (auto it = std::ranges::lower_bound(*order, std::pair(first, int64_t{0}));
-       it != order->end() && it->first < first + plan.global_size; ++it) {
+  for (auto it = std::ranges::lower_bound(*order, std::pair(positions.begin, int64_t{0}));
+       it != order->end() && it->first < positions.end; ++it) {
     plan.items.push_back(it->second);
   }
   return plan;

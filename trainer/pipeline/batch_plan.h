@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "common/base/ids.h"
 #include "common/base/random.h"
 
 namespace mqgnn {
@@ -27,14 +28,25 @@ class BatchPlan {
     int64_t within = 0;  // Its place in the epoch.
   };
 
+  // A step on a handful of examples moves the weights as far as any other, but at random, and just
+  // before a validation. So a last batch of under half the size shares evenly with the one before.
+  enum class LastBatch : uint8_t { kEvenedOut, kTheRest };
+
   // `indices` are this rank's among `total` training items, and must outlive the plan. One shuffle
   // and its samples serve `reuse` epochs in a row, which differ only in their dropout.
   BatchPlan(std::span<const int64_t> indices, int64_t total, int64_t batch_size, int64_t seed,
-            int64_t reuse = 1)
-      : indices_(indices), total_(total), batch_size_(batch_size), seed_(seed), reuse_(reuse) {}
+            int64_t reuse = 1, LastBatch last = LastBatch::kEvenedOut)
+      : indices_(indices),
+        total_(total),
+        batch_size_(batch_size),
+        seed_(seed),
+        reuse_(reuse),
+        last_(last) {}
 
   // Steps count from 0, on through the epochs.
   Step At(int64_t step);
+  // Those of the batch that has this place in an epoch.
+  Range Positions(int64_t within) const;
 
  private:
   using Order = std::vector<std::pair<int64_t, int64_t>>;  // (position, item), sorted.
@@ -46,6 +58,7 @@ class BatchPlan {
   int64_t batch_size_;
   int64_t seed_;
   int64_t reuse_;
+  LastBatch last_;
   std::mutex mutex_;
   std::map<int64_t, std::shared_ptr<const Order>> recent_;
 };

@@ -115,13 +115,26 @@ TEST(BatchPlan, EverySeedIsUsedOncePerEpochInTheBatchesOfOneRank) {
     const auto batches = GlobalBatches(total, batch, ranks, 6);
     EXPECT_EQ(batches, GlobalBatches(total, batch, 1, 6));
     for (const int first : {0, 2, 4}) {
-      EXPECT_EQ(batches[first].size(), batch);
+      EXPECT_EQ(batches[first].size(), batch / 2 + 1);
+      EXPECT_EQ(batches[first + 1].size(), batch / 2);
       std::set<int64_t> epoch(batches[first].begin(), batches[first].end());
-      ASSERT_EQ(batches[first + 1].size(), 1);
-      epoch.insert(*batches[first + 1].begin());
+      epoch.insert(batches[first + 1].begin(), batches[first + 1].end());
       EXPECT_EQ(epoch.size(), total);
     }
   }
+}
+
+TEST(BatchPlan, NoBatchHasLessThanHalfTheSizeUnlessTheEpochHas) {
+  const auto sizes = [](int64_t total, int steps) {
+    std::vector<size_t> found;
+    for (const auto& batch : GlobalBatches(total, 8, 3, steps)) found.push_back(batch.size());
+    return found;
+  };
+  EXPECT_THAT(sizes(3, 2), ElementsAre(3, 3));
+  EXPECT_THAT(sizes(16, 3), ElementsAre(8, 8, 8));
+  EXPECT_THAT(sizes(17, 4), ElementsAre(8, 5, 4, 8));
+  EXPECT_THAT(sizes(19, 3), ElementsAre(8, 6, 5));
+  EXPECT_THAT(sizes(20, 3), ElementsAre(8, 8, 4));
 }
 
 TEST(BatchPlan, EachEpochIsShuffledAnew) {
