@@ -6,6 +6,7 @@
 
 #include "common/base/format.h"
 #include "common/graph/held_out_links.h"
+#include "common/graph/node_types.h"
 #include "common/graph/packed_features.h"
 
 namespace mqgnn {
@@ -43,8 +44,7 @@ std::string DescribeLabels(const Column* column) {
 }
 
 const Column* ColumnOfType(const GraphInfo& info, size_t type, std::string_view name) {
-  return info.FindColumn(info.node_types.size() > 1 ? Format("{}.{}", info.node_types[type], name)
-                                                    : std::string(name));
+  return info.FindColumn(ColumnNameOf(info, static_cast<int>(type), name));
 }
 
 int64_t EdgesOfType(const GraphInfo& info, size_t type) {

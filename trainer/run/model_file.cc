@@ -128,7 +128,7 @@ std::vector<std::string> FeatureNamesOf(const GraphInfo& graph) {
   std::vector<std::string> names;
   bool named = false;
   for (int type = 0; type < CountNodeTypes(graph); ++type) {
-    const Column* column = graph.FindColumn(ColumnNameOf(graph, type, kFeatureColumn));
+    const Column* column = FeaturesOfType(graph, type);
     if (column == nullptr) continue;
     named |= !column->field_names.empty();
     const size_t end = names.size() + column->width;
