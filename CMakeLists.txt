@@ -36,7 +36,7 @@ set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)  # For libraries that move with the tree
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 include(cmake/dependencies.cmake)
-include(cmake/embed.cmake)
+include(cmake/texts.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(common)
@@ -51,6 +51,7 @@ endif()
 add_subdirectory(proto)
 add_subdirectory(partition)
 add_subdirectory(graph_server)
+add_subdirectory(model_server)
 add_subdirectory(launcher)
 add_subdirectory(reader)
 set(programs mqgnn mqgnn-parquet mqgnn-partition mqgnn-serve mqgnn-serve-model mqgnn-train)

@@ -15,7 +15,7 @@ write_basic_package_version_file(mqgnnConfigVersion.cmake COMPATIBILITY AnyNewer
 install(FILES ${PROJECT_BINARY_DIR}/mqgnnConfigVersion.cmake DESTINATION lib/cmake/mqgnn)
 
 install(FILES launcher/completion.bash DESTINATION share/bash-completion/completions RENAME mqgnn)
-install(FILES trainer/inference/service/openapi.json DESTINATION share/mqgnn)
+install(FILES model_server/openapi.json DESTINATION share/mqgnn)
 install(DIRECTORY deploy/ DESTINATION share/mqgnn/deploy PATTERN conda EXCLUDE PATTERN docker EXCLUDE)
 install(FILES CHANGELOG.md README.md DESTINATION share/doc/mqgnn)
 install(DIRECTORY docs DESTINATION share/doc/mqgnn PATTERN __pycache__ EXCLUDE)

@@ -56,7 +56,7 @@ endif()
 set(options base/config_file.cc base/options.cc)
 target_sources(mqgnn_base PRIVATE
   base/checksum.cc base/csv.cc base/files.cc base/input_stream.cc base/log.cc
-  base/network.cc base/npy.cc base/staged_output.cc base/text_decoder.cc
+  base/network.cc base/npy.cc base/progress.cc base/staged_output.cc base/text_decoder.cc
   base/watched_file.cc ${options})
 set_property(SOURCE ${options} PROPERTY COMPILE_OPTIONS ${MQGNN_COLD_CODE})
 target_link_libraries(mqgnn_base PRIVATE
@@ -93,7 +93,7 @@ set_property(SOURCE kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc kern
              "-DHWY_DISABLED_TARGETS=(${unused}|HWY_AVX3_ZEN4|HWY_AVX3_SPR)")
 
 mqgnn_library(tables
-  SOURCES tables/activity.cc tables/cells.cc tables/id_columns.cc tables/input_files.cc
+  SOURCES tables/cells.cc tables/id_columns.cc tables/input_files.cc
           tables/keyed_table.cc tables/spool.cc tables/table.cc tables/text_blocks.cc
           tables/text_layout.cc tables/text_table.cc tables/workspace.cc
   PUBLIC mqgnn_base)

@@ -37,7 +37,7 @@ _mqgnn() {
 # A line for each option: its long name, and the word after it. Loading LibTorch takes a moment, so
 # this is not asked for file names.
 _mqgnn_options() {
-  "$1" "$2" --help 2>/dev/null | sed -En 's/^(  -[a-z], +| {1,12})(--[a-z0-9-]+) ?([^ ]*).*/\2 \3/p'
+  "$1" "$2" --help-all 2>/dev/null | sed -En 's/^(  -[a-z], +| {1,12})(--[a-z0-9-]+) ?([^ ]*).*/\2 \3/p'
 }
 
 complete -o default -F _mqgnn mqgnn

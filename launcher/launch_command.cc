@@ -161,7 +161,7 @@ int RunLaunch(const Arguments& arguments) {
   if (!options.Parse(arguments)) return 0;
   chosen.json = options.json();
   chosen.Validate();
-  for (const char* question : {"--help", "-h", "--version"}) {
+  for (const char* question : {"--help", "--help-all", "-h", "--version"}) {
     if (!chosen.foreign() && std::ranges::count(chosen.job, question) > 0) {
       Execute({SiblingProgram("mqgnn"), chosen.job[0], question});
     }

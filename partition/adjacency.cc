@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/tables/activity.h"
+#include "common/base/progress.h"
 
 namespace mqgnn {
 
@@ -30,7 +30,7 @@ void Adjacency::Read(Range wanted, ListBlock& block) const {
 void Adjacency::Scan(const std::string& activity,
                      const std::function<void(const ListBlock&)>& visit) const {
   constexpr int64_t kEdgesAtOnce = kBlockBytes / 8;
-  Activity shown(activity, edges());
+  Progress shown(activity, edges());
   ListBlock block;
   for (int64_t first = 0; first < nodes(); first = block.nodes.end) {
     const auto past =

@@ -7,9 +7,9 @@
 #include "common/base/error.h"
 #include "common/base/npy.h"
 #include "common/base/parallel.h"
+#include "common/base/progress.h"
 #include "common/store/layout.h"
 #include "common/store/manifest.h"
-#include "common/tables/activity.h"
 #include "partition/content_digest.h"
 #include "partition/large_table.h"
 #include "partition/slot_table.h"
@@ -272,7 +272,7 @@ class DatasetWriter {
   void ScanRows(const NodeColumn& source, bool digested, Body body) {
     const Column& column = source.column;
     const int64_t start = column.node_type == kAllTypes ? 0 : input_.type_starts[column.node_type];
-    Activity activity("writing " + column.name, source.bytes);
+    Progress activity("writing " + column.name, source.bytes);
     std::vector<std::vector<int64_t>> rows(open_.size());
     source.scan([&](const RowBlock& block) {
       if (digested) digest_.Add(column, block);

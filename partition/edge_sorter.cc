@@ -8,7 +8,7 @@
 
 #include "common/base/error.h"
 #include "common/base/parallel.h"
-#include "common/tables/activity.h"
+#include "common/base/progress.h"
 #include "partition/background_writer.h"
 
 namespace mqgnn {
@@ -65,7 +65,7 @@ class Sorter {
   SortedEdges Run() {
     PlanBuckets();
     Distribute();
-    Activity activity(options_.activity + ", step 3 of 3", options_.nodes);
+    Progress activity(options_.activity + ", step 3 of 3", options_.nodes);
     for (const Bucket& bucket : buckets_) {
       Load(bucket);
       spill_.Discard({bucket.start * kRecordBytes, bucket.next * kRecordBytes});
@@ -97,7 +97,7 @@ class Sorter {
   int64_t ForEachEntry(int step, Take take) const {
     int64_t total = 0;
     for (const EdgeSet& set : sets_) total += set.count;
-    Activity activity(Format("{}, step {} of 3", options_.activity, step), total);
+    Progress activity(Format("{}, step {} of 3", options_.activity, step), total);
     int64_t loops = 0;
     for (const EdgeSet& set : sets_) {
       const int reverse = set.reverse_type.value_or(-1);

@@ -73,14 +73,15 @@ void DrawLinksAnew(const Options& options, bool by_layout, GraphSpec& spec) {
 }  // namespace
 
 void PartitionJob::Declare(Options& options) {
+  options.Group("Cutting");
   options.Text("INPUT", "PATH", input,
                "A file, a folder or a glob in any format of docs/data.md, or a dataset to cut "
                "again. The plainest is a "
                "folder with edge_index.npy, and any of features.npy, labels.npy, train_idx.npy, "
                "valid_idx.npy and test_idx.npy");
-  options.Text("-o,--output", "DIR", output, "The dataset folder to write").required = true;
+  options.Text("-o,--output", "DIR", output, "The dataset folder to write").Usual().required = true;
   options.Flag("--overwrite", overwrite, "Replace a dataset that is already there");
-  options.Integer("--parts", parts, 1, kMostParts, "How many parts to cut the graph into");
+  options.Integer("--parts", parts, 1, kMostParts, "How many parts to cut the graph into").Usual();
   std::vector<std::string> methods = MethodNames();
   methods.insert(methods.begin(), "auto");
   options.Choice(
@@ -107,9 +108,13 @@ void PartitionJob::Declare(Options& options) {
   options.AutoInteger("--threads", threads, 1, 4096, "How many cores to use");
   DeclareInput(options);
   DeclareTransforms(options);
+  for (const char* key : {"overwrite", "nodes", "label-column", "feature-columns", "schema",
+                          "split", "link-split", "directed", "like", "memory"})
+    options.Find(key)->Usual();
 }
 
 void PartitionJob::DeclareInput(Options& options) {
+  options.Group("Input");
   const auto declare = [&](const auto& fields, auto& spec) {
     for (const auto& field : fields) {
       options.Text(Format("--{}", field.option), std::string(field.placeholder), spec.*field.member,
@@ -151,6 +156,7 @@ void PartitionJob::DeclareInput(Options& options) {
 }
 
 void PartitionJob::DeclareTransforms(Options& options) {
+  options.Group("Preparing");
   options.Add(SharesOption("--split",
                            "Split the labelled nodes at random into train, valid and test "
                            "(default: the input's split, or 0.8,0.1,0.1)",

@@ -13,7 +13,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   binding/module.cc binding/open_graph.cc binding/subgraph.cc binding/waiting.cc
   binding/watched_world.cc $<TARGET_OBJECTS:mqgnn_own_log>)
 target_link_libraries(_core PRIVATE
-  $<LINK_LIBRARY:WHOLE_ARCHIVE,${MQGNN_STATIC_PROTOBUF}> mqgnn_cuda mqgnn_mpi mqgnn_run mqgnn_setup
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,${MQGNN_STATIC_PROTOBUF}> mqgnn_cuda mqgnn_mpi mqgnn_run
   fmt::fmt ${CMAKE_DL_LIBS})
 target_link_options(_core PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -14,38 +14,37 @@ mqgnn_library(test_support
 
 # Written once, against RunOnRanks, and run on threads and on MPI.
 add_library(rank_tests OBJECT
-  common/comm/communicator_test.cc trainer/exchange/crossing_test.cc
-  trainer/racom/device_racom_test.cc trainer/racom/racom_test.cc)
-target_link_libraries(rank_tests PUBLIC mqgnn_checks mqgnn_exchange mqgnn_racom mqgnn_test_support)
+  common/comm/communicator_test.cc trainer/parallel/crossing_test.cc
+  trainer/parallel/device_racom_test.cc trainer/parallel/racom_test.cc)
+target_link_libraries(rank_tests PUBLIC mqgnn_checks mqgnn_parallel mqgnn_test_support)
 
 # Everything that needs no LibTorch, and so also runs under the thread sanitizer.
 add_executable(unit_tests
   common/base/cgroup_test.cc common/base/files_test.cc common/base/ordered_queue_test.cc
   common/base/values_test.cc common/comm/nccl_test.cc common/graph/sampling_test.cc
-  common/sampling/samplers_test.cc common/kernels/binary_test.cc trainer/run/metrics_test.cc
-  trainer/racom/optimizer_test.cc trainer/strategies/mapping_test.cc
-  common/kernels/pair_loss_test.cc trainer/strategies/walks_test.cc trainer/table/key_plan_test.cc
-  trainer/table/table_test.cc
+  common/sampling/samplers_test.cc common/kernels/binary_test.cc trainer/model/metrics_test.cc
+  trainer/parallel/optimizer_test.cc trainer/parallel/mapping_test.cc
+  common/kernels/pair_loss_test.cc trainer/parallel/key_plan_test.cc
+  trainer/parallel/table_test.cc
   common/kernels/cuda_kernels_test.cc common/kernels/hidden_layer_test.cc
   common/kernels/kernels_test.cc graph_server/faults_test.cc graph_server/scheduler_test.cc
   graph_server/server_test.cc launcher/hosts_test.cc partition/methods_test.cc
-  support/thread_ranks.cc trainer/pipeline/depth_controller_test.cc
-  trainer/pipeline/device_feed_test.cc trainer/pipeline/pipeline_test.cc
-  trainer/pipeline/remote_rows_test.cc trainer/racom/sync_controller_test.cc trainer/run/run_test.cc
-  trainer/report/report_test.cc)
+  support/thread_ranks.cc trainer/data/depth_controller_test.cc
+  trainer/data/device_feed_test.cc trainer/data/pipeline_test.cc
+  trainer/data/remote_rows_test.cc trainer/parallel/sync_controller_test.cc trainer/run/run_test.cc
+  trainer/run/report_test.cc)
 target_link_libraries(unit_tests PRIVATE
-  rank_tests mqgnn_emulated_cuda mqgnn_hosts mqgnn_mapping mqgnn_readers mqgnn_run mqgnn_server
-  mqgnn_tasks mqgnn_walks GTest::gtest_main)
+  rank_tests mqgnn_emulated_cuda mqgnn_hosts mqgnn_readers mqgnn_run mqgnn_server GTest::gtest_main)
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES LABELS unit TIMEOUT 120)
 
 add_executable(model_tests
-  support/thread_ranks.cc trainer/models/layers_test.cc trainer/models/model_test.cc
-  trainer/strategies/gpu_training_test.cc trainer/strategies/embedding_test.cc
-  trainer/strategies/strategies_test.cc ../docs/examples/outer_labor.cc ../docs/examples/spread.cc)
+  support/thread_ranks.cc trainer/model/layers_test.cc trainer/model/model_test.cc
+  trainer/parallel/gpu_training_test.cc trainer/embed/embedding_test.cc trainer/embed/walks_test.cc
+  trainer/parallel/strategies_test.cc ../docs/examples/outer_labor.cc ../docs/examples/spread.cc)
 target_link_libraries(model_tests PRIVATE
-  mqgnn_emulated_cuda mqgnn_emulated_torch_stream mqgnn_embedding mqgnn_test_support
-  mqgnn_training_checks GTest::gtest_main)
+  mqgnn_emulated_cuda mqgnn_emulated_torch_stream mqgnn_commands mqgnn_test_support
+  GTest::gtest_main)
 gtest_discover_tests(model_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES LABELS model TIMEOUT 120)
 

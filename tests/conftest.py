@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from bench.hosts import Hosts, NoHostsError
+from benchmarks.hosts import Hosts, NoHostsError
 from support.commands import Processes, partition
 from support.graphs import community_graph, write_arrays
 from support.inputs import Folder

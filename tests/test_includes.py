@@ -1,5 +1,7 @@
-"""The layering of docs/architecture.md, checked on the #include lines."""
+"""The layering of docs/architecture.md, checked on what each file includes, declares or imports."""
 
+import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -16,19 +18,18 @@ COMMON = [
     "comm",
     "daemon",
 ]
-TRAINER = ["pipeline", "ops", "models", "racom", "report", "run", "job", "table", "tasks"]
-TRAINER += ["exchange", "inference", "engine", "strategies", "doctor"]
+TRAINER = ["job", "data", "model", "parallel", "run", "infer", "embed", "commands"]
 PARTITION = ["readers", "download", "layouts", "prepare", "methods"]
-PROGRAMS = ["partition", "graph_server", "trainer", "launcher", "reader"]
+PROGRAMS = ["partition", "graph_server", "trainer", "model_server", "launcher", "reader"]
 WRAPPERS = {
-    r"ATen/|c10/|torch/": r"trainer/(ops/(ops|autograd)\.h|(ops|models)/\w+\.cc)",
+    r"ATen/|c10/|torch/": r"trainer/model/runner/((ops|autograd)\.h|\w+\.cc)",
     r"mpi\.h": r"common/comm/mpi_",
     r"nccl\.h": r"common/comm/nccl_communicator\.cc",
     r"cuda|cub/|common/kernels/cuda/": r"common/(kernels/cuda/|device/cuda_device\.cc)",
     r"zmq": r"common/rpc/socket\.cc",
-    r"google/protobuf/|proto/": r"\w+/(rpc/codec|store/manifest|report/event_file)\.cc",
+    r"google/protobuf/|proto/": r"\w+/(rpc/codec|store/manifest|run/report/event_file)\.cc",
     r"sodium": r"common/rpc/keys\.cc|partition/download/unpack\.cc",
-    r"arrow/|parquet/": r"common/tables/arrow_table\.cc|trainer/inference/parquet_file\.cc",
+    r"arrow/|parquet/": r"common/tables/arrow_table\.cc|trainer/infer/parquet_file\.cc",
     r"zip\.h": r"partition/readers/zip_file\.cc",
     r"zlib\.h": r"common/base/input_stream\.cc",
     r"unicode/": r"common/base/text_decoder\.cc",
@@ -37,23 +38,37 @@ WRAPPERS = {
     r"microhttpd": r"common/daemon/http_server\.cc",
     r"prometheus/": r"common/daemon/metrics_page\.cc",
     r"metis\.h": r"partition/methods/metis_method\.cc",
-    r"trainer/(ops/(ops|autograd)|models/forward)\.h": (
-        r"trainer/(ops/autograd\.h|models/forward\.h|(ops|models)/\w+\.cc)"
+    r"trainer/model/runner/(ops|autograd|forward)\.h": (
+        r"trainer/model/runner/((autograd|forward)\.h|\w+\.cc)"
     ),
-    r"trainer/strategies/": r"trainer/(\w+\.(cc|h)|doctor/\w+_checks\.cc|strategies/)",
     r"nanobind/": r"python/binding/",
 }
 
 
-def includes():
-    found = [
-        (file.relative_to(ROOT).as_posix(), header)
+def sources():
+    return {
+        file.relative_to(ROOT).as_posix(): file.read_text()
         for folder in ["common", "python", *PROGRAMS]
         for file in (ROOT / folder).rglob("*")
         if file.suffix in (".h", ".cc", ".cuh", ".cu")
-        for header in re.findall(r'^#include ["<](.+)[">]', file.read_text(), re.MULTILINE)
-    ]
-    assert found
+    }
+
+
+def includes():
+    """A class that is only declared counts as its header."""
+    texts = sources()
+    homes = {
+        name: file
+        for file, text in texts.items()
+        if file.endswith(".h")
+        for name in re.findall(r"^(?:class|struct) (\w+)[^;\n]*\{$", text, re.MULTILINE)
+    }
+    found = []
+    for file, text in texts.items():
+        declared = re.findall(r"^(?:class|struct) (\w+);", text, re.MULTILINE)
+        headers = re.findall(r'^#include ["<](.+)[">]', text, re.MULTILINE)
+        found += [(file, each) for each in headers + [homes[n] for n in declared if n in homes]]
+    assert ("trainer/run/run_folder.h", "trainer/run/report/run_report.h") in found
     return found
 
 
@@ -61,7 +76,8 @@ def test_common_depends_only_downward_and_programs_only_on_common():
     for file, header in includes():
         owner, target = file.split("/"), header.split("/")
         if target[0] in PROGRAMS:
-            assert owner[0] in (target[0], "python"), (file, header)
+            users = ("python", "model_server") if target[0] == "trainer" else ()
+            assert owner[0] in (target[0], *users), (file, header)
         assert target[0] != "python" or owner[0] == "python", (file, header)
         if owner[0] == target[0] == "common":
             assert COMMON.index(target[1]) <= COMMON.index(owner[1]), (file, header)
@@ -77,7 +93,9 @@ def test_the_folders_of_a_program_depend_only_downward():
 
 def test_no_strategy_includes_another():
     for file, header in includes():
-        owner, target = (re.match(r"trainer/strategies/(\w+)/", path) for path in (file, header))
+        owner, target = (
+            re.match(r"trainer/parallel/strategies/(\w+)/", path) for path in (file, header)
+        )
         assert not (owner and target) or owner[1] == target[1], (file, header)
 
 
@@ -85,3 +103,17 @@ def test_large_libraries_appear_only_in_their_wrappers():
     for file, header in includes():
         for library, wrappers in WRAPPERS.items():
             assert not re.match(library, header) or re.match(wrappers, file), (file, header)
+
+
+def test_no_modules_of_the_package_import_each_other():
+    package, needs = ROOT / "python/mqgnn", {}
+    for file in package.rglob("*.py"):
+        name = ".".join(file.relative_to(package.parent).with_suffix("").parts)
+        imports = [
+            n for n in ast.walk(ast.parse(file.read_text())) if isinstance(n, ast.ImportFrom)
+        ]
+        needs[name] = {n.module for n in imports} | {
+            f"{n.module}.{each.name}" for n in imports for each in n.names
+        }
+    assert "mqgnn.fitting" in needs["mqgnn.trainer"]
+    graphlib.TopologicalSorter(needs).prepare()

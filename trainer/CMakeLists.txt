@@ -1,128 +1,110 @@
-mqgnn_library(pipeline
-  SOURCES pipeline/batch.cc pipeline/batch_plan.cc pipeline/depth_controller.cc pipeline/device_cache.cc
-          pipeline/device_feed.cc pipeline/device_sampler.cc pipeline/device_slots.cc
-          pipeline/favourite_rows.cc pipeline/fetch_plan.cc pipeline/footprint.cc pipeline/hot_rows.cc
-          pipeline/loader.cc pipeline/queue_sizer.cc pipeline/row_source.cc pipeline/shares.cc
+# A library for each folder. What calls LibTorch, and what the Python package or the tests without it
+# must therefore leave out, has a folder and a library of its own.
+#
+# The first half of this file is what gpu_check needs.
+mqgnn_library(job COLD
+  SOURCES job/accelerator.cc job/job.cc job/memory_budget.cc job/resources.cc job/shares.cc
   PUBLIC mqgnn_comm mqgnn_kernels)
 
-mqgnn_library(racom
-  SOURCES racom/optimizer.cc racom/racom.cc racom/sync_controller.cc
-  PUBLIC mqgnn_comm mqgnn_kernels)
+mqgnn_library(data
+  SOURCES data/batch.cc data/batch_buffers.cc data/batch_plan.cc data/caches/caches.cc
+          data/caches/device_cache.cc data/caches/favourite_rows.cc data/caches/hot_rows.cc
+          data/device_feed.cc data/device_sampler.cc data/fetch_plan.cc data/footprint.cc
+          data/loader.cc data/queues/depth_controller.cc data/queues/queue_sizer.cc
+          data/row_source.cc data/tasks/labelled.cc data/tasks/links.cc
+  PUBLIC mqgnn_job)
 
-file(GLOB model_kinds CONFIGURE_DEPENDS models/kinds/*.cc)
-mqgnn_library(model_spec
-  SOURCES models/layer.cc models/model_kinds.cc models/model_spec.cc ${model_kinds}
-  PUBLIC mqgnn_kernels)
+file(GLOB model_kinds CONFIGURE_DEPENDS model/kinds/*.cc)
+mqgnn_library(model
+  SOURCES model/baseline.cc model/curves.cc model/drawing.cc model/layer.cc model/metrics.cc
+          model/model_kinds.cc model/model_spec.cc model/task.cc ${model_kinds}
+  PUBLIC mqgnn_data)
 
 # These two are the only targets that see LibTorch. The second has three forms, as mqgnn_cuda has.
-mqgnn_library(models
-  SOURCES models/forward.cc models/runner.cc ops/layer_ops.cc ops/ops.cc ops/runtime.cc
-  PUBLIC mqgnn_model_spec mqgnn_pipeline
+mqgnn_library(runner
+  SOURCES model/runner/forward.cc model/runner/layer_ops.cc model/runner/ops.cc
+          model/runner/runner.cc model/runner/runtime.cc
+  PUBLIC mqgnn_model
   PRIVATE torch)
 if(MQGNN_CUDA)
-  mqgnn_library(torch_stream OBJECT SOURCES ops/torch_stream.cc PRIVATE torch CUDA::cudart)
+  mqgnn_library(torch_stream OBJECT SOURCES model/runner/torch_stream.cc PRIVATE torch CUDA::cudart)
 else()
-  mqgnn_library(torch_stream OBJECT SOURCES ops/no_torch_stream.cc)
+  mqgnn_library(torch_stream OBJECT SOURCES model/runner/no_torch_stream.cc)
 endif()
 
-mqgnn_library(table
-  SOURCES table/disk_rows.cc table/executor.cc table/key_plan.cc table/links.cc table/row_store.cc
-          table/table.cc
-  PUBLIC mqgnn_comm mqgnn_kernels)
+mqgnn_library(parallel
+  SOURCES parallel/exchange/crossing.cc parallel/exchange/mapping.cc parallel/exchange/owners.cc
+          parallel/racom/optimizer.cc parallel/racom/racom.cc parallel/racom/sync_controller.cc
+          parallel/table/disk_rows.cc parallel/table/executor.cc parallel/table/key_plan.cc
+          parallel/table/links.cc parallel/table/row_store.cc parallel/table/table.cc
+  PUBLIC mqgnn_model)
 
-mqgnn_library(job SOURCES job/accelerator.cc job/caches.cc job/job.cc job/resources.cc PUBLIC mqgnn_pipeline)
+set(strategies data/data_parallel.cc data/device_sampling.cc full/full_batch.cc full/layout.cc
+               full/profile.cc split/split_loader.cc split/split_parallel.cc split/split_sampler.cc
+               step_plan.cc step_runner.cc)
+list(TRANSFORM strategies PREPEND parallel/strategies/)
+mqgnn_library(strategies SOURCES ${strategies} PUBLIC mqgnn_parallel mqgnn_runner)
 
-mqgnn_library(tasks
-  SOURCES tasks/baseline.cc tasks/labelled.cc tasks/links.cc run/curves.cc run/metrics.cc
-          tasks/drawing.cc tasks/task.cc
-  PUBLIC mqgnn_job mqgnn_model_spec)
-
-mqgnn_library(exchange SOURCES exchange/crossing.cc exchange/owners.cc PUBLIC mqgnn_tasks)
-mqgnn_library(mapping SOURCES strategies/full_batch/mapping.cc)
-mqgnn_library(strategies
-  SOURCES exchange/pass.cc exchange/pass_plan.cc strategies/strategies.cc
-          strategies/data_parallel/data_parallel.cc strategies/data_parallel/device_sampling.cc
-          strategies/full_batch/full_batch.cc strategies/full_batch/layout.cc
-          strategies/full_batch/profile.cc strategies/split_parallel/split_loader.cc
-          strategies/split_parallel/split_parallel.cc strategies/split_parallel/split_sampler.cc
-  PUBLIC mqgnn_exchange mqgnn_mapping mqgnn_models)
-
-mqgnn_library(walks
-  SOURCES strategies/embedding/metapaths.cc strategies/embedding/node_inputs.cc
-          strategies/embedding/similarity.cc strategies/embedding/spec.cc
-          strategies/embedding/walk_graph.cc strategies/embedding/walk_plan.cc
-  PUBLIC mqgnn_model_spec mqgnn_table)
-mqgnn_library(encoder SOURCES strategies/embedding/encoder.cc PUBLIC mqgnn_models mqgnn_walks)
+mqgnn_library(embed
+  SOURCES embed/encoder.cc embed/metapaths.cc embed/node_inputs.cc embed/similarity.cc embed/spec.cc
+          embed/walk_graph.cc embed/walk_plan.cc
+  PUBLIC mqgnn_strategies)
 
 mqgnn_library(checks COLD
-  SOURCES doctor/collective_checks.cc doctor/kernel_checks.cc doctor/memory_graph.cc
-  PUBLIC mqgnn_pipeline)
-mqgnn_library(training_checks COLD
-  SOURCES doctor/embedding_checks.cc doctor/training_checks.cc
-  PUBLIC mqgnn_checks mqgnn_encoder mqgnn_racom mqgnn_strategies)
+  SOURCES commands/checks/collective_checks.cc commands/checks/kernel_checks.cc
+          commands/checks/memory_graph.cc
+  PUBLIC mqgnn_data)
+
+mqgnn_library(commands COLD
+  SOURCES commands/embedding_checks.cc commands/training_checks.cc
+  PUBLIC mqgnn_checks mqgnn_embed)
 
 if(MQGNN_CORE_ONLY)
   return()
 endif()
 
-mqgnn_library(report COLD
-  SOURCES report/bottleneck.cc report/event_file.cc report/monitor.cc report/run_report.cc
-          report/timeline.cc
-  PUBLIC mqgnn_comm mqgnn_kernels
-  PRIVATE absl::crc32c mqgnn_events_proto nlohmann_json::nlohmann_json)
-mqgnn_embed(mqgnn_report kReportPage report/page.html kReportStyle report/page.css
-            kReportCharts report/charts.js kReportScript report/page.js)
+target_sources(mqgnn_job PRIVATE job/job_options.cc job/open_job.cc)
+target_link_libraries(mqgnn_job PUBLIC mqgnn_rpc)
+
+target_sources(mqgnn_data PRIVATE data/options.cc)
+target_sources(mqgnn_model PRIVATE model/options.cc)
+target_sources(mqgnn_parallel PRIVATE parallel/options.cc
+  parallel/table/learned_rows.cc parallel/table/parameter_server.cc parallel/table/table_settings.cc)
 
 mqgnn_library(run COLD
-  SOURCES run/checkpoint.cc run/checkpoint_folder.cc run/model_file.cc run/progress.cc
-          run/resuming.cc run/run_folder.cc run/signal_watch.cc run/tensor_file.cc
-  PUBLIC mqgnn_model_spec mqgnn_report
-  PRIVATE nlohmann_json::nlohmann_json)
+  SOURCES run/checkpoint.cc run/checkpoint_folder.cc run/model_file.cc run/outcome.cc
+          run/report/bottleneck.cc run/report/event_file.cc run/report/monitor.cc
+          run/report/run_report.cc run/report/timeline.cc run/run_claim.cc
+          run/run_folder.cc run/signal_watch.cc run/step_meter.cc run/run_options.cc run/run_state.cc run/tensor_file.cc
+          run/training_run.cc run/train_options.cc
+  PUBLIC mqgnn_parallel
+  PRIVATE absl::crc32c mqgnn_events_proto)
+mqgnn_texts(mqgnn_run kReportPage run/report/page.html kReportStyle run/report/page.css
+            kReportCharts run/report/charts.js kReportScript run/report/page.js)
 
-mqgnn_library(inference
-  SOURCES inference/answers.cc inference/arrow_module.cc inference/known_links.cc inference/layerwise.cc
-          inference/neighborhood.cc inference/node_selection.cc inference/outputs.cc
-          inference/partial_layer.cc inference/prediction.cc inference/prediction_table.cc
-          inference/questions.cc inference/ranking.cc inference/result_file.cc inference/row_file.cc
-          inference/vector_results.cc inference/whole_layer.cc
-  PUBLIC mqgnn_exchange mqgnn_models mqgnn_tables
+mqgnn_library(infer
+  SOURCES infer/answers.cc infer/arrow_module.cc infer/known_links.cc infer/layerwise.cc
+          infer/neighborhood.cc infer/node_selection.cc infer/outputs.cc infer/partial_layer.cc
+          infer/prediction.cc infer/prediction_table.cc infer/questions.cc infer/ranking.cc
+          infer/result_file.cc infer/row_file.cc infer/transfer.cc infer/vector_results.cc
+          infer/whole_layer.cc
+  PUBLIC mqgnn_run mqgnn_runner mqgnn_tables
   PRIVATE ${CMAKE_DL_LIBS})
 
-add_library(mqgnn-parquet MODULE inference/parquet_file.cc)
+add_library(mqgnn-parquet MODULE infer/parquet_file.cc)
 set_target_properties(mqgnn-parquet PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 target_link_libraries(mqgnn-parquet PRIVATE mqgnn_arrow_table Parquet::parquet_shared)
 
-# What the programs share with the Python package.
-mqgnn_library(setup COLD
-  SOURCES job/job_options.cc job/open_job.cc engine/step_meter.cc engine/summary.cc
-          job/train_checks.cc job/train_options.cc job/table_settings.cc run/outcome.cc
-  PUBLIC mqgnn_racom mqgnn_report mqgnn_rpc mqgnn_table mqgnn_tasks)
+target_sources(mqgnn_embed PRIVATE
+  embed/embed_options.cc embed/embed_run.cc embed/embed_start.cc
+  embed/embedding.cc embed/embedding_file.cc embed/learner.cc embed/passes.cc
+  embed/predict_vectors.cc embed/slots.cc embed/walk_batches.cc)
+target_link_libraries(mqgnn_embed PUBLIC mqgnn_infer)
 
-mqgnn_library(embedding
-  SOURCES strategies/embedding/embed_options.cc strategies/embedding/embed_run.cc
-          strategies/embedding/embed_start.cc strategies/embedding/embed_summary.cc
-          strategies/embedding/embedding.cc strategies/embedding/embedding_file.cc
-          strategies/embedding/learner.cc strategies/embedding/slots.cc
-          strategies/embedding/passes.cc strategies/embedding/walk_batches.cc predict_vectors.cc
-  PUBLIC mqgnn_encoder mqgnn_engine)
+target_sources(mqgnn_commands PRIVATE
+  commands/doctor_command.cc commands/evaluation.cc commands/predict_command.cc
+  commands/run_commands.cc commands/starting_point.cc commands/training.cc)
+target_link_libraries(mqgnn_commands PUBLIC mqgnn_mpi)
 
-mqgnn_library(engine
-  SOURCES engine/learned_rows.cc engine/run_claim.cc engine/starting_point.cc engine/training.cc
-          inference/transfer.cc table/parameter_server.cc
-  PUBLIC mqgnn_inference mqgnn_run mqgnn_setup)
-
-mqgnn_library(commands OBJECT COLD
-  SOURCES doctor_command.cc embed_command.cc main.cc predict_command.cc train_command.cc
-  PUBLIC mqgnn_embedding mqgnn_mpi mqgnn_training_checks)
-
-add_executable(mqgnn-train)
+add_executable(mqgnn-train commands/main.cc)
 target_link_libraries(mqgnn-train PRIVATE mqgnn_commands mqgnn_cuda mqgnn_torch_stream)
-
-set(service access.cc answer_text.cc batcher.cc deployment.cc given_features.cc keeper.cc
-            new_node.cc node_directory.cc query_queue.cc question.cc service.cc)
-list(TRANSFORM service PREPEND inference/service/)
-mqgnn_library(service SOURCES ${service} PUBLIC mqgnn_daemon mqgnn_engine)
-mqgnn_embed(mqgnn_service kOpenApi inference/service/openapi.json)
-
-add_executable(mqgnn-serve-model serve_model_main.cc)
-target_link_libraries(mqgnn-serve-model PRIVATE mqgnn_cuda mqgnn_embedding mqgnn_service mqgnn_torch_stream)

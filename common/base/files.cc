@@ -122,6 +122,12 @@ void FileWriter::Flush() {
   }
 }
 
+void FileWriter::WriteAt(int64_t offset, std::string_view text) {
+  Flush();
+  if (pwrite(file_.get(), text.data(), text.size(), offset) != std::ssize(text))
+    throw Error("cannot write {}: {}", path_.string(), LastSystemError());
+}
+
 void FileWriter::Sync() {
   Flush();
   if (fsync(file_.get()) != 0) {

@@ -69,6 +69,7 @@ class FileWriter {
 
   void Write(std::span<const std::byte> bytes);
   void Write(std::string_view text) { Write(std::as_bytes(std::span(text))); }
+  void WriteAt(int64_t offset, std::string_view text);  // Over what it has written to a new file.
   void Flush();  // Hands the buffer to the system. What was not flushed is lost with the writer.
   void Sync();   // Flushes, and waits for the disk.
 

@@ -33,7 +33,7 @@ std::string DefaultText(const Options::Value& value) {
   return "";
 }
 
-void Declare(CLI::App& app, Option& option) {
+void Declare(CLI::App& app, Option& option, bool lists_all) {
   std::string help = option.help;
   const std::string preset = DefaultText(option.get());
   if (!preset.empty()) help += Format(" (default: {})", preset);
@@ -46,7 +46,12 @@ void Declare(CLI::App& app, Option& option) {
           : app.add_option_function<std::string>(option.name, set, help)
                 ->type_name(option.name.starts_with('-') ? option.placeholder : "")
                 ->take_last();
-  if (option.help.empty()) declared->group("");
+  using enum Options::Listing;
+  if (option.help.empty() || (option.listing == kOnRequest && !lists_all)) {
+    declared->group("");
+  } else if (!option.group.empty()) {
+    declared->group(option.listing == kFirst ? "Most used" : option.group);
+  }
 }
 
 void ApplyConfig(const std::string& file, std::vector<Option>& options) {
@@ -81,7 +86,17 @@ std::string Options::KeyOf(const Option& option) {
   return ToLower(name.substr(name.find_first_not_of('-')));
 }
 
-Option& Options::Add(Option option) { return options_.emplace_back(std::move(option)); }
+void Options::Group(std::string title, Scope scope) {
+  group_ = std::move(title);
+  scope_ = scope;
+}
+
+Option& Options::Add(Option option) {
+  option.group = group_;
+  option.scope = scope_;
+  option.preset = option.get();
+  return options_.emplace_back(std::move(option));
+}
 
 Option& Options::Flag(std::string name, bool& value, std::string help) {
   const auto set = [&value](const std::string& text) {
@@ -101,15 +116,22 @@ Option& Options::Text(std::string name, std::string placeholder, std::string& va
   return Add({std::move(name), std::move(placeholder), std::move(help), set, get});
 }
 
+Option& Options::Pick(std::string name, const std::vector<std::string>& names,
+                      const std::function<void(size_t)>& take, std::function<Value()> get,
+                      std::string help) {
+  const auto set = [names, take](const std::string& text) {
+    const auto found = std::ranges::find(names, text);
+    if (found == names.end()) throw InputError("expected {}", Join(names, " or "));
+    take(found - names.begin());
+  };
+  return Add({std::move(name), Join(names, "|"), std::move(help), set, std::move(get)});
+}
+
 Option& Options::Choice(std::string name, std::string& value,
                         const std::vector<std::string>& choices, std::string help) {
-  const auto set = [&value, choices](const std::string& text) {
-    if (std::ranges::find(choices, text) == choices.end()) {
-      throw InputError("expected {}", Join(choices, " or "));
-    }
-    value = text;
-  };
-  return Add({std::move(name), Join(choices, "|"), std::move(help), set, [&] { return value; }});
+  return Pick(
+      std::move(name), choices, [&value, choices](size_t at) { value = choices[at]; },
+      [&value] { return value; }, std::move(help));
 }
 
 Option& Options::Integer(std::string name, int64_t& value, int64_t least, int64_t most,
@@ -182,16 +204,27 @@ Arguments Options::TakeRest(const Arguments& arguments) const {
 }
 
 bool Options::Parse(const Arguments& arguments, bool silent) {
+  Group("General");
   Flag("--json", json_, "Print the result as one JSON object on standard output").saved = false;
+  std::string config;
+  Text("--config", "FILE", config, "Read options from a TOML file; the command line wins");
+  Option file = std::move(options_.back());
+  options_.pop_back();
+  Arguments words = rest_ == nullptr ? arguments : TakeRest(arguments);
+  const bool lists_all = std::ranges::count(words, "--help-all") > 0;
   CLI::App app(summary_, "mqgnn " + command_);
   app.get_formatter()->column_width(34);
-  for (Option& option : options_) Declare(app, option);
-  std::string config;
-  app.add_option("--config", config, "Read options from a TOML file; the command line wins")
-      ->type_name("FILE");
-  app.set_version_flag("--version", VersionText());
-
-  Arguments words = rest_ == nullptr ? arguments : TakeRest(arguments);
+  app.set_help_flag();
+  for (const bool first : {true, false}) {
+    for (Option& option : options_) {
+      if (first == (option.listing == Listing::kFirst || !option.name.starts_with('-')))
+        Declare(app, option, lists_all);
+    }
+  }
+  Declare(app, file, lists_all);
+  app.set_version_flag("--version", VersionText())->group(group_);
+  app.set_help_flag("-h,--help,--help-all", "List the options; the last also those for benchmarks")
+      ->group(group_);
   std::ranges::reverse(words);  // CLI11 reads from the back.
   try {
     app.parse(words);
@@ -213,31 +246,56 @@ bool Options::Parse(const Arguments& arguments, bool silent) {
   return true;
 }
 
-bool Options::Has(const std::string& key) const {
-  return std::ranges::count(options_, key, &Options::KeyOf) > 0;
+const Option* Options::Find(const std::string& key) const {
+  const auto option = std::ranges::find(options_, key, &Options::KeyOf);
+  return option == options_.end() ? nullptr : &*option;
+}
+
+Option* Options::Find(const std::string& key) {
+  return const_cast<Option*>(std::as_const(*this).Find(key));
 }
 
 bool Options::Given(const std::string& key) const {
-  const auto option = std::ranges::find(options_, key, &Options::KeyOf);
-  return option != options_.end() && option->given;
+  return Find(key) != nullptr && Find(key)->given;
+}
+
+bool Options::Inherited(const std::string& key) const { return Given(key) && Find(key)->inherited; }
+
+void Options::Give(const std::string& key, const std::string& text) {
+  if (Find(key) == nullptr) throw InputError("there is no option --{}", key);
+  Set(*Find(key), text, LongName(*Find(key)));
 }
 
 void Options::Inherit(const std::string& key, const std::string& text, const std::string& where) {
-  const auto option = std::ranges::find(options_, key, &Options::KeyOf);
-  if (option == options_.end() || option->given) return;
+  Option* option = Find(key);
+  if (option == nullptr || option->given) return;
   Set(*option, text, Format("{}: {}", where, key));
   option->inherited = true;
 }
 
-bool Options::Inherited(const std::string& key) const {
-  const auto option = std::ranges::find(options_, key, &Options::KeyOf);
-  return option != options_.end() && option->inherited;
-}
-
 std::string Options::TextOf(const std::string& key) const {
-  const Value value = std::ranges::find(options_, key, &Options::KeyOf)->get();
+  const Value value = Find(key)->get();
+  if (const auto* number = std::get_if<double>(&value)) return Format("{}", *number);
   const auto* flag = std::get_if<bool>(&value);
   return flag != nullptr ? Format("{}", *flag) : DefaultText(value);
+}
+
+std::map<std::string, std::string> Options::Shared() const {
+  std::map<std::string, std::string> shared;
+  for (const Option& option : options_) {
+    if (option.scope >= Scope::kJob) shared[KeyOf(option)] = TextOf(KeyOf(option));
+  }
+  return shared;
+}
+
+void Options::RefuseUnless(bool applies, const std::string& complaint) const {
+  if (applies) return;
+  for (const std::string& word : SplitText(complaint, ' ')) {
+    if (word == "and") continue;
+    if (!word.starts_with("--")) return;
+    const Option& option = *Find(word.substr(2, word.find(',') - 2));
+    if (option.get() != option.preset) throw InputError("{}", complaint);
+  }
 }
 
 std::string Options::ToToml() const {

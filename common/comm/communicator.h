@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <future>
 #include <memory>
@@ -85,6 +86,10 @@ std::vector<T> GatherValues(Communicator& comm, const T& mine) {
   std::vector<T> all(comm.size());
   comm.AllGather(std::as_bytes(std::span(&mine, 1)), std::as_writable_bytes(std::span(all))).get();
   return all;
+}
+
+inline bool OnAnyRank(Communicator& comm, bool holds) {
+  return std::ranges::max(GatherValues<char>(comm, holds ? 1 : 0)) != 0;
 }
 
 // The same for strings of any length.

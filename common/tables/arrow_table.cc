@@ -18,7 +18,7 @@
 
 #include "common/base/error.h"
 #include "common/base/ids.h"
-#include "common/tables/activity.h"
+#include "common/base/progress.h"
 #include "common/tables/input_files.h"
 
 namespace mqgnn {
@@ -299,7 +299,7 @@ class ArrowTable final : public Table {
         throw InputError("the columns of {} differ from those of {}, which are {}", file.string(),
                          files_[0].string(), Headings());
       }
-      Activity activity("reading " + file.filename().string(), source.rows);
+      Progress activity("reading " + file.filename().string(), source.rows);
       Batch batch;
       int64_t taken = 0;  // Of the batch's rows.
       int64_t done = 0;

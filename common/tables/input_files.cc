@@ -8,8 +8,8 @@
 
 #include "common/base/csv.h"
 #include "common/base/error.h"
+#include "common/base/progress.h"
 #include "common/base/text.h"
-#include "common/tables/activity.h"
 #include "common/tables/spool.h"
 
 namespace mqgnn {
@@ -171,7 +171,7 @@ std::shared_ptr<const FileReader> OpenUnpacked(const Path& file, const Workspace
   auto stored = std::make_shared<FileReader>(file);
   if (!stream.compressed()) return stored;
   Spool unpacked(workspace.folder);
-  Activity activity("unpacking " + file.filename().string(), stored->size());
+  Progress activity("unpacking " + file.filename().string(), stored->size());
   for (std::string piece; stream.Read(kBlockBytes, piece); piece.clear()) {
     unpacked.Append(piece);
     activity.Reach(stream.position());

@@ -5,7 +5,7 @@
 
 #include "common/base/error.h"
 #include "common/base/parallel.h"
-#include "common/tables/activity.h"
+#include "common/base/progress.h"
 
 namespace mqgnn {
 namespace {
@@ -59,7 +59,7 @@ void RunTasks(const std::function<BlockTask()>& next) {
 void ScanText(const Path& file, CsvDialect dialect, const Workspace& workspace,
               const std::function<InOrder(const TextBlock&)>& work) {
   InputStream stream(file, workspace.stream);
-  Activity activity("reading " + file.filename().string(), FileReader(file).size());
+  Progress activity("reading " + file.filename().string(), FileReader(file).size());
   std::string rest;
   int64_t line = 1;
   RunTasks([&]() -> BlockTask {

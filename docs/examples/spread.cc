@@ -1,6 +1,6 @@
 // A model: GraphSAGE that sees how far the largest of its neighbours' values lie from their mean.
 
-#include "trainer/models/layer.h"
+#include "trainer/model/layer.h"
 
 namespace mqgnn {
 namespace {

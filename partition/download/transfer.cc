@@ -8,7 +8,7 @@
 
 #include "common/base/error.h"
 #include "common/base/log.h"
-#include "common/tables/activity.h"
+#include "common/base/progress.h"
 #include "common/tables/workspace.h"
 
 namespace mqgnn {
@@ -85,7 +85,7 @@ class Attempt {
   FileWriter writer_;
   std::array<char, CURL_ERROR_SIZE> message_{};
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl_{curl_easy_init(), curl_easy_cleanup};
-  std::optional<Activity> activity_;
+  std::optional<Progress> activity_;
   std::exception_ptr failure_;
 };
 

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "common/base/error.h"
-#include "common/tables/activity.h"
+#include "common/base/progress.h"
 #include "common/tables/spool.h"
 #include "common/tables/workspace.h"
 #include "partition/readers/zip_file.h"
@@ -15,7 +15,7 @@ namespace mqgnn {
 
 std::string Sha256Of(const Path& file) {
   const FileReader reader(file);
-  Activity activity("verifying", reader.size());
+  Progress activity("verifying", reader.size());
   crypto_hash_sha256_state state;
   crypto_hash_sha256_init(&state);
   std::vector<unsigned char> piece;

@@ -8,9 +8,9 @@
 #include "common/base/error.h"
 #include "common/base/float16.h"
 #include "common/base/log.h"
+#include "common/base/progress.h"
 #include "common/graph/packed_features.h"
 #include "common/graph/row_transform.h"
-#include "common/tables/activity.h"
 #include "partition/prepare/feature_rows.h"
 #include "partition/prepare/label_leaks.h"
 
@@ -160,7 +160,7 @@ class FeatureColumn {
 
   // Refuses what is not a number, and what gives the labels away.
   Extent Check(const Labels& labels) const {
-    Activity activity("checking features", nodes_.count());
+    Progress activity("checking features", nodes_.count());
     LabelLeaks leaks(rows_, labels);
     Extent extent;
     rows_.Scan([&](Range rows, std::span<float> values) {

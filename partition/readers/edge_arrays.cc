@@ -5,8 +5,8 @@
 
 #include "common/base/error.h"
 #include "common/base/log.h"
+#include "common/base/progress.h"
 #include "common/base/text.h"
-#include "common/tables/activity.h"
 #include "partition/readers/array_names.h"
 #include "partition/readers/id_rules.h"
 
@@ -125,7 +125,7 @@ EdgeList ReadEdgeArray(const EdgeSpec& spec, const std::string& node_sizes, Read
   LogInfo("{}: edges, as pairs of node {}{}", array.name(), ends[0].by_id() ? "ids" : "positions",
           weight_array ? ", with weights from " + weight_array->name() : "");
   EdgeList list(reading.workspace.folder);
-  Activity activity("reading edges", array.rows());
+  Progress activity("reading edges", array.rows());
   const double exact = array.dtype().kind != 'f' || array.dtype().size == 8 ? INFINITY
                        : array.dtype().size == 4                            ? 0x1p24
                                                                             : 0x1p11;

@@ -6,7 +6,7 @@
 
 #include "common/base/error.h"
 #include "common/base/log.h"
-#include "common/tables/activity.h"
+#include "common/base/progress.h"
 #include "common/tables/input_files.h"
 #include "partition/edge_sorter.h"
 #include "partition/readers/edge_list.h"
@@ -72,7 +72,7 @@ class LimitedText final : public std::streambuf {
   }
 
   InputStream stream_;
-  Activity activity_;
+  Progress activity_;
   std::string text_;
   int64_t pending_ = 0;
 };

@@ -5,7 +5,7 @@
 
 #include "common/base/error.h"
 #include "common/base/input_stream.h"
-#include "common/tables/activity.h"
+#include "common/base/progress.h"
 
 namespace mqgnn {
 
@@ -42,7 +42,7 @@ void ZipFile::Unpack(const Entry& entry, const std::function<void(std::string_vi
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
       zip_fopen_index(zip_.get(), entry.index, 0), zip_fclose);
   if (!file) fail(zip_strerror(zip_.get()));
-  Activity activity("unpacking " + entry.name, entry.size);
+  Progress activity("unpacking " + entry.name, entry.size);
   std::string buffer(size_t{1} << 18, '\0');
   int64_t done = 0;
   while (const int64_t count = zip_fread(file.get(), buffer.data(), buffer.size())) {

@@ -2,29 +2,26 @@
 
 #include "common/base/clock.h"
 #include "python/binding/feed.h"
-#include "trainer/pipeline/depth_controller.h"
-#include "trainer/pipeline/pipeline.h"
+#include "trainer/data/queues/depth_controller.h"
+#include "trainer/data/queues/pipeline.h"
 
 namespace mqgnn {
 
 // Some steps' batches, prepared ahead by the pipeline. For one thread at a time.
 class BatchStream {
  public:
-  // Steps count from 0, on through the epochs. Unless `shuffled`, examples come in their order.
-  BatchStream(std::shared_ptr<const Feed> feed, ExampleSet examples, Range steps, bool shuffled,
-              BatchPlan::LastBatch last);
+  // Steps count from 0, on through the epochs.
+  BatchStream(std::shared_ptr<const Feed> feed, ExampleSet examples, Range steps,
+              BatchPlan::Order order);
 
   Delivery Next();
   int64_t depth() const { return depth_; }
   StageTimes times() const { return pipeline_ ? pipeline_->times() : StageTimes(); }
 
  private:
-  BatchPlan::Step StepAt(int64_t step);
-
   std::shared_ptr<const Feed> feed_;
   ExampleSet examples_;
   BatchPlan plan_;
-  std::optional<std::vector<std::pair<int64_t, int64_t>>> in_order_;  // (index, item), sorted.
   int64_t depth_;
   int64_t most_depth_ = 0;
   DepthController controller_;

@@ -54,11 +54,6 @@ std::vector<int> SeedTypes(const HeldTask& open) {
   return {links.source_type, links.target_type};
 }
 
-Metric MetricOf(const HeldTask& open) {
-  return Metric::Named(open->options.metric == "auto" ? open->task.default_metric()
-                                                      : open->options.metric);
-}
-
 void BindTask(nb::module_& module) {
   module.def("open_task", [](const HeldGraph& graph, const Settings& settings) {
     return HeldTask{Interruptibly([graph, options = settings.train] {
@@ -67,17 +62,20 @@ void BindTask(nb::module_& module) {
   });
   nb::class_<HeldTask>(module, "Task")
       .def_prop_ro("seed_types", SeedTypes)
-      .def_prop_ro("metric", [](const HeldTask& open) { return MetricOf(open).name; })
+      .def_prop_ro("metric", [](const HeldTask& open) { return open->task.metric().name; })
       .def_prop_ro("description", [](const HeldTask& open) { return open->task.Describe(); })
       .def("require_metric",
            [](const HeldTask& open, const std::string& name, uint8_t kind) {
              ModelSpec spec = open->task.spec();
              spec.label_kind = static_cast<LabelKind>(kind);
              Metric::Named(name).RequireFits(spec);
+             if (Metric::Named(name).ranks_all())
+               throw InputError(
+                   "--metric {} ranks all nodes by their vectors, and is for `mqgnn train`", name);
            })
       .def("link_baseline",
            [](const HeldTask& open, size_t split) {
-             return Interruptibly([=, metric = MetricOf(open)] {
+             return Interruptibly([=, metric = open->task.metric()] {
                return open->task.BaselineScore(open->task.HeldOut(kSplits.at(split), metric),
                                                metric);
              });
@@ -87,7 +85,7 @@ void BindTask(nb::module_& module) {
              return HeldExamples{ExampleSet(open.shared, &open->task.training())};
            })
       .def("held_out_links", [](const HeldTask& open, size_t split) {
-        return MakeExamples([=, metric = MetricOf(open)] {
+        return MakeExamples([=, metric = open->task.metric()] {
           return LinksOfSplit(*open.shared, kSplits.at(split), metric);
         });
       });
@@ -99,7 +97,7 @@ std::optional<HeldBatch> TakePiece(const HeldFeed& feed, const HeldExamples& exa
   if (first < 0 || count < 0 || first + count > std::ssize(examples->items().indices))
     throw Error("a piece lies outside this rank's examples");
   return Interruptibly([=]() -> std::optional<HeldBatch> {
-    const RandomKey key = RandomKey::For(Purpose::kEvaluation, feed->options().seed);
+    const RandomKey key = RandomKey::For(Purpose::kEvaluation, feed->sampling().seed);
     BatchPlan::Step step{.items = std::vector<int64_t>(count),
                          .global_size = examples->items().total,
                          .sampling_key = key,
@@ -137,10 +135,12 @@ void BindFeed(nb::module_& module) {
            })
       .def("stream", [](const HeldFeed& feed, const HeldExamples& examples, int64_t begin,
                         int64_t end, bool shuffled, bool evened_out) {
-        using enum BatchPlan::LastBatch;
+        using enum BatchPlan::Order;
         return Stream{ShareWithoutWaiting(
-            std::make_unique<BatchStream>(feed.shared, examples.shared, Range{begin, end}, shuffled,
-                                          evened_out ? kEvenedOut : kTheRest))};
+            std::make_unique<BatchStream>(feed.shared, examples.shared, Range{begin, end},
+                                          evened_out ? kShuffledAndEvenedOut
+                                          : shuffled ? kShuffled
+                                                     : kByIndex))};
       });
   nb::class_<Stream>(module, "Stream").def("next", [](const Stream& stream) {
     return HeldBatch{

@@ -80,16 +80,16 @@ void BindGraph(nb::module_& module) {
   using Graph = Held<OpenGraph>;
   BindDescription(module);
   nb::class_<Settings>(module, "Settings")
-      .def(nb::init<const Arguments&>())
+      .def(nb::init<const std::map<std::string, std::string>&>())
       .def_ro("toml", &Settings::toml)
       .def("total_steps", [](const Settings& settings, int64_t per_epoch) {
-        return settings.train.TotalSteps(per_epoch);
+        return settings.train.run.TotalSteps(per_epoch);
       });
   module.def("open_graph", [](const Settings& settings) { return Graph{Open(settings)}; });
   nb::class_<Graph>(module, "Graph")
       .def_prop_ro("info", [](const Graph& graph) { return graph->job.graph.info(); })
       .def_prop_ro("threads", [](const Graph& graph) { return graph->job.resources.threads; })
-      .def_prop_ro("memory", [](const Graph& graph) { return graph->job.resources.memory; })
+      .def_prop_ro("memory", [](const Graph& graph) { return graph->job.memory.left(); })
       .def_prop_ro("local_rank", [](const Graph& graph) { return graph->job.resources.local_rank; })
       .def("read", ReadByOrdinal)
       .def("parts", PartsByOrdinal);

@@ -7,53 +7,50 @@
 #include "common/base/checksum.h"
 #include "common/base/options.h"
 #include "python/binding/bindings.h"
-#include "trainer/run/metrics.h"
-#include "trainer/run/outcome.h"
-#include "trainer/run/progress.h"
-#include "trainer/run/run_folder.h"
+#include "python/binding/open_graph.h"
+#include "trainer/model/metrics.h"
+#include "trainer/run/model_file.h"
 #include "trainer/run/spec_json.h"
+#include "trainer/run/training_run.h"
 
 namespace mqgnn {
 namespace {
 
-CheckpointFolder::FileUse Writing(const nb::bytes& content) {
-  return [text = std::string_view(content.c_str(), content.size())](const Path& path) {
-    const nb::gil_scoped_release released;
-    FileWriter file(path);
-    file.Write(text);
-    file.Sync();
-  };
-}
+// A description, and tensors: each with its name, shape, type and bytes.
+using Content = std::pair<
+    std::string,
+    std::vector<std::tuple<std::string, std::vector<int64_t>, std::string, Given<uint8_t>>>>;
 
-// `problem` says what is wrong with a file, or nothing.
-std::optional<std::string> NewestCheckpoint(
-    const RunFolder& folder, const std::function<std::string(const std::string&)>& problem) {
-  return folder.checkpoints().OpenNewest([&](const Path& file) {
-    if (const std::string found = problem(file); !found.empty()) throw InputError("{}", found);
-  });
+void WriteContent(const Content& content, const Path& file) {
+  std::vector<Tensor> tensors;
+  for (const auto& [name, shape, dtype, bytes] : content.second) {
+    Tensor& tensor = tensors.emplace_back(name, shape, dtype, 1);
+    tensor.item_bytes = std::ssize(SpanOf(bytes)) / std::max<int64_t>(tensor.bytes(), 1);
+  }
+  const nb::gil_scoped_release released;
+  TensorWriter writer(file, FileKind::kPython, content.first, tensors);
+  for (const auto& tensor : content.second) writer.Append(SpanOf(std::get<3>(tensor)));
+  writer.Finish();
 }
 
 void BindFolder(nb::module_& module) {
   nb::class_<RunFolder>(module, "RunFolder")
       .def(nb::init<std::string, bool, std::string>())
-      .def_prop_ro("finished", &RunFolder::finished)
       .def("continue_from", &RunFolder::ContinueFrom)
-      .def("log_step", &RunFolder::LogStep)
-      .def("log_evaluation", &RunFolder::LogEvaluation)
       .def("sync_metrics", &RunFolder::SyncMetrics, WithoutGil())
-      .def("write_model", [](const RunFolder& folder,
-                             const nb::bytes& content) { folder.WriteModel(Writing(content)); })
-      .def("write_checkpoint",
-           [](const RunFolder& folder, int64_t step, const nb::bytes& content) {
-             folder.checkpoints().Save(step, Writing(content));
+      .def("write_model",
+           [](const RunFolder& folder, const Content& content) {
+             folder.WriteModel([&](const Path& file) { WriteContent(content, file); });
            })
-      .def("newest_checkpoint", NewestCheckpoint)
-      .def("write_summary", &RunFolder::WriteSummary);
-  nb::class_<Progress>(module, "Progress")
-      .def(nb::init<int64_t, int64_t, int64_t>())
-      .def("on_step", &Progress::OnStep)
-      .def("on_evaluation", &Progress::OnEvaluation)
-      .def("finish", &Progress::Finish);
+      .def("newest_checkpoint", [](const RunFolder& folder) -> std::optional<std::string> {
+        return folder.checkpoints().OpenNewest(
+            [](const Path& file) { return TensorFile(file, FileKind::kPython); });
+      });
+  module.def("is_from_python",
+             [](const nb::bytes& file) { return TensorFile::Is(file.c_str(), FileKind::kPython); });
+  module.def("describe_file", [](const nb::bytes& file) {
+    return TensorFile(file.c_str(), FileKind::kPython).description();
+  });
   module.def("checksum", [](const nb::bytes& content) {
     return Checksum().Add(std::as_bytes(std::span(content.c_str(), content.size()))).hex();
   });
@@ -88,16 +85,71 @@ std::pair<double, double> ScoreOutputs(const std::string& name, uint8_t kind,
 // The model's score and the baseline's, with NaN for none, and the number of examples.
 using SplitScores = std::tuple<double, double, int64_t>;
 
-// The first keys of summary.json, and the start of the log's last line.
-std::pair<std::string, std::string> JudgeRun(const std::string& metric, const std::string& baseline,
-                                             const SplitScores& valid, const SplitScores& test,
-                                             int64_t futile_validations) {
+std::string Summarize(const TrainingRun& run, const std::pair<std::string, std::string>& names,
+                      const std::pair<SplitScores, SplitScores>& splits,
+                      const std::string& figures) {
   const auto scores = [](const SplitScores& given) {
     const auto [model, rule, examples] = given;
     return Outcome::Scores{IfDefined(model), IfDefined(rule), examples};
   };
-  const Outcome outcome{metric, baseline, scores(valid), scores(test), futile_validations};
-  return {outcome.ToJson().dump(), outcome.Describe()};
+  return run
+      .Summarize({names.first, names.second, scores(splits.first), scores(splits.second)},
+                 TrainingRun::Json::parse(figures))
+      .dump();
+}
+
+// The step, that of the best model, its metric and loss, and the validations since.
+using Position = std::tuple<int64_t, int64_t, std::optional<std::pair<double, double>>, int64_t>;
+
+// Python has the metric's own values.
+std::optional<Score> ScoreOf(const Metric& metric, std::optional<std::pair<double, double>> given) {
+  return given ? std::optional(Score{metric.ValueOf({given->first}), given->second}) : std::nullopt;
+}
+
+// It does not keep the folder, whose lock must go when a fit ends, also by an exception.
+void BindTrainingRun(nb::module_& module) {
+  const auto start = [](TrainingRun* run, const Held<OpenGraph>& graph, const Settings& settings,
+                        const std::tuple<int64_t, int64_t, std::string, bool>& plan,
+                        RunFolder* folder, const Position& position) {
+    const auto& [steps, per_epoch, name, validates] = plan;
+    const auto& [step, best_step, best, since_best] = position;
+    const Metric metric = Metric::Named(name);
+    new (run) TrainingRun(
+        {graph->job, settings.train.run, steps, per_epoch, metric, validates, folder, nullptr},
+        {.step = step, .best_step = best_step, .stopping = {ScoreOf(metric, best), since_best}});
+  };
+  nb::class_<TrainingRun>(module, "Run")
+      .def("__init__", start, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+           nb::keep_alive<1, 2>())
+      .def_prop_ro("goes_on", &TrainingRun::goes_on)
+      .def_prop_ro("checkpoint_due", &TrainingRun::checkpoint_due)
+      .def_prop_ro("since_best",
+                   [](const TrainingRun& run) { return run.state().stopping.since_best; })
+      .def("begin", &TrainingRun::Begin)
+      .def("end", &TrainingRun::End)
+      .def("wants_checkpoint", [](TrainingRun& run) { return run.Ask().checkpoint; })
+      .def("advance",
+           [](TrainingRun& run, bool checkpoint, bool stop, bool drained) {
+             const TrainingRun::Due due = run.Advance(1, {checkpoint, stop}, drained);
+             return std::pair(due.pause, due.review);
+           })
+      .def("log_loss", &TrainingRun::LogLoss)
+      .def(
+          "review",
+          [](TrainingRun& run, std::optional<std::pair<double, double>> score) {
+            return run.Review(ScoreOf(run.metric(), score));
+          },
+          nb::arg().none())
+      .def("write_checkpoint",
+           [](TrainingRun& run, const Content& content) {
+             run.WriteCheckpoint([&](const Path* file) {
+               if (file != nullptr) WriteContent(content, *file);
+             });
+           })
+      .def("diverged", [](const TrainingRun& run,
+                          const std::string& what) { run.Diverged(what, run.state().step); })
+      .def("stop", &TrainingRun::Stop, WithoutGil())
+      .def("summarize", Summarize);
 }
 
 // Its description as JSON, and its tensors.
@@ -148,7 +200,7 @@ std::optional<std::map<std::string, std::string>> ParseCommand(
 void BindRun(nb::module_& module) {
   BindFolder(module);
   module.def("score", ScoreOutputs);
-  module.def("judge", JudgeRun);
+  BindTrainingRun(module);
   module.def("read_model", ReadModel);
   module.def("parse_command", ParseCommand);
 }

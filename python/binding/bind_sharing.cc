@@ -5,9 +5,9 @@
 #include "python/binding/batch_stream.h"
 #include "python/binding/bindings.h"
 #include "python/binding/feed.h"
-#include "trainer/engine/step_meter.h"
-#include "trainer/racom/racom.h"
+#include "trainer/parallel/racom/racom.h"
 #include "trainer/run/run_folder.h"
+#include "trainer/run/step_meter.h"
 
 namespace mqgnn {
 namespace {
@@ -19,7 +19,7 @@ class Sharing final : private Optimizer {
   using Losses = std::vector<std::pair<int64_t, float>>;
 
   Sharing(const Settings& settings, std::span<const float> weights)
-      : racom_(World(), *this, weights, settings.train.Synchronisation(),
+      : racom_(World(), *this, weights, settings.train.sync.racom(),
                [this](int64_t step, float loss) { losses_.emplace_back(step, loss); }) {}
 
   Racom& racom() { return racom_; }
@@ -122,12 +122,7 @@ class Meter {
 
   void Share() { meter_.Share(World()); }
 
-  // A collective: summary.json with only these figures filled in, and a line for the log.
-  std::pair<std::string, std::string> Report() {
-    Summary summary;
-    meter_.Report(World(), summary);
-    return {summary.ToJson(false), summary.step_seconds > 0 ? summary.WhereTimeWent() : ""};
-  }
+  std::string Report() { return meter_.Report(World()).dump(); }  // A collective.
 
  private:
   int64_t layers_;

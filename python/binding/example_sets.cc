@@ -61,7 +61,7 @@ ExampleSet LinksOfSplit(const OpenTask& task, Split split, const Metric& metric)
   std::iota(links->indices.begin(), links->indices.end(),
             std::reduce(counts.begin(), counts.begin() + comm.rank()));
   links->total = seeds.global_count;
-  links->batch_size = task.options.batch_size;
+  links->batch_size = task.options.sampling.batch_size;
   for (const SparseMatrix::Entry& end : seeds.readout.entries)
     links->ends.push_back(seeds.nodes[Index(end.column)]);
   links->targets.assign(seeds.targets.begin(), seeds.targets.end());

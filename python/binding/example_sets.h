@@ -1,7 +1,7 @@
 #pragma once
 
 #include "python/binding/open_graph.h"
-#include "trainer/tasks/task.h"
+#include "trainer/model/task.h"
 
 // This rank's share of the nodes or links that a loader goes through. Each keeps alive what it
 // uses.
@@ -13,7 +13,7 @@ using ExampleSet = std::shared_ptr<const Examples>;
 struct OpenTask {
   // A collective.
   OpenTask(std::shared_ptr<OpenGraph> open, TrainOptions given)
-      : graph(std::move(open)), options(std::move(given)), task(graph->job, options) {}
+      : graph(std::move(open)), options(std::move(given)), task(graph->job, options.ForTask()) {}
 
   std::shared_ptr<OpenGraph> graph;
   TrainOptions options;

@@ -2,8 +2,8 @@
 
 #include "common/base/kinds.h"
 #include "common/graph/node_types.h"
-#include "trainer/job/caches.h"
-#include "trainer/tasks/drawing.h"
+#include "trainer/data/caches/caches.h"
+#include "trainer/model/drawing.h"
 
 namespace mqgnn {
 namespace {
@@ -23,17 +23,18 @@ Array<int64_t> RowsOfLinks(const SparseMatrix& readout, bool backward) {
 
 }  // namespace
 
-Feed::Feed(std::shared_ptr<OpenGraph> graph, TrainOptions options, BatchForm form)
+Feed::Feed(std::shared_ptr<OpenGraph> graph, const TrainOptions& options, BatchForm form)
     : graph_(std::move(graph)),
-      options_(std::move(options)),
+      sampling_(options.sampling),
+      loading_(options.loading),
       form_(std::move(form)),
       rows_(graph_->job.graph, {}) {
   const Job& job = graph_->job;
-  const SamplerKind& kind = KindNamed(SamplerKinds(), options_.sampler, "sampler");
+  const SamplerKind& kind = KindNamed(SamplerKinds(), sampling_.sampler, "sampler");
   if (kind.layer_wise) {
     throw InputError("--sampler {} draws GCN's matrix, and is for `mqgnn train` only", kind.name);
   }
-  SamplerOptions drawing = DrawingOf(job, options_, job.graph.info().edge_types.size() > 1);
+  SamplerOptions drawing = DrawingOf(job, sampling_, job.graph.info().edge_types.size() > 1);
   drawing.source_degrees = form_.source_degrees;
   drawing.input_rows = form_.in_place ? SourceRows::kPerEdge : SourceRows::kDistinct;
   drawing.edge_weights = form_.edge_weights;
@@ -58,7 +59,7 @@ std::optional<Delivery> Feed::Sample(const Examples& examples, const BatchPlan::
       [indices = examples.items().indices](int64_t item) { return indices[item]; });
   if (!form_.blocks || most_edges) {
     std::optional<Subgraph> subgraph =
-        SampleSubgraph(graph, *sampler_, options_.fanout, seeds.nodes, keys, most_edges);
+        SampleSubgraph(graph, *sampler_, sampling_.fanout, seeds.nodes, keys, most_edges);
     if (!subgraph) return std::nullopt;
     out.traffic.remote_bytes = subgraph->remote_bytes;
     if (!form_.blocks) out.subgraph = std::move(*subgraph);
@@ -81,11 +82,10 @@ void Feed::Gather(Delivery& out) const {
   if (form_.in_place) {
     const std::shared_lock lock(graph_->cache_use);
     SparseMatrix& first = out.layers.at(0)->Forward(form_.rule.value());
-    out.in_place =
-        rows_.Load(InputsOf(out), {.sums = options_.server_sums == "auto" ? &first : nullptr,
-                                   .favourites = out.favourites,
-                                   .max_bytes = graph_->job.resources.memory / 2,
-                                   .traffic = &out.traffic});
+    out.in_place = rows_.Load(InputsOf(out), {.sums = loading_.server_sums ? &first : nullptr,
+                                              .favourites = out.favourites,
+                                              .max_bytes = graph_->job.memory.Of(kPythonBatchShare),
+                                              .traffic = &out.traffic});
     out.bytes += out.in_place.received_bytes();
   }
   ReadColumns(out);
@@ -110,11 +110,11 @@ void Feed::ReadColumns(Delivery& out) const {
       among = members;
     }
     if (const int64_t needed = out.bytes + std::ssize(among) * column.row_bytes();
-        needed > job.resources.memory / 2) {
+        needed > job.memory.Of(kPythonBatchShare)) {
       throw InputError(
           "a batch needs {} bytes, and {} are available for each; lower --batch-size or --fanout, "
           "or raise --memory",
-          FormatCount(needed), FormatCount(job.resources.memory / 2));
+          FormatCount(needed), FormatCount(job.memory.Of(kPythonBatchShare)));
     }
     const Rows& rows = out.columns[name] =
         HoldsFeatures(info, column)
@@ -132,7 +132,7 @@ void Feed::FillCache(const Examples& examples, Range steps) const {
   Job& job = graph_->job;
   if (std::exchange(graph_->cache_chosen, true)) return;
   const Examples::Items items = examples.items();
-  BatchPlan plan(items.indices, items.total, items.per_step, options_.seed);
+  BatchPlan plan(items.indices, items.total, items.per_step, sampling_.seed);
   const auto inputs = [&](int64_t step) {
     return Array<NodeId>::CopyOf(InputsOf(*Sample(examples, plan.At(steps.begin + step))));
   };
@@ -140,7 +140,7 @@ void Feed::FillCache(const Examples& examples, Range steps) const {
     const int64_t rows = inputs(0).size();
     return StepSize{rows, {.features = rows * job.graph.WidestFeatures() * 4}};
   };
-  FeatureCache filled = MakeHostCache(job, options_, {steps.size(), inputs, measure, 2}, nullptr);
+  FeatureCache filled = MakeHostCache(job, loading_, {steps.size(), inputs, measure, 2}, nullptr);
   const std::scoped_lock lock(graph_->cache_use);
   job.graph.set_cache(std::move(filled));
 }

@@ -45,10 +45,11 @@ struct Delivery {
 // The two preparing stages, for a model in Python. Safe to call from many threads.
 class Feed {
  public:
-  Feed(std::shared_ptr<OpenGraph> graph, TrainOptions options, BatchForm form);
+  Feed(std::shared_ptr<OpenGraph> graph, const TrainOptions& options, BatchForm form);
 
   OpenGraph& graph() const { return *graph_; }
-  const TrainOptions& options() const { return options_; }
+  const SamplingOptions& sampling() const { return sampling_; }
+  const LoadingOptions& loading() const { return loading_; }
 
   // Nothing if the batch would have over `most_edges`.
   std::optional<Delivery> Sample(const Examples& examples, const BatchPlan::Step& step,
@@ -62,7 +63,8 @@ class Feed {
   void ReadColumns(Delivery& out) const;
 
   std::shared_ptr<OpenGraph> graph_;
-  TrainOptions options_;
+  SamplingOptions sampling_;
+  LoadingOptions loading_;
   BatchForm form_;
   std::unique_ptr<Sampler> sampler_;
   RowSource rows_;

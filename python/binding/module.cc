@@ -16,7 +16,7 @@ void Translate(const std::exception_ptr& failure, void* /*payload*/) {
   try {
     std::rethrow_exception(failure);
   } catch (const Error& error) {
-    const nb::object raised = nb::module_::import_("mqgnn.errors")
+    const nb::object raised = nb::module_::import_("mqgnn.options")
                                   .attr("from_core")(nb::bytes(error.what()), ExitStatus(error));
     PyErr_SetObject(raised.type().ptr(), raised.ptr());
   }

@@ -58,10 +58,10 @@ Rows ReadFiles(const DistGraph& graph, std::span<const NodeId> nodes, const std:
 
 }  // namespace
 
-Settings::Settings(const Arguments& arguments) {
+Settings::Settings(const std::map<std::string, std::string>& given) {
   Options options("train", "", "");
   train.Declare(options);
-  options.Parse(arguments);
+  for (const auto& [key, text] : given) options.Give(key, text);
   train.Resolve(options);
   toml = options.ToToml();
 }

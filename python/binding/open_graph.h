@@ -3,15 +3,15 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "trainer/data/row_source.h"
 #include "trainer/job/job.h"
-#include "trainer/job/train_options.h"
-#include "trainer/pipeline/row_source.h"
+#include "trainer/run/train_options.h"
 
 namespace mqgnn {
 
 // Options, read as `mqgnn train` reads them, and so with its defaults and its checks.
 struct Settings {
-  explicit Settings(const Arguments& arguments);
+  explicit Settings(const std::map<std::string, std::string>& given);  // By key.
 
   TrainOptions train;
   std::string toml;

@@ -16,10 +16,10 @@ from mqgnn.sharing import ArrayRaCoM
 
 if TYPE_CHECKING:
     from mqgnn import nn
+    from mqgnn.callbacks import Callback
     from mqgnn.encoders import ImageEncoder, TextEncoder
     from mqgnn.encoding import encode
     from mqgnn.end_to_end import EndToEnd
-    from mqgnn.fitting import Callback
     from mqgnn.racom import RaCoM
     from mqgnn.trainer import Trainer
     from mqgnn.weights import load_run
@@ -53,7 +53,7 @@ __all__ = [
 
 # These import PyTorch, which users of NumPy and JAX need not have.
 _HOMES = {
-    "Callback": "fitting",
+    "Callback": "callbacks",
     "EndToEnd": "end_to_end",
     "ImageEncoder": "encoders",
     "RaCoM": "racom",

@@ -17,9 +17,9 @@ from mqgnn.encoders import Encoder
 from mqgnn.errors import Error, InputError
 from mqgnn.evaluation import joined
 from mqgnn.graph import RESERVED_COLUMNS, Graph, NodeType
+from mqgnn.learner import choose_device
 from mqgnn.loader import as_graph
 from mqgnn.programs import PathLike, run_partition
-from mqgnn.trainer import choose_device
 from mqgnn.vector_file import VectorFile, is_result
 
 _GROUPS_PER_ROUND = 8  # On each rank. After a round, the first rank stores all rows.

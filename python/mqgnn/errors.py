@@ -1,8 +1,6 @@
 """The exceptions of the package."""
 
 import importlib
-import os
-import re
 from types import ModuleType
 
 
@@ -14,20 +12,6 @@ class Error(RuntimeError):
 
 class InputError(Error, ValueError):
     """Bad usage or bad input."""
-
-
-def from_core(message: bytes, status: int) -> Error:
-    """The core names options as on the command line, and here they are keywords."""
-    from mqgnn.options import NAMES
-
-    def keyword(match: re.Match[str]) -> str:
-        name = match[1].replace("-", "_")
-        return name if name in NAMES else match[0]
-
-    text = os.fsdecode(message)  # It may name any file.
-    error = (InputError if status == 2 else Error)(re.sub(r"--([a-z-]+)", keyword, text))
-    error.original = text
-    return error
 
 
 def require(module: str, extra: str) -> ModuleType:

@@ -1,23 +1,19 @@
 """A fit's scores, beside those of a rule that learns next to nothing."""
 
-from __future__ import annotations
-
 import json
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mqgnn import _core, ranks
 from mqgnn.backends import Array
 from mqgnn.graph import CLASS, NUMBER
+from mqgnn.learner import Learner
 from mqgnn.loader import split_index
 
-if TYPE_CHECKING:
-    from mqgnn.trainer import Trainer
 
-
-def _own_labels(trainer: Trainer, split: str) -> Array:
+def _own_labels(trainer: Learner, split: str) -> Array:
     graph, about = trainer.graph, trainer.graph.types[trainer.task.seed_types[0]]
     ordinals = _core.own_ordinals(graph.core, trainer.examples(split))
     column = about.columns["y"]
@@ -25,7 +21,7 @@ def _own_labels(trainer: Trainer, split: str) -> Array:
     return labels.reshape(len(ordinals), column.width).astype(np.float32)
 
 
-def _baseline_score(trainer: Trainer, split: str) -> float:
+def _baseline_score(trainer: Learner, split: str) -> float:
     """A collective."""
     if trainer.objective.links:
         return trainer.task.link_baseline(split_index(split))
@@ -44,12 +40,9 @@ def _baseline_score(trainer: Trainer, split: str) -> float:
 
 
 def judge(
-    trainer: Trainer, scores: dict[str, float | None], futile_validations: int
-) -> tuple[dict[str, Any], str]:
-    """A collective: the summary's first keys, and the start of the log's last line.
-
-    `scores` has those of the splits that were evaluated.
-    """
+    trainer: Learner, run: _core.Run, scores: dict[str, float | None], figures: dict[str, Any]
+) -> dict[str, Any]:
+    """A collective: writes and returns the summary. `scores` has the splits that were evaluated."""
 
     def of(split: str) -> tuple[float, float, int]:
         if split not in scores:
@@ -59,5 +52,5 @@ def judge(
 
     name = "the mean" if trainer.objective.kind == NUMBER else "the commonest class"
     name = "popularity" if trainer.objective.links else name
-    keys, line = _core.judge(trainer.metric, name, of("valid"), of("test"), futile_validations)
-    return json.loads(keys), line
+    summary = run.summarize((trainer.metric, name), (of("valid"), of("test")), json.dumps(figures))
+    return dict(json.loads(summary))

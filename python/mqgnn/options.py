@@ -1,12 +1,13 @@
 """Keywords that stand for options of `mqgnn train`, and so have its defaults and its checks."""
 
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from mqgnn import _core
-from mqgnn.errors import InputError
+from mqgnn.errors import Error, InputError
 
 GRAPH = ("map", "threads", "memory", "timeout", "interface", "key", "server_key", "no_verify")
 DRAWING = ("fanout", "sampler", "edge_fanout", "by_weight", "gns_share", "seed")
@@ -16,7 +17,21 @@ SHARING = ("sync", "staleness", "sync_period", "lockstep_start")
 SCHEDULE = ("epochs", "steps", "patience", "eval_every", "eval_fanout", "no_eval")
 CHECKPOINTS = ("checkpoint_every", "checkpoint_seconds", "trace")  # These need a run folder.
 UPDATES = ("lr", "weight_decay", "clip")
+FLAGS = ("no_verify", "by_weight", "no_eval", "trace")
 NAMES = (*GRAPH, *DRAWING, *BATCHES, *TASK, *SHARING, *SCHEDULE, *CHECKPOINTS, *UPDATES)
+
+
+def from_core(message: bytes, status: int) -> Error:
+    """The core names options as on the command line, and here they are keywords."""
+
+    def keyword(match: re.Match[str]) -> str:
+        name = match[1].replace("-", "_")
+        return name if name in NAMES else match[0]
+
+    text = os.fsdecode(message)  # It may name any file.
+    error = (InputError if status == 2 else Error)(re.sub(r"--([a-z-]+)", keyword, text))
+    error.original = text
+    return error
 
 
 def text_of(value: object) -> str:
@@ -27,15 +42,6 @@ def text_of(value: object) -> str:
     if isinstance(value, Iterable) and getattr(value, "ndim", 1) > 0:
         return ",".join(map(text_of, value))
     return str(value.item() if hasattr(value, "item") else value)
-
-
-def words_of(options: Mapping[str, object]) -> list[str]:
-    """A command line. None and False leave an option out."""
-    return [
-        f"--{name.replace('_', '-')}" + ("" if value is True else f"={text_of(value)}")
-        for name, value in options.items()
-        if value is not None and value is not False
-    ]
 
 
 def require_known(options: Mapping[str, object], known: Iterable[str], taker: str) -> None:
@@ -49,7 +55,12 @@ class Settings:
 
     def __init__(self, options: Mapping[str, object], graph: str = "-") -> None:
         self.given = {name: value for name, value in options.items() if value is not None}
-        self.core = _core.Settings([*words_of(self.given), "--output=-", "--", graph])
+        texts = {
+            name.replace("_", "-"): str(bool(value)).lower() if name in FLAGS else text_of(value)
+            for name, value in self.given.items()
+            if value is not False
+        }
+        self.core = _core.Settings(texts | {"graph": graph})
         self._values = tomllib.loads(self.core.toml)
 
     def __getitem__(self, name: str) -> Any:

@@ -4,15 +4,25 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mqgnn import ranks
 from mqgnn.errors import Error, InputError
-from mqgnn.options import text_of, words_of
+from mqgnn.options import text_of
 
 PathLike = str | os.PathLike[str]
 PROGRAM = str(Path(__file__).parent / "bin" / "mqgnn")
+
+
+def _words_of(options: Mapping[str, object]) -> list[str]:
+    """A command line. None and False leave an option out."""
+    return [
+        f"--{name.replace('_', '-')}" + ("" if value is True else f"={text_of(value)}")
+        for name, value in options.items()
+        if value is not None and value is not False
+    ]
 
 
 def run_partition(source: PathLike | None, scratch: str, **options: object) -> dict[str, Any]:
@@ -24,7 +34,7 @@ def run_partition(source: PathLike | None, scratch: str, **options: object) -> d
         options["no_standardize"] = True
     if isinstance(columns := options.get("columns"), dict):
         options["columns"] = [f"{name}={text_of(file)}" for name, file in columns.items()]
-    line = [PROGRAM, "partition", "--json", *words_of(options)]
+    line = [PROGRAM, "partition", "--json", *_words_of(options)]
     line += ["--", os.fspath(source)] if source else []
     pipe = subprocess.PIPE
     with subprocess.Popen(line, stdout=pipe, stderr=pipe) as child:

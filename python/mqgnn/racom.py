@@ -211,8 +211,7 @@ class RaCoM(Sharing):
             weight.copy_(piece)
         state = self.optimizer.state_dict()
         if any(ranks.gather(bool(state["state"]))):
-            first = _core.broadcast(stored.encode("state", {}, state))
-            self.optimizer.load_state_dict(stored.decode("state", first, "rank 0's optimiser")[1])
+            self.optimizer.load_state_dict(stored.broadcast(state))
 
     def _remember(self) -> None:
         state = self.optimizer.state

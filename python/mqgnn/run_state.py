@@ -1,9 +1,7 @@
 """How far a Trainer has come, and the run folder that keeps it."""
 
-import json
 import os
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -68,12 +66,12 @@ class Run:
         if self.folder:
             self.folder.write_model(stored.encode("model", {"step": state.best_step}, state.best))
 
-    def write_checkpoint(
+    def checkpoint(
         self, state: RunState, model: torch.nn.Module, parts: dict[str, Any]
-    ) -> None:
+    ) -> stored.Content:
         """`parts` are the optimiser and any scheduler, by name."""
         if not self.folder:
-            return
+            return "", []
         progress = {
             name: value for name, value in vars(state).items() if name not in ("best", "latest")
         }
@@ -83,32 +81,18 @@ class Run:
             "best": state.best,
             **{name: part.state_dict() for name, part in parts.items()},
         }
-        self.folder.write_checkpoint(state.step, stored.encode("checkpoint", about, tensors))
+        return stored.encode("checkpoint", about, tensors)
 
-    def write_summary(self, summary: dict[str, Any]) -> None:
-        if self.folder:
-            self.folder.write_summary(json.dumps(summary, indent=2))
-
-    def _newest(self) -> str | None:
-        def problem(file: str) -> str:
-            try:
-                stored.decode("checkpoint", Path(file).read_bytes(), file)
-            except stored.LaterFormatError:
-                raise
-            except (InputError, OSError) as error:
-                return str(error)
-            return ""
-
-        assert self.folder
-        return self.folder.newest_checkpoint(problem)
+    def _newest(self) -> tuple[str, dict[str, Any], dict[str, Any]] | None:
+        file = self.folder.newest_checkpoint() if self.folder else None
+        return (file, *stored.load("checkpoint", file)) if file else None
 
     def resume(self, model: torch.nn.Module, parts: dict[str, Any]) -> RunState:
         """A collective: loads the newest whole checkpoint, if there is one."""
-        file = ranks.gather(ranks.on_ranks(self.folder is not None, self._newest))[0]
-        if file is None:
+        newest = stored.broadcast(ranks.on_ranks(self.folder is not None, self._newest))
+        if newest is None:
             return RunState()
-        content = _core.broadcast(Path(file).read_bytes() if self.folder else b"")
-        about, tensors = stored.decode("checkpoint", content, file)
+        file, about, tensors = newest
         for name, value in self._fixed.items():
             if (was := about["fixed"].get(name)) != value:
                 raise InputError(f"{file} has the {name} {was}, and this job {value}")

@@ -1,6 +1,8 @@
 """The models and checkpoints of a Trainer: safetensors, with the rest as JSON in its metadata."""
 
 import json
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,11 @@ import torch
 from torch import Tensor
 
 from mqgnn import _core
+from mqgnn.backends import Array
 from mqgnn.errors import InputError
 
-VERSION = 1
-
-_BLANK = "0" * 16  # Stands in the checksum's place while that is worked out.
-
-
-class LaterFormatError(InputError):
-    """A whole file that only a later release, or `mqgnn train`, can read."""
+Content = tuple[str, list[tuple[str, list[int], str, Array]]]
+_DTYPES = {"bool": "BOOL", "bfloat16": "BF16", "float8_e4m3fn": "F8_E4M3", "float8_e5m2": "F8_E5M2"}
 
 
 def _outline(value: Any, name: str, tensors: dict[str, Tensor]) -> Any:
@@ -51,52 +49,33 @@ def _rebuilt(outline: Any, tensors: dict[str, Tensor]) -> Any:
     return outline
 
 
-def _with_checksum(content: bytes, old: str, new: str) -> bytes:
-    return content.replace(f'"xxh3":"{old}"'.encode(), f'"xxh3":"{new}"'.encode(), 1)
-
-
-def encode(kind: str, about: dict[str, Any], state: dict[str, Any]) -> bytes:
+def encode(kind: str, about: dict[str, Any], state: dict[str, Any]) -> Content:
+    """What the core writes to a file."""
     tensors: dict[str, Tensor] = {}
     text = json.dumps({"kind": kind, "about": about, "state": _outline(state, "", tensors)})
-    metadata = {"format_version": str(VERSION), "python": text, "xxh3": _BLANK}
-    content = safetensors.torch.save(tensors, metadata)
-    return _with_checksum(content, _BLANK, _core.checksum(content))
+    entries = []
+    for name, each in sorted(tensors.items(), key=lambda item: -item[1].itemsize):  # For alignment.
+        dtype = str(each.dtype).removeprefix("torch.")
+        dtype = _DTYPES.get(dtype, f"{dtype[0].upper()}{8 * each.itemsize}")
+        entries.append((name, list(each.shape), dtype, each.reshape(-1).view(torch.uint8).numpy()))
+    return text, entries
 
 
-def metadata_of(content: bytes) -> dict[str, str]:
-    return dict(json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"])
-
-
-def decode(kind: str, content: bytes, file: str) -> tuple[dict[str, Any], dict[str, Any]]:
+def load(kind: str, file: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """What `encode` was given. Raises an InputError that names `file` for any damage."""
-    try:
-        metadata = metadata_of(content)
-        version, ours = int(metadata["format_version"]), "python" in metadata
-        if not ours and not metadata.keys() & {"model", "checkpoint", "embedding"}:
-            raise ValueError("its description is missing")
-        if ours and version <= VERSION:
-            if (
-                _core.checksum(_with_checksum(content, metadata["xxh3"], _BLANK))
-                != metadata["xxh3"]
-            ):
-                raise ValueError("its content does not match its checksum")
-            described = json.loads(metadata["python"])
-            if described["kind"] != kind:
-                raise ValueError(f"it is a {described['kind']}")
-            return described["about"], _rebuilt(described["state"], safetensors.torch.load(content))
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        RecursionError,
-        safetensors.SafetensorError,
-    ) as error:
-        raise InputError(f"{file} is damaged, or is not a {kind} of mqgnn: {error}") from error
-    if not ours:
-        raise LaterFormatError(f"{file} is from the command `mqgnn`, and not from a Trainer")
-    raise LaterFormatError(
-        f"{file} has format version {version}, and this mqgnn reads up to {VERSION}; upgrade mqgnn"
-    )
+    described = json.loads(_core.describe_file(os.fsencode(file)))
+    if described["kind"] != kind:
+        raise InputError(f"{file} is not a {kind} of mqgnn: it is a {described['kind']}")
+    tensors = safetensors.torch.load(Path(file).read_bytes())
+    return described["about"], _rebuilt(described["state"], tensors)
+
+
+def broadcast(state: Any) -> Any:
+    """A collective: the first rank's."""
+    tensors: dict[str, Tensor] = {}
+    outline = _core.broadcast(json.dumps(_outline(state, "", tensors)).encode())
+    content = _core.broadcast(safetensors.torch.save(tensors))
+    return _rebuilt(json.loads(outline), safetensors.torch.load(content))
 
 
 def snapshot(module: torch.nn.Module) -> dict[str, Any]:

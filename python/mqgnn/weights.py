@@ -145,12 +145,11 @@ def load_run(
     layers of PyTorch Geometric or `mqgnn.nn`; without one, such a model is made.
     """
     file = Path(run) / "model.safetensors"
-    content = file.read_bytes() if file.is_file() else b""
-    if b'"python":' not in content[: 8 + int.from_bytes(content[:8], "little")]:
+    if not (file.is_file() and _core.is_from_python(os.fsencode(file))):
         return _load_trained(os.fspath(run), model).eval()
     if model is None:
         raise InputError(f"{run} is from a Trainer, and has only weights; pass the model too")
-    state = stored.decode("model", content, str(file))[1]
+    state = stored.load("model", str(file))[1]
     if set(state) != set(model.state_dict()) and any(
         k.startswith(("decoder.", "loss.")) for k in state
     ):

@@ -11,8 +11,8 @@
 #include "common/sampling/neighbor_sampler.h"
 #include "common/store/dataset.h"
 #include "tests/support/examples.h"
-#include "trainer/pipeline/loader.h"
-#include "trainer/pipeline/shares.h"
+#include "trainer/data/loader.h"
+#include "trainer/job/shares.h"
 
 namespace mqgnn {
 namespace {

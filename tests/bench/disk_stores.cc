@@ -14,7 +14,7 @@
 #include "common/base/parallel.h"
 #include "common/base/random.h"
 #include "common/base/scratch_file.h"
-#include "trainer/table/disk_rows.h"
+#include "trainer/parallel/table/disk_rows.h"
 
 #ifdef MQGNN_KEPT_STORES
 #include <lmdb.h>

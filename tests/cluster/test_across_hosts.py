@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from bench.hosts import NoHostsError, delayed_cluster
+from benchmarks.hosts import NoHostsError, delayed_cluster
 from support.commands import PATIENCE, metrics, mqgnn, partition
 
 

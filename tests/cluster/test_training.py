@@ -131,14 +131,14 @@ def test_what_does_not_fit_in_memory_is_refused_with_both_sizes_at_no_loss(datas
         ([*job, "--hidden", 4096], "the model"),
         (["launch", "--trainers", 1, *job, "--map", "none", "--cache", "2M"], "the cache"),
     ):
-        assert re.search(rf"{subject} needs [\d,]+ bytes, and 1,048,576", refusal(*line))
+        assert re.search(rf"{subject} needs [\d,]+ bytes, and [\d,]+ are", refusal(*line))
     assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == earlier
 
 
 def test_too_many_edges_are_refused_before_they_are_drawn(tmp_path):
     job = ["train", dataset_of(community_graph(5000), tmp_path), "-o", tmp_path / "run"]
     message = refusal(*job, "--memory", "1M", "--fanout", "-1,-1", "--hidden", 4)
-    assert re.search(r"the edges of one hop need [\d,]+ bytes, and 1,048,576", message)
+    assert re.search(r"the edges of one hop need [\d,]+ bytes, and 1,04[\d,]+ are", message)
     mqgnn(*job, "--steps", 1)  # The refusal left no run in the way.
 
 
@@ -190,8 +190,8 @@ def test_the_automatic_cache_gives_way_to_a_step_that_barely_fits(processes, tmp
     job += ["--steps", 8, "--batch-size", 200, "--fanout", "10,1", "--hidden", 512]
     job += ["--queue-depth", 0, "--sync", "lockstep"]
     message = refusal(*job, "--memory", "8M")
-    needed = int(re.search(r"a step needs ([\d,]+) bytes", message)[1].replace(",", ""))
-    tight = ["--memory", int(1.2 * needed)]
+    sizes = re.search(r"a step needs (\d+) bytes and (\d+) are", message.replace(",", ""))
+    tight = ["--memory", (8 << 20) - int(sizes[2]) + int(1.2 * int(sizes[1]))]
     assert mqgnn_json(*job, *tight)["steps"] == 8
     assert "--cache" in refusal(*job, *tight, "--cache", "2M")
 

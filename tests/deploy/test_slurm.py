@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.outage import deal_out
+from benchmarks.outage import deal_out
 from support.commands import PATIENCE, metrics, mqgnn, steps_in, wait_for_steps, wait_until
 
 SCRIPTS = Path(__file__).parents[2] / "deploy/slurm"

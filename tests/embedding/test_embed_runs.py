@@ -93,7 +93,7 @@ def test_resuming_skips_a_damaged_checkpoint_and_refuses_other_walks(shops, tmp_
     content = bytearray(newest.read_bytes())
     content[-100] ^= 1
     newest.write_bytes(content)
-    assert 'with --walks "10"' in refusal(*job, "--resume", "--walks", 3)
+    assert "with --walks 10, which" in refusal(*job, "--resume", "--walks", 3)
     assert "does not match its checksum; going back to step 8" in mqgnn(*job, "--resume").stderr
     assert metrics(tmp_path, "loss") == losses
     assert np.array_equal(table_of(tmp_path), table)
@@ -134,7 +134,7 @@ def test_each_command_names_a_run_of_the_other(datasets, tmp_path):
     for one, other in (("embed", "train"), ("train", "embed")):
         mqgnn(one, datasets[1], "-o", tmp_path / one, "--steps", 2)
         message = refusal(other, datasets[1], "-o", tmp_path / one, "--resume")
-        assert f"is from `mqgnn {one}`, and not from `{other}`" in message
+        assert f"is from `mqgnn {one}`, and not from `mqgnn {other}`" in message
 
 
 def test_a_warm_start_in_place_can_be_tried_again_after_a_failure(shops, tmp_path):

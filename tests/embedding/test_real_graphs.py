@@ -4,7 +4,7 @@ from statistics import mean
 
 import pytest
 
-from bench.node_labels import micro_f1, read_labels
+from benchmarks.node_labels import micro_f1, read_labels
 from support.commands import partition
 from support.scripts import real_data
 from support.shops import embed, vectors_of

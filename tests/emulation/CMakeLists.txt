@@ -15,7 +15,7 @@ mqgnn_library(emulated_torch_stream OBJECT SOURCES torch_stream.cc PRIVATE torch
 
 # The trainer and the GPU check as they are, but for what they are linked to.
 set(emulated mqgnn_emulated_cuda mqgnn_emulated_torch_stream)
-add_executable(emulated_train)
+add_executable(emulated_train ${PROJECT_SOURCE_DIR}/trainer/commands/main.cc)
 target_link_libraries(emulated_train PRIVATE mqgnn_commands ${emulated})
 add_executable(emulated_gpu_check)
 target_link_libraries(emulated_gpu_check PRIVATE mqgnn_gpu_check ${emulated})

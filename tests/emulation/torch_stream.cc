@@ -1,6 +1,6 @@
 // LibTorch's CPU operations stand in for its CUDA ones. They run on the stream's thread, in turn.
 
-#include "trainer/ops/torch_stream.h"
+#include "trainer/model/runner/torch_stream.h"
 
 #include <ATen/Parallel.h>
 

@@ -1,5 +1,5 @@
 // What `scripts/gpu-check` runs: the doctor's checks on one GPU, and then timings. It writes those,
-// and the batch that was timed, into a folder for scripts/lib/gpu_peers.py.
+// and the batch that was timed, into a folder for benchmarks/peers/gpu_peers.py.
 
 #include <filesystem>
 #include <fstream>
@@ -10,13 +10,13 @@
 #include "common/comm/staged_communicator.h"
 #include "common/comm/thread_communicator.h"
 #include "common/sampling/neighbor_sampler.h"
-#include "trainer/doctor/collective_checks.h"
-#include "trainer/doctor/embedding_checks.h"
-#include "trainer/doctor/kernel_checks.h"
-#include "trainer/doctor/memory_graph.h"
-#include "trainer/doctor/training_checks.h"
-#include "trainer/ops/runtime.h"
-#include "trainer/pipeline/device_feed.h"
+#include "trainer/commands/checks/collective_checks.h"
+#include "trainer/commands/checks/kernel_checks.h"
+#include "trainer/commands/checks/memory_graph.h"
+#include "trainer/commands/embedding_checks.h"
+#include "trainer/commands/training_checks.h"
+#include "trainer/data/device_feed.h"
+#include "trainer/model/runner/runtime.h"
 
 namespace mqgnn {
 namespace {
@@ -57,36 +57,38 @@ class Timings {
         // A small graph only tries this program out.
         repeats_(nodes >= 10'000 ? 200 : 1),
         shape_{.nodes = nodes, .mean_degree = 50, .features = 100, .classes = 47},
-        options_{.hidden = 256,
-                 .fanout = {15, 10, 5},
-                 .batch_size = std::clamp<int64_t>(nodes / 100, 1, 1024),
-                 .steps = 2 * repeats_},
+        options_{.model = {.hidden = 256},
+                 .sampling = {.fanout = {15, 10, 5},
+                              .batch_size = std::clamp<int64_t>(nodes / 100, 1, 1024)},
+                 .run = {.steps = 2 * repeats_}},
         graph_(MakeMemoryGraph(shape_)),
         results_(folder_ / "timings.tsv") {}
 
   void TimeKernels() {
-    std::vector<NodeId> seeds(options_.batch_size);
+    std::vector<NodeId> seeds(options_.sampling.batch_size);
     for (int64_t i = 0; i < std::ssize(seeds); ++i) seeds[i] = NodeId{shape_.nodes - 1 - i};
-    SaveBatch(NeighborSampler(graph_, {.fanouts = options_.fanout}).Sample(seeds, {.step = {1}}));
-    const ModelSpec spec{"sage", 3, shape_.features, options_.hidden, shape_.classes};
+    SaveBatch(NeighborSampler(graph_, {.fanouts = options_.sampling.fanout})
+                  .Sample(seeds, {.step = {1}}));
+    const ModelSpec spec{"sage", 3, shape_.features, options_.model.hidden, shape_.classes};
     const DeviceCache cache(stream_, graph_);
-    const DeviceSampler sampler(stream_, graph_, options_.fanout, false);
-    DeviceSlot slot(stream_);
+    const DeviceSampler sampler(stream_, graph_, options_.sampling.fanout, false);
+    BatchBuffer buffer(stream_);
     std::vector<Block> blocks;
     std::vector<Aggregation> plans;
     Time("sampling", [&] {
       stream_.Finish();
-      slot.Reset();
-      blocks = sampler.Sample(slot, seeds, {1});
-      plans = PlanAggregations(slot.gpu(), blocks, spec.Shapes());
+      buffer.Reset();
+      blocks = sampler.Sample(buffer, seeds, {1});
+      plans = PlanAggregations(buffer.gpu(), blocks, spec.Shapes());
     });
 
-    const Array<const float*> addresses = RowAddresses(slot.gpu(), blocks[0].nodes, *cache.table());
+    const Array<const float*> addresses =
+        RowAddresses(buffer.gpu(), blocks[0].nodes, *cache.table());
     const RowsView features{.addresses = addresses.data(), .width = shape_.features};
     const int64_t rows = blocks[0].num_destinations();
-    const int64_t hidden = options_.hidden;
-    float* sums = slot.gpu().Take<float>(2 * rows * shape_.features).data();
-    float* output = slot.gpu().Take<float>(rows * hidden).data();
+    const int64_t hidden = options_.model.hidden;
+    float* sums = buffer.gpu().Take<float>(2 * rows * shape_.features).data();
+    float* output = buffer.gpu().Take<float>(rows * hidden).data();
     const Array<float> above =
         Upload<float>(stream_, NoiseValues(plans[1].forward.rows() * hidden, 1));
     const Array<float> weights = Upload<float>(stream_, spec.InitialWeights({1}));
@@ -147,8 +149,8 @@ class Timings {
       save(Format("offsets-{}.i64", layer), blocks[layer].offsets);
       save(Format("sources-{}.i32", layer), blocks[layer].sources);
     }
-    std::ofstream(folder_ / "shape.txt")
-        << Format("{} {} {} {}\n", shape_.nodes, shape_.features, options_.hidden, shape_.classes);
+    std::ofstream(folder_ / "shape.txt") << Format("{} {} {} {}\n", shape_.nodes, shape_.features,
+                                                   options_.model.hidden, shape_.classes);
   }
 
   Communicator& comm_;
@@ -166,7 +168,7 @@ int Run(const Arguments& words) {
   if (words.size() != 2) throw InputError("usage: gpu_check FOLDER NODES");
   SetLogLevel(LogLevel::kWarning);
   const std::unique_ptr<Communicator> comm = std::move(MakeThreadCommunicators(1)[0]);
-  const Resources resources = ShareHost(*comm, {.device = "cuda"});
+  const Resources resources = ShareHost(*comm, {.device = JobOptions::Processor::kCuda});
   ConfigureCompute(resources.threads);
   PrintLine(Format("{}; CUDA {}; NCCL {}; LibTorch {}; {} threads", resources.gpu->info.name,
                    CudaVersions(), NcclVersion(), TorchVersion(), resources.threads));
@@ -177,13 +179,18 @@ int Run(const Arguments& words) {
   Timings timings(*comm, resources, words[0], nodes);
   timings.TimeKernels();
   timings.TimeStep("step", [](TrainOptions&) {});
-  timings.TimeStep("step, fused layer", [](TrainOptions& train) { train.gpu_product = "fused"; });
-  timings.TimeStep("step, tf32", [](TrainOptions& train) { train.precision = "tf32"; });
-  timings.TimeStep("step, bf16", [](TrainOptions& train) { train.precision = "bf16"; });
+  timings.TimeStep("step, fused layer",
+                   [](TrainOptions& train) { train.model.fused_product = true; });
+  timings.TimeStep("step, tf32", [](TrainOptions& train) {
+    train.model.precision = ModelOptions::Factors::kTf32;
+  });
+  timings.TimeStep("step, bf16", [](TrainOptions& train) {
+    train.model.precision = ModelOptions::Factors::kBfloat16;
+  });
   timings.TimeStep("step, sampled on the CPU",
-                   [](TrainOptions& train) { train.sample_on = "host"; });
+                   [](TrainOptions& train) { train.loading.sample_on = SampleOn::kHost; });
   timings.TimeStep("step, a fifth of the rows cached",
-                   [&](TrainOptions& train) { train.device_cache = nodes / 5 * 400; });
+                   [&](TrainOptions& train) { train.loading.device_cache = nodes / 5 * 400; });
   return 0;
 }
 

@@ -167,7 +167,7 @@ def test_what_does_not_fit_the_gpu_is_refused(datasets, tmp_path, options, messa
 
 
 @pytest.mark.parametrize("cache", ["auto", "1G"])
-def test_all_rows_are_kept_where_slots_of_misses_would_not_fit(tmp_path, cache):
+def test_all_rows_are_kept_where_buffers_of_misses_would_not_fit(tmp_path, cache):
     mqgnn("generate", "-o", tmp_path / "in", "--nodes", 500, "--features", 2000)  # 4 MB of rows.
     dataset = partition(tmp_path / "in", tmp_path / "dataset", 1)
     job = ["--steps", 1, "--no-eval", "--hidden", 4, "--batch-size", 8, "--device-memory", "20M"]

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from bench.hosts import NoHostsError
-from bench.outage import deal_out, survive_outage
+from benchmarks.hosts import NoHostsError
+from benchmarks.outage import deal_out, survive_outage
 from support.commands import (
     PATIENCE,
     descendants,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/tasks/labelled.h"
+#include "trainer/data/tasks/labelled.h"
 
 namespace mqgnn {
 

@@ -14,7 +14,7 @@ namespace {
 
 // Returns why it could not, or nothing.
 std::string TryToOpen(Accelerator& gpu, int local_rank, const JobOptions& options) {
-  if (options.device == "cpu") return "it was given --device cpu";
+  if (options.device == JobOptions::Processor::kCpu) return "it was given --device cpu";
   try {
     const std::vector<GpuInfo> visible = ListGpus();
     const int index = local_rank % static_cast<int>(visible.size());
@@ -36,12 +36,13 @@ bool AgreeOnDevice(Communicator& comm, const std::string& problem, const JobOpti
                 : Format("{}{}no usable GPU: {}", who, who.empty() ? "" : " has ", problem));
   const auto first = std::ranges::find_if_not(problems, &std::string::empty);
   if (first == problems.end()) return true;
-  if (options.device == "cuda") throw InputError("--device cuda: {}", *first);
+  if (options.device == JobOptions::Processor::kCuda) throw InputError("--device cuda: {}", *first);
   // A machine without a GPU, or whose user has hidden them all, needs no word about it.
   const bool expected =
       std::ranges::any_of(problems, &std::string::empty) ||
       (std::filesystem::exists("/dev/nvidiactl") && GetEnvironment("CUDA_VISIBLE_DEVICES") != "");
-  if (options.device == "auto" && expected) LogWarning("computing on the CPU: {}", *first);
+  if (options.device == JobOptions::Processor::kAuto && expected)
+    LogWarning("computing on the CPU: {}", *first);
   return false;
 }
 
@@ -50,8 +51,7 @@ void Connect(Communicator& comm, const JobOptions& options, Accelerator& gpu) {
   const std::vector<std::string> places = GatherStrings(comm, HostName() + " " + gpu.info.bus_id);
   const size_t distinct = std::set(places.begin(), places.end()).size();
   gpu.ranks = static_cast<int>(std::ranges::count(places, places[comm.rank()]));
-  const bool declined =
-      std::ranges::max(GatherValues<char>(comm, options.collectives == "mpi")) != 0;
+  const bool declined = OnAnyRank(comm, !options.nccl);
   if (distinct < places.size()) {
     LogWarning("{} share {}, so gradients are reduced through MPI; NCCL needs a GPU for each rank",
                FormatCount(comm.size(), "rank"),

@@ -5,8 +5,9 @@
 
 #include "common/comm/communicator.h"
 #include "common/graph/dist_graph.h"
+#include "trainer/job/memory_budget.h"
 #include "trainer/job/resources.h"
-#include "trainer/pipeline/shares.h"
+#include "trainer/job/shares.h"
 
 namespace mqgnn {
 
@@ -19,13 +20,17 @@ struct Job {
   // With servers: the same graph, with nothing mapped. It keeps the job's version in them.
   std::optional<DistGraph> served;
 
+  MemoryBudget memory{resources.memory, "--memory"};
+  MemoryBudget device_memory{resources.gpu ? resources.gpu->memory : 0, "--device-memory"};
+
   // For the weights and gradients, on the device that computes.
   Communicator& gradients() const { return resources.gpu ? *resources.gpu->comm : comm; }
 
-  // Gives it to the graph, and takes its size off the memory.
-  void KeepCache(FeatureCache cache) {
-    resources.memory -= cache.own_bytes();
-    graph.set_cache(std::move(cache));
+  MemoryBudget& computing_memory() { return resources.gpu ? device_memory : memory; }
+
+  // A collective: the least that any rank has for a use.
+  int64_t LeastMemory(MemoryShare share) const {
+    return std::ranges::min(GatherValues(comm, memory.Of(share)));
   }
 
   // This rank's even share of items that the parts have `count(part)` of.

@@ -1,8 +1,6 @@
 #include "trainer/job/job_options.h"
 
-#include "common/base/format.h"
 #include "common/rpc/keys.h"
-#include "trainer/report/monitor.h"
 
 namespace mqgnn {
 
@@ -12,13 +10,14 @@ void JobOptions::DeclareGraph(Options& options) {
 }
 
 void JobOptions::DeclareDevice(Options& options) {
-  options.Choice("--device", device, {"auto", "cpu", "cuda"},
+  options.Choice("--device", device,
+                 {{"auto", Processor::kAuto}, {"cpu", Processor::kCpu}, {"cuda", Processor::kCuda}},
                  "Where training computes; auto takes the GPUs if every rank has one. predict uses "
                  "the CPU, and so does evaluation except under --strategy full");
 }
 
 void JobOptions::DeclareGpuUse(Options& options) {
-  options.Choice("--collectives", collectives, {"auto", "mpi"},
+  options.Choice("--collectives", nccl, {{"auto", true}, {"mpi", false}},
                  "How GPUs share gradients; auto is NCCL, unless ranks share a GPU");
   options.Size("--device-memory", device_memory, 1 << 10,
                "GPU memory per rank; auto divides what a GPU has free among its ranks");
@@ -34,7 +33,7 @@ void JobOptions::DeclareInterface(Options& options) {
 }
 
 void JobOptions::DeclareAccess(Options& options) {
-  options.Choice("--map", map, {"host", "own", "none"},
+  options.Choice("--map", map, {{"host", Map::kHost}, {"own", Map::kOwn}, {"none", Map::kNone}},
                  "Which served parts a rank maps instead of asking for: all on its host, only its "
                  "home parts, or none");
   options.AutoInteger("--threads", threads, 1, 4096,
@@ -48,6 +47,7 @@ void JobOptions::DeclareAccess(Options& options) {
 }
 
 void JobOptions::DeclareResources(Options& options) {
+  options.Group("Machine and network");
   DeclareDevice(options);
   DeclareInterface(options);
   DeclareAccess(options);
@@ -55,12 +55,6 @@ void JobOptions::DeclareResources(Options& options) {
   options.Flag("--other-rank", other_rank, "").saved = false;
   options.Text("--launch-id", "ID", launch_id, "").saved = false;
   options.Flag("--launched-servers", launched_servers, "").saved = false;
-}
-
-void DeclareTrace(Options& options, bool& trace) {
-  options.Flag("--trace", trace,
-               Format("Write trace.json for Perfetto: all ranks' stages in the first {}",
-                      FormatCount(Monitor::kTracedSteps, "step")));
 }
 
 }  // namespace mqgnn

@@ -9,10 +9,13 @@ namespace mqgnn {
 
 // What every command that runs on ranks is told about the graph and the machine.
 struct JobOptions {
+  enum class Map : uint8_t { kHost, kOwn, kNone };
+  enum class Processor : uint8_t { kAuto, kCpu, kCuda };
+
   std::string graph;
-  std::string map = "host";
-  std::string device = "auto";
-  std::string collectives = "auto";
+  Map map = Map::kHost;
+  Processor device = Processor::kAuto;
+  bool nccl = true;  // Whether GPUs may use it.
   std::optional<int64_t> device_memory;
   std::optional<int64_t> threads;
   std::optional<int64_t> memory;
@@ -36,8 +39,5 @@ struct JobOptions {
   void DeclareDevice(Options& options);
   void DeclareGpuUse(Options& options);
 };
-
-// For the commands that write a run folder.
-void DeclareTrace(Options& options, bool& trace);
 
 }  // namespace mqgnn

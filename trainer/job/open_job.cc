@@ -34,7 +34,7 @@ Job OpenFolder(Communicator& comm, const Resources& resources, const JobOptions&
   const Dataset dataset(options.graph);
   const GraphInfo& info = dataset.info();
   BroadcastString(comm, info.fingerprint);  // For any ranks that were given servers.
-  if (options.map != "host")
+  if (options.map != JobOptions::Map::kHost)
     LogWarning("--map has no effect without servers: all parts are mapped");
   std::vector<int> to_verify;
   for (int part = resources.local_rank; part < info.num_parts(); part += resources.local_size()) {
@@ -104,7 +104,8 @@ Job OpenServers(Communicator& comm, const Resources& resources, const std::strin
   std::vector<bool> wanted(info.parts.size());
   for (int part = 0; part < info.num_parts(); ++part) {
     wanted[part] = nearby[part] == '1' &&
-                   (options.map == "host" || (options.map == "own" && homes[part] == comm.rank()));
+                   (options.map == JobOptions::Map::kHost ||
+                    (options.map == JobOptions::Map::kOwn && homes[part] == comm.rank()));
   }
   DistGraph served(info, holders);
   const auto mapped = std::make_shared<MappedPart>(info, MapServedParts(cluster, wanted));

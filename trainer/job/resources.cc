@@ -41,6 +41,7 @@ Resources ShareHost(Communicator& comm, const JobOptions& options) {
   const size_t whole = std::min(own.count() / rivals, quota);
   const size_t cores = std::max<size_t>(1, whole);
   share.crowded = std::ranges::min(GatherValues(comm, whole)) == 0;
+  share.apart = options.map == JobOptions::Map::kOwn;
   share.threads = static_cast<int>(options.threads.value_or(cores - cores / 8));
   share.memory = options.memory.value_or(AvailableMemory() / 10 * 9 / share.local_size());
 

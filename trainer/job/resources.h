@@ -16,6 +16,7 @@ struct Resources {
   int threads = 1;               // That compute.
   int64_t memory = 0;
   bool crowded = false;              // Whether any host of the job has more ranks than cores.
+  bool apart = false;                // Whether it shares no cache, as if it had a host of its own.
   std::shared_ptr<Accelerator> gpu;  // Null to compute on the CPU.
 
   int local_size() const { return static_cast<int>(local_ranks.size()); }

@@ -1,40 +1,30 @@
 #pragma once
 
-#include <map>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "trainer/models/model_spec.h"
-#include "trainer/racom/sync_controller.h"
-#include "trainer/run/early_stopping.h"
+#include "trainer/model/model_spec.h"
+#include "trainer/parallel/racom/sync_controller.h"
+#include "trainer/run/run_state.h"
+#include "trainer/run/tensor_file.h"
 
 namespace mqgnn {
 
-inline constexpr int kCheckpointFormatVersion = 3;
-
-// A run after some step, with no reduction pending. Batches are a function of the step, so nothing
-// here depends on the ranks or the device.
+// A run of `train` after some step, with no reduction pending. Batches are a function of the step,
+// so nothing here depends on the ranks or the device.
+//
+// The file's values are the weights, each of the two moments, and if there is one the best model.
 struct Checkpoint {
-  using Settings = std::map<std::string, std::string>;  // By option.
+  static constexpr int64_t kGroupsOfState = 3;
 
+  RunState run;
   ModelSpec spec;
-  std::string dataset;  // Its identity.
-  Settings settings;
   std::optional<Calibration> calibration;  // Version 2 has none.
-  int64_t step = 0;
-  std::vector<float> weights;
-  std::vector<float> moments;       // As in UpdateStep.
-  std::vector<float> best_weights;  // Empty while `best_step` is 0.
-  int64_t best_step = 0;
-  EarlyStopping::State stopping{};
   SyncController::State sync;
-  int64_t metrics_bytes = 0;  // How much of metrics.jsonl leads up to it.
+
+  // Its description, in a file or for other ranks.
+  std::string Encode() const;
+  static Checkpoint Decode(const std::string& description);
+
+  TensorWriter Begin(const Path& file) const;
+  TensorFile Open(const Path& file);  // Takes the file's description.
 };
-
-std::string EncodeCheckpoint(const Checkpoint& checkpoint);
-
-// Throws InputError, naming `file`, if it is damaged; LaterFormatError if it is too new.
-Checkpoint DecodeCheckpoint(std::string_view content, const std::string& file);
 
 }  // namespace mqgnn

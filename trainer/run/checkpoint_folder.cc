@@ -33,14 +33,6 @@ std::map<int64_t, Path, std::greater<>> CheckpointFolder::List() const {
   return files;
 }
 
-std::optional<CheckpointFolder::Found> CheckpointFolder::Newest() const {
-  Checkpoint checkpoint;
-  const std::optional<Path> file = OpenNewest(
-      [&](const Path& path) { checkpoint = DecodeCheckpoint(MappedFile(path).text(), path); });
-  if (!file) return std::nullopt;
-  return Found{*file, std::move(checkpoint)};
-}
-
 std::optional<Path> CheckpointFolder::OpenNewest(const FileUse& open) const {
   std::vector<std::string> problems;
   for (const auto& [step, listed] : List()) {
@@ -59,14 +51,6 @@ std::optional<Path> CheckpointFolder::OpenNewest(const FileUse& open) const {
   if (problems.empty()) return std::nullopt;
   throw InputError("{}; no whole checkpoint is left, so start again with --overwrite",
                    Join(problems, "; "));
-}
-
-void CheckpointFolder::Save(const Checkpoint& checkpoint) const {
-  Save(checkpoint.step, [&](const Path& path) {
-    FileWriter file(path);
-    file.Write(EncodeCheckpoint(checkpoint));
-    file.Sync();
-  });
 }
 
 void CheckpointFolder::Save(int64_t step, const FileUse& write) const {

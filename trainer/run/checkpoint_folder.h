@@ -1,9 +1,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
+#include <optional>
 
 #include "common/base/files.h"
-#include "trainer/run/checkpoint.h"
 
 namespace mqgnn {
 
@@ -16,21 +17,14 @@ class CheckpointFolder {
  public:
   explicit CheckpointFolder(const Path& run) : folder_(run / "checkpoints") {}
 
-  // The newest that is whole, with a warning for each newer one. Nothing if there is no file; an
-  // InputError if all are damaged, or one is from a later release.
-  struct Found {
-    Path file;
-    Checkpoint checkpoint;
-  };
-  std::optional<Found> Newest() const;
-  // The same for any kind: the first file on which `open` throws no InputError.
+  // The newest on which `open` throws no InputError, with a warning for each newer one. Nothing if
+  // there is no file; an InputError if all are damaged, or one is from a later release.
   using FileUse = std::function<void(const Path&)>;
   std::optional<Path> OpenNewest(const FileUse& open) const;
 
-  // Atomically, and as private as the run's model. The one before stays, to fall back on.
-  void Save(const Checkpoint& checkpoint) const;
-  void Save(int64_t step, const FileUse& write) const;  // Which must also sync the file.
-
+  // Atomically, and as private as the run's model. The one before stays, to fall back on. `write`
+  // must also sync the file.
+  void Save(int64_t step, const FileUse& write) const;
   void RemoveAfter(int64_t step) const;
 
  private:

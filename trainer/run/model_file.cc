@@ -8,14 +8,11 @@
 #include "common/graph/packed_features.h"
 #include "common/store/transform_json.h"
 #include "trainer/run/spec_json.h"
-#include "trainer/run/tensor_file.h"
 
 namespace mqgnn {
 namespace {
 
 using nlohmann::json;
-
-constexpr TensorFormat kModelFormat{"model", kModelFormatVersion, 2};
 
 TrainedModel Describe(const std::string& description) {
   json fields = json::parse(description);
@@ -43,19 +40,21 @@ TrainedModel Describe(const std::string& description) {
   return model;
 }
 
-// Each has its length and a colon in front. Nothing unless there is one for each embedding.
-std::optional<std::vector<std::string>> SplitIds(std::string_view text, const ModelSpec& spec) {
-  std::vector<std::string> ids;
-  while (!text.empty()) {
-    const size_t colon = text.find(':');
-    const int64_t size = ParseInteger(text.substr(0, colon)).value_or(-1);
-    if (colon == text.npos || size < 0 || std::cmp_greater(size, text.size() - colon - 1)) break;
-    ids.emplace_back(text.substr(colon + 1, size));
-    text.remove_prefix(colon + 1 + size);
-  }
-  int64_t wanted = 0;
-  for (const NodeInput& input : spec.inputs) wanted += input.features == 0 ? input.nodes : 0;
-  return std::ssize(ids) == wanted && text.empty() ? std::optional(ids) : std::nullopt;
+std::string DescriptionOf(const TrainedModel& model) {
+  json fields = {{"label_names", model.label_names},
+                 {"feature_names", model.feature_names},
+                 {"directed", model.directed},
+                 {"transforms", model.transforms},
+                 {"target_types", model.target_types}};
+  fields.update(json(model.spec));
+  fields.update(json(model.calibration));
+  return fields.dump();
+}
+
+std::vector<Tensor> LayoutOf(const ModelSpec& spec, int64_t id_bytes) {
+  std::vector<Tensor> tensors = TensorsOf(spec, {""});
+  if (id_bytes != 0) tensors.push_back({"ids", {id_bytes}, "U8", 1});
+  return tensors;
 }
 
 // An encoder is known by its digest, wherever its files were.
@@ -138,39 +137,56 @@ std::vector<std::string> FeatureNamesOf(const GraphInfo& graph) {
   return named ? names : std::vector<std::string>();
 }
 
-void SaveModel(const TrainedModel& model, const Path& file) {
-  json fields = {{"label_names", model.label_names},
-                 {"feature_names", model.feature_names},
-                 {"directed", model.directed},
-                 {"transforms", model.transforms},
-                 {"target_types", model.target_types}};
-  fields.update(json(model.spec));
-  fields.update(json(model.calibration));
-  std::string ids;
-  for (const std::string& id : model.ids) ids += Format("{}:{}", id.size(), id);
-  FileWriter writer(file);
-  writer.Write(
-      EncodeTensors(kModelFormat, fields.dump(), model.spec.Parameters(), model.weights, ids));
-  writer.Sync();
+std::vector<Tensor> TensorsOf(const ModelSpec& spec, const std::vector<std::string>& prefixes) {
+  const std::vector<Parameter> parameters = spec.Parameters();
+  std::vector<Tensor> tensors;
+  for (const std::string& prefix : prefixes) {
+    for (const Parameter& each : parameters) tensors.push_back({prefix + each.name, each.shape});
+  }
+  return tensors;
 }
 
-TrainedModel LoadModel(const Path& file) { return DecodeModel(MappedFile(file).text(), file); }
+TensorWriter BeginModel(const TrainedModel& model, const Path& file) {
+  return {file, FileKind::kModel, DescriptionOf(model),
+          LayoutOf(model.spec, std::ssize(model.ids))};
+}
 
-TrainedModel DecodeModel(std::string_view content, const std::string& file) {
+TrainedModel LoadModel(const Path& file) {
   TrainedModel model;
-  std::string ids;
-  model.weights = DecodeTensors(
-      kModelFormat, content, file,
-      [&](const std::string& description, int64_t tensors) {
-        model = Describe(description);
-        model.spec.RequirePlausible(tensors);
-        return model.spec.Parameters();
-      },
-      &ids);
-  std::optional<std::vector<std::string>> split = SplitIds(ids, model.spec);
-  if (!split) throw InputError("{} is damaged: its ids do not match its embeddings", file);
-  model.ids = std::move(*split);
+  int64_t id_bytes = 0;
+  const TensorFile opened(file, FileKind::kModel, [&](const TensorFile& found) {
+    model = Describe(found.description());
+    model.spec.RequirePlausible(found.tensors());
+    for (const int64_t size : found.ShapeOf("ids")) id_bytes = size;
+    return LayoutOf(model.spec, id_bytes);
+  });
+  model.weights.resize(model.spec.Parameters().back().values.end);
+  model.ids.resize(id_bytes);
+  opened.Read(0, std::span(model.weights));
+  opened.Read(4 * std::ssize(model.weights), std::span(model.ids));
+  if (std::ssize(SplitIds(model.ids)) != model.spec.learned_rows())
+    throw InputError("{} is damaged: its ids do not match its embeddings",
+                     ShownPath(file).string());
   return model;
+}
+
+void ShareModel(Communicator& comm, TrainedModel& model) {
+  const std::string description = BroadcastString(comm, DescriptionOf(model));
+  if (comm.rank() != 0) model = Describe(description);
+  model.ids = BroadcastString(comm, std::move(model.ids));
+  model.weights.resize(model.spec.Parameters().back().values.end);
+  comm.Broadcast(std::as_writable_bytes(std::span(model.weights)), 0).get();
+}
+
+std::vector<std::string_view> SplitIds(std::string_view ids) {
+  std::vector<std::string_view> split;
+  for (size_t colon = ids.find(':'); colon != ids.npos; colon = ids.find(':')) {
+    const int64_t size = ParseInteger(ids.substr(0, colon)).value_or(-1);
+    if (size < 0 || std::cmp_greater(size, ids.size() - colon - 1)) break;
+    split.push_back(ids.substr(colon + 1, size));
+    ids.remove_prefix(colon + 1 + size);
+  }
+  return split;
 }
 
 }  // namespace mqgnn

@@ -3,13 +3,12 @@
 #include <string>
 #include <vector>
 
-#include "common/base/files.h"
+#include "common/comm/communicator.h"
 #include "common/graph/graph_info.h"
-#include "trainer/models/model_spec.h"
+#include "trainer/model/model_spec.h"
+#include "trainer/run/tensor_file.h"
 
 namespace mqgnn {
-
-inline constexpr int kModelFormatVersion = 3;
 
 // A model with all that is needed to apply it to a graph.
 struct TrainedModel {
@@ -22,7 +21,8 @@ struct TrainedModel {
   Calibration calibration;
   // The node types that it labels, or that its links join. Empty names in a graph without types.
   std::vector<std::string> target_types = {""};
-  std::vector<std::string> ids;  // Of the nodes with embeddings, in the order of their rows.
+  // Of the nodes with embeddings, in the order of their rows. Each follows its length and a colon.
+  std::string ids;
 
   // Throws InputError unless `graph` is prepared as the training graph was.
   void CheckFits(const GraphInfo& graph) const;
@@ -32,11 +32,19 @@ struct TrainedModel {
 // none.
 std::vector<std::string> FeatureNamesOf(const GraphInfo& graph);
 
-// The file is safetensors, with the rest in its metadata. It is synced, and not staged.
-void SaveModel(const TrainedModel& model, const Path& file);
+// The model's parameters, once with each prefix.
+std::vector<Tensor> TensorsOf(const ModelSpec& spec, const std::vector<std::string>& prefixes);
 
-// Throws InputError, naming the file, if it is damaged or from a later version.
+// Its weights are the caller's to append, and then its ids.
+TensorWriter BeginModel(const TrainedModel& model, const Path& file);
+
+// Throws as a TensorFile does.
 TrainedModel LoadModel(const Path& file);
-TrainedModel DecodeModel(std::string_view content, const std::string& file);
+
+// A collective: gives every rank the first one's.
+void ShareModel(Communicator& comm, TrainedModel& model);
+
+// Up to any that is damaged.
+std::vector<std::string_view> SplitIds(std::string_view ids);
 
 }  // namespace mqgnn

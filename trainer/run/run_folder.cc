@@ -6,7 +6,7 @@
 #include "common/base/host.h"
 #include "common/base/log.h"
 #include "common/base/staged_output.h"
-#include "trainer/report/run_report.h"
+#include "trainer/run/report/run_report.h"
 
 namespace mqgnn {
 namespace {
@@ -110,11 +110,6 @@ int64_t RunFolder::SyncMetrics() {
   return static_cast<int64_t>(std::filesystem::file_size(folder_ / kMetricsFile));
 }
 
-void RunFolder::WriteCheckpoint(Checkpoint checkpoint) {
-  checkpoint.metrics_bytes = SyncMetrics();
-  checkpoints_.Save(checkpoint);
-}
-
 // Neither is ever changed in place, so they can be one file.
 void RunFolder::KeepModelAsCheckpoint(int64_t step) const {
   checkpoints_.Save(step, [&](const Path& file) {
@@ -131,10 +126,6 @@ void RunFolder::WriteModel(const CheckpointFolder::FileUse& write) const {
   write(staged.path());
   staged.Commit(folder_ / kEarlierModelFile);
   std::filesystem::remove(folder_ / kEarlierModelFile);
-}
-
-void RunFolder::WriteModel(const TrainedModel& model) const {
-  WriteModel([&](const Path& file) { SaveModel(model, file); });
 }
 
 void RunFolder::LogStep(int64_t step, int64_t epoch, float loss) {

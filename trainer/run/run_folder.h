@@ -7,7 +7,6 @@
 #include "common/base/config_file.h"
 #include "common/base/files.h"
 #include "trainer/run/checkpoint_folder.h"
-#include "trainer/run/model_file.h"
 
 namespace mqgnn {
 
@@ -53,9 +52,7 @@ class RunFolder {
   void LogEvaluation(int64_t step, int64_t epoch, double score, std::optional<double> loss = {});
   int64_t SyncMetrics();  // Returns their size.
 
-  void WriteModel(const TrainedModel& model) const;
   void WriteModel(const CheckpointFolder::FileUse& write) const;
-  void WriteCheckpoint(Checkpoint checkpoint);
   // For a kind of model that holds all that a checkpoint needs.
   void KeepModelAsCheckpoint(int64_t step) const;
   void WriteSummary(const std::string& json);

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "trainer/models/model_spec.h"
+#include "trainer/model/model_spec.h"
 
 namespace mqgnn {
 

@@ -1,116 +1,152 @@
 #include "trainer/run/tensor_file.h"
 
-#include <cstring>
-#include <nlohmann/json.hpp>
+#include <array>
+#include <numeric>
 
-#include "common/base/checksum.h"
+#include "common/base/ids.h"
 
 namespace mqgnn {
 namespace {
 
 using nlohmann::json;
 
-std::string ChecksumOf(const std::string& description, std::span<const float> values,
-                       std::string_view ids) {
-  Checksum sum;
-  sum.Add(std::as_bytes(std::span(description))).Add(std::as_bytes(values));
-  if (!ids.empty()) sum.Add(std::as_bytes(std::span(ids)));
-  return sum.hex();
+struct FileFormat {
+  const char* key;  // Of the description.
+  const char* writer;
+  int64_t oldest;  // That a release wrote.
+  int64_t version;
+};
+
+constexpr std::array<FileFormat, 4> kFormats = {{{"model", "`mqgnn train`", 2, 3},
+                                                 {"checkpoint", "`mqgnn train`", 2, 3},
+                                                 {"embedding", "`mqgnn embed`", 1, 2},
+                                                 {"python", "mqgnn.Trainer", 1, 1}}};
+constexpr int64_t kLongestHeader = 100'000'000;
+constexpr std::string_view kChecksumKey = R"("xxh3":")";
+// Stands in the checksum's place while that is worked out.
+constexpr std::string_view kBlank = "0000000000000000";
+
+// All before the values: the header's length, and then the header. Empty if it cannot have that.
+std::string ReadHead(const FileReader& file) {
+  int64_t length = 0;
+  if (file.size() >= 8) file.Read(0, std::as_writable_bytes(std::span(&length, 1)));
+  if (length <= 0 || length > std::min(kLongestHeader, file.size() - 8)) return "";
+  std::string head(8 + length, ' ');
+  file.Read(0, std::as_writable_bytes(std::span(head)));
+  return head;
 }
 
-std::string_view ReadIds(const json& header, std::string_view data) {
-  if (!header.contains("ids")) return {};
-  const size_t begin = header["ids"].at("data_offsets").at(0);
-  return data.substr(begin, header["ids"].at("shape").at(0).get<size_t>());
-}
-
-std::vector<float> ReadValues(const json& header, std::span<const Parameter> layout,
-                              std::string_view data) {
-  std::vector<float> values;
-  for (const Parameter& tensor : layout) {
-    const json& entry = header.at(tensor.name);
-    const size_t begin = entry.at("data_offsets").at(0);
-    const size_t bytes = tensor.values.size() * sizeof(float);
-    if (entry.at("dtype") != "F32" || entry.at("shape") != json(tensor.shape) ||
-        std::cmp_greater(tensor.values.end, data.size() / sizeof(float)) || begin > data.size() ||
-        bytes > data.size() - begin) {
-      throw Error("{} is cut short or has the wrong shape", tensor.name);
-    }
-    values.resize(tensor.values.end);
-    if (bytes > 0) std::memcpy(values.data() + tensor.values.begin, data.data() + begin, bytes);
-  }
-  return values;
+json EntryOf(const Tensor& tensor, int64_t begin) {
+  return {{"dtype", tensor.dtype},
+          {"shape", tensor.shape},
+          {"data_offsets", {begin, begin + tensor.bytes()}}};
 }
 
 }  // namespace
 
-std::string FramedHeader(std::string header) {
-  header.append(-header.size() % 8, ' ');
-  const uint64_t length = header.size();
-  return header.insert(0, reinterpret_cast<const char*>(&length), sizeof(length));
+int64_t Tensor::bytes() const {
+  return std::accumulate(shape.begin(), shape.end(), item_bytes, std::multiplies());
 }
 
-std::string EncodeTensors(const TensorFormat& format, const std::string& description,
-                          std::span<const Parameter> layout, std::span<const float> values,
-                          std::string_view ids) {
-  json header;
-  header["__metadata__"] = {{"format_version", std::to_string(format.version)},
-                            {format.kind, description},
-                            {"xxh3", ChecksumOf(description, values, ids)}};
-  for (const Parameter& tensor : layout) {
-    header[tensor.name] = {{"dtype", "F32"},
-                           {"shape", tensor.shape},
-                           {"data_offsets", {4 * tensor.values.begin, 4 * tensor.values.end}}};
-  }
-  if (!ids.empty()) {
-    header["ids"] = {{"dtype", "U8"},
-                     {"shape", json::array({ids.size()})},
-                     {"data_offsets", {values.size_bytes(), values.size_bytes() + ids.size()}}};
-  }
-  std::string text = FramedHeader(header.dump());
-  text.append(reinterpret_cast<const char*>(values.data()), values.size_bytes());
-  text.append(ids);
-  return text;
+TensorWriter::TensorWriter(const Path& file, FileKind kind, const std::string& description,
+                           std::span<const Tensor> tensors)
+    : file_(file) {
+  const FileFormat& format = kFormats[Index(kind)];
+  json header = {{"__metadata__",
+                  {{"format_version", std::to_string(format.version)},
+                   {format.key, description},
+                   {"xxh3", kBlank}}}};
+  for (int64_t begin = 0; const Tensor& tensor : tensors)
+    header[tensor.name] = EntryOf(tensor, std::exchange(begin, begin + tensor.bytes()));
+  std::string head = header.dump();
+  head.append(-head.size() % 8, ' ');
+  const uint64_t length = head.size();
+  head.insert(0, reinterpret_cast<const char*>(&length), sizeof(length));
+  checksum_at_ = static_cast<int64_t>(head.find(kChecksumKey) + kChecksumKey.size());
+  Append(head);
 }
 
-std::vector<float> DecodeTensors(const TensorFormat& format, std::string_view content,
-                                 const std::string& file, const LayoutReader& read_layout,
-                                 std::string* ids) {
-  int64_t version = 0;
-  bool of_embed = false;
-  bool of_python = false;
+void TensorWriter::Finish() {
+  file_.WriteAt(checksum_at_, checksum_.hex());
+  file_.Sync();
+}
+
+bool TensorFile::Is(const Path& file, FileKind kind) {
+  const json header = json::parse(ReadHead(FileReader(file)).erase(0, 8), nullptr, false);
+  return header.contains("__metadata__") &&
+         header["__metadata__"].contains(kFormats[Index(kind)].key);
+}
+
+TensorFile::TensorFile(const Path& file, FileKind kind, const Describe& describe) : file_(file) {
+  const FileFormat& format = kFormats[Index(kind)];
   try {
-    uint64_t length = 0;
-    content.copy(reinterpret_cast<char*>(&length), sizeof(length));
-    if (content.size() < 8 || length > content.size() - 8) throw Error("it is cut short");
-    const json header = json::parse(content.substr(8, length));
-    const json& metadata = header.at("__metadata__");
-    version = std::stoll(metadata.at("format_version").get<std::string>());
-    of_embed = metadata.contains("embedding");
-    of_python = metadata.contains("python");
-    if (version >= format.oldest && version <= format.version && !of_embed && !of_python) {
-      const std::string description = metadata.at(format.kind);
-      std::vector<float> values = ReadValues(header, read_layout(description, std::ssize(header)),
-                                             content.substr(8 + length));
-      const std::string_view bytes = ReadIds(header, content.substr(8 + length));
-      if (ids != nullptr) *ids = bytes;
-      if (!ChecksumsMatch(ChecksumOf(description, values, bytes),
-                          metadata.at("xxh3").get<std::string>())) {
-        throw Error("its content does not match its checksum");
-      }
-      return values;
+    std::string head = ReadHead(file_);
+    if (head.empty()) throw Error("it is cut short");
+    start_ = std::ssize(head);
+    header_ = json::parse(head.substr(8));
+    const json& metadata = header_.at("__metadata__");
+    const int64_t version = std::stoll(metadata.at("format_version").get<std::string>());
+    for (const FileFormat& other : kFormats) {
+      if (metadata.contains(other.key) && std::string_view(other.writer) != format.writer)
+        throw LaterFormatError("{} is from {}, and not from {}", file_.name(), other.writer,
+                               format.writer);
     }
+    description_ = metadata.at(format.key);
+    if (version < format.oldest)
+      throw LaterFormatError("{} has format version {}, which no release wrote", file_.name(),
+                             version);
+    if (version > format.version) {
+      throw LaterFormatError(
+          "{} has format version {}, and this mqgnn reads up to {}; upgrade mqgnn", file_.name(),
+          version, format.version);
+    }
+    if (describe) RequireLayout(describe(*this));
+    Verify(kind, version, std::move(head));
+  } catch (const LaterFormatError&) {
+    throw;
   } catch (const std::exception& error) {
-    throw InputError("{} is damaged, or is not a {} of mqgnn: {}", file, format.kind, error.what());
+    throw InputError("{} is damaged, or is no such file of {}: {}", file_.name(), format.writer,
+                     error.what());
   }
-  if (of_python) {
-    throw LaterFormatError("{} is from a model in Python, so use mqgnn.Trainer with it", file);
+}
+
+std::vector<int64_t> TensorFile::ShapeOf(const std::string& name) const {
+  return header_.contains(name) ? header_[name].at("shape").get<std::vector<int64_t>>()
+                                : std::vector<int64_t>();
+}
+
+void TensorFile::RequireLayout(std::span<const Tensor> tensors) const {
+  for (int64_t begin = 0; const Tensor& tensor : tensors) {
+    auto bytes = static_cast<double>(tensor.item_bytes);
+    for (const int64_t size : tensor.shape) bytes *= size < 0 ? NAN : static_cast<double>(size);
+    if (!(bytes <= static_cast<double>(file_.size() - start_ - begin)) ||
+        header_.at(tensor.name) != EntryOf(tensor, begin))
+      throw Error("{} is cut short or has the wrong shape", tensor.name);
+    begin += tensor.bytes();
   }
-  if (of_embed) throw LaterFormatError("{} is from `mqgnn embed`, and not from `train`", file);
-  if (version < format.oldest)
-    throw LaterFormatError("{} has format version {}, which no release wrote", file, version);
-  throw LaterFormatError("{} has format version {}, and this mqgnn reads up to {}; upgrade mqgnn",
-                         file, version, format.version);
+}
+
+// The checksum is of the values and of `head`. The first release's commands had other heads.
+void TensorFile::Verify(FileKind kind, int64_t version, std::string head) const {
+  std::string expected = header_["__metadata__"].value("xxh3", std::string(kBlank));
+  int64_t end = file_.size();
+  if (kind == FileKind::kEmbedding && version == 1) {
+    file_.Read(end -= std::ssize(expected), std::as_writable_bytes(std::span(expected)));
+  } else if (kind != FileKind::kPython && kind != FileKind::kEmbedding && version == 2) {
+    head = description_;
+  } else if (const size_t at = head.find(kChecksumKey); at != std::string::npos) {
+    head.replace(at + kChecksumKey.size(), kBlank.size(), kBlank);
+  }
+  Checksum found;
+  found.Add(std::as_bytes(std::span(head)));
+  std::vector<std::byte> window;
+  for (int64_t at = start_; at < end; at += std::ssize(window)) {
+    window.resize(std::min<int64_t>(1 << 20, end - at));
+    file_.Read(at, window);
+    found.Add(window);
+  }
+  if (!ChecksumsMatch(found.hex(), expected))
+    throw Error("its content does not match its checksum");
 }
 
 }  // namespace mqgnn

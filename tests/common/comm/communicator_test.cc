@@ -5,7 +5,7 @@
 #include "tests/support/gpus.h"
 #include "tests/support/ranks.h"
 #include "tests/support/test_graph.h"
-#include "trainer/doctor/collective_checks.h"
+#include "trainer/commands/checks/collective_checks.h"
 
 namespace mqgnn {
 namespace {

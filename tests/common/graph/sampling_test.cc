@@ -4,7 +4,7 @@
 #include "common/graph/draw.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "tests/support/test_graph.h"
-#include "trainer/pipeline/batch_plan.h"
+#include "trainer/data/batch_plan.h"
 
 namespace mqgnn {
 namespace {

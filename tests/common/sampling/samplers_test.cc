@@ -9,7 +9,7 @@
 #include "common/sampling/kinds/layer_sampler.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "tests/support/matrices.h"
-#include "trainer/pipeline/kept_blocks.h"
+#include "trainer/data/kept_blocks.h"
 
 namespace mqgnn {
 namespace {

@@ -1,21 +1,22 @@
 #include <fstream>
 
 #include "tests/support/test_graph.h"
-#include "trainer/run/early_stopping.h"
+#include "trainer/run/checkpoint.h"
+#include "trainer/run/model_file.h"
 #include "trainer/run/run_folder.h"
 
 namespace mqgnn {
 namespace {
 
 TEST(EarlyStopping, CountsEvaluationsSinceTheBestAndBreaksTiesByLoss) {
-  EarlyStopping stopping(2);
+  EarlyStopping stopping;
   EXPECT_TRUE(stopping.Observe({0.5, 1.0}));
   EXPECT_FALSE(stopping.Observe({0.4, 0.1}));
   EXPECT_TRUE(stopping.Observe({0.5, 0.9}));
   EXPECT_FALSE(stopping.Observe({0.5, 0.9}));
-  EXPECT_FALSE(stopping.exhausted());
+  EXPECT_EQ(stopping.since_best, 1);
   EXPECT_FALSE(stopping.Observe({0.3, 2.0}));
-  EXPECT_TRUE(stopping.exhausted());
+  EXPECT_EQ(stopping.since_best, 2);
 }
 
 TEST(ModelFile, ReadsBackAndNoFlippedByteChangesItUnnoticed) {
@@ -23,7 +24,9 @@ TEST(ModelFile, ReadsBackAndNoFlippedByteChangesItUnnoticed) {
   const Path file = folder.path() / "model.safetensors";
   TrainedModel model{.spec = {"gcn", 2, 3, 4, 2}, .label_names = {"no", "sí"}};
   model.weights = model.spec.InitialWeights(RandomKey{1});
-  SaveModel(model, file);
+  TensorWriter writer = BeginModel(model, file);
+  writer.Append(model.weights);
+  writer.Finish();
   EXPECT_EQ(LoadModel(file).weights, model.weights);
   const std::string whole(MappedFile(file).text());
   for (size_t at = 0; at < whole.size(); ++at) {
@@ -40,35 +43,32 @@ TEST(ModelFile, ReadsBackAndNoFlippedByteChangesItUnnoticed) {
   }
 }
 
-Checkpoint SmallCheckpoint(int64_t step) {
-  Checkpoint checkpoint{.spec = {"gcn", 2, 3, 2, 2},
-                        .dataset = "abc",
-                        .settings = {{"seed", "4"}},
-                        .step = step,
-                        .best_step = 3,
-                        .stopping = {Score{0.1, 1.0 / 3}, 2},
-                        .sync = {2, 8, 3},
-                        .metrics_bytes = 99};
-  checkpoint.weights = RandomValues(14, 1);
-  checkpoint.moments = RandomValues(28, 2);
-  checkpoint.best_weights = RandomValues(14, 3);
-  return checkpoint;
+void WriteSmallCheckpoint(int64_t step, const Path& file) {
+  const Checkpoint checkpoint{
+      .run = {"abc", {{"seed", "4"}}, step, 3, {Score{0.1, 1.0 / 3}, 2}, 99},
+      .spec = {"gcn", 2, 3, 2, 2},
+      .sync = {2, 8, 3}};
+  TensorWriter writer = checkpoint.Begin(file);
+  writer.Append(RandomValues(56, 1));
+  writer.Finish();
 }
 
-TEST(Checkpoint, ReadsBackAndNoFlippedByteOrCutChangesItUnnoticed) {
-  const std::string whole = EncodeCheckpoint(SmallCheckpoint(5));
-  const Checkpoint loaded = DecodeCheckpoint(whole, "file");
-  EXPECT_EQ(loaded.moments, RandomValues(28, 2));
-  EXPECT_EQ(loaded.best_weights, RandomValues(14, 3));
-  EXPECT_EQ(loaded.stopping.best->loss, 1.0 / 3);
+TEST(Checkpoint, ReadsBackAndNoFlippedByteOrCutGoesUnnoticed) {
+  const TemporaryFolder folder;
+  const Path file = folder.path() / "file";
+  WriteSmallCheckpoint(5, file);
+  Checkpoint loaded;
+  std::vector<float> values(56);
+  loaded.Open(file).Read(0, std::span(values));
+  EXPECT_EQ(values, RandomValues(56, 1));
+  EXPECT_EQ(loaded.run.stopping.best->loss, 1.0 / 3);
+  const std::string whole(MappedFile(file).text());
   for (size_t at = 0; at < whole.size(); ++at) {
-    EXPECT_THROW(DecodeCheckpoint(whole.substr(0, at), "file"), InputError) << at;
-    std::string damaged = whole;
-    damaged[at] ^= 1;
-    try {
-      EXPECT_EQ(EncodeCheckpoint(DecodeCheckpoint(damaged, "file")), whole) << at;
-    } catch (const InputError& error) {
-      EXPECT_THAT(error.what(), testing::StartsWith("file "));
+    std::string flipped = whole;
+    flipped[at] ^= 1;
+    for (const std::string& damaged : {whole.substr(0, at), flipped}) {
+      std::ofstream(file, std::ios::binary) << damaged;
+      EXPECT_THAT([&] { loaded.Open(file); }, FailsWith<InputError>(file.string())) << at;
     }
   }
 }
@@ -79,14 +79,16 @@ TEST(CheckpointFolder, KeepsTheLastTwoAndOtherFilesButNoDraft) {
   MakeFolders(folder / ".step-000000002.safetensors.partial");
   std::ofstream(folder / "step-1.safetensors").put('x');
   for (const int64_t step : {9, 10, 1'000'000'000})
-    CheckpointFolder(run.path()).Save(SmallCheckpoint(step));
+    CheckpointFolder(run.path()).Save(step, std::bind_front(WriteSmallCheckpoint, step));
   std::vector<std::string> names;
   for (const Path& file : std::filesystem::directory_iterator(folder))
     names.push_back(file.filename());
   EXPECT_THAT(names,
               testing::UnorderedElementsAre("step-1.safetensors", "step-000000010.safetensors",
                                             "step-1000000000.safetensors"));
-  EXPECT_EQ(CheckpointFolder(run.path()).Newest()->checkpoint.step, 1'000'000'000);
+  Checkpoint newest;
+  CheckpointFolder(run.path()).OpenNewest([&](const Path& file) { newest.Open(file); });
+  EXPECT_EQ(newest.run.step, 1'000'000'000);
 }
 
 TEST(RunFolder, TwoJobsCannotWriteOne) {

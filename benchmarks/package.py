@@ -1,0 +1,43 @@
+"""The Python package, against PyTorch Geometric and against `mqgnn train`."""
+
+from collections.abc import Sequence
+
+from benchmarks.workbench import ROOT, Words, Workbench, median, reference_job, run
+
+
+def against_peer_and_command(bench: Workbench) -> None:
+    base = bench.peers / "pyg/bin/python"
+    if not base.exists():
+        return bench.skip("the Python package", f"there is no {base}")
+    # So that both sides have the same PyTorch.
+    python = bench.work / "pyg-and-mqgnn/bin/python"
+    run(base, "-m", "venv", "--system-site-packages", python.parents[1])
+    build = f"--config-settings=build-dir={bench.work / 'package-build'}"
+    run(python, "-m", "pip", "install", "--force-reinstall", "--no-deps", build, ROOT)
+    run(python, "-m", "pip", "install", "safetensors")
+    arrays = bench.arrays("products-like")
+    dataset = bench.dataset(arrays, 4)
+
+    def seconds(names: Sequence[str], others: dict[str, Words]) -> dict[str, float]:
+        runner = [python, ROOT / "benchmarks/peers/python_loops.py"]
+        results = bench.alternate(
+            {name: [*runner, name, arrays, dataset] for name in names} | others
+        )
+        for name, runs in results.items():
+            for key in sorted(runs[0].keys() & {"nodes", "peak_mib"}):
+                bench.show(f"{name}: {key}", median(runs, key))
+        return {name: median(runs, "step_seconds") for name, runs in results.items()}
+
+    loaders = seconds(["mqgnn-loader", "pyg-loader0", "pyg-loader2"], {})
+    best = min(loaders["pyg-loader0"], loaders["pyg-loader2"])
+    bench.at_least("Loader: times the faster NeighborLoader", best / loaders["mqgnn-loader"], 3)
+    loops = seconds(["mqgnn-stock", "pyg-trimmed", "mqgnn-plain", "pyg-plain"], {})
+    for ours, theirs in (("stock", "plain"), ("stock", "trimmed"), ("plain", "plain")):
+        ratio = loops[f"pyg-{theirs}"] / loops[f"mqgnn-{ours}"]
+        bench.at_least(f"Trainer, {ours} model: times the peer's {theirs} loop", ratio, 1)
+    command = bench.train(dataset, *reference_job("products-like"))
+    fused = seconds(["mqgnn-fused", "mqgnn-composed"], {"command": command})
+    for name in ("fused", "composed"):
+        ratio = fused[f"mqgnn-{name}"] / fused["command"]
+        bench.at_most(f"mqgnn.nn, {name}: time over that of mqgnn train", ratio, 1.25)
+    return None

@@ -1,0 +1,127 @@
+"""What all measurements share: graphs, commands, medians and the report."""
+
+import json
+import shlex
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parents[1]
+FANOUTS = {"products-like": "15,10,5", "reddit-like": "25,10"}
+
+Words = Sequence[object]
+Figures = dict[str, Any]
+
+
+def run(*words: object) -> str:
+    line = [str(word) for word in words]
+    done = subprocess.run(line, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{shlex.join(line)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def figures_of(*words: object) -> Figures:
+    """The JSON on a command's last line, and its wall time."""
+    start = time.perf_counter()
+    figures: Figures = json.loads(run(*words).splitlines()[-1])
+    return figures | {"wall_seconds": time.perf_counter() - start}
+
+
+def median(runs: Sequence[Figures], key: str) -> float:
+    return float(statistics.median(figures[key] for figures in runs))
+
+
+def launch(servers: int, ranks: int) -> Words:
+    return ["mqgnn", "launch", "--servers", servers, "--trainers", ranks]
+
+
+def reference_job(shape: str, steps: int = 43) -> Words:
+    """The job that the peers' runners do. Three steps are warm-up."""
+    model = ["--model", "sage", "--fanout", FANOUTS[shape], "--hidden", 256, "--dropout", 0.5]
+    return [*model, "--lr", 0.003, "--steps", steps, "--no-eval"]
+
+
+@dataclass
+class Workbench:
+    work: Path
+    runners: Path
+    peers: Path
+    data: Path | None
+    rounds: int
+    soak_seconds: float
+    given: Path | None  # The user's own dataset.
+    met: int = 0
+    missed: int = 0
+    skipped: int = 0
+
+    def made(self, name: str, command: Callable[[Path], Words]) -> Path:
+        """A folder that `command` writes, unless an earlier run has finished it."""
+        folder, mark = self.work / name, self.work / f"{name}.done"
+        if not (mark.exists() and folder.exists()):
+            print(f"making {folder}", file=sys.stderr)
+            self.work.mkdir(parents=True, exist_ok=True)
+            run(*command(folder))
+            mark.touch()
+        return folder
+
+    def arrays(self, shape: str) -> Path:
+        """The graph that comes with the peers' runners, or else our own of that shape."""
+        if (maker := self.runners / "make_graph.py").exists():
+            return self.made(shape, lambda out: [sys.executable, maker, shape, out])
+        generate = ["mqgnn", "generate", "--shape", shape, "--overwrite", "-o"]
+        return self.made(f"generated-{shape}", lambda out: [*generate, out])
+
+    def dataset(self, arrays: Path, parts: int, *options: object) -> Path:
+        partition = ["mqgnn", "partition", arrays, "--parts", parts, *options, "--overwrite", "-o"]
+        name = "".join(map(str, [arrays.name, "-in-", parts, *options]))
+        return self.made(name, lambda out: [*partition, out])
+
+    def train(self, graph: object, *options: object, start: Words = ("mqgnn",)) -> Words:
+        return [*start, "train", graph, "-o", self.work / "run", "--overwrite", "--json", *options]
+
+    def losses(self) -> list[float]:
+        """Those of the last run."""
+        lines = map(json.loads, (self.work / "run/metrics.jsonl").read_text().splitlines())
+        return [line["loss"] for line in lines if "loss" in line]
+
+    def peer(self, environment: str, runner: str) -> Words | None:
+        words = [self.peers / environment / "bin/python", self.runners / runner]
+        if missing := [path for path in words if not path.exists()]:
+            self.skip(f"{runner} in {environment}", f"there is no {missing[0]}")
+            return None
+        return words
+
+    def alternate(self, commands: Mapping[str, Words]) -> dict[str, list[Figures]]:
+        """Runs the commands in turn, several times, so that all meet the same machine."""
+        results: dict[str, list[Figures]] = {name: [] for name in commands}
+        for _ in range(self.rounds):
+            for name, words in commands.items():
+                results[name].append(figures_of(*words))
+        for name, runs in results.items():
+            times = ", ".join(f"{figures['step_seconds']:.4g}" for figures in runs)
+            self.show(f"{name}: seconds per step", median(runs, "step_seconds"), f"of {times}")
+        return results
+
+    def show(self, what: str, value: float, remark: str = "") -> None:
+        print(f"{what:<68}{value:>10.4g}  {remark}".rstrip(), flush=True)
+
+    def judge(self, what: str, value: float, met: bool, target: str) -> None:
+        self.met += met
+        self.missed += not met
+        self.show(what, value, f"{'met' if met else 'MISSED'}: {target}")
+
+    def at_least(self, what: str, value: float, target: float) -> None:
+        self.judge(what, value, value >= target, f"at least {target:.3g}")
+
+    def at_most(self, what: str, value: float, target: float) -> None:
+        self.judge(what, value, value <= target, f"at most {target:.3g}")
+
+    def skip(self, what: str, reason: str) -> None:
+        self.skipped += 1
+        print(f"skipped {what}: {reason}", flush=True)

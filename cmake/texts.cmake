@@ -1,0 +1,15 @@
+# mqgnn_texts(TARGET NAME file [NAME file]...) compiles each text file into the target, as the constant
+# `extern const std::string_view mqgnn::NAME`.
+function(mqgnn_texts target)
+  set(code "#include <string_view>\nnamespace mqgnn {\n")
+  while(ARGN)
+    list(POP_FRONT ARGN name file)
+    file(READ ${file} text)
+    string(APPEND code "extern const std::string_view ${name} = R\"embedded(${text})embedded\";\n")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  endwhile()
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/${target}_texts.cxx)
+  file(WRITE ${source}.new "${code}}\n")
+  file(COPY_FILE ${source}.new ${source} ONLY_IF_DIFFERENT)
+  target_sources(${target} PRIVATE ${source})
+endfunction()

@@ -1,0 +1,131 @@
+#include "model_server/batcher.h"
+
+#include <numeric>
+
+#include "common/base/parallel.h"
+#include "common/graph/node_index.h"
+#include "model_server/refusal.h"
+#include "trainer/model/runner/runtime.h"
+
+namespace mqgnn {
+namespace {
+
+// For fewer, waking a thread costs more than it saves, and takes a core from the connections.
+constexpr int64_t kRowsPerThread = 512;
+
+// Once a step has failed, the later ones are left out.
+template <class Step>
+void Attempt(std::exception_ptr& failure, const Query& query, Step step) {
+  try {
+    if (!failure) step();
+  } catch (const InputError&) {
+    failure = std::current_exception();
+  } catch (const std::exception& error) {
+    const bool here = query.deployment->graph().all_mapped();
+    failure = std::make_exception_ptr(
+        Refusal(here ? HttpCode::kFailed : HttpCode::kUnavailable, "{}", error.what()));
+  }
+}
+
+// From the rows of a query's nodes.
+Array<float> OutputsOf(const Query& query, Array<float> rows) {
+  const Seeds& seeds = query.seeds;
+  const TrainedModel* trained = query.deployment->trained();
+  if (seeds.readout.offsets.empty()) return rows;
+  Array<float> outputs(seeds.count * (trained != nullptr ? trained->spec.classes : 1));
+  if (trained != nullptr) {
+    OutputsFromRows(*query.deployment->model(), trained->weights, seeds, rows, INT64_MAX,
+                    [&](Range examples, MatrixView<const float> some) {
+                      std::copy(some.data, some.row(some.rows),
+                                &outputs[examples.begin * some.columns]);
+                    });
+    return outputs;
+  }
+  const int64_t dim = rows.size() / seeds.nodes.size();
+  const auto end = [&](int64_t i) { return &rows[Index(seeds.readout.entries[i].column) * dim]; };
+  for (int64_t link = 0; link < seeds.count; ++link)
+    outputs[link] = std::inner_product(end(2 * link), end(2 * link) + dim, end(2 * link + 1), 0.0F);
+  return outputs;
+}
+
+}  // namespace
+
+Batcher::Batcher(const Options& options)
+    : options_(options),
+      queue_(options.patience),
+      pipeline_(
+          {.steps = INT64_MAX / 4, .depth = options.depth, .workers = options.depth},
+          [this](int64_t step) { return Sample(queue_.Take(step, options_.most_nodes)); }, Gather),
+      thread_([this] { Run(); }) {}
+
+Batcher::Work Batcher::Sample(QueryQueue::Group queries) const {
+  Work work{std::move(queries)};
+  if (work.queries.empty()) return work;
+  const Query& first = work.queries[0]->query;
+  Attempt(work.failure, first, [&] {
+    int64_t count = 0;
+    for (const auto& each : work.queries) count += each->query.seeds.nodes.size();
+    NodeIndex index(count);
+    work.rows = Array<Row>(count);
+    for (Row* next = work.rows.data(); const auto& each : work.queries) {
+      for (const NodeId node : each->query.seeds.nodes) *next++ = index.Insert(node);
+    }
+    work.nodes = index.TakeNodes();
+    const Model* model = first.deployment->model();
+    if (model == nullptr) return;
+    work.neighborhood.emplace(
+        first.graph(), *model, Array<NodeId>::CopyOf(work.nodes),
+        InferenceOptions{.fanouts = first.fanouts,
+                         .key = RandomKey::For(Purpose::kEvaluation, 0),
+                         .memory = first.deployment->memory().left() / (2 * options_.depth + 2),
+                         .layers = first.layers});
+  });
+  return work;
+}
+
+void Batcher::Gather(Work& work) {
+  if (work.queries.empty()) return;
+  const Query& first = work.queries[0]->query;
+  Attempt(work.failure, first, [&] {
+    if (work.neighborhood) return work.neighborhood->Gather(/*server_sums=*/!first.extended);
+    work.ordinals = first.graph().Read(work.nodes, kOrdinalColumn);
+  });
+}
+
+void Batcher::Compute(Work& work) {
+  const Query& first = work.queries[0]->query;
+  std::vector<Array<float>> answers;
+  Attempt(work.failure, first, [&] {
+    const Deployment& deployment = *first.deployment;
+    const Array<float> all =
+        work.neighborhood
+            ? work.neighborhood->Compute(deployment.trained()->weights)
+            : deployment.embedding()->vectors(work.ordinals.As<Ordinal>(), first.fanouts);
+    const int64_t width = all.size() / work.nodes.size();
+    for (const Row* next = work.rows.data(); const auto& each : work.queries) {
+      Array<float> rows(each->query.seeds.nodes.size() * width);
+      for (float* to = rows.begin(); to != rows.end(); to += width)
+        std::copy_n(&all[Index(*next++) * width], width, to);
+      answers.push_back(OutputsOf(each->query, std::move(rows)));
+    }
+  });
+  answers.resize(work.queries.size());
+  for (size_t i = 0; const auto& each : work.queries)
+    each->done(std::move(answers[i++]), work.failure);
+}
+
+void Batcher::Run() {
+  ConfigureCompute(options_.threads);
+  for (;;) {
+    Work work = pipeline_.Next();
+    if (work.queries.empty()) return;
+    ++batches_;
+    queries_ += std::ssize(work.queries);
+    const int64_t rows = work.neighborhood ? work.neighborhood->rows() : work.nodes.size();
+    SetParallelThreads(
+        static_cast<int>(std::clamp<int64_t>(rows / kRowsPerThread, 1, options_.threads)));
+    Compute(work);
+  }
+}
+
+}  // namespace mqgnn

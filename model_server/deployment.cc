@@ -1,0 +1,67 @@
+#include "model_server/deployment.h"
+
+#include "common/comm/thread_communicator.h"
+#include "trainer/infer/questions.h"
+#include "trainer/infer/transfer.h"
+
+namespace mqgnn {
+
+Deployment::Deployment(const JobOptions& options, const Deployment* earlier)
+    : comm_(std::move(MakeThreadCommunicators(1)[0])),
+      job_(OpenJob(*comm_, options)),
+      directory_(earlier != nullptr &&
+                         earlier->graph().info().fingerprint == graph().info().fingerprint
+                     ? earlier->directory_
+                     : std::make_shared<NodeDirectory>(graph())) {}
+
+Deployment::Deployment(const Source& source, const Path& model_file, const Deployment* earlier)
+    : Deployment(source.job, earlier) {
+  embedding_ = source.load_embedding(job_, model_file);
+  if (embedding_) {
+    table_file_ = std::make_shared<FileReader>(model_file);
+    version_ = FileChecksum(model_file);
+    return;
+  }
+  const FileReader file(model_file);
+  version_ = FileChecksum(file);
+  Adopt(LoadModel(PathThrough(file.descriptor())));
+}
+
+Deployment::Deployment(const Source& source, const Deployment& earlier)
+    : Deployment(source.job, &earlier) {
+  version_ = earlier.version_;
+  table_file_ = earlier.table_file_;
+  if (!table_file_) {
+    Adopt(earlier.trained_);
+    return;
+  }
+  const Path file = PathThrough(table_file_->descriptor());
+  if (FileChecksum(file) != version_)
+    throw Error("the model's file has been written over; reload it");
+  embedding_ = source.load_embedding(job_, file);
+}
+
+void Deployment::Adopt(TrainedModel trained) {
+  trained_ = TransferTo(job_.graph, std::move(trained));
+  model_.emplace(trained_.spec, trained_.calibration);
+  if (!trained_.spec.pools()) return;
+  Graphs all = GraphsToPredict(job_, trained_.spec);
+  graphs_ = std::move(all.members);
+  for (std::string& id : all.ids) graph_numbers_.emplace(std::move(id), std::ssize(graph_numbers_));
+}
+
+std::optional<int64_t> Deployment::FindGraph(const std::string& id) const {
+  const auto found = graph_numbers_.find(id);
+  return found == graph_numbers_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void Deployment::CheckServers() const {
+  if (!job_.served) return;
+  std::vector<NodeId> one_of_each;
+  one_of_each.reserve(graph().info().parts.size());
+  for (int part = 0; part < graph().info().num_parts(); ++part)
+    one_of_each.push_back(NodeId{graph().ranges().range(part).begin});
+  job_.served->Sample(one_of_each, {.fanout = 0});
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,244 @@
+#include "model_server/question.h"
+
+#include <nlohmann/json.hpp>
+
+#include "common/base/text.h"
+#include "common/graph/node_types.h"
+#include "model_server/given_features.h"
+#include "model_server/refusal.h"
+#include "trainer/data/tasks/links.h"
+#include "trainer/infer/layerwise.h"
+
+namespace mqgnn {
+namespace {
+
+using nlohmann::json;
+
+json ParseBody(std::string_view body) {
+  if (Trim(body).empty()) throw InputError("the body is empty; send JSON, with a Content-Length");
+  try {
+    return json::parse(body);
+  } catch (const json::exception& error) {
+    const std::string_view what = error.what();
+    throw InputError("the body is not JSON: {:.200}", what.substr(what.find("] ") + 2));
+  }
+}
+
+void RequireKeys(const json& object, std::string_view name,
+                 const std::vector<std::string_view>& known) {
+  if (!object.is_object())
+    throw InputError("{} must be an object with some of the keys {}", name, Join(known, ", "));
+  for (const auto& item : object.items()) {
+    if (std::ranges::count(known, item.key()) == 0)
+      throw InputError("{} has the unknown key \"{:.80}\"; it may have {}", name, item.key(),
+                       Join(known, ", "));
+  }
+}
+
+const json& Member(const json& object, const char* key, std::string_view name) {
+  if (!object.contains(key)) throw InputError("{} lacks \"{}\"", name, key);
+  return object[key];
+}
+
+std::string IdText(const json& id, std::string_view list) {
+  if (id.is_string()) return id;
+  if (id.is_number_integer()) return id.dump();
+  throw InputError(
+      "an id in \"{}\" is {}; write it as a string, or a whole number of at most 64 bits", list,
+      id.is_structured() ? Format("an {}", id.type_name()) : id.dump());
+}
+
+class QuestionReader {
+ public:
+  QuestionReader(Question& question, const json& body, int64_t most_ids)
+      : question_(question),
+        query_(question.query),
+        deployment_(*query_.deployment),
+        info_(deployment_.graph().info()),
+        trained_(deployment_.trained()),
+        body_(body),
+        most_ids_(most_ids) {}
+
+  void ReadPredictions() {
+    RequireKeys(body_, "the body", {"ids", "node", "probabilities", "fanout"});
+    if (trained_ == nullptr)
+      throw InputError("this is a model of `embed`; ask /v1/embeddings or /v1/links");
+    if (trained_->spec.scores_links()) throw InputError("this model scores links; ask /v1/links");
+    if (body_.contains("probabilities")) {
+      if (!body_["probabilities"].is_boolean())
+        throw InputError("\"probabilities\" must be true or false");
+      question_.probabilities = body_["probabilities"];
+      if (question_.probabilities && trained_->label_names.empty())
+        throw InputError("the model predicts a number, so it has no probabilities");
+    }
+    trained_->spec.pools() ? ReadGraphs() : ReadNodes(TypeIn("type", 0));
+  }
+
+  void ReadEmbeddings() {
+    RequireKeys(body_, "the body", {"ids", "node", "type", "fanout"});
+    if (trained_ != nullptr) query_.layers = LayersOfVectors(trained_->spec);
+    ReadNodes(TypeIn("type", 0));
+  }
+
+  void ReadLinks() {
+    RequireKeys(body_, "the body", {"pairs", "source_type", "target_type", "fanout"});
+    if (trained_ != nullptr && !trained_->spec.scores_links())
+      throw InputError("this model was not trained with --task link; ask /v1/predict");
+    const std::array types = {TypeIn("source_type", 0), TypeIn("target_type", 1)};
+    if (trained_ != nullptr && types != std::array{OwnType(0), OwnType(1)})
+      throw InputError("the model scores links from {}", Join(trained_->target_types, " to "));
+    std::vector<NodeId> ends;
+    for (const json& pair : ListIn(Member(body_, "pairs", "the body"), "pairs", 2)) {
+      if (!pair.is_array() || pair.size() != 2)
+        throw InputError(
+            "each of \"pairs\" must be an array of two ids, the source and the target");
+      for (const int end : {0, 1}) {
+        ends.push_back(Find(pair[end], types[end], "pairs"));
+        question_.ids.push_back(pair[end].dump());
+      }
+    }
+    query_.seeds = SeedsOfLinks(ends);
+  }
+
+  void ReadFanouts() {
+    if (!body_.contains("fanout")) return;
+    const json& given = body_["fanout"];
+    const auto fits = [](const json& count) {
+      return count.is_number_integer() && count.get<double>() >= -1 &&
+             count.get<double>() <= INT32_MAX;
+    };
+    if (!given.is_array() || !std::ranges::all_of(given, fits))
+      throw InputError(
+          "\"fanout\" must be an array of whole numbers, where -1 takes all neighbours");
+    if (question_.new_node)
+      throw InputError("a new node is always scored exactly; leave out \"fanout\"");
+    query_.fanouts = given.get<std::vector<int>>();
+    InferenceOptions::RequireFanouts(query_.fanouts, deployment_.layers(), "\"fanout\"");
+  }
+
+ private:
+  // The type that the model labels, or that one end of its links has.
+  int OwnType(size_t end) const {
+    const std::string& name = trained_->target_types.at(end);
+    return name.empty() ? 0 : NodeTypeNamed(info_, name);
+  }
+
+  int TypeIn(const char* key, size_t end) const {
+    if (body_.contains(key)) {
+      if (!body_[key].is_string()) throw InputError("\"{}\" must be the name of a node type", key);
+      return NodeTypeNamed(info_, body_[key].get<std::string>().substr(0, 256));
+    }
+    if (trained_ != nullptr) return OwnType(end);
+    if (info_.node_types.size() < 2) return 0;
+    throw InputError("the body lacks \"{}\"; the dataset has {}", key,
+                     Join(info_.node_types, ", "));
+  }
+
+  const json::array_t& ListIn(const json& list, std::string_view name, int64_t ids_each = 1) {
+    if (!list.is_array()) throw InputError("\"{}\" must be an array", name);
+    ids_ += std::ssize(list) * ids_each;
+    if (ids_ > most_ids_) {
+      throw Refusal(HttpCode::kTooLarge, "the request has {}, and the limit is {} (--max-ids)",
+                    FormatCount(ids_, "id"), FormatCount(most_ids_));
+    }
+    return list.get_ref<const json::array_t&>();
+  }
+
+  NodeId Find(const json& id, int type, std::string_view list) const {
+    const std::string text = IdText(id, list);
+    if (const std::optional<NodeId> node = deployment_.directory().Find(type, text)) return *node;
+    throw Refusal(HttpCode::kNotFound, "{} \"{:.200}\" of \"{}\" is not in the graph",
+                  info_.node_types.size() > 1 ? info_.node_types[type] : "node", text, list);
+  }
+
+  void ReadNodes(int type) {
+    if (body_.contains("ids") == body_.contains("node"))
+      throw InputError(R"(the body must have either "ids", or a new "node")");
+    std::vector<NodeId> nodes;
+    if (body_.contains("node")) {
+      ReadNewNode(body_["node"], type);
+      nodes.push_back(NodeId{info_.nodes()});
+    } else {
+      for (const json& id : ListIn(body_["ids"], "ids")) {
+        nodes.push_back(Find(id, type, "ids"));
+        question_.ids.push_back(id.dump());
+      }
+    }
+    query_.seeds = {.count = std::ssize(nodes), .nodes = Array<NodeId>::CopyOf(nodes)};
+  }
+
+  void ReadGraphs() {
+    if (body_.contains("node"))
+      throw InputError("this model labels whole graphs, so it takes only \"ids\"");
+    BatchPlan::Step chosen;
+    for (const json& id : ListIn(Member(body_, "ids", "the body"), "ids")) {
+      const std::optional<int64_t> number = deployment_.FindGraph(IdText(id, "ids"));
+      if (!number)
+        throw Refusal(HttpCode::kNotFound, "graph \"{:.200}\" is not in the dataset",
+                      IdText(id, "ids"));
+      chosen.items.push_back(*number);
+      question_.ids.push_back(id.dump());
+    }
+    const std::vector<int64_t>& offsets = deployment_.graphs().offsets;
+    int64_t nodes = 0;
+    for (const int64_t graph : chosen.items) nodes += offsets[graph + 1] - offsets[graph];
+    if (chosen.items.size() > 1 && nodes > kNodesPerGraphId * most_ids_) {
+      throw Refusal(HttpCode::kTooLarge,
+                    "those graphs have {}, and the limit is {} times --max-ids",
+                    FormatCount(nodes, "node"), kNodesPerGraphId);
+    }
+    query_.seeds = deployment_.graphs().Take(chosen);
+  }
+
+  void ReadNewNode(const json& given, int type) {
+    RequireKeys(given, "\"node\"", {"id", "features", "neighbors"});
+    if (trained_ == nullptr) throw InputError("a model of `embed` has no vector for a new node");
+    if (given.contains("id")) IdText(given["id"], "node");
+    question_.ids.push_back(given.value("id", json()).dump());
+    NewNode node{type, FeaturesIn(Member(given, "features", "\"node\""), info_, type)};
+    const auto add = [&](const json& ids, int edge_type) {
+      const int source = info_.edge_types.empty() ? 0 : info_.edge_types[edge_type].source;
+      for (const json& id : ListIn(ids, "neighbors"))
+        node.edges.push_back({Find(id, source, "neighbors"), edge_type});
+    };
+    std::vector<std::string_view> incoming;
+    for (const EdgeType& edges : info_.edge_types) {
+      if (edges.target == type) incoming.emplace_back(edges.name);
+    }
+    const json& neighbors = Member(given, "neighbors", "\"node\"");
+    if (info_.edge_types.empty() || (neighbors.is_array() && incoming.size() == 1)) {
+      add(neighbors, incoming.empty() ? 0 : EdgeTypeNamed(info_, std::string(incoming[0])));
+    } else {
+      RequireKeys(neighbors, "\"neighbors\"", incoming);
+      for (const auto& item : neighbors.items())
+        add(item.value(), EdgeTypeNamed(info_, item.key()));
+    }
+    question_.new_node = std::move(node);
+  }
+
+  static constexpr int64_t kNodesPerGraphId = 16;
+
+  Question& question_;
+  Query& query_;
+  const Deployment& deployment_;
+  const GraphInfo& info_;
+  const TrainedModel* trained_;
+  const json& body_;
+  int64_t most_ids_;
+  int64_t ids_ = 0;
+};
+
+}  // namespace
+
+Question::Question(Asked asked, std::string_view body, std::shared_ptr<const Deployment> deployment,
+                   int64_t most_ids)
+    : asked(asked), query{std::move(deployment)} {
+  const json parsed = ParseBody(body);
+  QuestionReader reader(*this, parsed, most_ids);
+  asked == Asked::kPredictions  ? reader.ReadPredictions()
+  : asked == Asked::kEmbeddings ? reader.ReadEmbeddings()
+                                : reader.ReadLinks();
+  reader.ReadFanouts();
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "model_server/new_node.h"
+#include "model_server/query.h"
+
+namespace mqgnn {
+
+enum class Asked : uint8_t { kPredictions, kEmbeddings, kLinks };
+
+// A request's body, as openapi.json describes it.
+struct Question {
+  // Throws a Refusal or an InputError that names what is wrong with it.
+  Question(Asked asked, std::string_view body, std::shared_ptr<const Deployment> deployment,
+           int64_t most_ids);
+
+  Asked asked;
+  Query query;
+  std::optional<NewNode> new_node;  // By which the query's graph is still to be extended.
+  std::vector<std::string> ids;     // As JSON, the way they were written. Two for each link.
+  bool probabilities = false;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,258 @@
+#include "trainer/commands/checks/kernel_checks.h"
+
+#include "common/device/arena.h"
+#include "common/kernels/gpu_kernels.h"
+#include "common/kernels/plain.h"
+#include "common/sampling/neighbor_sampler.h"
+#include "trainer/commands/checks/memory_graph.h"
+#include "trainer/data/device_feed.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr std::array<int64_t, 4> kWidths = {1, 7, 100, 602};
+constexpr int64_t kSources = 50;
+constexpr int64_t kRows = 140;  // Two to a destination, or one.
+constexpr double kTolerance = 2e-5;
+// A sum that differs in its last bit may round to the next bfloat16.
+constexpr double kBfloat16Tolerance = 5e-3;
+
+// Empty rows first and last, short rows, rows about a warp and a window long, and a hub.
+SparseMatrix UnevenMatrix() {
+  constexpr std::array<int64_t, 9> kFirstRows = {0, 128, 256, 31, 32, 33, 1000, 129, 257};
+  SparseMatrix matrix{.columns = kSources, .offsets = Array<int64_t>(kRows + 1, 0)};
+  for (int64_t row = 0; row < kRows; ++row) {
+    const int64_t length = row < std::ssize(kFirstRows) ? kFirstRows[row] : (kRows - 1 - row) % 7;
+    matrix.offsets[row + 1] = matrix.offsets[row] + length;
+  }
+  matrix.entries = Array<SparseMatrix::Entry>(matrix.offsets[kRows]);
+  for (int64_t e = 0; const float weight : NoiseValues(matrix.entries.size(), 1)) {
+    matrix.entries[e] = {static_cast<Row>(RandomKey{1}.Below(kSources, e)), weight};
+    ++e;
+  }
+  return matrix;
+}
+
+// A hidden layer over that matrix, with its arrays on the device of a stream.
+struct Problem {
+  struct Shape {
+    int64_t width;
+    int64_t terms = 1;
+    int64_t outputs = 1;
+    Precision precision = Precision::kFloat32;
+  };
+
+  Problem(Stream& stream, const Shape& shape)
+      : rows(kRows / shape.terms),
+        values(Upload<float>(stream, NoiseValues(kSources * shape.width, 2))),
+        weight(Upload<float>(stream, NoiseValues(shape.outputs * shape.terms * shape.width, 3))),
+        bias(Upload<float>(stream, NoiseValues(shape.outputs, 4))) {
+    const SparseMatrix made = UnevenMatrix();
+    matrix = {kSources, Upload(stream, made.offsets.span()), Upload(stream, made.entries.span())};
+    std::vector<const float*> places(kSources);
+    for (int64_t i = 0; i < kSources; ++i)
+      places[i] = values.data() + i * 7 % kSources * shape.width;
+    addresses = Upload<const float*>(stream, places);
+    std::vector<Ordinal> numbers(rows);
+    for (int64_t i = 0; i < rows; ++i) numbers[i] = Ordinal{i * 1'000'000'007};
+    ordinals = Upload<Ordinal>(stream, numbers);
+    consecutive = {.data = values.data(), .width = shape.width};
+    gathered = {.addresses = addresses.data(), .width = shape.width};
+    layer = {.weight = {weight.data(), shape.outputs, shape.terms * shape.width},
+             .bias = bias.data(),
+             .dropout = {shape.terms == 2 ? 0.5F : 0, RandomKey{5}, ordinals},
+             .precision = shape.precision};
+  }
+
+  HiddenActivations Expected() const {
+    return PlainHiddenForward(layer, {&matrix, gathered}, rows);
+  }
+  double tolerance() const {
+    return layer.precision == Precision::kFloat32 ? kTolerance : kBfloat16Tolerance;
+  }
+
+  int64_t rows;
+  Array<float> values;
+  Array<float> weight;
+  Array<float> bias;
+  Array<const float*> addresses;
+  Array<Ordinal> ordinals;
+  SparseMatrix matrix;
+  RowsView consecutive;
+  RowsView gathered;
+  HiddenLayer layer;
+};
+
+std::vector<Problem::Shape> LayerShapes(int64_t width) {
+  return {{width, 2, 300}, {width, 1, 7}, {width, 2, 33, Precision::kBfloat16}};
+}
+
+void CheckSparseProduct(Stream& stream, int64_t width) {
+  const Problem host(HostStream(), {width});
+  const Problem there(stream, {width});
+  for (const auto input : {&Problem::consecutive, &Problem::gathered}) {
+    const auto multiply = [&] {
+      ArenaGpu gpu(stream);
+      Array<float> out = stream.device().Allocate<float>(kRows * width);
+      if (stream.on_gpu()) {
+        SparseProduct(gpu, there.matrix, there.*input, out.data());
+      } else {
+        SparseProduct(there.matrix, there.*input, out.data());
+      }
+      return Download<float>(stream, out);
+    };
+    std::vector<float> expected(kRows * width);
+    PlainSparseProduct(host.matrix, host.*input, expected.data());
+    RequireClose("the product", multiply(), expected, kTolerance);
+    RequireEqual("a second product", multiply(), multiply());
+  }
+}
+
+void CheckCpuLayer(int64_t width) {
+  for (const Problem::Shape& shape : LayerShapes(width)) {
+    const Problem problem(HostStream(), shape);
+    const HiddenActivations found =
+        HiddenForward(problem.layer, {&problem.matrix, problem.gathered}, problem.rows);
+    RequireClose("the output", found.output, problem.Expected().output, problem.tolerance());
+    const std::vector<float> above = NoiseValues(found.output.size(), 6);
+    const auto gradients = [&](auto backward) {
+      const int64_t weights = problem.weight.size();
+      std::vector<float> all(weights + shape.outputs + found.input.size());
+      backward(problem.layer, {found.input.data(), problem.rows, problem.layer.inputs()},
+               found.passes.data(), {.rows = {.data = above.data(), .width = shape.outputs}},
+               {all.data(), &all[weights], &all[weights + shape.outputs]});
+      return all;
+    };
+    RequireClose("the gradients", gradients(HiddenBackward), gradients(PlainHiddenBackward),
+                 kTolerance);
+  }
+}
+
+void CheckFusedLayer(Stream& stream, int64_t width) {
+  for (const Problem::Shape& shape : LayerShapes(width)) {
+    const HiddenActivations expected = Problem(HostStream(), shape).Expected();
+    const Problem there(stream, shape);
+    ArenaGpu gpu(stream);
+    Array<float> sums = gpu.Take<float>(expected.input.size());
+    Array<float> output = gpu.Take<float>(expected.output.size());
+    HiddenForward(gpu, there.layer, {&there.matrix, there.gathered}, sums.data(), output.data());
+    RequireClose("the sums", Download<float>(stream, sums), expected.input, kTolerance);
+    RequireClose("the output", Download<float>(stream, output), expected.output, there.tolerance());
+  }
+}
+
+// Against the CPU's own kernel, whose dropout it must match. There an identity is the weight.
+void CheckActivation(Stream& stream, int64_t width) {
+  const Problem::Shape shape{1, 2, width};
+  Problem host(HostStream(), shape);
+  const Problem there(stream, shape);
+  std::vector<float> identity(width * width);
+  for (int64_t i = 0; i < width; ++i) identity[i * width + i] = 1;
+  host.layer.weight = {identity.data(), width, width};
+  const std::vector<float> products = NoiseValues(host.rows * width, 7);
+  const Array<float> expected =
+      HiddenForward(host.layer, {.rows = {.data = products.data(), .width = width}}, host.rows)
+          .output;
+
+  ArenaGpu gpu(stream);
+  Array<float> output = Upload<float>(stream, products);
+  Activate(gpu, there.layer, there.rows, output.data());
+  RequireClose("the output", Download<float>(stream, output), expected, kTolerance);
+
+  std::vector<float> passed = NoiseValues(expected.size(), 8);
+  const Array<float> above = Upload<float>(stream, passed);
+  Array<float> gradient = gpu.Take<float>(expected.size());
+  ActivationGradient(gpu, output, above.data(), 2, gradient.data());
+  for (int64_t i = 0; i < expected.size(); ++i) passed[i] *= expected[i] > 0 ? 2 : 0;
+  RequireClose("the gradient", Download<float>(stream, gradient), passed, 0);
+}
+
+void CheckUpdate(Stream& stream) {
+  constexpr int64_t kCount = 1001;
+  const auto update = [](Stream& on) {
+    Array<float> weights = Upload<float>(on, NoiseValues(kCount, 9));
+    Array<float> moments = Upload<float>(on, std::vector(2 * kCount, 0.25F));
+    const Array<float> gradient = Upload<float>(on, NoiseValues(kCount, 10));
+    const UpdateStep step{kCount, weights.data(), moments.data(), gradient.data(), 2, 0.5, 0.1F, 3};
+    ArenaGpu gpu(on);
+    for (int i = 0; i < 2; ++i) on.on_gpu() ? UpdateWeights(gpu, step) : UpdateWeights(step);
+    return Download<float>(on, weights);
+  };
+  const std::vector<float> expected = update(HostStream());
+  RequireClose("the weights", update(stream), expected, kTolerance);
+
+  const Array<float> weights = Upload<float>(stream, expected);
+  ArenaGpu gpu(stream);
+  Array<uint64_t> digest = gpu.Take<uint64_t>(1);
+  Digest(gpu, weights, digest.data());
+  RequireEqual("the digest", Download<uint64_t>(stream, digest), std::array{Digest(expected)});
+}
+
+void CheckSampling(Stream& stream, const std::vector<int>& fanouts, AggregationRule rule) {
+  const DistGraph graph = MakeMemoryGraph({});
+  const bool degrees = rule == AggregationRule::kSymmetric;
+  const DeviceSampler sampler(stream, graph, fanouts, degrees);
+  BatchBuffer buffer(stream);
+  const auto same = [&](const char* what, const auto& found, const auto& expected) {
+    RequireEqual(what, Download(stream, found.span()), expected);
+  };
+  // With the hub; and only nodes without edges.
+  for (const std::vector<int64_t>& ids : {std::vector<int64_t>{5, 1, 17, 399, 0, 77}, {34, 0}}) {
+    std::vector<NodeId> seeds(ids.size());
+    std::ranges::transform(ids, seeds.begin(), [](int64_t id) { return NodeId{id}; });
+    const std::vector<Block> expected =
+        NeighborSampler(graph, {fanouts, degrees}).Sample(seeds, {.step = {11}});
+    const std::vector<Block> found = sampler.Sample(buffer, seeds, {11});
+    for (size_t layer = 0; layer < expected.size(); ++layer) {
+      same("the nodes", found[layer].nodes, expected[layer].nodes);
+      same("the ordinals", found[layer].ordinals, expected[layer].ordinals);
+      same("the edges", found[layer].sources, expected[layer].sources);
+      for (const Order order : {Order::kAggregateFirst, Order::kMultiplyFirst}) {
+        const SparseMatrix theirs = AggregationMatrix(buffer.gpu(), found[layer], rule, order);
+        const SparseMatrix ours = AggregationMatrix(expected[layer], rule, order);
+        same("the matrix's rows", theirs.offsets, ours.offsets);
+        same("the matrix", theirs.entries, ours.entries);
+        const SparseMatrix flipped = Transpose(buffer.gpu(), theirs);
+        same("the transpose's rows", flipped.offsets, Transpose(ours).offsets);
+        same("the transpose", flipped.entries, Transpose(ours).entries);
+      }
+    }
+    const DeviceCache cache(stream, graph);
+    same("the row addresses", RowAddresses(buffer.gpu(), found[0].nodes, *cache.table()),
+         cache.Locate(expected[0].nodes));
+  }
+}
+
+Check AtEveryWidth(std::string name, std::function<void(int64_t)> check) {
+  return {std::move(name), [check = std::move(check)] {
+            for (const int64_t width : kWidths) {
+              try {
+                check(width);
+              } catch (const Mismatch& mismatch) {
+                throw Mismatch("at width {}, {}", width, mismatch.what());
+              }
+            }
+          }};
+}
+
+}  // namespace
+
+Checks CpuKernelChecks() {
+  return {AtEveryWidth("CPU sparse product",
+                       std::bind_front(CheckSparseProduct, std::ref(HostStream()))),
+          AtEveryWidth("CPU hidden layer", CheckCpuLayer)};
+}
+
+Checks GpuKernelChecks(Stream& stream) {
+  const auto sampling = [&stream] {
+    CheckSampling(stream, {5, 3, 40}, AggregationRule::kSelfAndMean);
+    CheckSampling(stream, {-1, 0, 2}, AggregationRule::kSymmetric);
+  };
+  return {AtEveryWidth("GPU sparse product", std::bind_front(CheckSparseProduct, std::ref(stream))),
+          AtEveryWidth("GPU activation", std::bind_front(CheckActivation, std::ref(stream))),
+          AtEveryWidth("GPU fused layer", std::bind_front(CheckFusedLayer, std::ref(stream))),
+          {"GPU update and digest", [&stream] { CheckUpdate(stream); }},
+          {"GPU sampling and matrices", sampling}};
+}
+
+}  // namespace mqgnn

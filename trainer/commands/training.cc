@@ -1,0 +1,308 @@
+#include "trainer/commands/training.h"
+
+#include <cmath>
+
+#include "common/base/log.h"
+#include "common/base/memory_pool.h"
+#include "common/graph/held_out_links.h"
+#include "trainer/commands/evaluation.h"
+#include "trainer/commands/starting_point.h"
+#include "trainer/infer/transfer.h"
+#include "trainer/model/runner/runtime.h"
+#include "trainer/run/step_meter.h"
+
+namespace mqgnn {
+namespace {
+
+// Without its weights. Only the rank that writes it needs the ids.
+TrainedModel Describe(Job& job, const Task& task) {
+  const GraphInfo& info = job.graph.info();
+  TrainedModel model{.spec = task.spec(),
+                     .label_names = task.label_names(),
+                     .feature_names = FeatureNamesOf(info),
+                     .directed = info.directed,
+                     .transforms = info.transforms,
+                     .calibration = task.calibration()};
+  const auto name = [&](int type) {
+    return info.node_types.size() > 1 ? info.node_types[type] : "";
+  };
+  model.target_types = {name(task.target_type())};
+  if (model.spec.scores_links()) {
+    const LinkType links(info);
+    model.target_types = {name(links.source_type), name(links.target_type)};
+  }
+  if (job.comm.rank() == 0) model.ids = EmbeddedIds(job.graph, model.spec);
+  model.ids.shrink_to_fit();
+  job.memory.Grant("the list of ids", std::ssize(model.ids));
+  return model;
+}
+
+// The weights, Adam's moments, their scratch copies, those for files, and the gradient queue.
+void GrantWeights(Job& job, const Model& model, const RacomOptions& racom) {
+  const int64_t pending = racom.adapt_staleness ? SyncController::kMostStaleness : racom.staleness;
+  const int64_t copies = 10 + (job.comm.size() > 1 ? 3 * pending : 0);
+  job.computing_memory().Grant(
+      "the model", copies * 4 * model.blueprint().parameters.back().values.end, "--hidden");
+}
+
+void LogStart(const Job& job, const Task& task, const TrainOptions& train) {
+  using enum ModelOptions::Factors;
+  const Accelerator* gpu = job.resources.gpu.get();
+  if (gpu == nullptr && train.model.precision == kBfloat16 && !HasBfloat16Products())
+    LogWarning("this processor has no bf16 products, so they are emulated; fp32 is faster here");
+  if (gpu == nullptr &&
+      (train.model.precision == kTf32 || train.loading.sample_on == SampleOn::kDevice ||
+       train.model.fused_product || train.loading.device_cache > 0)) {
+    LogWarning("on the CPU, tf32, --sample-on, --gpu-product and --device-cache have no effect");
+  }
+  if (train.strategy.full_batch() && (train.sampling.batch_size != SamplingOptions().batch_size ||
+                                      std::ranges::max(train.sampling.fanout) >= 0)) {
+    LogWarning(
+        "--strategy full takes all examples and all neighbours, so --batch-size has no effect, and "
+        "--fanout only gives the number of layers");
+  }
+  LogInfo("training {} on {} with {} of {}{}", train.model.name, task.Describe(),
+          FormatCount(job.comm.size(), "rank"), FormatCount(job.resources.threads, "thread"),
+          gpu != nullptr ? ", on " + gpu->info.name : "");
+}
+
+// Steps, validation, checkpoints and the final scores.
+class TrainingLoop {
+ public:
+  // `model` is what a step computes: the task's, less any embeddings that are in the table.
+  TrainingLoop(Job& job, const Task& task, const Model& model, bool in_table,
+               const TrainOptions& options, RunClaim& claim, StartingPoint start)
+      : job_(job),
+        task_(task),
+        options_(options),
+        start_(std::move(start.checkpoint)),
+        metric_(Metric::Named(start_.run.settings.at("metric"))),
+        per_epoch_(task.training().items().steps_per_epoch()),
+        steps_(options.run.TotalSteps(per_epoch_)),
+        about_(Describe(job, task)),
+        learned_(job, {task.spec(), in_table, options.table, UpdatesOf(model),
+                       RandomKey::For(Purpose::kWeights, options.sampling.seed), start_.run.step,
+                       options.run.output}),
+        strategy_(MakeStrategy({job,
+                                model,
+                                task.training(),
+                                options.strategy,
+                                options.sampling,
+                                options.loading,
+                                options.model.mode(),
+                                {start_.run.step, std::max(steps_, start_.run.step + 1)}})),
+        evaluation_({job, task, model, *strategy_, learned_, options.run, metric_,
+                     RandomKey::For(Purpose::kEvaluation,
+                                    options.sampling.by_weight ? 0 : options.sampling.seed)}),
+        validates_(evaluation_.Has(Split::kValid)),
+        folder_(claim.Folder(job.comm)),
+        run_({job, options.run, steps_, per_epoch_, metric_, validates_, folder_, &claim.signals()},
+             start_.run),
+        optimizer_(UpdatesOf(model)),
+        stream_(job.gradients().stream()),
+        meter_(model.spec().layers, stream_,
+               Monitor(folder_ != nullptr ? folder_->report() : nullptr, options.run.trace)) {
+    Restore(start.read);
+    if (!validates_ && !options.run.no_eval)
+      LogWarning("the dataset has no validation {}s, so the last model is kept",
+                 claim.options().TextOf("task"));
+  }
+
+  TrainingRun::Json Run(const std::string& strategy) {
+    began_ = stream_.Record();
+    for (run_.Begin(); run_.goes_on();) Step();
+    run_.End();
+    if (run_.state().best_step == 0) Review();  // Resumed at its end, or past it.
+    strategy_->Finish();
+    Outcome outcome = Judge();
+    const Accelerator* gpu = job_.resources.gpu.get();
+    if (gpu != nullptr) gpu->comm->Finish();
+    const std::string collectives = gpu != nullptr ? gpu->collectives : "mpi";
+    TrainingRun::Json figures = {
+        {"strategy", strategy},
+        {"collectives",
+         job_.comm.size() > 1 ? TrainingRun::Json(collectives) : TrainingRun::Json()},
+        {"max_staleness", racom_->max_staleness()},
+        {"sync_period", racom_->controller().period()}};
+    figures.update(meter_.Report(job_.comm));
+    return run_.Summarize(std::move(outcome), figures);
+  }
+
+ private:
+  int64_t total_values() const { return about_.spec.Parameters().back().values.end; }
+
+  OptimizerOptions UpdatesOf(const Model& model) const {
+    OptimizerOptions update = options_.update;
+    update.updates = steps_;
+    for (const Parameter& parameter : model.blueprint().parameters) {
+      if (parameter.name.ends_with(".embeddings") && parameter.values.size() > 0)
+        update.embeddings.push_back(parameter.values);
+    }
+    return update;
+  }
+
+  void Restore(const LearnedRows::Source& read) {
+    const int64_t groups = start_.run.step > 0 ? Checkpoint::kGroupsOfState : 1;
+    const std::vector<float> rest =
+        OnAnyRank(job_.comm, bool{read}) ? learned_.Load(read, groups) : learned_.Fresh();
+    const std::span<const float> weights = std::span(rest).first(rest.size() / groups);
+    RacomOptions sharing = options_.sync.racom();
+    sharing.crowded = job_.resources.crowded;
+    racom_.emplace(job_.gradients(), optimizer_, weights, sharing,
+                   std::bind_front(&TrainingRun::LogLoss, &run_));
+    if (groups > 1)
+      racom_->Restore(start_.run.step, std::span(rest).subspan(weights.size()), start_.sync);
+    // The earlier job may have saved another model after its last checkpoint.
+    if (folder_ != nullptr && start_.run.best_step > 0)
+      WriteModel(
+          [&](const LearnedRows::Sink& write) { Copy(read, groups * total_values(), write); });
+  }
+
+  void Step() {
+    const std::span<const float> weights = racom_->ScratchWeights();
+    StepWork work = TimeOnCore(stream_, [&] {
+      return strategy_->Step(weights,
+                             {racom_->GradientBuffer(), racom_->LossBuffer(), learned_.lender()});
+    });
+    Racom::Waits waits = racom_->Submit(work.own_share, run_.Ask());
+    const TrainingRun::Due due = run_.Advance(1, racom_->TakeRequests(), racom_->pending() == 0);
+    if (due.pause) std::ranges::move(racom_->Drain(), std::back_inserter(waits));
+    const Event ended = stream_.Record();
+    meter_.Add({run_.state().step,
+                std::move(work),
+                {std::exchange(began_, ended), ended},
+                std::move(waits),
+                racom_->pending()});
+    if (!due.pause) return;
+    meter_.Share(job_.comm);
+    if (due.review) Review();
+    if (run_.checkpoint_due()) SaveCheckpoint();
+    began_ = stream_.Record();
+    if (due.stop) meter_.Finish(job_.comm);
+    if (due.stop) run_.Stop();
+  }
+
+  std::vector<float> FiniteWeights() const {
+    std::vector<float> weights = Download<float>(stream_, racom_->state().weights);
+    if (!std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); }))
+      run_.Diverged("the weights are not finite after", run_.state().step);
+    return weights;
+  }
+
+  void Review() {
+    const std::vector<float> weights = FiniteWeights();
+    if (run_.Review(validates_ ? evaluation_.Of(Split::kValid, weights, options_.run.eval_fanout)
+                               : std::nullopt))
+      WriteModel([&](const LearnedRows::Sink& write) { learned_.Save(weights, 1, write); });
+  }
+
+  // Passes on one whole model's values, from number `first` of a file.
+  void Copy(const LearnedRows::Source& read, int64_t first, const LearnedRows::Sink& write) const {
+    std::vector<float> window;
+    for (const int64_t end = first + total_values(); first < end; first += std::ssize(window)) {
+      window.resize(std::min<int64_t>(1 << 18, end - first));
+      read(first, window);
+      write(window);
+    }
+  }
+
+  void WriteModel(const std::function<void(const LearnedRows::Sink&)>& weights) {
+    run_.WriteModel([&](const Path* file) {
+      if (file == nullptr) return weights([](auto) {});
+      TensorWriter writer = BeginModel(about_, *file);
+      weights([&](std::span<const float> values) { writer.Append(values); });
+      writer.Append(about_.ids);
+      writer.Finish();
+      best_.emplace(*file);
+    });
+  }
+
+  // Null but on the first rank.
+  LearnedRows::Source BestWeights() const {
+    if (!best_) return nullptr;
+    const auto file =
+        std::make_shared<TensorFile>(PathThrough(best_->descriptor()), FileKind::kModel);
+    return [file](int64_t first, std::span<float> values) { file->Read(4 * first, values); };
+  }
+
+  void SaveCheckpoint() {
+    std::vector<float> rest = FiniteWeights();
+    std::ranges::copy(Download<float>(stream_, racom_->state().moments), std::back_inserter(rest));
+    run_.WriteCheckpoint([&](const Path* file) {
+      if (file == nullptr) return learned_.Save(rest, Checkpoint::kGroupsOfState, [](auto) {});
+      TensorWriter writer = Checkpoint{run_.SyncState(), start_.spec, start_.calibration,
+                                       racom_->controller().state()}
+                                .Begin(*file);
+      const auto write = [&](std::span<const float> values) { writer.Append(values); };
+      learned_.Save(rest, Checkpoint::kGroupsOfState, write);
+      if (best_) Copy(BestWeights(), 0, write);
+      writer.Finish();
+    });
+  }
+
+  // It leaves the table with the best model's rows.
+  Outcome Judge() {
+    const RunState& state = run_.state();
+    std::vector<float> weights;
+    const auto exact = [&](Split split) {
+      if (weights.empty())
+        weights = state.best_step == state.step ? FiniteWeights() : learned_.Load(BestWeights(), 1);
+      const std::optional<Score> score = evaluation_.Of(split, weights, {});
+      if (score && !std::isfinite(score->loss))
+        run_.Diverged("the output is not finite after", state.best_step);
+      return score ? evaluation_.BesideBaseline(split, *score) : Outcome::Scores();
+    };
+    Outcome outcome{.metric = metric_.name, .baseline = task_.baseline_name()};
+    if (validates_ && state.stopping.best) {
+      const bool known = options_.run.eval_fanout.empty() && state.best_step > start_.run.step;
+      outcome.valid = known ? evaluation_.BesideBaseline(Split::kValid, *state.stopping.best)
+                            : exact(Split::kValid);
+    }
+    if (evaluation_.Has(Split::kTest)) outcome.test = exact(Split::kTest);
+    return outcome;
+  }
+
+  const Job& job_;
+  const Task& task_;
+  const TrainOptions& options_;
+  Checkpoint start_;
+  Metric metric_;
+  int64_t per_epoch_;
+  int64_t steps_;
+  TrainedModel about_;
+  LearnedRows learned_;
+  std::unique_ptr<Strategy> strategy_;
+  Evaluation evaluation_;
+  bool validates_;
+  RunFolder* folder_;
+  TrainingRun run_;
+  GradientDescent optimizer_;
+  Stream& stream_;
+  StepMeter meter_;
+  std::optional<Racom> racom_;
+  std::optional<FileReader> best_;  // The best model, whatever becomes of its name.
+  Event began_;                     // Of the next step.
+};
+
+}  // namespace
+
+TrainingRun::Json Train(Job& job, const TrainOptions& options, RunClaim& claim) {
+  Task task(job, options.ForTask());
+  task.metric().RequireFits(task.spec());
+  const bool in_table =
+      options.may_have_table() && LearnedRows::Wanted(task.spec(), options.table.embeddings);
+  const auto to_step = [&] {
+    const Model whole(task.spec(), task.calibration());
+    return in_table ? whole.WithoutEmbeddings() : whole;
+  };
+  GrantWeights(job, to_step(), options.sync.racom());
+  AllowTf32(options.model.precision != ModelOptions::Factors::kFloat32);
+  LogStart(job, task, options);
+  StartingPoint start = FindStartingPoint(job, task, options, claim);
+  task.Adopt(start.checkpoint.calibration.value());
+  const Model model = to_step();
+  TrainingLoop loop(job, task, model, in_table, options, claim, std::move(start));
+  return loop.Run(claim.options().TextOf("strategy"));
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "common/kernels/aggregation.h"
+#include "trainer/data/batch_buffers.h"
+#include "trainer/data/examples.h"
+#include "trainer/data/footprint.h"
+#include "trainer/data/model_input.h"
+#include "trainer/data/traffic.h"
+
+namespace mqgnn {
+
+// What the loss needs of some examples. The fields are those of Seeds.
+struct Targets {
+  // Leaves `seeds` its nodes.
+  static Targets TakeFrom(Seeds& seeds);
+
+  // For a head on rows of this width: those that it picks, their products, and a gradient of each.
+  int64_t HeadBytes(int64_t width) const {
+    return 4 * readout.forward.offsets.size() * width * int64_t{sizeof(float)};
+  }
+
+  Array<int64_t> labels;
+  Array<float> values;
+  Aggregation readout;
+  int64_t count = 0;
+  int64_t global_count = 0;
+};
+
+template <class Visit>
+void ForEachArray(Targets& targets, Visit visit) {
+  visit(targets.labels);
+  visit(targets.values);
+  ForEachArray(targets.readout, visit);
+}
+
+// Examples with all that computes them on one rank. Without any it has no blocks.
+//
+// For a GPU, the gathering stage leaves all that the model reads in the buffer's device memory: the
+// targets, ordinals, matrices and inputs. Of the other arrays, only the sizes may be used.
+struct Batch {
+  // Without feature rows.
+  Footprint Measure(std::span<const LayerShape> layers) const;
+
+  Targets targets;
+  RandomKey dropout_key;
+  std::vector<Block> blocks;  // Input layer first, as is the next.
+  std::vector<Aggregation> aggregations;
+  std::optional<NodeLottery> favourites;  // Those of the sampler.
+  Inputs inputs;                          // Of the first block's sources.
+  Traffic traffic;
+  Footprint on_host;
+  Shipment shipment;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,136 @@
+#include "trainer/data/caches/caches.h"
+
+#include <bit>
+
+#include "common/base/log.h"
+
+namespace mqgnn {
+namespace {
+
+// A rank may have had no seeds in the step that was measured.
+constexpr int64_t kLeastInputs = 1024;
+constexpr int64_t kIdBytes = sizeof(NodeId);  // Kept with each hot row of a device.
+
+// The rows that this rank may read. They are cached as float32.
+struct Candidates {
+  Candidates(const DistGraph& graph, const Rehearsal& rehearsal)
+      : ids(graph.WithFeatures(rehearsal.own.value_or(std::vector{Range{0, INT64_MAX}}))),
+        widest_bytes(4 * graph.WidestFeatures()) {
+    for (const Range some : ids) {
+      rows += some.size();
+      bytes += 4 * some.size() * graph.FeatureWidth(NodeId{some.begin});
+      remote |= !graph.IsMapped(NodeId{some.begin});
+    }
+  }
+
+  std::vector<NodeId> List() const {
+    std::vector<NodeId> nodes;
+    for (const auto [begin, end] : ids) {
+      for (int64_t id = begin; id < end; ++id) nodes.push_back(NodeId{id});
+    }
+    return nodes;
+  }
+
+  std::vector<Range> ids;
+  int64_t widest_bytes;
+  int64_t rows = 0;
+  int64_t bytes = 0;
+  bool remote = false;
+};
+
+CacheOptions CacheOf(const Job& job, const Rehearsal& rehearsal, const StepSize& step,
+                     bool shared) {
+  return {.steps = rehearsal.steps,
+          .sharers =
+              shared && !rehearsal.own ? job.resources.local_ranks : std::vector{job.comm.rank()},
+          .inputs_per_step = std::max(step.inputs, kLeastInputs),
+          .memory = job.memory.left(),
+          .together = rehearsal.own.has_value()};
+}
+
+// Beside steps that need `needed` bytes. Throws InputError for a --cache that leaves no room.
+int64_t HostCacheBytes(MemoryBudget memory, const LoadingOptions& options, int64_t needed) {
+  const int64_t spare =
+      std::clamp<int64_t>((memory.left() - needed) / 2, 0, memory.Of(kCacheShare));
+  memory.Grant("the cache", options.cache.value_or(0), "--cache");
+  // A power of two, so that the run does not follow every change in the host's free memory.
+  return options.cache.value_or(std::bit_floor<uint64_t>(spare));
+}
+
+}  // namespace
+
+void FillDeviceCache(Job& job, const LoadingOptions& options, const Rehearsal& rehearsal,
+                     DeviceFeed& device, const std::function<int64_t(int64_t)>& claim) {
+  const Candidates all(job.graph, rehearsal);
+  if (all.widest_bytes == 0) return;
+  const StepSize step = rehearsal.measure();
+  const int64_t depth = rehearsal.depth.value_or(2);
+  // With all rows there, no buffer needs room for any.
+  const int64_t least = Footprint{step.bytes.structure, step.bytes.activations}.OnDevice(depth);
+  const bool fits =
+      (!all.remote || rehearsal.own) &&
+      all.bytes <= options.device_cache.value_or((job.device_memory.left() - least) / 10 * 9);
+  device.caches_all = !OnAnyRank(job.comm, !fits);
+  const int64_t reserved = device.caches_all ? all.bytes
+                                             : std::min(all.rows * (all.widest_bytes + kIdBytes),
+                                                        options.device_cache.value_or(0));
+  MemoryBudget trial = job.device_memory;
+  trial.Grant("the device cache", reserved, "--device-cache");
+  const int64_t spare =
+      std::max<int64_t>(0, trial.left() - (device.caches_all ? least : step.bytes.OnDevice(depth)));
+  const int64_t claimed = claim(spare);
+  if (device.caches_all) {
+    const bool one_table = !rehearsal.own && job.graph.info().feature_width() > 0;
+    device.cache = one_table ? DeviceCache(device.computing, job.graph)
+                             : DeviceCache(device.computing, job.graph, all.List());
+  } else {
+    CacheOptions cache = CacheOf(job, rehearsal, step, options.shard_cache);
+    // A quarter stays free for larger batches and deeper queues.
+    cache.rows = (options.device_cache ? reserved : (spare - claimed) / 4 * 3) /
+                 (all.widest_bytes + kIdBytes);
+    cache.sharers = DeviceCache::FindSharers(job.comm, device.computing.device(), cache.sharers);
+    cache.mapped_too = true;
+    device.cache = {job.comm, device.computing, job.graph,
+                    ChooseHotRows(job.comm, job.graph, rehearsal.inputs, cache), cache.sharers};
+  }
+  job.device_memory.Grant("the edges", claimed);
+  job.device_memory.Grant("the device cache", device.cache.own_bytes(), "--device-cache");
+  device.memory = job.device_memory.left();
+  LogInfo("the device cache has {} of {} ({} on this GPU)", FormatCount(device.cache.size()),
+          FormatCount(all.rows, "row"), FormatBytes(device.cache.own_bytes()));
+}
+
+FeatureCache MakeHostCache(Job& job, const LoadingOptions& options, const Rehearsal& rehearsal,
+                           const DeviceFeed* device) {
+  const Candidates all(job.graph, rehearsal);
+  const bool wanted =
+      all.remote && options.cache != 0 && (device == nullptr || !device->caches_all);
+  if (!OnAnyRank(job.comm, wanted)) return {};
+  const StepSize step = rehearsal.measure();
+  CacheOptions cache = CacheOf(job, rehearsal, step, !job.resources.apart);
+  if (wanted) {
+    cache.rows =
+        HostCacheBytes(job.memory, options, step.bytes.OnHost(rehearsal.depth.value_or(1))) /
+        all.widest_bytes;
+  }
+  const auto inputs = [&](int64_t at) {
+    Array<NodeId> nodes = rehearsal.inputs(at);
+    if (device == nullptr) return nodes;
+    int64_t kept = 0;
+    for (int64_t i = 0; const float* held : device->cache.Locate(nodes)) {
+      nodes[kept] = nodes[i++];
+      kept += held == nullptr ? 1 : 0;
+    }
+    nodes.Truncate(kept);
+    return nodes;
+  };
+  FeatureCache filled = CacheHotRows(job.comm, job.graph, inputs, cache);
+  if (filled.size() > 0) {
+    job.memory.Grant("the cache", filled.own_bytes(), "--cache");
+    LogInfo("cached {} ({} on this rank)", FormatCount(filled.size(), "remote row"),
+            FormatBytes(filled.own_bytes()));
+  }
+  return filled;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,95 @@
+#include "trainer/data/device_feed.h"
+
+#include <bit>
+
+#include "common/graph/node_index.h"
+
+namespace mqgnn {
+namespace {
+
+// The distinct rows of one type that are not on the device yet.
+class MissingRows {
+ public:
+  explicit MissingRows(const InputRows& given) : row_of_(given.addresses.size()) {
+    // A null address stands for a row that nothing reads.
+    const auto missing = [&](int64_t i) {
+      return given.addresses[i] != nullptr && (i >= given.held.size() || given.held[i] == nullptr);
+    };
+    int64_t count = 0;
+    for (int64_t i = 0; i < row_of_.size(); ++i) count += missing(i) ? 1 : 0;
+    // Rows are told apart by address, since a server's sum belongs to no node.
+    NodeIndex index(count);
+    for (int64_t i = 0; i < row_of_.size(); ++i)
+      row_of_[i] = missing(i) ? index.Insert(std::bit_cast<NodeId>(given.addresses[i])) : kInPlace;
+    rows_ = index.TakeNodes();
+  }
+
+  int64_t size() const { return rows_.size(); }
+
+  void Send(BatchBuffer& buffer, InputRows& given) const {
+    constexpr int64_t kAhead = 8;
+    if (given.addresses.empty()) return;
+    const int64_t width = given.width;
+    const std::span<float> staged = buffer.TakePinned<float>(size() * width);
+    for (int64_t i = 0; i < size(); ++i) {
+      if (i + kAhead < size()) __builtin_prefetch(std::bit_cast<const float*>(rows_[i + kAhead]));
+      std::copy_n(std::bit_cast<const float*>(rows_[i]), width, &staged[i * width]);
+    }
+    float* rows = buffer.gpu().Take<float>(size() * width).data();
+    buffer.stream().Copy<float>(staged, rows);
+    for (int64_t i = 0; i < row_of_.size(); ++i) {
+      if (row_of_[i] != kInPlace) given.addresses[i] = rows + Index(row_of_[i]) * width;
+    }
+    given.addresses = buffer.Send<const float*>(given.addresses);
+  }
+
+ private:
+  static constexpr Row kInPlace{-1};
+
+  Array<Row> row_of_;
+  Array<NodeId> rows_;  // Their addresses, as numbers.
+};
+
+}  // namespace
+
+void DeviceFeed::Ship(Shipment& shipment, int64_t depth, Inputs& inputs, Traffic& traffic,
+                      const std::function<void(BatchBuffer&)>& send_rest) {
+  std::vector<MissingRows> missing;
+  shipment.size.features = 0;
+  for (InputRows& rows : inputs.types) {
+    shipment.size.features += missing.emplace_back(rows).size() * rows.width * 4;
+    traffic.device_hits += rows.held.size() - std::ranges::count(rows.held, nullptr);
+    rows.held = {};
+  }
+  traffic.bus_bytes += shipment.size.features;
+  shipment.size.RequireOnDevice(depth, memory);
+  if (shipment.buffer == nullptr) shipment.buffer = &buffers.Acquire();
+  for (size_t type = 0; type < missing.size(); ++type)
+    missing[type].Send(*shipment.buffer, inputs.types[type]);
+  inputs.received.clear();
+  send_rest(*shipment.buffer);
+  shipment.sent = shipment.buffer->stream().Record();
+}
+
+void DeviceFeed::BeginUse(const Shipment& shipment) const {
+  if (shipment.buffer == nullptr) return;
+  computing.WaitFor(shipment.sent);
+}
+
+void DeviceFeed::EndUse(const Shipment& shipment) {
+  if (shipment.buffer != nullptr) buffers.Release(*shipment.buffer);
+}
+
+std::vector<Aggregation> PlanAggregations(Gpu& gpu, std::span<const Block> blocks,
+                                          std::span<const LayerShape> shapes) {
+  std::vector<Aggregation> plans(blocks.size());
+  for (size_t layer = 0; layer < blocks.size(); ++layer) {
+    Aggregation& plan = plans[layer];
+    plan.order = PlannedOrder(blocks, shapes, layer);
+    plan.forward = AggregationMatrix(gpu, blocks[layer], shapes[layer].rule, plan.order);
+    if (layer > 0) plan.backward = Transpose(gpu, plan.forward);
+  }
+  return plans;
+}
+
+}  // namespace mqgnn

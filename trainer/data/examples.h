@@ -1,0 +1,52 @@
+#pragma once
+
+#include <numeric>
+
+#include "common/graph/sample_options.h"
+#include "common/kernels/sparse_matrix.h"
+#include "trainer/data/batch_plan.h"
+
+namespace mqgnn {
+
+// Some examples, which are nodes, links or graphs, and the nodes that must be computed for them.
+struct Seeds {
+  int64_t count = 0;
+  Array<NodeId> nodes;  // Distinct.
+  // From those nodes: a row for each end of a link, or for each graph. Empty for nodes.
+  SparseMatrix readout;
+  Array<int64_t> labels;  // By example, if each has one class.
+  // The outputs wanted of each, with NaN for one that is not known. With labels: each one's weight,
+  // or empty if all are 1.
+  Array<float> targets;
+
+  int64_t global_count = 0;  // In a step: on all ranks together.
+  HiddenEdges hidden;
+};
+
+// One rank's share of the training examples. Safe to call from many threads.
+class Examples {
+ public:
+  // What a BatchPlan shuffles. An item is one example, or a group of them.
+  struct Items {
+    std::span<const int64_t> indices;  // This rank's.
+    int64_t total = 0;
+    int64_t per_step = 1;
+
+    int64_t steps_per_epoch() const { return CeilDiv(total, per_step); }
+  };
+
+  virtual ~Examples() = default;
+
+  virtual Items items() const = 0;
+  virtual Seeds Take(const BatchPlan::Step& step) const = 0;
+};
+
+// A step that takes all of this rank's items, with the keys of `keys`.
+inline BatchPlan::Step EveryItem(const Examples::Items& items, BatchPlan::Step keys = {}) {
+  keys.items.resize(items.indices.size());
+  std::iota(keys.items.begin(), keys.items.end(), 0);
+  keys.global_size = items.total;
+  return keys;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,128 @@
+#include "trainer/data/loader.h"
+
+#include "common/graph/node_index.h"
+
+namespace mqgnn {
+namespace {
+
+int64_t CountDistinct(std::span<const NodeId> nodes, int64_t graph_nodes) {
+  const int64_t words = CeilDiv(graph_nodes, 64);
+  if (words > 2 * std::ssize(nodes)) {
+    NodeIndex index(std::ssize(nodes));
+    index.Insert(nodes, Array<Row>(std::ssize(nodes)).span());
+    return std::ssize(index.nodes());
+  }
+  Array<uint64_t> seen(words, 0);
+  int64_t count = 0;
+  for (const NodeId node : nodes) {
+    uint64_t& word = seen[Index(node) >> 6];
+    const uint64_t bit = uint64_t{1} << (Index(node) & 63);
+    count += (std::exchange(word, word | bit) & bit) == 0 ? 1 : 0;
+  }
+  return count;
+}
+
+}  // namespace
+
+Loader::Loader(const DistGraph& graph, const Sampler& sampler, const Examples& training,
+               LoaderOptions options)
+    : graph_(graph),
+      sampler_(sampler),
+      training_(training),
+      options_(std::move(options)),
+      plan_(training.items().indices, training.items().total, training.items().per_step,
+            options_.seed, options_.reuse_epochs),
+      kept_(options_.reuse_bytes),
+      rows_(graph, options_.input, {options_.wire, options_.device}) {}
+
+Batch Loader::Draw(int64_t step) {
+  const BatchPlan::Step plan = plan_.At(options_.first_step + step);
+  Seeds seeds = training_.Take(plan);
+  Batch batch{.targets = Targets::TakeFrom(seeds),
+              .dropout_key = plan.dropout_key,
+              .favourites = sampler_.Favourites(plan.epoch_key)};
+  if (seeds.count == 0) return batch;
+  if (DeviceFeed* device = options_.device; device != nullptr && device->sampler) {
+    batch.shipment.buffer = &device->buffers.Acquire();
+    batch.blocks = device->sampler->Sample(*batch.shipment.buffer, seeds.nodes, plan.sampling_key);
+  } else {
+    batch.blocks = kept_.Get(plan.round, plan.within, [&] {
+      return sampler_.Sample(seeds.nodes, {plan.sampling_key, plan.epoch_key, seeds.hidden});
+    });
+  }
+  return batch;
+}
+
+Array<NodeId> Loader::InputNodes(int64_t step) {
+  Batch batch = Draw(step);
+  return batch.blocks.empty() ? Array<NodeId>() : std::move(batch.blocks[0].nodes);
+}
+
+Footprint Loader::Measure(const Batch& batch) const {
+  Footprint size = batch.Measure(options_.layers);
+  if (options_.input.form == InputPlan::Form::kTyped)  // Each type's rows are copied together.
+    size.activations += 4 * graph_.CountFeatureValues(batch.blocks[0].nodes);
+  return size;
+}
+
+StepSize Loader::Measure(int64_t step) {
+  const Batch batch = Sample(step);
+  if (batch.blocks.empty()) return {};
+  StepSize size{.inputs = batch.blocks[0].num_sources(), .bytes = Measure(batch)};
+  size.bytes.features = std::min(size.inputs, graph_.info().nodes()) * graph_.WidestFeatures() * 4;
+  return size;
+}
+
+Batch Loader::Sample(int64_t step) {
+  Batch batch = Draw(step);
+  BatchBuffer* buffer = batch.shipment.buffer;
+  batch.aggregations = buffer != nullptr
+                           ? PlanAggregations(buffer->gpu(), batch.blocks, options_.layers)
+                           : PlanAggregations(batch.blocks, options_.layers);
+  for (const Block& block : batch.blocks) batch.traffic.remote_bytes += block.remote_bytes;
+  return batch;
+}
+
+void Loader::LoadInputs(Batch& batch, std::span<const NodeId> nodes) const {
+  using enum InputPlan::Form;
+  batch.inputs = rows_.Load(
+      nodes, {.sums = options_.server_sums ? &batch.aggregations[0].forward : nullptr,
+              .favourites = batch.favourites,
+              .max_bytes = batch.on_host.RequireOnHost(options_.queue_depth, options_.memory),
+              .traffic = &batch.traffic});
+  if (options_.input.form == kDense || options_.input.form == kTyped) batch.inputs.AddIdentities();
+  batch.on_host.features = batch.inputs.received_bytes();
+  batch.traffic.loaded_rows = CountDistinct(nodes, graph_.info().nodes());
+}
+
+void Loader::Gather(Batch& batch) {
+  if (batch.blocks.empty()) return;
+  const std::span<const NodeId> nodes = batch.blocks[0].nodes;
+  DeviceFeed* device = options_.device;
+  if (device == nullptr) {
+    batch.on_host = Measure(batch);
+    return LoadInputs(batch, nodes);
+  }
+  batch.shipment.size = Measure(batch);
+  BatchBuffer* drawn_in = batch.shipment.buffer;
+  const std::optional<RowsView> table = drawn_in != nullptr ? device->cache.table() : std::nullopt;
+  if (!table) {
+    batch.on_host.structure = batch.shipment.size.structure;
+    LoadInputs(batch, drawn_in != nullptr ? drawn_in->Receive(nodes) : nodes);
+  }
+  device->Ship(
+      batch.shipment, options_.queue_depth, batch.inputs, batch.traffic, [&](BatchBuffer& buffer) {
+        ForEachArray(batch.targets, buffer.Sender());
+        ForEachArray(batch.inputs, buffer.Sender());
+        if (table) {
+          batch.inputs.types.push_back(
+              {.addresses = RowAddresses(buffer.gpu(), nodes, *table), .width = table->width});
+          batch.traffic.input_rows = batch.traffic.device_hits = std::ssize(nodes);
+        }
+        if (drawn_in != nullptr) return;
+        for (Block& block : batch.blocks) buffer.Sender()(block.ordinals);
+        for (Aggregation& plan : batch.aggregations) ForEachArray(plan, buffer.Sender());
+      });
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,112 @@
+#include "trainer/data/row_source.h"
+
+#include "common/graph/packed_features.h"
+#include "trainer/data/fetch_plan.h"
+
+namespace mqgnn {
+namespace {
+
+// Standardises and packs the rows, and has the addresses point at the result.
+void PackFeatures(std::span<const float> scaling, Inputs& inputs) {
+  InputRows& rows = inputs.types[0];
+  std::vector<float> scaled(scaling.size() / 2);
+  rows.width = PackedWidth(std::ssize(scaled));
+  Array<uint32_t> packed(rows.addresses.size() * rows.width);
+  for (uint32_t* next = packed.data(); const float*& address : rows.addresses) {
+    for (size_t i = 0; i < scaled.size(); ++i)
+      scaled[i] = (address[i] - scaling[2 * i]) / scaling[2 * i + 1];
+    PackRow(scaled, next);
+    address = reinterpret_cast<const float*>(std::exchange(next, next + rows.width));
+  }
+  inputs.received.clear();
+  inputs.received.push_back({.data = packed.ShareBytes()});
+}
+
+}  // namespace
+
+struct RowSource::Loading {
+  FetchOptions fetch;
+  Traffic& traffic;
+  const DeviceCache* favourites = nullptr;
+  Inputs inputs;
+};
+
+RowSource::RowSource(const DistGraph& graph, InputPlan plan, RowOptions options)
+    : graph_(graph), plan_(std::move(plan)), options_(std::move(options)) {
+  if (!plan_.stored()) options_.device = nullptr;
+}
+
+Inputs RowSource::Load(std::span<const NodeId> nodes, const RowRequest& request) const {
+  using enum InputPlan::Form;
+  Traffic ignored;
+  Loading loading{
+      {plan_.form == kSummed ? request.sums : nullptr, options_.wire, request.max_bytes},
+      request.traffic != nullptr ? *request.traffic : ignored};
+  const DeviceFeed* device = options_.device;
+  if (request.favourites && !(device != nullptr ? device->caches_all : graph_.all_mapped())) {
+    const std::shared_ptr<const DeviceCache> cache =
+        favourites_.Get(graph_, options_.ids, device != nullptr ? device->computing : HostStream(),
+                        *request.favourites, loading.traffic);
+    loading.favourites = cache.get();
+    loading.inputs.favourites = cache;
+  }
+  if (plan_.form == kTyped) {
+    LoadByType(nodes, loading);
+  } else {
+    loading.inputs.types.push_back(LoadFeatures(nodes, loading));
+  }
+  if (!plan_.stored()) PackFeatures(plan_.scaling, loading.inputs);
+  return std::move(loading.inputs);
+}
+
+void RowSource::LoadByType(std::span<const NodeId> nodes, Loading& loading) const {
+  std::vector<std::vector<int64_t>> positions(plan_.types.size());
+  for (int64_t i = 0; i < std::ssize(nodes); ++i) positions[graph_.TypeOf(nodes[i])].push_back(i);
+  int64_t first_ordinal = 0;
+  for (size_t type = 0; type < positions.size(); ++type) {
+    Array<NodeId> members(std::ssize(positions[type]));
+    std::ranges::transform(positions[type], members.begin(), [&](int64_t i) { return nodes[i]; });
+    InputRows rows;
+    if (plan_.types[type].features > 0) {
+      rows = LoadFeatures(members, loading);
+    } else {
+      const Rows ordinals = graph_.Read(members, kOrdinalColumn);
+      loading.traffic.remote_bytes += ordinals.remote_bytes;
+      rows.numbers = Array<int64_t>::CopyOf(ordinals.As<int64_t>());
+      for (int64_t& number : rows.numbers) number -= first_ordinal;
+    }
+    rows.positions = Array<int64_t>::CopyOf(positions[type]);
+    loading.inputs.types.push_back(std::move(rows));
+    first_ordinal += plan_.types[type].nodes;
+  }
+}
+
+InputRows RowSource::LoadFeatures(std::span<const NodeId> nodes, Loading& loading) const {
+  if (nodes.empty()) return {.width = graph_.info().feature_width()};
+  FeatureRows found = graph_.LocateFeaturesHere(nodes);
+  Array<const float*> held;
+  for (const DeviceCache* cache :
+       {loading.favourites, options_.device != nullptr ? &options_.device->cache : nullptr}) {
+    if (cache == nullptr) continue;
+    const Array<const float*> near = cache->Locate(nodes);
+    if (held.empty()) held = Array<const float*>(near.size(), nullptr);
+    for (int64_t i = 0; i < near.size(); ++i) {
+      if (near[i] == nullptr) continue;
+      found.cached_rows += found.addresses[i] == nullptr ? 1 : 0;
+      found.addresses[i] = held[i] = near[i];
+    }
+  }
+  FetchRemoteRows(graph_, nodes, loading.fetch, found);
+  for (Rows& rows : found.received) {
+    loading.fetch.max_bytes -= rows.data.size();
+    loading.inputs.received.push_back(std::move(rows));
+  }
+  loading.traffic =
+      loading.traffic + Traffic{found.remote_bytes, found.remote_rows, found.cached_rows,
+                                found.fetched_rows, std::ssize(nodes)};
+  return {.addresses = std::move(found.addresses),
+          .width = graph_.FeatureWidth(nodes[0]),
+          .held = options_.device != nullptr ? std::move(held) : Array<const float*>()};
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "trainer/data/examples.h"
+#include "trainer/job/job.h"
+
+namespace mqgnn {
+
+// Nodes or whole graphs, each with its label.
+class Labelled final : public Examples {
+ public:
+  Items items() const override { return {indices, total, batch_size}; }
+  Seeds Take(const BatchPlan::Step& step) const override;
+  Seeds All() const;
+
+  int64_t size() const { return std::ssize(indices); }
+
+  std::vector<int64_t> indices;  // Of each among the `total` of all ranks.
+  int64_t total = 0;
+  int64_t batch_size = 1;
+  std::vector<NodeId> nodes;
+  std::vector<int64_t> offsets;  // For graphs: where each one's nodes start, and one more.
+  bool mean_pool = true;
+  std::vector<int64_t> labels;  // This and the next are as in Seeds.
+  std::vector<float> targets;
+};
+
+// Both are collectives, which give this rank's share of a split.
+Labelled OwnLabelledNodes(const Job& job, int node_type, Split split);
+Labelled OwnLabelledGraphs(const Job& job, Split split);
+
+// This rank's share of all graphs, without labels, and the id of each. `indices` follow the input.
+struct Graphs {
+  Labelled members;
+  std::vector<std::string> ids;
+};
+Graphs OwnGraphs(const Job& job);
+
+}  // namespace mqgnn

@@ -1,0 +1,75 @@
+#include "trainer/embed/predict_vectors.h"
+
+#include "common/base/log.h"
+#include "common/graph/scan.h"
+#include "trainer/infer/whole_layer.h"
+
+namespace mqgnn {
+
+LoadedEmbedding::LoadedEmbedding(Job& job, const VectorSource& source) {
+  std::optional<EmbeddingFile> model;
+  if (job.comm.rank() == 0) model.emplace(source.model);
+  state = ShareState(job.comm, model);
+  InferenceOptions::RequireFanouts(source.fanout, state.spec.layers, "--eval-fanout");
+  table = std::make_unique<Embedding>(
+      job, job.graph, source.table,
+      Embedding::Setup{
+          .spec = state.spec, .streams = {HostStream(), HostStream()}, .output = source.output});
+  if (3 * table->tower_size() != std::ssize(state.tower))
+    throw InputError("{} is damaged: its tower has the wrong size", source.model.string());
+  if (state.slot_values > 0 && table->slots().values().empty())
+    throw InputError(
+        "the model's vectors have slots in them, and the dataset has none; partition it with them");
+  const int64_t unknown = table->Load(state, model ? &*model : nullptr);
+  if (unknown == table->server().shard().layout().keys)
+    throw InputError("the dataset has no node in common with the one that the model learned from");
+  if (unknown > 0) {
+    LogWarning(
+        "the model has no row for {} or slot values, so theirs are zero; `embed --init-from` "
+        "learns them",
+        FormatCount(unknown, "new node"));
+  }
+}
+
+VectorResults PredictVectors(Job& job, const VectorSource& source, const VectorRequest& request,
+                             const Path* file) {
+  const LoadedEmbedding loaded(job, source);
+  const EmbeddingState& state = loaded.state;
+  if (request.top_k > 0) state.spec.RequireRanks("");
+  const auto of = [&](std::span<const Ordinal> nodes) {
+    return loaded.table->Vectors(nodes, state.tower, source.fanout);
+  };
+  return WriteVectorResults(job, loaded.table->by_ordinal(), {state.spec.dim, of}, request, file);
+}
+
+VectorResults PredictVectors(const Job& job, const TrainedModel& trained,
+                             const VectorSource& source, VectorRequest request, const Path* file) {
+  const ModelSpec& spec = trained.spec;
+  if (request.top_k > 0) {
+    if (spec.head != Head::kDot)
+      throw InputError(
+          "--top-k needs a run of `embed`, or of `train --task link` with the dot decoder");
+    if (request.source_type.empty()) request.source_type = trained.target_types[0];
+    if (request.target_type.empty()) request.target_type = trained.target_types[1];
+  }
+  const InferenceOptions options{.fanouts = source.fanout,
+                                 .key = RandomKey::For(Purpose::kEvaluation, 0),
+                                 .memory = job.memory.Of(kEvaluationShare),
+                                 .layers = LayersOfVectors(spec)};
+  const Model model(spec, trained.calibration);
+  const Array<NodeId> by_ordinal = NodesByOrdinal(job.graph);
+  const std::unique_ptr<WholeLayer> all =
+      request.top_k > 0 || (request.nodes.file.empty() && !request.sample)
+          ? WholeLayer::Compute(job, model, trained.weights, options,
+                                source.table.ScratchFolder(source.output))
+          : nullptr;
+  const auto of = [&](std::span<const Ordinal> ordinals) {
+    const std::vector<NodeId> nodes = NodesOf(by_ordinal, ordinals);
+    return all ? all->Fetch(nodes) : InferRows(job.graph, model, trained.weights, nodes, options);
+  };
+  VectorResults results = WriteVectorResults(job, by_ordinal, {spec.hidden, of}, request, file);
+  if (all) results.spilled_bytes = all->spilled_bytes();
+  return results;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,85 @@
+#include "trainer/embed/walk_graph.h"
+
+namespace mqgnn {
+
+int64_t WalkGraph::DeviceBytes() const {
+  int64_t bytes = 0;
+  for (int part = 0; part < graph_.info().num_parts(); ++part) {
+    const StoredPart& stored = *graph_.Stored(part);
+    bytes += std::ssize(stored.edge_weights) / 4;
+    PartEdges::Of(stored, {}, [&](auto values) {
+      bytes += static_cast<int64_t>(values.size_bytes());
+      return values.data();
+    });
+  }
+  return bytes;
+}
+
+void WalkGraph::CopyTo(Stream& stream) {
+  const auto copy = [&]<class T>(std::span<const T> values) -> const T* {
+    if (values.empty()) return nullptr;
+    const Array<T> there = Upload(stream, values);
+    copies_.push_back(there.owner());
+    return there.data();
+  };
+  std::vector<PartEdges> parts;
+  for (int part = 0; part < graph_.info().num_parts(); ++part) {
+    const StoredPart& stored = *graph_.Stored(part);
+    parts.push_back(PartEdges::Of(stored, WeightSums(stored), copy));
+  }
+  edges_ = {copy(std::span<const PartEdges>(parts)), graph_.info().num_parts()};
+}
+
+Array<EdgeAnswer> WalkGraph::AskHere(std::span<const EdgeQuery> queries) const {
+  EdgeAnswers found = graph_.Ask(queries);
+  remote_bytes_ += found.remote_bytes;
+  return std::move(found.answers);
+}
+
+Array<EdgeAnswer> WalkGraph::Ask(Executor& executor, std::span<const EdgeQuery> queries) const {
+  if (!executor.stream().on_gpu()) return AskHere(queries);
+  if (!on_device()) return executor.Send<EdgeAnswer>(AskHere(Download(executor.stream(), queries)));
+  Array<EdgeAnswer> answers = executor.Take<EdgeAnswer>(std::ssize(queries));
+  executor.Each(answers.size(), AnswerQueries{edges_, queries.data(), answers.data()});
+  return answers;
+}
+
+// All walks take a step together, so that a server gets one request for each, and the processor
+// waits for many of their edges at once.
+Walks WalkGraph::WalkHere(const WalkRules& rules, std::span<const WalkStart> starts) const {
+  const int64_t places = std::ssize(starts) * rules.length;
+  Walks walks{Array<Key>(places), Array<uint32_t>(places)};
+  std::vector<Walker> walkers;
+  walkers.reserve(starts.size());
+  for (int64_t at = 0; const WalkStart& start : starts) {
+    walkers.emplace_back(rules, start, &walks.nodes[at], &walks.degrees[at]);
+    at += rules.length;
+  }
+  std::vector<EdgeQuery> queries;
+  while (!walkers.empty()) {
+    queries.resize(walkers.size());
+    std::ranges::transform(walkers, queries.begin(), &Walker::Query);
+    const Array<EdgeAnswer> answers = AskHere(queries);
+    for (int64_t i = 0; i < answers.size(); ++i) walkers[i].Take(answers[i]);
+    std::erase_if(walkers, [](const Walker& walker) { return walker.done(); });
+  }
+  return walks;
+}
+
+Walks WalkGraph::Walk(Executor& executor, WalkRules rules, std::span<const int32_t> types,
+                      std::span<const WalkStart> starts) const {
+  rules.types = types.data();
+  if (!executor.stream().on_gpu()) return WalkHere(rules, starts);
+  if (!on_device()) {
+    const Walks walks = WalkHere(rules, starts);
+    return {executor.Send<Key>(walks.nodes), executor.Send<uint32_t>(walks.degrees)};
+  }
+  rules.types = executor.Send(types).data();
+  const int64_t places = std::ssize(starts) * rules.length;
+  Walks walks{executor.Take<Key>(places), executor.Take<uint32_t>(places)};
+  executor.Each(std::ssize(starts), TakeWalks{edges_, rules, executor.Send(starts).data(),
+                                              walks.nodes.data(), walks.degrees.data()});
+  return walks;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,116 @@
+#include "trainer/infer/answers.h"
+
+#include <numeric>
+
+#include "common/comm/lists.h"
+#include "trainer/infer/whole_layer.h"
+
+namespace mqgnn {
+namespace {
+
+// A collective: whether the ranks ask about so many nodes that they should compute all nodes' rows
+// together, and not each the neighbourhoods of its own.
+bool WorthAllNodes(const Job& job, int64_t own_nodes) {
+  return 16 * SumOverRanks(job.comm, std::vector{own_nodes})[0] >= job.graph.info().nodes();
+}
+
+}  // namespace
+
+Answers::Answers(const Job& job, const TrainedModel& model, const Questions& questions,
+                 const std::vector<int>& fanouts, const Path& folder)
+    : job_(job),
+      questions_(questions),
+      outputs_(questions.seeds.count, model.spec.classes, {job.memory.Of(kOutputShare), folder}),
+      spilled_bytes_(outputs_.disk_bytes()) {
+  const Model layers(model.spec, model.calibration);
+  InferenceOptions options{.fanouts = fanouts,
+                           .key = RandomKey::For(Purpose::kEvaluation, 0),
+                           .memory = job.memory.Of(kPredictionShare),
+                           .layers = model.spec.layers - 1};
+  const std::unique_ptr<WholeLayer> hidden =
+      WorthAllNodes(job, questions.seeds.nodes.size())
+          ? WholeLayer::Compute(job, layers, model.weights, options, folder)
+          : nullptr;
+  options.layers.reset();
+  if (hidden) {
+    options.memory = WholeLayer::LessExchanges(options.memory);
+    hidden->Supply(options);
+    spilled_bytes_ += hidden->spilled_bytes();
+  }
+  InferOutputs(
+      job.graph, layers, model.weights, questions.seeds, options,
+      [&](Range examples, MatrixView<const float> rows) { outputs_.Write(examples.begin, rows); });
+  if (hidden) hidden->Serve();
+}
+
+std::vector<std::string> Answers::IdsOf(std::span<const int64_t> examples) const {
+  if (questions_.ids.empty()) {
+    std::vector<NodeId> nodes;
+    for (const int64_t example : examples) nodes.push_back(questions_.seeds.nodes[example]);
+    return job_.graph.UserIds(nodes);
+  }
+  const int64_t ends = std::ssize(questions_.ids) / questions_.seeds.count;
+  std::vector<std::string> ids;
+  for (const int64_t example : examples)
+    std::copy_n(questions_.ids.begin() + example * ends, ends, std::back_inserter(ids));
+  return ids;
+}
+
+// `rows` ascend.
+void Answers::WriteWindow(std::span<const int64_t> rows, PredictionTable* table) const {
+  const int64_t width = outputs_.width();
+  std::vector<float> outputs(rows.size() * width);
+  std::vector<RowFile::Wanted> wanted;
+  std::vector<int64_t> positions;
+  std::vector<int64_t> examples;
+  for (float* to = outputs.data(); const int64_t row : rows) {
+    examples.push_back(questions_.examples.empty() ? row : questions_.examples[row]);
+    wanted.push_back({examples.back(), std::exchange(to, to + width)});
+    positions.push_back(questions_.positions[row]);
+  }
+  outputs_.Read(wanted);
+  std::vector<char> text;
+  std::vector<int64_t> starts;
+  for (const std::string& id : IdsOf(examples)) {
+    text.insert(text.end(), id.begin(), id.end());
+    starts.push_back(std::ssize(id));
+  }
+  positions = ToFirstRank(job_.comm, std::move(positions)).values;
+  outputs = ToFirstRank(job_.comm, std::move(outputs)).values;
+  text = ToFirstRank(job_.comm, std::move(text)).values;
+  starts = ToFirstRank(job_.comm, std::move(starts)).values;
+  if (table == nullptr || positions.empty()) return;
+
+  const int64_t ends = std::ssize(starts) / std::ssize(positions);
+  starts.push_back(0);
+  std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), int64_t{0});
+  std::vector<int64_t> order(positions.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int64_t at) { return positions[at]; });
+  std::vector<std::string> ids;
+  std::vector<float> ordered;
+  for (const int64_t at : order) {
+    for (int64_t id = at * ends; id < (at + 1) * ends; ++id)
+      ids.emplace_back(text.begin() + starts[id], text.begin() + starts[id + 1]);
+    std::copy_n(&outputs[at * width], width, std::back_inserter(ordered));
+  }
+  table->Append(ids, {ordered.data(), std::ssize(order), width});
+}
+
+void Answers::Write(PredictionTable* table) const {
+  const int64_t memory = job_.LeastMemory(kResultShare);
+  const int64_t window = CeilDiv(std::min<int64_t>(memory, 32 << 20), 32 * outputs_.width() + 256);
+  const auto window_of = [&](int64_t row) { return questions_.positions[row] / window; };
+  std::vector<int64_t> rows(questions_.positions.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  std::ranges::stable_sort(rows, {}, window_of);
+  for (auto next = rows.begin();;) {
+    const int64_t own = next == rows.end() ? INT64_MAX : window_of(*next);
+    const int64_t first = std::ranges::min(GatherValues(job_.comm, own));
+    if (first == INT64_MAX) return;
+    const auto end = std::ranges::upper_bound(next, rows.end(), first, {}, window_of);
+    WriteWindow({std::exchange(next, end), end}, table);
+  }
+}
+
+}  // namespace mqgnn

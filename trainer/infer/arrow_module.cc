@@ -1,0 +1,25 @@
+#include "trainer/infer/arrow_module.h"
+
+#include <dlfcn.h>
+
+#include "common/base/error.h"
+
+namespace mqgnn {
+
+void* FunctionOfArrowModule(const char* name) {
+  const Path module =
+      std::filesystem::read_symlink("/proc/self/exe").parent_path() / "mqgnn-parquet.so";
+  void* loaded = dlopen(module.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* function = loaded == nullptr ? nullptr : dlsym(loaded, name);
+  if (function == nullptr) throw Error("cannot read or write Parquet: {}", dlerror());
+  return function;
+}
+
+std::unique_ptr<Table> LoadArrowTable(const std::string& source, const std::vector<Path>& files,
+                                      const Workspace& workspace) {
+  const auto open = reinterpret_cast<decltype(&MqgnnOpenArrowTable)>(
+      FunctionOfArrowModule("MqgnnOpenArrowTable"));
+  return std::unique_ptr<Table>(open(source, files, workspace));
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,73 @@
+#include "trainer/infer/neighborhood.h"
+
+#include "common/sampling/neighbor_sampler.h"
+#include "trainer/data/row_source.h"
+#include "trainer/model/runner/runner.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr int64_t kLargestNeighborhood = int64_t{256} << 20;
+
+}  // namespace
+
+Neighborhood::Neighborhood(const DistGraph& graph, const Model& model, Array<NodeId> targets,
+                           InferenceOptions options)
+    : graph_(&graph),
+      model_(&model),
+      targets_(std::move(targets)),
+      options_(std::move(options)),
+      batch_{.blocks = Draw()} {
+  batch_.aggregations = PlanAggregations(batch_.blocks, model.shapes(), /*training=*/false);
+}
+
+// At least the edges that would be drawn. It asks the graph only if it has to, to stay within
+// `enough`.
+int64_t Neighborhood::BoundEdges(std::span<const NodeId> nodes, const SampleOptions& sampling,
+                                 int64_t enough) const {
+  const std::optional<DegreeSummary>& degrees = graph_->info().degrees;
+  const int64_t most = std::min(sampling.MostEdges(), degrees ? degrees->most : INT64_MAX);
+  if (most <= enough / std::ssize(nodes)) return most * std::ssize(nodes);
+  int64_t edges = 0;
+  for (const uint32_t degree : graph_->Sample(nodes, {.fanout = 0}).degrees)
+    edges += std::min<int64_t>(degree, most);
+  return edges;
+}
+
+std::vector<Block> Neighborhood::Draw() const {
+  int64_t room = std::min(options_.memory, kLargestNeighborhood);
+  std::vector<Block> blocks(options_.layers.value_or(model_->spec().layers));
+  std::span<const NodeId> frontier = targets_;
+  for (int layer = static_cast<int>(blocks.size()) - 1; layer >= 0; --layer) {
+    const LayerShape& shape = model_->shapes()[layer];
+    const SampleOptions sampling = options_.SamplingOf(*model_, layer);
+    const int64_t most_edges = room / kBytesPerDrawnEdge;
+    if (BoundEdges(frontier, sampling, most_edges) > most_edges) return {};
+    const bool in_place = layer == 0 && shape.fused();
+    const Block& block = blocks[layer] = SampleBlock(
+        *graph_, frontier, sampling, in_place ? SourceRows::kPerEdge : SourceRows::kDistinct);
+    const bool copies = !in_place || !graph_->all_mapped() ||
+                        graph_->info().GetColumn(kFeatureColumn).dtype == kFloat16Type;
+    room -= block.num_edges() * kBytesPerDrawnEdge +
+            4 * block.num_destinations() * (shape.aggregated_width() + shape.destination_floats) +
+            4 * std::min(block.num_sources(), graph_->info().nodes()) *
+                (shape.source_floats + (copies ? shape.input_width : 0));
+    if (room < 0) return {};
+    frontier = block.nodes;
+  }
+  return blocks;
+}
+
+void Neighborhood::Gather(bool server_sums) {
+  if (batch_.blocks.empty()) return;
+  batch_.inputs = RowSource(*graph_, model_->input_plan())
+                      .Load(batch_.blocks[0].nodes,
+                            {.sums = server_sums ? &batch_.aggregations[0].forward : nullptr});
+}
+
+Array<float> Neighborhood::Compute(std::span<const float> weights) {
+  return batch_.blocks.empty() ? InferRows(*graph_, *model_, weights, targets_, options_)
+                               : Runner(*model_, weights).Infer(batch_);
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,75 @@
+// From the last layer's rows to the outputs of nodes, links and graphs.
+
+#include "common/graph/node_index.h"
+#include "trainer/infer/layerwise.h"
+#include "trainer/model/runner/runner.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr int64_t kLargestHeadBytes = int64_t{64} << 20;
+
+// The entries of the readout that some examples have.
+std::span<const SparseMatrix::Entry> EntriesOf(const Model& model, const Seeds& seeds,
+                                               Range examples) {
+  const int64_t terms = model.spec().scores_links() ? 2 : 1;
+  const int64_t first = seeds.readout.offsets[terms * examples.begin];
+  return seeds.readout.entries.span().subspan(first,
+                                              seeds.readout.offsets[terms * examples.end] - first);
+}
+
+// Passes on the outputs of some examples, a few at a time. `row_of` says where in `rows` the last
+// layer's row of each of the seeds' nodes is.
+template <class RowOf>
+void ApplyHeads(const Model& model, std::span<const float> weights, const Seeds& seeds, Range all,
+                std::span<const float> rows, RowOf row_of, int64_t memory, const LogitSink& sink) {
+  const ModelSpec& spec = model.spec();
+  const int64_t terms = spec.scores_links() ? 2 : 1;
+  const int64_t at_once = CeilDiv(std::min(kLargestHeadBytes, memory / 8) + 1,
+                                  4 * (4 * spec.hidden + kIndexBytesPerNode));
+  Runner runner(model, weights);
+  for (int64_t first = all.begin; first < all.end; first += at_once) {
+    const Range examples{first, std::min(all.end, first + at_once)};
+    const std::span<const int64_t> offsets =
+        seeds.readout.offsets.span().subspan(terms * first, terms * examples.size() + 1);
+    Aggregation piece{
+        .forward = {std::ssize(rows) / spec.hidden, Array<int64_t>::CopyOf(offsets),
+                    Array<SparseMatrix::Entry>::CopyOf(EntriesOf(model, seeds, examples))}};
+    for (int64_t& offset : piece.forward.offsets) offset -= offsets[0];
+    for (auto& entry : piece.forward.entries) entry.column = row_of(entry.column);
+    sink(examples, {runner.ApplyHead(piece, rows.data()).data(), examples.size(), spec.classes});
+  }
+}
+
+}  // namespace
+
+void InferOutputs(const DistGraph& graph, const Model& model, std::span<const float> weights,
+                  const Seeds& seeds, const InferenceOptions& options, const LogitSink& sink) {
+  const ModelSpec& spec = model.spec();
+  if (spec.head == Head::kNone) return Infer(graph, model, weights, seeds.nodes, options, sink);
+  // Examples are taken in groups whose nodes' rows fit in a quarter of the memory.
+  const int64_t row_bytes = 4 * spec.hidden + kIndexBytesPerNode;
+  const int64_t most_rows = std::max<int64_t>(1, options.memory / 4 / row_bytes);
+  InferenceOptions inner = options;
+  inner.memory = options.memory / 8 * 5;
+  for (int64_t begin = 0, end = 0; begin < seeds.count; begin = end) {
+    NodeIndex index(seeds.nodes.size());
+    for (; end < seeds.count && std::ssize(index.nodes()) < most_rows; ++end) {
+      for (const auto& entry : EntriesOf(model, seeds, {end, end + 1}))
+        index.Insert(seeds.nodes[Index(entry.column)]);
+    }
+    const Array<float> rows = InferRows(graph, model, weights, index.nodes(), inner);
+    const auto row_of = [&](Row seed) { return index.Insert(seeds.nodes[Index(seed)]); };
+    ApplyHeads(model, weights, seeds, {begin, end}, rows, row_of, options.memory, sink);
+  }
+}
+
+void OutputsFromRows(const Model& model, std::span<const float> weights, const Seeds& seeds,
+                     std::span<const float> rows, int64_t memory, const LogitSink& sink) {
+  const Range all{0, seeds.count};
+  if (model.spec().head == Head::kNone)
+    return sink(all, {rows.data(), seeds.count, model.spec().classes});
+  ApplyHeads(model, weights, seeds, all, rows, std::identity(), memory, sink);
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "trainer/data/examples.h"
+#include "trainer/data/tasks/labelled.h"
+#include "trainer/infer/node_selection.h"
+#include "trainer/job/job.h"
+#include "trainer/run/model_file.h"
+
+namespace mqgnn {
+
+// One rank's share of the nodes, graphs or links that are to be predicted.
+struct Questions {
+  Seeds seeds;
+  std::vector<int64_t> positions;  // Of each of this rank's rows, in the output.
+  std::vector<int64_t> examples;   // That of each row, ascending. Empty if each has its own.
+  std::vector<std::string> ids;    // Two for each link. None for nodes, whose ids the graph has.
+  bool integer_ids = false;
+};
+
+// A collective. `list` has the pairs for a model of links, or else some nodes if it has a file.
+Questions AskAbout(const Job& job, const TrainedModel& model, const NodeListFile& list);
+
+// This rank's graphs, pooled as the model does. Throws InputError unless the dataset says which
+// graph each node belongs to.
+Graphs GraphsToPredict(const Job& job, const ModelSpec& spec);
+
+}  // namespace mqgnn

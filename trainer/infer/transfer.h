@@ -1,0 +1,15 @@
+#pragma once
+
+#include "common/graph/dist_graph.h"
+#include "trainer/run/model_file.h"
+
+namespace mqgnn {
+
+// Those that such a TrainedModel has.
+std::string EmbeddedIds(const DistGraph& graph, const ModelSpec& spec);
+
+// The model as it applies to `graph`, which may be a newer one. Embeddings follow their nodes' ids,
+// and a new node gets the mean of its type's. Throws InputError if the graph does not fit it.
+TrainedModel TransferTo(const DistGraph& graph, TrainedModel model);
+
+}  // namespace mqgnn

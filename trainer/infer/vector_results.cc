@@ -1,0 +1,186 @@
+#include "trainer/infer/vector_results.h"
+
+#include <cmath>
+
+#include "common/base/log.h"
+#include "common/comm/lists.h"
+#include "common/graph/held_out_links.h"
+#include "common/graph/node_types.h"
+#include "trainer/data/tasks/links.h"
+
+namespace mqgnn {
+namespace {
+
+// A source of vectors takes each node once.
+Array<float> OfAnyNodes(const NodeVectors& vectors, std::span<const Ordinal> nodes) {
+  std::vector<Ordinal> distinct(nodes.begin(), nodes.end());
+  std::ranges::sort(distinct);
+  distinct.erase(std::ranges::unique(distinct).begin(), distinct.end());
+  Array<float> rows = vectors.of(distinct);
+  if (std::ranges::equal(distinct, nodes)) return rows;
+  Array<float> all(std::ssize(nodes) * vectors.dim);
+  for (float* to = all.data(); const Ordinal node : nodes) {
+    const int64_t row = std::ranges::lower_bound(distinct, node) - distinct.begin();
+    to = std::copy_n(&rows[row * vectors.dim], vectors.dim, to);
+  }
+  return all;
+}
+
+class VectorWriter {
+ public:
+  VectorWriter(const Job& job, std::span<const NodeId> by_ordinal, const NodeVectors& vectors,
+               const VectorRequest& request, const Path* file)
+      : job_(job),
+        info_(job.graph.info()),
+        by_ordinal_(by_ordinal),
+        vectors_(vectors),
+        request_(request),
+        path_(file) {}
+
+  VectorResults WriteVectors() {
+    const bool all_types = request_.target_type.empty() && info_.node_types.size() > 1;
+    const NodeList nodes =
+        Select(all_types ? kAllTypes : NodeTypeNamed(info_, request_.target_type));
+    ResultShape shape{{IdLabel("id")}, {}, nodes.size(), request_.exact_text};
+    if (all_types) shape.labels.push_back({"type"});
+    for (int64_t i = 0; i < vectors_.dim; ++i) shape.numbers.push_back(Format("d{}", i));
+    Open(shape);
+    const int64_t memory = job_.LeastMemory(kResultShare);
+    const int64_t at_once =
+        CeilDiv(std::min<int64_t>(memory / 4, 16 << 20), 4 * vectors_.dim + 128);
+    for (int64_t first = 0; first < nodes.size(); first += at_once) {
+      const int64_t count = std::min(at_once, nodes.size() - first);
+      const Range own = EvenShare(count, job_.comm.size(), job_.comm.rank());
+      const Array<float> share = vectors_.of(nodes.At({first + own.begin, first + own.end}));
+      const std::vector<float> all =
+          ToFirstRank(job_.comm, std::vector(share.begin(), share.end())).values;
+      if (file_)
+        file_->Append(Labels(nodes.At({first, first + count}), all_types),
+                      {all.data(), count, vectors_.dim});
+    }
+    if (file_) file_->Finish();
+    return {nodes.size()};
+  }
+
+  VectorResults Recommend() {
+    struct Line {
+      Ordinal source;
+      Ordinal target;
+      float score;
+      int32_t place;
+    };
+    const auto [source_type, target_type] = EndTypes();
+    const NodeList sources = Select(source_type);
+    if (info_.node_types.size() > 1)
+      LogInfo("recommending nodes of type {} to those of type {}", info_.node_types[target_type],
+              info_.node_types[source_type]);
+    Open({{IdLabel("source"), IdLabel("target"), {"rank", true}},
+          {"score"},
+          0,
+          request_.exact_text});
+    const auto write = [&](std::span<const Ordinal> some,
+                           std::span<const std::vector<Ranker::Match>> best) {
+      std::vector<Line> own;
+      for (size_t i = 0; i < some.size(); ++i) {
+        for (int32_t place = 0; const auto [score, target] : best[i])
+          own.push_back({some[i], target, score, ++place});
+      }
+      const std::vector<Line> lines = ToFirstRank(job_.comm, std::move(own)).values;
+      std::vector<Ordinal> ends;
+      std::vector<float> scores;
+      for (const Line& line : lines) {
+        ends.insert(ends.end(), {line.source, line.target});
+        scores.push_back(line.score);
+      }
+      std::vector<std::string> labels;
+      for (size_t i = 0; std::string& id : Labels(ends, false)) {
+        labels.push_back(std::move(id));
+        if (i++ % 2 == 1) labels.push_back(std::to_string(lines[i / 2 - 1].place));
+      }
+      if (file_) file_->Append(labels, {scores.data(), std::ssize(scores), 1});
+    };
+    const RankScores scores = Ranker(job_, by_ordinal_, vectors_)
+                                  .Rank({source_type, target_type, request_.top_k, sources}, write);
+    if (file_) file_->Finish();
+    return {sources.size(), scores};
+  }
+
+ private:
+  // Those of the held-out links, or else of the first edge type, unless they are named.
+  std::array<int, 2> EndTypes() const {
+    std::array<int, 2> types{};
+    if (info_.FindColumn(kLinkColumns[Index(Split::kTest)]) != nullptr) {
+      types = {LinkType(info_).source_type, LinkType(info_).target_type};
+    } else if (info_.node_types.size() == 2 && info_.edge_types.size() <= 2 &&
+               !info_.edge_types.empty()) {
+      types = {info_.edge_types[0].source, info_.edge_types[0].target};
+    } else if (info_.node_types.size() > 1 &&
+               (request_.source_type.empty() || request_.target_type.empty())) {
+      throw InputError("--top-k needs --source-type and --target-type; the dataset has {}",
+                       Join(info_.node_types, ", "));
+    }
+    if (!request_.source_type.empty()) types[0] = NodeTypeNamed(info_, request_.source_type);
+    if (!request_.target_type.empty()) types[1] = NodeTypeNamed(info_, request_.target_type);
+    return types;
+  }
+
+  NodeList Select(int type) const {
+    const Range all = type == kAllTypes ? Range{0, info_.nodes()} : OrdinalsOfType(info_, type);
+    if (request_.nodes.file.empty()) return Ranker::SampleOf(all, request_.sample);
+    const Rows listed =
+        job_.graph.Read(FindListedNodes(job_, request_.nodes, std::array{type}), kOrdinalColumn);
+    return {all, std::vector(listed.As<Ordinal>().begin(), listed.As<Ordinal>().end())};
+  }
+
+  ResultShape::Label IdLabel(std::string name) const {
+    return {std::move(name), !info_.GetColumn(kIdColumn).ragged};
+  }
+
+  void Open(const ResultShape& shape) {
+    if (path_ != nullptr) file_ = CreateResultFile(request_.format, *path_, shape);
+  }
+
+  std::vector<std::string> Labels(std::span<const Ordinal> ordinals, bool with_types) const {
+    std::vector<NodeId> nodes;
+    for (const Ordinal ordinal : ordinals) nodes.push_back(by_ordinal_[Index(ordinal)]);
+    std::vector<std::string> ids = job_.graph.UserIds(nodes);
+    if (!with_types) return ids;
+    std::vector<std::string> labels;
+    int type = 0;
+    Range of_type = OrdinalsOfType(info_, 0);
+    for (size_t i = 0; i < ids.size(); ++i) {
+      while (!Contains(of_type, ordinals[i]))
+        of_type = OrdinalsOfType(info_, type = (type + 1) % CountNodeTypes(info_));
+      labels.insert(labels.end(), {std::move(ids[i]), info_.node_types[type]});
+    }
+    return labels;
+  }
+
+  const Job& job_;
+  const GraphInfo& info_;
+  std::span<const NodeId> by_ordinal_;
+  const NodeVectors& vectors_;
+  const VectorRequest& request_;
+  const Path* path_;
+  std::unique_ptr<ResultFile> file_;
+};
+
+}  // namespace
+
+VectorResults WriteVectorResults(const Job& job, std::span<const NodeId> by_ordinal,
+                                 const NodeVectors& vectors, const VectorRequest& request,
+                                 const Path* file) {
+  const NodeVectors finite{
+      vectors.dim, [&](std::span<const Ordinal> nodes) {
+        Array<float> values = OfAnyNodes(vectors, nodes);
+        const float* wrong =
+            std::ranges::find_if_not(values, [](float value) { return std::isfinite(value); });
+        if (wrong == values.end()) return values;
+        const NodeId node = by_ordinal[Index(nodes[(wrong - values.data()) / vectors.dim])];
+        throw Error("the vector of node \"{}\" is not finite", job.graph.UserIds({&node, 1})[0]);
+      }};
+  VectorWriter writer(job, by_ordinal, finite, request, file);
+  return request.top_k > 0 ? writer.Recommend() : writer.WriteVectors();
+}
+
+}  // namespace mqgnn

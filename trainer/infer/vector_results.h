@@ -1,0 +1,32 @@
+#pragma once
+
+#include "trainer/infer/node_selection.h"
+#include "trainer/infer/ranking.h"
+#include "trainer/infer/result_file.h"
+
+namespace mqgnn {
+
+// What `predict` is asked about vectors.
+struct VectorRequest {
+  int64_t top_k = 0;  // 0 for the vectors themselves.
+  std::string source_type;
+  std::string target_type;
+  NodeListFile nodes;
+  std::optional<int64_t> sample;
+  ResultFormat format = ResultFormat::kCsv;
+  bool exact_text = false;
+};
+
+struct VectorResults {
+  int64_t nodes = 0;
+  RankScores test;
+  int64_t spilled_bytes = 0;  // By this rank.
+};
+
+// A collective: writes the vectors or the recommendations, in the order of the input or the list,
+// and a bounded number at a time. Only the first rank has a `file`.
+VectorResults WriteVectorResults(const Job& job, std::span<const NodeId> by_ordinal,
+                                 const NodeVectors& vectors, const VectorRequest& request,
+                                 const Path* file);
+
+}  // namespace mqgnn

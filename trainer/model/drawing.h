@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+
+#include "common/sampling/sampler.h"
+#include "trainer/data/options.h"
+#include "trainer/job/job.h"
+#include "trainer/model/model_spec.h"
+
+namespace mqgnn {
+
+// How the options say to draw, for blocks that tell the types of their edges if `by_type`.
+SamplerOptions DrawingOf(const Job& job, const SamplingOptions& options, bool by_type);
+
+// The edges that such draws can reach.
+Reach ReachOf(const Job& job, const ModelSpec& spec, const SamplingOptions& options);
+
+// Throws InputError for a sampler that cannot serve the model on this graph.
+std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,
+                                    const SamplingOptions& options);
+
+}  // namespace mqgnn

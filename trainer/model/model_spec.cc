@@ -1,0 +1,118 @@
+#include "trainer/model/model_spec.h"
+
+#include <cmath>
+
+#include "common/base/kinds.h"
+
+namespace mqgnn {
+namespace {
+
+using Kind = Operation::Kind;
+
+void AddLinear(std::vector<Parameter>& parameters, const std::string& name, int64_t inputs,
+               int64_t outputs) {
+  AddParameter(parameters, name + ".weight", {outputs, inputs}, 1 / std::sqrt(inputs));
+  AddParameter(parameters, name + ".bias", {outputs}, 1 / std::sqrt(inputs));
+}
+
+// Whether the layer is one aggregation and one product, for which there is a kernel.
+bool IsFusable(const std::vector<Operation>& layer) {
+  return layer.size() <= 4 && layer[1].kind == Kind::kAggregate && layer.size() >= 3 &&
+         layer[2].kind == Kind::kLinear && layer[2].inputs[0] == 1 && layer[2].parameters[1] >= 0 &&
+         (layer.size() == 3 || layer[3].kind == Kind::kActivate);
+}
+
+std::vector<Operation> BuildLayer(const ModelSpec& spec, int64_t index, LayerShape& shape,
+                                  std::vector<Parameter>& parameters) {
+  const ModelKind& kind = spec.kind();
+  const bool last = index + 1 == spec.layers;
+  const bool gives_outputs = last && spec.head == Head::kNone;
+  shape = {.rule = kind.rule,
+           .input_width = index == 0 && spec.inputs.empty() ? spec.features : spec.hidden,
+           .output_width = gives_outputs ? spec.classes : spec.hidden,
+           .relations = std::ssize(spec.relations)};
+  Layer layer({shape.input_width, shape.output_width, gives_outputs ? 1 : spec.heads, spec.binary,
+               kind.rule, spec.hidden},
+              spec.relations, Format("layers.{}.", index), parameters);
+  Layer::Value rows = spec.relations.empty() || kind.relational
+                          ? kind.build(layer)
+                          : layer.SumOverRelations([&] { return kind.build(layer); });
+  if (spec.residual && !gives_outputs) {
+    Layer::Value own = layer.Own(layer.input());
+    if (shape.input_width != shape.output_width)
+      own = layer.Linear("residual.", own, Layer::Start::kFanIn, false);
+    rows = layer.Add(rows, own);
+  }
+  if (spec.layer_norm && !gives_outputs) rows = layer.Normalize(rows);
+  if (!last && !spec.binary) rows = layer.Activate(rows);
+  return layer.Finish(rows);
+}
+
+}  // namespace
+
+const ModelKind& ModelSpec::kind() const { return KindNamed(ModelKinds(), name, "model"); }
+
+int64_t ModelSpec::learned_rows() const {
+  int64_t rows = 0;
+  for (const NodeInput& input : inputs) rows += input.features == 0 ? input.nodes : 0;
+  return rows;
+}
+
+void ModelSpec::RequirePlausible(int64_t most_tensors) const {
+  int64_t widest = std::max({features, hidden, classes});
+  bool sound = std::min({layers, hidden, classes, heads}) >= 1 && hidden % heads == 0 &&
+               features >= 0 && (features == 0) != inputs.empty() && head <= Head::kSumPool &&
+               label_kind <= LabelKind::kNumber &&
+               (!binary || (kind().has_binary_form && inputs.empty())) &&
+               (!kind().relational || !relations.empty());
+  for (const NodeInput& input : inputs) {
+    sound = sound && std::min(input.nodes, input.features) >= 0;
+    widest = std::max({widest, input.nodes, input.features});
+  }
+  const double pieces =
+      static_cast<double>(layers) * std::max<double>(std::ssize(relations), 1) + std::ssize(inputs);
+  const double widths = static_cast<double>(std::max(hidden, classes));
+  if (!sound || pieces > most_tensors || static_cast<double>(widest) * widths * pieces > 0x1p52) {
+    throw Error("its sizes make no sense");
+  }
+}
+
+Blueprint ModelSpec::LayOut() const {
+  Blueprint plan{.shapes = std::vector<LayerShape>(layers), .learns_inputs = !inputs.empty()};
+  for (const NodeInput& input : inputs) {
+    const std::string prefix = input.type.empty() ? "input" : "input." + input.type;
+    plan.first_of_input.push_back(static_cast<int>(plan.parameters.size()));
+    if (input.features > 0) {
+      AddLinear(plan.parameters, prefix, input.features, hidden);
+    } else {
+      AddParameter(plan.parameters, prefix + ".embeddings", {input.nodes, hidden},
+                   1 / std::sqrt(hidden));
+    }
+  }
+  for (int64_t index = 0; index < layers; ++index) {
+    plan.layers.push_back(BuildLayer(*this, index, plan.shapes[index], plan.parameters));
+  }
+  const bool fused = inputs.empty() && std::ranges::all_of(plan.layers, IsFusable);
+  for (int64_t index = 0; !fused && index < layers; ++index) {
+    LayerShape& shape = plan.shapes[index];
+    for (const Operation& step : plan.layers[index]) {
+      if (step.kind != Kind::kOwn)
+        (step.on_sources ? shape.source_floats : shape.destination_floats) += step.width;
+    }
+  }
+  plan.first_of_head = static_cast<int>(plan.parameters.size());
+  if (head == Head::kMlp) AddLinear(plan.parameters, "head.hidden", hidden, hidden);
+  if (head == Head::kMlp || pools()) AddLinear(plan.parameters, "head.output", hidden, classes);
+  return plan;
+}
+
+std::vector<float> InitialValues(const std::vector<Parameter>& parameters, RandomKey key) {
+  std::vector<float> weights;
+  for (const Parameter& parameter : parameters) {
+    for (int64_t i = parameter.values.begin; i < parameter.values.end; ++i)
+      weights.push_back(InitialValue(parameter, key, i));
+  }
+  return weights;
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/base/options.h"
+#include "trainer/data/options.h"
+#include "trainer/model/model_spec.h"
+
+namespace mqgnn {
+
+// What a step does, and inference does not.
+struct TrainingMode {
+  float dropout = 0;
+  Precision precision = Precision::kFloat32;
+  bool fused = false;  // Whether a GPU computes the first layer in one kernel, without cuBLAS.
+};
+
+struct ModelOptions {
+  enum class Factors : uint8_t { kFloat32, kTf32, kBfloat16 };
+
+  std::string name = "sage";
+  int64_t hidden = 128;
+  double dropout = 0.5;
+  std::optional<int64_t> heads;
+  bool residual = false;
+  bool layer_norm = false;
+  bool binary = false;
+  Factors precision = Factors::kFloat32;
+  bool fused_product = false;
+
+  void Declare(Options& options);
+  // Fills in the kind, and throws InputError for options that contradict each other.
+  void Resolve(const Options& options, const SamplingOptions& sampling, bool has_hidden_layer);
+
+  TrainingMode mode() const {
+    return {static_cast<float>(dropout),
+            precision == Factors::kBfloat16 ? Precision::kBfloat16 : Precision::kFloat32,
+            fused_product};
+  }
+};
+
+struct TaskOptions {
+  enum class Kind : uint8_t { kNode, kLink, kGraph };
+
+  Kind kind = Kind::kNode;
+  std::string target_type;
+  std::string metric = "auto";
+  std::string class_weights;
+  Head decoder = Head::kDot;
+  int64_t negatives = 1;
+  std::optional<int64_t> eval_negatives;
+  Head pooling = Head::kMeanPool;
+
+  void Declare(Options& options);
+  void Check(const Options& options) const;  // Throws InputError for those of another task.
+};
+
+// --metric, whose value is "auto" or the name of a Metric.
+void DeclareMetric(Options& options, std::string& metric, const std::string& names);
+
+}  // namespace mqgnn

@@ -1,0 +1,203 @@
+#include "trainer/model/runner/forward.h"
+
+#include <ATen/ops/binary_cross_entropy_with_logits.h>
+#include <ATen/ops/cat.h>
+#include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/empty.h>
+#include <ATen/ops/layer_norm.h>
+#include <ATen/ops/linear.h>
+#include <c10/core/GradMode.h>
+
+#include "trainer/model/runner/torch_stream.h"
+
+namespace mqgnn {
+namespace {
+
+// Summed over the examples.
+at::Tensor Loss(const Place& place, LabelKind kind, const at::Tensor& outputs,
+                const Targets& wanted) {
+  if (kind == LabelKind::kClass) {
+    const at::Tensor labels = place.View(wanted.labels);
+    if (wanted.values.empty())
+      return at::cross_entropy_loss(outputs, labels, {}, at::Reduction::Sum);
+    return at::cross_entropy_loss(outputs, labels, {}, at::Reduction::None)
+        .dot(place.View(wanted.values.data(), {wanted.values.size()}));
+  }
+  const at::Tensor targets = place.View(wanted.values.data(), outputs.sizes());
+  if (kind == LabelKind::kNumber) return outputs.sub(targets).square().sum();
+  if (outputs.size(1) == 1)
+    return at::binary_cross_entropy_with_logits(outputs, targets, {}, {}, at::Reduction::Sum);
+  const at::Tensor known = targets.eq(targets).to(at::kFloat);
+  return at::binary_cross_entropy_with_logits(outputs, targets.nan_to_num(), known, {},
+                                              at::Reduction::Sum)
+      .div(outputs.size(1));
+}
+
+}  // namespace
+
+void RunOn(Stream& stream, const std::function<void(const Place&)>& work) {
+  if (!stream.on_gpu()) return work({});
+  QueueTorchWork(stream, [work, &stream](int cuda_index) {
+    Place place{.gpu = &stream};
+    if (cuda_index >= 0)
+      place.floats = place.floats.device(at::kCUDA, static_cast<at::DeviceIndex>(cuda_index));
+    work(place);
+  });
+}
+
+Weights ViewWeights(const Place& place, const Blueprint& blueprint, const float* weights) {
+  Weights tensors;
+  for (const Parameter& parameter : blueprint.parameters) {
+    tensors.push_back(place.View(weights + parameter.values.begin, parameter.shape));
+  }
+  return tensors;
+}
+
+at::Tensor DenseRows(const Place& place, const LayerRows& input) {
+  const auto& [matrix, rows] = input.rows;
+  if (matrix != nullptr) return AggregateFixed(place, *matrix, rows);
+  if (rows.addresses != nullptr) return AggregateFixed(place, Identity(input.count), rows);
+  return place.View(rows.data, {input.count, rows.width});
+}
+
+// No node is here twice, so the copies by index need no sums, and are deterministic.
+at::Tensor InputEncoder::Forward(const Place& place, const Weights& weights) {
+  const c10::NoGradGuard by_hand;
+  const int64_t width = model_->spec().hidden;
+  int64_t count = 0;
+  for (const InputRows& rows : inputs_->types) count += rows.positions.size();
+  at::Tensor all = at::empty({count, width}, place.floats);
+  features_.resize(inputs_->types.size());
+  const float* lent = loan_.rows;
+  for (size_t type = 0; type < features_.size(); ++type) {
+    const InputRows& given = inputs_->types[type];
+    if (given.positions.empty()) continue;
+    const int first = model_->blueprint().first_of_input[type];
+    at::Tensor rows;
+    if (given.numbers.empty()) {
+      features_[type] = DenseRows(place, given.rows());
+      rows = at::linear(features_[type], weights[first], weights[first + 1]);
+    } else if (lent != nullptr) {
+      rows = place.View(lent, {given.numbers.size(), width});
+      lent += rows.numel();
+    } else {
+      rows = weights[first].index_select(0, place.View(given.numbers));
+    }
+    all.index_copy_(0, place.View(given.positions), rows);
+  }
+  return all;
+}
+
+void InputEncoder::Backward(const Place& place, const at::Tensor& upstream,
+                            const Weights& gradients) const {
+  float* lent = loan_.gradient;
+  for (size_t type = 0; type < features_.size(); ++type) {
+    const InputRows& given = inputs_->types[type];
+    if (given.positions.empty()) continue;
+    const int first = model_->blueprint().first_of_input[type];
+    const at::Tensor rows = upstream.index_select(0, place.View(given.positions));
+    if (given.numbers.empty()) {
+      gradients[first].addmm_(rows.t(), features_[type]);
+      gradients[first + 1].add_(rows.sum(0));
+    } else if (lent != nullptr) {
+      lent += place.View(lent, rows.sizes()).copy_(rows).numel();
+    } else {
+      gradients[first].index_add_(0, place.View(given.numbers), rows);
+    }
+  }
+}
+
+at::Tensor ApplyHead(const Place& place, const Model& model, const Weights& weights,
+                     const Aggregation& readout, const at::Tensor& rows) {
+  const ModelSpec& spec = model.spec();
+  if (spec.head == Head::kNone) return rows;
+  const auto linear = [&](int index, const at::Tensor& input) {
+    const int first = model.blueprint().first_of_head + 2 * index;
+    return at::linear(input, weights[first], weights[first + 1]);
+  };
+  if (spec.pools()) return linear(0, Aggregate(place, readout, spec.binary ? rows : rows.relu()));
+  const at::Tensor ends = Aggregate(place, readout, rows).view({-1, 2, spec.hidden});
+  const at::Tensor product = ends.select(1, 0).mul(ends.select(1, 1));
+  return spec.head == Head::kDot ? product.sum(1, true) : linear(1, linear(0, product).relu());
+}
+
+at::Tensor LossOf(const Place& place, const Model& model, const Weights& weights,
+                  const at::Tensor& rows, const Targets& targets) {
+  const at::Tensor outputs = ApplyHead(place, model, weights, targets.readout, rows);
+  return Loss(place, model.spec().label_kind, outputs, targets).div(targets.global_count);
+}
+
+const at::Tensor& LayerRun::Value(int operation) {
+  at::Tensor& value = values_[operation];
+  if (!value.defined()) value = Compute(layer_[operation]);
+  return value;
+}
+
+at::Tensor LayerRun::Linear(const Operation& step) {
+  const at::Tensor& weight = weights_[step.parameters[0]];
+  const auto bias =
+      step.parameters[1] < 0 ? std::nullopt : std::optional(weights_[step.parameters[1]]);
+  const Operation& before = layer_[step.inputs[0]];
+  if (before.kind != Operation::Kind::kAggregate || context_.edges.empty() ||
+      context_.edges[before.relation].order == Order::kAggregateFirst) {
+    return at::linear(Value(step.inputs[0]), weight, bias);
+  }
+  const at::Tensor& rows = Value(before.inputs[0]);
+  const int64_t inputs = rows.size(1);
+  const at::Tensor by_term =
+      weight.view({step.width, -1, inputs}).transpose(0, 1).reshape({-1, inputs});
+  const at::Tensor sums = Aggregate(place_, context_.edges[before.relation],
+                                    rows.mm(by_term.t()).view({-1, step.width}));
+  return bias ? sums.add(*bias) : sums;
+}
+
+at::Tensor LayerRun::Compute(const Operation& step) {
+  using enum Operation::Kind;
+  const auto input = [&](int index) { return Value(step.inputs[index]); };
+  const auto parameter = [&](int index) {
+    const int at = step.parameters[index];
+    return at < 0 ? std::nullopt : std::optional(weights_[at]);
+  };
+  switch (step.kind) {
+    case kInput:
+      return context_.input.floats.value();
+    case kOwn:
+      return input(0).narrow(0, 0, std::ssize(context_.ordinals));
+    case kLinear:
+      return Linear(step);
+    case kBinaryLinear:
+      return BinaryProduct(place_, context_.input, *parameter(0)).add(*parameter(1));
+    case kHeadScores: {
+      const at::Tensor by_head = parameter(0)->view({step.heads, -1, parameter(0)->size(1)});
+      return at::linear(input(0), by_head.mul(parameter(1)->unsqueeze(2)).sum(1));
+    }
+    case kAggregate:
+      return Aggregate(place_, context_.edges[step.relation], input(0)).view({-1, step.width});
+    case kMaximum:
+      return TakeMaximum(place_, context_.edges[step.relation], input(0));
+    case kAttend:
+      return Attend(place_, context_.edges[step.relation], {step.scoring, step.heads},
+                    {input(2), input(1), input(0), parameter(0)});
+    case kAdd:
+      return input(0).add(input(1));
+    case kJoin:
+      return at::cat({input(0), input(1)}, 1);
+    case kRelu:
+      return input(0).relu();
+    case kBias:
+      return input(0).add(*parameter(1));
+    case kNormalize:
+      return at::layer_norm(input(0), {step.width}, parameter(0), parameter(1));
+    case kOfType: {
+      const at::Tensor nodes = place_.View(
+          {reinterpret_cast<const int64_t*>(context_.ordinals.data()), context_.ordinals.size()});
+      return input(0).mul(
+          nodes.ge(step.ordinals.begin).logical_and(nodes.lt(step.ordinals.end)).unsqueeze(1));
+    }
+    case kActivate:
+      return Activate(place_, input(0), context_.dropout);
+  }
+  return {};
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,409 @@
+#include "trainer/model/runner/runner.h"
+
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <ATen/ops/mm.h>
+#include <c10/core/GradMode.h>
+
+#include <map>
+
+#include "trainer/model/runner/forward.h"
+
+namespace mqgnn {
+namespace {
+
+// The operations of a fused layer.
+constexpr int kSums = 1;
+constexpr int kProduct = 2;
+
+Array<float> ToArray(const at::Tensor& given) {
+  const at::Tensor tensor = given.contiguous();
+  return {std::make_shared<at::Tensor>(tensor),
+          {tensor.data_ptr<float>(), static_cast<size_t>(tensor.numel())}};
+}
+
+RowsView ViewOf(const at::Tensor& rows, int64_t width) {
+  return {.data = rows.const_data_ptr<float>(), .width = width};
+}
+
+}  // namespace
+
+// Lives on the thread that runs the stream's LibTorch operations.
+class Runner::Work {
+ public:
+  Work(const Model& model, Options options) : model_(model), options_(std::move(options)) {}
+
+  void Run(const Place& place, const std::function<void(Work&)>& task) {
+    const c10::AutoGradMode recording(trains());
+    if (weights_.empty()) {
+      place_ = place;
+      weights_ = ViewWeights(place_, model_.blueprint(), options_.weights.data());
+      for (const at::Tensor& parameter : weights_) parameter.requires_grad_(trains());
+      if (trains())
+        gradients_ = ViewWeights(place_, model_.blueprint(), options_.output->gradient.data());
+    }
+    task(*this);
+  }
+
+  const Place& place() const { return place_; }
+
+  at::Tensor Encode(int index, const Inputs& inputs, RowLender::Loan loan = {}) {
+    InputEncoder encoded(model_, inputs, loan);
+    at::Tensor rows = encoded.Forward(place_, weights_);
+    if (trains()) saved_[{kInputs, index}] = {.rows = rows.size(0), .encoded = std::move(encoded)};
+    return rows;
+  }
+
+  // `recorded`, if it is defined, is the same as `input`, and continues autograd's record.
+  at::Tensor Forward(int layer, int index, const Piece& piece, const LayerRows& input,
+                     at::Tensor recorded = {}) {
+    Saved saved{.rows = piece.rows, .dropout = DropoutAfter(layer, piece.ordinals)};
+    const bool hidden =
+        piece.edges.empty() && StepsOf(layer).back().kind == Operation::Kind::kActivate;
+    at::Tensor rows;
+    if (hidden && place_.gpu == nullptr) {
+      rows = HostKernel(layer, piece.rows, input.rows, saved);
+    } else {
+      const bool in_place =
+          hidden ? input.rows.matrix != nullptr && !Learns(layer) : IsPacked(layer);
+      if (!recorded.defined() && !in_place)
+        recorded = saved.input = DenseRows(place_, input).requires_grad_(Learns(layer));
+      rows = saved.output = hidden
+                                ? GpuKernel(layer, piece.rows, input.rows, recorded, saved.dropout)
+                                : Interpret(layer, piece, input, recorded);
+    }
+    if (Projects(layer)) saved.projected = rows;
+    if (trains()) saved_[{layer, index}] = std::move(saved);
+    return rows;
+  }
+
+  void Emit(int layer, const at::Tensor& rows, float* output) const {
+    const c10::NoGradGuard by_hand;
+    if (!Projects(layer)) return void(place_.View(output, rows.sizes()).copy_(rows));
+    const at::Tensor weight = Projection(weights_);
+    at::Tensor out = place_.View(output, {rows.size(0), weight.size(0)});
+    at::mm_out(out, rows, weight.t());
+  }
+
+  // Adds to the step's loss and gradient. Returns the gradient of `leaf`, if it needs one.
+  at::Tensor Loss(const Targets& targets, const at::Tensor& rows, const at::Tensor& leaf) {
+    const at::Tensor loss = LossOf(place_, model_, weights_, rows, targets);
+    at::Tensor gradient = Differentiate(loss, {}, leaf);
+    const c10::NoGradGuard adding;
+    place_.View(options_.output->loss, {}).add_(loss);
+    return gradient;
+  }
+
+  // Returns the gradient of the piece's input, if it needs one, and puts it at `to` if that is
+  // given.
+  at::Tensor Backward(int layer, int index, SummedRows upstream, float* to = nullptr) {
+    const Saved saved = std::move(saved_.extract({layer, index}).mapped());
+    const int64_t rows = saved.rows;
+    const c10::NoGradGuard by_hand;
+    at::Tensor above;
+    if (Projects(layer)) {
+      const at::Tensor narrow = DenseRows(place_, {upstream, rows});
+      Projection(gradients_).addmm_(narrow.t(), saved.projected);
+      above = narrow.mm(Projection(weights_));
+      upstream = {.rows = ViewOf(above, above.size(1))};
+    }
+    if (saved.encoded) {
+      saved.encoded->Backward(place_, DenseRows(place_, {upstream, rows}), gradients_);
+      return {};
+    }
+    if (!saved.output.defined()) return HostKernelBackward(layer, saved, upstream, to);
+    at::Tensor gradient =
+        Differentiate(saved.output, DenseRows(place_, {upstream, rows}), saved.input);
+    if (to != nullptr) place_.View(to, gradient.sizes()).copy_(gradient);
+    return gradient;
+  }
+
+  // The rows of a batch's last block. Each layer is one piece, and no row is copied in between.
+  at::Tensor Forward(const Batch& batch, RowLender::Loan loan = {}) {
+    at::Tensor rows = model_.spec().inputs.empty() ? at::Tensor() : Encode(0, batch.inputs, loan);
+    for (int layer = 0; layer < std::ssize(batch.blocks); ++layer) {
+      const Aggregation* sums = SumsOf(batch, layer);
+      const int64_t relations = model_.shapes()[layer].aggregations();
+      const Piece piece{
+          batch.blocks[layer].num_destinations(), batch.blocks[layer].ordinals,
+          layer > 0 ? batch.blocks[layer - 1].ordinals.span() : std::span<const Ordinal>(),
+          std::span(batch.aggregations)
+              .subspan(layer * relations, sums != nullptr ? 0 : relations)};
+      LayerRows input = batch.inputs.types[0].rows();
+      at::Tensor recorded;
+      if (rows.defined()) {
+        rows = rows.contiguous();
+        input = {{.rows = ViewOf(rows, rows.size(1))}, rows.size(0)};
+        if (rows.requires_grad())
+          recorded = sums != nullptr ? Aggregate(place_, *sums, rows) : rows;
+        if (trains() && sums == nullptr) viewed_.push_back(rows);
+      }
+      if (sums != nullptr) input.rows.matrix = &sums->forward;
+      rows = Forward(layer, 0, piece, input, recorded);
+    }
+    return rows;
+  }
+
+  // Autograd has one record, from the loss down to the layers that the host's kernel took.
+  void Train(const Batch& batch, RowLender::Loan loan) {
+    const at::Tensor rows = Forward(batch, loan);
+    int layer = 0;
+    while (!saved_.at({layer, 0}).output.defined()) ++layer;
+    const at::Tensor leaf = saved_.at({layer, 0}).input;
+    saved_.erase(saved_.find({layer, 0}), saved_.end());
+    for (at::Tensor gradient = Loss(batch.targets, rows, leaf); gradient.defined(); --layer) {
+      const Aggregation* sums = SumsOf(batch, layer);
+      gradient = gradient.contiguous();
+      const SummedRows upstream{sums != nullptr ? &sums->backward : nullptr,
+                                ViewOf(gradient, model_.shapes()[layer].input_width)};
+      gradient = Backward(layer - 1, 0, upstream);
+    }
+  }
+
+  LayerRun Start(int layer, const Piece& piece, const LayerRows& input,
+                 const at::Tensor& dense) const {
+    BinaryInput rows{.packed = input.rows.rows, .rows = input.count};
+    if (!IsPacked(layer)) rows = {dense, DropoutAfter(layer - 1, piece.source_ordinals)};
+    return {place_,
+            StepsOf(layer),
+            weights_,
+            {piece.ordinals, piece.edges, DropoutAfter(layer, piece.ordinals), std::move(rows)}};
+  }
+
+  at::Tensor Head(const Aggregation& readout, const float* rows) const {
+    return mqgnn::ApplyHead(place_, model_, weights_, readout,
+                            place_.View(rows, {readout.forward.columns, model_.spec().hidden}));
+  }
+
+  const std::vector<Operation>& StepsOf(int layer) const {
+    return model_.blueprint().layers[layer];
+  }
+  bool IsPacked(int layer) const { return layer == 0 && model_.spec().binary; }
+
+ private:
+  // From a piece's forward pass to its backward one.
+  struct Saved {
+    int64_t rows = 0;
+    Dropout dropout;
+    at::Tensor input;  // These two are the ends of autograd's record.
+    at::Tensor output;
+    HiddenActivations hidden;  // These two are in their place, for the host's kernel.
+    MatrixView<const float> sums;
+    std::optional<InputEncoder> encoded;  // Or this, for kInputs.
+    at::Tensor projected;
+  };
+
+  bool trains() const { return options_.output.has_value(); }
+  int layers() const { return static_cast<int>(model_.blueprint().layers.size()); }
+  bool Projects(int layer) const { return options_.projects && layer + 2 == layers(); }
+  bool Learns(int layer) const {
+    return trains() && (layer > 0 || model_.blueprint().learns_inputs);
+  }
+
+  Dropout DropoutAfter(int layer, std::span<const Ordinal> ordinals) const {
+    return {options_.mode.dropout, options_.dropout_key.With(layer), ordinals};
+  }
+
+  // The aggregation whose sums a layer starts from, or null if it takes its sources' rows.
+  const Aggregation* SumsOf(const Batch& batch, int layer) const {
+    const bool summed =
+        model_.shapes()[layer].fused() && batch.aggregations[layer].order == Order::kAggregateFirst;
+    return summed ? &batch.aggregations[layer] : nullptr;
+  }
+
+  // Of a fused layer: 0 is the weight, and 1 the bias.
+  const at::Tensor& ParameterOf(const Weights& all, int layer, int which) const {
+    return all[StepsOf(layer)[kProduct].parameters[which]];
+  }
+
+  // The last layer's weight, with a row for each output and term.
+  at::Tensor Projection(const Weights& all) const {
+    return ParameterOf(all, layers() - 1, 0).view({-1, model_.shapes().back().input_width});
+  }
+
+  HiddenLayer HiddenOf(int layer, const Dropout& dropout) const {
+    const at::Tensor& weight = ParameterOf(weights_, layer, 0);
+    return {{weight.const_data_ptr<float>(), weight.size(0), weight.size(1)},
+            ParameterOf(weights_, layer, 1).const_data_ptr<float>(),
+            dropout,
+            options_.mode.precision};
+  }
+
+  // It sums the gradient of its output as it goes, which autograd would have stored.
+  at::Tensor HostKernel(int layer, int64_t rows, SummedRows input, Saved& saved) const {
+    const HiddenLayer hidden = HiddenOf(layer, saved.dropout);
+    saved.hidden = HiddenForward(hidden, input, rows);
+    saved.sums = {input.matrix != nullptr ? saved.hidden.input.data() : input.rows.data, rows,
+                  hidden.inputs()};
+    Array<float> output = std::move(saved.hidden.output);
+    return at::from_blob(
+        output.data(), {rows, hidden.outputs()}, [owner = output.owner()](void*) {}, at::kFloat);
+  }
+
+  at::Tensor HostKernelBackward(int layer, const Saved& saved, SummedRows upstream,
+                                float* to) const {
+    const HiddenLayer hidden = HiddenOf(layer, saved.dropout);
+    const at::Tensor weight = at::empty({hidden.outputs(), hidden.inputs()}, at::kFloat);
+    const at::Tensor bias = at::empty({hidden.outputs()}, at::kFloat);
+    at::Tensor input;
+    if (Learns(layer) && to == nullptr) {
+      input = at::empty({saved.sums.rows, hidden.inputs()}, at::kFloat);
+      to = input.data_ptr<float>();
+    }
+    HiddenBackward(hidden, saved.sums, saved.hidden.passes.data(), upstream,
+                   {weight.data_ptr<float>(), bias.data_ptr<float>(), to});
+    ParameterOf(gradients_, layer, 0).add_(weight);
+    ParameterOf(gradients_, layer, 1).add_(bias);
+    return input;
+  }
+
+  at::Tensor GpuKernel(int layer, int64_t rows, SummedRows fixed, const at::Tensor& sums,
+                       const Dropout& dropout) const {
+    const HiddenStep step{sums.defined() ? std::optional(sums) : std::nullopt,
+                          fixed,
+                          rows,
+                          dropout,
+                          options_.mode.precision,
+                          options_.mode.fused};
+    return ApplyHidden(place_, step, ParameterOf(weights_, layer, 0),
+                       ParameterOf(weights_, layer, 1));
+  }
+
+  at::Tensor Interpret(int layer, const Piece& piece, const LayerRows& input,
+                       const at::Tensor& dense) const {
+    LayerRun run = Start(layer, piece, input, dense);
+    if (!piece.edges.empty()) return run.Output();
+    if (!options_.projects) {
+      run.Give(kSums, dense.view({piece.rows, StepsOf(layer)[kSums].width}));
+      return run.Output();
+    }
+    // Each term's sum has the products with every term's weights, and its own are wanted.
+    const int64_t terms = TermsOf(model_.shapes()[layer].rule);
+    const at::Tensor own =
+        terms == 1 ? dense : dense.view({piece.rows, terms, -1, terms}).diagonal(0, 1, 3).sum(2);
+    return own.add(ParameterOf(weights_, layer, 1));
+  }
+
+  at::Tensor Differentiate(const at::Tensor& output, const at::Tensor& upstream,
+                           const at::Tensor& leaf) {
+    const bool learns = leaf.defined() && leaf.requires_grad();
+    std::vector<at::Tensor> wanted = weights_;
+    if (learns) wanted.push_back(leaf);
+    const std::vector<at::Tensor> found = Gradients(output, wanted, upstream);
+    const c10::NoGradGuard adding;
+    for (size_t i = 0; i < gradients_.size(); ++i) {
+      if (found[i].defined()) gradients_[i].add_(found[i]);
+    }
+    return learns ? found.back() : at::Tensor();
+  }
+
+  const Model& model_;
+  Options options_;
+  Place place_;
+  Weights weights_;
+  Weights gradients_;
+  std::map<std::pair<int, int>, Saved> saved_;  // By layer and piece.
+  std::vector<at::Tensor> viewed_;              // Outputs that a later layer's record only views.
+};
+
+bool Runner::GainsByProjecting(const Model& model) {
+  const LayerShape& last = model.shapes().back();
+  return model.spec().layers > 1 && last.fused() &&
+         TermsOf(last.rule) * last.output_width < last.input_width;
+}
+
+int64_t Runner::OutputWidth(const Model& model, int layer, bool projects) {
+  const std::vector<LayerShape>& shapes = model.shapes();
+  if (layer == kInputs) return shapes[0].input_width;
+  if (!projects || layer + 2 != std::ssize(shapes)) return shapes[layer].output_width;
+  return TermsOf(shapes.back().rule) * shapes.back().output_width;
+}
+
+Runner::Runner(const Model& model, Stream& stream, Options options)
+    : stream_(stream), lender_(options.output ? options.output->lender : nullptr) {
+  if (options.output) stream.Zero(options.output->gradient);
+  if (options.output && options.output->loss != nullptr) stream.Zero({options.output->loss, 1});
+  work_ = std::make_shared<Work>(model, std::move(options));
+}
+
+void Runner::Queue(std::function<void(Work&)> task) {
+  RunOn(stream_, [work = work_, task = std::move(task)](const Place& at) { work->Run(at, task); });
+}
+
+void Runner::Train(const Batch& batch) {
+  const RowLender::Loan loan = lender_ != nullptr ? lender_->Lend(batch.inputs) : RowLender::Loan();
+  if (!batch.blocks.empty()) Queue([&batch, loan](Work& work) { work.Train(batch, loan); });
+  if (lender_ != nullptr) lender_->TakeBack();
+}
+
+void Runner::Encode(int index, const Inputs& inputs, float* output) {
+  Queue([=, &inputs](Work& work) { work.Emit(kInputs, work.Encode(index, inputs), output); });
+}
+
+void Runner::Forward(int layer, int index, const Piece& piece, const LayerRows& input,
+                     float* output) {
+  Queue([=](Work& work) { work.Emit(layer, work.Forward(layer, index, piece, input), output); });
+}
+
+void Runner::Loss(std::span<const Targets> examples, const LayerRows& input,
+                  float* input_gradient) {
+  Queue([=](Work& work) {
+    const at::Tensor rows = DenseRows(work.place(), input).requires_grad_();
+    const at::Tensor out = work.place().View(input_gradient, rows.sizes());
+    for (const Targets& some : examples) {
+      const at::Tensor gradient = work.Loss(some, rows, rows);
+      &some == examples.data() ? out.copy_(gradient) : out.add_(gradient);
+    }
+  });
+}
+
+void Runner::Backward(int layer, int index, SummedRows upstream, float* input_gradient) {
+  Queue([=](Work& work) { work.Backward(layer, index, upstream, input_gradient); });
+}
+
+void Runner::Multiply(const SparseMatrix& matrix, RowsView rows, float* out) {
+  if (matrix.rows() == 0) return;
+  Queue([&matrix, rows, out](Work& work) { AggregateInto(work.place(), matrix, rows, out); });
+}
+
+Array<float> Runner::Infer(const Batch& batch) {
+  Array<float> rows;
+  Queue([&](Work& work) { rows = ToArray(work.Forward(batch)); });
+  return rows;
+}
+
+Array<float> Runner::Encode(const Inputs& inputs, const float* lent) {
+  Array<float> rows;
+  Queue([&](Work& work) { rows = ToArray(work.Encode(0, inputs, {lent})); });
+  return rows;
+}
+
+Array<float> Runner::Forward(int layer, const Piece& piece, const LayerRows& input) {
+  Array<float> rows;
+  Queue([&](Work& work) { rows = ToArray(work.Forward(layer, 0, piece, input)); });
+  return rows;
+}
+
+std::vector<Array<float>> Runner::Values(int layer, std::span<const int> operations,
+                                         const Piece& piece, const LayerRows& input,
+                                         std::span<const float* const> given) {
+  std::vector<Array<float>> values;
+  Queue([&](Work& work) {
+    LayerRun run = work.Start(layer, piece, input,
+                              work.IsPacked(layer) ? at::Tensor() : DenseRows(work.place(), input));
+    for (int at = 0; at < std::ssize(given); ++at) {
+      if (given[at] != nullptr)
+        run.Give(at, work.place().View(given[at], {piece.rows, work.StepsOf(layer)[at].width}));
+    }
+    for (const int operation : operations) values.push_back(ToArray(run.Value(operation)));
+  });
+  return values;
+}
+
+Array<float> Runner::ApplyHead(const Aggregation& readout, const float* rows) {
+  Array<float> outputs;
+  Queue([&](Work& work) { outputs = ToArray(work.Head(readout, rows)); });
+  return outputs;
+}
+
+}  // namespace mqgnn

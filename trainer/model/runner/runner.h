@@ -1,0 +1,110 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "trainer/data/batch.h"
+#include "trainer/model/model.h"
+#include "trainer/model/options.h"
+
+namespace mqgnn {
+
+// Keeps a model's learned embeddings apart from its weights. Every rank calls both in every step.
+class RowLender {
+ public:
+  // A row for each of the inputs' `numbers`, type by type, and room for their gradient.
+  struct Loan {
+    const float* rows = nullptr;
+    float* gradient = nullptr;
+  };
+
+  virtual ~RowLender() = default;
+
+  virtual Loan Lend(const Inputs& inputs) = 0;
+  virtual void TakeBack() = 0;
+};
+
+// Where a step's results go, on the device that computes it.
+struct StepOutput {
+  std::span<float> gradient;
+  float* loss = nullptr;        // Null if the loss is the caller's.
+  RowLender* lender = nullptr;  // For a whole batch of a model WithoutEmbeddings.
+};
+
+// Some destinations of one layer. With edges, it starts from its sources' rows, of which the
+// destinations' are the first. Without, it must be fused, and starts from its aggregated sums.
+struct Piece {
+  int64_t rows = 0;
+  std::span<const Ordinal> ordinals;         // Only dropout needs them of a fused layer.
+  std::span<const Ordinal> source_ordinals;  // For a binary layer, whose dropout is on its input.
+  std::span<const Aggregation> edges;        // By relation.
+};
+
+// Executes a model's record with one set of weights: for one step, or for inference. It chooses the
+// kernels, and hides LibTorch. For one thread at a time.
+//
+// A call without a result queues work on the stream, whose device has all arrays. What its
+// arguments refer to must last until the whole step is done; `Options::keep` can see to that.
+class Runner {
+ public:
+  static constexpr int kInputs = -1;  // The layer before the first: typed rows, encoded.
+
+  struct Options {
+    TrainingMode mode;
+    RandomKey dropout_key;
+    // Whether the last layer's product is taken before its aggregation, by the layer below.
+    bool projects = false;
+    std::span<const float> weights;
+    std::optional<StepOutput> output;  // It starts at zero. Without it there is no backward pass.
+    std::shared_ptr<const void> keep;
+  };
+
+  // Whether projecting is possible, and makes the rows below the last layer narrower.
+  static bool GainsByProjecting(const Model& model);
+  // Of the rows that a layer writes.
+  static int64_t OutputWidth(const Model& model, int layer, bool projects);
+
+  // The model must outlive the work.
+  Runner(const Model& model, Stream& stream, Options options);
+  // For inference on the host.
+  Runner(const Model& model, std::span<const float> weights)
+      : Runner(model, HostStream(), {.weights = weights}) {}
+
+  // A whole step: the batch's terms of the global mean loss, and their gradient.
+  void Train(const Batch& batch);
+
+  // The same a piece at a time, so that the caller can move or change rows in between. `index`
+  // tells a layer's pieces apart. `output` gets a row for each destination.
+  void Encode(int index, const Inputs& inputs, float* output);
+  void Forward(int layer, int index, const Piece& piece, const LayerRows& input, float* output);
+  // Adds to the step's loss and gradient, one batch of examples after another. `input` has the last
+  // layer's rows for the nodes that they all share.
+  void Loss(std::span<const Targets> examples, const LayerRows& input, float* input_gradient);
+  // Adds to the step's gradient, from that of the piece's output, and forgets the piece.
+  // `input_gradient` is null where the input is fixed.
+  void Backward(int layer, int index, SummedRows upstream, float* input_gradient);
+  void Multiply(const SparseMatrix& matrix, RowsView rows, float* out);
+
+  // The rest is for inference on the host.
+
+  Array<float> Infer(const Batch& batch);                        // The rows of its last block.
+  Array<float> Encode(const Inputs& inputs, const float* lent);  // As in a Loan, or null.
+  Array<float> Forward(int layer, const Piece& piece, const LayerRows& input);
+  // The values of some operations of a layer, for a piece without edges. Those that cross the edges
+  // must be `given`, which is by operation, if they are needed.
+  std::vector<Array<float>> Values(int layer, std::span<const int> operations, const Piece& piece,
+                                   const LayerRows& input,
+                                   std::span<const float* const> given = {});
+  // The outputs of the links or graphs that `readout` picks from the last layer's `rows`.
+  Array<float> ApplyHead(const Aggregation& readout, const float* rows);
+
+ private:
+  class Work;
+  void Queue(std::function<void(Work&)> task);
+
+  Stream& stream_;
+  RowLender* lender_;
+  std::shared_ptr<Work> work_;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,103 @@
+#include "trainer/parallel/strategies/step_plan.h"
+
+#include <algorithm>
+
+#include "common/graph/packed_features.h"
+
+namespace mqgnn {
+
+std::shared_ptr<Cut> MakeCut(const DistGraph& graph, const Model& model, Range layers,
+                             std::span<Block> blocks, Routes routes) {
+  const LayerShape& shape = model.shapes()[layers.begin];
+  const auto cut = std::make_shared<Cut>();
+  std::vector<SparseMatrix> reads;
+  for (Block& block : blocks) {
+    Cut::Arrays& piece = cut->pieces.emplace_back();
+    piece.num_edges = block.num_edges();
+    if (shape.fused()) {
+      reads.push_back(AggregationMatrix(block, shape.rule, Order::kAggregateFirst));
+    } else {
+      reads.push_back(Identity(block.num_sources()));
+      piece.edges = PlanAggregations({&block, 1}, {&shape, 1});
+    }
+    if (model.spec().binary && layers.end > 1)
+      piece.source_ordinals = graph.Sample(block.nodes, {.fanout = 0}).ordinals;
+    piece.ordinals = std::exchange(block, {}).ordinals;
+  }
+  const bool learns = layers.end > 1 || !model.spec().inputs.empty();
+  cut->below = Connect(std::move(routes), std::move(reads), learns);
+  return cut;
+}
+
+Crossing PlanTop(std::span<const NodeId> nodes, const RouteOptions& options, bool gradients) {
+  std::vector<SparseMatrix> reads;
+  reads.push_back(Identity(std::ssize(nodes)));
+  return Connect(PlanRoutes({&nodes, 1}, options), std::move(reads), gradients);
+}
+
+void AddHaloRows(Communicator& comm, const Crossing& crossing, Inputs& own, Traffic& traffic) {
+  if (crossing.rounds.empty()) return;
+  InputRows& rows = own.types[0];
+  Rows halo{FetchHalo(comm, crossing, rows.width * int64_t{sizeof(float)},
+                      [&](int64_t row) { return rows.addresses[row]; })};
+  Array<const float*> all(crossing.own_rows() + crossing.halo_rows());
+  const float** next = std::ranges::copy(rows.addresses, all.begin()).out;
+  for (int64_t i = 0; i < crossing.halo_rows(); ++i) *next++ = &halo.As<float>()[i * rows.width];
+  traffic.exchanged_rows += crossing.halo_rows();
+  traffic.exchanged_bytes += halo.data.size();
+  rows.addresses = std::move(all);
+  own.received.push_back(std::move(halo));
+}
+
+InputRows ReadInPlace(const Model& model, SparseMatrix& reads, InputRows& all) {
+  const auto share = []<class T>(Array<T>& array) { return Array<T>(array.owner(), array.span()); };
+  if (!model.spec().binary) {
+    return {.addresses = share(all.addresses),
+            .width = all.width,
+            .matrix = {reads.columns, share(reads.offsets), share(reads.entries)}};
+  }
+  // Even a sum of one term may change bits.
+  InputRows packed{.addresses = Array<const float*>(reads.rows()), .width = all.width};
+  for (int64_t i = 0; i < reads.rows(); ++i)
+    packed.addresses[i] = all.addresses[Index(reads.entries[i].column)];
+  return packed;
+}
+
+int64_t InputWidth(const Model& model) {
+  return model.spec().binary ? PackedWidth(model.spec().features) : model.spec().features;
+}
+
+int64_t KeptFloats(const LayerShape& shape, int64_t destinations, int64_t sources) {
+  return shape.fused() ? destinations * shape.aggregated_width()
+                       : destinations * shape.destination_floats + sources * shape.source_floats;
+}
+
+Footprint FootprintOf(const Model& model, StepPlan& plan) {
+  Footprint size;
+  const auto count = [&](const auto& array) { size.structure += array.bytes(); };
+  ForEachArray(plan, count);
+  ForEachArray(plan.top, count);
+  for (const Inputs& inputs : plan.inputs) {
+    // These count below, as what the first layer keeps.
+    if (!plan.exchanges_inputs) size.structure -= inputs.types[0].values.bytes();
+  }
+  ForEachArray(plan.examples, count);
+  const int64_t width = model.shapes().back().output_width;
+  int64_t head = 0;
+  for (const Targets& some : plan.examples) head = std::max(head, some.HeadBytes(width));
+  int64_t floats = 2 * plan.top.read_rows() * width;
+  std::array<int64_t, 2> buffers{};
+  for (int layer = plan.first_layer(); layer < model.spec().layers; ++layer) {
+    const Crossing& above = plan.Above(layer);
+    int64_t& buffer = buffers[(layer + 1) % 2];
+    buffer =
+        std::max(buffer, above.buffer_rows() * Runner::OutputWidth(model, layer, plan.projects));
+    if (layer < 0) continue;
+    const Cut& cut = *plan.layers[layer];
+    floats += KeptFloats(model.shapes()[layer], above.own_rows(), cut.below.read_rows());
+  }
+  size.activations = head + (floats + buffers[0] + buffers[1]) * int64_t{sizeof(float)};
+  return size;
+}
+
+}  // namespace mqgnn

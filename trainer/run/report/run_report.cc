@@ -1,0 +1,170 @@
+#include "trainer/run/report/run_report.h"
+
+#include <cmath>
+#include <ctime>
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+#include "common/base/log.h"
+#include "common/base/program.h"
+#include "common/base/staged_output.h"
+#include "common/base/text.h"
+
+namespace mqgnn {
+
+extern const std::string_view kReportPage;  // The files page.*, from CMake.
+extern const std::string_view kReportStyle;
+extern const std::string_view kReportCharts;
+extern const std::string_view kReportScript;
+
+namespace {
+
+using ReportJson = nlohmann::ordered_json;
+
+constexpr std::string_view kTraceFile = "trace.json";
+constexpr double kRefreshSeconds = 5;
+constexpr double kMostShareOfTime = 0.005;  // On a slow disk, refreshes are further apart.
+
+RunSettings SettingsIn(std::string_view config) {
+  RunSettings settings;
+  for (const std::string& line : SplitText(config, '\n')) {
+    const size_t equals = line.find(" = ");
+    if (line.starts_with('#') || equals == std::string::npos) continue;
+    std::string value = line.substr(equals + 3);
+    if (const auto text = ReportJson::parse(value, nullptr, false); text.is_string()) {
+      value = text;
+    } else if (value.size() > 1 && value.starts_with('\'')) {
+      value = value.substr(1, value.size() - 2);
+    }
+    settings[line.substr(0, equals)] = value;
+  }
+  return settings;
+}
+
+ReportJson RanksAsJson(std::span<const StepTotals> ranks) {
+  ReportJson all = ReportJson::array();
+  for (const StepTotals& rank : ranks) {
+    PhaseSeconds seconds = rank.seconds;
+    for (double& each : seconds) each = rank.PerStep(each);
+    all.push_back({{"seconds", seconds},
+                   {"busy", rank.PerStep(rank.busy_seconds)},
+                   {"rows", rank.PerStep(rank.rows)},
+                   {"edges", rank.PerStep(rank.edges)}});
+  }
+  return all;
+}
+
+ReportJson LanesAsJson(const std::vector<Lane>& lanes) {
+  ReportJson all = ReportJson::array();
+  for (const Lane& lane : lanes) {
+    ReportJson spans = ReportJson::array();
+    for (const auto& [phase, step, begin, end] : lane.spans)
+      spans.push_back({Index(phase), step, begin, end});
+    all.push_back({{"name", lane.name}, {"spans", spans}});
+  }
+  return all;
+}
+
+// Within a script element, only a < can end the text.
+std::string WithoutTags(std::string_view json) {
+  std::string text;
+  for (const char c : json) c == '<' ? text += "\\u003c" : text += c;
+  return text;
+}
+
+}  // namespace
+
+RunReport::RunReport(Path folder, std::string_view config)
+    : folder_(std::move(folder)), settings_(SettingsIn(config)) {}
+
+void RunReport::Begin(int64_t kept_steps, std::string_view earlier) {
+  for (const auto line : std::views::split(earlier, '\n')) {
+    const auto entry = ReportJson::parse(line.begin(), line.end(), nullptr, false);
+    const auto number = [&](const char* key) {
+      return entry.contains(key) && entry[key].is_number() ? entry[key].get<double>() : NAN;
+    };
+    if (entry.contains("loss")) losses_.Add({number("step"), number("loss")});
+    if (entry.contains("valid"))
+      evaluations_.Add({number("step"), number("valid"), number("valid_loss")});
+  }
+  open_ = true;
+  Try([&] {
+    if (kept_steps == 0) std::filesystem::remove(folder_ / kTraceFile);
+    events_.emplace(folder_ / "tensorboard", kept_steps);
+  });
+}
+
+void RunReport::AddLoss(int64_t step, double loss) {
+  losses_.Add({static_cast<double>(step), loss});
+  if (events_) Try([&] { events_->Add(step, {{"train/loss", loss}}); });
+  if (since_written_.seconds() >= period_) Write("running", "");
+}
+
+void RunReport::AddEvaluation(int64_t step, double score, std::optional<double> loss) {
+  evaluations_.Add({static_cast<double>(step), score, loss.value_or(NAN)});
+  if (!events_) return;
+  Try([&] {
+    events_->Add(step, {{"valid/score", score}});
+    if (loss) events_->Add(step, {{"valid/loss", *loss}});
+  });
+}
+
+void RunReport::AddStep(const StepRecord& record) {
+  const StepTotals& did = record.totals;
+  const auto time = [&](Phase phase) { return did.PerStep(did.seconds[Index(phase)]); };
+  steps_.Add({static_cast<double>(record.step), time(Phase::kCompute), time(Phase::kBatchWait),
+              time(Phase::kExchangeWait), time(Phase::kGradientWait), time(Phase::kUpdate),
+              static_cast<double>(record.queue_depth), static_cast<double>(record.staleness),
+              did.PerStep(did.cached_rows), did.PerStep(did.remote_rows),
+              did.PerStep(did.device_hits), did.PerStep(did.input_rows)});
+  excerpt_.Add(record);
+}
+
+void RunReport::SetTrace(std::span<const std::vector<PhaseSpan>> ranks) {
+  Try([&] { WriteTrace(folder_ / kTraceFile, ranks); });
+}
+
+void RunReport::End(const std::string& summary) {
+  if (std::exchange(open_, false)) Write(summary.empty() ? "stopped" : "finished", summary);
+}
+
+std::string RunReport::Data(std::string_view state, const std::string& summary) const {
+  const ReportJson data = {{"name", ShownPath(folder_).filename().string()},
+                           {"version", VersionText()},
+                           {"state", state},
+                           {"written", std::time(nullptr)},
+                           {"bottleneck", Bottleneck()},
+                           {"summary", summary.empty() ? ReportJson() : ReportJson::parse(summary)},
+                           {"settings", settings_},
+                           {"losses", losses_.Means()},
+                           {"evaluations", evaluations_.Means()},
+                           {"steps", steps_.Means()},
+                           {"ranks", RanksAsJson(ranks_)},
+                           {"lanes", LanesAsJson(SortIntoLanes(excerpt_.Spans()))}};
+  return data.dump(-1, ' ', false, ReportJson::error_handler_t::replace);
+}
+
+void RunReport::Write(std::string_view state, const std::string& summary) {
+  const Stopwatch watch;
+  Try([&] {
+    if (events_) events_->Flush();
+    const std::string data = WithoutTags(Data(state, summary));
+    WriteFileAtomically(
+        folder_ / "report.html",
+        FormatArguments(kReportPage,
+                        std::make_format_args(kReportStyle, data, kReportCharts, kReportScript)));
+  });
+  period_ = std::max(kRefreshSeconds, watch.seconds() / kMostShareOfTime);
+  since_written_.Restart();
+}
+
+void RunReport::Try(const std::function<void()>& write) {
+  try {
+    write();
+  } catch (const std::exception& error) {
+    events_.reset();
+    if (!std::exchange(warned_, true)) LogWarning("the report is incomplete: {}", error.what());
+  }
+}
+
+}  // namespace mqgnn

@@ -1,0 +1,96 @@
+#include "trainer/run/train_options.h"
+
+#include "common/base/error.h"
+
+namespace mqgnn {
+namespace {
+
+using enum TableSettings::Embeddings;
+
+void RefuseIdleOptions(const TrainOptions& train, const Options& options) {
+  using enum StrategyOptions::Kind;
+  const StrategyOptions::Kind strategy = train.strategy.kind;
+  options.RefuseUnless(strategy == kFull, "--pieces and --mapping are for --strategy full");
+  options.RefuseUnless(
+      strategy != kFull,
+      "--server-sums is for sampled batches, and --strategy full asks for no sums");
+  options.RefuseUnless(
+      strategy != kFull || std::max(train.loading.cache, train.loading.device_cache) <= 0,
+      "--cache and --device-cache are for sampled batches, and --strategy full reads each row "
+      "once");
+  options.RefuseUnless(
+      strategy != kSplit || train.loading.queue_depth <= StrategyOptions::kMostSplitDepth,
+      Format("--queue-depth is at most {} under --strategy split",
+             StrategyOptions::kMostSplitDepth));
+  options.RefuseUnless(strategy == kData || train.loading.sample_on != SampleOn::kDevice,
+                       "--sample-on device is for --strategy data");
+  options.RefuseUnless(
+      strategy == kData,
+      "--reuse-memory is for --strategy data; under split, the samples are drawn again");
+  options.RefuseUnless(!train.model.binary,
+                       "--wire is of no use to --binary; partition with --binary to send bits");
+  options.RefuseUnless(train.update.rule == UpdateRule::kSgd, "--momentum is for --optimizer sgd");
+  options.RefuseUnless(!train.sync.lockstep || train.sync.staleness <= 0,
+                       "--sync lockstep means a staleness of 0; drop it or --staleness");
+  if (const size_t given = train.run.eval_fanout.size();
+      given > 0 && given != train.sampling.fanout.size()) {
+    throw InputError("--eval-fanout has {}, but the model has {}, as --fanout says",
+                     FormatCount(static_cast<int64_t>(given), "value"),
+                     FormatCount(std::ssize(train.sampling.fanout), "layer"));
+  }
+}
+
+}  // namespace
+
+void TrainOptions::Declare(Options& options) {
+  job.DeclareGraph(options);
+  model.Declare(options);
+  task.Declare(options);
+  sampling.Declare(options);
+  DeclareUpdates(options, update);
+  run.Declare(options, "100 (500 with --strategy full, 1000 with --binary)");
+  options.Find("patience")->help +=
+      ". The default is 50 with --strategy full, and 200 with --binary";
+  strategy.Declare(options);
+  sync.Declare(options);
+  loading.Declare(options);
+  table.DeclareTraining(options);
+  options
+      .Choice("--embeddings", table.embeddings,
+              {{"auto", kAuto}, {"dense", kDense}, {"table", kTable}},
+              "Where those of nodes without features are kept: among the weights, or in the "
+              "sharded table; auto takes that above 64 MiB, or with a budget for it")
+      .For(Options::Scope::kJob);
+  options.Find("table-memory")->For(Options::Scope::kKept);  // It may have decided that.
+  job.DeclareResources(options);
+  job.DeclareGpuUse(options);
+}
+
+void TrainOptions::Resolve(const Options& options) {
+  if (strategy.full_batch()) {  // An epoch is one step, beside which its reduction is brief.
+    run.usual_epochs = 500;
+    if (!options.Given("patience")) run.patience = 50;
+    if (!options.Given("sync") && !sync.staleness && !sync.period) sync.lockstep = true;
+  }
+  if (model.binary) {  // Signs flip slowly at first, and without end at a high rate.
+    run.usual_epochs = 1000;
+    if (!options.Given("lr")) update.learning_rate = 0.001;
+    if (!options.Given("patience")) run.patience = 200;
+  }
+  // Every node has links to learn from. Few have labels, and the others' rows would stay noise.
+  if (!options.Given("embedding-decay") && task.kind != TaskOptions::Kind::kLink)
+    update.embedding_decay = update.weight_decay / 10;
+  sampling.Resolve(options, strategy.full_batch());
+  model.Resolve(options, sampling,
+                sampling.fanout.size() > 1 || task.kind != TaskOptions::Kind::kNode);
+  task.Check(options);
+  RefuseIdleOptions(*this, options);
+  if (table.embeddings != kTable && !table.memory && !table.device_memory) return;
+  if (!may_have_table())
+    throw InputError(
+        "the table of embeddings is for --strategy data and --optimizer adam, without --embeddings "
+        "dense");
+  table.embeddings = kTable;
+}
+
+}  // namespace mqgnn

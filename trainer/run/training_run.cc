@@ -1,0 +1,158 @@
+#include "trainer/run/training_run.h"
+
+#include <cmath>
+
+#include "common/base/log.h"
+#include "trainer/run/report/run_report.h"
+#include "trainer/run/step_meter.h"
+
+namespace mqgnn {
+
+TrainingRun::TrainingRun(Setup setup, RunState start)
+    : setup_(std::move(setup)), state_(std::move(start)), first_step_(state_.step) {}
+
+int64_t TrainingRun::NextPause(int64_t step) const {
+  const auto next = [&](int64_t period) {
+    return period > 0 ? (step / period + 1) * period : INT64_MAX;
+  };
+  return std::min({setup_.steps, next(setup_.validates ? review_period() : 0),
+                   next(setup_.options.checkpoint_every)});
+}
+
+void TrainingRun::Begin() {
+  LogInfo("memory: {}", setup_.job.memory.Describe());
+  if (setup_.job.resources.gpu) LogInfo("GPU memory: {}", setup_.job.device_memory.Describe());
+  if (setup_.job.comm.rank() == 0) progress_.emplace("training", setup_.steps);
+  if (setup_.signals != nullptr) setup_.signals->DeferTermination();
+  since_begin_.Restart();
+}
+
+void TrainingRun::End() {
+  if (setup_.signals != nullptr) setup_.signals->AllowTermination();
+  progress_.reset();
+  if (shown_step_ != logged_step_)
+    LogInfo("epoch {}  step {}  {}", EpochOf(logged_step_), logged_step_, Figures(logged_step_));
+}
+
+Racom::Requests TrainingRun::Ask() {
+  const double limit = setup_.options.checkpoint_seconds;
+  const bool late = setup_.folder != nullptr && limit > 0 && since_checkpoint_.seconds() > limit;
+  if (late) since_checkpoint_.Restart();
+  if (setup_.signals == nullptr) return {late, false};
+  return {setup_.signals->TakeUserSignal() || late, setup_.signals->termination_pending()};
+}
+
+TrainingRun::Due TrainingRun::Advance(int64_t steps, Racom::Requests asked, bool drained) {
+  const int64_t step = state_.step += steps;
+  const int64_t every = setup_.options.checkpoint_every;
+  const bool saves = asked.stop || step == setup_.steps || (every > 0 && step % every == 0);
+  const bool review = step == setup_.steps || (setup_.validates && step % review_period() == 0);
+  checkpoint_wanted_ |= saves || asked.checkpoint;
+  return {review || saves || (checkpoint_wanted_ && drained), review, asked.stop};
+}
+
+std::string TrainingRun::Figures(int64_t last) const {
+  const double rate = static_cast<double>(logged_step_ - first_step_) / since_begin_.seconds();
+  return Format("loss {:.4f}{}  {:.1f} steps/s  {} left", loss_,
+                valid_ ? Format("  valid {:.4f}", *valid_) : "", rate,
+                FormatDuration(static_cast<double>(last - logged_step_) / rate));
+}
+
+void TrainingRun::LogLoss(int64_t step, float loss) {
+  if (!std::isfinite(loss)) Diverged("the loss is not finite at", step);
+  if (setup_.folder != nullptr) setup_.folder->LogStep(step, EpochOf(step), loss);
+  logged_step_ = step;
+  loss_ = loss;
+  if (!progress_ || (step > first_step_ + 1 && !progress_->due())) return;
+  if (!Progress::OnTerminal()) shown_step_ = step;
+  progress_->Show(step, Format("{}{}/{}  {}",
+                               shown_step_ == step ? Format("epoch {}  step ", EpochOf(step)) : "",
+                               step, setup_.steps, Figures(setup_.steps)));
+}
+
+bool TrainingRun::Review(std::optional<Score> score) {
+  if (score) {
+    if (!std::isfinite(score->loss))
+      Diverged("the validation loss is not finite after", state_.step);
+    valid_ = setup_.metric.ValueOf(*score);
+    if (setup_.folder != nullptr) {
+      setup_.folder->LogEvaluation(
+          state_.step, EpochOf(state_.step), *valid_,
+          setup_.metric.ranks_all() ? std::nullopt : std::optional(score->loss));
+    }
+  }
+  if (score && !state_.stopping.Observe(*score)) return false;
+  if (!score) state_.stopping = {};
+  state_.best_step = state_.step;
+  return true;
+}
+
+void TrainingRun::WriteModel(const Write& write) const {
+  if (setup_.folder == nullptr) return write(nullptr);
+  setup_.folder->WriteModel([&](const Path& file) { write(&file); });
+}
+
+const RunState& TrainingRun::SyncState() {
+  if (setup_.folder != nullptr) state_.metrics_bytes = setup_.folder->SyncMetrics();
+  return state_;
+}
+
+void TrainingRun::WriteCheckpoint(const Write& write) {
+  if (setup_.folder == nullptr) {
+    if (write) write(nullptr);
+  } else if (write) {
+    setup_.folder->checkpoints().Save(state_.step, [&](const Path& file) { write(&file); });
+  } else {
+    setup_.folder->KeepModelAsCheckpoint(state_.step);
+  }
+  checkpoint_wanted_ = false;
+  since_checkpoint_.Restart();
+}
+
+// Every rank sees the same numbers, so all of them stop together.
+void TrainingRun::Diverged(std::string_view what, int64_t step) const {
+  throw Error("{} step {}; lower --lr, or scale the features{}", what, step,
+              state_.best_step > 0
+                  ? Format(" (the best model, from step {}, is kept)", state_.best_step)
+                  : "");
+}
+
+void TrainingRun::Stop() const {
+  LogWarning("stopped by SIGTERM after step {}; go on with {}", state_.step,
+             setup_.signals != nullptr ? "--resume" : "resume=True");
+  if (setup_.folder != nullptr) setup_.folder->report()->End();
+  Barrier(setup_.job.comm);  // The first rank to end takes the others with it.
+  if (setup_.signals != nullptr) SignalWatch::Terminate();
+}
+
+TrainingRun::Json TrainingRun::Summarize(Outcome outcome, const Json& figures,
+                                         std::string_view hint) const {
+  RunFolder* folder = setup_.folder;
+  if (outcome.valid.examples > 0 && state_.best_step <= review_period())
+    outcome.futile_validations = state_.stopping.since_best;
+  Json summary = outcome.ToJson();
+  summary.update(Json{{"steps", state_.step},
+                      {"epochs", EpochOf(state_.step)},
+                      {"best_step", state_.best_step},
+                      {"stopped_early", state_.step < setup_.steps},
+                      {"ranks", setup_.job.comm.size()},
+                      {"threads", setup_.job.resources.threads},
+                      {"device", setup_.job.resources.gpu ? "cuda" : "cpu"}});
+  summary.update(figures);
+  // A finished run keeps the figures of the job that took its last steps.
+  if (folder != nullptr && (state_.step > first_step_ || !folder->finished()))
+    folder->WriteSummary(summary.dump(2));
+  if (state_.step < setup_.steps && exhausted())
+    LogInfo("stopped early: no better model in {}",
+            FormatCount(setup_.options.patience, "validation"));
+  if (const std::string verdict = outcome.Verdict(); !verdict.empty()) LogWarning("{}", verdict);
+  if (const std::string line = WhereTimeWent(summary); !line.empty()) {
+    LogInfo("{}", line);
+    if (folder != nullptr) LogInfo("{}", folder->report()->Bottleneck());
+  }
+  LogInfo("{}model of step {} {}{}", outcome.Describe(), state_.best_step,
+          folder != nullptr ? "saved in " + folder->location().string() : "kept", hint);
+  return summary;
+}
+
+}  // namespace mqgnn
