@@ -16,7 +16,7 @@ mqgnn_library(sampling
 
 mqgnn_library(kernels
   SOURCES kernels/aggregation.cc kernels/attention.cc kernels/binary.cc
-          kernels/embedding/kernels.cc kernels/plain.cc kernels/sparse_matrix.cc kernels/weight_update.cc
+          kernels/embedding/kernels.cc kernels/plain.cc kernels/relations.cc kernels/sparse_matrix.cc kernels/weight_update.cc
   PUBLIC mqgnn_sampling)
 # Vectorised, but without fused multiply-adds: replicas on different processors keep the same bits.
 set_property(SOURCE kernels/weight_update.cc PROPERTY COMPILE_OPTIONS -fno-math-errno

@@ -38,7 +38,9 @@ ONLY_DATA = [
     ("plain", "--precision bf16"),
     ("bare", "--embeddings table"),
     ("typed", "--embeddings table"),
-    *[("typed", f"--model {model}") for model in ("sage-max", "gin", "gatv2", "transformer")],
+    *[("typed", f"--model {model}") for model in ("sage-max", "gin", "transformer")],
+    # Some of its biases have a gradient of zero, whose rounding Adam would take for a direction.
+    ("typed", "--model gatv2 --optimizer sgd --lr 0.1"),
 ]
 TOWERS = [("plain", "--model sage"), ("typed", "--model sage"), ("typed", "--model gat")]
 

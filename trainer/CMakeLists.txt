@@ -16,7 +16,7 @@ mqgnn_library(data
 
 file(GLOB model_kinds CONFIGURE_DEPENDS model/kinds/*.cc)
 mqgnn_library(model
-  SOURCES model/baseline.cc model/curves.cc model/drawing.cc model/layer.cc model/metrics.cc
+  SOURCES model/baseline.cc model/curves.cc model/drawing.cc model/layer.cc model/layer_relations.cc model/metrics.cc
           model/model_kinds.cc model/model_spec.cc model/task.cc ${model_kinds}
   PUBLIC mqgnn_data)
 

@@ -44,20 +44,24 @@ SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule, Order o
   return matrix;
 }
 
-std::vector<Aggregation> PlanAggregations(std::span<const Block> blocks,
-                                          std::span<const LayerShape> shapes, bool training) {
-  std::vector<Aggregation> plans;
+std::vector<LayerEdges> PlanAggregations(std::span<const Block> blocks,
+                                         std::span<const LayerShape> shapes, bool training) {
+  std::vector<LayerEdges> plans(blocks.size());
   for (size_t layer = 0; layer < blocks.size(); ++layer) {
     const LayerShape& shape = shapes[layer];
-    const auto add = [&](const Block& block) {
-      Aggregation& plan = plans.emplace_back();
+    LayerEdges& plan = plans[layer];
+    if (shape.typed()) {
+      plan = PairsOf(blocks[layer], shape);
+      if (shape.relations.spreads) plan.sources = Spread(plan.forward, plan.pairs);
+      plan.selves.forward = SelvesOf(plan.forward);
+      if (training) plan.selves.backward = Transpose(plan.selves.forward);
+      if (training && shape.relations.spreads)
+        plan.sources.picks.backward = Transpose(plan.sources.picks.forward);
+    } else {
       if (training) plan.order = PlannedOrder(blocks, shapes, layer);
-      plan.forward = AggregationMatrix(block, shape.rule, plan.order);
-      if (training && (layer > 0 || !shape.fused())) plan.backward = Transpose(plan.forward);
-    };
-    if (shape.relations == 0) add(blocks[layer]);
-    for (int relation = 0; relation < shape.relations; ++relation)
-      add(blocks[layer].OfType(relation));
+      plan.forward = AggregationMatrix(blocks[layer], shape.rule, plan.order);
+    }
+    if (training && (layer > 0 || !shape.fused())) plan.backward = Transpose(plan.forward);
   }
   return plans;
 }

@@ -26,18 +26,39 @@ constexpr int TermsOf(AggregationRule rule) {
 
 enum class Order : uint8_t { kAggregateFirst, kMultiplyFirst };
 
+// A layer with weights for each edge type, or *relation*, works on *pairs* of a relation and a
+// destination, so its cost follows the edges and not the number of relations.
+struct RelationShape {
+  std::vector<Range>
+      targets;  // By relation: the ordinals that it leads to. Empty if there is none.
+  int64_t most_of_a_type = 0;  // That lead to one.
+  bool every_pair = false;     // Whether a pair without edges needs a row too.
+  bool spreads = false;        // Whether a source needs a row for each of its relations.
+  int64_t pair_floats = 0;     // This and the next: what is computed for each such row.
+  int64_t spread_floats = 0;
+
+  // At most, for a block of these sizes.
+  int64_t Floats(int64_t destinations, int64_t sources, int64_t edges) const;
+};
+
 struct LayerShape {
   AggregationRule rule = AggregationRule::kSelfAndMean;
   int64_t input_width = 0;
   int64_t output_width = 0;
-  int64_t relations = 0;  // If each edge type has an aggregation of its own: how many.
+  RelationShape relations;
   // For a layer that is not one aggregation and one product: the floats it computes for each row.
   int64_t source_floats = 0;
   int64_t destination_floats = 0;
 
   bool fused() const { return source_floats == 0; }
-  int64_t aggregations() const { return relations > 0 ? relations : 1; }
+  bool typed() const { return !relations.targets.empty(); }
   int64_t aggregated_width() const { return TermsOf(rule) * input_width; }
+  // All that it computes for a block of these sizes, at most.
+  int64_t Floats(int64_t destinations, int64_t sources, int64_t edges) const {
+    if (fused()) return destinations * (aggregated_width() + output_width);
+    return destinations * destination_floats + sources * source_floats +
+           relations.Floats(destinations, sources, edges);
+  }
 };
 
 // A block's aggregation as one sparse matrix, so that one kernel serves every rule in both
@@ -49,12 +70,46 @@ struct Aggregation {
   Order order = Order::kAggregateFirst;
   SparseMatrix forward;
   SparseMatrix backward;  // The transpose; only made where the input needs a gradient.
+
+  int64_t bytes() const { return forward.bytes() + backward.bytes(); }
 };
 
 template <class Visit>
 void ForEachArray(Aggregation& plan, Visit visit) {
   ForEachArray(plan.forward, visit);
   ForEachArray(plan.backward, visit);
+}
+
+// Rows that are picked from others, and sorted by the weights that they meet.
+struct RowGroups {
+  struct Group {
+    Range rows;
+    std::vector<int> relations;  // The sum of whose weights.
+  };
+
+  Aggregation picks;  // Its backward matrix adds up the picks of each row.
+  std::vector<Group> groups;
+};
+
+// A layer's edges. With relations, the matrix has a row for each pair; and if the layer spreads, a
+// column for each of `sources`.
+struct LayerEdges : Aggregation {
+  RowGroups pairs;  // From the destinations.
+  RowGroups types;  // The destinations by type, each with all relations that lead to it.
+  RowGroups sources;
+  Aggregation selves;  // Picks each pair's own column.
+
+  int64_t bytes() const {
+    return Aggregation::bytes() + pairs.picks.bytes() + types.picks.bytes() +
+           sources.picks.bytes() + selves.bytes();
+  }
+};
+
+template <class Visit>
+void ForEachArray(LayerEdges& edges, Visit visit) {
+  for (Aggregation* each : {static_cast<Aggregation*>(&edges), &edges.pairs.picks,
+                            &edges.types.picks, &edges.sources.picks, &edges.selves})
+    ForEachArray(*each, visit);
 }
 
 // The order that is less work for this block.
@@ -65,9 +120,16 @@ Order PlannedOrder(std::span<const Block> blocks, std::span<const LayerShape> sh
 
 SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule, Order order);
 
-// By layer and then by relation. A fused first layer reads fixed features in place, so it has no
-// backward matrix. Without `training` none has, and all aggregate first.
-std::vector<Aggregation> PlanAggregations(std::span<const Block> blocks,
-                                          std::span<const LayerShape> shapes, bool training = true);
+// For a typed block, in three steps. The first leaves a column for each of the block's sources.
+// The second, for a layer that spreads, gives one to each of their relations instead. The third
+// needs each row to start with the pair's own entry.
+LayerEdges PairsOf(const Block& block, const LayerShape& shape);
+RowGroups Spread(SparseMatrix& edges, const RowGroups& pairs);
+SparseMatrix SelvesOf(const SparseMatrix& edges);
+
+// By layer. A fused first layer reads fixed features in place, so it has no backward matrix.
+// Without `training` none has, and all aggregate first.
+std::vector<LayerEdges> PlanAggregations(std::span<const Block> blocks,
+                                         std::span<const LayerShape> shapes, bool training = true);
 
 }  // namespace mqgnn

@@ -26,10 +26,12 @@ struct Attention {
   const float* queries = nullptr;
   const float* keys = nullptr;
   const float* values = nullptr;
-  const float* vector = nullptr;  // One row.
+  const float* vector = nullptr;  // One row, or one for each destination.
 
   float* output = nullptr;  // Zero for a destination without edges.
   float* logs = nullptr;    // The logarithm of each softmax's denominator.
+
+  bool vector_by_destination = false;
 
   constexpr int64_t key_width() const { return scoring == Scoring::kAdditive ? 1 : width; }
 };

@@ -56,19 +56,19 @@ struct AttentionPass : Attention {
     const float* k = keys + from * key_width();
     if (scoring == Scoring::kAdditive) return (*q + *k) * Slope(*q + *k);
     if (scoring == Scoring::kDotProduct) return Dot(q, k) / sqrtf(static_cast<float>(width));
-    const float* a = vector + head * width;
+    const float* a = vector + (vector_by_destination ? to : head) * width;
     return SumOfTerms(width, [=](int64_t i) { return a[i] * (q[i] + k[i]) * Slope(q[i] + k[i]); });
   }
 
   // Adds `change` times the score's derivative by `own`, which is its query or its key.
-  MQGNN_PORTABLE void AddDerivative(float change, const float* own, const float* other,
+  MQGNN_PORTABLE void AddDerivative(float change, const float* own, const float* other, int64_t to,
                                     int64_t head, float* __restrict sum) const {
     if (scoring == Scoring::kAdditive) {
       *sum += change * Slope(*own + *other);
     } else if (scoring == Scoring::kDotProduct) {
       AddTimes(change / sqrtf(static_cast<float>(width)), other, sum);
     } else {
-      const float* a = vector + head * width;
+      const float* a = vector + (vector_by_destination ? to : head) * width;
       for (int64_t i = 0; i < width; ++i) sum[i] += change * a[i] * Slope(own[i] + other[i]);
     }
   }
@@ -128,7 +128,7 @@ struct QueryGradients : AttentionPass {
       const float* k = keys + from * key_width();
       const float share = weight * expf(Score(to, from, head) - logs[to]);
       const float change = share * (Dot(upstream, values + from * width) - mean);
-      AddDerivative(change, q, k, head, of.queries + to * key_width());
+      AddDerivative(change, q, k, to, head, of.queries + to * key_width());
       if (scoring != Scoring::kDynamic) continue;
       float* __restrict sum = of.vector + to * width;
       for (int64_t i = 0; i < width; ++i) sum[i] += change * (q[i] + k[i]) * Slope(q[i] + k[i]);
@@ -153,7 +153,7 @@ struct SourceGradients : AttentionPass {
       const float share = weight * expf(Score(to, from, head) - logs[to]);
       const float change = share * (Dot(upstream, values + from * width) - of.scratch[to]);
       AddTimes(share, upstream, of.values + from * width);
-      AddDerivative(change, keys + from * key_width(), queries + to * key_width(), head,
+      AddDerivative(change, keys + from * key_width(), queries + to * key_width(), to, head,
                     of.keys + from * key_width());
     }
   }

@@ -23,6 +23,10 @@ struct RowsView {
   constexpr const float* row(int64_t i) const {
     return addresses != nullptr ? addresses[i] : data + i * width;
   }
+  constexpr RowsView From(int64_t first) const {
+    return addresses != nullptr ? RowsView{nullptr, addresses + first, width}
+                                : RowsView{data + first * width, nullptr, width};
+  }
 };
 
 }  // namespace mqgnn

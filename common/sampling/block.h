@@ -33,9 +33,6 @@ struct Block {
 
   // A block over the same memory.
   Block Share();
-
-  // A copy with only the edges of one type.
-  Block OfType(int type) const;
 };
 
 }  // namespace mqgnn

@@ -74,7 +74,7 @@ class Timings {
     const DeviceSampler sampler(stream_, graph_, options_.sampling.fanout, false);
     BatchBuffer buffer(stream_);
     std::vector<Block> blocks;
-    std::vector<Aggregation> plans;
+    std::vector<LayerEdges> plans;
     Time("sampling", [&] {
       stream_.Finish();
       buffer.Reset();

@@ -47,7 +47,7 @@ struct Batch {
   Targets targets;
   RandomKey dropout_key;
   std::vector<Block> blocks;  // Input layer first, as is the next.
-  std::vector<Aggregation> aggregations;
+  std::vector<LayerEdges> aggregations;
   std::optional<NodeLottery> favourites;  // Those of the sampler.
   Inputs inputs;                          // Of the first block's sources.
   Traffic traffic;

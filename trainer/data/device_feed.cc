@@ -80,9 +80,9 @@ void DeviceFeed::EndUse(const Shipment& shipment) {
   if (shipment.buffer != nullptr) buffers.Release(*shipment.buffer);
 }
 
-std::vector<Aggregation> PlanAggregations(Gpu& gpu, std::span<const Block> blocks,
-                                          std::span<const LayerShape> shapes) {
-  std::vector<Aggregation> plans(blocks.size());
+std::vector<LayerEdges> PlanAggregations(Gpu& gpu, std::span<const Block> blocks,
+                                         std::span<const LayerShape> shapes) {
+  std::vector<LayerEdges> plans(blocks.size());
   for (size_t layer = 0; layer < blocks.size(); ++layer) {
     Aggregation& plan = plans[layer];
     plan.order = PlannedOrder(blocks, shapes, layer);

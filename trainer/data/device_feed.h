@@ -34,7 +34,7 @@ struct DeviceFeed {
 };
 
 // PlanAggregations, for blocks on the device.
-std::vector<Aggregation> PlanAggregations(Gpu& gpu, std::span<const Block> blocks,
-                                          std::span<const LayerShape> shapes);
+std::vector<LayerEdges> PlanAggregations(Gpu& gpu, std::span<const Block> blocks,
+                                         std::span<const LayerShape> shapes);
 
 }  // namespace mqgnn

@@ -121,7 +121,7 @@ void Loader::Gather(Batch& batch) {
         }
         if (drawn_in != nullptr) return;
         for (Block& block : batch.blocks) buffer.Sender()(block.ordinals);
-        for (Aggregation& plan : batch.aggregations) ForEachArray(plan, buffer.Sender());
+        for (LayerEdges& plan : batch.aggregations) ForEachArray(plan, buffer.Sender());
       });
 }
 

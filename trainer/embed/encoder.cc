@@ -13,11 +13,11 @@ NormalizeRows Encoder::Normalization() {
 Array<float> Encoder::Convolve(Executor& executor, int layer) {
   const auto& [destinations, edges] = inputs_->layers[layer];
   const Array<float>& input = levels_.back();
-  if (!spec_.has_weights()) return executor.Multiply(edges[0].forward, input.data(), spec_.dim);
+  if (!spec_.has_weights()) return executor.Multiply(edges.forward, input.data(), spec_.dim);
   Array<float> output = executor.Take<float>(destinations * spec_.dim);
   const std::span ordinals(reinterpret_cast<const Ordinal*>(inputs_->ordinals.data()),
                            destinations);
-  runner_->Forward(layer, 0, {.rows = destinations, .ordinals = ordinals, .edges = edges},
+  runner_->Forward(layer, 0, {.rows = destinations, .ordinals = ordinals, .edges = &edges},
                    {{.rows = {.data = input.data(), .width = spec_.dim}}, input.size() / spec_.dim},
                    output.data());
   return output;
@@ -67,7 +67,7 @@ Array<float> Encoder::TowerGradient(Executor& executor, Array<float> gradient) {
       gradient = executor.Take<float>(levels_[layer].size());
       runner_->Backward(layer, 0, {.rows = {.data = upstream, .width = dim}}, gradient.data());
     } else {
-      gradient = executor.Multiply(edges[0].backward, upstream, dim);
+      gradient = executor.Multiply(edges.backward, upstream, dim);
     }
   }
   for (const Array<float>& output : outputs) {

@@ -10,13 +10,8 @@ constexpr int64_t kBytesPerQuery = 128;  // With its answer, key, place in an in
 }  // namespace
 
 int64_t NodeInputs::bytes() const {
-  const auto size = [](const Aggregation& each) {
-    return each.forward.bytes() + each.backward.bytes();
-  };
-  int64_t total = rows.bytes() + ordinals.bytes() + size(pooling);
-  for (const Layer& layer : layers) {
-    for (const Aggregation& edges : layer.edges) total += size(edges);
-  }
+  int64_t total = rows.bytes() + ordinals.bytes() + pooling.bytes();
+  for (const Layer& layer : layers) total += layer.edges.bytes();
   return total;
 }
 
@@ -35,9 +30,8 @@ InputSampler::InputSampler(const EmbeddingSpec& spec, const WalkGraph& graph,
       graph_(graph),
       slots_(slots),
       options_(std::move(options)),
-      types_(std::max<size_t>(1, graph.graph().info().edge_types.size())) {
-  std::iota(types_.begin(), types_.end(), 0);
-}
+      shape_(spec.has_weights() ? spec.LayOut(graph.graph().info()).shapes[0]
+                                : LayerShape{AggregationRule::kSymmetric}) {}
 
 void InputSampler::Reserve(Draw& draw, int64_t bytes) const {
   draw.bytes += bytes;
@@ -50,20 +44,12 @@ void InputSampler::Reserve(Draw& draw, int64_t bytes) const {
       draw.executor.stream().on_gpu() ? "device-" : "");
 }
 
-SparseMatrix InputSampler::DrawHop(Draw& draw, int64_t destinations,
-                                   std::span<const int32_t> types) const {
+SparseMatrix InputSampler::DrawHop(Draw& draw, int64_t rows, NeighborDraw hop) const {
   Executor& executor = draw.executor;
-  const int64_t list_count = destinations * std::ssize(types);
+  const int64_t list_count = rows * hop.type_count;
   Reserve(draw, list_count * kBytesPerQuery / 2);
-  const Array<int32_t> sent_types = executor.Send(types);
   Array<int64_t> starts = executor.Take<int64_t>(list_count + 1);
-  NeighborDraw hop{draw.nodes.keys().data(),
-                   sent_types.data(),
-                   std::ssize(types),
-                   draw.fanout,
-                   draw.key,
-                   nullptr,
-                   starts.data()};
+  hop.starts = starts.data();
   Array<EdgeQuery> queries = executor.Take<EdgeQuery>(list_count);
   executor.Each(list_count, AskForLists{hop, queries.data()});
   const Array<EdgeAnswer> lists = graph_.Ask(executor, queries);
@@ -77,18 +63,68 @@ SparseMatrix InputSampler::DrawHop(Draw& draw, int64_t destinations,
   const Array<EdgeAnswer> sources = graph_.Ask(executor, queries);
   Array<Key> keys = executor.Take<Key>(edges);
   executor.Each(edges, KeysOfAnswers{sources.data(), keys.data()});
-  const Array<Row> rows = draw.nodes.Insert(executor, keys);
-
+  const Array<Row> columns = draw.nodes.Insert(executor, keys);
   hop.nodes = draw.nodes.keys().data();
-  const TowerRule rule = spec_.rule();
   SparseMatrix matrix{
-      .offsets = executor.Take<int64_t>(WeighNeighbors::Terms(rule) * destinations + 1),
-      .entries = executor.Take<SparseMatrix::Entry>(
-          WeighNeighbors::OwnEntries(rule) * destinations + edges)};
-  executor.Each(destinations,
-                WeighNeighbors{hop, rule, sources.data(), keys.data(), rows.data(), draw.hidden,
-                               matrix.offsets.data(), matrix.entries.data()});
+      draw.nodes.size(), executor.Take<int64_t>(TermsOf(shape_.rule) * rows + 1),
+      executor.Take<SparseMatrix::Entry>(WeighNeighbors::OwnEntries(shape_.rule) * rows + edges)};
+  executor.stream().Copy<int64_t>(starts.span().first(1), matrix.offsets.data());
+  executor.Each(rows, WeighNeighbors{hop, shape_.rule, sources.data(), keys.data(), columns.data(),
+                                     draw.hidden, matrix.offsets.data(), matrix.entries.data()});
   return matrix;
+}
+
+// It gives each entry a source of its own, if the layer spreads.
+void InputSampler::AddSelves(Executor& executor, LayerEdges& edges) const {
+  SparseMatrix& matrix = edges.forward;
+  const auto take = [&](int64_t count, const int64_t* offsets) {
+    Array<Row> columns = executor.Take<Row>(count);
+    executor.Each(count, TakeColumns{matrix.entries.data(), offsets, columns.data()});
+    Aggregation picks{.forward = executor.Selection(columns, matrix.columns)};
+    if (options_.training) picks.backward = executor.Transposed(picks.forward);
+    return picks;
+  };
+  if (shape_.relations.spreads) {
+    edges.sources = {take(matrix.entries.size(), nullptr), edges.pairs.groups};
+    matrix.columns = matrix.entries.size();
+    for (int64_t end = 0; RowGroups::Group& group : edges.sources.groups) {
+      group.rows = {end, Download<int64_t>(executor.stream(),
+                                           matrix.offsets.span().subspan(group.rows.end, 1))[0]};
+      end = group.rows.end;
+    }
+  }
+  edges.selves = take(matrix.rows(), matrix.offsets.data());
+}
+
+// Its destinations are all nodes so far.
+LayerEdges InputSampler::DrawLayer(Draw& draw) const {
+  Executor& executor = draw.executor;
+  const int64_t destinations = draw.nodes.size();
+  const int64_t types = std::max<int64_t>(1, std::ssize(graph_.graph().info().edge_types));
+  NeighborDraw hop{draw.nodes.keys().data(), types, nullptr, nullptr, draw.fanout, draw.key};
+  LayerEdges edges;
+  if (!shape_.typed()) {
+    edges.forward = DrawHop(draw, destinations, hop);
+    return edges;
+  }
+  Array<Row> owners = executor.Take<Row>(destinations * shape_.relations.most_of_a_type);
+  Array<int32_t> relations = executor.Take<int32_t>(owners.size());
+  Array<int64_t> starts = executor.Take<int64_t>(destinations + 1);
+  int64_t pairs = 0;
+  for (int relation = 0; relation < types; ++relation) {
+    executor.Each(destinations,
+                  CountTargets{hop.nodes, shape_.relations.targets[relation], starts.data()});
+    const int64_t first = std::exchange(pairs, pairs + executor.PrefixSums(starts));
+    executor.Each(destinations, ListTargets{starts.data(), relation, owners.data() + first,
+                                            relations.data() + first});
+    edges.pairs.groups.push_back({{first, pairs}, {relation}});
+  }
+  edges.forward =
+      DrawHop(draw, pairs, {hop.nodes, 1, owners.data(), relations.data(), hop.fanout, hop.key});
+  edges.pairs.picks.forward = executor.Selection(owners.span().first(pairs), destinations);
+  edges.pairs.picks.backward = executor.Transposed(edges.pairs.picks.forward);
+  AddSelves(executor, edges);
+  return edges;
 }
 
 void InputSampler::Pool(Draw& draw, Array<Key> ordinals, NodeInputs& inputs) const {
@@ -117,23 +153,18 @@ NodeInputs InputSampler::Sample(Executor& executor, std::span<const Key> nodes, 
   if (nodes.empty()) return {};
   Draw draw{executor, KeyIndex(executor), hidden};
   NodeInputs inputs{.rows = draw.nodes.Insert(executor, nodes), .vectors = draw.nodes.size()};
-  // A node's row, its gradient and their copies; and what each convolution keeps of it.
   const int64_t row_bytes = 4 * spec_.width();
-  const int64_t kept = spec_.has_weights() ? 2 + 6 * std::ssize(types_) : 2;
   for (int64_t hop = 0; hop < spec_.layers; ++hop) {
     draw.fanout = options_.fanouts.empty() ? kAllNeighbors : options_.fanouts[hop];
     draw.key = key.With(hop);
-    NodeInputs::Layer layer{.destinations = draw.nodes.size()};
-    const size_t together = spec_.has_weights() ? 1 : types_.size();
-    for (size_t first = 0; first < types_.size(); first += together) {
-      layer.edges.push_back({.forward = DrawHop(draw, layer.destinations,
-                                                std::span(types_).subspan(first, together))});
-    }
-    Reserve(draw, draw.nodes.size() * kept * row_bytes);
-    for (Aggregation& edges : layer.edges) {
-      edges.forward.columns = draw.nodes.size();
-      if (options_.training) edges.backward = executor.Transposed(edges.forward);
-    }
+    const int64_t destinations = draw.nodes.size();
+    NodeInputs::Layer layer{destinations, DrawLayer(draw)};
+    const int64_t entries = layer.edges.forward.entries.size();
+    // A node's row and what the convolution makes of it, each with a gradient.
+    const int64_t made = shape_.Floats(destinations, draw.nodes.size(), 0) +
+                         (shape_.relations.spreads ? entries * shape_.relations.spread_floats : 0);
+    Reserve(draw, 2 * (draw.nodes.size() * row_bytes + 4 * made));
+    if (options_.training) layer.edges.backward = executor.Transposed(layer.edges.forward);
     inputs.layers.insert(inputs.layers.begin(), std::move(layer));
   }
   inputs.nodes = draw.nodes.size();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/kernels/aggregation.h"
+#include "common/kernels/embedding/neighborhoods.h"
 #include "trainer/embed/spec.h"
 #include "trainer/embed/walk_graph.h"
 
@@ -11,8 +12,7 @@ namespace mqgnn {
 struct NodeInputs {
   struct Layer {
     int64_t destinations = 0;  // They are the first of its sources.
-    // By edge type. A tower without weights has one for all types together.
-    std::vector<Aggregation> edges;
+    LayerEdges edges;
   };
 
   Array<Row> rows;            // Each asked node's place among the vectors.
@@ -52,7 +52,9 @@ class InputSampler {
  private:
   struct Draw;
 
-  SparseMatrix DrawHop(Draw& draw, int64_t destinations, std::span<const int32_t> types) const;
+  LayerEdges DrawLayer(Draw& draw) const;
+  SparseMatrix DrawHop(Draw& draw, int64_t rows, NeighborDraw hop) const;
+  void AddSelves(Executor& executor, LayerEdges& edges) const;
   void Pool(Draw& draw, Array<Key> ordinals, NodeInputs& inputs) const;
   void Reserve(Draw& draw, int64_t bytes) const;
 
@@ -60,7 +62,7 @@ class InputSampler {
   const WalkGraph& graph_;
   SlotLists slots_;
   Options options_;
-  std::vector<int32_t> types_;
+  LayerShape shape_;
 };
 
 }  // namespace mqgnn

@@ -15,13 +15,6 @@ void EmbeddingSpec::RequireRanks(std::string_view otherwise) const {
       otherwise);
 }
 
-TowerRule EmbeddingSpec::rule() const {
-  if (!has_weights()) return TowerRule::kByDegrees;
-  const AggregationRule rule = KindNamed(ModelKinds(), model, "model").rule;
-  if (rule == AggregationRule::kSelfAndMean) return TowerRule::kSelfAndMean;
-  return rule == AggregationRule::kMean ? TowerRule::kMean : TowerRule::kSelfPlusSum;
-}
-
 std::vector<std::string> EmbeddingSpec::EdgeTypesOf(const GraphInfo& graph) {
   return graph.edge_types.empty() ? std::vector<std::string>{""} : NamesOf(graph.edge_types);
 }
@@ -39,11 +32,12 @@ Blueprint EmbeddingSpec::LayOut(const GraphInfo& graph) const {
     relations.push_back({type.name, OrdinalsOfType(graph, type.target)});
   const ModelKind& kind = KindNamed(ModelKinds(), model, "model");
   for (int64_t index = 0; index < layers; ++index) {
-    Layer layer({dim, dim, heads, false, kind.rule, dim}, relations, Format("layers.{}.", index),
-                plan.parameters);
+    Layer layer({dim, dim, heads, false, kind.rule, dim, true}, relations,
+                Format("layers.{}.", index), plan.parameters);
     const auto build = [&] { return kind.build(layer); };
     plan.layers.push_back(
         layer.Finish(relations.empty() ? build() : layer.SumOverRelations(build)));
+    plan.shapes.push_back(layer.shape());
   }
   return plan;
 }

@@ -3,7 +3,6 @@
 #include <string>
 #include <vector>
 
-#include "common/kernels/embedding/neighborhoods.h"
 #include "trainer/model/model_spec.h"
 
 namespace mqgnn {
@@ -24,7 +23,6 @@ struct EmbeddingSpec {
 
   int64_t width() const { return own_context ? 2 * dim : dim; }
   bool has_weights() const { return layers > 0 && model != "lightgcn"; }
-  TowerRule rule() const;
 
   // Throws InputError unless its vectors can rank links. The message ends with `otherwise`.
   void RequireRanks(std::string_view otherwise) const;

@@ -11,23 +11,23 @@
 namespace mqgnn {
 namespace {
 
-constexpr int64_t kLargestRunBytes = int64_t{64} << 20;
+constexpr int64_t kLargestStretchBytes = int64_t{64} << 20;
 constexpr int64_t kDegreesAtOnce = 1 << 16;
 
 // Consecutive destinations whose edges are in memory together.
-struct Run {
+struct Stretch {
   Range positions;
   int64_t entries = 0;  // Edges and destinations.
 };
 
-using RunSink = std::function<void(Range, Array<float>)>;
+using StretchSink = std::function<void(Range, Array<float>)>;
 
 // One layer's work for some nodes, within `memory`.
-struct Task {
+struct LayerWork {
   int layer;
   std::span<const NodeId> nodes;
   int64_t memory;
-  const RunSink& sink;
+  const StretchSink& sink;
 };
 
 class Layerwise {
@@ -36,70 +36,72 @@ class Layerwise {
             const InferenceOptions& options)
       : graph_(graph),
         model_(model),
-        weights_(weights),
         options_(options),
         features_(graph, model.input_plan()),
         runner_(model, weights) {}
 
-  // Passes on the layer's output, run by run.
-  void Compute(const Task& task) const {
-    const std::vector<Run> runs = CutRuns(task);
+  // Passes on the layer's output, stretch by stretch.
+  void Compute(const LayerWork& work) const {
+    const std::vector<Stretch> stretches = CutStretches(work);
     // Where a source row costs no computation, the index of the sources is bounded too.
-    const int64_t most = task.memory / 8 / kIndexBytesPerNode;
-    if (most >= graph_.info().nodes() || (task.layer > 0 && !options_.below))
-      return ComputeRuns(task, runs);
-    for (size_t begin = 0, end = 1; begin < runs.size(); begin = end++) {
-      for (int64_t entries = runs[begin].entries;
-           end < runs.size() && entries + runs[end].entries <= most;)
-        entries += runs[end++].entries;
-      ComputeRuns(task, std::span(runs).subspan(begin, end - begin));
+    const int64_t most = work.memory / 8 / kIndexBytesPerNode;
+    if (most >= graph_.info().nodes() || (work.layer > 0 && !options_.below))
+      return ComputeStretches(work, stretches);
+    for (size_t begin = 0, end = 1; begin < stretches.size(); begin = end++) {
+      for (int64_t entries = stretches[begin].entries;
+           end < stretches.size() && entries + stretches[end].entries <= most;)
+        entries += stretches[end++].entries;
+      ComputeStretches(work, std::span(stretches).subspan(begin, end - begin));
     }
   }
 
   Array<float> RowsOf(int layer, std::span<const NodeId> nodes, int64_t memory) const {
     const int64_t width = model_.shapes()[layer].output_width;
     Array<float> all(std::ssize(nodes) * width);
-    const RunSink keep = [&](Range run, const Array<float>& rows) {
-      std::ranges::copy(rows, all.begin() + run.begin * width);
+    const StretchSink keep = [&](Range stretch, const Array<float>& rows) {
+      std::ranges::copy(rows, all.begin() + stretch.begin * width);
     };
     Compute({layer, nodes, memory, keep});
     return all;
   }
 
  private:
-  void ComputeRuns(const Task& task, std::span<const Run> runs) const {
-    const LayerShape& shape = ShapeOf(task);
-    if (shape.fused() && task.layer == 0 && graph_.all_mapped() &&
+  void ComputeStretches(const LayerWork& work, std::span<const Stretch> stretches) const {
+    const LayerShape& shape = ShapeOf(work);
+    if (shape.fused() && work.layer == 0 && graph_.all_mapped() &&
         graph_.info().GetColumn(kFeatureColumn).dtype != kFloat16Type) {
-      for (const Run& run : runs) {
-        const Block block = BlockOf(task, run);
-        const SparseMatrix matrix = MatrixOf(task, block);
-        Emit(task, run, {&matrix, InputOf(0, block.nodes, 0).view});
+      for (const Stretch& stretch : stretches) {
+        const Block block = BlockOf(work, stretch);
+        const SparseMatrix matrix = MatrixOf(work, block);
+        Emit(work, stretch, {&matrix, InputOf(0, block.nodes, 0).view});
       }
       return;
     }
-    if (runs.empty() ||
-        (shape.fused() ? ComputeAtOnce(task, runs) : ComputeInSteps(task, runs, false)))
+    if (stretches.empty() ||
+        (shape.fused() ? ComputeAtOnce(work, stretches) : ComputeInSteps(work, stretches, false)))
       return;
-    const int64_t kept =
-        shape.fused() ? shape.aggregated_width() : shape.source_floats + shape.destination_floats;
-    const int64_t most_rows = task.memory / 4 / (4 * kept);
-    for (size_t begin = 0, end = 1; begin < runs.size(); begin = end++) {
-      const int64_t first = runs[begin].positions.begin;
-      while (end < runs.size() && runs[end].positions.end - first <= most_rows) ++end;
-      const std::span<const Run> group = runs.subspan(begin, end - begin);
-      shape.fused() ? ComputeInChunks(task, group) : void(ComputeInSteps(task, group, true));
+    const auto kept = [&](const Stretch& stretch) {
+      const int64_t rows = stretch.positions.size();
+      return 4 * (shape.fused() ? rows * shape.aggregated_width()
+                                : shape.Floats(rows, rows, stretch.entries));
+    };
+    for (size_t begin = 0, end = 1; begin < stretches.size(); begin = end++) {
+      for (int64_t bytes = kept(stretches[begin]);
+           end < stretches.size() && (bytes += kept(stretches[end])) <= work.memory / 4;)
+        ++end;
+      const std::span<const Stretch> group = stretches.subspan(begin, end - begin);
+      shape.fused() ? ComputeInChunks(work, group) : void(ComputeInSteps(work, group, true));
     }
   }
 
-  void WarnOfPieces(const Task& task, int64_t bytes) const {
+  void WarnOfPieces(const LayerWork& work, int64_t bytes) const {
     static std::once_flag warned;
-    if (task.layer == 0 || options_.below) return;
+    if (work.layer == 0 || options_.below) return;
     std::call_once(warned, [&] {
       LogWarning(
           "the input of layer {} takes {}, too much to keep, so inference works in pieces "
           "and repeats work; a larger --memory is faster",
-          task.layer + 1, FormatBytes(bytes));
+          work.layer + 1, FormatBytes(bytes));
     });
   }
 
@@ -109,72 +111,78 @@ class Layerwise {
     RowsView view;
   };
 
-  // The distinct sources of some runs. Their matrices are drawn again, unless they are small.
+  // The distinct sources of some stretches. Their matrices are drawn again, unless they are small.
   struct Sources {
     NodeIndex index;
     std::vector<SparseMatrix> matrices;
   };
 
-  const LayerShape& ShapeOf(const Task& task) const { return model_.shapes()[task.layer]; }
+  const LayerShape& ShapeOf(const LayerWork& work) const { return model_.shapes()[work.layer]; }
 
   SampleOptions SamplingOf(int layer) const { return options_.SamplingOf(model_, layer); }
 
-  std::vector<Run> CutRuns(const Task& task) const {
-    const LayerShape& shape = ShapeOf(task);
-    const int64_t most_edges = SamplingOf(task.layer).MostEdges();
-    const int64_t row_bytes = 4 * (shape.fused() ? shape.aggregated_width() + shape.output_width
-                                                 : shape.source_floats + shape.destination_floats);
-    const int64_t limit = std::min(task.memory / 8, kLargestRunBytes);
+  std::vector<Stretch> CutStretches(const LayerWork& work) const {
+    const LayerShape& shape = ShapeOf(work);
+    const int64_t most_edges = SamplingOf(work.layer).MostEdges();
+    // Where sources are computed anew for each stretch, there should be few.
+    const int64_t limit =
+        shape.relations.spreads ? work.memory / 4 : std::min(work.memory / 8, kLargestStretchBytes);
+    const auto bytes = [&](int64_t rows, int64_t entries) {
+      return entries * kBytesPerDrawnEdge +
+             4 * (shape.Floats(rows, rows, 0) +
+                  shape.relations.Floats(rows, graph_.info().nodes(), entries));
+    };
     Array<uint32_t> degrees;
-    std::vector<Run> runs;
-    for (int64_t i = 0, bytes = 0; i < std::ssize(task.nodes); ++i) {
+    std::vector<Stretch> stretches;
+    for (int64_t i = 0; i < std::ssize(work.nodes); ++i) {
       if (i % kDegreesAtOnce == 0) {
-        const int64_t count = std::min(kDegreesAtOnce, std::ssize(task.nodes) - i);
-        degrees = graph_.Sample(task.nodes.subspan(i, count), {.fanout = 0}).degrees;
+        const int64_t count = std::min(kDegreesAtOnce, std::ssize(work.nodes) - i);
+        degrees = graph_.Sample(work.nodes.subspan(i, count), {.fanout = 0}).degrees;
       }
       const int64_t entries = 1 + std::min<int64_t>(degrees[i % kDegreesAtOnce], most_edges);
-      const int64_t more = entries * kBytesPerDrawnEdge + row_bytes;
-      if (runs.empty() || bytes + more > limit) {
-        runs.push_back({.positions = {i, i}});
-        bytes = 0;
-      }
-      ++runs.back().positions.end;
-      runs.back().entries += entries;
-      bytes += more;
+      if (stretches.empty() ||
+          bytes(stretches.back().positions.size() + 1, stretches.back().entries + entries) > limit)
+        stretches.push_back({.positions = {i, i}});
+      ++stretches.back().positions.end;
+      stretches.back().entries += entries;
     }
-    return runs;
+    return stretches;
   }
 
-  Block BlockOf(const Task& task, const Run& run) const {
-    return SampleBlock(graph_, task.nodes.subspan(run.positions.begin, run.positions.size()),
-                       SamplingOf(task.layer), SourceRows::kPerEdge);
+  Block BlockOf(const LayerWork& work, const Stretch& stretch) const {
+    return SampleBlock(graph_,
+                       work.nodes.subspan(stretch.positions.begin, stretch.positions.size()),
+                       SamplingOf(work.layer), SourceRows::kPerEdge);
   }
 
-  SparseMatrix MatrixOf(const Task& task, const Block& block) const {
-    return AggregationMatrix(block, ShapeOf(task).rule, Order::kAggregateFirst);
+  SparseMatrix MatrixOf(const LayerWork& work, const Block& block) const {
+    return AggregationMatrix(block, ShapeOf(work).rule, Order::kAggregateFirst);
   }
 
-  // With columns as `index` numbers them.
-  SparseMatrix MatrixOf(const Task& task, const Block& block, NodeIndex& index) const {
-    SparseMatrix matrix = MatrixOf(task, block);
+  // Has `index` number the columns of a block's matrix.
+  static SparseMatrix Indexed(SparseMatrix matrix, const Block& block, NodeIndex& index) {
     for (auto& entry : matrix.entries)
       entry.column = index.Insert(block.nodes[Index(entry.column)]);
     matrix.columns = std::ssize(index.nodes());
     return matrix;
   }
 
+  SparseMatrix MatrixOf(const LayerWork& work, const Block& block, NodeIndex& index) const {
+    return Indexed(MatrixOf(work, block), block, index);
+  }
+
   // `first` get the first rows.
-  Sources FindSources(const Task& task, std::span<const Run> runs,
+  Sources FindSources(const LayerWork& work, std::span<const Stretch> stretches,
                       std::span<const NodeId> first = {}) const {
     int64_t entries = 0;
-    for (const Run& run : runs) entries += run.entries;
+    for (const Stretch& stretch : stretches) entries += stretch.entries;
     Sources sources{.index = NodeIndex(std::min(entries, graph_.info().nodes()))};
     for (const NodeId node : first) sources.index.Insert(node);
-    const bool keep =
-        ShapeOf(task).fused() &&
-        (runs.size() == 1 || entries * int64_t{sizeof(SparseMatrix::Entry)} <= task.memory / 16);
-    for (const Run& run : runs) {
-      SparseMatrix matrix = MatrixOf(task, BlockOf(task, run), sources.index);
+    const bool keep = ShapeOf(work).fused() &&
+                      (stretches.size() == 1 ||
+                       entries * int64_t{sizeof(SparseMatrix::Entry)} <= work.memory / 16);
+    for (const Stretch& stretch : stretches) {
+      SparseMatrix matrix = MatrixOf(work, BlockOf(work, stretch), sources.index);
       if (keep) sources.matrices.push_back(std::move(matrix));
     }
     return sources;
@@ -195,10 +203,12 @@ class Layerwise {
   }
 
   template <class Use>
-  void ForEachMatrix(const Task& task, std::span<const Run> runs, Sources& sources, Use use) const {
-    for (size_t i = 0; i < runs.size(); ++i) {
-      sources.matrices.empty() ? use(runs[i], MatrixOf(task, BlockOf(task, runs[i]), sources.index))
-                               : use(runs[i], sources.matrices[i]);
+  void ForEachMatrix(const LayerWork& work, std::span<const Stretch> stretches, Sources& sources,
+                     Use use) const {
+    for (size_t i = 0; i < stretches.size(); ++i) {
+      sources.matrices.empty()
+          ? use(stretches[i], MatrixOf(work, BlockOf(work, stretches[i]), sources.index))
+          : use(stretches[i], sources.matrices[i]);
     }
   }
 
@@ -219,99 +229,105 @@ class Layerwise {
     return input;
   }
 
-  void Emit(const Task& task, const Run& run, SummedRows input) const {
-    task.sink(run.positions,
-              runner_.Forward(task.layer, {run.positions.size()}, {input, run.positions.size()}));
+  void Emit(const LayerWork& work, const Stretch& stretch, SummedRows input) const {
+    work.sink(stretch.positions, runner_.Forward(work.layer, {stretch.positions.size()},
+                                                 {input, stretch.positions.size()}));
   }
 
   // False, having computed nothing, unless all source rows fit and leave room for those below.
-  bool ComputeAtOnce(const Task& task, std::span<const Run> runs) const {
-    Sources sources = FindSources(task, runs);
+  bool ComputeAtOnce(const LayerWork& work, std::span<const Stretch> stretches) const {
+    Sources sources = FindSources(work, stretches);
     const std::span<const NodeId> nodes = sources.index.nodes();
-    const int64_t bytes = std::ssize(nodes) * (4 * ShapeOf(task).input_width + kIndexBytesPerNode);
-    if (bytes > task.memory / 4 * (task.layer <= 1 || options_.below ? 3 : 2)) {
-      WarnOfPieces(task, bytes);
+    const int64_t bytes = std::ssize(nodes) * (4 * ShapeOf(work).input_width + kIndexBytesPerNode);
+    if (bytes > work.memory / 4 * (work.layer <= 1 || options_.below ? 3 : 2)) {
+      WarnOfPieces(work, bytes);
       return false;
     }
-    const Input input = InputOf(task.layer, nodes, task.memory - bytes);
-    ForEachMatrix(task, runs, sources, [&](const Run& run, const SparseMatrix& matrix) {
-      Emit(task, run, {&matrix, input.view});
-    });
+    const Input input = InputOf(work.layer, nodes, work.memory - bytes);
+    ForEachMatrix(work, stretches, sources,
+                  [&](const Stretch& stretch, const SparseMatrix& matrix) {
+                    Emit(work, stretch, {&matrix, input.view});
+                  });
     return true;
   }
 
   // A quarter of the memory holds the sums, and a quarter one chunk of the sources.
-  void ComputeInChunks(const Task& task, std::span<const Run> runs) const {
-    const LayerShape& shape = ShapeOf(task);
-    const int64_t first = runs.front().positions.begin;
-    Array<float> sums((runs.back().positions.end - first) * shape.aggregated_width(), 0);
-    const auto sums_of = [&](const Run& run) {
-      return &sums[(run.positions.begin - first) * shape.aggregated_width()];
+  void ComputeInChunks(const LayerWork& work, std::span<const Stretch> stretches) const {
+    const LayerShape& shape = ShapeOf(work);
+    const int64_t first = stretches.front().positions.begin;
+    Array<float> sums((stretches.back().positions.end - first) * shape.aggregated_width(), 0);
+    const auto sums_of = [&](const Stretch& stretch) {
+      return &sums[(stretch.positions.begin - first) * shape.aggregated_width()];
     };
-    Sources sources = FindSources(task, runs);
+    Sources sources = FindSources(work, stretches);
     SortSources(sources, 0);
     const std::span<const NodeId> nodes = sources.index.nodes();
-    const int64_t chunk = std::max<int64_t>(1, task.memory / 4 / (4 * shape.input_width));
+    const int64_t chunk = std::max<int64_t>(1, work.memory / 4 / (4 * shape.input_width));
     for (int64_t begin = 0; begin < std::ssize(nodes); begin += chunk) {
       const Range part{.begin = begin, .end = std::min(std::ssize(nodes), begin + chunk)};
-      const Input input = InputOf(task.layer, nodes.subspan(begin, part.size()), task.memory / 2);
-      ForEachMatrix(task, runs, sources, [&](const Run& run, const SparseMatrix& matrix) {
-        SparseProduct(SliceColumns(matrix, part), input.view, sums_of(run), Output::kAdd);
-      });
+      const Input input = InputOf(work.layer, nodes.subspan(begin, part.size()), work.memory / 2);
+      ForEachMatrix(
+          work, stretches, sources, [&](const Stretch& stretch, const SparseMatrix& matrix) {
+            SparseProduct(SliceColumns(matrix, part), input.view, sums_of(stretch), Output::kAdd);
+          });
     }
-    for (const Run& run : runs) {
-      Emit(task, run, {.rows = {.data = sums_of(run), .width = shape.aggregated_width()}});
+    for (const Stretch& stretch : stretches) {
+      Emit(work, stretch, {.rows = {.data = sums_of(stretch), .width = shape.aggregated_width()}});
     }
   }
 
   // For a layer that is not fused. Unless `chunked`, it gives up as ComputeAtOnce does.
-  bool ComputeInSteps(const Task& task, std::span<const Run> runs, bool chunked) const {
-    const LayerShape& shape = ShapeOf(task);
-    const int64_t first = runs.front().positions.begin;
+  bool ComputeInSteps(const LayerWork& work, std::span<const Stretch> stretches,
+                      bool chunked) const {
+    const LayerShape& shape = ShapeOf(work);
+    const int64_t first = stretches.front().positions.begin;
     const std::span<const NodeId> own =
-        task.nodes.subspan(first, runs.back().positions.end - first);
-    Sources sources = FindSources(task, runs, own);
+        work.nodes.subspan(first, stretches.back().positions.end - first);
+    Sources sources = FindSources(work, stretches, own);
     if (chunked) SortSources(sources, std::ssize(own));
     NodeIndex& index = sources.index;
     const std::span<const NodeId> nodes = index.nodes();
     const int64_t row_bytes = 4 * shape.source_floats + kIndexBytesPerNode;
     const int64_t bytes =
         std::ssize(nodes) * row_bytes + std::ssize(own) * 4 * shape.destination_floats;
-    if (!chunked && bytes > task.memory / 4 * (task.layer <= 1 || options_.below ? 3 : 2)) {
-      WarnOfPieces(task, bytes);
+    if (!chunked && bytes > work.memory / 4 * (work.layer <= 1 || options_.below ? 3 : 2)) {
+      WarnOfPieces(work, bytes);
       return false;
     }
     const Input kept =
-        InputOf(task.layer, chunked ? own : nodes, chunked ? task.memory / 2 : task.memory - bytes);
+        InputOf(work.layer, chunked ? own : nodes, chunked ? work.memory / 2 : work.memory - bytes);
     const Rows ordinals = graph_.Read(own, kOrdinalColumn);
-    PartialLayer layer(model_, task.layer, weights_, ordinals.As<Ordinal>(), kept.view);
+    PartialLayer layer(model_, work.layer, runner_);
+    std::vector<PartialLayer::Sums> sums(stretches.size());
     const int64_t chunk =
-        chunked ? std::max<int64_t>(1, task.memory / 4 / row_bytes) : std::ssize(nodes);
+        chunked ? std::max<int64_t>(1, work.memory / 4 / row_bytes) : std::ssize(nodes);
     for (int64_t begin = 0; begin < std::ssize(nodes); begin += chunk) {
       const Range part{.begin = begin, .end = std::min(std::ssize(nodes), begin + chunk)};
       const Input more =
-          chunked ? InputOf(task.layer, nodes.subspan(begin, part.size()), task.memory / 2)
+          chunked ? InputOf(work.layer, nodes.subspan(begin, part.size()), work.memory / 2)
                   : Input();
       layer.SetSources((chunked ? more : kept).view, part.size());
-      for (const Run& run : runs) {
-        const Block block = BlockOf(task, run);
-        layer.AddEdges(run.positions.begin - first, [&](int relation) {
-          return SliceColumns(shape.relations > 0 ? MatrixOf(task, block.OfType(relation), index)
-                                                  : MatrixOf(task, block, index),
-                              part);
-        });
+      for (size_t i = 0; i < stretches.size(); ++i) {
+        const Range positions = stretches[i].positions;
+        const Block block = BlockOf(work, stretches[i]);
+        LayerEdges layout =
+            shape.typed() ? PairsOf(block, shape) : LayerEdges{{.forward = MatrixOf(work, block)}};
+        SparseMatrix edges = Indexed(std::move(layout.forward), block, index);
+        if (begin == 0) {
+          sums[i] =
+              layer.Begin(ordinals.As<Ordinal>().subspan(positions.begin - first, positions.size()),
+                          kept.view.From(positions.begin - first), std::move(layout));
+        }
+        layer.AddEdges(sums[i], chunked ? SliceColumns(edges, part) : std::move(edges));
+        if (part.end == std::ssize(nodes))
+          work.sink(positions, layer.Finish(std::exchange(sums[i], {})));
       }
-    }
-    for (const Run& run : runs) {
-      task.sink(run.positions,
-                layer.Finish({run.positions.begin - first, run.positions.end - first}));
     }
     return true;
   }
 
   const DistGraph& graph_;
   const Model& model_;
-  std::span<const float> weights_;
   const InferenceOptions& options_;
   RowSource features_;
   mutable Runner runner_;
@@ -360,8 +376,8 @@ void Infer(const DistGraph& graph, const Model& model, std::span<const float> we
            std::span<const NodeId> targets, const InferenceOptions& options,
            const LogitSink& sink) {
   const int last = static_cast<int>(options.layers.value_or(model.spec().layers)) - 1;
-  const RunSink pass_on = [&](Range run, const Array<float>& logits) {
-    sink(run, {logits.data(), run.size(), model.shapes()[last].output_width});
+  const StretchSink pass_on = [&](Range stretch, const Array<float>& logits) {
+    sink(stretch, {logits.data(), stretch.size(), model.shapes()[last].output_width});
   };
   Layerwise(graph, model, weights, options).Compute({last, targets, options.memory, pass_on});
 }

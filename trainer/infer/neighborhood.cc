@@ -48,10 +48,10 @@ std::vector<Block> Neighborhood::Draw() const {
         *graph_, frontier, sampling, in_place ? SourceRows::kPerEdge : SourceRows::kDistinct);
     const bool copies = !in_place || !graph_->all_mapped() ||
                         graph_->info().GetColumn(kFeatureColumn).dtype == kFloat16Type;
+    const int64_t sources = std::min(block.num_sources(), graph_->info().nodes());
     room -= block.num_edges() * kBytesPerDrawnEdge +
-            4 * block.num_destinations() * (shape.aggregated_width() + shape.destination_floats) +
-            4 * std::min(block.num_sources(), graph_->info().nodes()) *
-                (shape.source_floats + (copies ? shape.input_width : 0));
+            4 * shape.Floats(block.num_destinations(), sources, block.num_edges()) +
+            (copies ? 4 * sources * shape.input_width : 0);
     if (room < 0) return {};
     frontier = block.nodes;
   }

@@ -36,7 +36,15 @@ Layer::Layer(const Sizes& sizes, std::vector<Relation> relations, std::string pr
       relations_(std::move(relations)),
       prefix_(std::move(prefix)),
       parameters_(parameters),
-      operations_{{.width = sizes.inputs, .on_sources = true}} {}
+      shape_{sizes.rule, sizes.inputs, sizes.outputs, {.every_pair = sizes.every_pair}},
+      operations_{{.width = sizes.inputs, .on_sources = true}} {
+  std::vector<Range>& targets = shape_.relations.targets;
+  std::ranges::transform(relations_, std::back_inserter(targets), &Relation::targets);
+  for (const Range type : targets)
+    shape_.relations.most_of_a_type =
+        std::max<int64_t>(shape_.relations.most_of_a_type, std::ranges::count(targets, type));
+  if (shape_.typed() && TermsOf(sizes.rule) == 2) shape_.rule = AggregationRule::kMean;
+}
 
 void Layer::Require(bool holds, const char* rule) const {
   if (!holds) throw Error("the model's {}* is ill-formed: {}", prefix_, rule);
@@ -44,20 +52,48 @@ void Layer::Require(bool holds, const char* rule) const {
 
 int Layer::Declare(const std::string& name, std::vector<int64_t> shape, double bound,
                    float center) {
-  std::string whole = prefix_ + scope_ + name;
+  std::string whole = prefix_ + (in_relation_ ? relations_[0].name + "." : "") + name;
   Require(std::ranges::count(parameters_, whole, &Parameter::name) == 0,
           "two parameters have one name");
   return AddParameter(parameters_, std::move(whole), std::move(shape), bound, center);
 }
 
-Value Layer::Record(Kind kind, Value from, int64_t width, bool on_sources) {
-  operations_.push_back({.kind = kind,
-                         .width = width,
-                         .on_sources = on_sources,
-                         .inputs = {from.operation, -1, -1},
-                         .relation = relation_,
-                         .heads = sizes_.heads});
+Value Layer::Append(const Operation& step) {
+  operations_.push_back(step);
   return {static_cast<int>(operations_.size()) - 1};
+}
+
+// Within a relation, rows from outside are first picked for it.
+Value Layer::Enter(Value rows) {
+  if (!in_relation_ || At(rows).grouping != Grouping::kNone) return rows;
+  for (int at = 0; at < std::ssize(operations_); ++at) {
+    const Operation& step = operations_[at];
+    if (step.kind == Kind::kGroup && step.grouping == Grouping::kByRelation &&
+        step.inputs[0] == rows.operation)
+      return {at};
+  }
+  return Append({Kind::kGroup,
+                 At(rows).width,
+                 At(rows).on_sources,
+                 Grouping::kByRelation,
+                 {rows.operation, -1, -1, -1}});
+}
+
+Value Layer::Record(Kind kind, Value from, int64_t width, bool on_sources) {
+  from = Enter(from);
+  return Append({.kind = kind,
+                 .width = width,
+                 .on_sources = on_sources,
+                 .grouping = At(from).grouping,
+                 .inputs = {from.operation, -1, -1, -1},
+                 .heads = sizes_.heads});
+}
+
+Value Layer::EachRow(int parameter, Value like) {
+  const Value out =
+      Record(Kind::kParameter, like, parameters_[parameter].values.size(), At(like).on_sources);
+  operations_.back().parameters[1] = parameter;
+  return out;
 }
 
 Value Layer::Own(Value rows) {
@@ -79,7 +115,7 @@ Value Layer::LinearTo(int64_t outputs, const std::string& name, Value rows, Star
   // Terms that stand side by side start as so many layers would.
   const bool joined = At(rows).kind == Kind::kJoin;
   const int64_t inputs = width / (joined                              ? 2
-                                  : At(rows).kind == Kind::kAggregate ? TermsOf(sizes_.rule)
+                                  : At(rows).kind == Kind::kAggregate ? TermsOf(shape_.rule)
                                                                       : 1);
   const double bound = start == Start::kFanIn ? 1 / std::sqrt(inputs) : Glorot(inputs, outputs);
   const Value out = Record(Kind::kLinear, rows, outputs, At(rows).on_sources);
@@ -99,23 +135,30 @@ Value Layer::HeadScores(const std::string& name, Value linear) {
   const Operation product = At(linear);
   Require(product.kind == Kind::kLinear && product.parameters[1] < 0,
           "HeadScores takes a Linear without bias");
-  // The vector is folded into the weight, so the wide product needs no second gradient.
-  const Value out =
-      Record(Kind::kHeadScores, {product.inputs[0]}, sizes_.heads, product.on_sources);
+  // Without relations the vector is folded into the weight, so the wide product needs no second
+  // gradient.
+  const Value out = Record(Kind::kHeadScores, in_relation_ ? linear : InputOf(linear), sizes_.heads,
+                           product.on_sources);
   const int64_t width = product.width / sizes_.heads;
-  operations_.back().parameters = {
-      product.parameters[0], Declare(name, {sizes_.heads, width}, Glorot(sizes_.heads, width))};
+  const int vector = Declare(name, {sizes_.heads, width}, Glorot(sizes_.heads, width));
+  operations_.back().parameters = {vector, in_relation_ ? -1 : product.parameters[0]};
   return out;
 }
 
 Value Layer::Across(Kind kind, Value rows, int64_t width) {
   Require(At(rows).on_sources, "only rows of the sources can cross the edges");
+  Require(in_relation_ == shape_.typed(),
+          "on a typed graph, edges are crossed in SumOverRelations");
   Require(kind == Kind::kAggregate || TermsOf(sizes_.rule) == 1,
           "attention and the maximum need a rule of one term");
   return Record(kind, rows, width, false);
 }
 
 Value Layer::Aggregate(Value rows) {
+  if (shape_.rule != sizes_.rule) {
+    const Value own = Own(rows);
+    return Join(own, Across(Kind::kAggregate, rows, At(rows).width));
+  }
   return Across(Kind::kAggregate, rows, TermsOf(sizes_.rule) * At(rows).width);
 }
 
@@ -136,20 +179,25 @@ Value Layer::Attend(Scoring scoring, Value queries, Value keys, Value values) {
     Require(!step.crosses_edges(), "a query cannot depend on the neighbours");
     std::ranges::copy_if(step.inputs, std::back_inserter(before), [](int at) { return at >= 0; });
   }
+  keys = Enter(keys);
+  queries = Enter(queries);
+  const int64_t piece = width / sizes_.heads;
+  const Value vector =
+      scoring == Scoring::kDynamic
+          ? EachRow(Declare("attention", {sizes_.heads, piece}, Glorot(sizes_.heads, piece)),
+                    queries)
+          : Value{-1};
   const Value out = Across(Kind::kAttend, values, width);
   Operation& attend = operations_.back();
-  attend.inputs = {values.operation, keys.operation, queries.operation};
+  attend.inputs = {attend.inputs[0], keys.operation, queries.operation, vector.operation};
   attend.scoring = scoring;
-  if (scoring == Scoring::kDynamic) {
-    const int64_t piece = width / sizes_.heads;
-    attend.parameters[0] = Declare("attention", {sizes_.heads, piece}, Glorot(sizes_.heads, piece));
-  }
   return out;
 }
 
 Value Layer::Combine(Kind kind, Value one, Value other, int64_t width) {
   Require(At(one).on_sources == At(other).on_sources,
           "rows of the sources and of the destinations do not mix");
+  other = Enter(other);
   const Value out = Record(kind, one, width, At(one).on_sources);
   operations_.back().inputs[1] = other.operation;
   return out;
@@ -169,35 +217,58 @@ Value Layer::Relu(Value rows) {
 }
 
 Value Layer::Bias(Value rows) {
-  const Value out = Record(Kind::kBias, rows, At(rows).width, At(rows).on_sources);
-  operations_.back().parameters[1] = Declare("bias", {At(rows).width}, 0);
-  return out;
+  return Add(rows, EachRow(Declare("bias", {At(rows).width}, 0), rows));
 }
 
 Value Layer::Normalize(Value rows) {
+  const Value weight = EachRow(Declare("norm.weight", {At(rows).width}, 0, 1), rows);
+  const Value bias = EachRow(Declare("norm.bias", {At(rows).width}, 0), rows);
   const Value out = Record(Kind::kNormalize, rows, At(rows).width, At(rows).on_sources);
-  operations_.back().parameters = {Declare("norm.weight", {At(rows).width}, 0, 1),
-                                   Declare("norm.bias", {At(rows).width}, 0)};
+  operations_.back().inputs[1] = weight.operation;
+  operations_.back().inputs[2] = bias.operation;
   return out;
 }
 
 Value Layer::Activate(Value rows) {
-  Require(!At(rows).on_sources, "dropout is for rows of the destinations");
+  Require(!At(rows).on_sources && !in_relation_, "dropout is for rows of the destinations");
   return Record(Kind::kActivate, rows, At(rows).width, false);
-}
-
-Value Layer::OfCurrentType(Value rows) {
-  Require(!At(rows).on_sources, "a relation gives rows of the destinations");
-  const Value out = Record(Kind::kOfType, rows, At(rows).width, false);
-  operations_.back().ordinals = relations_[relation_].targets;
-  return out;
 }
 
 std::vector<Operation> Layer::Finish(Value output) {
   Require(output.operation + 1 == std::ssize(operations_) && !At(output).on_sources &&
               At(output).width == outputs(),
           "its last step must give outputs() values for each destination");
-  return std::move(operations_);
+  std::vector<bool> needed(operations_.size());
+  needed.front() = needed.back() = true;
+  for (int at = output.operation; at > 0; --at) {
+    const Operation& step = operations_[at];
+    for (const int input : step.inputs) {
+      // A parameter takes only the number of its rows from its input.
+      if (needed[at] && input >= 0 && step.kind != Kind::kParameter) needed[input] = true;
+    }
+    shape_.relations.spreads |= needed[at] && step.on_sources && step.grouping != Grouping::kNone &&
+                                step.kind != Kind::kGroup;
+  }
+  std::vector<Operation> kept;
+  std::vector<int> places(operations_.size(), -1);
+  for (size_t at = 0; at < operations_.size(); ++at) {
+    Operation step = operations_[at];
+    for (int& input : step.inputs) input = input < 0 ? -1 : places[input];
+    // Unless the layer spreads, all relations read the sources' own rows.
+    if (step.kind == Kind::kGroup && step.on_sources && !shape_.relations.spreads) {
+      places[at] = step.inputs[0];
+    } else if (needed[at]) {
+      places[at] = static_cast<int>(kept.size());
+      kept.push_back(step);
+      if (step.grouping == Grouping::kByRelation) {
+        (step.on_sources ? shape_.relations.spread_floats : shape_.relations.pair_floats) +=
+            step.width;
+      } else if (step.kind != Kind::kOwn && step.kind != Kind::kParameter) {
+        (step.on_sources ? shape_.source_floats : shape_.destination_floats) += step.width;
+      }
+    }
+  }
+  return kept;
 }
 
 }  // namespace mqgnn

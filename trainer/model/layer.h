@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,7 +24,7 @@ struct Parameter {
 int AddParameter(std::vector<Parameter>& parameters, std::string name, std::vector<int64_t> shape,
                  double bound, float center = 0);
 
-// One step of a layer. The methods of Layer say what each kind does.
+// One step of a layer. The methods of Layer say what most kinds do.
 struct Operation {
   enum class Kind : uint8_t {
     kInput,
@@ -34,24 +36,30 @@ struct Operation {
     kMaximum,
     kAttend,
     kAdd,
+    kSubtract,
     kJoin,
     kRelu,
-    kBias,
+    kParameter,  // The second of its parameters, for each row; or unless it is grouped, once.
     kNormalize,
-    kOfType,
-    kActivate
+    kActivate,
+    kGroup,  // This and the next lead into the rows of a RowGroups, and out of them.
+    kSumGroups
   };
+  // Which RowGroups of LayerEdges its rows follow. By relation those are `sources` or `pairs`.
+  enum class Grouping : uint8_t { kNone, kByRelation, kByType };
 
   Kind kind = Kind::kInput;
   int64_t width = 0;
   bool on_sources = false;  // Or it has a row for each destination.
-  std::array<int, 3> inputs = {-1, -1,
-                               -1};  // Earlier operations. For kAttend: values, keys, queries.
-  std::array<int, 2> parameters = {-1, -1};  // A weight and a bias.
-  int relation = 0;
+  Grouping grouping = Grouping::kNone;
+  // Earlier operations. For kAttend: values, keys, queries, and its vector.
+  std::array<int, 4> inputs = {-1, -1, -1, -1};
+  std::array<int, 2> parameters = {-1,
+                                   -1};  // A weight and a bias. If grouped, the first relation's.
+  int relation_stride = 0;               // From those to the next relation's.
+  int64_t first_column = 0;              // Of the weight, where its input is only a part.
   Scoring scoring = Scoring::kAdditive;
   int64_t heads = 1;
-  Range ordinals;
 
   // Whether it takes rows along the edges, from the sources to the destinations.
   bool crosses_edges() const {
@@ -84,6 +92,7 @@ class Layer {
     bool binary = false;
     AggregationRule rule = AggregationRule::kSelfAndMean;
     int64_t hidden = 0;
+    bool every_pair = false;  // Whether the blocks will have them anyway.
   };
 
   // Its parameters are appended to `parameters`, with `prefix` before their names.
@@ -119,39 +128,42 @@ class Layer {
 
   // The sum over the relations of `body()`, each for the destinations that the relation leads to.
   // Each has its own parameters, with its name in front.
-  template <class Body>
-  Value SumOverRelations(Body body) {
-    Value sum{};
-    for (relation_ = 0; relation_ < relations(); ++relation_) {
-      scope_ = relations_[relation_].name + ".";
-      const Value term = OfCurrentType(body());
-      sum = relation_ == 0 ? term : Add(sum, term);
-    }
-    scope_.clear();
-    relation_ = 0;
-    return sum;
-  }
+  Value SumOverRelations(const std::function<Value()>& body);
 
   // The last is the layer's output, which `output` must be.
   std::vector<Operation> Finish(Value output);
+  // After that. Its floats are counted whether or not there is a kernel for the whole layer.
+  const LayerShape& shape() const { return shape_; }
 
  private:
+  using Grouping = Operation::Grouping;
+
+  Value Append(const Operation& step);
   Value Record(Operation::Kind kind, Value from, int64_t width, bool on_sources);
+  Value Enter(Value rows);
   Value LinearTo(int64_t outputs, const std::string& name, Value rows, Start start, bool bias);
   Value Across(Operation::Kind kind, Value rows, int64_t width);
   Value Combine(Operation::Kind kind, Value one, Value other, int64_t width);
-  Value OfCurrentType(Value rows);
+  Value EachRow(int parameter, Value like);
   int Declare(const std::string& name, std::vector<int64_t> shape, double bound, float center = 0);
   const Operation& At(Value value) const { return operations_.at(value.operation); }
+  Value InputOf(Value value, int which = 0) const { return {At(value).inputs[which]}; }
   void Require(bool holds, const char* rule) const;
+
+  // In layer_relations.cc.
+  std::optional<Value> KeepEdgeTerms(Value term, std::vector<Value>& by_type);
+  std::optional<Value> SplitProduct(Value product, std::vector<Value>& by_type);
+  Value ByType(Operation step, Value sources);
+  bool VanishesWithoutEdges(Value rows) const;
+  std::optional<Value> Sum(std::optional<Value> one, std::optional<Value> other);
 
   Sizes sizes_;
   std::vector<Relation> relations_;
   std::string prefix_;
   std::vector<Parameter>& parameters_;
+  LayerShape shape_;
   std::vector<Operation> operations_;
-  std::string scope_;
-  int relation_ = 0;
+  bool in_relation_ = false;
 };
 
 struct ModelKind {

@@ -27,25 +27,24 @@ std::vector<Operation> BuildLayer(const ModelSpec& spec, int64_t index, LayerSha
   const ModelKind& kind = spec.kind();
   const bool last = index + 1 == spec.layers;
   const bool gives_outputs = last && spec.head == Head::kNone;
-  shape = {.rule = kind.rule,
-           .input_width = index == 0 && spec.inputs.empty() ? spec.features : spec.hidden,
-           .output_width = gives_outputs ? spec.classes : spec.hidden,
-           .relations = std::ssize(spec.relations)};
-  Layer layer({shape.input_width, shape.output_width, gives_outputs ? 1 : spec.heads, spec.binary,
-               kind.rule, spec.hidden},
+  const int64_t inputs = index == 0 && spec.inputs.empty() ? spec.features : spec.hidden;
+  Layer layer({inputs, gives_outputs ? spec.classes : spec.hidden, gives_outputs ? 1 : spec.heads,
+               spec.binary, kind.rule, spec.hidden},
               spec.relations, Format("layers.{}.", index), parameters);
   Layer::Value rows = spec.relations.empty() || kind.relational
                           ? kind.build(layer)
                           : layer.SumOverRelations([&] { return kind.build(layer); });
   if (spec.residual && !gives_outputs) {
     Layer::Value own = layer.Own(layer.input());
-    if (shape.input_width != shape.output_width)
+    if (inputs != layer.outputs())
       own = layer.Linear("residual.", own, Layer::Start::kFanIn, false);
     rows = layer.Add(rows, own);
   }
   if (spec.layer_norm && !gives_outputs) rows = layer.Normalize(rows);
   if (!last && !spec.binary) rows = layer.Activate(rows);
-  return layer.Finish(rows);
+  std::vector<Operation> record = layer.Finish(rows);
+  shape = layer.shape();
+  return record;
 }
 
 }  // namespace
@@ -92,13 +91,8 @@ Blueprint ModelSpec::LayOut() const {
   for (int64_t index = 0; index < layers; ++index) {
     plan.layers.push_back(BuildLayer(*this, index, plan.shapes[index], plan.parameters));
   }
-  const bool fused = inputs.empty() && std::ranges::all_of(plan.layers, IsFusable);
-  for (int64_t index = 0; !fused && index < layers; ++index) {
-    LayerShape& shape = plan.shapes[index];
-    for (const Operation& step : plan.layers[index]) {
-      if (step.kind != Kind::kOwn)
-        (step.on_sources ? shape.source_floats : shape.destination_floats) += step.width;
-    }
+  if (inputs.empty() && std::ranges::all_of(plan.layers, IsFusable)) {
+    for (LayerShape& shape : plan.shapes) shape.source_floats = shape.destination_floats = 0;
   }
   plan.first_of_head = static_cast<int>(plan.parameters.size());
   if (head == Head::kMlp) AddLinear(plan.parameters, "head.hidden", hidden, hidden);

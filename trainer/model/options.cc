@@ -37,12 +37,14 @@ void ModelOptions::Resolve(const Options& options, const SamplingOptions& sampli
                        Format("--heads is for attention, which --model {} does not have", name));
   if (hidden % heads.value_or(1) != 0)
     throw InputError("--hidden is the total over the heads, so --heads must divide it");
-  if (!has_hidden_layer &&
-      (heads > 1 || residual || layer_norm || precision == Factors::kBfloat16)) {
+  if (!has_hidden_layer && (heads > 1 || residual || layer_norm)) {
     throw InputError(
-        "--heads, --residual, --layer-norm and --precision bf16 are for hidden layers, and this "
+        "--heads, --residual and --layer-norm are for hidden layers, and this "
         "model has only the one that gives the outputs");
   }
+  options.RefuseUnless(
+      precision != Factors::kBfloat16 || sampling.fanout.size() > 1,
+      "--precision bf16 is for the layers below the last, and this model has only one");
   options.RefuseUnless(kind.has_binary_form, Format("--binary is a form of gcn, not of {}", name));
   options.RefuseUnless(!residual,
                        "--binary layers get only signs, so there is nothing for --residual to add");

@@ -13,9 +13,9 @@ namespace mqgnn {
 // Those that give an item to a thread, and those that give it to a team.
 using ItemKernel =
     std::variant<AnswerQueries, AskForEdges, AskForLists, CountDrawsOfLists, CountInputKeys,
-                 FindKeys, KeysOfAnswers, KeysOfNumbers, ListInputKeys, ListPairs, NextRanks,
-                 OrderKeys, OrdinalsOfNodes, PopularityOffsets, RowsAtOwner, TakeWalks,
-                 WeighNeighbors, WriteSelection>;
+                 CountTargets, FindKeys, KeysOfAnswers, KeysOfNumbers, ListInputKeys, ListPairs,
+                 ListTargets, NextRanks, OrderKeys, OrdinalsOfNodes, PopularityOffsets, RowsAtOwner,
+                 TakeColumns, TakeWalks, WeighNeighbors, WriteSelection>;
 using TeamKernel = std::variant<AddSlots, BlendRows, CopyRows, NormalizeGradients, NormalizeRows,
                                 PairGradients, ScorePairs, SlotGradients, SumPairs, UpdateRows>;
 

@@ -2,27 +2,69 @@
 
 #include <cmath>
 
+#include "common/kernels/aggregation.h"
 #include "common/kernels/embedding/keys.h"
 
 // The kernels that draw a tower's neighbours, and look up slots.
 namespace mqgnn {
 
-// How a tower weighs a node's own row and its drawn neighbours. The last three are as in
-// AggregationRule.
-enum class TowerRule : uint8_t { kByDegrees, kSelfAndMean, kSelfPlusSum, kMean };
+// Counts 1 for each node that a relation leads to.
+struct CountTargets {
+  const Key* nodes;
+  Range ordinals;
+  int64_t* counts;
 
-// One hop over some types of edge. A *list* is one node's edges of one type.
+  MQGNN_KERNEL void operator()(int64_t i) const {
+    const int64_t ordinal = Index(OrdinalIn(nodes[i]));
+    counts[i] = ordinal >= ordinals.begin && ordinal < ordinals.end ? 1 : 0;
+  }
+};
+
+// From the prefix sums of those counts: a pair for each.
+struct ListTargets {
+  const int64_t* starts;
+  int32_t type;
+  Row* owners;
+  int32_t* types;
+
+  MQGNN_KERNEL void operator()(int64_t i) const {
+    if (starts[i + 1] == starts[i]) return;
+    owners[starts[i]] = static_cast<Row>(i);
+    types[starts[i]] = type;
+  }
+};
+
+// Takes the column of the entry at each of `offsets`. Without those it takes every entry's, and
+// gives the entry a column of its own.
+struct TakeColumns {
+  SparseMatrix::Entry* entries;
+  const int64_t* offsets;
+  Row* columns;
+
+  MQGNN_KERNEL void operator()(int64_t i) const {
+    columns[i] = entries[offsets != nullptr ? offsets[i] : i].column;
+    if (offsets == nullptr) entries[i].column = static_cast<Row>(i);
+  }
+};
+
+// One hop. A *list* is one node's edges of one type. Each row of the hop's matrix is a node with a
+// list for each of `type_count` types; or it is a pair, which has one.
 struct NeighborDraw {
   const Key* nodes;
-  const int32_t* types;
   int64_t type_count;
+  const Row* owners;  // This and the next are by pair, or null.
+  const int32_t* types;
   int64_t fanout;  // Negative for all.
   RandomKey key;
   const EdgeAnswer* lists;  // To the queries of AskForLists.
   int64_t* starts;          // Of each list's draws, and one more.
 
+  MQGNN_KERNEL int64_t NodeOf(int64_t row) const {
+    return owners != nullptr ? Index(owners[row]) : row;
+  }
   MQGNN_KERNEL EdgeQuery QueryOf(int64_t list) const {
-    return {NodeIn(nodes[list / type_count]), 0, types[list % type_count]};
+    return {NodeIn(nodes[NodeOf(list / type_count)]), 0,
+            types != nullptr ? types[list] : static_cast<int32_t>(list % type_count)};
   }
 };
 
@@ -66,10 +108,10 @@ struct KeysOfAnswers {
   }
 };
 
-// Writes the hop's matrix, a node at a time. A `hidden` edge gets the weight 0, and the other drawn
-// ones stand for it.
+// Writes the hop's matrix, a row at a time, as AggregationLayout would. A `hidden` edge gets the
+// weight 0, and the other drawn ones stand for it.
 struct WeighNeighbors : NeighborDraw {
-  TowerRule rule;
+  AggregationRule rule;  // kSymmetric is LightGCN's, which has no entry for the node itself.
   const EdgeAnswer* sources;
   const Key* source_keys;
   const Row* source_rows;
@@ -77,34 +119,35 @@ struct WeighNeighbors : NeighborDraw {
   int64_t* offsets;
   SparseMatrix::Entry* entries;
 
-  static constexpr int64_t OwnEntries(TowerRule rule) {
-    return rule == TowerRule::kSelfAndMean || rule == TowerRule::kSelfPlusSum ? 1 : 0;
+  static constexpr int64_t OwnEntries(AggregationRule rule) {
+    return rule == AggregationRule::kSymmetric ? 0 : 1;
   }
-  static constexpr int64_t Terms(TowerRule rule) { return rule == TowerRule::kSelfAndMean ? 2 : 1; }
 
-  MQGNN_KERNEL void operator()(int64_t node) const {
+  MQGNN_KERNEL void operator()(int64_t row) const {
     const int64_t own = OwnEntries(rule);
-    SparseMatrix::Entry* by_edge = entries + own * (node + 1);
-    const int64_t first = starts[node * type_count];
-    if (own > 0) by_edge[first - 1] = {static_cast<Row>(node), 1};
-    if (node == 0) offsets[0] = 0;
-    if (Terms(rule) == 2) offsets[2 * node + 1] = first + node + 1;
-    offsets[Terms(rule) * (node + 1)] = starts[(node + 1) * type_count] + own * (node + 1);
-    for (int64_t list = node * type_count; list < (node + 1) * type_count; ++list) {
+    const int64_t node = NodeOf(row);
+    SparseMatrix::Entry* by_edge = entries + own * (row + 1);
+    const int64_t first = starts[row * type_count];
+    if (own > 0)
+      by_edge[first - 1] = {static_cast<Row>(node), rule == AggregationRule::kMean ? 0.0F : 1.0F};
+    if (TermsOf(rule) == 2) offsets[2 * row + 1] = first + row + 1;
+    offsets[TermsOf(rule) * (row + 1)] = starts[(row + 1) * type_count] + own * (row + 1);
+    for (int64_t list = row * type_count; list < (row + 1) * type_count; ++list) {
       float seen = 0;
       for (int64_t edge = starts[list]; edge < starts[list + 1]; ++edge) {
         const bool shown = hidden.Find(KeyOfPair(nodes[node], source_keys[edge])) == kNoRow;
         by_edge[edge] = {source_rows[edge], shown ? 1.0F : 0.0F};
         seen += by_edge[edge].weight;
       }
-      const bool mean = rule == TowerRule::kSelfAndMean || rule == TowerRule::kMean;
+      const bool mean = rule == AggregationRule::kSelfAndMean || rule == AggregationRule::kMean;
       const float share =
           (mean ? 1 : static_cast<float>(lists[list].edges)) / (seen > 0 ? seen : 1);
       for (int64_t edge = starts[list]; edge < starts[list + 1]; ++edge) {
         const float degrees =
             static_cast<float>(lists[list].degree) *
             static_cast<float>(sources[edge].degree > 0 ? sources[edge].degree : 1);
-        by_edge[edge].weight *= rule == TowerRule::kByDegrees ? share / sqrtf(degrees) : share;
+        by_edge[edge].weight *=
+            rule == AggregationRule::kSymmetric ? share / sqrtf(degrees) : share;
       }
     }
   }

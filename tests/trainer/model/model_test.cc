@@ -6,8 +6,8 @@
 #include "tests/support/matrices.h"
 #include "trainer/data/row_source.h"
 #include "trainer/infer/layerwise.h"
-#include "trainer/model/runner/runtime.h"
 #include "trainer/model/runner/runner.h"
+#include "trainer/model/runner/runtime.h"
 
 namespace mqgnn {
 namespace {
@@ -93,7 +93,7 @@ class Models : public testing::TestWithParam<std::string> {
       Aggregation plan{.order = &block == &batch.blocks.back() ? order : Order::kAggregateFirst};
       plan.forward = AggregationMatrix(block, model_.shapes()[0].rule, plan.order);
       plan.backward = Transpose(plan.forward);
-      batch.aggregations.push_back(std::move(plan));
+      batch.aggregations.push_back({std::move(plan)});
     }
     batch.inputs = RowSource(graph_.mapped(), model_.input_plan()).Load(batch.blocks[0].nodes);
     return batch;

@@ -133,21 +133,39 @@ const at::Tensor& LayerRun::Value(int operation) {
   return value;
 }
 
+const RowGroups& LayerRun::GroupsOf(const Operation& step) const {
+  if (step.grouping == Operation::Grouping::kByType) return context_.edges->types;
+  return step.on_sources ? context_.edges->sources : context_.edges->pairs;
+}
+
+at::Tensor LayerRun::ByGroup(const Operation& step) {
+  const bool by_head = step.kind == Operation::Kind::kHeadScores;
+  const auto rows = step.parameters[0] < 0 ? std::nullopt : std::optional(Value(step.inputs[0]));
+  return MultiplyGroups(
+      place_,
+      {step.grouping != Operation::Grouping::kNone
+           ? GroupsOf(step).groups
+           : std::vector<RowGroups::Group>{{{0, rows->size(0)}, {0}}},
+       &weights_, &context_.gradients, step.parameters, step.relation_stride, step.first_column,
+       step.width, by_head, by_head ? Precision::kFloat32 : context_.precision},
+      rows);
+}
+
 at::Tensor LayerRun::Linear(const Operation& step) {
   const at::Tensor& weight = weights_[step.parameters[0]];
   const auto bias =
       step.parameters[1] < 0 ? std::nullopt : std::optional(weights_[step.parameters[1]]);
   const Operation& before = layer_[step.inputs[0]];
-  if (before.kind != Operation::Kind::kAggregate || context_.edges.empty() ||
-      context_.edges[before.relation].order == Order::kAggregateFirst) {
+  if (before.kind != Operation::Kind::kAggregate || context_.edges == nullptr ||
+      context_.edges->order == Order::kAggregateFirst) {
     return at::linear(Value(step.inputs[0]), weight, bias);
   }
   const at::Tensor& rows = Value(before.inputs[0]);
   const int64_t inputs = rows.size(1);
   const at::Tensor by_term =
       weight.view({step.width, -1, inputs}).transpose(0, 1).reshape({-1, inputs});
-  const at::Tensor sums = Aggregate(place_, context_.edges[before.relation],
-                                    rows.mm(by_term.t()).view({-1, step.width}));
+  const at::Tensor sums =
+      Aggregate(place_, *context_.edges, rows.mm(by_term.t()).view({-1, step.width}));
   return bias ? sums.add(*bias) : sums;
 }
 
@@ -158,42 +176,47 @@ at::Tensor LayerRun::Compute(const Operation& step) {
     const int at = step.parameters[index];
     return at < 0 ? std::nullopt : std::optional(weights_[at]);
   };
+  const bool grouped = step.grouping != Operation::Grouping::kNone;
   switch (step.kind) {
     case kInput:
       return context_.input.floats.value();
     case kOwn:
+      if (grouped) return Aggregate(place_, context_.edges->selves, input(0));
       return input(0).narrow(0, 0, std::ssize(context_.ordinals));
     case kLinear:
-      return Linear(step);
+      return grouped || context_.precision != Precision::kFloat32 ? ByGroup(step) : Linear(step);
     case kBinaryLinear:
       return BinaryProduct(place_, context_.input, *parameter(0)).add(*parameter(1));
     case kHeadScores: {
-      const at::Tensor by_head = parameter(0)->view({step.heads, -1, parameter(0)->size(1)});
-      return at::linear(input(0), by_head.mul(parameter(1)->unsqueeze(2)).sum(1));
+      if (grouped) return ByGroup(step);
+      const at::Tensor by_head = parameter(1)->view({step.heads, -1, parameter(1)->size(1)});
+      return at::linear(input(0), by_head.mul(parameter(0)->unsqueeze(2)).sum(1));
     }
     case kAggregate:
-      return Aggregate(place_, context_.edges[step.relation], input(0)).view({-1, step.width});
+      return Aggregate(place_, *context_.edges, input(0)).view({-1, step.width});
     case kMaximum:
-      return TakeMaximum(place_, context_.edges[step.relation], input(0));
+      return TakeMaximum(place_, *context_.edges, input(0));
     case kAttend:
-      return Attend(place_, context_.edges[step.relation], {step.scoring, step.heads},
-                    {input(2), input(1), input(0), parameter(0)});
+      return Attend(place_, *context_.edges, {step.scoring, step.heads},
+                    {input(2), input(1), input(0),
+                     step.inputs[3] < 0 ? std::nullopt : std::optional(input(3))});
     case kAdd:
       return input(0).add(input(1));
+    case kSubtract:
+      return input(0).sub(input(1));
     case kJoin:
       return at::cat({input(0), input(1)}, 1);
     case kRelu:
       return input(0).relu();
-    case kBias:
-      return input(0).add(*parameter(1));
+    case kParameter:
+      return grouped ? ByGroup(step) : parameter(1)->view({1, -1});
     case kNormalize:
-      return at::layer_norm(input(0), {step.width}, parameter(0), parameter(1));
-    case kOfType: {
-      const at::Tensor nodes = place_.View(
-          {reinterpret_cast<const int64_t*>(context_.ordinals.data()), context_.ordinals.size()});
-      return input(0).mul(
-          nodes.ge(step.ordinals.begin).logical_and(nodes.lt(step.ordinals.end)).unsqueeze(1));
-    }
+      if (grouped) return at::layer_norm(input(0), {step.width}).mul(input(1)).add(input(2));
+      return at::layer_norm(input(0), {step.width}, input(1).view(-1), input(2).view(-1));
+    case kGroup:
+      return Aggregate(place_, GroupsOf(step).picks, input(0));
+    case kSumGroups:
+      return AggregateBackward(place_, GroupsOf(layer_[step.inputs[0]]).picks, input(0));
     case kActivate:
       return Activate(place_, input(0), context_.dropout);
   }

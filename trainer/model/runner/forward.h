@@ -11,8 +11,6 @@ namespace mqgnn {
 // Runs `work` on the host, or queues it on a GPU's stream as QueueTorchWork does.
 void RunOn(Stream& stream, const std::function<void(const Place&)>& work);
 
-// Tensors over a flat buffer, in the blueprint's order.
-using Weights = std::vector<at::Tensor>;
 Weights ViewWeights(const Place& place, const Blueprint& blueprint, const float* weights);
 
 // As one matrix, which only views rows that are consecutive already.
@@ -49,11 +47,13 @@ at::Tensor LossOf(const Place& place, const Model& model, const Weights& weights
 class LayerRun {
  public:
   struct Context {
-    std::span<const Ordinal> ordinals;   // Of the destinations, which are the first input rows.
-    std::span<const Aggregation> edges;  // By relation.
-    Dropout dropout;                     // Of the output.
+    std::span<const Ordinal> ordinals;  // Of the destinations, which are the first input rows.
+    const LayerEdges* edges;
+    Dropout dropout;  // Of the output.
     // The input. Unless it is packed it is in `floats`, whatever the layer.
     BinaryInput input;
+    const Weights& gradients;
+    Precision precision;
   };
 
   // The references must outlive the backward pass.
@@ -72,6 +72,8 @@ class LayerRun {
  private:
   at::Tensor Compute(const Operation& step);
   at::Tensor Linear(const Operation& step);
+  at::Tensor ByGroup(const Operation& step);
+  const RowGroups& GroupsOf(const Operation& step) const;
 
   const Place& place_;
   const std::vector<Operation>& layer_;

@@ -29,7 +29,8 @@ struct AttendFunction : torch::autograd::Function<AttendFunction> {
             Values(saved[2]),
             Values(saved[3]),
             Values(saved[4]),
-            Values(saved[5])};
+            Values(saved[5]),
+            saved[3].defined() && saved[3].size(0) != 1};
   }
 
   static at::Tensor forward(AutogradContext* context, const at::Tensor& queries,
@@ -66,7 +67,7 @@ struct AttendFunction : torch::autograd::Function<AttendFunction> {
                    Describe(static_cast<Scoring>(context->saved_data["scoring"].toInt()), saved),
                    {Values(above), Values(of[0]), Values(of[1]), Values(of[2]), Values(of[3]),
                     Values(scratch)});
-    if (of[3].defined()) of[3] = of[3].sum(0).view(saved[3].sizes());
+    if (of[3].defined() && saved[3].size(0) == 1) of[3] = of[3].sum(0, true);
     of.resize(7);
     return of;
   }

@@ -21,16 +21,16 @@ at::Tensor Multiply(const Place& place, const SparseMatrix& matrix, const at::Te
 
 struct AggregateFunction : torch::autograd::Function<AggregateFunction> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const Place* place,
-                            const Aggregation* aggregation) {
+                            const SparseMatrix* matrix, const SparseMatrix* transpose) {
     SavePointer(context, "place", place);
-    SavePointer(context, "transpose", &aggregation->backward);
-    return Multiply(*place, aggregation->forward, input);
+    SavePointer(context, "transpose", transpose);
+    return Multiply(*place, *matrix, input);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& upstream) {
     return {Multiply(SavedPointer<Place>(context, "place"),
                      SavedPointer<SparseMatrix>(context, "transpose"), upstream[0]),
-            at::Tensor(), at::Tensor()};
+            at::Tensor(), at::Tensor(), at::Tensor()};
   }
 };
 
@@ -54,6 +54,71 @@ at::Tensor Product(const at::Tensor& sums, const at::Tensor& weight, Precision p
   return sums.is_cuda() ? at::mm(left, right, at::kFloat)
                         : left.to(at::kFloat).mm(right.to(at::kFloat));
 }
+
+// `anchor` is one of the parameters, so that autograd comes by for them all.
+struct GroupFunction : torch::autograd::Function<GroupFunction> {
+  struct Saved : GroupProduct, torch::CustomClassHolder {
+    explicit Saved(GroupProduct product) : GroupProduct(std::move(product)) {}
+
+    at::Tensor Of(const Weights& all, int which, int relation, int64_t inputs) const {
+      const at::Tensor& whole = all[parameters[which] + relation * relation_stride];
+      return which == 1 ? whole.view(-1) : by_head ? whole : whole.narrow(1, first_column, inputs);
+    }
+    at::Tensor Sum(const RowGroups::Group& group, int which, int64_t inputs) const {
+      at::Tensor sum = Of(*weights, which, group.relations[0], inputs);
+      if (group.relations.size() > 1) sum = sum.clone();
+      for (const int relation : std::span(group.relations).subspan(1))
+        sum.add_(Of(*weights, which, relation, inputs));
+      return by_head ? at::eye(width, sum.options()).unsqueeze(2).mul(sum).view({width, -1}) : sum;
+    }
+
+    std::vector<at::Tensor> factors;  // Each group's weight.
+  };
+
+  static at::Tensor forward(AutogradContext* context, const std::optional<at::Tensor>& rows,
+                            const at::Tensor& /*anchor*/, const Place* place,
+                            GroupProduct* product) {
+    const auto saved = c10::make_intrusive<Saved>(std::move(*product));
+    at::Tensor output = at::empty(
+        {saved->groups.empty() ? 0 : saved->groups.back().rows.end, saved->width}, place->floats);
+    for (const RowGroups::Group& group : saved->groups) {
+      at::Tensor out = output.slice(0, group.rows.begin, group.rows.end);
+      if (rows) {
+        const at::Tensor own = rows->slice(0, group.rows.begin, group.rows.end);
+        const at::Tensor& weight = saved->factors.emplace_back(saved->Sum(group, 0, own.size(1)));
+        saved->precision == Precision::kFloat32 ? at::mm_out(out, own, weight.t())
+                                                : out.copy_(Product(own, weight, saved->precision));
+      }
+      if (saved->parameters[1] >= 0)
+        rows ? out.add_(saved->Sum(group, 1, 0)) : out.copy_(saved->Sum(group, 1, 0));
+    }
+    context->save_for_backward({rows.value_or(at::Tensor())});
+    context->saved_data["saved"] = c10::IValue::make_capsule(saved);
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& upstream) {
+    const auto capsule = context->saved_data["saved"].toCapsule();
+    const auto& saved = static_cast<const Saved&>(*capsule);
+    const at::Tensor rows = context->get_saved_variables()[0];
+    variable_list of(4);
+    if (rows.defined() && rows.requires_grad()) of[0] = at::empty(rows.sizes(), rows.options());
+    for (size_t at = 0; const auto& [some, relations] : saved.groups) {
+      const at::Tensor above = upstream[0].slice(0, some.begin, some.end);
+      const auto add = [&](int which, const at::Tensor& gradient) {
+        for (const int relation : relations)
+          saved.Of(*saved.gradients, which, relation, gradient.size(-1)).add_(gradient);
+      };
+      if (saved.parameters[1] >= 0) add(1, above.sum(0));
+      if (!rows.defined()) continue;
+      const at::Tensor weight = above.t().mm(rows.slice(0, some.begin, some.end));
+      add(0, saved.by_head ? weight.view({saved.width, saved.width, -1}).diagonal().t() : weight);
+      at::Tensor input = of[0].defined() ? of[0].slice(0, some.begin, some.end) : of[0];
+      if (input.defined()) at::mm_out(input, above, saved.factors[at++]);
+    }
+    return of;
+  }
+};
 
 // On a GPU the dense products are cuBLAS's, which multiplies zeros faster than we could skip them.
 struct GpuHiddenFunction : torch::autograd::Function<GpuHiddenFunction> {
@@ -111,7 +176,18 @@ at::Tensor Place::View(std::span<const int64_t> values) const {
 }
 
 at::Tensor Aggregate(const Place& place, const Aggregation& aggregation, const at::Tensor& input) {
-  return AggregateFunction::apply(input, &place, &aggregation);
+  return AggregateFunction::apply(input, &place, &aggregation.forward, &aggregation.backward);
+}
+
+at::Tensor AggregateBackward(const Place& place, const Aggregation& aggregation,
+                             const at::Tensor& input) {
+  return AggregateFunction::apply(input, &place, &aggregation.backward, &aggregation.forward);
+}
+
+at::Tensor MultiplyGroups(const Place& place, GroupProduct product,
+                          const std::optional<at::Tensor>& rows) {
+  const at::Tensor& anchor = (*product.weights)[std::ranges::max(product.parameters)];
+  return GroupFunction::apply(rows, anchor, &place, &product);
 }
 
 at::Tensor AggregateFixed(const Place& place, const SparseMatrix& matrix, RowsView input) {
@@ -121,6 +197,7 @@ at::Tensor AggregateFixed(const Place& place, const SparseMatrix& matrix, RowsVi
 }
 
 void AggregateInto(const Place& place, const SparseMatrix& matrix, RowsView input, float* out) {
+  if (matrix.rows() == 0) return;
   TorchGpu gpu(place);
   gpu.get() != nullptr ? SparseProduct(gpu, matrix, input, out) : SparseProduct(matrix, input, out);
 }

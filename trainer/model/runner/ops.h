@@ -27,9 +27,32 @@ struct Place {
 // aggregation.forward x input. The aggregation must outlive the backward pass.
 at::Tensor Aggregate(const Place& place, const Aggregation& aggregation, const at::Tensor& input);
 
+at::Tensor AggregateBackward(const Place& place, const Aggregation& aggregation,
+                             const at::Tensor& input);  // Its transpose.
+
 // matrix x input, for rows that get no gradient.
 at::Tensor AggregateFixed(const Place& place, const SparseMatrix& matrix, RowsView input);
 void AggregateInto(const Place& place, const SparseMatrix& matrix, RowsView input, float* out);
+
+// Tensors over a flat buffer, in a blueprint's order.
+using Weights = std::vector<at::Tensor>;
+
+// rows x weight' + bias, where each group of rows has parameters of its own. Those are many, so
+// their gradients are added to `gradients` directly. The pointers must outlive the backward pass.
+struct GroupProduct {
+  std::vector<RowGroups::Group> groups;
+  const Weights* weights = nullptr;
+  const Weights* gradients = nullptr;
+  std::array<int, 2> parameters;  // This and the next two as in an Operation.
+  int relation_stride = 0;
+  int64_t first_column = 0;
+  int64_t width = 0;
+  bool by_head = false;  // Whether each row of the weight meets only its own piece of a row.
+  Precision precision = Precision::kFloat32;
+};
+// Without rows there is no weight either.
+at::Tensor MultiplyGroups(const Place& place, GroupProduct product,
+                          const std::optional<at::Tensor>& rows);
 
 // One hidden layer on a GPU. Its input is `sums`, or without them `fixed`, which gets no gradient.
 // What the pointers and `dropout` refer to must outlive the backward pass.
@@ -44,7 +67,8 @@ struct HiddenStep {
 at::Tensor ApplyHidden(const Place& place, const HiddenStep& step, const at::Tensor& weight,
                        const at::Tensor& bias);
 
-// Of `attention`, only the scoring and the sizes are read. Only kDynamic has a `vector`.
+// Of `attention`, only the scoring and the sizes are read. Only kDynamic has a `vector`, which is
+// one row, or one for each destination.
 struct AttentionInputs {
   at::Tensor queries;
   at::Tensor keys;

@@ -59,7 +59,7 @@ class Runner::Work {
                      at::Tensor recorded = {}) {
     Saved saved{.rows = piece.rows, .dropout = DropoutAfter(layer, piece.ordinals)};
     const bool hidden =
-        piece.edges.empty() && StepsOf(layer).back().kind == Operation::Kind::kActivate;
+        piece.edges == nullptr && StepsOf(layer).back().kind == Operation::Kind::kActivate;
     at::Tensor rows;
     if (hidden && place_.gpu == nullptr) {
       rows = HostKernel(layer, piece.rows, input.rows, saved);
@@ -123,12 +123,10 @@ class Runner::Work {
     at::Tensor rows = model_.spec().inputs.empty() ? at::Tensor() : Encode(0, batch.inputs, loan);
     for (int layer = 0; layer < std::ssize(batch.blocks); ++layer) {
       const Aggregation* sums = SumsOf(batch, layer);
-      const int64_t relations = model_.shapes()[layer].aggregations();
       const Piece piece{
           batch.blocks[layer].num_destinations(), batch.blocks[layer].ordinals,
           layer > 0 ? batch.blocks[layer - 1].ordinals.span() : std::span<const Ordinal>(),
-          std::span(batch.aggregations)
-              .subspan(layer * relations, sums != nullptr ? 0 : relations)};
+          sums != nullptr ? nullptr : &batch.aggregations[layer]};
       LayerRows input = batch.inputs.types[0].rows();
       at::Tensor recorded;
       if (rows.defined()) {
@@ -167,7 +165,8 @@ class Runner::Work {
     return {place_,
             StepsOf(layer),
             weights_,
-            {piece.ordinals, piece.edges, DropoutAfter(layer, piece.ordinals), std::move(rows)}};
+            {piece.ordinals, piece.edges, DropoutAfter(layer, piece.ordinals), std::move(rows),
+             gradients_, layer + 1 < layers() ? options_.mode.precision : Precision::kFloat32}};
   }
 
   at::Tensor Head(const Aggregation& readout, const float* rows) const {
@@ -272,7 +271,7 @@ class Runner::Work {
   at::Tensor Interpret(int layer, const Piece& piece, const LayerRows& input,
                        const at::Tensor& dense) const {
     LayerRun run = Start(layer, piece, input, dense);
-    if (!piece.edges.empty()) return run.Output();
+    if (piece.edges != nullptr) return run.Output();
     if (!options_.projects) {
       run.Give(kSums, dense.view({piece.rows, StepsOf(layer)[kSums].width}));
       return run.Output();
@@ -362,7 +361,6 @@ void Runner::Backward(int layer, int index, SummedRows upstream, float* input_gr
 }
 
 void Runner::Multiply(const SparseMatrix& matrix, RowsView rows, float* out) {
-  if (matrix.rows() == 0) return;
   Queue([&matrix, rows, out](Work& work) { AggregateInto(work.place(), matrix, rows, out); });
 }
 
@@ -386,14 +384,14 @@ Array<float> Runner::Forward(int layer, const Piece& piece, const LayerRows& inp
 
 std::vector<Array<float>> Runner::Values(int layer, std::span<const int> operations,
                                          const Piece& piece, const LayerRows& input,
-                                         std::span<const float* const> given) {
+                                         const std::map<int, std::span<const float>>& given) {
   std::vector<Array<float>> values;
   Queue([&](Work& work) {
     LayerRun run = work.Start(layer, piece, input,
                               work.IsPacked(layer) ? at::Tensor() : DenseRows(work.place(), input));
-    for (int at = 0; at < std::ssize(given); ++at) {
-      if (given[at] != nullptr)
-        run.Give(at, work.place().View(given[at], {piece.rows, work.StepsOf(layer)[at].width}));
+    for (const auto& [at, known] : given) {
+      const int64_t width = work.StepsOf(layer)[at].width;
+      run.Give(at, work.place().View(known.data(), {std::ssize(known) / width, width}));
     }
     for (const int operation : operations) values.push_back(ToArray(run.Value(operation)));
   });

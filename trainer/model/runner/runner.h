@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -37,7 +38,7 @@ struct Piece {
   int64_t rows = 0;
   std::span<const Ordinal> ordinals;         // Only dropout needs them of a fused layer.
   std::span<const Ordinal> source_ordinals;  // For a binary layer, whose dropout is on its input.
-  std::span<const Aggregation> edges;        // By relation.
+  const LayerEdges* edges = nullptr;
 };
 
 // Executes a model's record with one set of weights: for one step, or for inference. It chooses the
@@ -90,11 +91,11 @@ class Runner {
   Array<float> Infer(const Batch& batch);                        // The rows of its last block.
   Array<float> Encode(const Inputs& inputs, const float* lent);  // As in a Loan, or null.
   Array<float> Forward(int layer, const Piece& piece, const LayerRows& input);
-  // The values of some operations of a layer, for a piece without edges. Those that cross the edges
-  // must be `given`, which is by operation, if they are needed.
+  // The values of some operations of a layer. Those that cross the edges must be `given`, which is
+  // by operation, if they are needed.
   std::vector<Array<float>> Values(int layer, std::span<const int> operations, const Piece& piece,
                                    const LayerRows& input,
-                                   std::span<const float* const> given = {});
+                                   const std::map<int, std::span<const float>>& given = {});
   // The outputs of the links or graphs that `readout` picks from the last layer's `rows`.
   Array<float> ApplyHead(const Aggregation& readout, const float* rows);
 

@@ -18,7 +18,7 @@ std::shared_ptr<Cut> MakeCut(const DistGraph& graph, const Model& model, Range l
       reads.push_back(AggregationMatrix(block, shape.rule, Order::kAggregateFirst));
     } else {
       reads.push_back(Identity(block.num_sources()));
-      piece.edges = PlanAggregations({&block, 1}, {&shape, 1});
+      piece.edges = std::move(PlanAggregations({&block, 1}, {&shape, 1})[0]);
     }
     if (model.spec().binary && layers.end > 1)
       piece.source_ordinals = graph.Sample(block.nodes, {.fanout = 0}).ordinals;
@@ -67,9 +67,9 @@ int64_t InputWidth(const Model& model) {
   return model.spec().binary ? PackedWidth(model.spec().features) : model.spec().features;
 }
 
-int64_t KeptFloats(const LayerShape& shape, int64_t destinations, int64_t sources) {
+int64_t KeptFloats(const LayerShape& shape, int64_t destinations, int64_t sources, int64_t edges) {
   return shape.fused() ? destinations * shape.aggregated_width()
-                       : destinations * shape.destination_floats + sources * shape.source_floats;
+                       : shape.Floats(destinations, sources, edges);
 }
 
 Footprint FootprintOf(const Model& model, StepPlan& plan) {
@@ -94,7 +94,9 @@ Footprint FootprintOf(const Model& model, StepPlan& plan) {
         std::max(buffer, above.buffer_rows() * Runner::OutputWidth(model, layer, plan.projects));
     if (layer < 0) continue;
     const Cut& cut = *plan.layers[layer];
-    floats += KeptFloats(model.shapes()[layer], above.own_rows(), cut.below.read_rows());
+    int64_t edges = 0;
+    for (const Cut::Arrays& piece : cut.pieces) edges += piece.num_edges;
+    floats += KeptFloats(model.shapes()[layer], above.own_rows(), cut.below.read_rows(), edges);
   }
   size.activations = head + (floats + buffers[0] + buffers[1]) * int64_t{sizeof(float)};
   return size;

@@ -14,10 +14,12 @@ struct Cut {
   struct Arrays {
     Array<Ordinal> ordinals;
     Array<Ordinal> source_ordinals;
-    std::vector<Aggregation> edges;
+    std::optional<LayerEdges> edges;
     int64_t num_edges = 0;
 
-    Piece view() const { return {ordinals.size(), ordinals, source_ordinals, edges}; }
+    Piece view() const {
+      return {ordinals.size(), ordinals, source_ordinals, edges ? &*edges : nullptr};
+    }
   };
 
   std::vector<Arrays> pieces;
@@ -64,7 +66,7 @@ InputRows ReadInPlace(const Model& model, SparseMatrix& reads, InputRows& all);
 int64_t InputWidth(const Model& model);
 
 // What the backward pass needs kept of a layer, in floats.
-int64_t KeptFloats(const LayerShape& shape, int64_t destinations, int64_t sources);
+int64_t KeptFloats(const LayerShape& shape, int64_t destinations, int64_t sources, int64_t edges);
 Footprint FootprintOf(const Model& model, StepPlan& plan);
 
 template <class Visit>
@@ -94,7 +96,7 @@ void ForEachArray(StepPlan& plan, Visit visit) {
     for (Cut::Arrays& piece : cut.pieces) {
       visit(piece.ordinals);
       visit(piece.source_ordinals);
-      for (Aggregation& edges : piece.edges) ForEachArray(edges, visit);
+      if (piece.edges) ForEachArray(*piece.edges, visit);
     }
   }
 }
