@@ -1,5 +1,6 @@
 #include "trainer/commands/evaluation.h"
 
+#include "common/base/memory_pool.h"
 #include "common/graph/scan.h"
 
 namespace mqgnn {
@@ -24,6 +25,7 @@ bool Evaluation::Has(Split split) {
 std::optional<Score> Evaluation::Of(Split split, std::span<const float> weights,
                                     const std::vector<int>& fanouts) {
   const auto& [job, task, model, strategy, learned, options, metric, key] = setup_;
+  LimitIdleMemory(job.memory.Of(kIdleShare));
   InferenceOptions inference{fanouts, key, job.memory.Of(kEvaluationShare)};
   if (learned.lender() != nullptr)
     inference.learned = std::bind_front(&LearnedRows::Fetch, &learned);

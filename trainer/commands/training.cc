@@ -177,6 +177,7 @@ class TrainingLoop {
     meter_.Share(job_.comm);
     if (due.review) Review();
     if (run_.checkpoint_due()) SaveCheckpoint();
+    LimitIdleMemory(job_.memory.left());  // A step reuses all that it frees.
     began_ = stream_.Record();
     if (due.stop) meter_.Finish(job_.comm);
     if (due.stop) run_.Stop();

@@ -59,7 +59,8 @@ SparseMatrix InputSampler::DrawHop(Draw& draw, int64_t rows, NeighborDraw hop) c
 
   Reserve(draw, edges * kBytesPerQuery);
   queries = executor.Take<EdgeQuery>(edges);
-  executor.Each(list_count, AskForEdges{hop, queries.data()});
+  Array<int64_t> positions = executor.Take<int64_t>(edges);
+  executor.Each(list_count, AskForEdges{hop, positions.data(), queries.data()});
   const Array<EdgeAnswer> sources = graph_.Ask(executor, queries);
   Array<Key> keys = executor.Take<Key>(edges);
   executor.Each(edges, KeysOfAnswers{sources.data(), keys.data()});

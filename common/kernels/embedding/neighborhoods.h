@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "common/graph/draw.h"
 #include "common/kernels/aggregation.h"
 #include "common/kernels/embedding/keys.h"
 
@@ -80,21 +81,23 @@ struct CountDrawsOfLists : NeighborDraw {
   }
 };
 
-// Takes evenly spaced edges from a random start. So each has the same chance, none comes twice, and
-// a hub costs no more than any other node.
+// Draws as the neighbour sampler does. `positions` has room for a number for each query.
 struct AskForEdges : NeighborDraw {
+  int64_t* positions;
   EdgeQuery* queries;
 
   MQGNN_KERNEL void operator()(int64_t list) const {
-    const auto count = static_cast<uint64_t>(starts[list + 1] - starts[list]);
-    if (count == 0) return;
+    const int64_t first = starts[list];
+    const int64_t count = starts[list + 1] - first;
     EdgeQuery query = QueryOf(list);
     query.kind = EdgeQuery::Kind::kAt;
-    const uint64_t edges = lists[list].edges;
-    const uint64_t shift = key.With(Index(lists[list].ordinal)).Below(edges, query.type + 1);
-    for (uint64_t i = 0; i < count; ++i) {
-      query.value = (i * edges + shift) / count;
-      queries[starts[list] + i] = query;
+    const bool all = count == lists[list].edges;
+    if (!all)
+      DrawSmallSubset(lists[list].edges, key.With(Index(lists[list].ordinal)).With(query.type),
+                      positions + first, count);
+    for (int64_t i = 0; i < count; ++i) {
+      query.value = all ? i : positions[first + i];
+      queries[first + i] = query;
     }
   }
 };

@@ -138,7 +138,7 @@ const RowGroups& LayerRun::GroupsOf(const Operation& step) const {
   return step.on_sources ? context_.edges->sources : context_.edges->pairs;
 }
 
-at::Tensor LayerRun::ByGroup(const Operation& step) {
+at::Tensor LayerRun::ByGroup(const Operation& step, const Aggregation* summed) {
   const bool by_head = step.kind == Operation::Kind::kHeadScores;
   const auto rows = step.parameters[0] < 0 ? std::nullopt : std::optional(Value(step.inputs[0]));
   return MultiplyGroups(
@@ -147,7 +147,7 @@ at::Tensor LayerRun::ByGroup(const Operation& step) {
            ? GroupsOf(step).groups
            : std::vector<RowGroups::Group>{{{0, rows->size(0)}, {0}}},
        &weights_, &context_.gradients, step.parameters, step.relation_stride, step.first_column,
-       step.width, by_head, by_head ? Precision::kFloat32 : context_.precision},
+       step.width, by_head, by_head ? Precision::kFloat32 : context_.precision, summed},
       rows);
 }
 
@@ -215,8 +215,12 @@ at::Tensor LayerRun::Compute(const Operation& step) {
       return at::layer_norm(input(0), {step.width}, input(1).view(-1), input(2).view(-1));
     case kGroup:
       return Aggregate(place_, GroupsOf(step).picks, input(0));
-    case kSumGroups:
-      return AggregateBackward(place_, GroupsOf(layer_[step.inputs[0]]).picks, input(0));
+    case kSumGroups: {
+      const Operation& terms = layer_[step.inputs[0]];
+      const Aggregation& picks = GroupsOf(terms).picks;
+      return terms.kind == kLinear ? ByGroup(terms, &picks)
+                                   : AggregateBackward(place_, picks, input(0));
+    }
     case kActivate:
       return Activate(place_, input(0), context_.dropout);
   }

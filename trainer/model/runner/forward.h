@@ -72,7 +72,7 @@ class LayerRun {
  private:
   at::Tensor Compute(const Operation& step);
   at::Tensor Linear(const Operation& step);
-  at::Tensor ByGroup(const Operation& step);
+  at::Tensor ByGroup(const Operation& step, const Aggregation* summed = nullptr);
   const RowGroups& GroupsOf(const Operation& step) const;
 
   const Place& place_;

@@ -5,6 +5,7 @@
 #include <ATen/ops/mm.h>
 #include <torch/csrc/autograd/autograd.h>
 
+#include "common/base/parallel.h"
 #include "common/kernels/gpu_kernels.h"
 #include "trainer/model/runner/autograd.h"
 
@@ -55,6 +56,14 @@ at::Tensor Product(const at::Tensor& sums, const at::Tensor& weight, Precision p
                         : left.to(at::kFloat).mm(right.to(at::kFloat));
 }
 
+// A view of a matrix that has one entry in each row.
+SparseMatrix SomePicks(const SparseMatrix& picks, Range rows) {
+  auto& all = const_cast<SparseMatrix&>(picks);
+  return {all.columns,
+          {nullptr, all.offsets.span().first(rows.size() + 1)},
+          {nullptr, all.entries.span().subspan(rows.begin, rows.size())}};
+}
+
 // `anchor` is one of the parameters, so that autograd comes by for them all.
 struct GroupFunction : torch::autograd::Function<GroupFunction> {
   struct Saved : GroupProduct, torch::CustomClassHolder {
@@ -72,6 +81,18 @@ struct GroupFunction : torch::autograd::Function<GroupFunction> {
       return by_head ? at::eye(width, sum.options()).unsqueeze(2).mul(sum).view({width, -1}) : sum;
     }
 
+    // On the host, many groups are shared among the threads, in place of each one's product.
+    void ForEachGroup(bool on_host,
+                      const std::function<void(size_t, const RowGroups::Group&)>& work) const {
+      constexpr int64_t kMany = 16;
+      const auto count = std::ssize(groups);
+      const auto take = [&](Range some) {
+        const c10::NoGradGuard by_hand;
+        for (int64_t at = some.begin; at < some.end; ++at) work(at, groups[at]);
+      };
+      on_host&& count >= kMany ? ParallelFor(count, 1, take) : take({0, count});
+    }
+
     std::vector<at::Tensor> factors;  // Each group's weight.
   };
 
@@ -81,20 +102,22 @@ struct GroupFunction : torch::autograd::Function<GroupFunction> {
     const auto saved = c10::make_intrusive<Saved>(std::move(*product));
     at::Tensor output = at::empty(
         {saved->groups.empty() ? 0 : saved->groups.back().rows.end, saved->width}, place->floats);
-    for (const RowGroups::Group& group : saved->groups) {
+    saved->factors.resize(saved->groups.size());
+    saved->ForEachGroup(place->gpu == nullptr, [&](size_t at, const RowGroups::Group& group) {
       at::Tensor out = output.slice(0, group.rows.begin, group.rows.end);
       if (rows) {
         const at::Tensor own = rows->slice(0, group.rows.begin, group.rows.end);
-        const at::Tensor& weight = saved->factors.emplace_back(saved->Sum(group, 0, own.size(1)));
+        const at::Tensor& weight = saved->factors[at] = saved->Sum(group, 0, own.size(1));
         saved->precision == Precision::kFloat32 ? at::mm_out(out, own, weight.t())
                                                 : out.copy_(Product(own, weight, saved->precision));
       }
       if (saved->parameters[1] >= 0)
         rows ? out.add_(saved->Sum(group, 1, 0)) : out.copy_(saved->Sum(group, 1, 0));
-    }
+    });
     context->save_for_backward({rows.value_or(at::Tensor())});
     context->saved_data["saved"] = c10::IValue::make_capsule(saved);
-    return output;
+    SavePointer(context, "place", place);
+    return saved->summed != nullptr ? Multiply(*place, saved->summed->backward, output) : output;
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& upstream) {
@@ -103,19 +126,28 @@ struct GroupFunction : torch::autograd::Function<GroupFunction> {
     const at::Tensor rows = context->get_saved_variables()[0];
     variable_list of(4);
     if (rows.defined() && rows.requires_grad()) of[0] = at::empty(rows.sizes(), rows.options());
-    for (size_t at = 0; const auto& [some, relations] : saved.groups) {
-      const at::Tensor above = upstream[0].slice(0, some.begin, some.end);
+    const auto& place = SavedPointer<Place>(context, "place");
+    const at::Tensor given = upstream[0].contiguous();
+    saved.ForEachGroup(place.gpu == nullptr, [&](size_t at, const RowGroups::Group& group) {
+      const auto own = [&](const at::Tensor& all) {
+        return all.slice(0, group.rows.begin, group.rows.end);
+      };
       const auto add = [&](int which, const at::Tensor& gradient) {
-        for (const int relation : relations)
+        for (const int relation : group.relations)
           saved.Of(*saved.gradients, which, relation, gradient.size(-1)).add_(gradient);
       };
+      const at::Tensor above =
+          saved.summed != nullptr
+              ? Multiply(place, SomePicks(saved.summed->forward, group.rows), given)
+              : own(given);
       if (saved.parameters[1] >= 0) add(1, above.sum(0));
-      if (!rows.defined()) continue;
-      const at::Tensor weight = above.t().mm(rows.slice(0, some.begin, some.end));
+      if (!rows.defined()) return;
+      const at::Tensor weight = above.t().mm(own(rows));
       add(0, saved.by_head ? weight.view({saved.width, saved.width, -1}).diagonal().t() : weight);
-      at::Tensor input = of[0].defined() ? of[0].slice(0, some.begin, some.end) : of[0];
-      if (input.defined()) at::mm_out(input, above, saved.factors[at++]);
-    }
+      if (!of[0].defined()) return;
+      at::Tensor input = own(of[0]);
+      at::mm_out(input, above, saved.factors[at]);
+    });
     return of;
   }
 };

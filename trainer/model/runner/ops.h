@@ -49,6 +49,8 @@ struct GroupProduct {
   int64_t width = 0;
   bool by_head = false;  // Whether each row of the weight meets only its own piece of a row.
   Precision precision = Precision::kFloat32;
+  // If set, the result is added up by these picks. Its gradient is then picked group by group.
+  const Aggregation* summed = nullptr;
 };
 // Without rows there is no weight either.
 at::Tensor MultiplyGroups(const Place& place, GroupProduct product,

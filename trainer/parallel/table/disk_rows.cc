@@ -15,7 +15,8 @@ namespace {
 constexpr int64_t kWriteBytes = int64_t{256} << 10;
 // Mapped pages count as resident, so each thread drops its own after this much of the file.
 constexpr int64_t kReadBytes = int64_t{2} << 20;
-constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, which older kernels refuse.
+constexpr int64_t kLeastMappedRows = 16;  // Of so much. For fewer, a call for each row is faster.
+constexpr int kPopulateRead = 22;         // MADV_POPULATE_READ, which older kernels refuse.
 
 }  // namespace
 
@@ -70,18 +71,19 @@ void DiskRows::Read(std::span<const RowPlace> rows) const {
     const int64_t end = ends[window.begin];
     std::byte* file = mapping_.get();
     const int64_t edge = window.end * kReadBytes;
+    const bool maps = end - begin >= kLeastMappedRows;
     for (int64_t i = begin; i < end; ++i) {
       const std::byte* ahead = file + copies[std::min(i + 4, end - 1)].offset;
-      for (int64_t at = 0; at < row_bytes_; at += 64) __builtin_prefetch(ahead + at);
+      for (int64_t at = 0; maps && at < row_bytes_; at += 64) __builtin_prefetch(ahead + at);
       const auto [offset, to] = copies[i];
-      if (offset + row_bytes_ <= edge) {
+      if (maps && offset + row_bytes_ <= edge) {
         std::memcpy(to, file + offset, row_bytes_);
       } else {
         ReadScratchFile(file_, folder_, offset,
                         {reinterpret_cast<std::byte*>(to), static_cast<size_t>(row_bytes_)});
       }
     }
-    if (begin < end) madvise(file + edge - kReadBytes, kReadBytes, MADV_DONTNEED);
+    if (maps) madvise(file + edge - kReadBytes, kReadBytes, MADV_DONTNEED);
   });
 }
 

@@ -84,9 +84,10 @@ Array<float> ParameterServer::Fetch(Array<Key> keys) {
   KeyPlan plan(host, comm_, comm_, routes_, std::move(keys));
   const Array<Key> owned = plan.TakeOwned();
   Array<float> weights(owned.size() * layout.width);
-  Array<float> whole(std::min(window(), owned.size()) * layout.stride());
-  for (int64_t first = 0; first < owned.size(); first += window()) {
-    const int64_t count = std::min(window(), owned.size() - first);
+  const int64_t at_once = 4 * window();
+  Array<float> whole(std::min(at_once, owned.size()) * layout.stride());
+  for (int64_t first = 0; first < owned.size(); first += at_once) {
+    const int64_t count = std::min(at_once, owned.size() - first);
     shard_.Read(owned.span().subspan(first, count), whole.data());
     host.EachRow(count, CopyRows{{whole.data(), layout.stride()},
                                  {&weights[first * layout.width], layout.width},

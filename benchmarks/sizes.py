@@ -1,0 +1,66 @@
+"""What grows with the number of relations, and with the number of learned embeddings."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.workbench import Workbench, Words, figures_of, median
+
+DEGREE = 10
+
+
+def random_graph(folder: Path, nodes: int, relations: int, features: int) -> Words:
+    """Writes one in which each node has ten sources, and returns the command that reads it."""
+    rng = np.random.default_rng(0)
+    edges = np.stack([rng.integers(nodes, size=DEGREE * nodes), np.arange(DEGREE * nodes) // DEGREE])
+    folder.mkdir(parents=True, exist_ok=True)
+    np.save(folder / "labels.npy", rng.integers(8, size=nodes))
+    schema = '[nodes.n]\nlabels = "labels.npy"\n'
+    if features:
+        np.save(folder / "x.npy", rng.standard_normal((nodes, features), np.float32))
+        schema += 'features = "x.npy"\n'
+    types = rng.integers(relations, size=edges.shape[1])
+    for each in range(relations):
+        np.save(folder / f"r{each}.npy", edges[:, types == each])
+        schema += f'[edges.r{each}]\nfile = "r{each}.npy"\nsource = "n"\ntarget = "n"\ndirected = true\n'
+    (folder / "schema.toml").write_text(schema)
+    return ["mqgnn", "partition", folder, "--parts", 2, "--method", "hash", "--overwrite"]
+
+
+def random_dataset(bench: Workbench, nodes: int, relations: int, features: int) -> Path:
+    name = f"random-{nodes}-{relations}-{features}"
+    files = bench.work / f"{name}-files"
+    return bench.made(name, lambda out: [*random_graph(files, nodes, relations, features), "-o", out])
+
+
+def relations(bench: Workbench) -> None:
+    """The default fan-out takes all of a node's edges, so both graphs give the same batches.
+
+    What the weights themselves cost is measured by the same job with one seed in a batch.
+    """
+    graphs = {count: random_dataset(bench, 200_000, count, 128) for count in (2, 200)}
+    for model in ("sage", "rgcn", "gat"):
+        job = ["--model", model, "--steps", 23, "--no-eval", "--batch-size"]
+        jobs = {
+            f"{model}, {count} relations, batch {size}": bench.train(graph, *job, size)
+            for count, graph in graphs.items()
+            for size in (1024, 1)
+        }
+        runs = bench.alternate(jobs).values()
+        for key in ("step_seconds", "peak_rss_mib"):
+            few, few_weights, many, many_weights = (median(each, key) for each in runs)
+            bench.show(f"{model}: {key}, 200 over 2", many / few)
+            bench.at_most("  without the further weights", (many - many_weights + few_weights) / few, 2)
+
+
+def featureless(bench: Workbench) -> None:
+    """With a validation, a model, a checkpoint and the final scores."""
+    tiny = figures_of(*bench.train(random_dataset(bench, 100, 1, 0), "--steps", 1))["peak_rss_mib"]
+    bench.show("MiB of the libraries, on a hundred nodes", tiny)
+    for nodes in (300_000, 3_000_000):
+        job = bench.train(random_dataset(bench, nodes, 1, 0), "--memory", "1G", "--steps", 30)
+        figures = figures_of(*job)
+        bench.show(f"{nodes:,} nodes: seconds", figures["wall_seconds"])
+        bench.at_most(f"{nodes:,} nodes: peak MiB", figures["peak_rss_mib"], 1024 + tiny)
+    shutil.rmtree(bench.work / "run")
