@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.workbench import Workbench, Words, figures_of, median
+from benchmarks.workbench import Words, Workbench, figures_of, median
 
 DEGREE = 10
 
@@ -13,7 +13,9 @@ DEGREE = 10
 def random_graph(folder: Path, nodes: int, relations: int, features: int) -> Words:
     """Writes one in which each node has ten sources, and returns the command that reads it."""
     rng = np.random.default_rng(0)
-    edges = np.stack([rng.integers(nodes, size=DEGREE * nodes), np.arange(DEGREE * nodes) // DEGREE])
+    edges = np.stack(
+        [rng.integers(nodes, size=DEGREE * nodes), np.arange(DEGREE * nodes) // DEGREE]
+    )
     folder.mkdir(parents=True, exist_ok=True)
     np.save(folder / "labels.npy", rng.integers(8, size=nodes))
     schema = '[nodes.n]\nlabels = "labels.npy"\n'
@@ -23,7 +25,9 @@ def random_graph(folder: Path, nodes: int, relations: int, features: int) -> Wor
     types = rng.integers(relations, size=edges.shape[1])
     for each in range(relations):
         np.save(folder / f"r{each}.npy", edges[:, types == each])
-        schema += f'[edges.r{each}]\nfile = "r{each}.npy"\nsource = "n"\ntarget = "n"\ndirected = true\n'
+        schema += (
+            f'[edges.r{each}]\nfile = "r{each}.npy"\nsource = "n"\ntarget = "n"\ndirected = true\n'
+        )
     (folder / "schema.toml").write_text(schema)
     return ["mqgnn", "partition", folder, "--parts", 2, "--method", "hash", "--overwrite"]
 
@@ -31,7 +35,9 @@ def random_graph(folder: Path, nodes: int, relations: int, features: int) -> Wor
 def random_dataset(bench: Workbench, nodes: int, relations: int, features: int) -> Path:
     name = f"random-{nodes}-{relations}-{features}"
     files = bench.work / f"{name}-files"
-    return bench.made(name, lambda out: [*random_graph(files, nodes, relations, features), "-o", out])
+    return bench.made(
+        name, lambda out: [*random_graph(files, nodes, relations, features), "-o", out]
+    )
 
 
 def relations(bench: Workbench) -> None:
@@ -51,7 +57,9 @@ def relations(bench: Workbench) -> None:
         for key in ("step_seconds", "peak_rss_mib"):
             few, few_weights, many, many_weights = (median(each, key) for each in runs)
             bench.show(f"{model}: {key}, 200 over 2", many / few)
-            bench.at_most("  without the further weights", (many - many_weights + few_weights) / few, 2)
+            bench.at_most(
+                "  without the further weights", (many - many_weights + few_weights) / few, 2
+            )
 
 
 def featureless(bench: Workbench) -> None:

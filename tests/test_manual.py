@@ -51,7 +51,9 @@ def test_every_command_line_has_only_options_that_exist():
         for line in re.findall(r"\bmqgnn ([a-z-]+ [^`#|\n]*)", page.read_text())
     ]
     commands = set(re.findall(r"^  ([a-z-]+) +[A-Z]", mqgnn("--help").stdout, re.M))
-    known = {name: set(re.findall(r"--[\w-]+", mqgnn(name, "--help-all").stdout)) for name in commands}
+    known = {
+        name: set(re.findall(r"--[\w-]+", mqgnn(name, "--help-all").stdout)) for name in commands
+    }
     checked = [words for line in lines if (words := line.split(" -- ")[0].split())[0] in commands]
     assert len(checked) > 40
     for words in checked:

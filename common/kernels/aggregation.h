@@ -99,7 +99,7 @@ struct LayerEdges : Aggregation {
   RowGroups sources;
   Aggregation selves;  // Picks each pair's own column.
 
-  int64_t bytes() const {
+  int64_t total_bytes() const {
     return Aggregation::bytes() + pairs.picks.bytes() + types.picks.bytes() +
            sources.picks.bytes() + selves.bytes();
   }

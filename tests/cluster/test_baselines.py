@@ -73,6 +73,8 @@ def test_popularity_is_the_baseline_of_links_and_of_recommendations(tmp_path):
     wanted = np.mean([each.mean() for each in recalls])
     assert embedded["baseline"]["test"] == pytest.approx(wanted, abs=0.01)
     assert "does not beat the baseline" in embedded["verdict"] and "popularity" in log[-1]
+    ranked, _ = train(dataset, "--task", "link", "--metric", "recall@20", "--steps", 1, ranks=2)
+    assert ranked["baseline"]["test"] == pytest.approx(wanted, abs=0.01)
 
 
 def test_a_model_that_is_no_good_is_said_to_be_before_any_advice_on_speed(tmp_path):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.commands import metrics, mqgnn, partition, refusal
+from support.commands import metrics, mqgnn, mqgnn_json, partition, refusal
 from support.graphs import community_graph, read_weights, write_arrays
 from support.tasks import shop_graph
 
@@ -44,3 +44,14 @@ def test_ranks_a_small_budget_and_resuming_change_nothing(tmp_path):
     assert "is for --strategy data" in refusal(
         *job, tmp_path / "no", "--embeddings", "table", "--strategy", "full"
     )
+
+
+def test_a_table_that_is_scored_and_saved_in_shards_gives_the_scores_of_its_file(tmp_path):
+    edges = {"edge_index": community_graph(400)["edge_index"]}
+    files = write_arrays(tmp_path / "in", edges)
+    dataset = partition(files, tmp_path / "dataset", 3, "--link-split", "0.8,0.1,0.1")
+    job = ["train", dataset, *JOB, "--task", "link", "--metric", "recall@10", "-o"]
+    table = mqgnn_json(*job, tmp_path / "table", "--steps", 20, "--table-memory", "4K", ranks=2)
+    still = ["--init-from", tmp_path / "table", "--steps", 1, "--lr", 0]
+    dense = mqgnn_json(*job, tmp_path / "dense", *still)
+    assert 0 < table["test"] == pytest.approx(dense["test"], abs=1e-6)

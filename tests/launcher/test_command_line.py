@@ -127,3 +127,13 @@ def test_a_failed_write_leaves_the_earlier_dataset_whole(arrays, tmp_path):
     assert "cannot write" in refusal(*job, status=1, preexec_fn=limit_file_size)
     assert mqgnn_json("info", dataset, "--verify")["parts"] == 3
     assert [path.name for path in tmp_path.iterdir()] == ["dataset"]
+
+
+def test_help_has_the_usual_options_first_and_the_benchmarks_only_on_request():
+    short, whole = (
+        re.findall(r"^ +(?:-\w, )?(--[\w-]+)", mqgnn("train", flag).stdout, re.MULTILINE)
+        for flag in ("--help", "--help-all")
+    )
+    assert {"--model", "--fanout", "--output", "--epochs"} <= set(short[:14])
+    assert set(short) < set(whole)
+    assert len(whole) == len(set(whole))

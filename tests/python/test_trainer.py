@@ -50,7 +50,9 @@ def test_fit_ends_with_the_best_weights_and_the_run_folder_of_the_command(graph,
     )
     other = {key for key in ours if ours[key] != usual[key]}
     assert other == {"batch-size", "lr", "patience", "steps"}
-    assert "is from mqgnn.Trainer" in refusal("predict", run, graph.source, "-o", tmp_path / "p.csv")
+    assert "is from mqgnn.Trainer" in refusal(
+        "predict", run, graph.source, "-o", tmp_path / "p.csv"
+    )
     with pytest.raises(mqgnn.InputError, match="overwrite"):
         mqgnn.Trainer(sage(), graph, output=run).fit(1)
 

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "trainer/commands/checks/check.h"
-#include "trainer/run/train_options.h"
 #include "trainer/job/job.h"
 #include "trainer/parallel/strategies/strategy.h"
+#include "trainer/run/train_options.h"
 
 namespace mqgnn {
 

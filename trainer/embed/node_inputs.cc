@@ -11,7 +11,7 @@ constexpr int64_t kBytesPerQuery = 128;  // With its answer, key, place in an in
 
 int64_t NodeInputs::bytes() const {
   int64_t total = rows.bytes() + ordinals.bytes() + pooling.bytes();
-  for (const Layer& layer : layers) total += layer.edges.bytes();
+  for (const Layer& layer : layers) total += layer.edges.total_bytes();
   return total;
 }
 
