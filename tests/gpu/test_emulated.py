@@ -225,6 +225,7 @@ def test_typed_features_stay_on_the_gpu_as_far_as_they_fit(tmp_path, strategy):
     ("cut", "options"),
     [
         ("typed", "--model rgcn --class-weights balanced"),
+        slow("typed", "--model gat --residual"),
         ("--link-split 0.8,0.1,0.1", "--task link --decoder mlp"),
         ("--binary", "--binary --device-cache 500"),
         ("graphs", "--task graph"),

@@ -131,7 +131,7 @@ def test_a_failed_write_leaves_the_earlier_dataset_whole(arrays, tmp_path):
 
 def test_help_has_the_usual_options_first_and_the_benchmarks_only_on_request():
     short, whole = (
-        re.findall(r"^ +(?:-\w, )?(--[\w-]+)", mqgnn("train", flag).stdout, re.MULTILINE)
+        re.findall(r"^ {1,12}(?:-\w, +)?(--[\w-]+)", mqgnn("train", flag).stdout, re.MULTILINE)
         for flag in ("--help", "--help-all")
     )
     assert {"--model", "--fanout", "--output", "--epochs"} <= set(short[:14])
