@@ -78,7 +78,7 @@ def train(tmp_path_factory):
         elif job.get("sampler") in LAYER_WISE:
             words += ["--layer-size", 20]
         else:
-            words += ["--fanout", "2,2", *["--gns-share", 0.2] * (job.get("sampler") == "gns")]
+            words += ["--fanout", "2,1", *["--gns-share", 0.2] * (job.get("sampler") == "gns")]
         words += [word for name, value in job.items() for word in (f"--{name}", value)]
         line = command_line(*words, ranks=2 if "strategy" in job else None)
         done = subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE)
