@@ -25,16 +25,16 @@ set_property(SOURCE kernels/weight_update.cc PROPERTY COMPILE_OPTIONS -fno-math-
 mqgnn_library(device SOURCES device/arena.cc device/host_device.cc PUBLIC mqgnn_base)
 
 mqgnn_library(comm
-  SOURCES comm/communicator.cc comm/staged_communicator.cc comm/thread_communicator.cc
+  SOURCES comm/communicator.cc comm/staged_communicator.cc
   PUBLIC mqgnn_device)
 
 # All that calls CUDA or NCCL. A program links one of three forms of it: the real one, one that says
 # that it is absent, or the same sources on the emulation of tests/.
 set(cuda_sources
   comm/nccl_communicator.cc device/cuda_device.cc kernels/cuda/aggregation.cu
-  kernels/cuda/binary.cu kernels/cuda/embedding.cu kernels/cuda/row_passes.cu
-  kernels/cuda/hidden_layer.cu kernels/cuda/sampling.cu kernels/cuda/sparse_product.cu
-  kernels/cuda/status.cc kernels/cuda/weight_update.cu)
+  kernels/cuda/embedding.cu kernels/cuda/row_passes.cu
+  kernels/cuda/sampling.cu kernels/cuda/sparse_product.cu
+  kernels/cuda/status.cc kernels/cuda/values.cu kernels/cuda/weight_update.cu)
 list(TRANSFORM cuda_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(MQGNN_CUDA_SOURCES ${cuda_sources} PARENT_SCOPE)
 if(MQGNN_CUDA)

@@ -1,13 +1,12 @@
 #include "model_server/deployment.h"
 
-#include "common/comm/thread_communicator.h"
 #include "trainer/infer/questions.h"
 #include "trainer/infer/transfer.h"
 
 namespace mqgnn {
 
 Deployment::Deployment(const JobOptions& options, const Deployment* earlier)
-    : comm_(std::move(MakeThreadCommunicators(1)[0])),
+    : comm_(MakeLoneCommunicator()),
       job_(OpenJob(*comm_, options)),
       directory_(earlier != nullptr &&
                          earlier->graph().info().fingerprint == graph().info().fingerprint

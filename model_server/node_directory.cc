@@ -1,6 +1,7 @@
 #include "model_server/node_directory.h"
 
 #include "common/base/checksum.h"
+#include "common/base/chunks.h"
 #include "common/graph/node_types.h"
 
 namespace mqgnn {
@@ -23,10 +24,8 @@ NodeDirectory::NodeDirectory(const DistGraph& graph) : entries_(graph.info().nod
     for (int type = 0; type < types; ++type) {
       const Range slots = info.SlotsOfType(part, types > 1 ? type : kAllTypes);
       const int64_t start = graph.ranges().range(part).begin;
-      for (int64_t first = slots.begin; first < slots.end; first += kIdsAtOnce) {
-        Array<NodeId> nodes(std::min(kIdsAtOnce, slots.end - first));
-        for (int64_t i = 0; i < nodes.size(); ++i) nodes[i] = NodeId{start + first + i};
-        for (int64_t node = start + first; const std::string& id : graph.UserIds(nodes)) {
+      for (const Range ids : Chunks({start + slots.begin, start + slots.end}, kIdsAtOnce)) {
+        for (int64_t node = ids.begin; const std::string& id : graph.UserIds(NodesIn(ids))) {
           entries_[node] = KeyOf(type, id);
           entries_[node][1] |= node;
           ++node;

@@ -9,8 +9,8 @@ add_subdirectory(bench)
 add_compile_options(-Og)
 
 mqgnn_library(test_support
-  SOURCES support/test_graph.cc
-  PUBLIC GTest::gmock hwy::hwy mqgnn_partition)
+  SOURCES support/test_graph.cc support/thread_communicator.cc
+  PUBLIC GTest::gmock hwy::hwy mqgnn_comm mqgnn_partition)
 
 # Written once, against RunOnRanks, and run on threads and on MPI.
 add_library(rank_tests OBJECT

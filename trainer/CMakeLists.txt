@@ -39,8 +39,8 @@ mqgnn_library(parallel
           parallel/table/links.cc parallel/table/row_store.cc parallel/table/table.cc
   PUBLIC mqgnn_model)
 
-set(strategies data/data_parallel.cc data/device_sampling.cc full/full_batch.cc full/layout.cc
-               full/profile.cc split/split_loader.cc split/split_parallel.cc split/split_sampler.cc
+set(strategies data/data_parallel.cc full/full_batch.cc full/layout.cc
+               full/profile.cc split/split_loader.cc split/split_parallel.cc
                step_plan.cc step_runner.cc)
 list(TRANSFORM strategies PREPEND parallel/strategies/)
 mqgnn_library(strategies SOURCES ${strategies} PUBLIC mqgnn_parallel mqgnn_runner)
@@ -73,7 +73,7 @@ target_sources(mqgnn_parallel PRIVATE parallel/options.cc
 
 mqgnn_library(run COLD
   SOURCES run/checkpoint.cc run/checkpoint_folder.cc run/model_file.cc run/outcome.cc
-          run/report/bottleneck.cc run/report/event_file.cc run/report/monitor.cc
+          run/report/bottleneck.cc run/report/event_file.cc
           run/report/run_report.cc run/report/timeline.cc run/run_claim.cc
           run/run_folder.cc run/signal_watch.cc run/step_meter.cc run/run_options.cc run/run_state.cc run/tensor_file.cc
           run/training_run.cc run/train_options.cc
@@ -86,7 +86,7 @@ mqgnn_library(infer
   SOURCES infer/answers.cc infer/arrow_module.cc infer/known_links.cc infer/layerwise.cc
           infer/neighborhood.cc infer/node_selection.cc infer/outputs.cc infer/partial_layer.cc
           infer/prediction.cc infer/prediction_table.cc infer/questions.cc infer/ranking.cc
-          infer/result_file.cc infer/row_file.cc infer/transfer.cc infer/vector_results.cc
+          infer/result_file.cc infer/transfer.cc infer/vector_results.cc
           infer/whole_layer.cc
   PUBLIC mqgnn_run mqgnn_runner mqgnn_tables
   PRIVATE ${CMAKE_DL_LIBS})

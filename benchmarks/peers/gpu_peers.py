@@ -59,17 +59,9 @@ def kernels(batch: Batch) -> dict[str, Callable[[], object]]:
     own = torch.arange(second.rows, device=device)
     backward = second.self_and_mean(first.rows, own).t().to_sparse_csr()
     above = torch.randn(2 * second.rows, batch.hidden, device=device)
-    linear = torch.nn.Linear(2 * batch.table.shape[1], batch.hidden, device=device)
-
-    @torch.no_grad()
-    def layer() -> Tensor:
-        sums = torch.sparse.mm(forward, batch.table).reshape(first.rows, -1)
-        return torch.dropout(linear(sums).relu_(), 0.5, True)
-
     return {
         "gathering product": lambda: torch.sparse.mm(forward, batch.table),
         "transposed product": lambda: torch.sparse.mm(backward, above),
-        "fused layer": layer,
     }
 
 

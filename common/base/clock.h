@@ -1,25 +1,34 @@
 #pragma once
 
 #include <chrono>
+#include <utility>
 
 namespace mqgnn {
 
 using Seconds = std::chrono::duration<double>;
 
+// On a clock that all threads of a host share, and that is never set.
+inline double SteadySeconds() {
+  return Seconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+// The time of day, since 1970.
+inline double WallSeconds() {
+  return Seconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 class Stopwatch {
  public:
-  double seconds() const { return Seconds(Clock::now() - start_).count(); }
+  double seconds() const { return SteadySeconds() - start_; }
 
   // Starts again, and returns the time that had passed.
   double Restart() {
-    const Clock::time_point before = start_;
-    start_ = Clock::now();
-    return Seconds(start_ - before).count();
+    const double before = std::exchange(start_, SteadySeconds());
+    return start_ - before;
   }
 
  private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
+  double start_ = SteadySeconds();
 };
 
 // Measures how long a peer has been silent while we were listening. One tick counts for at most a

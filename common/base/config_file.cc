@@ -61,6 +61,8 @@ std::vector<ConfigEntry> ReadConfigFile(const std::string& file) {
   const toml::table table = ReadToml(file);
   std::vector<ConfigEntry> entries;
   for (const auto& [key, node] : table) {
+    // Each run of the first release has this setting, which changed no result, and is no more.
+    if (key == "gpu-product") continue;
     const int64_t line = node.source().begin.line;
     entries.push_back({.key = std::string(key.str()),
                        .value = ValueText(node, Format("{}:{}: \"{}\"", file, line, key.str())),

@@ -6,6 +6,38 @@
 
 namespace mqgnn {
 
+namespace {
+
+class LoneCommunicator final : public Communicator {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+
+  std::future<void> AllReduce(std::span<const float> values, std::span<float> sums) override {
+    return AllGather(std::as_bytes(values), std::as_writable_bytes(sums));
+  }
+  std::future<void> Broadcast(std::span<std::byte> /*bytes*/, int /*root*/) override {
+    return AllGather({}, {});
+  }
+  std::future<void> AllGather(std::span<const std::byte> mine, std::span<std::byte> all) override {
+    std::ranges::copy(mine, all.begin());
+    std::promise<void> done;
+    done.set_value();
+    return done.get_future();
+  }
+  std::future<void> AllToAll(const Exchange& exchange) override {
+    exchange.Validate(1);
+    return AllGather(exchange.sent, exchange.received);
+  }
+  std::unique_ptr<Communicator> NewLane() override { return MakeLoneCommunicator(); }
+};
+
+}  // namespace
+
+std::unique_ptr<Communicator> MakeLoneCommunicator() {
+  return std::make_unique<LoneCommunicator>();
+}
+
 void Exchange::Validate(int ranks) const {
   const auto covers = [ranks](const std::vector<int64_t>& starts, int64_t bytes) {
     return std::ssize(starts) == ranks + 1 && starts.front() == 0 && starts.back() == bytes &&
@@ -37,7 +69,7 @@ std::vector<std::string> GatherStrings(Communicator& comm, const std::string& mi
 
 std::string BroadcastString(Communicator& comm, std::string text) {
   text.resize(GatherValues(comm, text.size())[0]);
-  comm.Broadcast(std::as_writable_bytes(std::span(text)), 0).get();
+  Broadcast(comm, text);
   return text;
 }
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/ids.h"
 #include "common/device/device.h"
 
 namespace mqgnn {
@@ -79,6 +80,9 @@ class Communicator {
   virtual bool ClaimFailure() { return true; }
 };
 
+// For a job of one rank, on the host. Each operation is done when its call returns.
+std::unique_ptr<Communicator> MakeLoneCommunicator();
+
 // Waits for every rank's value, in rank order. This and the rest need a communicator of the host.
 template <class T>
   requires std::is_trivially_copyable_v<T>
@@ -116,8 +120,19 @@ std::vector<T> SumOverRanks(Communicator& comm, const std::vector<T>& mine) {
   return sums;
 }
 
+// Overwrites every rank's equally long values with those of rank 0.
+void Broadcast(Communicator& comm, auto& values) {
+  comm.Broadcast(std::as_writable_bytes(std::span(values)), 0).get();
+}
+
 // Rank 0's string.
 std::string BroadcastString(Communicator& comm, std::string text);
+
+// This rank's even share.
+inline Range ShareOf(Range all, const Communicator& comm) {
+  const Range own = EvenShare(all.size(), comm.size(), comm.rank());
+  return {all.begin + own.begin, all.begin + own.end};
+}
 
 void Barrier(Communicator& comm);
 

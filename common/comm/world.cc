@@ -5,7 +5,6 @@
 #include "common/base/network.h"
 #include "common/comm/mpi_communicator.h"
 #include "common/comm/placement.h"
-#include "common/comm/thread_communicator.h"
 
 namespace mqgnn {
 namespace {
@@ -43,7 +42,7 @@ std::unique_ptr<Communicator> JoinWorld(const WorldOptions& options) {
     TuneOpenMpi();
     world = MakeMpiCommunicator(options);
   } else {
-    world = std::move(MakeThreadCommunicators(1)[0]);
+    world = MakeLoneCommunicator();
   }
   for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "WORLD_SIZE"}) {
     const int64_t started = EnvironmentNumber(name).value_or(world->size());

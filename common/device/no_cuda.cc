@@ -21,9 +21,8 @@ std::unique_ptr<Device> OpenGpu(int) { Absent(); }
 std::string CudaVersions() { return "not in this build"; }
 
 void SparseProduct(Gpu&, const SparseMatrix&, RowsView, float*) { Absent(); }
-void Activate(Gpu&, const HiddenLayer&, int64_t, float*) { Absent(); }
-void ActivationGradient(Gpu&, std::span<const float>, const float*, float, float*) { Absent(); }
-void HiddenForward(Gpu&, const HiddenLayer&, SummedRows, float*, float*) { Absent(); }
+void Run(Gpu&, const Activating&) { Absent(); }
+void Run(Gpu&, const PassedGradient&, int64_t) { Absent(); }
 void RunPass(Gpu&, const SparseMatrix&, const RowPass&) { Absent(); }
 void Run(Gpu&, const Packing&) { Absent(); }
 void Run(Gpu&, const Unpacking&, int64_t) { Absent(); }
@@ -38,7 +37,7 @@ void AddUp(Gpu&, Array<int64_t>&) { Absent(); }
 Block CountEdges(Gpu&, const Hop&) { Absent(); }
 void DrawEdges(Gpu&, const Hop&, int64_t, Block&) { Absent(); }
 const int64_t* Relabel(Gpu&, Block&) { Absent(); }
-SparseMatrix AggregationMatrix(Gpu&, const Block&, AggregationRule, Order) { Absent(); }
+SparseMatrix AggregationMatrix(Gpu&, const Block&, AggregationRule) { Absent(); }
 SparseMatrix Transpose(Gpu&, const SparseMatrix&) { Absent(); }
 Array<const float*> RowAddresses(Gpu&, std::span<const NodeId>, RowsView) { Absent(); }
 

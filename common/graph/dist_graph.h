@@ -53,6 +53,10 @@ class DistGraph {
 
   const GraphInfo& info() const { return info_; }
   const PartRanges& ranges() const { return ranges_; }
+  // Whether every feature row is read where it is stored, without a copy.
+  bool features_in_place() const {
+    return all_mapped() && info().GetColumn(kFeatureColumn).dtype != kFloat16Type;
+  }
   bool all_mapped() const;
   int num_holders() const { return static_cast<int>(holders_.size()); }
   int HolderOf(NodeId node) const { return holder_of_part_[ranges_.Owner(node)]; }

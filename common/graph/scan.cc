@@ -1,13 +1,14 @@
 #include "common/graph/scan.h"
 
+#include "common/base/chunks.h"
+
 namespace mqgnn {
 
 void ScanNeighbors(const DistGraph& graph, Range ids, const SampleOptions& options,
                    const NeighborVisitor& visit) {
   constexpr int64_t kAtOnce = int64_t{1} << 19;  // Nodes, and edges.
-  for (int64_t first = ids.begin; first < ids.end; first += kAtOnce) {
-    Array<NodeId> nodes(std::min(kAtOnce, ids.end - first));
-    for (int64_t i = 0; i < nodes.size(); ++i) nodes[i] = NodeId{first + i};
+  for (const Range some : Chunks(ids, kAtOnce)) {
+    const Array<NodeId> nodes = NodesIn(some);
     const Neighbors sizes = graph.Sample(nodes, {.fanout = 0});
     if (options.MostEdges() == 0) {
       visit(nodes, sizes);

@@ -1,19 +1,19 @@
 #pragma once
 
+#include "common/base/portable.h"
+#include "common/kernels/gpu.h"
 #include "common/kernels/hidden_layer.h"
 
 namespace mqgnn {
 
-// What follows a hidden layer's product, for one value at a time. The CPU kernel is its vector
-// form.
+// ReLU and dropout, for one value at a time. The CPU's hidden layer has its vector form.
 class Activation {
  public:
-  explicit Activation(const HiddenLayer& layer)
-      : bias_(layer.bias),
-        ordinals_(layer.dropout.ordinals.data()),
-        key_(layer.dropout.key),
-        threshold_(static_cast<uint32_t>(layer.dropout.rate * 0x1p31)),
-        scale_(layer.dropout.scale()) {}
+  explicit Activation(const Dropout& dropout)
+      : ordinals_(dropout.ordinals.data()),
+        key_(dropout.key),
+        threshold_(static_cast<uint32_t>(dropout.rate * 0x1p31)),
+        scale_(dropout.scale()) {}
 
   constexpr uint64_t RowKey(int64_t row) const {
     return threshold_ > 0 ? key_.Bits(Index(ordinals_[row])) : 0;
@@ -27,35 +27,48 @@ class Activation {
     return x >> 1 < threshold_;
   }
 
-  constexpr float operator()(float product, uint64_t row_key, int64_t column) const {
-    const float sum = product + bias_[column];
+  constexpr float operator()(float sum, uint64_t row_key, int64_t column) const {
     const float passed = sum <= 0 ? 0 : sum;
     return (Drops(row_key, column) ? 0 : passed) * scale_;
   }
 
  private:
-  const float* bias_;
   const Ordinal* ordinals_;
   RandomKey key_;
   uint32_t threshold_;
   float scale_;
 };
 
-// Turns `rows` rows of input x weight' into the layer's output, in place. Only the weight's shape
-// is read.
-void Activate(const HiddenLayer& layer, int64_t rows, float* products);
+struct Activating {
+  MatrixView<const float> input;
+  Activation activation;
+  float* out;
 
-// Its work on some of them.
-inline void ActivateRange(const HiddenLayer& layer, Range rows, float* __restrict products) {
-  const Activation activation(layer);
-  const int width = static_cast<int>(layer.outputs());
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
+  // The columns of a row from `first` on, `stride` apart.
+  MQGNN_PORTABLE void operator()(int64_t row, int first = 0, int stride = 1) const {
     const uint64_t key = activation.RowKey(row);
-    float* values = products + row * width;
-    for (int column = 0; column < width; ++column)
-      values[column] = activation(values[column], key, column);
+    const float* __restrict from = input.row(row);
+    float* __restrict to = out + row * input.columns;
+    for (int c = first; c < input.columns; c += stride) to[c] = activation(from[c], key, c);
   }
-}
+};
+
+// The gradient of its input, a value at a time.
+struct PassedGradient {
+  const float* output;
+  const float* upstream;
+  float scale;
+  float* out;
+
+  MQGNN_PORTABLE void operator()(int64_t i) const {
+    out[i] = output[i] == 0 ? 0 : upstream[i] * scale;
+  }
+};
+
+void Run(const Activating& work);
+void Run(const PassedGradient& work, int64_t values);
+void Run(Gpu& gpu, const Activating& work);
+void Run(Gpu& gpu, const PassedGradient& work, int64_t values);
 
 // A factor of a product, as `precision` has it.
 constexpr float Rounded(float value, Precision precision) {

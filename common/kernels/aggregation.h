@@ -24,8 +24,6 @@ constexpr int TermsOf(AggregationRule rule) {
   return rule == AggregationRule::kSelfAndMean ? 2 : 1;
 }
 
-enum class Order : uint8_t { kAggregateFirst, kMultiplyFirst };
-
 // A layer with weights for each edge type, or *relation*, works on *pairs* of a relation and a
 // destination, so its cost follows the edges and not the number of relations.
 struct RelationShape {
@@ -34,6 +32,7 @@ struct RelationShape {
   int64_t most_of_a_type = 0;  // That lead to one.
   bool every_pair = false;     // Whether a pair without edges needs a row too.
   bool spreads = false;        // Whether a source needs a row for each of its relations.
+  bool own_entries = false;    // Whether a pair's row starts with an entry for its own column.
   int64_t pair_floats = 0;     // This and the next: what is computed for each such row.
   int64_t spread_floats = 0;
 
@@ -53,21 +52,25 @@ struct LayerShape {
   bool fused() const { return source_floats == 0; }
   bool typed() const { return !relations.targets.empty(); }
   int64_t aggregated_width() const { return TermsOf(rule) * input_width; }
+  // A fused layer reads its sources in place, so they need not be distinct.
+  SourceRows source_rows() const { return fused() ? SourceRows::kPerEdge : SourceRows::kDistinct; }
+
   // All that it computes for a block of these sizes, at most.
   int64_t Floats(int64_t destinations, int64_t sources, int64_t edges) const {
     if (fused()) return destinations * (aggregated_width() + output_width);
     return destinations * destination_floats + sources * source_floats +
            relations.Floats(destinations, sources, edges);
   }
+  // Of those, what is kept between the pieces of a layer, or for its backward pass.
+  int64_t KeptFloats(int64_t destinations, int64_t sources, int64_t edges) const {
+    return fused() ? destinations * aggregated_width() : Floats(destinations, sources, edges);
+  }
 };
 
 // A block's aggregation as one sparse matrix, so that one kernel serves every rule in both
-// directions. With T terms:
-//   kAggregateFirst: row T d + t is term t of destination d. The product, read as T times as wide,
-//                    is [self ; mean], ready for one dense product.
-//   kMultiplyFirst:  column T s + t is source s times the weights of term t.
+// directions. With T terms, row T d + t is term t of destination d. So the product, read as T times
+// as wide, is [self ; mean], ready for one dense product.
 struct Aggregation {
-  Order order = Order::kAggregateFirst;
   SparseMatrix forward;
   SparseMatrix backward;  // The transpose; only made where the input needs a gradient.
 
@@ -112,23 +115,17 @@ void ForEachArray(LayerEdges& edges, Visit visit) {
     ForEachArray(*each, visit);
 }
 
-// The order that is less work for this block.
-Order CheaperOrder(const Block& block, const LayerShape& shape);
-
-// For training. Only the last layer may multiply first: the others are fused with their activation.
-Order PlannedOrder(std::span<const Block> blocks, std::span<const LayerShape> shapes, size_t layer);
-
-SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule, Order order);
+SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule);
 
 // For a typed block, in three steps. The first leaves a column for each of the block's sources.
 // The second, for a layer that spreads, gives one to each of their relations instead. The third
-// needs each row to start with the pair's own entry.
+// needs `own_entries`.
 LayerEdges PairsOf(const Block& block, const LayerShape& shape);
 RowGroups Spread(SparseMatrix& edges, const RowGroups& pairs);
 SparseMatrix SelvesOf(const SparseMatrix& edges);
 
 // By layer. A fused first layer reads fixed features in place, so it has no backward matrix.
-// Without `training` none has, and all aggregate first.
+// Without `training` none has.
 std::vector<LayerEdges> PlanAggregations(std::span<const Block> blocks,
                                          std::span<const LayerShape> shapes, bool training = true);
 

@@ -13,19 +13,16 @@ class AggregationLayout {
  public:
   // Gives `matrix` its size, with arrays of `take(type, count)`.
   template <class Take>
-  AggregationLayout(const Block& block, AggregationRule rule, Order order, SparseMatrix& matrix,
-                    Take take)
+  AggregationLayout(const Block& block, AggregationRule rule, SparseMatrix& matrix, Take take)
       : rule_(rule),
         own_rows_(block.own_rows),
-        row_terms_(order == Order::kAggregateFirst ? TermsOf(rule) : 1),
-        column_terms_(TermsOf(rule) / row_terms_),
         degrees_(block.degrees.data()),
         first_edges_(block.offsets.data()),
         sources_(block.sources.data()),
         source_degrees_(block.source_degrees.data()),
         weights_(block.weights.empty() ? nullptr : block.weights.data()) {
-    matrix = {.columns = block.num_sources() * column_terms_,
-              .offsets = take(int64_t{}, block.num_destinations() * row_terms_ + 1),
+    matrix = {.columns = block.num_sources(),
+              .offsets = take(int64_t{}, block.num_destinations() * TermsOf(rule) + 1),
               .entries = take(SparseMatrix::Entry{}, block.num_destinations() + block.num_edges())};
     offsets_ = matrix.offsets.data();
     entries_ = matrix.entries.data();
@@ -33,15 +30,15 @@ class AggregationLayout {
 
   // For every destination, and once more for their number.
   MQGNN_PORTABLE void WriteStart(int64_t d) const {
-    offsets_[d * row_terms_] = d + first_edges_[d];
+    offsets_[d * TermsOf(rule_)] = d + first_edges_[d];
   }
 
   MQGNN_PORTABLE void WriteSelf(int64_t d) const {
     const int64_t at = d + first_edges_[d];
     const float weight = symmetric() ? 1 / (static_cast<float>(degrees_[d]) + 1) : 1;
-    entries_[at] = {static_cast<Row>(own_rows_ ? d * column_terms_ : 0),
+    entries_[at] = {static_cast<Row>(own_rows_ ? d : 0),
                     own_rows_ && rule_ != AggregationRule::kMean ? weight : 0};
-    if (row_terms_ == 2) offsets_[2 * d + 1] = at + 1;
+    if (TermsOf(rule_) == 2) offsets_[2 * d + 1] = at + 1;
   }
 
   // What the weights of a destination's edges have in common.
@@ -61,7 +58,7 @@ class AggregationLayout {
 
   MQGNN_PORTABLE void WriteEdge(int64_t d, float share, int64_t e) const {
     if (weights_ != nullptr) share *= weights_[e];
-    entries_[d + 1 + e] = {static_cast<Row>((Index(sources_[e]) + 1) * column_terms_ - 1),
+    entries_[d + 1 + e] = {sources_[e],
                            symmetric() ? share * InverseRoot(source_degrees_[e]) : share};
   }
 
@@ -73,8 +70,6 @@ class AggregationLayout {
 
   AggregationRule rule_;
   bool own_rows_;
-  int64_t row_terms_;
-  int64_t column_terms_;
   const uint32_t* degrees_;
   const int64_t* first_edges_;
   const Row* sources_;

@@ -4,7 +4,6 @@
 
 #include "common/kernels/aggregation.h"
 #include "common/kernels/gpu.h"
-#include "common/kernels/hidden_layer.h"
 #include "common/kernels/weight_update.h"
 
 // The CUDA kernels, which cuda/ defines. One that shares a name with a CPU function has its
@@ -12,17 +11,6 @@
 namespace mqgnn {
 
 void SparseProduct(Gpu& gpu, const SparseMatrix& matrix, RowsView input, float* out);
-
-void Activate(Gpu& gpu, const HiddenLayer& layer, int64_t rows, float* products);
-
-// The gradient of the products that it was given, from the layer's output and its gradient.
-void ActivationGradient(Gpu& gpu, std::span<const float> output, const float* upstream, float scale,
-                        float* gradient);
-
-// Gathers, aggregates, multiplies and activates in one kernel. `input` must have a matrix. Its
-// product is kept in `sums`, for the backward pass.
-void HiddenForward(Gpu& gpu, const HiddenLayer& layer, SummedRows input, float* sums,
-                   float* output);
 
 void UpdateWeights(Gpu& gpu, const UpdateStep& step);
 void Digest(Gpu& gpu, std::span<const float> values, uint64_t* digest);
@@ -56,7 +44,7 @@ void DrawEdges(Gpu& gpu, const Hop& hop, int64_t edges, Block& block);
 // Leaves one row per node. Returns where their number is; `block.nodes` must then be cut to it.
 const int64_t* Relabel(Gpu& gpu, Block& block);
 
-SparseMatrix AggregationMatrix(Gpu& gpu, const Block& block, AggregationRule rule, Order order);
+SparseMatrix AggregationMatrix(Gpu& gpu, const Block& block, AggregationRule rule);
 SparseMatrix Transpose(Gpu& gpu, const SparseMatrix& matrix);
 
 // The addresses of the nodes' rows in a table that has all nodes, in the order of their ids.

@@ -35,7 +35,7 @@ HiddenActivations PlainHiddenForward(const HiddenLayer& layer, SummedRows input,
                         .input = WorkOut(input),
                         .passes = Array<uint64_t>(rows * layer.mask_words(), 0)};
   const float* terms = input.matrix != nullptr ? out.input.data() : input.rows.data;
-  const Activation activation(layer);
+  const Activation activation(layer.dropout);
   for (int64_t row = 0; row < rows; ++row, terms += layer.inputs()) {
     for (int64_t o = 0; o < layer.outputs(); ++o) {
       double sum = 0;
@@ -43,7 +43,8 @@ HiddenActivations PlainHiddenForward(const HiddenLayer& layer, SummedRows input,
         sum += double{Rounded(terms[k], layer.precision)} *
                Rounded(layer.weight.row(o)[k], layer.precision);
       }
-      const float value = activation(static_cast<float>(sum), activation.RowKey(row), o);
+      const float value =
+          activation(static_cast<float>(sum) + layer.bias[o], activation.RowKey(row), o);
       out.output[row * layer.outputs() + o] = value;
       if (value != 0) out.passes[row * layer.mask_words() + o / 64] |= uint64_t{1} << o % 64;
     }

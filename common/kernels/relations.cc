@@ -90,10 +90,19 @@ LayerEdges PairsOf(const Block& block, const LayerShape& shape) {
   }
   sorted.ordinals = Array<Ordinal>(std::ssize(pairs));  // Only their number is read.
   sorted.offsets = Array<int64_t>::CopyOf(offsets);
-  out.forward = AggregationMatrix(sorted, shape.rule, Order::kAggregateFirst);
+  out.forward = AggregationMatrix(sorted, shape.rule);
   out.forward.columns = block.num_sources();
-  for (size_t pair = 0; pair < pairs.size(); ++pair)
-    out.forward.entries[out.forward.offsets[pair]].column = pairs[pair];
+  auto& [columns, starts, entries] = out.forward;
+  for (int64_t pair = 0; pair < std::ssize(pairs); ++pair) {
+    entries[starts[pair]].column = pairs[pair];
+    if (shape.relations.own_entries) continue;
+    std::copy(&entries[starts[pair]] + 1, entries.data() + starts[pair + 1],
+              entries.data() + offsets[pair]);
+  }
+  if (!shape.relations.own_entries) {
+    starts = std::move(sorted.offsets);
+    entries.Truncate(block.num_edges());
+  }
   out.pairs.picks = BothWays(pairs, block.num_destinations());
   return out;
 }

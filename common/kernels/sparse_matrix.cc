@@ -28,6 +28,17 @@ SparseMatrix Identity(int64_t rows) {
   return out;
 }
 
+SparseMatrix SliceRows(const SparseMatrix& matrix, Range rows) {
+  const int64_t first = matrix.offsets[rows.begin];
+  SparseMatrix slice{
+      .columns = matrix.columns,
+      .offsets = Array<int64_t>::CopyOf(matrix.offsets.span().subspan(rows.begin, rows.size() + 1)),
+      .entries = {matrix.entries.owner(), const_cast<SparseMatrix&>(matrix).entries.span().subspan(
+                                              first, matrix.offsets[rows.end] - first)}};
+  for (int64_t& offset : slice.offsets) offset -= first;
+  return slice;
+}
+
 SparseMatrix SliceColumns(const SparseMatrix& matrix, Range columns) {
   const auto inside = [columns](const SparseMatrix::Entry& entry) {
     return Index(entry.column) >= columns.begin && Index(entry.column) < columns.end;

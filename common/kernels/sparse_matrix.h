@@ -32,6 +32,9 @@ SparseMatrix Transpose(const SparseMatrix& matrix);
 
 SparseMatrix Identity(int64_t rows);
 
+// Some rows of a matrix, whose entries it shares.
+SparseMatrix SliceRows(const SparseMatrix& matrix, Range rows);
+
 // The entries within `columns`, renumbered from 0.
 SparseMatrix SliceColumns(const SparseMatrix& matrix, Range columns);
 

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <span>
 
 namespace mqgnn {
 
@@ -13,6 +16,10 @@ struct MatrixView {
 
   constexpr T* row(int64_t i) const { return data + i * columns; }
 };
+
+inline bool AllFinite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
 
 // Input rows of one width: consecutive from `data`, or wherever `addresses` point.
 struct RowsView {

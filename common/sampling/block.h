@@ -5,6 +5,11 @@
 
 namespace mqgnn {
 
+enum class SourceRows : uint8_t {
+  kDistinct,  // One row per node, as a layer that computes them needs.
+  kPerEdge,   // One row per edge. It skips the hashing, for sources that are only read in place.
+};
+
 // The bipartite graph that one layer computes on: edges from source rows to destination rows, as
 // CSR by destination.
 struct Block {

@@ -18,11 +18,6 @@ struct BatchKeys {
   HiddenEdges hidden;  // Which no block may have.
 };
 
-enum class SourceRows : uint8_t {
-  kDistinct,  // One row per node, as a layer that computes them needs.
-  kPerEdge,   // One row per edge. It skips the hashing, for sources that are only read in place.
-};
-
 // Turns a batch's seeds into the blocks that compute them.
 class Sampler {
  public:

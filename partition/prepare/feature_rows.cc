@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "common/base/chunks.h"
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -91,11 +92,10 @@ void FeatureRows::Scan(const std::function<void(Range, std::span<float>)>& visit
   const int64_t at_once = CeilDiv(kBlockBytes / 4, widest);
   std::vector<float> values;
   std::vector<float> read;
-  for (int64_t first = 0; first < nodes_.count(); first += at_once) {
-    const Range rows{first, std::min(first + at_once, nodes_.count())};
+  for (const Range rows : Chunks(nodes_.count(), at_once)) {
     values.assign(rows.size() * width(), 0);
     for (const FeatureBlock& block : nodes_.features) {
-      const Range present{first, std::min(rows.end, block.rows)};
+      const Range present{rows.begin, std::min(rows.end, block.rows)};
       if (present.size() <= 0 || block.width == 0) continue;
       read.resize(as_read_ ? 0 : present.size() * block.width);
       block.read(present, as_read_ ? values.data() : read.data());

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "common/base/chunks.h"
 #include "common/base/error.h"
 #include "common/base/text.h"
 #include "partition/prepare/text_columns.h"
@@ -56,10 +57,8 @@ bool HoldsFeatures(const Column& column) {
 NodeColumn InBlocks(const Column& column, int64_t rows,
                     const std::function<void(Range, std::span<std::byte>)>& fill) {
   const auto scan = [=](const RowVisitor& visit) {
-    const int64_t at_once = CeilDiv(kBlockBytes, column.row_bytes());
     std::vector<std::byte> data;
-    for (int64_t first = 0; first < rows; first += at_once) {
-      const Range piece{first, std::min(rows, first + at_once)};
+    for (const Range piece : Chunks(rows, CeilDiv(kBlockBytes, column.row_bytes()))) {
       data.resize(piece.size() * column.row_bytes());
       fill(piece, data);
       visit({piece, data});

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "common/base/chunks.h"
 #include "common/base/ids.h"
 #include "common/base/npy.h"
 #include "common/tables/table.h"
@@ -46,12 +47,11 @@ class InputArray {
   void ForEachRow(Visit visit) const {
     const int64_t at_once = CeilDiv(1 << 16, std::max<int64_t>(columns(), 1));
     std::vector<double> values;
-    for (int64_t first = 0; first < rows(); first += at_once) {
-      const Range piece{first, std::min(rows(), first + at_once)};
+    for (const Range piece : Chunks(rows(), at_once)) {
       values.resize(piece.size() * columns());
       Read(piece, values.data());
       for (int64_t i = 0; i < piece.size(); ++i) {
-        visit(first + i, std::span<const double>(values).subspan(i * columns(), columns()));
+        visit(piece.begin + i, std::span<const double>(values).subspan(i * columns(), columns()));
       }
     }
   }

@@ -6,8 +6,7 @@ BatchStream::BatchStream(std::shared_ptr<const Feed> feed, ExampleSet examples, 
                          BatchPlan::Order order)
     : feed_(std::move(feed)),
       examples_(std::move(examples)),
-      plan_(examples_->items().indices, examples_->items().total, examples_->items().per_step,
-            feed_->sampling().seed, 1, order),
+      plan_(examples_->items(), feed_->sampling().seed, 1, order),
       depth_(feed_->loading().queue_depth.value_or(2)) {
   const Job& job = feed_->graph().job;
   // From mapped parts, more batches under way than threads to prepare them only take memory.

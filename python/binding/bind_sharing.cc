@@ -86,9 +86,7 @@ Held<Sharing> StartSharing(const Settings& settings, const Given<float>& weights
 class Meter {
  public:
   Meter(int64_t layers, const RunFolder* folder, bool trace)
-      : layers_(layers),
-        meter_(layers, HostStream(),
-               Monitor(folder != nullptr ? folder->report() : nullptr, trace)) {}
+      : layers_(layers), meter_(layers, HostStream(), folder, trace) {}
 
   // Before the wait for a batch, after it, and after the backward pass.
   void Mark(size_t moment) { marks_.at(moment) = HostStream().Record(); }

@@ -131,8 +131,7 @@ void Feed::ReadColumns(Delivery& out) const {
 void Feed::FillCache(const Examples& examples, Range steps) const {
   Job& job = graph_->job;
   if (std::exchange(graph_->cache_chosen, true)) return;
-  const Examples::Items items = examples.items();
-  BatchPlan plan(items.indices, items.total, items.per_step, sampling_.seed);
+  BatchPlan plan(examples.items(), sampling_.seed);
   const auto inputs = [&](int64_t step) {
     return Array<NodeId>::CopyOf(InputsOf(*Sample(examples, plan.At(steps.begin + step))));
   };

@@ -18,11 +18,10 @@ class LayerGraph {
   const Block& block() const { return block_; }
   const std::optional<RandomKey>& dropout_key() const { return dropout_key_; }
 
-  // Each aggregates first, and is valid for as long as this object.
+  // Each is valid for as long as this object.
   SparseMatrix& Forward(AggregationRule rule) {
     const std::scoped_lock lock(mutex_);
-    if (!plans_.contains(rule))
-      plans_[rule].forward = AggregationMatrix(block_, rule, Order::kAggregateFirst);
+    if (!plans_.contains(rule)) plans_[rule].forward = AggregationMatrix(block_, rule);
     return plans_[rule].forward;
   }
 

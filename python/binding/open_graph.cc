@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "common/base/chunks.h"
 #include "common/graph/node_types.h"
 #include "common/graph/scan.h"
 #include "common/graph/stored_part.h"
@@ -10,7 +11,7 @@ namespace mqgnn {
 namespace {
 
 // Rows of any length may be whole files, and a server's answer is bounded.
-constexpr size_t kFilesAtOnce = 64;
+constexpr int64_t kFilesAtOnce = 64;
 
 // Requests each row well before it is copied, so that many wait for memory at once.
 template <class Address>
@@ -44,10 +45,9 @@ Rows ReadMapped(const DistGraph& graph, std::span<const NodeId> nodes, const Col
 Rows ReadFiles(const DistGraph& graph, std::span<const NodeId> nodes, const std::string& name) {
   Rows all{.offsets = Array<int64_t>(std::ssize(nodes) + 1, 0)};
   std::vector<std::byte> data;
-  for (size_t first = 0; first < nodes.size(); first += kFilesAtOnce) {
-    const Rows some =
-        graph.Read(nodes.subspan(first, std::min(kFilesAtOnce, nodes.size() - first)), name);
-    std::ranges::transform(some.offsets, all.offsets.begin() + first,
+  for (const Range files : Chunks(std::ssize(nodes), kFilesAtOnce)) {
+    const Rows some = graph.Read(Within(nodes, files), name);
+    std::ranges::transform(some.offsets, all.offsets.begin() + files.begin,
                            [&](int64_t offset) { return offset + std::ssize(data); });
     data.insert(data.end(), some.data.begin(), some.data.end());
     all.remote_bytes += some.remote_bytes;

@@ -8,7 +8,6 @@
 #include "common/base/program.h"
 #include "common/comm/nccl_communicator.h"
 #include "common/comm/staged_communicator.h"
-#include "common/comm/thread_communicator.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "trainer/commands/checks/collective_checks.h"
 #include "trainer/commands/checks/kernel_checks.h"
@@ -74,12 +73,15 @@ class Timings {
     const DeviceSampler sampler(stream_, graph_, options_.sampling.fanout, false);
     BatchBuffer buffer(stream_);
     std::vector<Block> blocks;
-    std::vector<LayerEdges> plans;
+    std::vector<Aggregation> plans(3);
     Time("sampling", [&] {
       stream_.Finish();
       buffer.Reset();
       blocks = sampler.Sample(buffer, seeds, {1});
-      plans = PlanAggregations(buffer.gpu(), blocks, spec.Shapes());
+      for (size_t layer = 0; layer < blocks.size(); ++layer) {
+        plans[layer].forward = AggregationMatrix(buffer.gpu(), blocks[layer], spec.kind().rule);
+        if (layer > 0) plans[layer].backward = Transpose(buffer.gpu(), plans[layer].forward);
+      }
     });
 
     const Array<const float*> addresses =
@@ -91,17 +93,10 @@ class Timings {
     float* output = buffer.gpu().Take<float>(rows * hidden).data();
     const Array<float> above =
         Upload<float>(stream_, NoiseValues(plans[1].forward.rows() * hidden, 1));
-    const Array<float> weights = Upload<float>(stream_, spec.InitialWeights({1}));
-    const HiddenLayer layer{.weight = {weights.data(), hidden, 2 * shape_.features},
-                            .bias = weights.data() + spec.Parameters()[1].values.begin,
-                            .dropout = {0.5, {1}, blocks[0].ordinals}};
     TimeKernel("gathering product",
                [&](Gpu& gpu) { SparseProduct(gpu, plans[0].forward, features, sums); });
     TimeKernel("transposed product", [&](Gpu& gpu) {
       SparseProduct(gpu, plans[1].backward, {.data = above.data(), .width = hidden}, output);
-    });
-    TimeKernel("fused layer", [&](Gpu& gpu) {
-      HiddenForward(gpu, layer, {&plans[0].forward, features}, sums, output);
     });
   }
 
@@ -167,7 +162,7 @@ class Timings {
 int Run(const Arguments& words) {
   if (words.size() != 2) throw InputError("usage: gpu_check FOLDER NODES");
   SetLogLevel(LogLevel::kWarning);
-  const std::unique_ptr<Communicator> comm = std::move(MakeThreadCommunicators(1)[0]);
+  const std::unique_ptr<Communicator> comm = MakeLoneCommunicator();
   const Resources resources = ShareHost(*comm, {.device = JobOptions::Processor::kCuda});
   ConfigureCompute(resources.threads);
   PrintLine(Format("{}; CUDA {}; NCCL {}; LibTorch {}; {} threads", resources.gpu->info.name,
@@ -179,8 +174,6 @@ int Run(const Arguments& words) {
   Timings timings(*comm, resources, words[0], nodes);
   timings.TimeKernels();
   timings.TimeStep("step", [](TrainOptions&) {});
-  timings.TimeStep("step, fused layer",
-                   [](TrainOptions& train) { train.model.fused_product = true; });
   timings.TimeStep("step, tf32", [](TrainOptions& train) {
     train.model.precision = ModelOptions::Factors::kTf32;
   });

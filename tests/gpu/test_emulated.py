@@ -134,7 +134,7 @@ def test_local_ranks_take_the_visible_gpus_in_order(monkeypatch):
     assert " at 0000:03:00" in report["gpus"]["rank 0"]
     assert " at 0000:01:00" in report["gpus"]["rank 1"]
     assert set(report["links"]) == {"MPI", "NCCL", "ranks that can shard one device cache"}
-    assert {"NCCL all-to-all", "GPU fused layer", "training: bf16"} < set(report["checks"])
+    assert {"NCCL all-to-all", "GPU activation", "training: bf16"} < set(report["checks"])
     assert set(report["checks"].values()) == {"ok"}
 
 

@@ -2,8 +2,8 @@
 
 #include <thread>
 
-#include "common/comm/thread_communicator.h"
 #include "tests/support/ranks.h"
+#include "tests/support/thread_communicator.h"
 
 namespace mqgnn {
 

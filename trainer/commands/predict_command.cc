@@ -135,7 +135,7 @@ class PredictCommand final : public Command {
     if (comm.rank() == 0) StagedOutput::Probe(output_);
     LogInfo("predicting on a graph of {} with {}", FormatCount(job.graph.info().nodes(), "node"),
             FormatCount(comm.size(), "rank"));
-    const Answers answers(job, trained, questions, fanout_, table_settings_.ScratchFolder(output_));
+    Answers answers(job, trained, questions, fanout_, table_settings_.ScratchFolder(output_));
 
     table_.rows = SumOverRanks(comm, std::vector{std::ssize(questions.positions)})[0];
     table_.integer_ids = questions.integer_ids;

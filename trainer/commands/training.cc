@@ -52,8 +52,8 @@ void LogStart(const Job& job, const Task& task, const TrainOptions& train) {
     LogWarning("this processor has no bf16 products, so they are emulated; fp32 is faster here");
   if (gpu == nullptr &&
       (train.model.precision == kTf32 || train.loading.sample_on == SampleOn::kDevice ||
-       train.model.fused_product || train.loading.device_cache > 0)) {
-    LogWarning("on the CPU, tf32, --sample-on, --gpu-product and --device-cache have no effect");
+       train.loading.device_cache > 0)) {
+    LogWarning("on the CPU, tf32, --sample-on and --device-cache have no effect");
   }
   if (train.strategy.full_batch() && (train.sampling.batch_size != SamplingOptions().batch_size ||
                                       std::ranges::max(train.sampling.fanout) >= 0)) {
@@ -80,7 +80,8 @@ class TrainingLoop {
         per_epoch_(task.training().items().steps_per_epoch()),
         steps_(options.run.TotalSteps(per_epoch_)),
         about_(Describe(job, task)),
-        learned_(job, {task.spec(), in_table, options.table, UpdatesOf(model),
+        update_(UpdatesOf(model)),
+        learned_(job, {task.spec(), in_table, options.table, update_,
                        RandomKey::For(Purpose::kWeights, options.sampling.seed), start_.run.step,
                        options.run.output}),
         strategy_(MakeStrategy({job,
@@ -98,10 +99,9 @@ class TrainingLoop {
         folder_(claim.Folder(job.comm)),
         run_({job, options.run, steps_, per_epoch_, metric_, validates_, folder_, &claim.signals()},
              start_.run),
-        optimizer_(UpdatesOf(model)),
+        optimizer_(update_),
         stream_(job.gradients().stream()),
-        meter_(model.spec().layers, stream_,
-               Monitor(folder_ != nullptr ? folder_->report() : nullptr, options.run.trace)) {
+        meter_(model.spec().layers, stream_, folder_, options.run.trace) {
     Restore(start.read);
     if (!validates_ && !options.run.no_eval)
       LogWarning("the dataset has no validation {}s, so the last model is kept",
@@ -129,8 +129,6 @@ class TrainingLoop {
   }
 
  private:
-  int64_t total_values() const { return about_.spec.Parameters().back().values.end; }
-
   OptimizerOptions UpdatesOf(const Model& model) const {
     OptimizerOptions update = options_.update;
     update.updates = steps_;
@@ -154,8 +152,7 @@ class TrainingLoop {
       racom_->Restore(start_.run.step, std::span(rest).subspan(weights.size()), start_.sync);
     // The earlier job may have saved another model after its last checkpoint.
     if (folder_ != nullptr && start_.run.best_step > 0)
-      WriteModel(
-          [&](const LearnedRows::Sink& write) { Copy(read, groups * total_values(), write); });
+      WriteModel([&](const LearnedRows::Sink& write) { Copy(read, groups * values_, write); });
   }
 
   void Step() {
@@ -185,8 +182,7 @@ class TrainingLoop {
 
   std::vector<float> FiniteWeights() const {
     std::vector<float> weights = Download<float>(stream_, racom_->state().weights);
-    if (!std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); }))
-      run_.Diverged("the weights are not finite after", run_.state().step);
+    if (!AllFinite(weights)) run_.Diverged("the weights are not finite after", run_.state().step);
     return weights;
   }
 
@@ -200,9 +196,9 @@ class TrainingLoop {
   // Passes on one whole model's values, from number `first` of a file.
   void Copy(const LearnedRows::Source& read, int64_t first, const LearnedRows::Sink& write) const {
     std::vector<float> window;
-    for (const int64_t end = first + total_values(); first < end; first += std::ssize(window)) {
-      window.resize(std::min<int64_t>(1 << 18, end - first));
-      read(first, window);
+    for (const Range some : Chunks({first, first + values_}, 1 << 18)) {
+      window.resize(some.size());
+      read(some.begin, window);
       write(window);
     }
   }
@@ -271,6 +267,8 @@ class TrainingLoop {
   int64_t per_epoch_;
   int64_t steps_;
   TrainedModel about_;
+  int64_t values_ = about_.spec.Parameters().back().values.end;  // Of the whole model.
+  OptimizerOptions update_;
   LearnedRows learned_;
   std::unique_ptr<Strategy> strategy_;
   Evaluation evaluation_;
@@ -292,16 +290,13 @@ TrainingRun::Json Train(Job& job, const TrainOptions& options, RunClaim& claim) 
   task.metric().RequireFits(task.spec());
   const bool in_table =
       options.may_have_table() && LearnedRows::Wanted(task.spec(), options.table.embeddings);
-  const auto to_step = [&] {
-    const Model whole(task.spec(), task.calibration());
-    return in_table ? whole.WithoutEmbeddings() : whole;
-  };
-  GrantWeights(job, to_step(), options.sync.racom());
   AllowTf32(options.model.precision != ModelOptions::Factors::kFloat32);
   LogStart(job, task, options);
   StartingPoint start = FindStartingPoint(job, task, options, claim);
   task.Adopt(start.checkpoint.calibration.value());
-  const Model model = to_step();
+  Model model(task.spec(), task.calibration());
+  if (in_table) model = model.WithoutEmbeddings();
+  GrantWeights(job, model, options.sync.racom());
   TrainingLoop loop(job, task, model, in_table, options, claim, std::move(start));
   return loop.Run(claim.options().TextOf("strategy"));
 }

@@ -30,9 +30,8 @@ constexpr std::array<Variant, 14> kVariants = {{
        train.model.name = "gcn";
        train.loading.device_cache = kSomeRows;
      }},
-    {"the fused layer, sampled on the CPU, hot rows cached",
+    {"GraphSAGE, sampled on the CPU, hot rows cached",
      [](TrainOptions& train) {
-       train.model.fused_product = true;
        train.loading.sample_on = SampleOn::kHost;
        train.loading.device_cache = kSomeRows;
      }},

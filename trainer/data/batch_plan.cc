@@ -8,28 +8,30 @@ std::shared_ptr<const BatchPlan::Places> BatchPlan::PlacesOf(int64_t round) {
   const std::scoped_lock lock(mutex_);
   if (const auto found = recent_.find(round); found != recent_.end()) return found->second;
   if (recent_.size() == 2) recent_.erase(recent_.begin());  // Samplers straddle an epoch's end.
-  const Permutation shuffle(total_, RandomKey::For(Purpose::kOrder, seed_).With(round));
-  const auto order = std::make_shared<Places>(indices_.size());
-  for (int64_t item = 0; item < std::ssize(indices_); ++item) {
-    (*order)[item] = {order_ == Order::kByIndex ? indices_[item] : shuffle(indices_[item]), item};
+  const Permutation shuffle(items_.total, RandomKey::For(Purpose::kOrder, seed_).With(round));
+  const auto order = std::make_shared<Places>(items_.indices.size());
+  for (int64_t item = 0; item < std::ssize(items_.indices); ++item) {
+    (*order)[item] = {
+        order_ == Order::kByIndex ? items_.indices[item] : shuffle(items_.indices[item]), item};
   }
   std::ranges::sort(*order);
   return recent_[round] = order;
 }
 
 Range BatchPlan::Positions(int64_t within) const {
-  const int64_t last = CeilDiv(total_, batch_size_) - 1;
-  const int64_t rest = total_ - last * batch_size_;
-  const bool evens = order_ == Order::kShuffledAndEvenedOut && last > 0 && 2 * rest < batch_size_;
+  const int64_t last = items_.steps_per_epoch() - 1;
+  const int64_t rest = items_.total - last * items_.per_step;
+  const bool evens =
+      order_ == Order::kShuffledAndEvenedOut && last > 0 && 2 * rest < items_.per_step;
   const auto start = [&](int64_t batch) {
-    return evens && batch == last ? total_ - (batch_size_ + rest) / 2
-                                  : std::min(batch * batch_size_, total_);
+    return evens && batch == last ? items_.total - (items_.per_step + rest) / 2
+                                  : std::min(batch * items_.per_step, items_.total);
   };
   return {start(within), start(within + 1)};
 }
 
 BatchPlan::Step BatchPlan::At(int64_t step) {
-  const int64_t steps_per_epoch = CeilDiv(total_, batch_size_);
+  const int64_t steps_per_epoch = items_.steps_per_epoch();
   const int64_t epoch = step / steps_per_epoch;
   const int64_t within = step % steps_per_epoch;
   const Range positions = Positions(within);

@@ -18,6 +18,15 @@ namespace mqgnn {
 // batches are the same however the items are spread. Safe to call from many threads.
 class BatchPlan {
  public:
+  // What is shuffled. An item is one example, or a group of them.
+  struct Items {
+    std::span<const int64_t> indices;  // This rank's, which must outlive a plan.
+    int64_t total = 0;
+    int64_t per_step = 1;
+
+    int64_t steps_per_epoch() const { return CeilDiv(total, per_step); }
+  };
+
   struct Step {
     std::vector<int64_t> items;  // Positions in `indices`. May be empty.
     int64_t global_size = 0;
@@ -32,16 +41,10 @@ class BatchPlan {
   // before a validation. So a last batch of under half the size shares evenly with the one before.
   enum class Order : uint8_t { kShuffledAndEvenedOut, kShuffled, kByIndex };
 
-  // `indices` are this rank's among `total` training items, and must outlive the plan. One shuffle
-  // and its samples serve `reuse` epochs in a row, which differ only in their dropout.
-  BatchPlan(std::span<const int64_t> indices, int64_t total, int64_t batch_size, int64_t seed,
-            int64_t reuse = 1, Order order = Order::kShuffledAndEvenedOut)
-      : indices_(indices),
-        total_(total),
-        batch_size_(batch_size),
-        seed_(seed),
-        reuse_(reuse),
-        order_(order) {}
+  // One shuffle and its samples serve `reuse` epochs in a row, which differ only in their dropout.
+  BatchPlan(const Items& items, int64_t seed, int64_t reuse = 1,
+            Order order = Order::kShuffledAndEvenedOut)
+      : items_(items), seed_(seed), reuse_(reuse), order_(order) {}
 
   // Steps count from 0, on through the epochs.
   Step At(int64_t step);
@@ -52,9 +55,7 @@ class BatchPlan {
   std::shared_ptr<const Places> PlacesOf(int64_t round);
   Range Positions(int64_t within) const;  // Of the batch that has this place in an epoch.
 
-  std::span<const int64_t> indices_;
-  int64_t total_;
-  int64_t batch_size_;
+  Items items_;
   int64_t seed_;
   int64_t reuse_;
   Order order_;

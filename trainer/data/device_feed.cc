@@ -80,16 +80,4 @@ void DeviceFeed::EndUse(const Shipment& shipment) {
   if (shipment.buffer != nullptr) buffers.Release(*shipment.buffer);
 }
 
-std::vector<LayerEdges> PlanAggregations(Gpu& gpu, std::span<const Block> blocks,
-                                         std::span<const LayerShape> shapes) {
-  std::vector<LayerEdges> plans(blocks.size());
-  for (size_t layer = 0; layer < blocks.size(); ++layer) {
-    Aggregation& plan = plans[layer];
-    plan.order = PlannedOrder(blocks, shapes, layer);
-    plan.forward = AggregationMatrix(gpu, blocks[layer], shapes[layer].rule, plan.order);
-    if (layer > 0) plan.backward = Transpose(gpu, plan.forward);
-  }
-  return plans;
-}
-
 }  // namespace mqgnn

@@ -33,8 +33,4 @@ struct DeviceFeed {
   int64_t memory = INT64_MAX;  // For the step being computed and all buffers.
 };
 
-// PlanAggregations, for blocks on the device.
-std::vector<LayerEdges> PlanAggregations(Gpu& gpu, std::span<const Block> blocks,
-                                         std::span<const LayerShape> shapes);
-
 }  // namespace mqgnn

@@ -1,5 +1,6 @@
 #include "trainer/data/device_sampler.h"
 
+#include "common/base/chunks.h"
 #include "common/sampling/neighbor_sampler.h"
 
 namespace mqgnn {
@@ -24,16 +25,14 @@ DeviceSampler::DeviceSampler(Stream& stream, const DistGraph& graph, std::vector
       ordinals_(stream.device().Allocate<Ordinal>(graph.info().nodes())) {
   const int64_t nodes = graph.info().nodes();
   const int64_t at_once = CeilDiv(nodes, 1 + (nodes + graph.info().edges()) / kEdgesAtOnce);
-  for (int64_t first = 0, edges = 0; first < nodes; first += at_once) {
-    Array<NodeId> run(std::min(at_once, nodes - first));
-    for (int64_t i = 0; i < run.size(); ++i) run[i] = NodeId{first + i};
-    Neighbors all = graph.Sample(run, {});
+  for (int64_t edges = 0; const Range ids : Chunks(nodes, at_once)) {
+    Neighbors all = graph.Sample(NodesIn(ids), {});
     for (int64_t& offset : all.offsets) offset += edges;
     Array<uint32_t> sources(all.sources.size());
     std::ranges::transform(all.sources, sources.begin(),
                            [](NodeId node) { return static_cast<uint32_t>(node); });
-    stream.Copy<int64_t>(all.offsets, offsets_.data() + first);
-    stream.Copy<Ordinal>(all.ordinals, ordinals_.data() + first);
+    stream.Copy<int64_t>(all.offsets, offsets_.data() + ids.begin);
+    stream.Copy<Ordinal>(all.ordinals, ordinals_.data() + ids.begin);
     stream.Copy<uint32_t>(sources, sources_.data() + edges);
     stream.Finish();
     edges += sources.size();

@@ -26,14 +26,7 @@ struct Seeds {
 // One rank's share of the training examples. Safe to call from many threads.
 class Examples {
  public:
-  // What a BatchPlan shuffles. An item is one example, or a group of them.
-  struct Items {
-    std::span<const int64_t> indices;  // This rank's.
-    int64_t total = 0;
-    int64_t per_step = 1;
-
-    int64_t steps_per_epoch() const { return CeilDiv(total, per_step); }
-  };
+  using Items = BatchPlan::Items;
 
   virtual ~Examples() = default;
 

@@ -30,8 +30,7 @@ Loader::Loader(const DistGraph& graph, const Sampler& sampler, const Examples& t
       sampler_(sampler),
       training_(training),
       options_(std::move(options)),
-      plan_(training.items().indices, training.items().total, training.items().per_step,
-            options_.seed, options_.reuse_epochs),
+      plan_(training.items(), options_.seed, options_.reuse_epochs),
       kept_(options_.reuse_bytes),
       rows_(graph, options_.input, {options_.wire, options_.device}) {}
 
@@ -76,9 +75,13 @@ StepSize Loader::Measure(int64_t step) {
 Batch Loader::Sample(int64_t step) {
   Batch batch = Draw(step);
   BatchBuffer* buffer = batch.shipment.buffer;
-  batch.aggregations = buffer != nullptr
-                           ? PlanAggregations(buffer->gpu(), batch.blocks, options_.layers)
-                           : PlanAggregations(batch.blocks, options_.layers);
+  if (buffer == nullptr) batch.aggregations = PlanAggregations(batch.blocks, options_.layers);
+  for (size_t layer = 0; buffer != nullptr && layer < batch.blocks.size(); ++layer) {
+    Aggregation& plan = batch.aggregations.emplace_back();
+    plan.forward =
+        AggregationMatrix(buffer->gpu(), batch.blocks[layer], options_.layers[layer].rule);
+    if (layer > 0) plan.backward = Transpose(buffer->gpu(), plan.forward);
+  }
   for (const Block& block : batch.blocks) batch.traffic.remote_bytes += block.remote_bytes;
   return batch;
 }

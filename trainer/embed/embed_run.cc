@@ -9,26 +9,10 @@
 #include "trainer/embed/learner.h"
 #include "trainer/embed/similarity.h"
 #include "trainer/infer/ranking.h"
-#include "trainer/run/report/monitor.h"
+#include "trainer/run/step_meter.h"
 
 namespace mqgnn {
 namespace {
-
-// Of a pass that ends with `step`, and was asked for, begun and trained at those times.
-StepRecord RecordOf(const WalkPass& pass, int64_t step, const std::array<double, 3>& times) {
-  const auto [asked, begun, trained] = times;
-  StepRecord record{.step = step,
-                    .totals = {.steps = std::ssize(pass.steps), .busy_seconds = trained - begun},
-                    .queue_depth = 1,
-                    .begin = asked,
-                    .end = trained,
-                    .spans = {{Phase::kSample, step, pass.began, pass.ready},
-                              {Phase::kBatchWait, step, asked, begun},
-                              {Phase::kCompute, step, begun, trained}}};
-  for (const PhaseSpan& span : record.spans)
-    record.totals.seconds[Index(span.phase)] = span.end - span.begin;
-  return record;
-}
 
 class EmbedLoop {
  public:
@@ -44,7 +28,7 @@ class EmbedLoop {
         run_(run, state_.run),
         ranking_(job, embedding.by_ordinal(), run.metric, options.run.eval_users),
         learner_(job, embedding, options, state_.tower, state_.run.step),
-        monitor_(run.folder != nullptr ? run.folder->report() : nullptr, options.run.trace),
+        meter_(0, HostStream(), run.folder, options.run.trace),
         sent_keys_(job.comm.size()) {}
 
   Json Run(const Passes::Setup& passes) {
@@ -54,8 +38,8 @@ class EmbedLoop {
     }
     if (run_.goes_on()) TrainAll(passes);
     if (run_.state().best_step == 0) Review();  // Resumed past its end.
-    monitor_.Finish(job_.comm);
-    if (steps_ == step() && pairs_ == 0)
+    meter_.Finish(job_.comm);
+    if (meter_.totals().steps == step() && pairs_ == 0)
       throw InputError(
           "no walk got past its start, so nothing was learned; check the edges and --metapath");
     Json figures = Figures();
@@ -72,25 +56,29 @@ class EmbedLoop {
     run_.Begin();
     passes.Prepare(run_.NextPause(step()));
     for (WalkPass pass; run_.goes_on();) {
-      const double asked = SteadySeconds();
+      const Event asked = HostStream().Record();
       WalkPass done = std::exchange(pass, passes.Begin());
-      const double begun = SteadySeconds();
+      const Event begun = HostStream().Record();
       const int64_t end = step() + std::ssize(pass.steps);
       if (end < setup_.steps) passes.Prepare(run_.NextPause(end), std::move(done));
       const TrainingRun::Due due = Record(pass, learner_.Train(pass));
       if (due.pause) passes.Wait();
-      const double trained = SteadySeconds();
-      waiting_seconds_ += begun - asked;
-      seconds_ += trained - asked;
-      monitor_.Add(RecordOf(pass, end, {asked, begun, trained}));
+      const Event trained = HostStream().Record();
+      meter_.Add({.number = end,
+                  .work = {.batch_wait = {asked, begun},
+                           .compute = {begun, trained},
+                           .queue_depth = 1,
+                           .stages = {pass.began, pass.ready}},
+                  .whole = {asked, trained},
+                  .count = std::ssize(pass.steps)});
       if (!due.pause) continue;
-      monitor_.Share(job_.comm);
+      meter_.Share(job_.comm);
       const bool saves = run_.checkpoint_due();
       state_.awaits_review = due.review && setup_.validates;
       if (state_.awaits_review) SaveCheckpoint();  // It can outlast the time that SIGTERM leaves.
       if (due.review) Review();
       if (saves || run_.checkpoint_due()) SaveCheckpoint();
-      if (due.stop) monitor_.Finish(job_.comm);
+      if (due.stop) meter_.Finish(job_.comm);
       if (due.stop) run_.Stop();
     }
     run_.End();
@@ -107,7 +95,6 @@ class EmbedLoop {
       run_.LogLoss(step() + i, static_cast<float>(sums[2 * i] / std::max(1.0, sums[2 * i + 1])));
       pairs_ += sums[2 * i + 1];
     }
-    steps_ += std::ssize(own);
     ++passes_;
     pass_keys_ += pass.keys;
     largest_pass_ = std::max(largest_pass_, pass.keys);
@@ -180,15 +167,17 @@ class EmbedLoop {
         SumOverRanks(job_.comm, std::vector{table.disk_rows(), embedding_.graph().remote_bytes()});
     const int64_t limit =
         std::ranges::max(GatherValues(job_.comm, table.resident() ? 0 : table.pass_keys()));
+    const StepTotals& did = meter_.totals();
+    const double seconds = StepSeconds(did.seconds);
     Json loads = Json::array();
     for (const auto& [between_hosts, speed, bytes] : embedding_.server().Loads(sent_keys_))
       loads.push_back({{"between_hosts", between_hosts}, {"speed", speed}, {"bytes", bytes}});
     const Json sizes = {
         {"limit", limit}, {"mean", ratio(pass_keys_, passes_)}, {"largest", largest_pass_}};
     return {{"sampled_on", embedding_.walked().on_device() ? "device" : "host"},
-            {"step_seconds", ratio(seconds_, steps_)},
-            {"pairs_per_second", ratio(pairs_, seconds_)},
-            {"compute_busy", ratio(seconds_ - waiting_seconds_, seconds_)},
+            {"step_seconds", did.PerStep(seconds)},
+            {"pairs_per_second", ratio(pairs_, seconds)},
+            {"compute_busy", ratio(did.busy_seconds, seconds)},
             {"table_rows", state_.table.keys},
             {"table_bytes", state_.table.keys * state_.table.stride() * 4},
             {"passes", passes_},
@@ -206,12 +195,9 @@ class EmbedLoop {
   TrainingRun run_;
   LinkRanking ranking_;
   Learner learner_;
-  Monitor monitor_;
+  StepMeter meter_;
   std::vector<int64_t> sent_keys_;  // This and the rest count only this job's steps.
-  int64_t steps_ = 0;
   double pairs_ = 0;
-  double seconds_ = 0;
-  double waiting_seconds_ = 0;
   int64_t passes_ = 0;
   int64_t pass_keys_ = 0;
   int64_t largest_pass_ = 0;

@@ -18,11 +18,6 @@ Array<NodeId> ListNodes(Job& job) {
   return NodesByOrdinal(job.graph);
 }
 
-template <class T>
-void Share(Communicator& comm, std::vector<T>& values) {
-  comm.Broadcast(std::as_writable_bytes(std::span(values)), 0).get();
-}
-
 }  // namespace
 
 Embedding::Embedding(Job& job, const DistGraph& walked, const TableSettings& settings,
@@ -94,18 +89,13 @@ void Embedding::Save(const EmbeddingState& state, const Path* file) {
   const int64_t count = state.table.keys;
   std::optional<TensorWriter> writer;
   if (file != nullptr) writer = state.Begin(*file);
-  for (int64_t first = 0; writer && first < count; first += kNamesAtOnce) {
-    std::vector<Key> keys(std::min(kNamesAtOnce, count - first));
-    std::iota(keys.begin(), keys.end(), first);
+  for (const Range some : Chunks(writer ? count : 0, kNamesAtOnce)) {
+    std::vector<Key> keys(some.size());
+    std::iota(keys.begin(), keys.end(), some.begin);
     writer->Append(NamesOf(keys));
   }
-  for (int64_t first = 0; first < count; first += server_->window()) {
-    const Array<float> rows = server_->Collect({first, std::min(count, first + server_->window())},
-                                               {0, state.table.stride()});
-    if (!std::ranges::all_of(rows, [](float value) { return std::isfinite(value); }))
-      throw Error("the table is not finite after step {}; lower --lr", state.run.step);
-    if (writer) writer->Append(rows);
-  }
+  server_->Collect({0, count}, {0, state.table.stride()}, state.run.step,
+                   [&](std::span<const float> rows) { writer->Append(rows); });
   if (!writer) return;
   writer->Append(state.tower);
   writer->Finish();
@@ -133,18 +123,17 @@ int64_t Embedding::Load(const EmbeddingState& state, const EmbeddingFile* file) 
   const int64_t stride = state.table.stride();
   const int64_t kept = state.table.rule == layout.rule ? stride : layout.width;
   int64_t missing = EvenShare(layout.keys, comm.size(), comm.rank()).size();
-  for (int64_t first = 0; first < state.table.keys; first += server_->window()) {
-    const Range window{first, std::min(state.table.keys, first + server_->window())};
+  for (const Range window : Chunks(state.table.keys, server_->window())) {
     std::vector<KeyName> names(same ? 0 : window.size());
     std::vector<float> rows(window.size() * stride);
     if (file != nullptr && !same) file->ReadNames(window, names.data());
     if (file != nullptr) file->ReadRows(window, rows.data());
-    if (!same) Share(comm, names);
-    Share(comm, rows);
+    if (!same) Broadcast(comm, names);
+    Broadcast(comm, rows);
     std::vector<Key> keys;
     std::vector<float> values;
     for (int64_t i = 0; i < window.size(); ++i) {
-      const Key key = own_key(first + i, same ? nullptr : &names[i]);
+      const Key key = own_key(window.begin + i, same ? nullptr : &names[i]);
       if (key == kNoKey) continue;
       keys.push_back(key);
       values.insert(values.end(), &rows[i * stride], &rows[i * stride] + kept);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "common/base/checksum.h"
+#include "common/base/chunks.h"
 #include "common/base/text.h"
 #include "common/graph/node_types.h"
 #include "common/graph/slot_text.h"
@@ -40,10 +41,9 @@ void ScanSlots(const DistGraph& graph, WantedSlots& wanted, const SlotVisitor& v
     const Column* column = info.FindColumn(ColumnNameOf(info, type, kSlotColumn));
     for (int part = 0; column != nullptr && part < info.num_parts(); ++part) {
       const Range slots = info.SlotsOfType(part, column->node_type);
-      for (int64_t first = slots.begin; first < slots.end; first += kAtOnce) {
-        Array<NodeId> nodes(std::min(kAtOnce, slots.end - first));
-        for (int64_t id = graph.ranges().range(part).begin + first; NodeId& node : nodes)
-          node = NodeId{id++};
+      const int64_t start = graph.ranges().range(part).begin;
+      for (const Range ids : Chunks({start + slots.begin, start + slots.end}, kAtOnce)) {
+        const Array<NodeId> nodes = NodesIn(ids);
         const Neighbors sizes = graph.Sample(nodes, {.fanout = 0});
         const Rows texts = graph.Read(nodes, column->name);
         for (int64_t i = 0; i < nodes.size(); ++i) {

@@ -20,7 +20,7 @@ Answers::Answers(const Job& job, const TrainedModel& model, const Questions& que
                  const std::vector<int>& fanouts, const Path& folder)
     : job_(job),
       questions_(questions),
-      outputs_(questions.seeds.count, model.spec.classes, {job.memory.Of(kOutputShare), folder}),
+      outputs_({questions.seeds.count, model.spec.classes, job.memory.Of(kOutputShare), folder}),
       spilled_bytes_(outputs_.disk_bytes()) {
   const Model layers(model.spec, model.calibration);
   InferenceOptions options{.fanouts = fanouts,
@@ -56,11 +56,10 @@ std::vector<std::string> Answers::IdsOf(std::span<const int64_t> examples) const
   return ids;
 }
 
-// `rows` ascend.
-void Answers::WriteWindow(std::span<const int64_t> rows, PredictionTable* table) const {
+void Answers::WriteWindow(std::span<const int64_t> rows, PredictionTable* table) {
   const int64_t width = outputs_.width();
   std::vector<float> outputs(rows.size() * width);
-  std::vector<RowFile::Wanted> wanted;
+  std::vector<RowPlace> wanted;
   std::vector<int64_t> positions;
   std::vector<int64_t> examples;
   for (float* to = outputs.data(); const int64_t row : rows) {
@@ -97,7 +96,7 @@ void Answers::WriteWindow(std::span<const int64_t> rows, PredictionTable* table)
   table->Append(ids, {ordered.data(), std::ssize(order), width});
 }
 
-void Answers::Write(PredictionTable* table) const {
+void Answers::Write(PredictionTable* table) {
   const int64_t memory = job_.LeastMemory(kResultShare);
   const int64_t window = CeilDiv(std::min<int64_t>(memory, 32 << 20), 32 * outputs_.width() + 256);
   const auto window_of = [&](int64_t row) { return questions_.positions[row] / window; };

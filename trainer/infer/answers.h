@@ -2,7 +2,7 @@
 
 #include "trainer/infer/prediction_table.h"
 #include "trainer/infer/questions.h"
-#include "trainer/infer/row_file.h"
+#include "trainer/parallel/table/row_store.h"
 
 namespace mqgnn {
 
@@ -15,17 +15,17 @@ class Answers {
           const std::vector<int>& fanouts, const Path& folder);
 
   // Merges all ranks' rows in their order, a bounded window at a time. Only the first has a table.
-  void Write(PredictionTable* table) const;
+  void Write(PredictionTable* table);
 
   int64_t spilled_bytes() const { return spilled_bytes_; }
 
  private:
   std::vector<std::string> IdsOf(std::span<const int64_t> examples) const;
-  void WriteWindow(std::span<const int64_t> rows, PredictionTable* table) const;
+  void WriteWindow(std::span<const int64_t> rows, PredictionTable* table);
 
   const Job& job_;
   const Questions& questions_;
-  RowFile outputs_;
+  RowStore outputs_;
   int64_t spilled_bytes_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "common/base/chunks.h"
 #include "common/base/log.h"
 #include "common/graph/node_index.h"
 #include "common/sampling/neighbor_sampler.h"
@@ -19,6 +20,19 @@ struct Stretch {
   Range positions;
   int64_t entries = 0;  // Edges and destinations.
 };
+
+// Consecutive stretches whose costs add up to at most `most`, or just one.
+std::vector<std::span<const Stretch>> GroupsOf(std::span<const Stretch> all,
+                                               const std::function<int64_t(const Stretch&)>& cost,
+                                               int64_t most) {
+  std::vector<std::span<const Stretch>> groups;
+  for (size_t begin = 0, end = 1; begin < all.size(); begin = end++) {
+    for (int64_t sum = cost(all[begin]); end < all.size() && (sum += cost(all[end])) <= most;)
+      ++end;
+    groups.push_back(all.subspan(begin, end - begin));
+  }
+  return groups;
+}
 
 using StretchSink = std::function<void(Range, Array<float>)>;
 
@@ -47,12 +61,8 @@ class Layerwise {
     const int64_t most = work.memory / 8 / kIndexBytesPerNode;
     if (most >= graph_.info().nodes() || (work.layer > 0 && !options_.below))
       return ComputeStretches(work, stretches);
-    for (size_t begin = 0, end = 1; begin < stretches.size(); begin = end++) {
-      for (int64_t entries = stretches[begin].entries;
-           end < stretches.size() && entries + stretches[end].entries <= most;)
-        entries += stretches[end++].entries;
-      ComputeStretches(work, std::span(stretches).subspan(begin, end - begin));
-    }
+    for (const auto group : GroupsOf(stretches, std::mem_fn(&Stretch::entries), most))
+      ComputeStretches(work, group);
   }
 
   Array<float> RowsOf(int layer, std::span<const NodeId> nodes, int64_t memory) const {
@@ -68,30 +78,23 @@ class Layerwise {
  private:
   void ComputeStretches(const LayerWork& work, std::span<const Stretch> stretches) const {
     const LayerShape& shape = ShapeOf(work);
-    if (shape.fused() && work.layer == 0 && graph_.all_mapped() &&
-        graph_.info().GetColumn(kFeatureColumn).dtype != kFloat16Type) {
+    if (work.layer == 0 && shape.source_rows() == SourceRows::kPerEdge &&
+        graph_.features_in_place()) {
       for (const Stretch& stretch : stretches) {
         const Block block = BlockOf(work, stretch);
-        const SparseMatrix matrix = MatrixOf(work, block);
-        Emit(work, stretch, {&matrix, InputOf(0, block.nodes, 0).view});
+        const SparseMatrix matrix = AggregationMatrix(block, shape.rule);
+        const int64_t rows = stretch.positions.size();
+        work.sink(stretch.positions,
+                  runner_.Forward(0, {rows}, {{&matrix, InputOf(0, block.nodes, 0).view}, rows}));
       }
       return;
     }
-    if (stretches.empty() ||
-        (shape.fused() ? ComputeAtOnce(work, stretches) : ComputeInSteps(work, stretches, false)))
-      return;
-    const auto kept = [&](const Stretch& stretch) {
-      const int64_t rows = stretch.positions.size();
-      return 4 * (shape.fused() ? rows * shape.aggregated_width()
-                                : shape.Floats(rows, rows, stretch.entries));
+    if (stretches.empty() || ComputeTogether(work, stretches, false)) return;
+    const auto kept = [&](const Stretch& each) {
+      return 4 * shape.KeptFloats(each.positions.size(), each.positions.size(), each.entries);
     };
-    for (size_t begin = 0, end = 1; begin < stretches.size(); begin = end++) {
-      for (int64_t bytes = kept(stretches[begin]);
-           end < stretches.size() && (bytes += kept(stretches[end])) <= work.memory / 4;)
-        ++end;
-      const std::span<const Stretch> group = stretches.subspan(begin, end - begin);
-      shape.fused() ? ComputeInChunks(work, group) : void(ComputeInSteps(work, group, true));
-    }
+    for (const auto group : GroupsOf(stretches, kept, work.memory / 4))
+      ComputeTogether(work, group, true);
   }
 
   void WarnOfPieces(const LayerWork& work, int64_t bytes) const {
@@ -111,10 +114,10 @@ class Layerwise {
     RowsView view;
   };
 
-  // The distinct sources of some stretches. Their matrices are drawn again, unless they are small.
+  // The distinct sources of some stretches. Their edges are drawn again, unless they are few.
   struct Sources {
     NodeIndex index;
-    std::vector<SparseMatrix> matrices;
+    std::vector<LayerEdges> edges;
   };
 
   const LayerShape& ShapeOf(const LayerWork& work) const { return model_.shapes()[work.layer]; }
@@ -155,35 +158,30 @@ class Layerwise {
                        SamplingOf(work.layer), SourceRows::kPerEdge);
   }
 
-  SparseMatrix MatrixOf(const LayerWork& work, const Block& block) const {
-    return AggregationMatrix(block, ShapeOf(work).rule, Order::kAggregateFirst);
-  }
-
-  // Has `index` number the columns of a block's matrix.
-  static SparseMatrix Indexed(SparseMatrix matrix, const Block& block, NodeIndex& index) {
-    for (auto& entry : matrix.entries)
+  // `index` numbers the columns.
+  LayerEdges EdgesOf(const LayerWork& work, const Stretch& stretch, NodeIndex& index) const {
+    const LayerShape& shape = ShapeOf(work);
+    const Block block = BlockOf(work, stretch);
+    LayerEdges edges =
+        shape.typed() ? PairsOf(block, shape) : LayerEdges{{AggregationMatrix(block, shape.rule)}};
+    for (auto& entry : edges.forward.entries)
       entry.column = index.Insert(block.nodes[Index(entry.column)]);
-    matrix.columns = std::ssize(index.nodes());
-    return matrix;
-  }
-
-  SparseMatrix MatrixOf(const LayerWork& work, const Block& block, NodeIndex& index) const {
-    return Indexed(MatrixOf(work, block), block, index);
+    return edges;
   }
 
   // `first` get the first rows.
   Sources FindSources(const LayerWork& work, std::span<const Stretch> stretches,
-                      std::span<const NodeId> first = {}) const {
+                      std::span<const NodeId> first) const {
     int64_t entries = 0;
     for (const Stretch& stretch : stretches) entries += stretch.entries;
     Sources sources{.index = NodeIndex(std::min(entries, graph_.info().nodes()))};
     for (const NodeId node : first) sources.index.Insert(node);
-    const bool keep = ShapeOf(work).fused() &&
-                      (stretches.size() == 1 ||
-                       entries * int64_t{sizeof(SparseMatrix::Entry)} <= work.memory / 16);
+    const int64_t entry_bytes =
+        ShapeOf(work).typed() ? kBytesPerDrawnEdge : sizeof(SparseMatrix::Entry);
+    const bool keep = stretches.size() == 1 || entries * entry_bytes <= work.memory / 16;
     for (const Stretch& stretch : stretches) {
-      SparseMatrix matrix = MatrixOf(work, BlockOf(work, stretch), sources.index);
-      if (keep) sources.matrices.push_back(std::move(matrix));
+      LayerEdges edges = EdgesOf(work, stretch, sources.index);
+      if (keep) sources.edges.push_back(std::move(edges));
     }
     return sources;
   }
@@ -196,19 +194,9 @@ class Layerwise {
     std::sort(sorted.begin() + first, sorted.end());
     sources.index = NodeIndex(sorted.size());
     for (const NodeId node : sorted) sources.index.Insert(node);
-    for (SparseMatrix& matrix : sources.matrices) {
-      for (auto& entry : matrix.entries)
+    for (LayerEdges& edges : sources.edges) {
+      for (auto& entry : edges.forward.entries)
         entry.column = sources.index.Insert(before[Index(entry.column)]);
-    }
-  }
-
-  template <class Use>
-  void ForEachMatrix(const LayerWork& work, std::span<const Stretch> stretches, Sources& sources,
-                     Use use) const {
-    for (size_t i = 0; i < stretches.size(); ++i) {
-      sources.matrices.empty()
-          ? use(stretches[i], MatrixOf(work, BlockOf(work, stretches[i]), sources.index))
-          : use(stretches[i], sources.matrices[i]);
     }
   }
 
@@ -229,98 +217,51 @@ class Layerwise {
     return input;
   }
 
-  void Emit(const LayerWork& work, const Stretch& stretch, SummedRows input) const {
-    work.sink(stretch.positions, runner_.Forward(work.layer, {stretch.positions.size()},
-                                                 {input, stretch.positions.size()}));
-  }
-
-  // False, having computed nothing, unless all source rows fit and leave room for those below.
-  bool ComputeAtOnce(const LayerWork& work, std::span<const Stretch> stretches) const {
-    Sources sources = FindSources(work, stretches);
-    const std::span<const NodeId> nodes = sources.index.nodes();
-    const int64_t bytes = std::ssize(nodes) * (4 * ShapeOf(work).input_width + kIndexBytesPerNode);
-    if (bytes > work.memory / 4 * (work.layer <= 1 || options_.below ? 3 : 2)) {
-      WarnOfPieces(work, bytes);
-      return false;
-    }
-    const Input input = InputOf(work.layer, nodes, work.memory - bytes);
-    ForEachMatrix(work, stretches, sources,
-                  [&](const Stretch& stretch, const SparseMatrix& matrix) {
-                    Emit(work, stretch, {&matrix, input.view});
-                  });
-    return true;
-  }
-
-  // A quarter of the memory holds the sums, and a quarter one chunk of the sources.
-  void ComputeInChunks(const LayerWork& work, std::span<const Stretch> stretches) const {
+  // With `chunked`, a quarter of the memory holds the sums, and a quarter one chunk of the sources.
+  // Without, it returns false, having computed nothing, unless all of those fit and leave room for
+  // the layers below.
+  bool ComputeTogether(const LayerWork& work, std::span<const Stretch> stretches,
+                       bool chunked) const {
     const LayerShape& shape = ShapeOf(work);
-    const int64_t first = stretches.front().positions.begin;
-    Array<float> sums((stretches.back().positions.end - first) * shape.aggregated_width(), 0);
-    const auto sums_of = [&](const Stretch& stretch) {
-      return &sums[(stretch.positions.begin - first) * shape.aggregated_width()];
-    };
-    Sources sources = FindSources(work, stretches);
-    SortSources(sources, 0);
-    const std::span<const NodeId> nodes = sources.index.nodes();
-    const int64_t chunk = std::max<int64_t>(1, work.memory / 4 / (4 * shape.input_width));
-    for (int64_t begin = 0; begin < std::ssize(nodes); begin += chunk) {
-      const Range part{.begin = begin, .end = std::min(std::ssize(nodes), begin + chunk)};
-      const Input input = InputOf(work.layer, nodes.subspan(begin, part.size()), work.memory / 2);
-      ForEachMatrix(
-          work, stretches, sources, [&](const Stretch& stretch, const SparseMatrix& matrix) {
-            SparseProduct(SliceColumns(matrix, part), input.view, sums_of(stretch), Output::kAdd);
-          });
-    }
-    for (const Stretch& stretch : stretches) {
-      Emit(work, stretch, {.rows = {.data = sums_of(stretch), .width = shape.aggregated_width()}});
-    }
-  }
-
-  // For a layer that is not fused. Unless `chunked`, it gives up as ComputeAtOnce does.
-  bool ComputeInSteps(const LayerWork& work, std::span<const Stretch> stretches,
-                      bool chunked) const {
-    const LayerShape& shape = ShapeOf(work);
+    PartialLayer layer(model_, work.layer, runner_);
     const int64_t first = stretches.front().positions.begin;
     const std::span<const NodeId> own =
-        work.nodes.subspan(first, stretches.back().positions.end - first);
+        work.nodes.subspan(first, layer.reads_own() ? stretches.back().positions.end - first : 0);
     Sources sources = FindSources(work, stretches, own);
     if (chunked) SortSources(sources, std::ssize(own));
-    NodeIndex& index = sources.index;
-    const std::span<const NodeId> nodes = index.nodes();
-    const int64_t row_bytes = 4 * shape.source_floats + kIndexBytesPerNode;
-    const int64_t bytes =
-        std::ssize(nodes) * row_bytes + std::ssize(own) * 4 * shape.destination_floats;
+    const std::span<const NodeId> nodes = sources.index.nodes();
+    const int64_t row_bytes =
+        4 * std::max(shape.source_floats, shape.input_width) + kIndexBytesPerNode;
+    const int64_t bytes = std::ssize(nodes) * row_bytes;
     if (!chunked && bytes > work.memory / 4 * (work.layer <= 1 || options_.below ? 3 : 2)) {
       WarnOfPieces(work, bytes);
       return false;
     }
+    const int64_t spare = chunked ? work.memory / 2 : work.memory - bytes;
     const Input kept =
-        InputOf(work.layer, chunked ? own : nodes, chunked ? work.memory / 2 : work.memory - bytes);
-    const Rows ordinals = graph_.Read(own, kOrdinalColumn);
-    PartialLayer layer(model_, work.layer, runner_);
+        chunked && own.empty() ? Input() : InputOf(work.layer, chunked ? own : nodes, spare);
     std::vector<PartialLayer::Sums> sums(stretches.size());
-    const int64_t chunk =
-        chunked ? std::max<int64_t>(1, work.memory / 4 / row_bytes) : std::ssize(nodes);
-    for (int64_t begin = 0; begin < std::ssize(nodes); begin += chunk) {
-      const Range part{.begin = begin, .end = std::min(std::ssize(nodes), begin + chunk)};
-      const Input more =
-          chunked ? InputOf(work.layer, nodes.subspan(begin, part.size()), work.memory / 2)
-                  : Input();
+    for (const Range part :
+         Chunks(std::ssize(nodes), chunked ? work.memory / 4 / row_bytes : INT64_MAX)) {
+      const Input more = chunked ? InputOf(work.layer, Within(nodes, part), spare) : Input();
       layer.SetSources((chunked ? more : kept).view, part.size());
       for (size_t i = 0; i < stretches.size(); ++i) {
         const Range positions = stretches[i].positions;
-        const Block block = BlockOf(work, stretches[i]);
-        LayerEdges layout =
-            shape.typed() ? PairsOf(block, shape) : LayerEdges{{.forward = MatrixOf(work, block)}};
-        SparseMatrix edges = Indexed(std::move(layout.forward), block, index);
-        if (begin == 0) {
-          sums[i] =
-              layer.Begin(ordinals.As<Ordinal>().subspan(positions.begin - first, positions.size()),
-                          kept.view.From(positions.begin - first), std::move(layout));
+        LayerEdges drawn;
+        LayerEdges& all = sources.edges.empty() ? drawn = EdgesOf(work, stretches[i], sources.index)
+                                                : sources.edges[i];
+        SparseMatrix edges = chunked ? SliceColumns(all.forward, part) : std::move(all.forward);
+        edges.columns = part.size();
+        if (part.begin == 0) {
+          sums[i] = {positions.size(),
+                     own.empty() ? RowsView() : kept.view.From(positions.begin - first),
+                     {{}, std::move(all.pairs), std::move(all.types)}};
         }
-        layer.AddEdges(sums[i], chunked ? SliceColumns(edges, part) : std::move(edges));
-        if (part.end == std::ssize(nodes))
-          work.sink(positions, layer.Finish(std::exchange(sums[i], {})));
+        if (part.end < std::ssize(nodes)) {
+          layer.Add(sums[i], std::move(edges));
+        } else {
+          work.sink(positions, layer.Finish(std::exchange(sums[i], {}), std::move(edges)));
+        }
       }
     }
     return true;

@@ -43,11 +43,9 @@ std::vector<Block> Neighborhood::Draw() const {
     const SampleOptions sampling = options_.SamplingOf(*model_, layer);
     const int64_t most_edges = room / kBytesPerDrawnEdge;
     if (BoundEdges(frontier, sampling, most_edges) > most_edges) return {};
-    const bool in_place = layer == 0 && shape.fused();
-    const Block& block = blocks[layer] = SampleBlock(
-        *graph_, frontier, sampling, in_place ? SourceRows::kPerEdge : SourceRows::kDistinct);
-    const bool copies = !in_place || !graph_->all_mapped() ||
-                        graph_->info().GetColumn(kFeatureColumn).dtype == kFloat16Type;
+    const SourceRows rows = layer == 0 ? shape.source_rows() : SourceRows::kDistinct;
+    const Block& block = blocks[layer] = SampleBlock(*graph_, frontier, sampling, rows);
+    const bool copies = rows == SourceRows::kDistinct || !graph_->features_in_place();
     const int64_t sources = std::min(block.num_sources(), graph_->info().nodes());
     room -= block.num_edges() * kBytesPerDrawnEdge +
             4 * shape.Floats(block.num_destinations(), sources, block.num_edges()) +

@@ -67,8 +67,8 @@ struct Found {
 
 // A collective: fills in the nodes of that type that have each id, on all ranks.
 void LookUpIds(const Job& job, int type, std::map<std::string, Found>& wanted) {
-  const std::vector<NodeId> own = job.OwnNodes(type);
-  for (size_t i = 0; const std::string& id : job.graph.UserIds(own)) {
+  const Array<NodeId> own = job.OwnNodes(type);
+  for (int64_t i = 0; const std::string& id : job.graph.UserIds(own)) {
     const NodeId node = own[i++];
     if (const auto entry = wanted.find(id); entry != wanted.end())
       entry->second = {entry->second.nodes + 1, entry->second.sum + Index(node)};

@@ -1,5 +1,6 @@
 // From the last layer's rows to the outputs of nodes, links and graphs.
 
+#include "common/base/chunks.h"
 #include "common/graph/node_index.h"
 #include "trainer/infer/layerwise.h"
 #include "trainer/model/runner/runner.h"
@@ -28,14 +29,10 @@ void ApplyHeads(const Model& model, std::span<const float> weights, const Seeds&
   const int64_t at_once = CeilDiv(std::min(kLargestHeadBytes, memory / 8) + 1,
                                   4 * (4 * spec.hidden + kIndexBytesPerNode));
   Runner runner(model, weights);
-  for (int64_t first = all.begin; first < all.end; first += at_once) {
-    const Range examples{first, std::min(all.end, first + at_once)};
-    const std::span<const int64_t> offsets =
-        seeds.readout.offsets.span().subspan(terms * first, terms * examples.size() + 1);
-    Aggregation piece{
-        .forward = {std::ssize(rows) / spec.hidden, Array<int64_t>::CopyOf(offsets),
-                    Array<SparseMatrix::Entry>::CopyOf(EntriesOf(model, seeds, examples))}};
-    for (int64_t& offset : piece.forward.offsets) offset -= offsets[0];
+  for (const Range examples : Chunks(all, at_once)) {
+    Aggregation piece{SliceRows(seeds.readout, {terms * examples.begin, terms * examples.end})};
+    piece.forward.columns = std::ssize(rows) / spec.hidden;
+    piece.forward.entries = Array<SparseMatrix::Entry>::CopyOf(piece.forward.entries);
     for (auto& entry : piece.forward.entries) entry.column = row_of(entry.column);
     sink(examples, {runner.ApplyHead(piece, rows.data()).data(), examples.size(), spec.classes});
   }

@@ -7,19 +7,18 @@ using enum Operation::Kind;
 std::vector<Array<float>> PartialLayer::OwnValues(
     const Sums& sums, std::span<const int> operations,
     const std::map<int, std::span<const float>>& given) {
-  const int64_t count = std::ssize(sums.destinations);
-  return runner_.Values(layer_, operations, {count, sums.destinations, {}, &sums.layout},
-                        {{.rows = sums.own}, count}, given);
+  return runner_.Values(layer_, operations, {.rows = sums.destinations, .edges = &sums.layout},
+                        {{.rows = sums.own}, sums.destinations}, given);
 }
 
-PartialLayer::Sums PartialLayer::Begin(std::span<const Ordinal> destinations, RowsView own,
-                                       LayerEdges layout) {
+// It completes the layout, as if the destinations were all the sources.
+void PartialLayer::Begin(Sums& sums) {
+  LayerEdges& layout = sums.layout;
   if (shape_.typed()) {
     SparseMatrix& selves = layout.selves.forward = SelvesOf(layout.pairs.picks.forward);
     if (shape_.relations.spreads) layout.sources = Spread(selves, layout.pairs);
   }
-  const int64_t count = shape_.typed() ? layout.selves.forward.rows() : std::ssize(destinations);
-  Sums sums{destinations, own, std::move(layout)};
+  const int64_t count = shape_.typed() ? layout.selves.forward.rows() : sums.destinations;
   for (int at = 0; at < std::ssize(steps_); ++at) {
     const Operation& step = steps_[at];
     if (!step.crosses_edges()) continue;
@@ -29,7 +28,6 @@ PartialLayer::Sums PartialLayer::Begin(std::span<const Ordinal> destinations, Ro
     partial.logs = Array<float>(count * step.heads, -INFINITY);
     partial.asked = OwnValues(sums, std::span(step.inputs).subspan(2, step.inputs[3] < 0 ? 1 : 2));
   }
-  return sums;
 }
 
 void PartialLayer::SetSources(RowsView sources, int64_t count) {
@@ -54,7 +52,8 @@ void PartialLayer::ComputeSources(const LayerEdges* spread) {
     values_[wanted[i++]] = std::move(value);
 }
 
-void PartialLayer::AddEdges(Sums& sums, SparseMatrix edges) {
+void PartialLayer::Add(Sums& sums, SparseMatrix edges) {
+  if (sums.partials.empty()) Begin(sums);
   if (shape_.relations.spreads) {
     const LayerEdges spread{.sources = Spread(edges, sums.layout.pairs)};
     ComputeSources(&spread);
@@ -81,7 +80,11 @@ void PartialLayer::AddEdges(Sums& sums, SparseMatrix edges) {
   if (shape_.relations.spreads) values_.clear();
 }
 
-Array<float> PartialLayer::Finish(const Sums& sums) {
+Array<float> PartialLayer::Finish(Sums sums, SparseMatrix last_edges) {
+  if (sums.partials.empty() && shape_.fused())  // Its kernel sums as it goes.
+    return runner_.Forward(layer_, {sums.destinations},
+                           {{&last_edges, sources_.rows.rows}, sums.destinations});
+  Add(sums, std::move(last_edges));
   std::map<int, std::span<const float>> given;
   for (const auto& [at, partial] : sums.partials) given[at] = partial.output;
   Array<float> output =

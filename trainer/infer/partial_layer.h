@@ -6,8 +6,8 @@
 
 namespace mqgnn {
 
-// A layer that is not fused, whose sources are taken in a chunk at a time: sums, maxima and
-// softmaxes can all go on where they left off.
+// A layer whose sources are taken in a chunk at a time: sums, maxima and softmaxes can all go on
+// where they left off.
 class PartialLayer {
  public:
   // Some destinations, on their way to their output.
@@ -20,10 +20,10 @@ class PartialLayer {
       std::vector<Array<float>> asked;  // The queries, and any vector.
     };
 
-    std::span<const Ordinal> destinations;
-    RowsView own;
-    LayerEdges layout;                // As if the destinations were all the sources.
-    std::map<int, Partial> partials;  // By operation.
+    int64_t destinations = 0;
+    RowsView own;       // Their rows, if the layer reads them. They must last until Finish.
+    LayerEdges layout;  // The pairs and types of a typed block.
+    std::map<int, Partial> partials;  // By operation. Empty before the first edges.
   };
 
   // The references must outlive it.
@@ -33,17 +33,19 @@ class PartialLayer {
         shape_(model.shapes()[layer]),
         runner_(runner) {}
 
-  // `own` has the destinations' rows, and `layout` the pairs and types of a typed block. The views
-  // must last until Finish.
-  Sums Begin(std::span<const Ordinal> destinations, RowsView own, LayerEdges layout);
+  // Whether it needs the destinations' rows other than along the edges.
+  bool reads_own() const {
+    return shape_.typed() ||
+           std::ranges::count(steps_, Operation::Kind::kOwn, &Operation::kind) > 0;
+  }
 
   // The rows that the columns of the next edges stand for. They must live until the next call.
   void SetSources(RowsView sources, int64_t count);
-  void AddEdges(Sums& sums, SparseMatrix edges);
-
-  Array<float> Finish(const Sums& sums);
+  void Add(Sums& sums, SparseMatrix edges);
+  Array<float> Finish(Sums sums, SparseMatrix last_edges);
 
  private:
+  void Begin(Sums& sums);
   std::vector<Array<float>> OwnValues(const Sums& sums, std::span<const int> operations,
                                       const std::map<int, std::span<const float>>& given = {});
   void ComputeSources(const LayerEdges* spread);

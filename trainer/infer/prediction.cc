@@ -9,10 +9,6 @@ namespace mqgnn {
 
 double Sigmoid(double logit) { return 1 / (1 + std::exp(-logit)); }
 
-bool AllFinite(std::span<const float> outputs) {
-  return std::ranges::all_of(outputs, [](float output) { return std::isfinite(output); });
-}
-
 Prediction::Prediction(const TrainedModel& model, std::span<const float> outputs,
                        bool with_probabilities) {
   if (with_probabilities) probabilities.reserve(model.label_names.size());

@@ -19,8 +19,6 @@ struct Prediction {
   std::vector<double> probabilities;  // By label, if they were asked for.
 };
 
-bool AllFinite(std::span<const float> outputs);
-
 // A link's score, from its output.
 double Sigmoid(double logit);
 

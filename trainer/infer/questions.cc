@@ -40,14 +40,11 @@ Questions AboutListedNodes(const Job& job, const TrainedModel& model, const Node
 
 Questions AboutAllNodes(const Job& job, const TrainedModel& model) {
   constexpr int64_t kAtOnce = 1 << 16;
-  const std::vector<NodeId> nodes = job.OwnNodes(TypesOf(job, model)[0]);
-  Questions questions{.seeds = {.count = std::ssize(nodes), .nodes = Array<NodeId>::CopyOf(nodes)},
-                      .integer_ids = !job.graph.info().GetColumn(kIdColumn).ragged};
-  questions.positions.reserve(nodes.size());
-  for (int64_t first = 0; first < std::ssize(nodes); first += kAtOnce) {
-    const Rows ordinals = job.graph.Read(
-        std::span(nodes).subspan(first, std::min(kAtOnce, std::ssize(nodes) - first)),
-        kOrdinalColumn);
+  Questions questions{.integer_ids = !job.graph.info().GetColumn(kIdColumn).ragged};
+  const Array<NodeId>& nodes = questions.seeds.nodes = job.OwnNodes(TypesOf(job, model)[0]);
+  questions.positions.reserve(questions.seeds.count = nodes.size());
+  for (const Range some : Chunks(nodes.size(), kAtOnce)) {
+    const Rows ordinals = job.graph.Read(Within(nodes, some), kOrdinalColumn);
     std::ranges::copy(ordinals.As<int64_t>(), std::back_inserter(questions.positions));
   }
   return questions;
@@ -55,7 +52,7 @@ Questions AboutAllNodes(const Job& job, const TrainedModel& model) {
 
 Questions AboutLinks(const Job& job, const TrainedModel& model, const NodeListFile& list) {
   const std::vector<NodeId> all = FindListedNodes(job, list, TypesOf(job, model));
-  const Range own = EvenShare(std::ssize(all) / 2, job.comm.size(), job.comm.rank());
+  const Range own = ShareOf({0, std::ssize(all) / 2}, job.comm);
   const std::span ends = std::span(all).subspan(2 * own.begin, 2 * own.size());
   Questions questions{.seeds = SeedsOfLinks(ends),
                       .ids = job.graph.UserIds(ends),

@@ -65,11 +65,6 @@ void AddScores(const std::vector<Match>& best, const std::vector<Ordinal>& truth
   sums[2] += 1;
 }
 
-Range ShareOf(Range all, const Communicator& comm) {
-  const Range own = EvenShare(all.size(), comm.size(), comm.rank());
-  return {all.begin + own.begin, all.begin + own.end};
-}
-
 int64_t AffordableSample(const Job& job, Split split) {
   constexpr double kMostPairs = 1e10;
   constexpr double kLeastSources = 10'000;  // A recall's standard error is then below 0.005.
@@ -95,11 +90,8 @@ int64_t CountHeldOut(const Job& job, Split split) {
   if (job.graph.info().FindColumn(column) == nullptr) return 0;
   int64_t bytes = 0;
   for (const Range ids : job.OwnIds(LinkType(job.graph.info()).target_type)) {
-    for (int64_t first = ids.begin; first < ids.end; first += kAtOnce) {
-      Array<NodeId> nodes(std::min(kAtOnce, ids.end - first));
-      for (int64_t i = 0; i < nodes.size(); ++i) nodes[i] = NodeId{first + i};
-      bytes += job.graph.Read(nodes, column).data.size();
-    }
+    for (const Range some : Chunks(ids, kAtOnce))
+      bytes += job.graph.Read(NodesIn(some), column).data.size();
   }
   return SumOverRanks(job.comm, std::vector{bytes / int64_t{sizeof(Ordinal)}})[0];
 }
@@ -129,8 +121,7 @@ std::vector<std::vector<Match>> Ranker::Best(const Question& question,
   const int64_t memory = job_.LeastMemory(kResultShare);
   const int64_t at_once =
       std::clamp<int64_t>(memory / (32 * dim + 256) / kTileTargets, 1, 256) * kTileTargets;
-  for (int64_t first = 0; first < targets.size(); first += at_once) {
-    const Range window{first, std::min(targets.size(), first + at_once)};
+  for (const Range window : Chunks(targets.size(), at_once)) {
     const Array<float> share = vectors_.of(targets.At(ShareOf(window, job_.comm)));
     const std::vector<float> all = GatherAll(job_.comm, std::vector(share.begin(), share.end()));
     const auto score = [&](Range some) {
@@ -141,14 +132,14 @@ std::vector<std::vector<Match>> Ranker::Best(const Question& question,
                             {&all[tile * dim], width, dim}, scores.data());
         for (int64_t i = some.begin; i < some.end; ++i) {
           Offer(scores.span().subspan((i - some.begin) * width, width),
-                targets.range.begin + first + tile, known[i], question.k, best[i]);
+                targets.range.begin + window.begin + tile, known[i], question.k, best[i]);
         }
       }
     };
     const int64_t count = std::ssize(sources);
     const int64_t round = 16 * kTileSources * job_.resources.threads;
     for (int64_t done = 0; done < count; done += round) {
-      show((static_cast<double>(first) + static_cast<double>(window.size() * done) / count) /
+      show((static_cast<double>(window.begin) + static_cast<double>(window.size() * done) / count) /
            targets.size());
       ParallelFor(std::min(round, count - done), kTileSources,
                   [&](Range some) { score({done + some.begin, done + some.end}); });
@@ -169,8 +160,7 @@ RankScores Ranker::Rank(const Question& question, const Sink& sink) const {
   const int64_t at_once = CeilDiv(std::min(memory, most), source_bytes) * job_.comm.size();
   std::vector<double> sums(3);
   Progress activity("ranking", question.sources.size());
-  for (int64_t first = 0; first < question.sources.size(); first += at_once) {
-    const Range batch{first, std::min(question.sources.size(), first + at_once)};
+  for (const Range batch : Chunks(question.sources.size(), at_once)) {
     std::vector<Ordinal> sources = question.sources.At(ShareOf(batch, job_.comm));
     KnownLinks::Lists truth(sources.size());
     KnownLinks(job_.graph, by_ordinal_, {question.source_type, question.target_type}, sources)
@@ -184,7 +174,7 @@ RankScores Ranker::Rank(const Question& question, const Sink& sink) const {
       std::erase_if(truth, [](const std::vector<Ordinal>& links) { return links.empty(); });
     }
     const std::vector<std::vector<Match>> best = Best(question, sources, [&](double share) {
-      if (job_.comm.rank() == 0) activity.Reach(first + std::llround(share * batch.size()));
+      if (job_.comm.rank() == 0) activity.Reach(batch.begin + std::llround(share * batch.size()));
     });
     for (size_t i = 0; i < best.size(); ++i) AddScores(best[i], truth[i], k, sums);
     if (sink) sink(sources, best);

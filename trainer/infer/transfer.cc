@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "common/base/chunks.h"
 #include "common/base/log.h"
 #include "common/graph/scan.h"
 #include "trainer/model/task.h"
@@ -52,10 +53,9 @@ std::string EmbeddedIds(const DistGraph& graph, const ModelSpec& spec) {
       spec.learned_rows() > 0 ? NodesByOrdinal(graph) : Array<NodeId>();
   std::string ids;
   for (int64_t end = 0; const NodeInput& input : spec.inputs) {
-    for (int64_t at = std::exchange(end, end + input.nodes); input.features == 0 && at < end;
-         at += kAtOnce) {
-      for (const std::string& id :
-           graph.UserIds(by_ordinal.span().subspan(at, std::min(kAtOnce, end - at))))
+    end += input.nodes;
+    for (const Range some : Chunks({input.features == 0 ? end - input.nodes : end, end}, kAtOnce)) {
+      for (const std::string& id : graph.UserIds(Within(by_ordinal, some)))
         ids += Format("{}:{}", id.size(), id);
     }
   }

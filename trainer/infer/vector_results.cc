@@ -48,15 +48,12 @@ class VectorWriter {
     const int64_t memory = job_.LeastMemory(kResultShare);
     const int64_t at_once =
         CeilDiv(std::min<int64_t>(memory / 4, 16 << 20), 4 * vectors_.dim + 128);
-    for (int64_t first = 0; first < nodes.size(); first += at_once) {
-      const int64_t count = std::min(at_once, nodes.size() - first);
-      const Range own = EvenShare(count, job_.comm.size(), job_.comm.rank());
-      const Array<float> share = vectors_.of(nodes.At({first + own.begin, first + own.end}));
+    for (const Range some : Chunks(nodes.size(), at_once)) {
+      const Array<float> share = vectors_.of(nodes.At(ShareOf(some, job_.comm)));
       const std::vector<float> all =
           ToFirstRank(job_.comm, std::vector(share.begin(), share.end())).values;
       if (file_)
-        file_->Append(Labels(nodes.At({first, first + count}), all_types),
-                      {all.data(), count, vectors_.dim});
+        file_->Append(Labels(nodes.At(some), all_types), {all.data(), some.size(), vectors_.dim});
     }
     if (file_) file_->Finish();
     return {nodes.size()};
@@ -141,9 +138,7 @@ class VectorWriter {
   }
 
   std::vector<std::string> Labels(std::span<const Ordinal> ordinals, bool with_types) const {
-    std::vector<NodeId> nodes;
-    for (const Ordinal ordinal : ordinals) nodes.push_back(by_ordinal_[Index(ordinal)]);
-    std::vector<std::string> ids = job_.graph.UserIds(nodes);
+    std::vector<std::string> ids = job_.graph.UserIds(NodesOf(by_ordinal_, ordinals));
     if (!with_types) return ids;
     std::vector<std::string> labels;
     int type = 0;

@@ -21,7 +21,7 @@ WholeLayer::WholeLayer(const Job& job, int64_t width, const InferenceOptions& op
                        const Path& folder)
     : comm_(job.comm),
       owners_(ShareParts(job.graph.info(), job.homes, comm_.size()), comm_.size()),
-      rows_(owners_.rows(comm_.rank()), width, {options.memory / 4, folder}),
+      rows_({owners_.rows(comm_.rank()), width, options.memory / 4, folder}),
       rows_at_once_(RowsInExchange(comm_, width, options.memory)),
       spilled_bytes_(rows_.disk_bytes()) {}
 
@@ -67,23 +67,23 @@ WholeLayer::State WholeLayer::Busiest(State own) const {
 
 Array<float> WholeLayer::Fetch(std::span<const NodeId> nodes) {
   Array<float> rows(std::ssize(nodes) * rows_.width());
-  std::vector<std::vector<RowFile::Wanted>> by_rank(comm_.size());
+  std::vector<std::vector<RowPlace>> by_rank(comm_.size());
   for (float* to = rows.data(); const NodeId node : nodes) {
     const auto [rank, row] = owners_.PlaceOf(node);
     by_rank[rank].push_back({row, std::exchange(to, to + rows_.width())});
   }
-  std::vector<std::span<const RowFile::Wanted>> left;
-  for (std::vector<RowFile::Wanted>& wanted : by_rank) {
-    std::ranges::sort(wanted, {}, &RowFile::Wanted::row);
+  std::vector<std::span<const RowPlace>> left;
+  for (std::vector<RowPlace>& wanted : by_rank) {
+    std::ranges::sort(wanted, {}, &RowPlace::row);
     left.emplace_back(wanted);
   }
-  const std::span<const RowFile::Wanted> own = std::exchange(left[comm_.rank()], {});
+  const std::span<const RowPlace> own = std::exchange(left[comm_.rank()], {});
   // A rank stays until all have theirs. Otherwise they would wait for the end of its computation.
   const auto is_empty = [](auto wanted) { return wanted.empty(); };
   while (Busiest(std::ranges::all_of(left, is_empty) ? State::kComputing : State::kAsking) ==
          State::kAsking) {
-    std::vector<std::span<const RowFile::Wanted>> now;
-    for (std::span<const RowFile::Wanted>& wanted : left) {
+    std::vector<std::span<const RowPlace>> now;
+    for (std::span<const RowPlace>& wanted : left) {
       now.push_back(wanted.first(std::min(std::ssize(wanted), rows_at_once_)));
       wanted = wanted.subspan(now.back().size());
     }
@@ -95,36 +95,32 @@ Array<float> WholeLayer::Fetch(std::span<const NodeId> nodes) {
 
 void WholeLayer::Serve() {
   for (State all = Busiest(State::kDone); all != State::kDone; all = Busiest(State::kDone)) {
-    if (all == State::kAsking)
-      Exchange(std::vector<std::span<const RowFile::Wanted>>(comm_.size()));
+    if (all == State::kAsking) Exchange(std::vector<std::span<const RowPlace>>(comm_.size()));
   }
 }
 
-void WholeLayer::Exchange(const std::vector<std::span<const RowFile::Wanted>>& wanted) const {
+void WholeLayer::Exchange(const std::vector<std::span<const RowPlace>>& wanted) {
   const int64_t width = rows_.width();
   Lists<int64_t> asking;
   for (const auto& rows : wanted) {
-    std::ranges::transform(rows, std::back_inserter(asking.values), &RowFile::Wanted::row);
+    std::ranges::transform(rows, std::back_inserter(asking.values), &RowPlace::row);
     asking.starts.push_back(std::ssize(asking.values));
   }
   const Lists<int64_t> asked = SwapLists(comm_, asking);
   const int64_t leaving = std::ssize(asked.values) * width;
   Array<float> buffers(leaving + std::ssize(asking.values) * width);
-  std::vector<RowFile::Wanted> given;
+  std::vector<RowPlace> given;
   given.reserve(asked.values.size());
   for (float* to = buffers.data(); const int64_t row : asked.values)
     given.push_back({row, std::exchange(to, to + width)});
-  std::ranges::sort(given, {}, &RowFile::Wanted::row);
   rows_.Read(given);
   comm_
-      .AllToAll({std::as_bytes(buffers.span().first(leaving)),
-                 StartsInBytes(asked.starts, 4 * width),
-                 std::as_writable_bytes(buffers.span().subspan(leaving)),
-                 StartsInBytes(asking.starts, 4 * width), buffers.owner()})
+      .AllToAll(RowExchange(buffers.data(), asked.starts, buffers.data() + leaving, asking.starts,
+                            width, buffers.owner()))
       .get();
   for (const float* next = buffers.data() + leaving; const auto& rows : wanted) {
-    for (const RowFile::Wanted& row : rows)
-      std::copy_n(std::exchange(next, next + width), width, row.to);
+    for (const RowPlace& row : rows)
+      std::copy_n(std::exchange(next, next + width), width, row.values);
   }
 }
 

@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "trainer/infer/layerwise.h"
-#include "trainer/infer/row_file.h"
 #include "trainer/job/job.h"
 #include "trainer/parallel/exchange/owners.h"
+#include "trainer/parallel/table/row_store.h"
 
 namespace mqgnn {
 
@@ -41,11 +41,11 @@ class WholeLayer {
 
   State Busiest(State own) const;
   // `wanted` has the rows that this rank asks of each rank.
-  void Exchange(const std::vector<std::span<const RowFile::Wanted>>& wanted) const;
+  void Exchange(const std::vector<std::span<const RowPlace>>& wanted);
 
   Communicator& comm_;
   Owners owners_;
-  RowFile rows_;
+  RowStore rows_;
   int64_t rows_at_once_;  // That one rank asks of another.
   int64_t spilled_bytes_;
 };

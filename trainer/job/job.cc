@@ -30,12 +30,4 @@ std::vector<Range> Job::OwnIds(int node_type) const {
   return ids;
 }
 
-std::vector<NodeId> Job::OwnNodes(int node_type) const {
-  std::vector<NodeId> nodes;
-  for (const Range ids : OwnIds(node_type)) {
-    for (int64_t id = ids.begin; id < ids.end; ++id) nodes.push_back(NodeId{id});
-  }
-  return nodes;
-}
-
 }  // namespace mqgnn

@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include "common/base/chunks.h"
 #include "common/comm/communicator.h"
 #include "common/graph/dist_graph.h"
 #include "trainer/job/memory_budget.h"
@@ -39,7 +40,7 @@ struct Job {
   // This rank's even share of a split's nodes, or of all nodes of one type.
   Items OwnItems(Split split) const;
   std::vector<Range> OwnIds(int node_type) const;
-  std::vector<NodeId> OwnNodes(int node_type) const;
+  Array<NodeId> OwnNodes(int node_type) const { return NodesIn(OwnIds(node_type)); }
 };
 
 // Stage 1, a collective: reaches the servers or the folder, gives each part a home, and maps what

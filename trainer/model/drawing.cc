@@ -45,7 +45,7 @@ std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,
                                     const SamplingOptions& options) {
   SamplerOptions drawing = DrawingOf(job, options, !spec.relations.empty());
   drawing.source_degrees = spec.NeedsSourceDegrees();
-  drawing.input_rows = spec.Shapes()[0].fused() ? SourceRows::kPerEdge : SourceRows::kDistinct;
+  drawing.input_rows = spec.Shapes()[0].source_rows();
   return KindNamed(SamplerKinds(), options.sampler, "sampler").make(job.graph, drawing);
 }
 

@@ -260,6 +260,8 @@ std::vector<Operation> Layer::Finish(Value output) {
     } else if (needed[at]) {
       places[at] = static_cast<int>(kept.size());
       kept.push_back(step);
+      shape_.relations.own_entries |= shape_.rule != AggregationRule::kMean ||
+                                      (step.kind == Kind::kOwn && step.grouping != Grouping::kNone);
       if (step.grouping == Grouping::kByRelation) {
         (step.on_sources ? shape_.relations.spread_floats : shape_.relations.pair_floats) +=
             step.width;

@@ -22,11 +22,6 @@ void ModelOptions::Declare(Options& options) {
                  {{"fp32", kFloat32}, {"tf32", kTf32}, {"bf16", kBfloat16}},
                  "Of the factors in products: tf32 in all, on a GPU; bf16 in the hidden layers' "
                  "forward ones. Sums and weights stay fp32");
-  options
-      .Choice("--gpu-product", fused_product, {{"blas", false}, {"fused", true}},
-              "The first layer on a GPU: our aggregation and then cuBLAS, or one kernel of ours")
-      .For(Options::Scope::kRank)
-      .ForBenchmarks();
 }
 
 void ModelOptions::Resolve(const Options& options, const SamplingOptions& sampling,

@@ -13,7 +13,6 @@ namespace mqgnn {
 struct TrainingMode {
   float dropout = 0;
   Precision precision = Precision::kFloat32;
-  bool fused = false;  // Whether a GPU computes the first layer in one kernel, without cuBLAS.
 };
 
 struct ModelOptions {
@@ -27,7 +26,6 @@ struct ModelOptions {
   bool layer_norm = false;
   bool binary = false;
   Factors precision = Factors::kFloat32;
-  bool fused_product = false;
 
   void Declare(Options& options);
   // Fills in the kind, and throws InputError for options that contradict each other.
@@ -35,8 +33,7 @@ struct ModelOptions {
 
   TrainingMode mode() const {
     return {static_cast<float>(dropout),
-            precision == Factors::kBfloat16 ? Precision::kBfloat16 : Precision::kFloat32,
-            fused_product};
+            precision == Factors::kBfloat16 ? Precision::kBfloat16 : Precision::kFloat32};
   }
 };
 

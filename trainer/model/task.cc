@@ -69,11 +69,6 @@ ModelSpec ModelFor(const GraphInfo& graph, int target_type, const Task::Setup& s
     spec.head = task.pooling;
   }
   FitToGraph(graph, spec);
-  if (model.fused_product && !spec.Shapes()[0].fused()) {
-    throw InputError(
-        "--gpu-product fused needs layers of one aggregation and one product: "
-        "sage or gcn on features, without types, --residual, --layer-norm or --binary");
-  }
   return spec;
 }
 
@@ -116,15 +111,12 @@ void RequireScorable(const Links& links, const TaskOptions& options) {
 
 std::vector<float> FeatureScaling(const Job& job) {
   const GraphInfo& info = job.graph.info();
-  const std::vector<NodeId> nodes = job.OwnNodes(0);
-  const size_t at_once = CeilDiv(int64_t{1} << 22, info.feature_width());
+  const Array<NodeId> nodes = job.OwnNodes(0);
+  const int64_t at_once = CeilDiv(int64_t{1} << 22, info.feature_width());
   const std::vector<double> scaling =
       MeansAndDeviations(job.comm, info.feature_width(), info.nodes(), [&](const auto& visit) {
-        for (size_t first = 0; first < nodes.size(); first += at_once) {
-          const FeatureRows rows = job.graph.LocateFeatures(
-              std::span(nodes).subspan(first, std::min(at_once, nodes.size() - first)));
-          std::ranges::for_each(rows.addresses, visit);
-        }
+        for (const Range some : Chunks(nodes.size(), at_once))
+          std::ranges::for_each(job.graph.LocateFeatures(Within(nodes, some)).addresses, visit);
       });
   return {scaling.begin(), scaling.end()};
 }

@@ -175,7 +175,7 @@ void ShareModel(Communicator& comm, TrainedModel& model) {
   if (comm.rank() != 0) model = Describe(description);
   model.ids = BroadcastString(comm, std::move(model.ids));
   model.weights.resize(model.spec.Parameters().back().values.end);
-  comm.Broadcast(std::as_writable_bytes(std::span(model.weights)), 0).get();
+  Broadcast(comm, model.weights);
 }
 
 std::vector<std::string_view> SplitIds(std::string_view ids) {

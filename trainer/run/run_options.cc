@@ -1,7 +1,7 @@
 #include "trainer/run/run_options.h"
 
 #include "common/base/format.h"
-#include "trainer/run/report/monitor.h"
+#include "trainer/run/step_meter.h"
 
 namespace mqgnn {
 namespace {
@@ -50,7 +50,7 @@ void RunOptions::Declare(Options& options, const std::string& usual) {
       .For(kKept);
   options.Flag("--trace", trace,
                Format("Write trace.json for Perfetto: all ranks' stages in the first {}",
-                      FormatCount(Monitor::kTracedSteps, "step")));
+                      FormatCount(StepMeter::kTracedSteps, "step")));
 }
 
 int64_t RunOptions::TotalSteps(int64_t steps_per_epoch) const {

@@ -4,6 +4,8 @@
 
 #include "common/base/format.h"
 #include "common/base/host.h"
+#include "common/comm/lists.h"
+#include "trainer/run/report/run_report.h"
 
 namespace mqgnn {
 namespace {
@@ -23,23 +25,22 @@ StepTotals TotalsOf(const StepMeter::Step& step) {
   const double batch_wait = work.batch_wait.seconds();
   const double gradient_wait = TotalSeconds(step.gradient_waits);
   const double rest = step.whole.seconds() - compute - batch_wait - exchange_wait - gradient_wait;
-  return {.steps = 1,
+  return {.steps = step.count,
           .seconds = {compute, batch_wait, exchange_wait, gradient_wait, rest,
                       work.stages.sample_seconds(), work.stages.gather_seconds()},
           .busy_seconds = work.BusySeconds(),
           .rows = std::reduce(work.layer_rows.begin(), work.layer_rows.end()),
           .edges = work.edges,
-          .remote_bytes = work.traffic.remote_bytes,
-          .remote_rows = work.traffic.remote_rows,
-          .cached_rows = work.traffic.cached_rows,
-          .input_rows = work.traffic.input_rows,
-          .device_hits = work.traffic.device_hits};
+          .traffic = work.traffic};
 }
 
 }  // namespace
 
-StepMeter::StepMeter(int64_t layers, Stream& stream, Monitor monitor)
-    : monitor_(std::move(monitor)), origin_(stream.Record()), layer_rows_(layers) {
+StepMeter::StepMeter(int64_t layers, Stream& stream, const RunFolder* folder, bool trace)
+    : report_(folder != nullptr ? folder->report() : nullptr),
+      trace_(trace),
+      origin_(stream.Record()),
+      layer_rows_(layers) {
   origin_->Await();
   origin_time_ = SteadySeconds();
 }
@@ -62,7 +63,29 @@ std::vector<PhaseSpan> StepMeter::SpansOf(const Step& step) const {
   add(Phase::kUpdate, {work.compute.end, step.whole.end});
   for (const Interval& wait : work.exchange_waits) add(Phase::kExchangeWait, wait);
   for (const Interval& wait : step.gradient_waits) add(Phase::kGradientWait, wait);
+  if (records_ > 0)
+    spans.push_back({Phase::kPause, step.number - step.count, last_end_, TimeOf(step.whole.begin)});
+  std::erase_if(spans, [](const PhaseSpan& span) { return span.end - span.begin < 1e-6; });
   return spans;
+}
+
+void StepMeter::Record(const Step& step, const StepTotals& totals) {
+  const StepRecord record{step.number,
+                          totals,
+                          step.work.queue_depth,
+                          step.staleness,
+                          TimeOf(step.whole.begin),
+                          TimeOf(step.whole.end),
+                          SpansOf(step)};
+  // The warm-up is forgotten only once a later step exists, so that a shorter run has figures too.
+  if (records_ == kWarmUpSteps) timed_ = {};
+  timed_ += totals;
+  last_end_ = record.end;
+  if (records_++ < kTracedSteps && trace_)
+    std::ranges::copy(record.spans, std::back_inserter(traced_));
+  if (!report_) return;
+  report_->AddStep(record);
+  if (ranks_.size() == 1) report_->SetRanks({timed_});
 }
 
 void StepMeter::CountFinished() {
@@ -71,30 +94,38 @@ void StepMeter::CountFinished() {
     const Step& step = unfinished_.front();
     const StepWork& work = step.work;
     const StepTotals totals = TotalsOf(step);
-    monitor_.Add({step.number, totals, work.queue_depth, step.staleness, TimeOf(step.whole.begin),
-                  TimeOf(step.whole.end), SpansOf(step)});
+    Record(step, totals);
     all_ += totals;
     queue_depth_ = work.queue_depth;
-    traffic_ = traffic_ + work.traffic;
     for (size_t i = 0; i < work.layer_rows.size(); ++i) layer_rows_[i] += work.layer_rows[i];
   }
 }
 
 void StepMeter::Share(Communicator& comm) {
   CountFinished();
-  monitor_.Share(comm);
+  ranks_ = GatherValues(comm, timed_);
+  if (report_) report_->SetRanks(ranks_);
 }
 
-std::vector<StepTotals> StepMeter::Finish(Communicator& comm) {
-  CountFinished();
-  return monitor_.Finish(comm);
+void StepMeter::Finish(Communicator& comm) {
+  Share(comm);
+  if (GatherValues(comm, int{trace_})[0] == 0) return;
+  const double shift = WallSeconds() - SteadySeconds();  // Hosts share only the time of day.
+  for (PhaseSpan& span : traced_)
+    span = {span.phase, span.step, span.begin + shift, span.end + shift};
+  const Lists<PhaseSpan> all = ToFirstRank(comm, std::move(traced_));
+  std::vector<std::vector<PhaseSpan>> by_rank(comm.size());
+  for (int rank = 0; rank < comm.size(); ++rank)
+    by_rank[rank].assign(all.values.begin() + all.starts[rank],
+                         all.values.begin() + all.starts[rank + 1]);
+  if (report_ && records_ > 0) report_->SetTrace(by_rank);
 }
 
 nlohmann::ordered_json StepMeter::Report(Communicator& comm) {
   using Json = nlohmann::ordered_json;
-  const std::vector<StepTotals> ranks = Finish(comm);
+  Finish(comm);
   StepTotals timed;
-  for (const StepTotals& rank : ranks) timed += rank;
+  for (const StepTotals& rank : ranks_) timed += rank;
   PhaseSeconds mean{};
   Json phases;
   for (size_t i = 0; i < mean.size(); ++i)
@@ -103,13 +134,13 @@ nlohmann::ordered_json StepMeter::Report(Communicator& comm) {
   for (const int64_t rows : SumOverRanks(comm, layer_rows_))
     layer_rows.push_back(all_.PerStep(rows));
   Json loads = Json::array();
-  const StepTotals& own = ranks[comm.rank()];
+  const StepTotals& own = ranks_[comm.rank()];
   for (const auto [seconds, rows, edges] :
        GatherValues(comm, std::array{own.PerStep(own.busy_seconds), all_.PerStep(all_.rows),
                                      all_.PerStep(all_.edges)})) {
     loads.push_back({{"seconds", seconds}, {"rows", rows}, {"edges", edges}});
   }
-  const std::vector<Traffic> traffic = GatherValues(comm, traffic_);
+  const std::vector<Traffic> traffic = GatherValues(comm, all_.traffic);
   const Traffic all = std::reduce(traffic.begin(), traffic.end());
   return {{"queue_depth", Largest(comm, queue_depth_)},
           {"step_seconds", StepSeconds(mean)},

@@ -23,8 +23,12 @@ void RunRows(const SparseMatrix& matrix, const RowPass& pass, Range rows) {
   RunAlternative(matrix, pass, rows);
 }
 
-HWY_FLATTEN void ActivateSome(const HiddenLayer& layer, Range rows, float* products) {
-  ActivateRange(layer, rows, products);
+HWY_FLATTEN void ActivateSome(Activating work, Range rows) {
+  for (int64_t row = rows.begin; row < rows.end; ++row) work(row);
+}
+
+HWY_FLATTEN void PassSome(PassedGradient work, Range values) {
+  for (int64_t i = values.begin; i < values.end; ++i) work(i);
 }
 
 }  // namespace mqgnn::HWY_NAMESPACE
@@ -35,6 +39,7 @@ namespace mqgnn {
 
 HWY_EXPORT(RunRows);
 HWY_EXPORT(ActivateSome);
+HWY_EXPORT(PassSome);
 
 constexpr int64_t kRowsAtOnce = 128;
 
@@ -43,9 +48,13 @@ void RunPass(const SparseMatrix& matrix, const RowPass& pass) {
               [&](Range rows) { HWY_DYNAMIC_DISPATCH(RunRows)(matrix, pass, rows); });
 }
 
-void Activate(const HiddenLayer& layer, int64_t rows, float* products) {
-  ParallelFor(rows, kRowsAtOnce,
-              [&](Range some) { HWY_DYNAMIC_DISPATCH(ActivateSome)(layer, some, products); });
+void Run(const Activating& work) {
+  ParallelFor(work.input.rows, kRowsAtOnce,
+              [&](Range some) { HWY_DYNAMIC_DISPATCH(ActivateSome)(work, some); });
+}
+
+void Run(const PassedGradient& work, int64_t values) {
+  ParallelFor(values, 1 << 15, [&](Range some) { HWY_DYNAMIC_DISPATCH(PassSome)(work, some); });
 }
 
 }  // namespace mqgnn

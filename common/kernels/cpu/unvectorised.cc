@@ -25,8 +25,12 @@ void RunPass(const SparseMatrix& matrix, const RowPass& pass) {
   std::visit([&](const auto& one) { RunPassOn(matrix, one, {0, matrix.rows()}); }, pass);
 }
 
-void Activate(const HiddenLayer& layer, int64_t rows, float* products) {
-  ActivateRange(layer, {0, rows}, products);
+void Run(const Activating& work) {
+  for (int64_t row = 0; row < work.input.rows; ++row) work(row);
+}
+
+void Run(const PassedGradient& work, int64_t values) {
+  for (int64_t i = 0; i < values; ++i) work(i);
 }
 
 void Run(const PackedProduct& product) {

@@ -35,9 +35,9 @@ __global__ void FindStarts(const uint32_t* sorted, int64_t count, int64_t rows, 
 
 }  // namespace
 
-SparseMatrix AggregationMatrix(Gpu& gpu, const Block& block, AggregationRule rule, Order order) {
+SparseMatrix AggregationMatrix(Gpu& gpu, const Block& block, AggregationRule rule) {
   SparseMatrix matrix;
-  const AggregationLayout layout(block, rule, order, matrix, [&](auto type, int64_t count) {
+  const AggregationLayout layout(block, rule, matrix, [&](auto type, int64_t count) {
     return gpu.Take<decltype(type)>(count);
   });
   LaunchEach(gpu, std::max(block.num_destinations() + 1, block.num_edges()), LayOut, layout,

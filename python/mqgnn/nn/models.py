@@ -66,7 +66,9 @@ class Stack(torch.nn.Module):
         super()._load_from_state_dict(state, prefix, *rest)
 
 
-class GraphSAGE(Stack):
+class _LinearStack(Stack):
+    conv: Callable[[int, int], Conv]
+
     def __init__(
         self,
         in_channels: int,
@@ -76,20 +78,15 @@ class GraphSAGE(Stack):
         dropout: float = 0,
     ) -> None:
         widths = in_channels, hidden_channels, out_channels
-        super().__init__(lambda a, b, _: SAGEConv(a, b), widths, num_layers, dropout)
+        super().__init__(lambda a, b, _: type(self).conv(a, b), widths, num_layers, dropout)
 
 
-class GCN(Stack):
-    def __init__(
-        self,
-        in_channels: int,
-        hidden_channels: int,
-        num_layers: int,
-        out_channels: int | None = None,
-        dropout: float = 0,
-    ) -> None:
-        widths = in_channels, hidden_channels, out_channels
-        super().__init__(lambda a, b, _: GCNConv(a, b), widths, num_layers, dropout)
+class GraphSAGE(_LinearStack):
+    conv = SAGEConv
+
+
+class GCN(_LinearStack):
+    conv = GCNConv
 
 
 class GAT(Stack):

@@ -1,10 +1,10 @@
 #include <thread>
 
 #include "common/comm/lists.h"
-#include "common/comm/thread_communicator.h"
 #include "tests/support/gpus.h"
 #include "tests/support/ranks.h"
 #include "tests/support/test_graph.h"
+#include "tests/support/thread_communicator.h"
 #include "trainer/commands/checks/collective_checks.h"
 
 namespace mqgnn {

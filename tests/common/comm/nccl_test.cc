@@ -1,9 +1,9 @@
 #include <thread>
 
 #include "common/base/watchdog.h"
-#include "common/comm/thread_communicator.h"
 #include "tests/support/gpus.h"
 #include "tests/support/test_graph.h"
+#include "tests/support/thread_communicator.h"
 
 namespace mqgnn {
 namespace {

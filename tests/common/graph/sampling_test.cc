@@ -48,7 +48,7 @@ TEST(Sampling, TwoOfFourAreUniformAndIndependentAcrossStepsAndHops) {
   const TestGraph graph(6, SixNodes(), 1);
   const NeighborSampler sampler(graph.mapped(), {.fanouts = {2, 2}});
   const std::array<int64_t, 1> index = {0};
-  BatchPlan plan(index, 100, 1, 0);  // For the keys that training really uses.
+  BatchPlan plan({index, 100, 1}, 0);  // For the keys that training really uses.
   const auto pair_of = [](const Block& block) {
     return 1 << Index(block.nodes[Index(block.sources[0])]) |
            1 << Index(block.nodes[Index(block.sources[1])]);

@@ -24,7 +24,7 @@ struct Packed {
         words(rows.rows * PackedWords(width, rows.masked)) {
     rows.words = {.data = words.data(), .width = PackedWords(width, rows.masked)};
     Run(Packing{{values.data(), rows.rows, width},
-                Activation({.dropout = dropout}),
+                Activation(dropout),
                 dropout.scale(),
                 rows.masked,
                 words.data()});

@@ -66,13 +66,9 @@ TEST(Aggregation, WeighsDrawnEdgesAsWorkedByHand) {
                     .offsets = Array<int64_t>::CopyOf(std::array{0L, 2L, 2L}),
                     .sources = Array<Row>::CopyOf(std::array{Row{1}, Row{2}}),
                     .source_degrees = Array<uint32_t>::CopyOf(std::array{0U, 3U})};
-  EXPECT_EQ(
-      ToDense(AggregationMatrix(block, AggregationRule::kSelfAndMean, Order::kAggregateFirst)),
-      Dense({{1, 0, 0}, {0, 0.5, 0.5}, {0, 1, 0}, {0, 0, 0}}));
-  EXPECT_EQ(ToDense(AggregationMatrix(block, AggregationRule::kSelfAndMean, Order::kMultiplyFirst)),
-            Dense({{1, 0, 0, 0.5, 0, 0.5}, {0, 0, 1, 0, 0, 0}}));
-  const Dense gcn =
-      ToDense(AggregationMatrix(block, AggregationRule::kSymmetric, Order::kAggregateFirst));
+  EXPECT_EQ(ToDense(AggregationMatrix(block, AggregationRule::kSelfAndMean)),
+            Dense({{1, 0, 0}, {0, 0.5, 0.5}, {0, 1, 0}, {0, 0, 0}}));
+  const Dense gcn = ToDense(AggregationMatrix(block, AggregationRule::kSymmetric));
   EXPECT_THAT(gcn[0], Pointwise(testing::DoubleNear(1e-6), {1.0 / 9, 4.0 / 3, 4.0 / 6}));
   EXPECT_THAT(gcn[1], ElementsAre(0, 1, 0));
 }

@@ -228,8 +228,7 @@ class LayerWise : public testing::TestWithParam<std::tuple<std::string, bool>> {
   Dense Draw(const Sampler& sampler, int step) const {
     const Block block =
         std::move(sampler.Sample(graph_.NodesAt({0, 1}), {RandomKey{5}.With(step)})[0]);
-    const Dense drawn =
-        ToDense(AggregationMatrix(block, AggregationRule::kSymmetric, Order::kAggregateFirst));
+    const Dense drawn = ToDense(AggregationMatrix(block, AggregationRule::kSymmetric));
     Dense whole(2, std::vector<double>(kNodes));
     for (int j = 0; const int64_t node : graph_.OrdinalsOf(block.nodes)) {
       for (int row = 0; row < 2; ++row) whole[row][node] = drawn[row][j];

@@ -1,6 +1,5 @@
 #include <set>
 
-#include "common/comm/thread_communicator.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "tests/support/examples.h"
 #include "tests/support/gpus.h"
@@ -107,7 +106,7 @@ class DeviceStages : public testing::Test {
   TestGraph graph_{kNodes, RandomEdges(kNodes, 3000, 1), 2};
   Labelled training_ = Training();
   std::vector<int> fanouts_ = {3, 6};
-  std::unique_ptr<Communicator> alone_ = std::move(MakeThreadCommunicators(1)[0]);
+  std::unique_ptr<Communicator> alone_ = MakeLoneCommunicator();
   EmulatedGpu gpu_;
 };
 

@@ -102,7 +102,7 @@ std::vector<std::multiset<int64_t>> GlobalBatches(int64_t total, int64_t batch, 
   for (int rank = 0; rank < ranks; ++rank) {
     std::vector<int64_t> indices;
     for (int64_t i = rank; i < total; i += ranks) indices.push_back(i);
-    BatchPlan plan(indices, total, batch, 3);
+    BatchPlan plan({indices, total, batch}, 3);
     for (int step = steps - 1; step >= 0; --step) {
       for (const int64_t item : plan.At(step).items) batches[step].insert(indices[item]);
     }

@@ -1,8 +1,8 @@
-#include "common/comm/thread_communicator.h"
 #include "common/graph/mapped_part.h"
 #include "tests/support/matrices.h"
 #include "tests/support/ranks.h"
 #include "tests/support/servers.h"
+#include "tests/support/thread_communicator.h"
 #include "trainer/data/caches/hot_rows.h"
 #include "trainer/data/row_source.h"
 

@@ -1,7 +1,6 @@
 #include <numeric>
 
 #include "common/base/log.h"
-#include "common/comm/thread_communicator.h"
 #include "tests/support/gpus.h"
 #include "tests/support/test_graph.h"
 #include "trainer/commands/checks/memory_graph.h"
@@ -21,7 +20,7 @@ TEST(GpuEmbedding, EveryPartGivesWhatTheHostGives) {
 TEST(GpuEmbedding, APassCopiesOnlyItsSizesItsKeysAndItsLossesToTheHost) {
   const emulation::Scope scope({.delay = kLongDelay});
   SetLogLevel(LogLevel::kError);
-  const std::unique_ptr<Communicator> alone = std::move(MakeThreadCommunicators(1)[0]);
+  const std::unique_ptr<Communicator> alone = MakeLoneCommunicator();
   Job job{*alone, ShareHost(*alone, {.device = JobOptions::Processor::kCuda}), MakeMemoryGraph({})};
   const std::unique_ptr<Stream> preparing = job.resources.gpu->device->NewStream(false);
   EmbedOptions options{

@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "common/base/kinds.h"
-#include "common/comm/thread_communicator.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "tests/support/matrices.h"
+#include "tests/support/thread_communicator.h"
 #include "trainer/commands/checks/memory_graph.h"
 #include "trainer/commands/training_checks.h"
 #include "trainer/data/row_source.h"

@@ -80,7 +80,7 @@ class Models : public testing::TestWithParam<std::string> {
  protected:
   Models() { ConfigureCompute(2); }
 
-  Batch MakeBatch(const std::vector<int64_t>& seeds, Order order) const {
+  Batch MakeBatch(const std::vector<int64_t>& seeds) const {
     Batch batch{// As if other ranks had the rest of ten.
                 .targets = {.labels = Array<int64_t>(std::ssize(seeds)), .global_count = 10},
                 .dropout_key = RandomKey{3}};
@@ -89,12 +89,7 @@ class Models : public testing::TestWithParam<std::string> {
     batch.blocks =
         NeighborSampler(graph_.mapped(), {.fanouts = {-1, -1, -1}, .source_degrees = true})
             .Sample(graph_.NodesAt(seeds), {});
-    for (const Block& block : batch.blocks) {
-      Aggregation plan{.order = &block == &batch.blocks.back() ? order : Order::kAggregateFirst};
-      plan.forward = AggregationMatrix(block, model_.shapes()[0].rule, plan.order);
-      plan.backward = Transpose(plan.forward);
-      batch.aggregations.push_back({std::move(plan)});
-    }
+    batch.aggregations = PlanAggregations(batch.blocks, model_.shapes());
     batch.inputs = RowSource(graph_.mapped(), model_.input_plan()).Load(batch.blocks[0].nodes);
     return batch;
   }
@@ -108,8 +103,8 @@ class Models : public testing::TestWithParam<std::string> {
   }
 
   // The loss against the reference's, and the gradient against its central differences.
-  void ExpectReferenceGradient(const std::vector<int64_t>& seeds, Order order) const {
-    const Batch batch = MakeBatch(seeds, order);
+  void ExpectReferenceGradient(const std::vector<int64_t>& seeds) const {
+    const Batch batch = MakeBatch(seeds);
     const auto masks = Masks(batch.dropout_key, 0.25);
     const auto loss_with = [&](size_t index, double change) {
       std::vector<double> weights(weights_.begin(), weights_.end());
@@ -144,14 +139,11 @@ class Models : public testing::TestWithParam<std::string> {
   std::vector<float> weights_ = RandomValues(model_.spec().Parameters().back().values.end, 4);
 };
 
-TEST_P(Models, LossAndGradientMatchTheDenseReferenceInEitherOrder) {
-  ExpectReferenceGradient({3, 17, 8, 23, 0, 10}, Order::kAggregateFirst);
-  ExpectReferenceGradient({3, 17, 8, 23, 0, 10}, Order::kMultiplyFirst);
+TEST_P(Models, LossAndGradientMatchTheDenseReference) {
+  ExpectReferenceGradient({3, 17, 8, 23, 0, 10});
 }
 
-TEST_P(Models, ABatchOfOnlyIsolatedNodesKeepsItsSeeds) {
-  ExpectReferenceGradient({23, 21, 22}, Order::kAggregateFirst);
-}
+TEST_P(Models, ABatchOfOnlyIsolatedNodesKeepsItsSeeds) { ExpectReferenceGradient({23, 21, 22}); }
 
 TEST_P(Models, ARankWithoutSeedsAddsZeros) {
   std::vector<float> gradient(weights_.size(), NAN);

@@ -1,5 +1,4 @@
 #include "common/base/log.h"
-#include "common/comm/thread_communicator.h"
 #include "tests/support/gpus.h"
 #include "tests/support/test_graph.h"
 #include "trainer/commands/checks/memory_graph.h"
@@ -34,7 +33,7 @@ class GpuTraining : public testing::Test {
   }
 
   emulation::Scope scope_{{.gpus = 4, .delay = kLongDelay}};
-  std::unique_ptr<Communicator> alone_ = std::move(MakeThreadCommunicators(1)[0]);
+  std::unique_ptr<Communicator> alone_ = MakeLoneCommunicator();
 };
 
 TEST_F(GpuTraining, EveryVariantGivesTheLossesOfTheCpu) {

@@ -3,8 +3,8 @@
 #include <set>
 #include <thread>
 
-#include "common/comm/thread_communicator.h"
 #include "tests/support/test_graph.h"
+#include "tests/support/thread_communicator.h"
 
 namespace mqgnn {
 namespace {

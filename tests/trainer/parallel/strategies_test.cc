@@ -1,9 +1,9 @@
 #include <numeric>
 
 #include "common/base/log.h"
-#include "common/comm/thread_communicator.h"
 #include "tests/support/gpus.h"
 #include "tests/support/test_graph.h"
+#include "tests/support/thread_communicator.h"
 #include "trainer/commands/checks/memory_graph.h"
 #include "trainer/commands/training_checks.h"
 

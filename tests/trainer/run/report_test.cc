@@ -17,7 +17,7 @@ TEST(Bottleneck, NamesTheLongestWaitAndAnOptionForItsCause) {
                        const RunSettings& settings = {{"queue-depth", "auto"}}) {
     return NameBottleneck(ranks, settings);
   };
-  EXPECT_EQ(name({{1, {4, 5, 0, 0, 1, 1, 6}, 4, 0, 0, 100}}),
+  EXPECT_EQ(name({{1, {4, 5, 0, 0, 1, 1, 6}, 4, 0, 0, {100}}}),
             "Waiting for batches is the bottleneck, at 50% of a step, as features come slowly from "
             "the servers; try a larger `--cache`.");
   EXPECT_THAT(name({{1, {4, 5, 0, 0, 1, 6, 1}, 4}}), HasSubstr("`--fanout`"));

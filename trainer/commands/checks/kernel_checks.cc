@@ -1,6 +1,7 @@
 #include "trainer/commands/checks/kernel_checks.h"
 
 #include "common/device/arena.h"
+#include "common/kernels/activation.h"
 #include "common/kernels/gpu_kernels.h"
 #include "common/kernels/plain.h"
 #include "common/sampling/neighbor_sampler.h"
@@ -64,13 +65,6 @@ struct Problem {
              .precision = shape.precision};
   }
 
-  HiddenActivations Expected() const {
-    return PlainHiddenForward(layer, {&matrix, gathered}, rows);
-  }
-  double tolerance() const {
-    return layer.precision == Precision::kFloat32 ? kTolerance : kBfloat16Tolerance;
-  }
-
   int64_t rows;
   Array<float> values;
   Array<float> weight;
@@ -82,10 +76,6 @@ struct Problem {
   RowsView gathered;
   HiddenLayer layer;
 };
-
-std::vector<Problem::Shape> LayerShapes(int64_t width) {
-  return {{width, 2, 300}, {width, 1, 7}, {width, 2, 33, Precision::kBfloat16}};
-}
 
 void CheckSparseProduct(Stream& stream, int64_t width) {
   const Problem host(HostStream(), {width});
@@ -109,11 +99,14 @@ void CheckSparseProduct(Stream& stream, int64_t width) {
 }
 
 void CheckCpuLayer(int64_t width) {
-  for (const Problem::Shape& shape : LayerShapes(width)) {
+  for (const Problem::Shape& shape :
+       {Problem::Shape{width, 2, 300}, {width, 1, 7}, {width, 2, 33, Precision::kBfloat16}}) {
     const Problem problem(HostStream(), shape);
-    const HiddenActivations found =
-        HiddenForward(problem.layer, {&problem.matrix, problem.gathered}, problem.rows);
-    RequireClose("the output", found.output, problem.Expected().output, problem.tolerance());
+    const SummedRows input{&problem.matrix, problem.gathered};
+    const HiddenActivations found = HiddenForward(problem.layer, input, problem.rows);
+    RequireClose("the output", found.output,
+                 PlainHiddenForward(problem.layer, input, problem.rows).output,
+                 shape.precision == Precision::kFloat32 ? kTolerance : kBfloat16Tolerance);
     const std::vector<float> above = NoiseValues(found.output.size(), 6);
     const auto gradients = [&](auto backward) {
       const int64_t weights = problem.weight.size();
@@ -128,19 +121,6 @@ void CheckCpuLayer(int64_t width) {
   }
 }
 
-void CheckFusedLayer(Stream& stream, int64_t width) {
-  for (const Problem::Shape& shape : LayerShapes(width)) {
-    const HiddenActivations expected = Problem(HostStream(), shape).Expected();
-    const Problem there(stream, shape);
-    ArenaGpu gpu(stream);
-    Array<float> sums = gpu.Take<float>(expected.input.size());
-    Array<float> output = gpu.Take<float>(expected.output.size());
-    HiddenForward(gpu, there.layer, {&there.matrix, there.gathered}, sums.data(), output.data());
-    RequireClose("the sums", Download<float>(stream, sums), expected.input, kTolerance);
-    RequireClose("the output", Download<float>(stream, output), expected.output, there.tolerance());
-  }
-}
-
 // Against the CPU's own kernel, whose dropout it must match. There an identity is the weight.
 void CheckActivation(Stream& stream, int64_t width) {
   const Problem::Shape shape{1, 2, width};
@@ -149,20 +129,23 @@ void CheckActivation(Stream& stream, int64_t width) {
   std::vector<float> identity(width * width);
   for (int64_t i = 0; i < width; ++i) identity[i * width + i] = 1;
   host.layer.weight = {identity.data(), width, width};
+  std::ranges::fill(host.bias, 0);
   const std::vector<float> products = NoiseValues(host.rows * width, 7);
   const Array<float> expected =
       HiddenForward(host.layer, {.rows = {.data = products.data(), .width = width}}, host.rows)
           .output;
 
   ArenaGpu gpu(stream);
-  Array<float> output = Upload<float>(stream, products);
-  Activate(gpu, there.layer, there.rows, output.data());
+  const Array<float> input = Upload<float>(stream, products);
+  Array<float> output = gpu.Take<float>(input.size());
+  Run(gpu, Activating{
+               {input.data(), there.rows, width}, Activation(there.layer.dropout), output.data()});
   RequireClose("the output", Download<float>(stream, output), expected, kTolerance);
 
   std::vector<float> passed = NoiseValues(expected.size(), 8);
   const Array<float> above = Upload<float>(stream, passed);
   Array<float> gradient = gpu.Take<float>(expected.size());
-  ActivationGradient(gpu, output, above.data(), 2, gradient.data());
+  Run(gpu, PassedGradient{output.data(), above.data(), 2, gradient.data()}, output.size());
   for (int64_t i = 0; i < expected.size(); ++i) passed[i] *= expected[i] > 0 ? 2 : 0;
   RequireClose("the gradient", Download<float>(stream, gradient), passed, 0);
 }
@@ -207,15 +190,13 @@ void CheckSampling(Stream& stream, const std::vector<int>& fanouts, AggregationR
       same("the nodes", found[layer].nodes, expected[layer].nodes);
       same("the ordinals", found[layer].ordinals, expected[layer].ordinals);
       same("the edges", found[layer].sources, expected[layer].sources);
-      for (const Order order : {Order::kAggregateFirst, Order::kMultiplyFirst}) {
-        const SparseMatrix theirs = AggregationMatrix(buffer.gpu(), found[layer], rule, order);
-        const SparseMatrix ours = AggregationMatrix(expected[layer], rule, order);
-        same("the matrix's rows", theirs.offsets, ours.offsets);
-        same("the matrix", theirs.entries, ours.entries);
-        const SparseMatrix flipped = Transpose(buffer.gpu(), theirs);
-        same("the transpose's rows", flipped.offsets, Transpose(ours).offsets);
-        same("the transpose", flipped.entries, Transpose(ours).entries);
-      }
+      const SparseMatrix theirs = AggregationMatrix(buffer.gpu(), found[layer], rule);
+      const SparseMatrix ours = AggregationMatrix(expected[layer], rule);
+      same("the matrix's rows", theirs.offsets, ours.offsets);
+      same("the matrix", theirs.entries, ours.entries);
+      const SparseMatrix flipped = Transpose(buffer.gpu(), theirs);
+      same("the transpose's rows", flipped.offsets, Transpose(ours).offsets);
+      same("the transpose", flipped.entries, Transpose(ours).entries);
     }
     const DeviceCache cache(stream, graph);
     same("the row addresses", RowAddresses(buffer.gpu(), found[0].nodes, *cache.table()),
@@ -250,7 +231,6 @@ Checks GpuKernelChecks(Stream& stream) {
   };
   return {AtEveryWidth("GPU sparse product", std::bind_front(CheckSparseProduct, std::ref(stream))),
           AtEveryWidth("GPU activation", std::bind_front(CheckActivation, std::ref(stream))),
-          AtEveryWidth("GPU fused layer", std::bind_front(CheckFusedLayer, std::ref(stream))),
           {"GPU update and digest", [&stream] { CheckUpdate(stream); }},
           {"GPU sampling and matrices", sampling}};
 }

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "common/base/chunks.h"
 #include "common/base/log.h"
 
 namespace mqgnn {
@@ -21,14 +22,6 @@ struct Candidates {
       bytes += 4 * some.size() * graph.FeatureWidth(NodeId{some.begin});
       remote |= !graph.IsMapped(NodeId{some.begin});
     }
-  }
-
-  std::vector<NodeId> List() const {
-    std::vector<NodeId> nodes;
-    for (const auto [begin, end] : ids) {
-      for (int64_t id = begin; id < end; ++id) nodes.push_back(NodeId{id});
-    }
-    return nodes;
   }
 
   std::vector<Range> ids;
@@ -82,7 +75,7 @@ void FillDeviceCache(Job& job, const LoadingOptions& options, const Rehearsal& r
   if (device.caches_all) {
     const bool one_table = !rehearsal.own && job.graph.info().feature_width() > 0;
     device.cache = one_table ? DeviceCache(device.computing, job.graph)
-                             : DeviceCache(device.computing, job.graph, all.List());
+                             : DeviceCache(device.computing, job.graph, NodesIn(all.ids));
   } else {
     CacheOptions cache = CacheOf(job, rehearsal, step, options.shard_cache);
     // A quarter stays free for larger batches and deeper queues.

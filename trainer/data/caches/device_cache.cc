@@ -1,5 +1,6 @@
 #include "trainer/data/caches/device_cache.h"
 
+#include "common/base/chunks.h"
 #include "common/device/arena.h"
 
 namespace mqgnn {
@@ -8,18 +9,15 @@ namespace {
 constexpr int64_t kBytesAtOnce = int64_t{16} << 20;
 constexpr int64_t kFloatsPerId = sizeof(NodeId) / sizeof(float);
 
-// Copies the rows of `count` nodes, the i-th being `node_at(i)`, to consecutive rows of the device.
-template <class NodeAt>
-void UploadRows(Stream& stream, const DistGraph& graph, int64_t count, NodeAt node_at, float* to) {
-  if (count == 0) return;
+// Copies the rows of some nodes to consecutive rows of the device.
+void UploadRows(Stream& stream, const DistGraph& graph, std::span<const NodeId> nodes, float* to) {
+  if (nodes.empty()) return;
   const int64_t width = graph.WidestFeatures();
-  const int64_t at_once = std::min(count, CeilDiv(kBytesAtOnce, 4 * width));
+  const int64_t at_once = std::min(std::ssize(nodes), CeilDiv(kBytesAtOnce, 4 * width));
   Array<float> staged = stream.device().AllocatePinned<float>(at_once * width);
-  for (int64_t first = 0; first < count; first += at_once) {
-    Array<NodeId> nodes(std::min(at_once, count - first));
-    for (int64_t i = 0; i < nodes.size(); ++i) nodes[i] = node_at(first + i);
-    const int64_t values = graph.CountFeatureValues(nodes);
-    graph.CopyFeatures(nodes, staged.data());
+  for (const Range some : Chunks(std::ssize(nodes), at_once)) {
+    const int64_t values = graph.CountFeatureValues(Within(nodes, some));
+    graph.CopyFeatures(Within(nodes, some), staged.data());
     stream.Copy<float>(staged.span().first(values), std::exchange(to, to + values));
     stream.Finish();
   }
@@ -44,12 +42,12 @@ DeviceCache::DeviceCache(Stream& stream, const DistGraph& graph)
     : own_(stream.device().Allocate<float>(graph.info().nodes() * graph.info().feature_width())),
       table_{.data = own_.data(), .width = graph.info().feature_width()},
       nodes_(graph.info().nodes()) {
-  UploadRows(stream, graph, nodes_, [](int64_t i) { return NodeId{i}; }, own_.data());
+  UploadRows(stream, graph, NodesIn(Range{0, nodes_}), own_.data());
 }
 
 DeviceCache::DeviceCache(Stream& stream, const DistGraph& graph, std::span<const NodeId> nodes)
     : own_(stream.device().Allocate<float>(graph.CountFeatureValues(nodes))) {
-  UploadRows(stream, graph, std::ssize(nodes), [&](int64_t i) { return nodes[i]; }, own_.data());
+  UploadRows(stream, graph, nodes, own_.data());
   const FeatureCache::Shard shard{nodes, own_.data()};
   index_ = FeatureCache(std::span(&shard, 1), std::bind_front(&DistGraph::FeatureWidth, &graph));
 }
@@ -60,7 +58,7 @@ DeviceCache::DeviceCache(Communicator& comm, Stream& stream, const DistGraph& gr
   const int64_t values = graph.CountFeatureValues(own);
   const int64_t count = std::ssize(own);
   own_ = stream.device().Allocate<float>(values + count * kFloatsPerId);
-  UploadRows(stream, graph, count, [&](int64_t i) { return own[i]; }, own_.data());
+  UploadRows(stream, graph, own, own_.data());
   Offer offer;
   if (sharers.size() > 1) {
     stream.CopyBytes(own.data(), own_.data() + values, own.size_bytes());

@@ -4,12 +4,7 @@
 
 namespace mqgnn {
 
-// Seconds on a clock that all threads of a host share, and that is never set.
-inline double SteadySeconds() {
-  return Seconds(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-// When a batch was in the two preparing stages, on that clock. All are 0 without such stages.
+// When a batch was in the two preparing stages, in SteadySeconds. All are 0 without such stages.
 struct StageTimes {
   double sample_began = 0;
   double sample_ended = 0;

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "common/base/chunks.h"
 #include "common/graph/node_types.h"
 #include "common/graph/scan.h"
 
@@ -103,9 +104,8 @@ Graphs OwnGraphs(const Job& job) {
   std::unordered_map<std::string, int64_t> numbers;
   std::vector<std::vector<NodeId>> members;
   Graphs own;
-  for (int64_t first = 0; first < by_ordinal.size(); first += kAtOnce) {
-    const auto nodes =
-        by_ordinal.span().subspan(first, std::min(kAtOnce, by_ordinal.size() - first));
+  for (const Range some : Chunks(by_ordinal.size(), kAtOnce)) {
+    const std::span<const NodeId> nodes = Within(by_ordinal, some);
     for (int64_t i = 0; const std::string& id : job.graph.UserIds(nodes, kGraphColumn)) {
       const NodeId node = nodes[i++];
       if (id.empty()) continue;

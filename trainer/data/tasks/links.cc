@@ -3,6 +3,7 @@
 #include <numeric>
 #include <set>
 
+#include "common/base/chunks.h"
 #include "common/graph/held_out_links.h"
 #include "common/graph/node_index.h"
 #include "common/graph/node_types.h"
@@ -207,7 +208,7 @@ std::vector<bool> Links::AreEdges(std::span<const Pair> pairs) const {
 }
 
 std::vector<Links::Pair> Links::OwnHeldOut(Split split) const {
-  const std::vector<NodeId> nodes = job_.OwnNodes(anchor_type_);
+  const Array<NodeId> nodes = job_.OwnNodes(anchor_type_);
   const Rows ordinals = job_.graph.Read(nodes, kOrdinalColumn);
   const Rows lists = job_.graph.Read(nodes, kLinkColumns[Index(split)]);
   std::vector<Pair> links;
@@ -236,12 +237,12 @@ Seeds Links::HeldOut(Split split, int64_t negatives, bool ranking) const {
   std::vector<Pair> pairs;  // Each link, and then a place for each of its negatives.
   for (const Pair link : OwnHeldOut(split)) pairs.insert(pairs.end(), 1 + negatives, link);
   std::vector<float> targets(pairs.size(), -1);  // While a negative is still to be found.
-  for (int64_t first = 0; first < std::ssize(pairs); first += kPairsAtOnce) {
+  for (const Range some : Chunks(std::ssize(pairs), kPairsAtOnce)) {
     for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
       std::vector<int64_t> open;
       std::vector<Pair> drawn;
       bool wanting = false;
-      for (int64_t at = first; at < std::min(first + kPairsAtOnce, std::ssize(pairs)); ++at) {
+      for (int64_t at = some.begin; at < some.end; ++at) {
         const int64_t place = at % (1 + negatives);
         if (place == 0) targets[at] = 1;
         if (targets[at] >= 0) continue;

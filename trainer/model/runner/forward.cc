@@ -151,24 +151,6 @@ at::Tensor LayerRun::ByGroup(const Operation& step, const Aggregation* summed) {
       rows);
 }
 
-at::Tensor LayerRun::Linear(const Operation& step) {
-  const at::Tensor& weight = weights_[step.parameters[0]];
-  const auto bias =
-      step.parameters[1] < 0 ? std::nullopt : std::optional(weights_[step.parameters[1]]);
-  const Operation& before = layer_[step.inputs[0]];
-  if (before.kind != Operation::Kind::kAggregate || context_.edges == nullptr ||
-      context_.edges->order == Order::kAggregateFirst) {
-    return at::linear(Value(step.inputs[0]), weight, bias);
-  }
-  const at::Tensor& rows = Value(before.inputs[0]);
-  const int64_t inputs = rows.size(1);
-  const at::Tensor by_term =
-      weight.view({step.width, -1, inputs}).transpose(0, 1).reshape({-1, inputs});
-  const at::Tensor sums =
-      Aggregate(place_, *context_.edges, rows.mm(by_term.t()).view({-1, step.width}));
-  return bias ? sums.add(*bias) : sums;
-}
-
 at::Tensor LayerRun::Compute(const Operation& step) {
   using enum Operation::Kind;
   const auto input = [&](int index) { return Value(step.inputs[index]); };
@@ -182,9 +164,10 @@ at::Tensor LayerRun::Compute(const Operation& step) {
       return context_.input.floats.value();
     case kOwn:
       if (grouped) return Aggregate(place_, context_.edges->selves, input(0));
-      return input(0).narrow(0, 0, std::ssize(context_.ordinals));
+      return input(0).narrow(0, 0, context_.destinations);
     case kLinear:
-      return grouped || context_.precision != Precision::kFloat32 ? ByGroup(step) : Linear(step);
+      if (grouped || context_.precision != Precision::kFloat32) return ByGroup(step);
+      return at::linear(input(0), *parameter(0), parameter(1));
     case kBinaryLinear:
       return BinaryProduct(place_, context_.input, *parameter(0)).add(*parameter(1));
     case kHeadScores: {

@@ -47,7 +47,7 @@ at::Tensor LossOf(const Place& place, const Model& model, const Weights& weights
 class LayerRun {
  public:
   struct Context {
-    std::span<const Ordinal> ordinals;  // Of the destinations, which are the first input rows.
+    int64_t destinations;  // They are the first input rows.
     const LayerEdges* edges;
     Dropout dropout;  // Of the output.
     // The input. Unless it is packed it is in `floats`, whatever the layer.
@@ -71,7 +71,6 @@ class LayerRun {
 
  private:
   at::Tensor Compute(const Operation& step);
-  at::Tensor Linear(const Operation& step);
   at::Tensor ByGroup(const Operation& step, const Aggregation* summed = nullptr);
   const RowGroups& GroupsOf(const Operation& step) const;
 

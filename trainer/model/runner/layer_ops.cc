@@ -1,9 +1,9 @@
-// The operations of ops.h that the fused layers do not use.
+// The operations of ops.h that are not linear.
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/threshold_backward.h>
 #include <ATen/ops/zeros.h>
 
+#include "common/base/chunks.h"
 #include "common/kernels/binary.h"
 #include "common/kernels/gpu_kernels.h"
 #include "trainer/model/runner/autograd.h"
@@ -16,6 +16,12 @@ float* Values(const at::Tensor& tensor) {
 }
 
 at::Tensor Like(const at::Tensor& tensor) { return at::empty(tensor.sizes(), tensor.options()); }
+
+template <class... Arguments>
+void RunAt(const Place& place, const Arguments&... arguments) {
+  TorchGpu gpu(place);
+  gpu.get() != nullptr ? Run(gpu, arguments...) : Run(arguments...);
+}
 
 struct AttendFunction : torch::autograd::Function<AttendFunction> {
   // `saved` are the queries, keys, values, vector, output and logs.
@@ -101,30 +107,26 @@ struct MaximumFunction : torch::autograd::Function<MaximumFunction> {
 struct ActivateFunction : torch::autograd::Function<ActivateFunction> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& rows, const Place* place,
                             const Dropout* dropout) {
-    at::Tensor output = rows.clone(at::MemoryFormat::Contiguous);
-    const at::Tensor zeros = at::zeros({rows.size(1)}, place->floats);
-    const HiddenLayer layer{
-        .weight = {.rows = rows.size(1)}, .bias = Values(zeros), .dropout = *dropout};
-    TorchGpu gpu(*place);
-    gpu.get() != nullptr ? Activate(gpu, layer, rows.size(0), Values(output))
-                         : Activate(layer, rows.size(0), Values(output));
+    at::Tensor output = Like(rows);
+    RunAt(*place,
+          Activating{
+              {Values(rows), rows.size(0), rows.size(1)}, Activation(*dropout), Values(output)});
     context->save_for_backward({output});
     context->saved_data["scale"] = double{dropout->scale()};
+    SavePointer(context, "place", place);
     return output;
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& upstream) {
-    return {at::threshold_backward(upstream[0], context->get_saved_variables()[0], 0)
-                .mul_(context->saved_data["scale"].toDouble()),
-            at::Tensor(), at::Tensor()};
+    const at::Tensor output = context->get_saved_variables()[0];
+    const at::Tensor above = upstream[0].contiguous();
+    const at::Tensor passed = Like(output);
+    const auto scale = static_cast<float>(context->saved_data["scale"].toDouble());
+    RunAt(SavedPointer<Place>(context, "place"),
+          PassedGradient{Values(output), Values(above), scale, Values(passed)}, output.numel());
+    return {passed, at::Tensor(), at::Tensor()};
   }
 };
-
-template <class... Arguments>
-void RunAt(const Place& place, const Arguments&... arguments) {
-  TorchGpu gpu(place);
-  gpu.get() != nullptr ? Run(gpu, arguments...) : Run(arguments...);
-}
 
 struct Packed {
   at::Tensor words;  // Undefined if someone else owns them.
@@ -136,8 +138,7 @@ Packed Pack(const Place& place, const at::Tensor& floats, const Dropout& dropout
   const MatrixView<const float> input{Values(floats), floats.size(0), floats.size(1)};
   const at::Tensor words =
       at::empty({input.rows, PackedWords(input.columns, masked)}, place.floats);
-  RunAt(place,
-        Packing{input, Activation({.dropout = dropout}), dropout.scale(), masked, Values(words)});
+  RunAt(place, Packing{input, Activation(dropout), dropout.scale(), masked, Values(words)});
   return {words,
           {{.data = Values(words), .width = words.size(1)}, input.rows, input.columns, masked}};
 }
@@ -186,12 +187,11 @@ struct BinaryFunction : torch::autograd::Function<BinaryFunction> {
     if (tensors[0].defined()) {
       of_input = upstream[0].mm(signs * sizes).mul_(tensors[0].abs().le(1)).mul_(saved.scale);
     }
-    const int64_t at_once = CeilDiv(kValuesAtOnce, rows.width);
-    for (int64_t first = 0; first < rows.rows; first += at_once) {
-      const int64_t count = std::min(at_once, rows.rows - first);
-      const at::Tensor binarised = Unpack(place, rows, {first, first + count});
-      plain.addmm_(upstream[0].narrow(0, first, count).t(), binarised);
-      if (of_input.defined() && rows.masked) of_input.narrow(0, first, count).mul_(binarised.ne(0));
+    for (const Range some : Chunks(rows.rows, CeilDiv(kValuesAtOnce, rows.width))) {
+      const at::Tensor binarised = Unpack(place, rows, some);
+      plain.addmm_(upstream[0].slice(0, some.begin, some.end).t(), binarised);
+      if (of_input.defined() && rows.masked)
+        of_input.slice(0, some.begin, some.end).mul_(binarised.ne(0));
     }
     return {of_input, sizes * plain * weight.abs().le(1) + signs * (plain * signs).mean(1, true),
             at::Tensor(), at::Tensor()};
@@ -212,7 +212,7 @@ at::Tensor TakeMaximum(const Place& place, const Aggregation& edges, const at::T
 }
 
 at::Tensor Activate(const Place& place, const at::Tensor& rows, const Dropout& dropout) {
-  return ActivateFunction::apply(rows, &place, &dropout);
+  return ActivateFunction::apply(rows.contiguous(), &place, &dropout);
 }
 
 at::Tensor BinaryProduct(const Place& place, const BinaryInput& input, const at::Tensor& weight) {

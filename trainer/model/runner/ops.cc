@@ -35,17 +35,6 @@ struct AggregateFunction : torch::autograd::Function<AggregateFunction> {
   }
 };
 
-HiddenLayer LayerOf(const HiddenStep& step, const at::Tensor& weight, const at::Tensor& bias) {
-  TORCH_CHECK(
-      weight.is_contiguous() && (!step.sums || (step.sums->is_contiguous() &&
-                                                step.sums->numel() == step.rows * weight.size(1))),
-      "a hidden layer needs contiguous weights, and sums of as many columns");
-  return {.weight = {weight.const_data_ptr<float>(), weight.size(0), weight.size(1)},
-          .bias = bias.const_data_ptr<float>(),
-          .dropout = step.dropout,
-          .precision = step.precision};
-}
-
 // sums x weight', with float32 results at either precision.
 at::Tensor Product(const at::Tensor& sums, const at::Tensor& weight, Precision precision) {
   if (precision == Precision::kFloat32) return sums.mm(weight.t());
@@ -152,50 +141,6 @@ struct GroupFunction : torch::autograd::Function<GroupFunction> {
   }
 };
 
-// On a GPU the dense products are cuBLAS's, which multiplies zeros faster than we could skip them.
-struct GpuHiddenFunction : torch::autograd::Function<GpuHiddenFunction> {
-  static at::Tensor forward(AutogradContext* context, const std::optional<at::Tensor>& given,
-                            const at::Tensor& weight, const at::Tensor& bias, const Place* place,
-                            const HiddenStep* step) {
-    const HiddenLayer layer = LayerOf(*step, weight, bias);
-    TorchGpu gpu(*place);
-    at::Tensor sums;
-    at::Tensor output;
-    if (!given && step->fused) {
-      sums = at::empty({step->rows, layer.inputs()}, place->floats);
-      output = at::empty({step->rows, layer.outputs()}, place->floats);
-      HiddenForward(gpu, layer, step->fixed, sums.data_ptr<float>(), output.data_ptr<float>());
-    } else {
-      sums = given ? *given : AggregateFixed(*place, *step->fixed.matrix, step->fixed.rows);
-      output = Product(sums.view({-1, layer.inputs()}), weight, layer.precision);
-      Activate(gpu, layer, step->rows, output.data_ptr<float>());
-    }
-    context->save_for_backward({sums, weight, output});
-    SavePointer(context, "place", place);
-    context->saved_data["scale"] = double{layer.dropout.scale()};
-    context->saved_data["given"] = given && given->requires_grad();
-    return output;
-  }
-
-  static variable_list backward(AutogradContext* context, const variable_list& upstream) {
-    const variable_list saved = context->get_saved_variables();
-    const at::Tensor& sums = saved[0];
-    const at::Tensor& weight = saved[1];
-    const at::Tensor& output = saved[2];
-    const auto& place = SavedPointer<Place>(context, "place");
-    const at::Tensor above = upstream[0].contiguous();
-    const at::Tensor passed = at::empty(output.sizes(), place.floats);
-    TorchGpu gpu(place);
-    ActivationGradient(gpu, {output.const_data_ptr<float>(), static_cast<size_t>(output.numel())},
-                       above.const_data_ptr<float>(),
-                       static_cast<float>(context->saved_data["scale"].toDouble()),
-                       passed.data_ptr<float>());
-    return {
-        context->saved_data["given"].toBool() ? passed.mm(weight).view(sums.sizes()) : at::Tensor(),
-        passed.t().mm(sums.view({-1, weight.size(1)})), passed.sum(0), at::Tensor(), at::Tensor()};
-  }
-};
-
 }  // namespace
 
 at::Tensor Place::View(const float* data, at::IntArrayRef shape) const {
@@ -232,11 +177,6 @@ void AggregateInto(const Place& place, const SparseMatrix& matrix, RowsView inpu
   if (matrix.rows() == 0) return;
   TorchGpu gpu(place);
   gpu.get() != nullptr ? SparseProduct(gpu, matrix, input, out) : SparseProduct(matrix, input, out);
-}
-
-at::Tensor ApplyHidden(const Place& place, const HiddenStep& step, const at::Tensor& weight,
-                       const at::Tensor& bias) {
-  return GpuHiddenFunction::apply(step.sums, weight, bias, &place, &step);
 }
 
 std::vector<at::Tensor> Gradients(const at::Tensor& output, const std::vector<at::Tensor>& inputs,

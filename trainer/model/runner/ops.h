@@ -56,19 +56,6 @@ struct GroupProduct {
 at::Tensor MultiplyGroups(const Place& place, GroupProduct product,
                           const std::optional<at::Tensor>& rows);
 
-// One hidden layer on a GPU. Its input is `sums`, or without them `fixed`, which gets no gradient.
-// What the pointers and `dropout` refer to must outlive the backward pass.
-struct HiddenStep {
-  std::optional<at::Tensor> sums;
-  SummedRows fixed;
-  int64_t rows = 0;
-  Dropout dropout;
-  Precision precision = Precision::kFloat32;
-  bool fused = false;  // Whether a GPU aggregates and multiplies `fixed` in one kernel.
-};
-at::Tensor ApplyHidden(const Place& place, const HiddenStep& step, const at::Tensor& weight,
-                       const at::Tensor& bias);
-
 // Of `attention`, only the scoring and the sizes are read. Only kDynamic has a `vector`, which is
 // one row, or one for each destination.
 struct AttentionInputs {

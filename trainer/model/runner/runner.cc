@@ -58,19 +58,15 @@ class Runner::Work {
   at::Tensor Forward(int layer, int index, const Piece& piece, const LayerRows& input,
                      at::Tensor recorded = {}) {
     Saved saved{.rows = piece.rows, .dropout = DropoutAfter(layer, piece.ordinals)};
-    const bool hidden =
-        piece.edges == nullptr && StepsOf(layer).back().kind == Operation::Kind::kActivate;
     at::Tensor rows;
-    if (hidden && place_.gpu == nullptr) {
+    // On a GPU the dense products are cuBLAS's, which multiplies zeros faster than we could skip
+    // them.
+    if (piece.edges == nullptr && layer + 1 < layers() && place_.gpu == nullptr) {
       rows = HostKernel(layer, piece.rows, input.rows, saved);
     } else {
-      const bool in_place =
-          hidden ? input.rows.matrix != nullptr && !Learns(layer) : IsPacked(layer);
-      if (!recorded.defined() && !in_place)
+      if (!recorded.defined() && !IsPacked(layer))
         recorded = saved.input = DenseRows(place_, input).requires_grad_(Learns(layer));
-      rows = saved.output = hidden
-                                ? GpuKernel(layer, piece.rows, input.rows, recorded, saved.dropout)
-                                : Interpret(layer, piece, input, recorded);
+      rows = saved.output = Interpret(layer, piece, input, recorded);
     }
     if (Projects(layer)) saved.projected = rows;
     if (trains()) saved_[{layer, index}] = std::move(saved);
@@ -165,7 +161,7 @@ class Runner::Work {
     return {place_,
             StepsOf(layer),
             weights_,
-            {piece.ordinals, piece.edges, DropoutAfter(layer, piece.ordinals), std::move(rows),
+            {piece.rows, piece.edges, DropoutAfter(layer, piece.ordinals), std::move(rows),
              gradients_, layer + 1 < layers() ? options_.mode.precision : Precision::kFloat32}};
   }
 
@@ -205,9 +201,7 @@ class Runner::Work {
 
   // The aggregation whose sums a layer starts from, or null if it takes its sources' rows.
   const Aggregation* SumsOf(const Batch& batch, int layer) const {
-    const bool summed =
-        model_.shapes()[layer].fused() && batch.aggregations[layer].order == Order::kAggregateFirst;
-    return summed ? &batch.aggregations[layer] : nullptr;
+    return model_.shapes()[layer].fused() ? &batch.aggregations[layer] : nullptr;
   }
 
   // Of a fused layer: 0 is the weight, and 1 the bias.
@@ -256,23 +250,11 @@ class Runner::Work {
     return input;
   }
 
-  at::Tensor GpuKernel(int layer, int64_t rows, SummedRows fixed, const at::Tensor& sums,
-                       const Dropout& dropout) const {
-    const HiddenStep step{sums.defined() ? std::optional(sums) : std::nullopt,
-                          fixed,
-                          rows,
-                          dropout,
-                          options_.mode.precision,
-                          options_.mode.fused};
-    return ApplyHidden(place_, step, ParameterOf(weights_, layer, 0),
-                       ParameterOf(weights_, layer, 1));
-  }
-
   at::Tensor Interpret(int layer, const Piece& piece, const LayerRows& input,
                        const at::Tensor& dense) const {
     LayerRun run = Start(layer, piece, input, dense);
     if (piece.edges != nullptr) return run.Output();
-    if (!options_.projects) {
+    if (!Projects(layer - 1)) {
       run.Give(kSums, dense.view({piece.rows, StepsOf(layer)[kSums].width}));
       return run.Output();
     }

@@ -36,7 +36,7 @@ struct StepOutput {
 // destinations' are the first. Without, it must be fused, and starts from its aggregated sums.
 struct Piece {
   int64_t rows = 0;
-  std::span<const Ordinal> ordinals;         // Only dropout needs them of a fused layer.
+  std::span<const Ordinal> ordinals;         // Only dropout needs them.
   std::span<const Ordinal> source_ordinals;  // For a binary layer, whose dropout is on its input.
   const LayerEdges* edges = nullptr;
 };

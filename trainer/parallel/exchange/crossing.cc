@@ -128,17 +128,6 @@ SparseMatrix Stack(const std::vector<SparseMatrix*>& matrices) {
 
 }  // namespace
 
-SparseMatrix SliceRows(SparseMatrix& matrix, Range rows) {
-  const int64_t first = matrix.offsets[rows.begin];
-  SparseMatrix slice{
-      .columns = matrix.columns,
-      .offsets = Array<int64_t>::CopyOf(matrix.offsets.span().subspan(rows.begin, rows.size() + 1)),
-      .entries = {matrix.entries.owner(),
-                  matrix.entries.span().subspan(first, matrix.offsets[rows.end] - first)}};
-  for (int64_t& offset : slice.offsets) offset -= first;
-  return slice;
-}
-
 Routes PlanRoutes(std::span<const std::span<const NodeId>> needs, const RouteOptions& options) {
   const Timetable schedule{options.writers, static_cast<int>(needs.size())};
   Routes routes;
@@ -210,11 +199,9 @@ Array<std::byte> FetchHalo(Communicator& comm, const Crossing& crossing, int64_t
       if (i + kAhead < round.sent.size()) __builtin_prefetch(row_at(i + kAhead));
       std::memcpy(&sent[i * row_bytes], row_at(i), row_bytes);
     }
-    comm.AllToAll({sent, StartsInBytes(round.sent_starts, row_bytes),
-                   halo.span().subspan(round.halo.begin * row_bytes, round.halo.size() * row_bytes),
-                   StartsInBytes(round.halo_starts, row_bytes),
-                   std::make_shared<std::array<std::shared_ptr<void>, 2>>(
-                       std::array{sent.owner(), halo.owner()})})
+    comm.AllToAll(RowExchange(sent.data(), round.sent_starts,
+                              halo.data() + round.halo.begin * row_bytes, round.halo_starts,
+                              row_bytes, OwnerOfBoth(sent, halo)))
         .get();
   }
   return halo;

@@ -73,9 +73,6 @@ struct RouteOptions {
   std::function<int64_t(std::span<const NodeId> nodes, std::span<Row> rows)> number;
 };
 
-// Some rows of a matrix, whose entries it shares.
-SparseMatrix SliceRows(SparseMatrix& matrix, Range rows);
-
 // A collective: asks the owners for the nodes that the readers need. Every rank has as many
 // readers.
 Routes PlanRoutes(std::span<const std::span<const NodeId>> needs, const RouteOptions& options);

@@ -39,15 +39,6 @@ std::vector<Range> Owners::IdsOf(int rank) const {
   return ids;
 }
 
-Array<NodeId> Owners::NodesOf(int rank) const {
-  Array<NodeId> nodes(rows_[rank]);
-  NodeId* next = nodes.data();
-  for (const auto& [ids, owner] : subgraphs_) {
-    for (int64_t id = ids.begin; owner == rank && id < ids.end; ++id) *next++ = NodeId{id};
-  }
-  return nodes;
-}
-
 Labelled MoveToOwners(Communicator& comm, const Owners& owners, const Examples& examples) {
   const Examples::Items items = examples.items();
   const Seeds all = examples.Take(EveryItem(items));

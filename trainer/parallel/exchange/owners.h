@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/base/array.h"
+#include "common/base/chunks.h"
 #include "common/comm/communicator.h"
 #include "common/graph/graph_info.h"
 #include "trainer/data/tasks/labelled.h"
@@ -44,7 +45,7 @@ class Owners {
   }
   int64_t rows(int rank) const { return rows_[rank]; }
   std::vector<Range> IdsOf(int rank) const;
-  Array<NodeId> NodesOf(int rank) const;
+  Array<NodeId> NodesOf(int rank) const { return NodesIn(IdsOf(rank)); }
 
  private:
   std::vector<Subgraph> subgraphs_;

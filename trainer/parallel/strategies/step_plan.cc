@@ -15,7 +15,7 @@ std::shared_ptr<Cut> MakeCut(const DistGraph& graph, const Model& model, Range l
     Cut::Arrays& piece = cut->pieces.emplace_back();
     piece.num_edges = block.num_edges();
     if (shape.fused()) {
-      reads.push_back(AggregationMatrix(block, shape.rule, Order::kAggregateFirst));
+      reads.push_back(AggregationMatrix(block, shape.rule));
     } else {
       reads.push_back(Identity(block.num_sources()));
       piece.edges = std::move(PlanAggregations({&block, 1}, {&shape, 1})[0]);
@@ -67,11 +67,6 @@ int64_t InputWidth(const Model& model) {
   return model.spec().binary ? PackedWidth(model.spec().features) : model.spec().features;
 }
 
-int64_t KeptFloats(const LayerShape& shape, int64_t destinations, int64_t sources, int64_t edges) {
-  return shape.fused() ? destinations * shape.aggregated_width()
-                       : shape.Floats(destinations, sources, edges);
-}
-
 Footprint FootprintOf(const Model& model, StepPlan& plan) {
   Footprint size;
   const auto count = [&](const auto& array) { size.structure += array.bytes(); };
@@ -96,7 +91,7 @@ Footprint FootprintOf(const Model& model, StepPlan& plan) {
     const Cut& cut = *plan.layers[layer];
     int64_t edges = 0;
     for (const Cut::Arrays& piece : cut.pieces) edges += piece.num_edges;
-    floats += KeptFloats(model.shapes()[layer], above.own_rows(), cut.below.read_rows(), edges);
+    floats += model.shapes()[layer].KeptFloats(above.own_rows(), cut.below.read_rows(), edges);
   }
   size.activations = head + (floats + buffers[0] + buffers[1]) * int64_t{sizeof(float)};
   return size;

@@ -65,8 +65,6 @@ InputRows ReadInPlace(const Model& model, SparseMatrix& reads, InputRows& all);
 // The floats of one stored input row.
 int64_t InputWidth(const Model& model);
 
-// What the backward pass needs kept of a layer, in floats.
-int64_t KeptFloats(const LayerShape& shape, int64_t destinations, int64_t sources, int64_t edges);
 Footprint FootprintOf(const Model& model, StepPlan& plan);
 
 template <class Visit>

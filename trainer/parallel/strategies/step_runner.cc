@@ -79,13 +79,9 @@ class Flow {
 
   void Start(const float* from, const std::vector<int64_t>& from_starts, float* to,
              const std::vector<int64_t>& to_starts) {
-    const int64_t row_bytes = width_ * int64_t{sizeof(float)};
-    open_.push_back(
-        context_.comm.AllToAll({std::as_bytes(std::span(from, from_starts.back() * width_)),
-                                StartsInBytes(from_starts, row_bytes),
-                                std::as_writable_bytes(std::span(to, to_starts.back() * width_)),
-                                StartsInBytes(to_starts, row_bytes), buffer_.owner()}));
-    context_.work.traffic.exchanged_bytes += to_starts.back() * row_bytes;
+    open_.push_back(context_.comm.AllToAll(
+        RowExchange(from, from_starts, to, to_starts, width_, buffer_.owner())));
+    context_.work.traffic.exchanged_bytes += to_starts.back() * width_ * int64_t{sizeof(float)};
   }
 
   void AwaitOldest() {

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "common/base/error.h"
+#include "common/base/host.h"
 #include "common/base/parallel.h"
 #include "common/base/scratch_file.h"
 
@@ -20,22 +21,23 @@ constexpr int kPopulateRead = 22;         // MADV_POPULATE_READ, which older ker
 
 }  // namespace
 
-DiskRows::DiskRows(const Path& folder, int64_t rows, int64_t stride)
+DiskRows::DiskRows(const Path& folder, int64_t rows, int64_t stride, bool rewritten)
     : folder_(folder),
       file_(OpenScratchFile(folder)),
       row_bytes_(stride * int64_t{sizeof(float)}),
       block_rows_(CeilDiv(kWriteBytes, row_bytes_)),
-      places_((2 * rows / block_rows_ + 1) * block_rows_) {
+      places_(((rewritten ? 2 : 1) * rows / block_rows_ + 1) * block_rows_) {
   if (rows > kMostRows) {
-    throw InputError("a rank's share of the table has {}, and the limit is {}; use more ranks",
+    throw InputError("a rank would keep {} on disk, and the limit is {}; use more ranks",
                      FormatCount(rows, "row"), FormatCount(kMostRows));
   }
   const int64_t bytes = places_ * row_bytes_;
   if (const auto room = std::filesystem::space(folder).available; std::cmp_less(room, bytes)) {
     throw InputError(
-        "the table needs {} on disk for this rank, and {} has {}; choose another --tmp-dir, or "
-        "raise --table-memory",
-        FormatBytes(bytes), folder.string(), FormatBytes(static_cast<int64_t>(room)));
+        "{} needs {} on disk, and {} on {} has {}; choose another --tmp-dir, or raise --{}memory",
+        rewritten ? "this rank's share of the table" : "a layer", FormatBytes(bytes),
+        folder.string(), HostName(), FormatBytes(static_cast<int64_t>(room)),
+        rewritten ? "table-" : "");
   }
   const int64_t mapped = CeilDiv(bytes, kReadBytes) * kReadBytes;
   void* start = ftruncate(file_.get(), bytes) == 0

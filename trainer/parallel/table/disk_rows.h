@@ -22,8 +22,8 @@ class DiskRows {
   static constexpr int64_t kMostRows = INT32_MAX - (1 << 20);
   static int64_t MemoryFor(int64_t rows) { return 4 * rows + rows / 4; }
 
-  // Throws InputError if the folder has no room.
-  DiskRows(const Path& folder, int64_t rows, int64_t stride);
+  // Throws InputError if the folder has no room. Rows that are not `rewritten` need only one place.
+  DiskRows(const Path& folder, int64_t rows, int64_t stride, bool rewritten = true);
 
   bool Has(int64_t row) const { return place_of_[row] != kNowhere; }
 

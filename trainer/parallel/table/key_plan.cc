@@ -12,30 +12,10 @@ Array<T> SwapRows(Executor& executor, Communicator& comm, const Array<T>& sent, 
                   const std::vector<int64_t>& sent_starts,
                   const std::vector<int64_t>& received_starts) {
   Array<T> received = executor.Take<T>(received_starts.back() * width);
-  const int64_t row_bytes = width * int64_t{sizeof(T)};
-  Exchange exchange{std::as_bytes(sent.span()), StartsInBytes(sent_starts, row_bytes),
-                    std::as_writable_bytes(received.span()),
-                    StartsInBytes(received_starts, row_bytes)};
-  if (sent.owner())
-    exchange.owner = std::make_shared<std::array<std::shared_ptr<void>, 2>>(
-        std::array{sent.owner(), received.owner()});
-  comm.AllToAll(exchange).get();
-  return received;
-}
-
-std::vector<int64_t> ReceivedStarts(Communicator& lane, const std::vector<int64_t>& sent_starts) {
-  std::vector<int64_t> sent(lane.size());
-  std::vector<int64_t> each(lane.size() + 1);
-  for (int rank = 0; rank < lane.size(); ++rank) {
-    sent[rank] = sent_starts[rank + 1] - sent_starts[rank];
-    each[rank + 1] = (rank + 1) * int64_t{sizeof(int64_t)};
-  }
-  std::vector<int64_t> starts(lane.size() + 1);
-  lane.AllToAll({std::as_bytes(std::span(sent)), each,
-                 std::as_writable_bytes(std::span(starts).subspan(1)), each})
+  comm.AllToAll(RowExchange(sent.data(), sent_starts, received.data(), received_starts, width,
+                            OwnerOfBoth(sent, received)))
       .get();
-  for (int rank = 0; rank < lane.size(); ++rank) starts[rank + 1] += starts[rank];
-  return starts;
+  return received;
 }
 
 }  // namespace
@@ -55,7 +35,7 @@ KeyPlan::KeyPlan(Executor& executor, Communicator& comm, Communicator& lane,
     executor.Each(count,
                   OrderKeys{sorted.entries.data(), owned_.data(), stage.order.data(), sent.data()});
     stage.sent_starts = Download<int64_t>(executor.stream(), sorted.offsets);
-    stage.received_starts = ReceivedStarts(lane, stage.sent_starts);
+    stage.received_starts = SwapStarts(lane, stage.sent_starts);
 
     KeyIndex distinct(executor);
     stage.merged = distinct.Insert(

@@ -77,22 +77,20 @@ std::vector<float> LearnedRows::Load(const Source& read, int64_t groups) {
     if (job_.comm.rank() == 0)
       read(group * total + values.begin, std::span(into).last(values.size()));
   };
-  const auto share = [&](std::vector<float>& values) {
-    job_.comm.Broadcast(std::as_writable_bytes(std::span(values)), 0).get();
-  };
   for (const auto& [parameter, type, keys] : stored_) {
-    for (int64_t first = keys.begin; first < keys.end; first += server_->window()) {
-      const int64_t count = std::min(keys.end - first, server_->window());
-      const int64_t begin = parameter.values.begin + (first - keys.begin) * width_;
+    if (type < 0) continue;
+    for (const Range some : Chunks(keys, server_->window())) {
+      const int64_t count = some.size();
+      const int64_t begin = parameter.values.begin + (some.begin - keys.begin) * width_;
       std::vector<float> values;
       for (int64_t group = 0; group < groups; ++group)
         take({begin, begin + count * width_}, group, values);
-      share(values);
+      Broadcast(job_.comm, values);
       const int64_t stride = server_->shard().layout().stride();
       std::vector<float> rows(count * stride);
       for (int64_t i = 0; i < groups * count; ++i)
         std::copy_n(&values[i * width_], width_, &rows[i % count * stride + i / count * width_]);
-      server_->Store({first, first + count}, rows.data());
+      server_->Store(some, rows.data());
     }
   }
   std::vector<float> rest;
@@ -101,42 +99,45 @@ std::vector<float> LearnedRows::Load(const Source& read, int64_t groups) {
       if (each.type < 0) take(each.parameter.values, group, rest);
     }
   }
-  share(rest);
+  Broadcast(job_.comm, rest);
   return rest;
 }
 
 void LearnedRows::Save(std::span<const float> rest, int64_t groups, const Sink& write) {
   for (int64_t group = 0; group < groups; ++group) {
     for (const auto& [parameter, type, keys] : stored_) {
-      if (type < 0)
-        write(std::exchange(rest, rest.subspan(parameter.values.size()))
-                  .first(parameter.values.size()));
-      for (int64_t first = keys.begin; first < keys.end; first += server_->window()) {
-        const Array<float> rows =
-            server_->Collect({first, std::min(keys.end, first + server_->window())},
-                             {group * width_, (group + 1) * width_});
-        if (group == 0 &&
-            !std::ranges::all_of(rows, [](float value) { return std::isfinite(value); }))
-          throw Error("the table is not finite after step {}; lower --lr", step_);
-        write(rows);
+      if (type >= 0) {
+        server_->Collect(keys, {group * width_, (group + 1) * width_}, step_, write);
+      } else {
+        write(rest.first(parameter.values.size()));
+        rest = rest.subspan(parameter.values.size());
       }
     }
   }
 }
 
-Array<float> LearnedRows::Fetch(const Inputs& inputs) {
-  std::vector<Key> keys;
-  for (const Stored& each : stored_) {
-    if (each.type < 0) continue;
-    for (const int64_t number : inputs.types[each.type].numbers)
-      keys.push_back(each.keys.begin + number);
+Array<Key> LearnedRows::KeysOf(Executor& executor, const Inputs& inputs) const {
+  int64_t count = 0;
+  for (const InputRows& rows : inputs.types) count += rows.numbers.size();
+  Array<Key> keys = executor.Take<Key>(count);
+  for (Key* next = keys.data(); const Stored& each : stored_) {
+    if (each.type < 0 || count == 0) continue;
+    const Array<int64_t>& numbers = inputs.types[each.type].numbers;
+    executor.Each(numbers.size(), KeysOfNumbers{numbers.data(), each.keys.begin, next});
+    next += numbers.size();
   }
+  return keys;
+}
+
+Array<float> LearnedRows::Fetch(const Inputs& inputs) {
+  Executor host(HostStream());
+  const Array<Key> keys = KeysOf(host, inputs);
   Array<float> rows(std::ssize(keys) * width_);
-  const size_t at_once = CeilDiv(kFetchedValues, width_ * job_.comm.size());
-  for (size_t first = 0; first < keys.size(); first += at_once) {
+  const int64_t at_once = CeilDiv(kFetchedValues, width_ * job_.comm.size());
+  for (const Range some : Chunks(keys.size(), at_once)) {
     OnAnyRank(job_.comm, true);
-    const std::span some = std::span(keys).subspan(first, std::min(at_once, keys.size() - first));
-    std::ranges::copy(server_->Fetch(Array<Key>::CopyOf(some)), rows.begin() + first * width_);
+    std::ranges::copy(server_->Fetch(Array<Key>::CopyOf(Within(keys, some))),
+                      &rows[some.begin * width_]);
   }
   return rows;
 }
@@ -149,17 +150,8 @@ void LearnedRows::Serve() {
 RowLender::Loan LearnedRows::Lend(const Inputs& inputs) {
   stream_.Finish();
   executor_.Reset();
-  int64_t count = 0;
-  for (const InputRows& rows : inputs.types) count += rows.numbers.size();
-  Array<Key> keys = executor_.Take<Key>(count);
-  Key* next = keys.data();
-  for (const Stored& each : stored_) {
-    if (each.type < 0 || count == 0) continue;
-    const Array<int64_t>& numbers = inputs.types[each.type].numbers;
-    executor_.Each(numbers.size(), KeysOfNumbers{numbers.data(), each.keys.begin, next});
-    next += numbers.size();
-  }
-  plan_ = KeyPlan(executor_, job_.gradients(), *lane_, server_->routes(), std::move(keys));
+  plan_ =
+      KeyPlan(executor_, job_.gradients(), *lane_, server_->routes(), KeysOf(executor_, inputs));
   EmbeddingTable& table = server_->shard();
   table.OpenPass();
   table_rows_ = table.Admit(executor_, plan_.TakeOwned());

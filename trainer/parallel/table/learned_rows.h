@@ -58,6 +58,7 @@ class LearnedRows final : public RowLender {
   };
 
   static std::vector<Stored> StoredOf(const Setup& setup);
+  Array<Key> KeysOf(Executor& executor, const Inputs& inputs) const;
   void FreshRow(int64_t key, float* weights) const;
 
   Job& job_;

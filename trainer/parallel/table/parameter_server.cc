@@ -86,49 +86,52 @@ Array<float> ParameterServer::Fetch(Array<Key> keys) {
   Array<float> weights(owned.size() * layout.width);
   const int64_t at_once = 4 * window();
   Array<float> whole(std::min(at_once, owned.size()) * layout.stride());
-  for (int64_t first = 0; first < owned.size(); first += at_once) {
-    const int64_t count = std::min(at_once, owned.size() - first);
-    shard_.Read(owned.span().subspan(first, count), whole.data());
-    host.EachRow(count, CopyRows{{whole.data(), layout.stride()},
-                                 {&weights[first * layout.width], layout.width},
-                                 layout.width});
+  for (const Range some : Chunks(owned.size(), at_once)) {
+    shard_.Read(Within(owned, some), whole.data());
+    host.EachRow(some.size(), CopyRows{{whole.data(), layout.stride()},
+                                       {&weights[some.begin * layout.width], layout.width},
+                                       layout.width});
   }
   return plan.Pull(host, comm_, std::move(weights), layout.width);
 }
 
-std::vector<Key> ParameterServer::OwnKeys(Range keys, int rank) const {
+std::vector<Key> ParameterServer::OwnKeys(Range keys) const {
   std::vector<Key> own;
   const int ranks = comm_.size();
-  for (int64_t key = keys.begin + (rank - keys.begin % ranks + ranks) % ranks; key < keys.end;
-       key += ranks) {
+  for (int64_t key = keys.begin + (comm_.rank() - keys.begin % ranks + ranks) % ranks;
+       key < keys.end; key += ranks) {
     own.push_back(key);
   }
   return own;
 }
 
-Array<float> ParameterServer::Collect(Range keys, Range columns) {
+void ParameterServer::Collect(Range all, Range columns, int64_t step,
+                              const std::function<void(std::span<const float>)>& write) {
   const int64_t stride = shard_.layout().stride();
   const int64_t width = columns.size();
-  const std::vector<Key> own = OwnKeys(keys, comm_.rank());
-  Array<float> whole(std::ssize(own) * stride);
-  shard_.Read(own, whole.data());
-  std::vector<float> sent(own.size() * width);
-  for (int64_t i = 0; i < std::ssize(own); ++i)
-    std::copy_n(&whole[i * stride + columns.begin], width, &sent[i * width]);
-  const std::vector<float> all = ToFirstRank(comm_, std::move(sent)).values;
-  Array<float> rows(std::ssize(all));
-  const float* next = all.data();
-  for (int rank = 0; rank < comm_.size() && !all.empty(); ++rank) {
-    for (const Key key : OwnKeys(keys, rank))
-      std::copy_n(std::exchange(next, next + width), width,
-                  &rows[(static_cast<int64_t>(key) - keys.begin) * width]);
+  for (const Range keys : Chunks(all, window())) {
+    const std::vector<Key> own = OwnKeys(keys);
+    Array<float> whole(std::ssize(own) * stride);
+    shard_.Read(own, whole.data());
+    std::vector<float> sent(own.size() * width);
+    for (int64_t i = 0; i < std::ssize(own); ++i)
+      std::copy_n(&whole[i * stride + columns.begin], width, &sent[i * width]);
+    const Lists<float> by_rank = ToFirstRank(comm_, std::move(sent));
+    if (comm_.rank() != 0) continue;
+    if (!AllFinite(by_rank.values))
+      throw Error("the table is not finite after step {}; lower --lr", step);
+    Array<float> rows(keys.size() * width);
+    for (int64_t i = 0; i < keys.size(); ++i) {
+      const int64_t start = by_rank.starts[(keys.begin + i) % comm_.size()];
+      std::copy_n(&by_rank.values[start + i / comm_.size() * width], width, &rows[i * width]);
+    }
+    write(rows);
   }
-  return rows;
 }
 
 void ParameterServer::Store(Range keys, const float* rows) {
   const int64_t stride = shard_.layout().stride();
-  const std::vector<Key> own = OwnKeys(keys, comm_.rank());
+  const std::vector<Key> own = OwnKeys(keys);
   std::vector<float> values;
   for (const Key key : own)
     std::copy_n(rows + (key - keys.begin) * stride, stride, std::back_inserter(values));

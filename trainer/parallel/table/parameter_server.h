@@ -34,8 +34,10 @@ class ParameterServer {
   // The weights of any distinct keys, on the host. It ends the running pass, as do the next two.
   Array<float> Fetch(Array<Key> keys);
 
-  // Some columns of the rows of consecutive keys, on the host of the first rank.
-  Array<float> Collect(Range keys, Range columns);
+  // Has the first rank write some columns of the rows of consecutive keys, a window at a time. It
+  // throws if they are not finite, which is then blamed on `step`.
+  void Collect(Range all, Range columns, int64_t step,
+               const std::function<void(std::span<const float>)>& write);
 
   // Takes this rank's own among whole rows that every rank has. Not a collective.
   void Store(Range keys, const float* rows);
@@ -47,7 +49,7 @@ class ParameterServer {
   std::vector<LinkLoad> Loads(const std::vector<int64_t>& sent) const;
 
  private:
-  std::vector<Key> OwnKeys(Range keys, int rank) const;
+  std::vector<Key> OwnKeys(Range keys) const;
 
   Communicator& comm_;
   LinkTable links_;

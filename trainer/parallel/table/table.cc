@@ -1,5 +1,6 @@
 #include "trainer/parallel/table/table.h"
 
+#include "common/base/chunks.h"
 #include "common/base/error.h"
 #include "common/base/parallel.h"
 
@@ -35,14 +36,13 @@ EmbeddingTable::EmbeddingTable(const TableLayout& layout, Start start, int rank,
   Array<float>& all = running_->rows = stream.device().Allocate<float>(shard_rows_ * stride);
   const int64_t at_once = stream.on_gpu() ? CeilDiv(kFreshBytes, 4 * stride) : shard_rows_;
   Array<float> staged(stream.on_gpu() ? at_once * stride : 0);
-  for (int64_t first = 0; first < shard_rows_; first += at_once) {
-    const int64_t count = std::min(at_once, shard_rows_ - first);
+  for (const Range some : Chunks(shard_rows_, at_once)) {
     float* out = stream.on_gpu() ? staged.data() : all.data();
-    ParallelFor(count, 1024, [&](Range rows) {
-      for (int64_t i = rows.begin; i < rows.end; ++i) Fresh(first + i, out + i * stride);
+    ParallelFor(some.size(), 1024, [&](Range rows) {
+      for (int64_t i = rows.begin; i < rows.end; ++i) Fresh(some.begin + i, out + i * stride);
     });
     if (!stream.on_gpu()) break;
-    stream.Copy<float>(staged.span().first(count * stride), all.data() + first * stride);
+    stream.Copy<float>(staged.span().first(some.size() * stride), &all[some.begin * stride]);
     stream.Finish();
   }
 }
@@ -87,9 +87,8 @@ void EmbeddingTable::ThroughHost(Pass& pass, bool loading, Move move) {
   const int64_t count = std::ssize(pass.dirty);
   if (staging_.empty()) return move(Range{0, count}, pass.rows.data());
   Stream& stream = streams_.preparing;
-  for (int64_t first = 0; first < count; first += staging_.size() / stride) {
-    const Range piece{first, std::min(count, first + staging_.size() / stride)};
-    float* there = pass.rows.data() + first * stride;
+  for (const Range piece : Chunks(count, staging_.size() / stride)) {
+    float* there = pass.rows.data() + piece.begin * stride;
     if (loading) move(piece, staging_.data());
     stream.CopyBytes(loading ? staging_.data() : there, loading ? there : staging_.data(),
                      piece.size() * stride * sizeof(float));

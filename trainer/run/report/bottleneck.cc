@@ -56,8 +56,8 @@ class Diagnosis {
       return ", as each step's graph is laid out anew; try `--strategy data`";
     if (Is("queue-depth", "0")) return ", as the stages run in turn; try `--queue-depth auto`";
     const bool sampling = ShareOf(Phase::kSample) > ShareOf(Phase::kGather);
-    if (all_.remote_bytes == 0) {
-      return sampling || all_.device_hits == 0
+    if (all_.traffic.remote_bytes == 0) {
+      return sampling || all_.traffic.device_hits == 0
                  ? Format(", as they are slow to draw; try a smaller `{}`", SizeOfStep())
                  : ", as features are slow to reach the GPU; try a larger `--device-cache`";
     }

@@ -4,9 +4,9 @@
 
 #include <bit>
 
+#include "common/base/clock.h"
 #include "common/base/format.h"
 #include "proto/events.pb.h"
-#include "trainer/run/report/wall_clock.h"
 
 namespace mqgnn {
 namespace {

@@ -115,8 +115,8 @@ void RunReport::AddStep(const StepRecord& record) {
   steps_.Add({static_cast<double>(record.step), time(Phase::kCompute), time(Phase::kBatchWait),
               time(Phase::kExchangeWait), time(Phase::kGradientWait), time(Phase::kUpdate),
               static_cast<double>(record.queue_depth), static_cast<double>(record.staleness),
-              did.PerStep(did.cached_rows), did.PerStep(did.remote_rows),
-              did.PerStep(did.device_hits), did.PerStep(did.input_rows)});
+              did.PerStep(did.traffic.cached_rows), did.PerStep(did.traffic.remote_rows),
+              did.PerStep(did.traffic.device_hits), did.PerStep(did.traffic.input_rows)});
   excerpt_.Add(record);
 }
 

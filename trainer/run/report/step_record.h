@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "common/base/ids.h"
+#include "trainer/data/traffic.h"
 
 namespace mqgnn {
 
@@ -45,11 +46,7 @@ struct StepTotals {
   double busy_seconds = 0;  // As StepWork::BusySeconds.
   int64_t rows = 0;         // This and the next are of all layers.
   int64_t edges = 0;
-  int64_t remote_bytes = 0;
-  int64_t remote_rows = 0;  // This and the next three are as in Traffic.
-  int64_t cached_rows = 0;
-  int64_t input_rows = 0;
-  int64_t device_hits = 0;
+  Traffic traffic;
 
   StepTotals& operator+=(const StepTotals& other) {
     steps += other.steps;
@@ -57,11 +54,7 @@ struct StepTotals {
     busy_seconds += other.busy_seconds;
     rows += other.rows;
     edges += other.edges;
-    remote_bytes += other.remote_bytes;
-    remote_rows += other.remote_rows;
-    cached_rows += other.cached_rows;
-    input_rows += other.input_rows;
-    device_hits += other.device_hits;
+    traffic = traffic + other.traffic;
     return *this;
   }
 

@@ -4,7 +4,6 @@
 #include "trainer/data/queues/pipeline.h"
 #include "trainer/data/queues/queue_sizer.h"
 #include "trainer/model/drawing.h"
-#include "trainer/parallel/strategies/data/device_sampling.h"
 #include "trainer/parallel/strategies/strategy.h"
 
 namespace mqgnn {
@@ -18,6 +17,35 @@ PipelineOptions SizePipeline(const Job& job, const LoadingOptions& options, int6
           .depth = options.queue_depth.value_or(2),
           .workers = job.graph.all_mapped() ? job.resources.threads : most,
           .most_depth = most};
+}
+
+// The bytes of the topology on the GPU, or nothing if the host is to sample. It gets at most half
+// of `spare`, unless it is asked for; and then what stands in the way is an InputError.
+std::optional<int64_t> SizeTopology(const StrategySetup& setup, int64_t spare) {
+  const SamplingOptions& options = setup.sampling;
+  const DistGraph& graph = setup.job.graph;
+  const std::optional<int64_t> bytes = DeviceSampler::Bytes(graph.info());
+  std::string obstacle;
+  if (options.sampler != "neighbor" || options.by_weight || !options.edge_fanout.empty() ||
+      setup.model.spec().scores_links() ||
+      setup.model.input_plan().form != InputPlan::Form::kSummed) {
+    obstacle =
+        "draws uniform neighbours for plain sage and gcn only, and hides no links; leave it out";
+  } else if (!graph.all_mapped()) {
+    obstacle = "needs all parts mapped on this host, and some are remote";
+  } else if (!bytes) {
+    obstacle = "needs a graph of fewer than 2^32 nodes";
+  } else if (*bytes > spare) {
+    obstacle = Format("needs {} bytes for the topology, and the GPU has {} to spare",
+                      FormatCount(*bytes), FormatCount(spare));
+  }
+  if (setup.loading.sample_on == SampleOn::kDevice) {
+    if (!obstacle.empty()) throw InputError("--sample-on device {}", obstacle);
+    return bytes;
+  }
+  const bool fast = std::ranges::max(options.fanout) <= DeviceSampler::kLargestFastFanout;
+  const bool pays = obstacle.empty() && fast && bytes <= spare / 2;
+  return pays && setup.loading.sample_on == SampleOn::kAuto ? bytes : std::nullopt;
 }
 
 class DataParallel final : public Strategy {
@@ -93,11 +121,10 @@ class DataParallel final : public Strategy {
   void FillDevice(const Rehearsal& rehearsal) {
     device_ = std::make_unique<DeviceFeed>(stream_);
     device_->memory = job_.device_memory.left();
-    const bool may_sample = GpuMaySample(setup_);
-    std::optional<int64_t> topology;
+    std::optional<int64_t> topology = SizeTopology(setup_, device_->memory);  // Before any cache.
     if (setup_.model.input_plan().stored()) {
       FillDeviceCache(job_, setup_.loading, rehearsal, *device_, [&](int64_t spare) {
-        if (may_sample) topology = SizeTopology(setup_, spare);
+        topology = SizeTopology(setup_, spare);
         return topology.value_or(0);
       });
     }

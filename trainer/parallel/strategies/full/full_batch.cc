@@ -33,11 +33,10 @@ std::vector<Targets> InBatches(const ModelSpec& spec, Seeds& seeds) {
     return batches;
   }
   const int64_t at_once = std::max<int64_t>(seeds.nodes.size() / 4, 1024);
-  for (int64_t first = 0; first < seeds.count; first += at_once) {
-    const int64_t count = std::min(at_once, seeds.count - first);
-    Seeds some{.count = count,
-               .readout = SliceRows(seeds.readout, {2 * first, 2 * (first + count)}),
-               .targets = Array<float>::CopyOf(seeds.targets.span().subspan(first, count)),
+  for (const Range links : Chunks(seeds.count, at_once)) {
+    Seeds some{.count = links.size(),
+               .readout = SliceRows(seeds.readout, {2 * links.begin, 2 * links.end}),
+               .targets = Array<float>::CopyOf(Within(seeds.targets, links)),
                .global_count = seeds.global_count};
     batches.push_back(Targets::TakeFrom(some));
   }
@@ -54,8 +53,7 @@ class FullBatch final : public Strategy {
         wire_(setup.loading.wire),
         first_step_(setup.steps.begin),
         step_(first_step_),
-        steps_(training_.items().indices, training_.items().total, training_.items().per_step,
-               setup.sampling.seed),
+        steps_(training_.items(), setup.sampling.seed),
         pieces_(AgreeOnPieces(job_, model_, setup)),
         owners_(ChooseSubgraphs(setup, CeilDiv(RowsPerRank(job_), pieces_)), job_.comm.size()),
         runner_(model_, job_.gradients(), setup.mode) {

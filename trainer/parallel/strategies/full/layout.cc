@@ -28,7 +28,7 @@ void RequireRoomAtLeast(const Job& job, const Model& model, std::span<const Node
   const int64_t edges = std::accumulate(degrees.begin(), degrees.end(), int64_t{0});
   int64_t floats = 0;
   for (const LayerShape& shape : model.shapes())
-    floats += KeptFloats(shape, std::ssize(nodes), std::ssize(nodes), edges);
+    floats += shape.KeptFloats(std::ssize(nodes), std::ssize(nodes), edges);
   RequireRoom(job, std::ssize(nodes), edges * kBytesPerReadEdge, false);
   RequireRoom(job, std::ssize(nodes), edges * kBytesPerKeptEdge + floats * int64_t{sizeof(float)},
               job.resources.gpu != nullptr);

@@ -4,7 +4,6 @@
 
 #include "common/base/log.h"
 #include "common/comm/staged_communicator.h"
-#include "common/comm/thread_communicator.h"
 #include "common/graph/scan.h"
 #include "trainer/parallel/exchange/mapping.h"
 #include "trainer/parallel/strategies/full/layout.h"
@@ -37,7 +36,7 @@ class Profiler {
       : job_(setup.job),
         model_(setup.model),
         stream_(job_.gradients().stream()),
-        alone_(std::move(MakeThreadCommunicators(1)[0])),
+        alone_(MakeLoneCommunicator()),
         on_device_(MakeStagedCommunicator(*alone_, stream_)),
         weights_(Upload<float>(stream_, model_.spec().InitialWeights(RandomKey::For(
                                             Purpose::kWeights, setup.sampling.seed)))),
@@ -46,8 +45,6 @@ class Profiler {
 
   // The subgraph is taken alone: each of its halo rows is stood in for by one of its own.
   double Time(Range ids, int64_t piece_rows) {
-    Array<NodeId> nodes(ids.size());
-    for (int64_t i = 0; i < nodes.size(); ++i) nodes[i] = NodeId{ids.begin + i};
     const auto fold = [&](std::span<const NodeId> wanted, std::span<Row> rows) {
       for (size_t i = 0; i < wanted.size(); ++i) {
         const int64_t row = (Index(wanted[i]) - ids.begin) % ids.size();
@@ -57,7 +54,7 @@ class Profiler {
     };
     const int pieces = static_cast<int>(CeilDiv(ids.size(), piece_rows));
     const std::shared_ptr<StepPlan> plan =
-        LayOutNodes(job_, model_, nodes, {.writers = pieces, .number = fold});
+        LayOutNodes(job_, model_, NodesIn(ids), {.writers = pieces, .number = fold});
     double least = INFINITY;
     for (int pass = 0; pass < kTimedPasses; ++pass) {
       const StepWork work = TimeOnCore(stream_, [&] {
@@ -127,7 +124,7 @@ std::vector<Subgraph> ChooseSubgraphs(const StrategySetup& setup, int64_t piece_
   // One rank decides, since processors may round differently.
   std::vector<int> chosen = job.comm.rank() == 0 ? MapSubgraphs(seconds, shared, ranks)
                                                  : std::vector<int>(subgraphs.size());
-  job.comm.Broadcast(std::as_writable_bytes(std::span(chosen)), 0).get();
+  Broadcast(job.comm, chosen);
 
   std::vector<double> totals(ranks);
   for (size_t i = 0; i < subgraphs.size(); ++i) totals[subgraphs[i].rank = chosen[i]] += seconds[i];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/sampling/sampler.h"
 #include "trainer/data/row_source.h"
 #include "trainer/parallel/strategies/step_plan.h"
 
@@ -14,7 +15,10 @@ struct SplitBatch {
   Shipment shipment;
 };
 
-// Stage 4 of a split batch. Each rank loads the input rows that it owns, and no others.
+// The two preparing stages of a split batch. It is drawn hop by hop on all ranks, and each hop's
+// sources are asked of their owners. The nodes that a rank is asked for, by itself and by others,
+// are its destinations in the next hop. So each rank loads the input rows that it owns, and no
+// others.
 //
 // On the CPU the rows are handed on at once, ahead of the computation. A GPU hands them on itself,
 // so that those in its cache never cross the bus; only packed ones, which are small, go by the
@@ -23,11 +27,16 @@ struct SplitLoader {
   // Whether the rows cross during the step, as those of any other layer do.
   static bool ExchangesLater(const Model& model, const DeviceFeed* device);
 
-  // A collective of `comm`. It first refuses a batch that would not fit in memory, stating the
-  // bytes. Safe to call from many threads, each with a communicator of its own.
+  // Both are collectives of `comm`, and safe to call from many threads, each with its own. The
+  // first gives this rank's share of the batch whose examples have `seeds`, which must be its own
+  // unless the model has a head. The second refuses a batch that would not fit, stating the bytes.
+  std::shared_ptr<StepPlan> Sample(Communicator& comm, std::span<const NodeId> seeds,
+                                   const BatchKeys& keys) const;
   void Load(Communicator& comm, SplitBatch& batch) const;
 
   const DistGraph& graph;
+  const Owners& owners;
+  const Sampler& sampler;
   const RowSource& rows;
   const Model& model;
   int64_t memory = INT64_MAX;  // For the step being computed and all batches in the queues.

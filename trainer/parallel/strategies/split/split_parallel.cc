@@ -2,7 +2,6 @@
 #include "trainer/data/queues/pipeline.h"
 #include "trainer/model/drawing.h"
 #include "trainer/parallel/strategies/split/split_loader.h"
-#include "trainer/parallel/strategies/split/split_sampler.h"
 #include "trainer/parallel/strategies/step_runner.h"
 #include "trainer/parallel/strategies/strategy.h"
 
@@ -36,9 +35,6 @@ class Lanes {
 
 class SplitParallel final : public Strategy {
  public:
-  explicit SplitParallel(const StrategySetup& setup)
-      : SplitParallel(setup, setup.job, setup.model) {}
-
   SplitParallel(const StrategySetup& setup, Job& job, const Model& model)
       : job_(job),
         stream_(job.gradients().stream()),
@@ -48,14 +44,14 @@ class SplitParallel final : public Strategy {
                    ? std::optional(MoveToOwners(job.comm, owners_, setup.training))
                    : std::nullopt),
         training_(moved_ ? *moved_ : setup.training),
-        plan_(training_.items().indices, training_.items().total, training_.items().per_step,
-              setup.sampling.seed, setup.sampling.reuse_epochs),
+        plan_(training_.items(), setup.sampling.seed, setup.sampling.reuse_epochs),
         draws_(SamplerFor(job, model.spec(), setup.sampling)),
-        sampler_{job.graph, owners_, *draws_, model},
         device_(stream_.on_gpu() ? std::make_unique<DeviceFeed>(stream_) : nullptr),
         rows_(job.graph, model.input_plan(),
               {setup.loading.wire, CachingDevice(model), owners_.IdsOf(job.comm.rank())}),
         loader_{.graph = job.graph,
+                .owners = owners_,
+                .sampler = *draws_,
                 .rows = rows_,
                 .model = model,
                 .depth = AgreeOnDepth(job.comm, setup.loading),
@@ -112,8 +108,8 @@ class SplitParallel final : public Strategy {
     SplitBatch batch{.step = step,
                      .dropout_key = plan.dropout_key,
                      .favourites = draws_->Favourites(plan.epoch_key),
-                     .plan = sampler_.Sample(sampling_lanes_.For(step), seeds.nodes,
-                                             {plan.sampling_key, plan.epoch_key, seeds.hidden})};
+                     .plan = loader_.Sample(sampling_lanes_.For(step), seeds.nodes,
+                                            {plan.sampling_key, plan.epoch_key, seeds.hidden})};
     if (seeds.count > 0) batch.plan->examples.push_back(Targets::TakeFrom(seeds));
     return batch;
   }
@@ -154,7 +150,6 @@ class SplitParallel final : public Strategy {
   const Examples& training_;
   BatchPlan plan_;
   std::unique_ptr<Sampler> draws_;
-  SplitSampler sampler_;
   std::unique_ptr<DeviceFeed> device_;
   RowSource rows_;
   SplitLoader loader_;
@@ -169,7 +164,7 @@ class SplitParallel final : public Strategy {
 }  // namespace
 
 std::unique_ptr<Strategy> MakeSplitParallel(const StrategySetup& setup) {
-  return std::make_unique<SplitParallel>(setup);
+  return std::make_unique<SplitParallel>(setup, setup.job, setup.model);
 }
 
 }  // namespace mqgnn

@@ -7,7 +7,7 @@
 
 namespace mqgnn {
 
-// Communicators for ranks that are threads of one process; a job of one rank is the trivial case.
+// Communicators for ranks that are threads of one process.
 // The last rank to join an operation carries it out. When one is destroyed or abandoned, the
 // operations that it has not joined fail.
 std::vector<std::unique_ptr<Communicator>> MakeThreadCommunicators(int size);

@@ -1,4 +1,4 @@
-#include "common/comm/thread_communicator.h"
+#include "tests/support/thread_communicator.h"
 
 #include <algorithm>
 #include <functional>

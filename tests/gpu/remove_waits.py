@@ -1,6 +1,6 @@
 """Takes out each of the GPU code's waits and barriers in turn, and expects a test to fail.
 
-Usage: scripts/env python scripts/lib/remove_waits.py [PART-OF-A-PATH...]
+Usage: scripts/env python tests/gpu/remove_waits.py [PART-OF-A-PATH...]
 It edits the checkout while it runs, and puts every file back.
 """
 
