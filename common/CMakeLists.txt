@@ -66,7 +66,7 @@ target_link_libraries(mqgnn_base PRIVATE
 # The Python extension has a copy of its own, so the linker must be able to leave this one out.
 set_property(SOURCE base/log.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
-set(vectorised kernels/cpu/hidden_backward.cc kernels/cpu/hidden_forward.cc
+set(vectorised kernels/cpu/matrix_product.cc kernels/cpu/hidden_backward.cc kernels/cpu/hidden_forward.cc
                kernels/cpu/packed_product.cc kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc
                kernels/cpu/teams.cc)
 set_property(SOURCE kernels/cpu/row_passes.cc PROPERTY COMPILE_OPTIONS -fno-math-errno
@@ -88,8 +88,8 @@ if(MQGNN_SANITIZE STREQUAL thread)  # Threads share their work alike at every wi
 endif()
 target_compile_definitions(mqgnn_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused})")
 # These multiply no bfloat16 and count no bits, so one build serves every processor with AVX-512.
-set_property(SOURCE kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc kernels/cpu/teams.cc
-             APPEND PROPERTY COMPILE_OPTIONS -UHWY_DISABLED_TARGETS
+set_property(SOURCE kernels/cpu/matrix_product.cc kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc
+             kernels/cpu/teams.cc APPEND PROPERTY COMPILE_OPTIONS -UHWY_DISABLED_TARGETS
              "-DHWY_DISABLED_TARGETS=(${unused}|HWY_AVX3_ZEN4|HWY_AVX3_SPR)")
 
 mqgnn_library(tables

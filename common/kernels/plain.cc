@@ -30,6 +30,16 @@ void PlainSparseProduct(const SparseMatrix& matrix, RowsView input, float* out, 
   }
 }
 
+void PlainProduct(const MatrixProduct& p) {
+  for (int64_t at = 0; at < p.rows * p.columns; ++at) {
+    double sum = 0;
+    for (int64_t k = 0; k < p.depth; ++k)
+      sum += double{p.left[at / p.columns * p.row_stride + k * p.depth_stride]} *
+             p.right[k * p.columns + at % p.columns];
+    p.out[at] = static_cast<float>(sum);
+  }
+}
+
 HiddenActivations PlainHiddenForward(const HiddenLayer& layer, SummedRows input, int64_t rows) {
   HiddenActivations out{.output = Array<float>(rows * layer.outputs()),
                         .input = WorkOut(input),

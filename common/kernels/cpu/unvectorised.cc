@@ -21,6 +21,8 @@ void HiddenBackward(const HiddenLayer& layer, MatrixView<const float> input, con
   PlainHiddenBackward(layer, input, passes, upstream, gradients);
 }
 
+void Run(const MatrixProduct& product) { PlainProduct(product); }
+
 void RunPass(const SparseMatrix& matrix, const RowPass& pass) {
   std::visit([&](const auto& one) { RunPassOn(matrix, one, {0, matrix.rows()}); }, pass);
 }

@@ -7,6 +7,7 @@
 
 #include "common/base/parallel.h"
 #include "common/kernels/gpu_kernels.h"
+#include "common/kernels/matrix_product.h"
 #include "trainer/model/runner/autograd.h"
 
 namespace mqgnn {
@@ -35,9 +36,18 @@ struct AggregateFunction : torch::autograd::Function<AggregateFunction> {
   }
 };
 
-// sums x weight', with float32 results at either precision.
-at::Tensor Product(const at::Tensor& sums, const at::Tensor& weight, Precision precision) {
-  if (precision == Precision::kFloat32) return sums.mm(weight.t());
+// Overwrites and returns `out`, whose rows are consecutive.
+at::Tensor ProductInto(const Place& place, at::Tensor out, const at::Tensor& left,
+                       const at::Tensor& right) {
+  if (place.gpu != nullptr) return at::mm_out(out, left, right);
+  Run(MatrixProduct{left.size(0), left.size(1), right.size(1), left.const_data_ptr<float>(),
+                    left.stride(0), left.stride(1), right.contiguous().const_data_ptr<float>(),
+                    out.data_ptr<float>()});
+  return out;
+}
+
+// sums x weight', from factors that are rounded to bfloat16.
+at::Tensor RoundedProduct(const at::Tensor& sums, const at::Tensor& weight) {
   const at::Tensor left = sums.to(at::kBFloat16);
   const at::Tensor right = weight.to(at::kBFloat16).t();
   // Only CUDA has a product whose result is wider than its factors.
@@ -97,8 +107,8 @@ struct GroupFunction : torch::autograd::Function<GroupFunction> {
       if (rows) {
         const at::Tensor own = rows->slice(0, group.rows.begin, group.rows.end);
         const at::Tensor& weight = saved->factors[at] = saved->Sum(group, 0, own.size(1));
-        saved->precision == Precision::kFloat32 ? at::mm_out(out, own, weight.t())
-                                                : out.copy_(Product(own, weight, saved->precision));
+        saved->precision == Precision::kFloat32 ? ProductInto(*place, out, own, weight.t())
+                                                : out.copy_(RoundedProduct(own, weight));
       }
       if (saved->parameters[1] >= 0)
         rows ? out.add_(saved->Sum(group, 1, 0)) : out.copy_(saved->Sum(group, 1, 0));
@@ -131,11 +141,10 @@ struct GroupFunction : torch::autograd::Function<GroupFunction> {
               : own(given);
       if (saved.parameters[1] >= 0) add(1, above.sum(0));
       if (!rows.defined()) return;
-      const at::Tensor weight = above.t().mm(own(rows));
+      const at::Tensor weight = ProductInto(
+          place, at::empty({above.size(1), rows.size(1)}, place.floats), above.t(), own(rows));
       add(0, saved.by_head ? weight.view({saved.width, saved.width, -1}).diagonal().t() : weight);
-      if (!of[0].defined()) return;
-      at::Tensor input = own(of[0]);
-      at::mm_out(input, above, saved.factors[at]);
+      if (of[0].defined()) ProductInto(place, own(of[0]), above, saved.factors[at]);
     });
     return of;
   }
