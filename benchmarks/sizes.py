@@ -43,7 +43,8 @@ def random_dataset(bench: Workbench, nodes: int, relations: int, features: int) 
 def relations(bench: Workbench) -> None:
     """The default fan-out takes all of a node's edges, so both graphs give the same batches.
 
-    What the weights themselves cost is measured by the same job with one seed in a batch.
+    What the weights themselves cost is measured by the same job with a tiny batch. One seed's edges
+    reach under half of the relations, and those of 32 seeds nearly all.
     """
     graphs = {count: random_dataset(bench, 200_000, count, 128) for count in (2, 200)}
     for model in ("sage", "rgcn", "gat"):
@@ -51,15 +52,14 @@ def relations(bench: Workbench) -> None:
         jobs = {
             f"{model}, {count} relations, batch {size}": bench.train(graph, *job, size)
             for count, graph in graphs.items()
-            for size in (1024, 1)
+            for size in (1024, 1, 32)
         }
         runs = bench.alternate(jobs).values()
         for key in ("step_seconds", "peak_rss_mib"):
-            few, few_weights, many, many_weights = (median(each, key) for each in runs)
+            few, few_1, few_32, many, many_1, many_32 = (median(each, key) for each in runs)
             bench.show(f"{model}: {key}, 200 over 2", many / few)
-            bench.at_most(
-                "  without the further weights", (many - many_weights + few_weights) / few, 2
-            )
+            bench.show("  without what one seed takes more", (many - many_1 + few_1) / few)
+            bench.at_most("  without what 32 seeds take more", (many - many_32 + few_32) / few, 2)
 
 
 def featureless(bench: Workbench) -> None:
