@@ -34,15 +34,6 @@ Array<std::byte> StoredRow(const GraphInfo& graph, int type, std::vector<float> 
   return row;
 }
 
-std::optional<int> ReverseOf(const GraphInfo& graph, int type) {
-  if (graph.edge_types.empty()) return graph.directed ? std::nullopt : std::optional(0);
-  const EdgeType& edges = graph.edge_types[type];
-  if (edges.directed) return std::nullopt;
-  if (edges.source == edges.target) return type;
-  const bool is_reverse = type > 0 && edges.name == "rev_" + graph.edge_types[type - 1].name;
-  return is_reverse ? type - 1 : EdgeTypeNamed(graph, "rev_" + edges.name);
-}
-
 class WithNode final : public Part {
  public:
   WithNode(const DistGraph& graph, NewNode node)

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/base/checksum.h"
+#include "common/base/chunks.h"
 #include "common/base/error.h"
 
 namespace mqgnn {
@@ -79,13 +80,13 @@ MappedFile::MappedFile(const FileReader& file) : size_(file.size()) {
   mapping_.reset(memory, [size = size_](void* start) { munmap(start, size); });
 }
 
-std::string FileChecksum(const FileReader& file) {
-  std::vector<std::byte> buffer(kBufferBytes / 4);
-  Checksum checksum;
-  for (int64_t offset = 0; offset < file.size(); offset += std::ssize(buffer)) {
-    const std::span piece =
-        std::span(buffer).first(std::min(std::ssize(buffer), file.size() - offset));
-    file.Read(offset, piece);
+std::string FileChecksum(const FileReader& file, std::optional<Range> bytes,
+                         std::string_view head) {
+  std::vector<std::byte> piece;
+  Checksum checksum = Checksum().Add(std::as_bytes(std::span(head)));
+  for (const Range some : Chunks(bytes.value_or(Range{0, file.size()}), kBufferBytes / 4)) {
+    piece.resize(some.size());
+    file.Read(some.begin, piece);
     checksum.Add(piece);
   }
   return checksum.hex();

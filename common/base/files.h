@@ -3,12 +3,14 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "common/base/descriptor.h"
+#include "common/base/ids.h"
 
 namespace mqgnn {
 
@@ -53,7 +55,9 @@ class MappedFile {
 };
 
 // The checksum of a file, read through a small buffer.
-std::string FileChecksum(const FileReader& file);
+// With `bytes`, it is that of `head` and then of those.
+std::string FileChecksum(const FileReader& file, std::optional<Range> bytes = {},
+                         std::string_view head = "");
 inline std::string FileChecksum(const Path& path) { return FileChecksum(FileReader(path)); }
 
 // A path that leads to an open file or folder, wherever that is moved to, and in this process only.

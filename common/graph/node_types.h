@@ -55,4 +55,14 @@ inline int EdgeTypeNamed(const GraphInfo& graph, const std::string& name) {
                    names.empty() ? "no types" : Join(names, ", "));
 }
 
+// The type whose edges are the reverses of this one's, unless it is directed.
+inline std::optional<int> ReverseOf(const GraphInfo& graph, int type) {
+  if (graph.edge_types.empty()) return graph.directed ? std::nullopt : std::optional(0);
+  const EdgeType& edges = graph.edge_types[type];
+  if (edges.directed) return std::nullopt;
+  if (edges.source == edges.target) return type;
+  const bool is_reverse = type > 0 && edges.name == "rev_" + graph.edge_types[type - 1].name;
+  return is_reverse ? type - 1 : EdgeTypeNamed(graph, "rev_" + edges.name);
+}
+
 }  // namespace mqgnn

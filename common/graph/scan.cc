@@ -22,6 +22,13 @@ void ScanNeighbors(const DistGraph& graph, Range ids, const SampleOptions& optio
   }
 }
 
+int64_t CountEdges(const DistGraph& graph, std::span<const NodeId> nodes, int64_t most) {
+  int64_t edges = 0;
+  for (const int64_t degree : graph.Sample(nodes, {.fanout = 0}).degrees)
+    edges += std::min(degree, most);
+  return edges;
+}
+
 Array<NodeId> NodesByOrdinal(const DistGraph& graph) {
   Array<NodeId> all(graph.info().nodes(), NodeId{0});
   ScanNeighbors(graph, {0, all.size()}, {.fanout = 0}, [&](auto nodes, const Neighbors& sizes) {

@@ -13,6 +13,9 @@ using NeighborVisitor = std::function<void(std::span<const NodeId>, const Neighb
 void ScanNeighbors(const DistGraph& graph, Range ids, const SampleOptions& options,
                    const NeighborVisitor& visit);
 
+// Their edges, with at most `most` for each.
+int64_t CountEdges(const DistGraph& graph, std::span<const NodeId> nodes, int64_t most = INT64_MAX);
+
 Array<NodeId> NodesByOrdinal(const DistGraph& graph);
 
 }  // namespace mqgnn

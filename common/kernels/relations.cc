@@ -3,19 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
+#include "common/base/chunks.h"
 #include "common/base/error.h"
 #include "common/graph/node_types.h"
 #include "common/kernels/aggregation.h"
 
 namespace mqgnn {
 namespace {
-
-SparseMatrix Picking(std::span<const Row> rows, int64_t columns) {
-  SparseMatrix matrix = Identity(std::ssize(rows));
-  matrix.columns = columns;
-  for (size_t i = 0; i < rows.size(); ++i) matrix.entries[i].column = rows[i];
-  return matrix;
-}
 
 Aggregation BothWays(std::span<const Row> rows, int64_t columns) {
   Aggregation picks{.forward = Picking(rows, columns)};
@@ -92,12 +86,13 @@ LayerEdges PairsOf(const Block& block, const LayerShape& shape) {
   sorted.offsets = Array<int64_t>::CopyOf(offsets);
   out.forward = AggregationMatrix(sorted, shape.rule);
   out.forward.columns = block.num_sources();
+  // AggregationMatrix has put the pairs' numbers where their own columns belong.
   auto& [columns, starts, entries] = out.forward;
   for (int64_t pair = 0; pair < std::ssize(pairs); ++pair) {
     entries[starts[pair]].column = pairs[pair];
-    if (shape.relations.own_entries) continue;
-    std::copy(&entries[starts[pair]] + 1, entries.data() + starts[pair + 1],
-              entries.data() + offsets[pair]);
+    if (!shape.relations.own_entries)
+      std::ranges::copy(Within(entries, {starts[pair] + 1, starts[pair + 1]}),
+                        entries.data() + offsets[pair]);
   }
   if (!shape.relations.own_entries) {
     starts = std::move(sorted.offsets);

@@ -28,6 +28,13 @@ SparseMatrix Identity(int64_t rows) {
   return out;
 }
 
+SparseMatrix Picking(std::span<const Row> rows, int64_t columns) {
+  SparseMatrix matrix = Identity(std::ssize(rows));
+  matrix.columns = columns;
+  for (size_t i = 0; i < rows.size(); ++i) matrix.entries[i].column = rows[i];
+  return matrix;
+}
+
 SparseMatrix SliceRows(const SparseMatrix& matrix, Range rows) {
   const int64_t first = matrix.offsets[rows.begin];
   SparseMatrix slice{

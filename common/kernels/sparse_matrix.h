@@ -31,6 +31,7 @@ void ForEachArray(SparseMatrix& matrix, Visit visit) {
 SparseMatrix Transpose(const SparseMatrix& matrix);
 
 SparseMatrix Identity(int64_t rows);
+SparseMatrix Picking(std::span<const Row> rows, int64_t columns);  // Those, in turn.
 
 // Some rows of a matrix, whose entries it shares.
 SparseMatrix SliceRows(const SparseMatrix& matrix, Range rows);

@@ -1,16 +1,10 @@
 #include "python/binding/subgraph.h"
 
 #include "common/graph/node_index.h"
+#include "common/graph/scan.h"
 
 namespace mqgnn {
 namespace {
-
-int64_t CountDrawn(const DistGraph& graph, std::span<const NodeId> nodes, int64_t fanout) {
-  int64_t edges = 0;
-  const Neighbors none = graph.Sample(nodes, {.fanout = 0});
-  for (const int64_t degree : none.degrees) edges += fanout < 0 ? degree : std::min(degree, fanout);
-  return edges;
-}
 
 template <class T>
 Array<T> JoinHops(const std::vector<Block>& hops, Array<T> Block::* member) {
@@ -32,7 +26,8 @@ std::optional<Subgraph> SampleSubgraph(const DistGraph& graph, const Sampler& sa
   int64_t edges = 0;
   for (const int fanout : fanouts) {
     const std::span<const NodeId> frontier = out.nodes.span().last(out.nodes_per_hop.back());
-    if (most_edges && edges + CountDrawn(graph, frontier, fanout) > *most_edges)
+    if (most_edges &&
+        edges + CountEdges(graph, frontier, fanout < 0 ? INT64_MAX : fanout) > *most_edges)
       return std::nullopt;
     Block& hop = hops.emplace_back(
         sampler.SampleHop(frontier, static_cast<int>(hops.size()), keys, SourceRows::kPerEdge));

@@ -116,7 +116,7 @@ def test_a_graph_that_does_not_fit_is_refused_with_its_bytes(tmp_path):
     arrays = write_arrays(tmp_path / "in", community_graph(20_000))
     job = [*FULL, "--hidden", 1024, "--layers", 3, "--memory", "256M"]
     message = refusal("train", partition(arrays, tmp_path / "set", 1), "-o", tmp_path / "run", *job)
-    assert "bytes for the 20,000 nodes of rank 0, and 183,156,576 are available" in message
+    assert "bytes for the 20,000 nodes of rank 0, and 182,596,576 are available" in message
     assert not (tmp_path / "run").exists()
 
 

@@ -138,7 +138,7 @@ def test_what_does_not_fit_in_memory_is_refused_with_both_sizes_at_no_loss(datas
 def test_too_many_edges_are_refused_before_they_are_drawn(tmp_path):
     job = ["train", dataset_of(community_graph(5000), tmp_path), "-o", tmp_path / "run"]
     message = refusal(*job, "--memory", "1M", "--fanout", "-1,-1", "--hidden", 4)
-    assert re.search(r"the edges of one hop need [\d,]+ bytes, and 1,04[\d,]+ are", message)
+    assert re.search(r"the edges of one hop need [\d,]+ bytes, and 903,136 are", message)
     mqgnn(*job, "--steps", 1)  # The refusal left no run in the way.
 
 

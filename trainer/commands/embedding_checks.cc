@@ -1,6 +1,5 @@
-#include "trainer/commands/embedding_checks.h"
-
 #include "trainer/commands/checks/memory_graph.h"
+#include "trainer/commands/training_checks.h"
 #include "trainer/embed/encoder.h"
 #include "trainer/parallel/table/table.h"
 

@@ -297,6 +297,7 @@ TrainingRun::Json Train(Job& job, const TrainOptions& options, RunClaim& claim) 
   Model model(task.spec(), task.calibration());
   if (in_table) model = model.WithoutEmbeddings();
   GrantWeights(job, model, options.sync.racom());
+  job.memory.Grant("the examples", task.training().bytes());
   TrainingLoop loop(job, task, model, in_table, options, claim, std::move(start));
   return loop.Run(claim.options().TextOf("strategy"));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "common/device/device.h"
 #include "trainer/commands/checks/check.h"
 #include "trainer/job/job.h"
 #include "trainer/parallel/strategies/strategy.h"
@@ -25,5 +26,9 @@ TrainOptions BriefOptions();
 // Whether each way to train on the GPU of `resources` gives the CPU's losses. Every rank runs them,
 // in order. The arguments must outlive them.
 Checks TrainingChecks(Communicator& comm, const Resources& resources);
+
+// Whether each part of `embed` gives on a GPU what it gives on the host. The stream must outlive
+// them.
+Checks EmbeddingChecks(Stream& stream);
 
 }  // namespace mqgnn

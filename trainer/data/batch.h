@@ -8,7 +8,7 @@
 #include "trainer/data/examples.h"
 #include "trainer/data/footprint.h"
 #include "trainer/data/model_input.h"
-#include "trainer/data/traffic.h"
+#include "trainer/data/step_work.h"
 
 namespace mqgnn {
 

@@ -7,7 +7,7 @@
 #include "trainer/data/caches/device_cache.h"
 #include "trainer/data/device_sampler.h"
 #include "trainer/data/model_input.h"
-#include "trainer/data/traffic.h"
+#include "trainer/data/step_work.h"
 
 namespace mqgnn {
 

@@ -31,6 +31,8 @@ class Examples {
   virtual ~Examples() = default;
 
   virtual Items items() const = 0;
+  // Roughly what it holds: for each item a node, an index, a label, and its place in two shuffles.
+  virtual int64_t bytes() const { return 56 * std::ssize(items().indices); }
   virtual Seeds Take(const BatchPlan::Step& step) const = 0;
 };
 

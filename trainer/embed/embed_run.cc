@@ -4,7 +4,7 @@
 
 #include "common/base/host.h"
 #include "common/base/log.h"
-#include "trainer/data/queues/stage_times.h"
+#include "trainer/data/step_work.h"
 #include "trainer/embed/embed_start.h"
 #include "trainer/embed/learner.h"
 #include "trainer/embed/similarity.h"

@@ -72,11 +72,8 @@ std::vector<KeyName> Embedding::NamesOf(std::span<const Key> keys) const {
     if (std::cmp_less(key, by_ordinal_.size())) nodes.push_back(by_ordinal_.span()[key]);
   }
   std::vector<KeyName> names;
-  int type = 0;
-  Range of_type = OrdinalsOfType(info, 0);
   for (const std::string& id : job_.graph.UserIds(nodes)) {
-    while (!Contains(of_type, static_cast<Ordinal>(keys[names.size()])))
-      of_type = OrdinalsOfType(info, ++type);
+    const int type = job_.graph.TypeOf(nodes[names.size()]);
     names.push_back(
         WideHash((info.node_types.size() > 1 ? info.node_types[type] : "") + '\t' + id));
   }

@@ -21,15 +21,6 @@ std::optional<int> FindEdgeType(const GraphInfo& graph, const std::string& name)
   return static_cast<int>(found - graph.edge_types.begin());
 }
 
-// The type whose edges are the reverses of this one's.
-std::optional<int> ReverseOf(const GraphInfo& graph, int type) {
-  const EdgeType& edges = graph.edge_types[type];
-  if (edges.directed) return std::nullopt;
-  if (edges.source == edges.target) return type;
-  const std::optional<int> made = FindEdgeType(graph, "rev_" + edges.name);
-  return made || !edges.name.starts_with("rev_") ? made : FindEdgeType(graph, edges.name.substr(4));
-}
-
 // PGLBox calls the reverse of u2click2i i2click2u.
 std::optional<Leg> FindLeg(const GraphInfo& graph, const std::string& name) {
   if (const std::optional<int> type = FindEdgeType(graph, name)) return Leg{*type, true};

@@ -3,7 +3,7 @@
 #include "common/base/log.h"
 #include "common/base/parallel.h"
 #include "common/comm/staged_communicator.h"
-#include "trainer/data/queues/stage_times.h"
+#include "trainer/data/step_work.h"
 
 namespace mqgnn {
 namespace {
@@ -27,37 +27,25 @@ Passes::Passes(const Setup& setup)
       lane_(setup.job.comm.NewLane()),
       staged_(setup.preparing.on_gpu() ? MakeStagedCommunicator(*lane_, setup.preparing) : nullptr),
       planned_(setup.steps.begin),
-      sent_keys_(lane_->size()),
-      workers_(CountWorkers(setup.job)),
-      sampled_(2 * workers_ + 1) {
-  for (int64_t i = 0; i < workers_; ++i) threads_.emplace_back([this] { SampleAhead(); });
-  threads_.emplace_back([this] {
+      sent_keys_(lane_->size()) {
+  if (const int64_t workers = CountWorkers(setup.job)) {
+    const auto sample = [this](int64_t step) {
+      SetParallelThreads(1);
+      Executor host(HostStream());
+      return std::make_shared<WalkBatch>(setup_.batches.Sample(host, setup_.steps.begin + step));
+    };
+    sampled_.emplace(PipelineOptions{setup.steps.size(), workers + 1, workers}, sample,
+                     [](auto&) {});
+  }
+  thread_ = std::jthread([this] {
     SetParallelThreads(1);
     for (int64_t ticket = 0; auto order = orders_.Pop(ticket); ++ticket) (*order)();
   });
 }
 
 Passes::~Passes() {
-  sampled_.Close();
   orders_.Close();
   if (coming_.valid()) lane_->Abandon();
-  threads_.clear();
-}
-
-void Passes::SampleAhead() {
-  SetParallelThreads(1);
-  Executor host(HostStream());
-  for (int64_t ticket = tickets_++; ticket < setup_.steps.size() && sampled_.WaitForRoom(ticket);
-       ticket = tickets_++) {
-    Sampled result;
-    try {
-      result.batch =
-          std::make_shared<WalkBatch>(setup_.batches.Sample(host, setup_.steps.begin + ticket));
-    } catch (const std::exception&) {
-      result.failure = std::current_exception();
-    }
-    sampled_.Push(ticket, std::move(result));
-  }
 }
 
 Passes::Planned Passes::Plan() {
@@ -65,14 +53,9 @@ Passes::Planned Passes::Plan() {
   WalkPass::Step step{.memory = std::move(idle_.back())};
   idle_.pop_back();
   step.memory->Reset();
-  if (workers_ == 0) {
-    step.batch = std::make_shared<WalkBatch>(setup_.batches.Sample(*step.memory, planned_));
-  } else {
-    std::optional<Sampled> sampled = sampled_.Pop(planned_ - setup_.steps.begin);
-    if (!sampled) throw Error("the job has ended");
-    if (sampled->failure) std::rethrow_exception(sampled->failure);
-    step.batch = std::move(sampled->batch);
-  }
+  step.batch = sampled_
+                   ? sampled_->Next()
+                   : std::make_shared<WalkBatch>(setup_.batches.Sample(*step.memory, planned_));
   ++planned_;
   KeyPlan& plan = step.batch->plan =
       KeyPlan(*step.memory, staged_ ? *staged_ : *lane_, *lane_, setup_.server.routes(),

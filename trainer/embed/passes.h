@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "common/base/ordered_queue.h"
+#include "trainer/data/queues/pipeline.h"
 #include "trainer/embed/walk_batches.h"
 #include "trainer/parallel/table/smoothing.h"
 
@@ -55,10 +56,6 @@ class Passes {
   const std::vector<int64_t>& sent_keys() const { return sent_keys_; }  // By rank.
 
  private:
-  struct Sampled {
-    std::shared_ptr<WalkBatch> batch;
-    std::exception_ptr failure;
-  };
   struct Planned {
     WalkPass::Step step;
     Array<Key> owned;
@@ -68,7 +65,6 @@ class Passes {
     int64_t keys;
   };
 
-  void SampleAhead();
   Planned Plan();
   Fill FillOf(int64_t steps, int64_t bytes);
   WalkPass Make(int64_t until);
@@ -83,14 +79,12 @@ class Passes {
   std::vector<std::unique_ptr<Executor>> idle_;
   std::vector<int64_t> sent_keys_;
   bool warned_ = false;
-  int64_t workers_;
-  OrderedQueue<Sampled> sampled_;
-  std::atomic<int64_t> tickets_ = 0;
-  std::vector<std::jthread> threads_;
+  std::optional<PipelineOf<std::shared_ptr<WalkBatch>>> sampled_;  // Unless a GPU samples.
   OrderedQueue<std::packaged_task<WalkPass()>> orders_{1};
   int64_t ordered_ = 0;
   std::future<WalkPass> coming_;
   std::optional<WalkPass> ready_;
+  std::jthread thread_;
 };
 
 }  // namespace mqgnn

@@ -122,11 +122,9 @@ class Layerwise {
 
   const LayerShape& ShapeOf(const LayerWork& work) const { return model_.shapes()[work.layer]; }
 
-  SampleOptions SamplingOf(int layer) const { return options_.SamplingOf(model_, layer); }
-
   std::vector<Stretch> CutStretches(const LayerWork& work) const {
     const LayerShape& shape = ShapeOf(work);
-    const int64_t most_edges = SamplingOf(work.layer).MostEdges();
+    const int64_t most_edges = options_.SamplingOf(model_, work.layer).MostEdges();
     // Where sources are computed anew for each stretch, there should be few.
     const int64_t limit =
         shape.relations.spreads ? work.memory / 4 : std::min(work.memory / 8, kLargestStretchBytes);
@@ -155,7 +153,7 @@ class Layerwise {
   Block BlockOf(const LayerWork& work, const Stretch& stretch) const {
     return SampleBlock(graph_,
                        work.nodes.subspan(stretch.positions.begin, stretch.positions.size()),
-                       SamplingOf(work.layer), SourceRows::kPerEdge);
+                       options_.SamplingOf(model_, work.layer), SourceRows::kPerEdge);
   }
 
   // `index` numbers the columns.
@@ -207,7 +205,7 @@ class Layerwise {
     } else if (features_.plan().form == InputPlan::Form::kTyped) {
       const Inputs typed = features_.Load(nodes);
       input.hidden =
-          runner_.Encode(typed, options_.learned ? options_.learned(typed).data() : nullptr);
+          runner_.Encode(typed, options_.learned ? options_.learned(typed) : Array<float>());
     } else {
       input.features = features_.Load(nodes);
       input.view = input.features.types[0].view();

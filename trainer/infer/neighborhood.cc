@@ -1,5 +1,6 @@
 #include "trainer/infer/neighborhood.h"
 
+#include "common/graph/scan.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "trainer/data/row_source.h"
 #include "trainer/model/runner/runner.h"
@@ -21,28 +22,20 @@ Neighborhood::Neighborhood(const DistGraph& graph, const Model& model, Array<Nod
   batch_.aggregations = PlanAggregations(batch_.blocks, model.shapes(), /*training=*/false);
 }
 
-// At least the edges that would be drawn. It asks the graph only if it has to, to stay within
-// `enough`.
-int64_t Neighborhood::BoundEdges(std::span<const NodeId> nodes, const SampleOptions& sampling,
-                                 int64_t enough) const {
-  const std::optional<DegreeSummary>& degrees = graph_->info().degrees;
-  const int64_t most = std::min(sampling.MostEdges(), degrees ? degrees->most : INT64_MAX);
-  if (most <= enough / std::ssize(nodes)) return most * std::ssize(nodes);
-  int64_t edges = 0;
-  for (const uint32_t degree : graph_->Sample(nodes, {.fanout = 0}).degrees)
-    edges += std::min<int64_t>(degree, most);
-  return edges;
-}
-
 std::vector<Block> Neighborhood::Draw() const {
   int64_t room = std::min(options_.memory, kLargestNeighborhood);
   std::vector<Block> blocks(options_.layers.value_or(model_->spec().layers));
   std::span<const NodeId> frontier = targets_;
+  const std::optional<DegreeSummary>& degrees = graph_->info().degrees;
   for (int layer = static_cast<int>(blocks.size()) - 1; layer >= 0; --layer) {
     const LayerShape& shape = model_->shapes()[layer];
     const SampleOptions sampling = options_.SamplingOf(*model_, layer);
     const int64_t most_edges = room / kBytesPerDrawnEdge;
-    if (BoundEdges(frontier, sampling, most_edges) > most_edges) return {};
+    const int64_t most = std::min(sampling.MostEdges(), degrees ? degrees->most : INT64_MAX);
+    // The graph is asked only if the largest degree leaves a doubt.
+    if (most > most_edges / std::ssize(frontier) &&
+        CountEdges(*graph_, frontier, most) > most_edges)
+      return {};
     const SourceRows rows = layer == 0 ? shape.source_rows() : SourceRows::kDistinct;
     const Block& block = blocks[layer] = SampleBlock(*graph_, frontier, sampling, rows);
     const bool copies = rows == SourceRows::kDistinct || !graph_->features_in_place();

@@ -26,8 +26,6 @@ class Neighborhood {
 
  private:
   std::vector<Block> Draw() const;  // Empty if they are too large.
-  int64_t BoundEdges(std::span<const NodeId> nodes, const SampleOptions& sampling,
-                     int64_t enough) const;
 
   const DistGraph* graph_;
   const Model* model_;

@@ -14,9 +14,8 @@ constexpr int64_t kLargestHeadBytes = int64_t{64} << 20;
 std::span<const SparseMatrix::Entry> EntriesOf(const Model& model, const Seeds& seeds,
                                                Range examples) {
   const int64_t terms = model.spec().scores_links() ? 2 : 1;
-  const int64_t first = seeds.readout.offsets[terms * examples.begin];
-  return seeds.readout.entries.span().subspan(first,
-                                              seeds.readout.offsets[terms * examples.end] - first);
+  const auto& [columns, offsets, entries] = seeds.readout;
+  return Within(entries, {offsets[terms * examples.begin], offsets[terms * examples.end]});
 }
 
 // Passes on the outputs of some examples, a few at a time. `row_of` says where in `rows` the last

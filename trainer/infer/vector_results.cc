@@ -138,15 +138,11 @@ class VectorWriter {
   }
 
   std::vector<std::string> Labels(std::span<const Ordinal> ordinals, bool with_types) const {
-    std::vector<std::string> ids = job_.graph.UserIds(NodesOf(by_ordinal_, ordinals));
-    if (!with_types) return ids;
+    const std::vector<NodeId> nodes = NodesOf(by_ordinal_, ordinals);
     std::vector<std::string> labels;
-    int type = 0;
-    Range of_type = OrdinalsOfType(info_, 0);
-    for (size_t i = 0; i < ids.size(); ++i) {
-      while (!Contains(of_type, ordinals[i]))
-        of_type = OrdinalsOfType(info_, type = (type + 1) % CountNodeTypes(info_));
-      labels.insert(labels.end(), {std::move(ids[i]), info_.node_types[type]});
+    for (size_t i = 0; std::string& id : job_.graph.UserIds(nodes)) {
+      labels.push_back(std::move(id));
+      if (with_types) labels.push_back(info_.node_types[job_.graph.TypeOf(nodes[i++])]);
     }
     return labels;
   }

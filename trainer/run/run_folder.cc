@@ -58,7 +58,7 @@ RunFolder::RunFolder(const Path& folder, bool overwrite, std::string config)
     : given_(folder),
       lock_(Claim(folder, overwrite)),
       config_(std::move(config)),
-      report_(std::make_shared<RunReport>(folder_, config_)) {
+      report_(std::make_shared<RunReport>(folder_)) {
   LockMetrics();
 }
 
@@ -101,7 +101,7 @@ FileWriter& RunFolder::Metrics() {
   WriteFileAtomically(folder_ / kConfigFile, Format("{}\n{}", kConfigTitle, config_));
   metrics_.emplace(folder_ / kMetricsFile, kept_metrics_bytes_);
   LockMetrics();
-  report_->Begin(kept_steps_, MappedFile(folder_ / kMetricsFile).text());
+  report_->Begin(SettingsOf(folder_), kept_steps_, MappedFile(folder_ / kMetricsFile).text());
   return *metrics_;
 }
 

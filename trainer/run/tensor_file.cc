@@ -137,15 +137,7 @@ void TensorFile::Verify(FileKind kind, int64_t version, std::string head) const 
   } else if (const size_t at = head.find(kChecksumKey); at != std::string::npos) {
     head.replace(at + kChecksumKey.size(), kBlank.size(), kBlank);
   }
-  Checksum found;
-  found.Add(std::as_bytes(std::span(head)));
-  std::vector<std::byte> window;
-  for (int64_t at = start_; at < end; at += std::ssize(window)) {
-    window.resize(std::min<int64_t>(1 << 20, end - at));
-    file_.Read(at, window);
-    found.Add(window);
-  }
-  if (!ChecksumsMatch(found.hex(), expected))
+  if (!ChecksumsMatch(FileChecksum(file_, Range{start_, end}, head), expected))
     throw Error("its content does not match its checksum");
 }
 

@@ -5,7 +5,7 @@
 #include "tests/support/ranks.h"
 #include "tests/support/test_graph.h"
 #include "tests/support/thread_communicator.h"
-#include "trainer/commands/checks/collective_checks.h"
+#include "trainer/commands/checks/check.h"
 
 namespace mqgnn {
 namespace {

@@ -2,7 +2,7 @@
 #include "common/kernels/gpu_kernels.h"
 #include "tests/support/gpus.h"
 #include "tests/support/matrices.h"
-#include "trainer/commands/checks/kernel_checks.h"
+#include "trainer/commands/checks/check.h"
 
 namespace mqgnn {
 namespace {

@@ -4,7 +4,7 @@
 #include "tests/support/gpus.h"
 #include "tests/support/test_graph.h"
 #include "trainer/commands/checks/memory_graph.h"
-#include "trainer/commands/embedding_checks.h"
+#include "trainer/commands/training_checks.h"
 #include "trainer/embed/learner.h"
 
 namespace mqgnn {

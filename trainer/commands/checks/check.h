@@ -9,6 +9,8 @@
 
 #include "common/base/error.h"
 #include "common/base/random.h"
+#include "common/comm/communicator.h"
+#include "common/device/device.h"
 
 // Self-tests that need no test framework, so that `mqgnn doctor`, `scripts/gpu-check` and the test
 // suite all run the same ones.
@@ -59,5 +61,15 @@ inline std::vector<float> NoiseValues(int64_t count, int64_t seed) {
   for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(2 * key.Uniform(i) - 1);
   return values;
 }
+
+// The contract of a Communicator, on whichever device it has. Every rank runs them, in order.
+Checks CollectiveChecks(Communicator& comm, const std::string& name);
+
+// The vectorised kernels against plain loops.
+Checks CpuKernelChecks();
+
+// The CUDA kernels against plain loops, or against the CPU where that must give the same bits. The
+// stream must outlive them.
+Checks GpuKernelChecks(Stream& stream);
 
 }  // namespace mqgnn

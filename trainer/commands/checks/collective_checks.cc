@@ -1,6 +1,6 @@
-#include "trainer/commands/checks/collective_checks.h"
-
 #include <numeric>
+
+#include "trainer/commands/checks/check.h"
 
 namespace mqgnn {
 namespace {

@@ -1,10 +1,9 @@
-#include "trainer/commands/checks/kernel_checks.h"
-
 #include "common/device/arena.h"
 #include "common/kernels/activation.h"
 #include "common/kernels/gpu_kernels.h"
 #include "common/kernels/plain.h"
 #include "common/sampling/neighbor_sampler.h"
+#include "trainer/commands/checks/check.h"
 #include "trainer/commands/checks/memory_graph.h"
 #include "trainer/data/device_feed.h"
 

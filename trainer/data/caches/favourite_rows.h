@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "trainer/data/caches/device_cache.h"
-#include "trainer/data/traffic.h"
+#include "trainer/data/step_work.h"
 
 namespace mqgnn {
 

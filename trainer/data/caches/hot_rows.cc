@@ -1,10 +1,9 @@
 #include "trainer/data/caches/hot_rows.h"
 
 #include <algorithm>
-#include <deque>
-#include <future>
 
 #include "common/graph/node_index.h"
+#include "trainer/data/queues/pipeline.h"
 
 namespace mqgnn {
 namespace {
@@ -12,7 +11,7 @@ namespace {
 // A hundredth of the run is rehearsed, within these bounds.
 constexpr int64_t kLeastRehearsal = 32;
 constexpr int64_t kLongestRehearsal = 1024;
-constexpr int64_t kRehearsedAtOnce = 8;
+constexpr int64_t kRehearsedAtOnce = 16;
 constexpr int64_t kMostCounted = int64_t{1} << 24;
 constexpr int64_t kBytesPerCounted = 96;  // The tables, and the lists that are made of them.
 constexpr int64_t kWordsBesideRow = 8;    // Its id, and its place in the index.
@@ -94,26 +93,20 @@ std::vector<NodeId> ChooseRows(Communicator& comm, const DistGraph& graph,
 
 std::vector<NodeUses> CountUses(const DistGraph& graph, const StepInputs& inputs, int64_t steps,
                                 int64_t most, int64_t at_once, bool mapped_too) {
-  const auto wanted_inputs = [&](int64_t step) {
-    Array<NodeId> nodes = inputs(step);
+  const auto keep_wanted = [&](Array<NodeId>& nodes) {
     int64_t kept = 0;
     for (const NodeId node : nodes) {
       nodes[kept] = node;
       kept += (mapped_too || !graph.IsMapped(node)) && graph.FeatureWidth(node) > 0 ? 1 : 0;
     }
     nodes.Truncate(kept);
-    return nodes;
   };
   NodeIndex index(most);
   std::vector<NodeUses> uses;
   std::vector<int64_t> last_step;
-  std::deque<std::future<Array<NodeId>>> ahead;
+  PipelineOf<Array<NodeId>> ahead({steps, at_once / 2, at_once / 2}, inputs, keep_wanted);
   for (int64_t step = 0; step < steps; ++step) {
-    while (std::ssize(ahead) < std::min(at_once, steps - step)) {
-      ahead.push_back(std::async(std::launch::async, wanted_inputs, step + std::ssize(ahead)));
-    }
-    const Array<NodeId> nodes = ahead.front().get();
-    ahead.pop_front();
+    const Array<NodeId> nodes = ahead.Next();
     for (int64_t i = 0; i < nodes.size(); ++i) {
       index.RequestAhead(nodes, i);
       const std::optional<Row> row =

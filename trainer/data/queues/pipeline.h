@@ -9,7 +9,7 @@
 
 #include "common/base/error.h"
 #include "common/base/ordered_queue.h"
-#include "trainer/data/queues/stage_times.h"
+#include "trainer/data/step_work.h"
 
 namespace mqgnn {
 

@@ -7,7 +7,7 @@
 #include "trainer/data/batch.h"
 #include "trainer/data/device_feed.h"
 #include "trainer/data/queues/depth_controller.h"
-#include "trainer/data/queues/stage_times.h"
+#include "trainer/data/step_work.h"
 
 namespace mqgnn {
 

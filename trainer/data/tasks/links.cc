@@ -29,12 +29,6 @@ Split SplitOfNegative(Ordinal one, Ordinal other) {
   return key.Below(2, Index(std::max(one, other))) == 0 ? Split::kValid : Split::kTest;
 }
 
-int ReverseTypeOf(const GraphInfo& graph, int type) {
-  const EdgeType& edges = graph.edge_types[type];
-  return edges.directed || edges.source == edges.target ? type
-                                                        : EdgeTypeNamed(graph, "rev_" + edges.name);
-}
-
 std::span<const Ordinal> ListAt(const Rows& rows, int64_t i) {
   constexpr int64_t kBytes = sizeof(Ordinal);
   return rows.As<Ordinal>().subspan(rows.offsets[i] / kBytes,
@@ -52,14 +46,15 @@ LinkType::LinkType(const GraphInfo& graph) : directed(graph.directed) {
   }
   if (column->field_names.empty()) return;
   type = EdgeTypeNamed(graph, column->field_names[0]);
-  reverse_type = ReverseTypeOf(graph, type);
+  reverse_type = ReverseOf(graph, type).value_or(type);
   const EdgeType& edges = graph.edge_types[type];
   source_type = edges.source;
   target_type = edges.target;
   directed = edges.directed;
-  for (const std::string& name : std::span(column->field_names).subspan(1))
-    mirrors.insert(mirrors.end(),
-                   {EdgeTypeNamed(graph, name), ReverseTypeOf(graph, EdgeTypeNamed(graph, name))});
+  for (const std::string& name : std::span(column->field_names).subspan(1)) {
+    const int mirror = EdgeTypeNamed(graph, name);
+    mirrors.insert(mirrors.end(), {mirror, ReverseOf(graph, mirror).value_or(mirror)});
+  }
 }
 
 Array<float> PopularityOf(const DistGraph& graph, std::span<const NodeId> nodes) {
@@ -76,13 +71,11 @@ Array<float> PopularityOf(const DistGraph& graph, std::span<const NodeId> nodes)
 }
 
 Seeds SeedsOfLinks(std::span<const NodeId> ends) {
-  Seeds seeds{.count = std::ssize(ends) / 2, .readout = Identity(std::ssize(ends))};
   NodeIndex index(std::ssize(ends));
-  for (int64_t i = 0; const NodeId node : ends)
-    seeds.readout.entries[i++].column = index.Insert(node);
-  seeds.nodes = index.TakeNodes();
-  seeds.readout.columns = seeds.nodes.size();
-  return seeds;
+  Array<Row> rows(std::ssize(ends));
+  index.Insert(ends, rows.span());
+  const int64_t distinct = std::ssize(index.nodes());
+  return {std::ssize(ends) / 2, index.TakeNodes(), Picking(rows, distinct)};
 }
 
 Links::Links(const Job& job, const Options& options)

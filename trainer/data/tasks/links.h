@@ -41,6 +41,7 @@ class Links final : public Examples {
   Links(const Job& job, const Options& options);
 
   Items items() const override { return {buckets_, std::ssize(buckets_), buckets_per_step_}; }
+  int64_t bytes() const override { return 16 * std::ssize(own_) + by_ordinal_.bytes(); }
   Seeds Take(const BatchPlan::Step& step) const override;
   int64_t edges() const { return edges_; }  // Of all ranks.
 

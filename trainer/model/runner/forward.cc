@@ -83,6 +83,7 @@ at::Tensor InputEncoder::Forward(const Place& place, const Weights& weights) {
     } else {
       rows = weights[first].index_select(0, place.View(given.numbers));
     }
+    if (rows.size(0) == count) return rows;
     all.index_copy_(0, place.View(given.positions), rows);
   }
   return all;
@@ -95,7 +96,9 @@ void InputEncoder::Backward(const Place& place, const at::Tensor& upstream,
     const InputRows& given = inputs_->types[type];
     if (given.positions.empty()) continue;
     const int first = model_->blueprint().first_of_input[type];
-    const at::Tensor rows = upstream.index_select(0, place.View(given.positions));
+    const bool alone = given.positions.size() == upstream.size(0);
+    const at::Tensor rows =
+        alone ? upstream : upstream.index_select(0, place.View(given.positions));
     if (given.numbers.empty()) {
       gradients[first].addmm_(rows.t(), features_[type]);
       gradients[first + 1].add_(rows.sum(0));

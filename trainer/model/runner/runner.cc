@@ -352,10 +352,10 @@ Array<float> Runner::Infer(const Batch& batch) {
   return rows;
 }
 
-Array<float> Runner::Encode(const Inputs& inputs, const float* lent) {
+Array<float> Runner::Encode(const Inputs& inputs, Array<float> lent) {
   Array<float> rows;
-  Queue([&](Work& work) { rows = ToArray(work.Encode(0, inputs, {lent})); });
-  return rows;
+  Queue([&](Work& work) { rows = ToArray(work.Encode(0, inputs, {lent.data()})); });
+  return rows.data() == lent.data() ? std::move(lent) : std::move(rows);  // It may be a view.
 }
 
 Array<float> Runner::Forward(int layer, const Piece& piece, const LayerRows& input) {

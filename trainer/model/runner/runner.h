@@ -89,7 +89,7 @@ class Runner {
   // The rest is for inference on the host.
 
   Array<float> Infer(const Batch& batch);                        // The rows of its last block.
-  Array<float> Encode(const Inputs& inputs, const float* lent);  // As in a Loan, or null.
+  Array<float> Encode(const Inputs& inputs, Array<float> lent);  // As in a Loan, or empty.
   Array<float> Forward(int layer, const Piece& piece, const LayerRows& input);
   // The values of some operations of a layer. Those that cross the edges must be `given`, which is
   // by operation, if they are needed.

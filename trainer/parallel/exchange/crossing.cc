@@ -153,12 +153,8 @@ Routes PlanRoutes(std::span<const std::span<const NodeId>> needs, const RouteOpt
                             : static_cast<Row>(own + asked.halo_rows[~Index(row)]);
     }
   }
-  for (Crossing::Round& round : crossing.rounds) {
-    round.picks = Identity(round.sent.size());
-    round.picks.columns = columns;
-    for (int64_t at = read_here + round.sent.begin; auto& entry : round.picks.entries)
-      entry.column = numbers[at++];
-  }
+  for (Crossing::Round& round : crossing.rounds)
+    round.picks = Picking(Within(numbers.span().subspan(read_here), round.sent), columns);
   for (int writer = 0; writer < options.writers; ++writer)
     crossing.writers.push_back({schedule.RowsOf(writer, own)});
   return routes;

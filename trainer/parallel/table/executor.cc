@@ -8,24 +8,12 @@
 
 namespace mqgnn {
 
-Executor::Executor(Stream& stream) : stream_(stream) {
-  if (!stream.on_gpu()) return;
-  gpu_.emplace(stream);
-  pinned_.emplace(stream.device(), Arena::Kind::kPinned);
-}
-
-void Executor::Reset() {
-  if (!gpu_) return;
-  gpu_->arena().Reset();
-  pinned_->Reset();
-}
-
 void Executor::Each(int64_t count, const ItemKernel& kernel) {
-  gpu_ ? RunItems(*gpu_, kernel, count) : RunItems(kernel, count);
+  buffer_ ? RunItems(buffer_->gpu(), kernel, count) : RunItems(kernel, count);
 }
 
 void Executor::EachRow(int64_t count, const TeamKernel& kernel) {
-  gpu_ ? RunTeams(*gpu_, kernel, count) : RunTeams(kernel, count);
+  buffer_ ? RunTeams(buffer_->gpu(), kernel, count) : RunTeams(kernel, count);
 }
 
 Array<float> Executor::Pick(int64_t count, PickedRows<const float> rows, int64_t width) {
@@ -37,13 +25,13 @@ Array<float> Executor::Pick(int64_t count, PickedRows<const float> rows, int64_t
 Array<float> Executor::Multiply(const SparseMatrix& matrix, const float* input, int64_t width) {
   Array<float> product = Take<float>(matrix.rows() * width);
   const RowsView rows{.data = input, .width = width};
-  gpu_ ? SparseProduct(*gpu_, matrix, rows, product.data())
-       : SparseProduct(matrix, rows, product.data());
+  buffer_ ? SparseProduct(buffer_->gpu(), matrix, rows, product.data())
+          : SparseProduct(matrix, rows, product.data());
   return product;
 }
 
 SparseMatrix Executor::Transposed(const SparseMatrix& matrix) {
-  return gpu_ ? Transpose(*gpu_, matrix) : Transpose(matrix);
+  return buffer_ ? Transpose(buffer_->gpu(), matrix) : Transpose(matrix);
 }
 
 SparseMatrix Executor::Selection(std::span<const Row> rows, int64_t columns) {
@@ -53,16 +41,9 @@ SparseMatrix Executor::Selection(std::span<const Row> rows, int64_t columns) {
   return matrix;
 }
 
-int64_t Executor::Read(const int64_t* number) {
-  int64_t* copy = pinned_->Take<int64_t>(1).data();
-  stream_.Copy<int64_t>({number, 1}, copy);
-  stream_.Finish();
-  return *copy;
-}
-
 int64_t Executor::PrefixSums(Array<int64_t>& counts) {
-  if (gpu_) {
-    AddUp(*gpu_, counts);
+  if (buffer_) {
+    AddUp(buffer_->gpu(), counts);
     return Read(counts.end() - 1);
   }
   counts[counts.size() - 1] = 0;
@@ -72,13 +53,14 @@ int64_t Executor::PrefixSums(Array<int64_t>& counts) {
 
 int64_t Executor::Insert(const KeyTable& table, int64_t held, std::span<const Key> keys,
                          Row* rows) {
-  return gpu_ ? Read(InsertKeys(*gpu_, table, held, keys, rows))
-              : InsertKeys(table, held, keys, rows);
+  return buffer_ ? Read(InsertKeys(buffer_->gpu(), table, held, keys, rows))
+                 : InsertKeys(table, held, keys, rows);
 }
 
 KeyTable::Slot* Executor::Clear(Array<KeyTable::Slot>& slots) {
   const std::span<std::byte> bytes = std::as_writable_bytes(slots.span());
-  gpu_ ? SetAllBits(*gpu_, bytes) : std::fill(bytes.begin(), bytes.end(), std::byte{0xFF});
+  buffer_ ? SetAllBits(buffer_->gpu(), bytes)
+          : std::fill(bytes.begin(), bytes.end(), std::byte{0xFF});
   return slots.data();
 }
 

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "common/device/arena.h"
 #include "common/kernels/embedding/kernels.h"
+#include "trainer/data/batch_buffers.h"
 
 namespace mqgnn {
 
@@ -11,27 +11,24 @@ namespace mqgnn {
 // the host an array owns its memory; on a GPU it is valid until Reset. For one thread at a time.
 class Executor {
  public:
-  explicit Executor(Stream& stream);
+  explicit Executor(Stream& stream) : stream_(stream) {
+    if (stream.on_gpu()) buffer_.emplace(stream);
+  }
 
   Stream& stream() const { return stream_; }
-  int64_t device_bytes() { return gpu_ ? gpu_->arena().taken() : 0; }
+  int64_t device_bytes() { return buffer_ ? buffer_->taken().device : 0; }
   // No queued work may still use an array.
-  void Reset();
+  void Reset() {
+    if (buffer_) buffer_->Reset();
+  }
 
   template <class T>
   Array<T> Take(int64_t count) {
-    return gpu_ ? gpu_->Take<T>(count) : Array<T>(count);
+    return buffer_ ? buffer_->gpu().Take<T>(count) : Array<T>(count);
   }
   template <class T>
   Array<T> Send(std::span<const T> values) {
-    Array<T> copy = Take<T>(std::ssize(values));
-    if (pinned_) {
-      const std::span<T> staged = pinned_->Take<T>(std::ssize(values));
-      std::ranges::copy(values, staged.begin());
-      values = staged;
-    }
-    stream_.Copy(values, copy.data());
-    return copy;
+    return buffer_ ? buffer_->Send(values) : Array<T>::CopyOf(values);
   }
 
   void Each(int64_t count, const ItemKernel& kernel);
@@ -54,11 +51,10 @@ class Executor {
   KeyTable::Slot* Clear(Array<KeyTable::Slot>& slots);  // This one does not.
 
  private:
-  int64_t Read(const int64_t* number);
+  int64_t Read(const int64_t* number) { return buffer_->Receive<int64_t>({number, 1})[0]; }
 
   Stream& stream_;
-  std::optional<ArenaGpu> gpu_;
-  std::optional<Arena> pinned_;
+  std::optional<BatchBuffer> buffer_;  // Only for a GPU.
 };
 
 // Numbers distinct keys 0, 1, 2... in order of first appearance.

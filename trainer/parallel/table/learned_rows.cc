@@ -164,6 +164,7 @@ RowLender::Loan LearnedRows::Lend(const Inputs& inputs) {
 
 void LearnedRows::TakeBack() {
   const Array<float> sums = plan_.Push(executor_, job_.gradients(), std::move(gradient_), width_);
+  rows_ = {};
   ++step_;
   server_->shard().Update(executor_, table_rows_, sums.data(),
                           {static_cast<float>(update_.RateAt(step_)),

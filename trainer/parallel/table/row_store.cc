@@ -6,15 +6,15 @@
 namespace mqgnn {
 
 RowStore::RowStore(Options options) : options_(std::move(options)) {
-  const int64_t line_bytes = options_.stride * int64_t{sizeof(float)} + int64_t{sizeof(Line)};
+  const int64_t line_bytes = width() * int64_t{sizeof(float)} + int64_t{sizeof(Line)};
   int64_t lines = options_.rows;
   if (lines * line_bytes > options_.memory) {
-    disk_.emplace(options_.folder, options_.rows, options_.stride, bool{options_.fresh});
+    disk_.emplace(options_.folder, options_.rows, width(), bool{options_.fresh});
     const int64_t room = options_.fresh ? options_.memory - DiskRows::MemoryFor(options_.rows) : 0;
     lines = std::max<int64_t>(0, room) / line_bytes;
   }
   lines_.resize(lines);
-  values_ = Array<float>(lines * options_.stride);
+  values_ = Array<float>(lines * width());
 }
 
 void RowStore::Read(std::span<const RowPlace> rows) {
@@ -57,7 +57,7 @@ void RowStore::Write(std::span<const RowPlace> rows) {
       continue;
     }
     line = {each.row, std::min<int64_t>(line.credit + 1, kMostCredit)};
-    std::copy_n(each.values, options_.stride, ValuesOf(each.row));
+    std::copy_n(each.values, width(), ValuesOf(each.row));
   }
   std::vector<RowPlace> leaving;
   std::vector<RowPlace> coming;
@@ -75,7 +75,7 @@ void RowStore::Write(std::span<const RowPlace> rows) {
   if (!leaving.empty()) disk_->Write(leaving);
   for (const RowPlace& each : coming) {
     lines_[each.row % std::ssize(lines_)] = {each.row, 0};
-    std::copy_n(each.values, options_.stride, ValuesOf(each.row));
+    std::copy_n(each.values, width(), ValuesOf(each.row));
   }
 }
 

@@ -25,22 +25,6 @@ constexpr std::string_view kTraceFile = "trace.json";
 constexpr double kRefreshSeconds = 5;
 constexpr double kMostShareOfTime = 0.005;  // On a slow disk, refreshes are further apart.
 
-RunSettings SettingsIn(std::string_view config) {
-  RunSettings settings;
-  for (const std::string& line : SplitText(config, '\n')) {
-    const size_t equals = line.find(" = ");
-    if (line.starts_with('#') || equals == std::string::npos) continue;
-    std::string value = line.substr(equals + 3);
-    if (const auto text = ReportJson::parse(value, nullptr, false); text.is_string()) {
-      value = text;
-    } else if (value.size() > 1 && value.starts_with('\'')) {
-      value = value.substr(1, value.size() - 2);
-    }
-    settings[line.substr(0, equals)] = value;
-  }
-  return settings;
-}
-
 ReportJson RanksAsJson(std::span<const StepTotals> ranks) {
   ReportJson all = ReportJson::array();
   for (const StepTotals& rank : ranks) {
@@ -74,10 +58,9 @@ std::string WithoutTags(std::string_view json) {
 
 }  // namespace
 
-RunReport::RunReport(Path folder, std::string_view config)
-    : folder_(std::move(folder)), settings_(SettingsIn(config)) {}
-
-void RunReport::Begin(int64_t kept_steps, std::string_view earlier) {
+void RunReport::Begin(std::span<const ConfigEntry> settings, int64_t kept_steps,
+                      std::string_view earlier) {
+  for (const ConfigEntry& entry : settings) settings_[entry.key] = entry.value;
   for (const auto line : std::views::split(earlier, '\n')) {
     const auto entry = ReportJson::parse(line.begin(), line.end(), nullptr, false);
     const auto number = [&](const char* key) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/base/clock.h"
+#include "common/base/config_file.h"
 #include "trainer/run/report/bottleneck.h"
 #include "trainer/run/report/event_file.h"
 #include "trainer/run/report/series.h"
@@ -15,11 +16,11 @@ namespace mqgnn {
 // to date every few seconds. No run fails for them: where they cannot be written, it warns once.
 class RunReport {
  public:
-  // `config` is the text of config.toml. Nothing is written before Begin.
-  RunReport(Path folder, std::string_view config);
+  // Nothing is written before Begin.
+  explicit RunReport(Path folder) : folder_(std::move(folder)) {}
 
   // `earlier` are the lines of metrics.jsonl up to the step from which this job goes on.
-  void Begin(int64_t kept_steps, std::string_view earlier);
+  void Begin(std::span<const ConfigEntry> settings, int64_t kept_steps, std::string_view earlier);
 
   void AddLoss(int64_t step, double loss);
   void AddEvaluation(int64_t step, double score, std::optional<double> loss);

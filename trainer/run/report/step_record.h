@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/base/ids.h"
-#include "trainer/data/traffic.h"
+#include "trainer/data/step_work.h"
 
 namespace mqgnn {
 

@@ -1,6 +1,5 @@
 #include "common/base/memory_pool.h"
 #include "trainer/parallel/strategies/full/layout.h"
-#include "trainer/parallel/strategies/full/profile.h"
 #include "trainer/parallel/strategies/step_runner.h"
 #include "trainer/parallel/strategies/strategy.h"
 

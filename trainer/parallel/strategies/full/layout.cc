@@ -1,7 +1,6 @@
 #include "trainer/parallel/strategies/full/layout.h"
 
-#include <numeric>
-
+#include "common/graph/scan.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "trainer/data/row_source.h"
 
@@ -24,8 +23,7 @@ void RequireRoom(const Job& job, int64_t nodes, int64_t needed, bool on_device) 
 
 // From the degrees alone, before anything large is allocated.
 void RequireRoomAtLeast(const Job& job, const Model& model, std::span<const NodeId> nodes) {
-  const Array<uint32_t> degrees = job.graph.Sample(nodes, {.fanout = 0}).degrees;
-  const int64_t edges = std::accumulate(degrees.begin(), degrees.end(), int64_t{0});
+  const int64_t edges = CountEdges(job.graph, nodes);
   int64_t floats = 0;
   for (const LayerShape& shape : model.shapes())
     floats += shape.KeptFloats(std::ssize(nodes), std::ssize(nodes), edges);

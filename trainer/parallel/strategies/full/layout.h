@@ -1,9 +1,18 @@
 #pragma once
 
 #include "trainer/job/job.h"
+#include "trainer/parallel/exchange/owners.h"
 #include "trainer/parallel/strategies/step_plan.h"
+#include "trainer/parallel/strategies/strategy.h"
 
 namespace mqgnn {
+
+// A collective: the subgraphs of a full batch, in the order of their ids, each with its rank.
+//
+// They are the dataset's parts. If there are more than ranks, the ranks time the model's forward
+// and backward pass on each, in pieces of about `piece_rows`, and MapSubgraphs evens those times
+// out.
+std::vector<Subgraph> ChooseSubgraphs(const StrategySetup& setup, int64_t piece_rows);
 
 // A collective, unless `routes` has no communicator: the plan by which a rank computes `nodes` from
 // all their neighbours that are not `hidden` in every layer, in as many pieces as there are

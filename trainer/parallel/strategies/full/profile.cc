@@ -1,4 +1,3 @@
-#include "trainer/parallel/strategies/full/profile.h"
 
 #include <numeric>
 
