@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.workbench import Words, Workbench, figures_of, median
+from benchmarks.workbench import Words, Workbench, figures_of, launch, median
 
 DEGREE = 10
 
@@ -63,12 +63,13 @@ def relations(bench: Workbench) -> None:
 
 
 def featureless(bench: Workbench) -> None:
-    """With a validation, a model, a checkpoint and the final scores."""
+    """With a validation, a model, a checkpoint and the final scores. A server has the graph."""
     tiny = figures_of(*bench.train(random_dataset(bench, 100, 1, 0), "--steps", 1))["peak_rss_mib"]
     bench.show("MiB of the libraries, on a hundred nodes", tiny)
     for nodes in (300_000, 3_000_000):
-        job = bench.train(random_dataset(bench, nodes, 1, 0), "--memory", "1G", "--steps", 30)
-        figures = figures_of(*job)
+        job = ["--memory", "1G", "--steps", 30, "--map", "none"]
+        dataset = random_dataset(bench, nodes, 1, 0)
+        figures = figures_of(*bench.train(dataset, *job, start=launch(1, 1)))
         bench.show(f"{nodes:,} nodes: seconds", figures["wall_seconds"])
         bench.at_most(f"{nodes:,} nodes: peak MiB", figures["peak_rss_mib"], 1024 + tiny)
     shutil.rmtree(bench.work / "run")

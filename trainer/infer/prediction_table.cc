@@ -2,6 +2,7 @@
 
 #include "common/base/error.h"
 #include "common/base/format.h"
+#include "common/base/parallel.h"
 #include "trainer/infer/prediction.h"
 
 namespace mqgnn {
@@ -31,21 +32,28 @@ PredictionTable::PredictionTable(const TrainedModel& model, const Options& optio
 void PredictionTable::Append(std::span<const std::string> ids, MatrixView<const float> outputs) {
   if (outputs.rows == 0) return;
   const int64_t ends = std::ssize(ids) / outputs.rows;
-  std::vector<std::string> labels;
-  std::vector<double> numbers;
-  for (int64_t row = 0; row < outputs.rows; ++row) {
-    const std::span<const float> own(outputs.row(row), outputs.columns);
-    if (!AllFinite(own)) {
-      throw Error("the model's output for {} \"{}\" is not finite; check the scale of the features",
-                  model_.spec.pools() ? "graph" : "node", ids[row * ends]);
+  const int64_t texts = ends + (has_labels_ ? 1 : 0);
+  const int64_t width =
+      (has_value_ ? 1 : 0) + (probabilities_ ? std::ssize(model_.label_names) : 0);
+  std::vector<std::string> labels(outputs.rows * texts);
+  std::vector<double> numbers(outputs.rows * width);
+  ParallelFor(outputs.rows, 256, [&](Range some) {
+    for (int64_t row = some.begin; row < some.end; ++row) {
+      const std::span<const float> own(outputs.row(row), outputs.columns);
+      if (!AllFinite(own)) {
+        throw Error(
+            "the model's output for {} \"{}\" is not finite; check the scale of the features",
+            model_.spec.pools() ? "graph" : "node", ids[row * ends]);
+      }
+      const Prediction said(model_, own, probabilities_);
+      std::ranges::copy(ids.subspan(row * ends, ends), &labels[row * texts]);
+      if (has_labels_) labels[row * texts + ends] = Join(said.labels, ";");
+      double* next = &numbers[row * width];
+      if (has_value_) *next++ = said.value;
+      std::ranges::copy(said.probabilities, next);
     }
-    const Prediction said(model_, own, probabilities_);
-    std::ranges::copy(ids.subspan(row * ends, ends), std::back_inserter(labels));
-    if (has_labels_) labels.push_back(Join(said.labels, ";"));
-    if (has_value_) numbers.push_back(said.value);
-    std::ranges::copy(said.probabilities, std::back_inserter(numbers));
-  }
-  file_->AppendWide(labels, {numbers.data(), outputs.rows, std::ssize(numbers) / outputs.rows});
+  });
+  file_->AppendWide(labels, {numbers.data(), outputs.rows, width});
 }
 
 void PredictionTable::Finish() { file_->Finish(); }
