@@ -1,7 +1,6 @@
 #include "partition/dataset_writer.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "common/base/error.h"

@@ -1,7 +1,6 @@
 #include "partition/partition_job.h"
 
 #include "common/base/error.h"
-#include "common/base/text.h"
 #include "common/store/layout.h"
 #include "partition/layouts/layouts.h"
 #include "partition/layouts/spec_fields.h"

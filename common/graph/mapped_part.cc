@@ -1,6 +1,5 @@
 #include "common/graph/mapped_part.h"
 
-#include <cstring>
 #include <numeric>
 
 #include "common/base/error.h"

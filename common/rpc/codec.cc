@@ -1,6 +1,5 @@
 #include "common/rpc/codec.h"
 
-#include "common/base/text.h"
 #include "proto/rpc.pb.h"
 
 namespace mqgnn {

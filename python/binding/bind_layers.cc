@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <numeric>
-
 #include "common/base/host.h"
 #include "common/base/parallel.h"
 #include "common/kernels/attention.h"

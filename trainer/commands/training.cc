@@ -4,7 +4,6 @@
 
 #include "common/base/log.h"
 #include "common/base/memory_pool.h"
-#include "common/graph/held_out_links.h"
 #include "trainer/commands/evaluation.h"
 #include "trainer/commands/starting_point.h"
 #include "trainer/infer/transfer.h"

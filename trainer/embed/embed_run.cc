@@ -1,7 +1,5 @@
 #include "trainer/embed/embed_run.h"
 
-#include <cmath>
-
 #include "common/base/host.h"
 #include "common/base/log.h"
 #include "trainer/data/step_work.h"

@@ -2,7 +2,6 @@
 
 #include <numeric>
 
-#include "common/graph/node_types.h"
 #include "common/graph/scan.h"
 #include "trainer/embed/encoder.h"
 

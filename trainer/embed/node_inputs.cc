@@ -1,7 +1,5 @@
 #include "trainer/embed/node_inputs.h"
 
-#include <numeric>
-
 namespace mqgnn {
 namespace {
 

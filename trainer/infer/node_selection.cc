@@ -5,8 +5,6 @@
 #include "common/base/csv.h"
 #include "common/base/error.h"
 #include "common/base/text.h"
-#include "common/comm/lists.h"
-#include "common/graph/node_types.h"
 #include "common/tables/cells.h"
 #include "common/tables/id_columns.h"
 #include "trainer/infer/arrow_module.h"

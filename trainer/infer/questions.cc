@@ -1,6 +1,5 @@
 #include "trainer/infer/questions.h"
 
-#include "common/base/text.h"
 #include "common/graph/node_types.h"
 #include "trainer/data/tasks/links.h"
 

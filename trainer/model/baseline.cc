@@ -1,6 +1,5 @@
 #include <cmath>
 
-#include "common/comm/lists.h"
 #include "trainer/model/task.h"
 
 namespace mqgnn {

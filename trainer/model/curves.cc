@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "common/comm/lists.h"
-
 namespace mqgnn {
 
 Curves::Curves(std::vector<LabelScore> positives, int64_t labels)

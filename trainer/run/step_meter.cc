@@ -5,7 +5,6 @@
 #include "common/base/format.h"
 #include "common/base/host.h"
 #include "common/comm/lists.h"
-#include "trainer/run/report/run_report.h"
 
 namespace mqgnn {
 namespace {

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "common/base/log.h"
-#include "trainer/run/report/run_report.h"
 #include "trainer/run/step_meter.h"
 
 namespace mqgnn {

@@ -1,7 +1,6 @@
 #include "trainer/data/caches/device_cache.h"
 
 #include "common/base/chunks.h"
-#include "common/device/arena.h"
 
 namespace mqgnn {
 namespace {

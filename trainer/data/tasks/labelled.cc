@@ -1,7 +1,6 @@
 #include "trainer/data/tasks/labelled.h"
 
 #include <cmath>
-#include <numeric>
 #include <unordered_map>
 
 #include "common/base/chunks.h"

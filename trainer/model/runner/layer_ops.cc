@@ -5,7 +5,6 @@
 
 #include "common/base/chunks.h"
 #include "common/kernels/binary.h"
-#include "common/kernels/gpu_kernels.h"
 #include "trainer/model/runner/autograd.h"
 
 namespace mqgnn {

@@ -1,6 +1,5 @@
 #include "trainer/parallel/table/executor.h"
 
-#include <cstring>
 #include <numeric>
 
 #include "common/base/error.h"

@@ -1,7 +1,5 @@
 #include "trainer/parallel/table/learned_rows.h"
 
-#include <cmath>
-
 #include "common/base/log.h"
 
 namespace mqgnn {

@@ -2,8 +2,6 @@
 
 #include <absl/crc/crc32c.h>
 
-#include <bit>
-
 #include "common/base/clock.h"
 #include "common/base/format.h"
 #include "proto/events.pb.h"

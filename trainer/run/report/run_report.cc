@@ -8,7 +8,6 @@
 #include "common/base/log.h"
 #include "common/base/program.h"
 #include "common/base/staged_output.h"
-#include "common/base/text.h"
 
 namespace mqgnn {
 
