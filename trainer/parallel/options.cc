@@ -58,8 +58,8 @@ void DeclareUpdates(Options& options, OptimizerOptions& update) {
   options.Number("--weight-decay", update.weight_decay, 0, 1e6,
                  "L2 penalty, added to the gradient; adamw takes it off the weights");
   options.Number("--embedding-decay", update.embedding_decay, 0, 1e6,
-                 "In its place, for the learned embeddings of nodes without features; by default 0 "
-                 "for links, and else a tenth of it");
+                 "In its place, for the learned embeddings of nodes without features; by default a "
+                 "tenth of it, except for links");
   options
       .Choice("--optimizer", update.rule, {{"adam", kAdam}, {"adamw", kAdamW}, {"sgd", kSgd}},
               "As in PyTorch")
