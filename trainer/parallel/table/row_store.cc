@@ -9,7 +9,8 @@ RowStore::RowStore(Options options) : options_(std::move(options)) {
   const int64_t line_bytes = width() * int64_t{sizeof(float)} + int64_t{sizeof(Line)};
   int64_t lines = options_.rows;
   if (lines * line_bytes > options_.memory) {
-    disk_.emplace(options_.folder, options_.rows, width(), bool{options_.fresh});
+    disk_ =
+        std::make_unique<DiskRows>(options_.folder, options_.rows, width(), bool{options_.fresh});
     const int64_t room = options_.fresh ? options_.memory - DiskRows::MemoryFor(options_.rows) : 0;
     lines = std::max<int64_t>(0, room) / line_bytes;
   }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <functional>
-#include <optional>
+#include <memory>
 
 #include "common/base/array.h"
 #include "common/kernels/views.h"
@@ -48,7 +48,7 @@ class RowStore {
   Options options_;
   std::vector<Line> lines_;
   Array<float> values_;
-  std::optional<DiskRows> disk_;
+  std::unique_ptr<DiskRows> disk_;
   int64_t disk_rows_ = 0;
 };
 
