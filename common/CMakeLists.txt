@@ -15,7 +15,7 @@ mqgnn_library(sampling
   PUBLIC mqgnn_graph)
 
 mqgnn_library(kernels
-  SOURCES kernels/aggregation.cc kernels/attention.cc kernels/binary.cc
+  SOURCES kernels/aggregation.cc kernels/attention.cc kernels/binary.cc kernels/chain.cc
           kernels/embedding/kernels.cc kernels/plain.cc kernels/relations.cc kernels/sparse_matrix.cc kernels/weight_update.cc
   PUBLIC mqgnn_sampling)
 # Vectorised, but without fused multiply-adds: replicas on different processors keep the same bits.
@@ -66,9 +66,9 @@ target_link_libraries(mqgnn_base PRIVATE
 # The Python extension has a copy of its own, so the linker must be able to leave this one out.
 set_property(SOURCE base/log.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
-set(vectorised kernels/cpu/matrix_product.cc kernels/cpu/hidden_backward.cc kernels/cpu/hidden_forward.cc
-               kernels/cpu/packed_product.cc kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc
-               kernels/cpu/teams.cc)
+set(vectorised kernels/cpu/packed_product.cc kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc
+               kernels/cpu/teams.cc kernels/cpu/tiles/attention.cc kernels/cpu/tiles/products.cc
+               kernels/cpu/tiles/rows.cc)
 set_property(SOURCE kernels/cpu/row_passes.cc PROPERTY COMPILE_OPTIONS -fno-math-errno
              -fno-trapping-math)
 set_property(SOURCE kernels/cpu/teams.cc PROPERTY COMPILE_OPTIONS -fno-math-errno -fno-trapping-math
@@ -77,7 +77,9 @@ if(MQGNN_SANITIZE MATCHES address)  # Guarding the scope of each inlined vector 
   set_property(SOURCE ${vectorised} APPEND PROPERTY COMPILE_OPTIONS
                -fno-sanitize-address-use-after-scope)
 endif()
-target_sources(mqgnn_kernels PRIVATE ${vectorised})
+target_sources(mqgnn_kernels PRIVATE ${vectorised}
+  kernels/cpu/tiles/chain_backward.cc kernels/cpu/tiles/chain_forward.cc
+  kernels/cpu/tiles/chain_parts.cc kernels/cpu/tiles/feeder.cc)
 set_property(SOURCE ${vectorised} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)  # Each includes itself.
 target_link_libraries(mqgnn_kernels PRIVATE hwy::hwy)
 # One build of each kernel per vector width, and for the processors that multiply bfloat16. Scalable
@@ -88,8 +90,9 @@ if(MQGNN_SANITIZE STREQUAL thread)  # Threads share their work alike at every wi
 endif()
 target_compile_definitions(mqgnn_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused})")
 # These multiply no bfloat16 and count no bits, so one build serves every processor with AVX-512.
-set_property(SOURCE kernels/cpu/matrix_product.cc kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc
-             kernels/cpu/teams.cc APPEND PROPERTY COMPILE_OPTIONS -UHWY_DISABLED_TARGETS
+set_property(SOURCE kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc kernels/cpu/teams.cc
+             kernels/cpu/tiles/attention.cc kernels/cpu/tiles/rows.cc
+             APPEND PROPERTY COMPILE_OPTIONS -UHWY_DISABLED_TARGETS
              "-DHWY_DISABLED_TARGETS=(${unused}|HWY_AVX3_ZEN4|HWY_AVX3_SPR)")
 
 mqgnn_library(tables

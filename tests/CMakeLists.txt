@@ -26,7 +26,7 @@ add_executable(unit_tests
   trainer/parallel/optimizer_test.cc trainer/parallel/mapping_test.cc
   common/kernels/pair_loss_test.cc trainer/parallel/key_plan_test.cc
   trainer/parallel/table_test.cc
-  common/kernels/cuda_kernels_test.cc common/kernels/hidden_layer_test.cc
+  common/kernels/cuda_kernels_test.cc common/kernels/chain_test.cc
   common/kernels/kernels_test.cc graph_server/faults_test.cc graph_server/scheduler_test.cc
   graph_server/server_test.cc launcher/hosts_test.cc partition/methods_test.cc
   support/thread_ranks.cc trainer/data/depth_controller_test.cc

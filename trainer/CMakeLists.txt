@@ -16,8 +16,8 @@ mqgnn_library(data
 
 file(GLOB model_kinds CONFIGURE_DEPENDS model/kinds/*.cc)
 mqgnn_library(model
-  SOURCES model/baseline.cc model/curves.cc model/drawing.cc model/layer.cc model/layer_relations.cc model/metrics.cc
-          model/model_kinds.cc model/model_spec.cc model/task.cc ${model_kinds}
+  SOURCES model/baseline.cc model/curves.cc model/drawing.cc model/fusion.cc model/layer.cc
+          model/layer_relations.cc model/metrics.cc model/model_kinds.cc model/model_spec.cc model/task.cc ${model_kinds}
   PUBLIC mqgnn_data)
 
 # These two are the only targets that see LibTorch. The second has three forms, as mqgnn_cuda has.

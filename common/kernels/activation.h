@@ -1,12 +1,23 @@
 #pragma once
 
+#include "common/base/bfloat16.h"
 #include "common/base/portable.h"
+#include "common/base/random.h"
 #include "common/kernels/gpu.h"
-#include "common/kernels/hidden_layer.h"
+#include "common/kernels/sparse_matrix.h"
 
 namespace mqgnn {
 
-// ReLU and dropout, for one value at a time. The CPU's hidden layer has its vector form.
+// Whether a value is dropped depends only on the key, its row's ordinal and its column.
+struct Dropout {
+  float rate = 0;  // Below 1.
+  RandomKey key;
+  std::span<const Ordinal> ordinals;  // By row; not needed at rate 0.
+
+  float scale() const { return 1 / (1 - rate); }
+};
+
+// ReLU and dropout, for one value at a time. A Chain has its vector form.
 class Activation {
  public:
   explicit Activation(const Dropout& dropout)
@@ -14,6 +25,8 @@ class Activation {
         key_(dropout.key),
         threshold_(static_cast<uint32_t>(dropout.rate * 0x1p31)),
         scale_(dropout.scale()) {}
+
+  constexpr uint32_t threshold() const { return threshold_; }
 
   constexpr uint64_t RowKey(int64_t row) const {
     return threshold_ > 0 ? key_.Bits(Index(ordinals_[row])) : 0;
@@ -65,8 +78,6 @@ struct PassedGradient {
   }
 };
 
-void Run(const Activating& work);
-void Run(const PassedGradient& work, int64_t values);
 void Run(Gpu& gpu, const Activating& work);
 void Run(Gpu& gpu, const PassedGradient& work, int64_t values);
 

@@ -39,7 +39,7 @@ std::vector<LayerEdges> PlanAggregations(std::span<const Block> blocks,
     } else {
       plan.forward = AggregationMatrix(blocks[layer], shape.rule);
     }
-    if (training && (layer > 0 || !shape.fused())) plan.backward = Transpose(plan.forward);
+    if (training && shape.learns_sources) plan.backward = Transpose(plan.forward);
   }
   return plans;
 }

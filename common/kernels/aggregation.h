@@ -18,10 +18,20 @@ enum class AggregationRule : uint8_t {
   kSelfPlusSum,
   // One term: the mean of the drawn.
   kMean,
+  // Two terms: the node itself, and the rule of that name.
+  kSelfAndSymmetric,
+  kSelfAndSum,
 };
 
 constexpr int TermsOf(AggregationRule rule) {
-  return rule == AggregationRule::kSelfAndMean ? 2 : 1;
+  return rule == AggregationRule::kSelfAndMean || rule > AggregationRule::kMean ? 2 : 1;
+}
+
+// With the node itself for a first term, unless it has that.
+constexpr AggregationRule WithSelf(AggregationRule rule) {
+  using enum AggregationRule;
+  if (rule == kSymmetric) return kSelfAndSymmetric;
+  return rule == kSelfPlusSum ? kSelfAndSum : rule == kMean ? kSelfAndMean : rule;
 }
 
 // A layer with weights for each edge type, or *relation*, works on *pairs* of a relation and a
@@ -45,25 +55,28 @@ struct LayerShape {
   int64_t input_width = 0;
   int64_t output_width = 0;
   RelationShape relations;
-  // For a layer that is not one aggregation and one product: the floats it computes for each row.
+  // What it computes for each row; or if it is `summed`, what a chain keeps.
   int64_t source_floats = 0;
   int64_t destination_floats = 0;
+  bool summed = false;         // Whether it needs nothing of its sources but their aggregation.
+  bool fixed_input = false;    // Whether those are stored features, which get no gradient.
+  bool learns_sources = true;  // Whether any gradient crosses the edges.
 
-  bool fused() const { return source_floats == 0; }
   bool typed() const { return !relations.targets.empty(); }
-  int64_t aggregated_width() const { return TermsOf(rule) * input_width; }
-  // A fused layer reads its sources in place, so they need not be distinct.
-  SourceRows source_rows() const { return fused() ? SourceRows::kPerEdge : SourceRows::kDistinct; }
+  // Rows that are only summed in place need not be distinct.
+  SourceRows source_rows() const {
+    return summed && fixed_input ? SourceRows::kPerEdge : SourceRows::kDistinct;
+  }
 
-  // All that it computes for a block of these sizes, at most.
-  int64_t Floats(int64_t destinations, int64_t sources, int64_t edges) const {
-    if (fused()) return destinations * (aggregated_width() + output_width);
+  // What is kept between the pieces of a layer, or for its backward pass: at most, for a block of
+  // these sizes.
+  int64_t KeptFloats(int64_t destinations, int64_t sources, int64_t edges) const {
     return destinations * destination_floats + sources * source_floats +
            relations.Floats(destinations, sources, edges);
   }
-  // Of those, what is kept between the pieces of a layer, or for its backward pass.
-  int64_t KeptFloats(int64_t destinations, int64_t sources, int64_t edges) const {
-    return fused() ? destinations * aggregated_width() : Floats(destinations, sources, edges);
+  // The same with its output.
+  int64_t Floats(int64_t destinations, int64_t sources, int64_t edges) const {
+    return KeptFloats(destinations, sources, edges) + (summed ? destinations * output_width : 0);
   }
 };
 
@@ -124,8 +137,7 @@ LayerEdges PairsOf(const Block& block, const LayerShape& shape);
 RowGroups Spread(SparseMatrix& edges, const RowGroups& pairs);
 SparseMatrix SelvesOf(const SparseMatrix& edges);
 
-// By layer. A fused first layer reads fixed features in place, so it has no backward matrix.
-// Without `training` none has.
+// By layer. Only for `training` are there backward matrices.
 std::vector<LayerEdges> PlanAggregations(std::span<const Block> blocks,
                                          std::span<const LayerShape> shapes, bool training = true);
 

@@ -8,13 +8,14 @@
 namespace mqgnn {
 
 // Writes a block's aggregation matrix, piece by piece and in any order. Each destination has an
-// entry for itself, perhaps of weight 0, followed by one for each of its edges.
+// entry for itself, perhaps of weight 0, or one in each term; and then one for each of its edges.
 class AggregationLayout {
  public:
   // Gives `matrix` its size, with arrays of `take(type, count)`.
   template <class Take>
   AggregationLayout(const Block& block, AggregationRule rule, SparseMatrix& matrix, Take take)
       : rule_(rule),
+        selves_(rule > AggregationRule::kMean ? 2 : 1),
         own_rows_(block.own_rows),
         degrees_(block.degrees.data()),
         first_edges_(block.offsets.data()),
@@ -23,21 +24,23 @@ class AggregationLayout {
         weights_(block.weights.empty() ? nullptr : block.weights.data()) {
     matrix = {.columns = block.num_sources(),
               .offsets = take(int64_t{}, block.num_destinations() * TermsOf(rule) + 1),
-              .entries = take(SparseMatrix::Entry{}, block.num_destinations() + block.num_edges())};
+              .entries = take(SparseMatrix::Entry{},
+                              selves_ * block.num_destinations() + block.num_edges())};
     offsets_ = matrix.offsets.data();
     entries_ = matrix.entries.data();
   }
 
   // For every destination, and once more for their number.
   MQGNN_PORTABLE void WriteStart(int64_t d) const {
-    offsets_[d * TermsOf(rule_)] = d + first_edges_[d];
+    offsets_[d * TermsOf(rule_)] = selves_ * d + first_edges_[d];
   }
 
   MQGNN_PORTABLE void WriteSelf(int64_t d) const {
-    const int64_t at = d + first_edges_[d];
+    const int64_t at = selves_ * d + first_edges_[d];
     const float weight = symmetric() ? 1 / (static_cast<float>(degrees_[d]) + 1) : 1;
-    entries_[at] = {static_cast<Row>(own_rows_ ? d : 0),
-                    own_rows_ && rule_ != AggregationRule::kMean ? weight : 0};
+    if (selves_ == 2) entries_[at] = {static_cast<Row>(d), 1};
+    entries_[at + selves_ - 1] = {static_cast<Row>(own_rows_ ? d : 0),
+                                  own_rows_ && rule_ != AggregationRule::kMean ? weight : 0};
     if (TermsOf(rule_) == 2) offsets_[2 * d + 1] = at + 1;
   }
 
@@ -58,17 +61,20 @@ class AggregationLayout {
 
   MQGNN_PORTABLE void WriteEdge(int64_t d, float share, int64_t e) const {
     if (weights_ != nullptr) share *= weights_[e];
-    entries_[d + 1 + e] = {sources_[e],
-                           symmetric() ? share * InverseRoot(source_degrees_[e]) : share};
+    entries_[selves_ * (d + 1) + e] = {
+        sources_[e], symmetric() ? share * InverseRoot(source_degrees_[e]) : share};
   }
 
  private:
-  MQGNN_PORTABLE bool symmetric() const { return rule_ == AggregationRule::kSymmetric; }
+  MQGNN_PORTABLE bool symmetric() const {
+    return rule_ == AggregationRule::kSymmetric || rule_ == AggregationRule::kSelfAndSymmetric;
+  }
   MQGNN_PORTABLE static float InverseRoot(uint32_t degree) {
     return 1 / sqrtf(static_cast<float>(degree) + 1);
   }
 
   AggregationRule rule_;
+  int selves_;
   bool own_rows_;
   const uint32_t* degrees_;
   const int64_t* first_edges_;

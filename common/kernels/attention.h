@@ -17,6 +17,8 @@ enum class Scoring : uint8_t {
   kDotProduct,  // q . k / sqrt(width).
 };
 
+inline constexpr float kAttentionLeak = 0.2F;
+
 // Each destination takes the mean of its sources' values, weighted by exp(score) times the entry's
 // weight. All arrays are consecutive rows, with one piece for each head.
 struct Attention {

@@ -1,19 +1,230 @@
 #include "common/kernels/plain.h"
 
-#include <vector>
+#include <deque>
+#include <functional>
+#include <numeric>
 
-#include "common/kernels/activation.h"
+#include "common/base/chunks.h"
+#include "common/kernels/attention.h"
 
 namespace mqgnn {
 namespace {
 
-// Empty if there is no matrix.
-Array<float> WorkOut(SummedRows sums) {
-  if (sums.matrix == nullptr) return {};
-  Array<float> values(sums.matrix->rows() * sums.rows.width);
-  PlainSparseProduct(*sums.matrix, sums.rows, values.data());
+// A value, and the gradient that it has gathered.
+struct Number {
+  double value = 0;
+  double gradient = 0;
+  float* owner = nullptr;  // Where the gradient belongs, if anywhere.
+};
+using Numbers = std::vector<Number*>;
+
+// Notes each number's derivatives as it is worked out, so the backward pass needs no formulas.
+class Tape {
+ public:
+  Number* Leaf(double value, float* owner = nullptr) {
+    return &numbers_.emplace_back(value, 0, owner);
+  }
+  // A function of `from` with that value and slope.
+  Number* Map(Number* from, double value, double slope) {
+    Number* out = Leaf(value);
+    links_.push_back({out, from, slope});
+    return out;
+  }
+  // Before any use of `sum`.
+  void AddProduct(Number* sum, Number* one, Number* other) {
+    sum->value += one->value * other->value;
+    links_.push_back({sum, one, other->value});
+    links_.push_back({sum, other, one->value});
+  }
+  void Add(Number* sum, Number* term, double factor = 1) { AddProduct(sum, term, Leaf(factor)); }
+  Number* Dot(std::span<Number* const> one, std::span<Number* const> other) {
+    Number* sum = Leaf(0);
+    for (size_t i = 0; i < one.size(); ++i) AddProduct(sum, one[i], other[i]);
+    return sum;
+  }
+
+  void Backward() {
+    for (const Link& link : links_ | std::views::reverse)
+      link.from->gradient += link.slope * link.to->gradient;
+    for (const Number& number : numbers_) {
+      if (number.owner != nullptr) *number.owner += static_cast<float>(number.gradient);
+    }
+  }
+
+ private:
+  struct Link {
+    Number* to;
+    Number* from;
+    double slope;
+  };
+
+  std::deque<Number> numbers_;
+  std::vector<Link> links_;
+};
+
+std::vector<float> RowOf(const SummedRows& input, int64_t row, int64_t width) {
+  const int64_t parts = width / input.rows.width;
+  std::vector<float> values(width);
+  if (input.matrix != nullptr) {
+    PlainSparseProduct(SliceRows(*input.matrix, {row * parts, (row + 1) * parts}), input.rows,
+                       values.data());
+  }
+  for (int64_t at = 0; input.matrix == nullptr && at < width; ++at)
+    values[at] = input.rows.row(row * parts + at / input.rows.width)[at % input.rows.width];
   return values;
 }
+
+// One row of a chain.
+class PlainRow {
+ public:
+  PlainRow(const Chain& chain, std::span<const int> relations, int64_t row,
+           std::span<float* const> gradients)
+      : chain_(chain), relations_(relations), row_(row) {
+    for (const Chain::Step& step : chain.steps) {
+      float* gradient = gradients.empty() ? nullptr : gradients[steps_.size()];
+      if (const auto* read = step.as<Chain::Read>())
+        steps_.push_back(
+            Given(RowOf(read->rows, row, step.width), read->learns ? gradient : nullptr, row));
+      if (const auto* attend = step.as<Chain::Attend>())
+        steps_.push_back(Attend(*attend, attend->learns ? gradient : nullptr));
+      if (const auto* combine = step.as<Chain::Combine>())
+        steps_.push_back(Combine(*combine, step.width));
+    }
+  }
+
+  const Numbers& result() const { return steps_.back(); }
+  void Backward() { tape_.Backward(); }
+
+ private:
+  // Their gradient is that row of `gradients`.
+  Numbers Given(std::span<const float> values, float* gradients, int64_t row) {
+    Numbers out;
+    for (size_t at = row * values.size(); const float value : values)
+      out.push_back(tape_.Leaf(value, gradients != nullptr ? &(gradients[at++] = 0) : nullptr));
+    return out;
+  }
+
+  void AddParameter(Number* sum, const Chain::Parameter& parameter, int64_t first) {
+    for (const int relation : relations_) {
+      const int64_t at = first + relation * parameter.relation_stride;
+      float* owner = parameter.gradient != nullptr ? parameter.gradient + at : nullptr;
+      tape_.Add(sum, tape_.Leaf(parameter.values[at], owner));
+    }
+  }
+  Number* ParameterAt(const Chain::Parameter& parameter, int64_t at) {
+    Number* sum = tape_.Leaf(0);
+    AddParameter(sum, parameter, at);
+    return sum;
+  }
+  Number* Factor(Number* exact) {
+    return tape_.Map(exact, Rounded(static_cast<float>(exact->value), chain_.precision), 1);
+  }
+
+  std::span<const SparseMatrix::Entry> EntriesOf(const SparseMatrix& edges) const {
+    return Within(edges.entries, {edges.offsets[row_], edges.offsets[row_ + 1]});
+  }
+
+  Numbers Attend(const Chain::Attend& attend, float* gradients) {
+    const int64_t width = attend.sources.width;
+    const std::span entries = EntriesOf(*attend.edges);
+    std::vector<Numbers> sources;
+    for (int64_t at = attend.edges->offsets[row_]; const auto [column, weight] : entries)
+      sources.push_back(
+          Given(std::span(attend.sources.row(Index(column)), width), gradients, at++));
+    const Numbers& queries = steps_[attend.queries];
+    Numbers out;
+    for (int64_t head = 0; head < attend.heads; ++head) {
+      Numbers vector;
+      for (int64_t at = head * width; at < (head + 1) * width; ++at)
+        vector.push_back(attend.keys ? ParameterAt(*attend.keys, at) : queries[at]);
+      Numbers powers;
+      Number* total = tape_.Leaf(0);
+      for (size_t e = 0; e < sources.size(); ++e) {
+        Number* score = tape_.Dot(vector, sources[e]);
+        if (attend.keys) tape_.Add(score, queries[head]);
+        const double slope = attend.keys && score->value <= 0 ? kAttentionLeak : attend.scale;
+        const double power = entries[e].weight * std::exp(slope * score->value);
+        tape_.Add(total, powers.emplace_back(tape_.Map(score, power, slope * power)));
+      }
+      const double inverse = total->value != 0 ? 1 / total->value : 0;
+      Number* share = tape_.Map(total, inverse, -inverse * inverse);
+      for (int64_t at = 0; at < width; ++at) {
+        Number* sum = tape_.Leaf(0);
+        for (size_t e = 0; e < sources.size(); ++e)
+          tape_.AddProduct(sum, powers[e], sources[e][at]);
+        tape_.AddProduct(out.emplace_back(tape_.Leaf(0)), sum, share);
+      }
+    }
+    return out;
+  }
+
+  void Multiply(const Chain::Product& product, const Numbers& sums) {
+    const Numbers& input = steps_[product.input];
+    const int64_t outputs = std::ssize(sums) / product.heads;
+    const Range all = product.columns();
+    for (int64_t o = 0; o < std::ssize(sums); ++o) {
+      const int64_t head = o / outputs;
+      for (int64_t c = all.begin; c < all.end; ++c) {
+        Number* weight = tape_.Leaf(0);
+        for (const auto& [parameter, stride, columns, transposed] : product.factors) {
+          const int64_t i = c - columns.begin;
+          if (i < 0 || i >= columns.size()) continue;
+          AddParameter(
+              weight, parameter,
+              transposed ? (head * columns.size() + i) * stride + o % outputs : o * stride + i);
+        }
+        tape_.AddProduct(sums[o], Factor(weight),
+                         Factor(input[head * std::ssize(input) / product.heads + c]));
+      }
+    }
+  }
+
+  void Normalize(const Chain::Normalization& normalization, Numbers& values) {
+    const double share = 1 / static_cast<double>(values.size());
+    Number* mean = tape_.Leaf(0);
+    for (Number* value : values) tape_.Add(mean, value, share);
+    for (Number*& value : values) tape_.Add(value = tape_.Map(value, value->value, 1), mean, -1);
+    Number* squares = tape_.Dot(values, values);
+    const double root = 1 / std::sqrt(share * squares->value + 1e-5);
+    Number* scale = tape_.Map(squares, root, -share * root * root * root / 2);
+    for (int64_t at = 0; Number * &value : values) {
+      Number* normalized = tape_.Dot({&value, 1}, {&scale, 1});
+      value = ParameterAt(normalization.bias, at);
+      tape_.AddProduct(value, normalized, ParameterAt(normalization.weight, at++));
+    }
+  }
+
+  Numbers Combine(const Chain::Combine& combine, int64_t width) {
+    Numbers sums;
+    for (int64_t at = 0; at < width; ++at) {
+      sums.push_back(tape_.Leaf(0));
+      for (const Chain::Parameter& bias : combine.biases) AddParameter(sums[at], bias, at);
+    }
+    for (const Chain::Product& product : combine.products) Multiply(product, sums);
+    for (const auto& [input, columns, first, sign] : combine.addends) {
+      for (int64_t at = 0; at < columns.size(); ++at)
+        tape_.Add(sums[first + at], steps_[input][columns.begin + at], sign);
+    }
+    if (combine.edges != nullptr &&
+        std::ranges::all_of(EntriesOf(*combine.edges), std::logical_not(),
+                            &SparseMatrix::Entry::weight))
+      std::ranges::fill(sums, tape_.Leaf(0));
+    if (combine.normalization) Normalize(*combine.normalization, sums);
+    for (int64_t at = 0; combine.activation && at < width; ++at) {
+      const Activation activation(*combine.activation);
+      const float value =
+          activation(static_cast<float>(sums[at]->value), activation.RowKey(row_), at);
+      sums[at] = tape_.Map(sums[at], value, value != 0 ? combine.activation->scale() : 0);
+    }
+    return sums;
+  }
+
+  const Chain& chain_;
+  std::span<const int> relations_;
+  int64_t row_;
+  Tape tape_;
+  std::vector<Numbers> steps_;
+};
 
 }  // namespace
 
@@ -30,60 +241,25 @@ void PlainSparseProduct(const SparseMatrix& matrix, RowsView input, float* out, 
   }
 }
 
-void PlainProduct(const MatrixProduct& p) {
-  for (int64_t at = 0; at < p.rows * p.columns; ++at) {
-    double sum = 0;
-    for (int64_t k = 0; k < p.depth; ++k)
-      sum += double{p.left[at / p.columns * p.row_stride + k * p.depth_stride]} *
-             p.right[k * p.columns + at % p.columns];
-    p.out[at] = static_cast<float>(sum);
+void PlainChain(const Chain& chain, float* out) {
+  for (const auto& [rows, relations] : chain.groups) {
+    for (int64_t at = rows.begin; at < rows.end; ++at) {
+      const PlainRow row(chain, relations, at, {});
+      for (const Number* number : row.result()) *out++ = static_cast<float>(number->value);
+    }
   }
 }
 
-HiddenActivations PlainHiddenForward(const HiddenLayer& layer, SummedRows input, int64_t rows) {
-  HiddenActivations out{.output = Array<float>(rows * layer.outputs()),
-                        .input = WorkOut(input),
-                        .passes = Array<uint64_t>(rows * layer.mask_words(), 0)};
-  const float* terms = input.matrix != nullptr ? out.input.data() : input.rows.data;
-  const Activation activation(layer.dropout);
-  for (int64_t row = 0; row < rows; ++row, terms += layer.inputs()) {
-    for (int64_t o = 0; o < layer.outputs(); ++o) {
-      double sum = 0;
-      for (int64_t k = 0; k < layer.inputs(); ++k) {
-        sum += double{Rounded(terms[k], layer.precision)} *
-               Rounded(layer.weight.row(o)[k], layer.precision);
-      }
-      const float value =
-          activation(static_cast<float>(sum) + layer.bias[o], activation.RowKey(row), o);
-      out.output[row * layer.outputs() + o] = value;
-      if (value != 0) out.passes[row * layer.mask_words() + o / 64] |= uint64_t{1} << o % 64;
+void PlainChainBackward(const Chain& chain, SummedRows upstream,
+                        std::span<float* const> gradients) {
+  for (const auto& [rows, relations] : chain.groups) {
+    for (int64_t at = rows.begin; at < rows.end; ++at) {
+      PlainRow row(chain, relations, at, gradients);
+      for (int64_t column = 0; const float above : RowOf(upstream, at, chain.width()))
+        row.result()[column++]->gradient += above;
+      row.Backward();
     }
   }
-  return out;
-}
-
-void PlainHiddenBackward(const HiddenLayer& layer, MatrixView<const float> input,
-                         const uint64_t* passes, SummedRows upstream,
-                         const HiddenGradients& gradients) {
-  const Array<float> summed = WorkOut(upstream);
-  const float* above = upstream.matrix != nullptr ? summed.data() : upstream.rows.data;
-  std::vector<double> weight(layer.outputs() * layer.inputs());
-  std::vector<double> bias(layer.outputs());
-  std::vector<double> below(input.rows * layer.inputs());
-  for (int64_t row = 0; row < input.rows; ++row) {
-    for (int64_t o = 0; o < layer.outputs(); ++o) {
-      if ((passes[row * layer.mask_words() + o / 64] >> o % 64 & 1) == 0) continue;
-      const double gradient = double{above[row * layer.outputs() + o]} * layer.dropout.scale();
-      bias[o] += gradient;
-      for (int64_t k = 0; k < layer.inputs(); ++k) {
-        weight[o * layer.inputs() + k] += gradient * input.row(row)[k];
-        below[row * layer.inputs() + k] += gradient * layer.weight.row(o)[k];
-      }
-    }
-  }
-  std::ranges::copy(weight, gradients.weight);
-  std::ranges::copy(bias, gradients.bias);
-  if (gradients.input != nullptr) std::ranges::copy(below, gradients.input);
 }
 
 }  // namespace mqgnn

@@ -33,9 +33,7 @@ MQGNN_PORTABLE float SumOfTerms(int64_t count, Term term) {
 }
 
 struct AttentionPass : Attention {
-  static constexpr float kLeak = 0.2F;
-
-  MQGNN_PORTABLE static float Slope(float x) { return x > 0 ? 1 : kLeak; }
+  MQGNN_PORTABLE static float Slope(float x) { return x > 0 ? 1 : kAttentionLeak; }
   MQGNN_PORTABLE static void Fill(float* to, int64_t count) {
     for (int64_t i = 0; i < count; ++i) to[i] = 0;
   }

@@ -39,6 +39,13 @@ SparseMatrix SliceRows(const SparseMatrix& matrix, Range rows);
 // The entries within `columns`, renumbered from 0.
 SparseMatrix SliceColumns(const SparseMatrix& matrix, Range columns);
 
+// The product `matrix` x `rows`, which a kernel works out tile by tile as it needs it. Without a
+// matrix it stands for `rows` themselves.
+struct SummedRows {
+  const SparseMatrix* matrix = nullptr;
+  RowsView rows;
+};
+
 enum class Output : uint8_t { kOverwrite, kAdd };
 
 // out = matrix x input, or out += it; threaded and vectorised. Each output row is summed by one

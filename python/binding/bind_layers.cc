@@ -5,7 +5,7 @@
 #include "common/base/host.h"
 #include "common/base/parallel.h"
 #include "common/kernels/attention.h"
-#include "common/kernels/hidden_layer.h"
+#include "common/kernels/chain.h"
 #include "python/binding/bindings.h"
 #include "python/binding/feed.h"
 
@@ -117,43 +117,46 @@ class HiddenPass {
       : weighing_(weighing), weight_(weight), rows_(summed ? rows : KernelRows()) {
     const Block& block = weighing.layer->block();
     count_ = block.num_destinations();
-    layer_ = {.weight = {weight.data(), static_cast<int64_t>(weight.shape(0)),
-                         static_cast<int64_t>(weight.shape(1))},
-              .bias = bias.data(),
-              .dropout = {dropout, weighing.layer->dropout_key().value_or(RandomKey{seed}),
-                          block.ordinals}};
+    layer_ = {.input = {{summed ? nullptr : &weighing.forward(), rows.view}, summed},
+              .rows = count_,
+              .inputs = static_cast<int64_t>(weight.shape(1)),
+              .outputs = static_cast<int64_t>(weight.shape(0)),
+              .weight = {weight.data()},
+              .bias = {bias.data()},
+              .dropout = Dropout{dropout, weighing.layer->dropout_key().value_or(RandomKey{seed}),
+                                 block.ordinals}};
     const int terms = TermsOf(weighing.rule);
-    RequireSize(rows.view.width * (summed ? 1 : terms), layer_.inputs(), "values for each node");
-    RequireSize(bias.size(), layer_.outputs(), "biases");
+    RequireSize(rows.view.width * (summed ? 1 : terms), layer_.inputs, "values for each node");
+    RequireSize(bias.size(), layer_.outputs, "biases");
     const Released released;
     RequireSize(rows.count, summed ? count_ : weighing.forward().columns, "input rows");
-    saved_ = HiddenForward(layer_, {summed ? nullptr : &weighing.forward(), rows.view}, count_);
+    output_ = Array<float>(count_ * layer_.outputs);
+    RunChain(Chain::Of(layer_), output_.data(), &kept_);
   }
 
-  Numpy TakeOutput() {
-    return ViewOf(std::exchange(saved_.output, {}), {count_, layer_.outputs()});
-  }
+  Numpy TakeOutput() { return ViewOf(std::exchange(output_, {}), {count_, layer_.outputs}); }
 
   // The gradients of the weight, the bias and any sums. `above` is that of the output, or of its
   // aggregation by `next`.
   std::tuple<Numpy, Numpy, Numpy> Backward(const Floats& above,
                                            const std::optional<Weighing>& next) {
     const bool summed = rows_.array.is_valid();
-    Array<float> weight(layer_.outputs() * layer_.inputs());
-    Array<float> bias(layer_.outputs());
-    Array<float> input(summed ? count_ * layer_.inputs() : 0);
+    Array<float> weight(layer_.outputs * layer_.inputs, 0);
+    Array<float> bias(layer_.outputs, 0);
+    Array<float> input(summed ? count_ * layer_.inputs : 0);
     {
       const Released released;
       const SparseMatrix* matrix = next ? &next->backward() : nullptr;
       RequireSize(next ? matrix->rows() : count_, count_, "sources of the next block");
-      RequireSize(above.size(), (next ? matrix->columns : count_) * layer_.outputs(), "gradients");
-      HiddenBackward(
-          layer_, {summed ? rows_.view.data : saved_.input.data(), count_, layer_.inputs()},
-          saved_.passes.data(), {matrix, {.data = above.data(), .width = layer_.outputs()}},
-          {weight.data(), bias.data(), summed ? input.data() : nullptr});
+      RequireSize(above.size(), (next ? matrix->columns : count_) * layer_.outputs, "gradients");
+      layer_.weight.gradient = weight.data();
+      layer_.bias.gradient = bias.data();
+      RunChainBackward(Chain::Of(layer_), kept_,
+                       {matrix, {.data = above.data(), .width = layer_.outputs}},
+                       std::array{input.data()});
     }
-    return {ViewOf(weight, {layer_.outputs(), layer_.inputs()}), ViewOf(bias),
-            ViewOf(input, {summed ? count_ : 0, layer_.inputs()})};
+    return {ViewOf(weight, {layer_.outputs, layer_.inputs}), ViewOf(bias),
+            ViewOf(input, {summed ? count_ : 0, layer_.inputs})};
   }
 
  private:
@@ -161,8 +164,9 @@ class HiddenPass {
   Floats weight_;
   KernelRows rows_;
   int64_t count_ = 0;
-  HiddenLayer layer_;
-  HiddenActivations saved_;
+  Chain::Hidden layer_;
+  Array<float> output_;
+  KeptSteps kept_;
 };
 
 // The same for GAT's attention.

@@ -5,7 +5,7 @@
 #include "common/base/parallel.h"
 #include "common/graph/node_index.h"
 #include "common/kernels/binary.h"
-#include "common/kernels/hidden_layer.h"
+#include "common/kernels/chain.h"
 
 namespace mqgnn {
 namespace {
@@ -35,6 +35,19 @@ struct Layer {
   }
 
   SummedRows input() const { return {&matrix, {.data = table.data(), .width = width}}; }
+  Chain ChainOf(Chain::Read read, Precision precision, bool normalizes = false) {
+    const Chain::Parameter bias{weights.end() - kHidden, gradient.end() - kHidden};
+    Chain chain = Chain::Of({read,
+                             rows,
+                             2 * width,
+                             kHidden,
+                             {weights.data(), gradient.data()},
+                             bias,
+                             Dropout{.rate = 0.5, .ordinals = ordinals}});
+    chain.precision = precision;
+    if (normalizes) std::get<Chain::Combine>(chain.steps[1].action).normalization = {bias, bias};
+    return chain;
+  }
   void CountFlops(benchmark::State& state, int products) const {
     state.counters["flops"] = {4.0 * static_cast<double>(products * rows * width * kHidden),
                                benchmark::Counter::kIsIterationInvariantRate};
@@ -49,9 +62,8 @@ struct Layer {
   SparseMatrix matrix{.columns = table.size() / width,
                       .offsets = Array<int64_t>(2 * rows + 1, 0),
                       .entries = Array<SparseMatrix::Entry>(rows * (fanout + 1))};
-  HiddenLayer dense{.weight = {weights.data(), kHidden, 2 * width},
-                    .bias = weights.end() - kHidden,
-                    .dropout = {.rate = 0.5, .ordinals = ordinals}};
+  Array<float> gradient{weights.size(), 0};
+  Array<float> output{rows * kHidden};
 };
 
 void Aggregate(benchmark::State& state) {
@@ -63,23 +75,22 @@ void Aggregate(benchmark::State& state) {
 
 void Forward(benchmark::State& state, bool gathering, Precision precision) {
   Layer layer(state);
-  layer.dense.precision = precision;
   const SummedRows ready{.rows = {.data = layer.table.data(), .width = 2 * layer.width}};
-  while (state.KeepRunning()) {
-    HiddenForward(layer.dense, gathering ? layer.input() : ready, layer.rows);
-  }
+  const Chain chain = layer.ChainOf({gathering ? layer.input() : ready}, precision);
+  KeptSteps kept;
+  while (state.KeepRunning()) RunChain(chain, layer.output.data(), &(kept = KeptSteps()));
   layer.CountFlops(state, 1);
 }
 
-void Backward(benchmark::State& state, bool to_input) {
-  const Layer layer(state);
-  const HiddenActivations saved = HiddenForward(layer.dense, layer.input(), layer.rows);
-  Array<float> gradient(layer.weights.size());
-  Array<float> input(saved.input.size());
+void Backward(benchmark::State& state, bool to_input, bool normalizes, Precision precision) {
+  Layer layer(state);
+  const Chain chain = layer.ChainOf({layer.input(), to_input}, precision, normalizes);
+  KeptSteps kept;
+  RunChain(chain, layer.output.data(), &kept);
+  Array<float> input(2 * layer.rows * layer.width);
   while (state.KeepRunning()) {
-    HiddenBackward(layer.dense, {saved.input.data(), layer.rows, 2 * layer.width},
-                   saved.passes.data(), {.rows = {.data = layer.table.data(), .width = kHidden}},
-                   {gradient.data(), gradient.end() - kHidden, to_input ? input.data() : nullptr});
+    RunChainBackward(chain, kept, {.rows = {.data = layer.table.data(), .width = kHidden}},
+                     std::array{input.data()});
   }
   layer.CountFlops(state, to_input ? 2 : 1);
 }
@@ -104,14 +115,18 @@ void WideProduct(benchmark::State& state, bool packed) {
     return PackedRows{
         {.data = &words[first * PackedWidth(kWidth)], .width = PackedWidth(kWidth)}, count, kWidth};
   };
-  const HiddenLayer layer{.weight = {&values[kRows * kWidth], kHidden, kWidth},
-                          .bias = values.data()};
+  const Chain chain = Chain::Of({{{.rows = {.data = values.data(), .width = kWidth}}},
+                                 kRows,
+                                 kWidth,
+                                 kHidden,
+                                 {&values[kRows * kWidth]},
+                                 {values.data()}});
+  Array<float> out(kRows * kHidden);
   while (state.KeepRunning()) {
     if (packed) {
-      Run(PackedProduct{rows(0, kRows), rows(kRows, kHidden),
-                        Array<float>(kRows * kHidden).data()});
+      Run(PackedProduct{rows(0, kRows), rows(kRows, kHidden), out.data()});
     } else {
-      HiddenForward(layer, {.rows = {.data = values.data(), .width = kWidth}}, kRows);
+      RunChain(chain, out.data());
     }
   }
 }
@@ -125,8 +140,10 @@ BENCHMARK(Aggregate)->Apply(Shapes);
 BENCHMARK_CAPTURE(Forward, product, false, Precision::kFloat32)->Apply(Shapes);
 BENCHMARK_CAPTURE(Forward, fused, true, Precision::kFloat32)->Apply(Shapes);
 BENCHMARK_CAPTURE(Forward, fused_bf16, true, Precision::kBfloat16)->Apply(Shapes);
-BENCHMARK_CAPTURE(Backward, weights, false)->Apply(Shapes);
-BENCHMARK_CAPTURE(Backward, weights_and_input, true)->Apply(Shapes);
+BENCHMARK_CAPTURE(Backward, weights, false, false, Precision::kFloat32)->Apply(Shapes);
+BENCHMARK_CAPTURE(Backward, weights_and_input, true, false, Precision::kFloat32)->Apply(Shapes);
+BENCHMARK_CAPTURE(Backward, normalized, false, true, Precision::kFloat32)->Apply(Shapes);
+BENCHMARK_CAPTURE(Backward, normalized_bf16, false, true, Precision::kBfloat16)->Apply(Shapes);
 BENCHMARK_CAPTURE(WideProduct, floats, false)->Unit(benchmark::kMillisecond);
 BENCHMARK_CAPTURE(WideProduct, packed, true)->Unit(benchmark::kMillisecond);
 BENCHMARK(Relabel)->Arg(176'000)->Unit(benchmark::kMillisecond);

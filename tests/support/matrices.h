@@ -2,7 +2,7 @@
 
 #include <hwy/targets.h>
 
-#include "common/kernels/hidden_layer.h"
+#include "common/kernels/chain.h"
 #include "tests/support/test_graph.h"
 
 namespace mqgnn {
@@ -66,12 +66,12 @@ inline std::vector<Ordinal> Ordinals(int64_t count) {
 
 // What dropout multiplies each value by, read from a layer whose every sum is one.
 inline std::vector<float> DropoutFactors(const Dropout& dropout, int64_t width) {
-  const std::vector<float> zeros(dropout.ordinals.size() + width);
   const std::vector<float> ones(width, 1);
-  return ToVector(HiddenForward({{zeros.data(), width, 1}, ones.data(), dropout},
-                                {.rows = {.data = zeros.data(), .width = 1}},
-                                std::ssize(dropout.ordinals))
-                      .output);
+  std::vector<float> factors(dropout.ordinals.size() * width);
+  RunChain({{{{0, std::ssize(dropout.ordinals)}, {0}}},
+            {{width, Chain::Combine{.biases = {{ones.data()}}, .activation = dropout}}}},
+           factors.data());
+  return factors;
 }
 
 }  // namespace mqgnn

@@ -6,7 +6,7 @@
 #include "common/base/program.h"
 #include "common/comm/mpi_communicator.h"
 #include "common/comm/nccl_communicator.h"
-#include "common/kernels/hidden_layer.h"
+#include "common/kernels/chain.h"
 #include "trainer/commands/checks/check.h"
 #include "trainer/commands/command.h"
 #include "trainer/commands/training_checks.h"

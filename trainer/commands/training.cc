@@ -4,6 +4,7 @@
 
 #include "common/base/log.h"
 #include "common/base/memory_pool.h"
+#include "common/kernels/chain.h"
 #include "trainer/commands/evaluation.h"
 #include "trainer/commands/starting_point.h"
 #include "trainer/infer/transfer.h"

@@ -15,7 +15,8 @@ Targets Targets::TakeFrom(Seeds& seeds) {
 
 Footprint Batch::Measure(std::span<const LayerShape> layers) const {
   // An address for each input row, and perhaps a row of the matrix that picks it.
-  Footprint size{.structure = blocks[0].nodes.bytes() * (layers[0].fused() ? 1 : 3)};
+  Footprint size{.structure = blocks[0].nodes.bytes() *
+                              (layers[0].source_rows() == SourceRows::kPerEdge ? 1 : 3)};
   for (const LayerEdges& plan : aggregations) size.structure += plan.total_bytes();
   size.structure += targets.readout.bytes();
   for (size_t layer = 0; layer < layers.size(); ++layer) {

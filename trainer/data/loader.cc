@@ -93,7 +93,9 @@ void Loader::LoadInputs(Batch& batch, std::span<const NodeId> nodes) const {
               .favourites = batch.favourites,
               .max_bytes = batch.on_host.RequireOnHost(options_.queue_depth, options_.memory),
               .traffic = &batch.traffic});
-  if (options_.input.form == kDense || options_.input.form == kTyped) batch.inputs.AddIdentities();
+  if (options_.device != nullptr &&
+      (options_.input.form == kDense || options_.input.form == kTyped))
+    batch.inputs.AddIdentities();
   batch.on_host.features = batch.inputs.received_bytes();
   batch.traffic.loaded_rows = CountDistinct(nodes, graph_.info().nodes());
 }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/graph/part.h"
-#include "common/kernels/hidden_layer.h"
+#include "common/kernels/sparse_matrix.h"
 
 namespace mqgnn {
 

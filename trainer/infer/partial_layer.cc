@@ -48,7 +48,7 @@ void PartialLayer::ComputeSources(const LayerEdges* spread) {
   }
   if (wanted.empty()) return;
   for (size_t i = 0;
-       Array<float>& value : runner_.Values(layer_, wanted, {.edges = spread}, sources_))
+       Array<float> & value : runner_.Values(layer_, wanted, {.edges = spread}, sources_))
     values_[wanted[i++]] = std::move(value);
 }
 
@@ -81,7 +81,7 @@ void PartialLayer::Add(Sums& sums, SparseMatrix edges) {
 }
 
 Array<float> PartialLayer::Finish(Sums sums, SparseMatrix last_edges) {
-  if (sums.partials.empty() && shape_.fused())  // Its kernel sums as it goes.
+  if (sums.partials.empty() && shape_.summed)  // Its chain sums as it goes.
     return runner_.Forward(layer_, {sums.destinations},
                            {{&last_edges, sources_.rows.rows}, sums.destinations});
   Add(sums, std::move(last_edges));

@@ -44,6 +44,11 @@ Layer::Layer(const Sizes& sizes, std::vector<Relation> relations, std::string pr
     shape_.relations.most_of_a_type =
         std::max<int64_t>(shape_.relations.most_of_a_type, std::ranges::count(targets, type));
   if (shape_.typed() && TermsOf(sizes.rule) == 2) shape_.rule = AggregationRule::kMean;
+  shape_.fixed_input = sizes.fixed_input;
+  if (!sizes.sums) return;
+  shape_.summed = true;
+  shape_.rule = *sizes.sums;
+  Record(Kind::kAggregate, input(), TermsOf(shape_.rule) * sizes.inputs, false);
 }
 
 void Layer::Require(bool holds, const char* rule) const {
@@ -96,7 +101,15 @@ Value Layer::EachRow(int parameter, Value like) {
   return out;
 }
 
+// One of the two that a summed layer starts from.
+Value Layer::Term(int index) {
+  const Value out = Record(Kind::kColumns, {kSums}, sizes_.inputs, false);
+  operations_.back().first_column = index * sizes_.inputs;
+  return out;
+}
+
 Value Layer::Own(Value rows) {
+  if (shape_.summed) return Term(0);
   Require(At(rows).on_sources, "Own takes rows of the sources");
   return Record(Kind::kOwn, rows, At(rows).width, false);
 }
@@ -155,6 +168,7 @@ Value Layer::Across(Kind kind, Value rows, int64_t width) {
 }
 
 Value Layer::Aggregate(Value rows) {
+  if (shape_.summed) return shape_.rule == sizes_.rule ? Value{kSums} : Term(1);
   if (shape_.rule != sizes_.rule) {
     const Value own = Own(rows);
     return Join(own, Across(Kind::kAggregate, rows, At(rows).width));
@@ -260,17 +274,30 @@ std::vector<Operation> Layer::Finish(Value output) {
     } else if (needed[at]) {
       places[at] = static_cast<int>(kept.size());
       kept.push_back(step);
-      shape_.relations.own_entries |= shape_.rule != AggregationRule::kMean ||
-                                      (step.kind == Kind::kOwn && step.grouping != Grouping::kNone);
-      if (step.grouping == Grouping::kByRelation) {
-        (step.on_sources ? shape_.relations.spread_floats : shape_.relations.pair_floats) +=
-            step.width;
-      } else if (step.kind != Kind::kOwn && step.kind != Kind::kParameter) {
-        (step.on_sources ? shape_.source_floats : shape_.destination_floats) += step.width;
-      }
     }
   }
+  Measure(kept);
   return kept;
+}
+
+void Layer::Measure(const std::vector<Operation>& record) {
+  shape_.learns_sources = !shape_.fixed_input;
+  for (const Operation& step : record) {
+    shape_.learns_sources |=
+        step.kind == Kind::kAttend || (step.on_sources && std::ranges::max(step.parameters) >= 0);
+    shape_.relations.own_entries |= shape_.rule != AggregationRule::kMean ||
+                                    (step.kind == Kind::kOwn && step.grouping != Grouping::kNone);
+    if (shape_.summed) {
+      const bool kept = step.kind == Kind::kAggregate || step.kind == Kind::kNormalize ||
+                        step.kind == Kind::kRelu || step.kind == Kind::kJoin;
+      shape_.destination_floats += kept ? step.width : 0;
+    } else if (step.grouping == Grouping::kByRelation) {
+      (step.on_sources ? shape_.relations.spread_floats : shape_.relations.pair_floats) +=
+          step.width;
+    } else if (step.kind != Kind::kOwn && step.kind != Kind::kParameter) {
+      (step.on_sources ? shape_.source_floats : shape_.destination_floats) += step.width;
+    }
+  }
 }
 
 }  // namespace mqgnn

@@ -38,6 +38,7 @@ struct Operation {
     kAdd,
     kSubtract,
     kJoin,
+    kColumns,
     kRelu,
     kParameter,  // The second of its parameters, for each row; or unless it is grouped, once.
     kNormalize,
@@ -57,13 +58,16 @@ struct Operation {
   std::array<int, 2> parameters = {-1,
                                    -1};  // A weight and a bias. If grouped, the first relation's.
   int relation_stride = 0;               // From those to the next relation's.
-  int64_t first_column = 0;              // Of the weight, where its input is only a part.
+  int64_t first_column = 0;  // Of the weight, where its input is only a part; or of kColumns.
   Scoring scoring = Scoring::kAdditive;
   int64_t heads = 1;
 
   // Whether it takes rows along the edges, from the sources to the destinations.
   bool crosses_edges() const {
     return kind == Kind::kAggregate || kind == Kind::kMaximum || kind == Kind::kAttend;
+  }
+  const RowGroups& GroupsIn(const LayerEdges& edges) const {
+    return grouping == Grouping::kByType ? edges.types : on_sources ? edges.sources : edges.pairs;
   }
 };
 
@@ -92,8 +96,12 @@ class Layer {
     bool binary = false;
     AggregationRule rule = AggregationRule::kSelfAndMean;
     int64_t hidden = 0;
-    bool every_pair = false;  // Whether the blocks will have them anyway.
+    bool every_pair = false;   // Whether the blocks will have them anyway.
+    bool fixed_input = false;  // As in LayerShape.
+    // If set, the layer is `summed` by this rule, which is its own or that WithSelf.
+    std::optional<AggregationRule> sums;
   };
+  static constexpr int kSums = 1;  // The operation that a summed layer starts from.
 
   // Its parameters are appended to `parameters`, with `prefix` before their names.
   Layer(const Sizes& sizes, std::vector<Relation> relations, std::string prefix,
@@ -132,8 +140,7 @@ class Layer {
 
   // The last is the layer's output, which `output` must be.
   std::vector<Operation> Finish(Value output);
-  // After that. Its floats are counted whether or not there is a kernel for the whole layer.
-  const LayerShape& shape() const { return shape_; }
+  const LayerShape& shape() const { return shape_; }  // After that.
 
  private:
   using Grouping = Operation::Grouping;
@@ -141,6 +148,7 @@ class Layer {
   Value Append(const Operation& step);
   Value Record(Operation::Kind kind, Value from, int64_t width, bool on_sources);
   Value Enter(Value rows);
+  Value Term(int index);
   Value LinearTo(int64_t outputs, const std::string& name, Value rows, Start start, bool bias);
   Value Across(Operation::Kind kind, Value rows, int64_t width);
   Value Combine(Operation::Kind kind, Value one, Value other, int64_t width);
@@ -149,6 +157,8 @@ class Layer {
   const Operation& At(Value value) const { return operations_.at(value.operation); }
   Value InputOf(Value value, int which = 0) const { return {At(value).inputs[which]}; }
   void Require(bool holds, const char* rule) const;
+
+  void Measure(const std::vector<Operation>& record);
 
   // In layer_relations.cc.
   std::optional<Value> KeepEdgeTerms(Value term, std::vector<Value>& by_type);

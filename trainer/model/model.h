@@ -36,7 +36,7 @@ class Model {
     using enum InputPlan::Form;
     if (!spec_.inputs.empty()) return {.form = kTyped, .types = spec_.inputs};
     if (spec_.binary) return {.form = kPacked, .scaling = calibration_.feature_scaling};
-    return {.form = shapes()[0].fused() ? kSummed : kDense};
+    return {.form = shapes()[0].summed ? kSummed : kDense};
   }
 
  private:

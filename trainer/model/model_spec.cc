@@ -15,21 +15,29 @@ void AddLinear(std::vector<Parameter>& parameters, const std::string& name, int6
   AddParameter(parameters, name + ".bias", {outputs}, 1 / std::sqrt(inputs));
 }
 
-// Whether the layer is one aggregation and one product, for which there is a kernel.
-bool IsFusable(const std::vector<Operation>& layer) {
-  return layer.size() <= 4 && layer[1].kind == Kind::kAggregate && layer.size() >= 3 &&
-         layer[2].kind == Kind::kLinear && layer[2].inputs[0] == 1 && layer[2].parameters[1] >= 0 &&
-         (layer.size() == 3 || layer[3].kind == Kind::kActivate);
+// The rule whose sums are all that these layers need of their sources, if there is one.
+std::optional<AggregationRule> SumsFor(const Blueprint& plan) {
+  AggregationRule rule = plan.shapes[0].rule;
+  for (const std::vector<Operation>& layer : plan.layers) {
+    for (const Operation& step : std::span(layer).subspan(1)) {
+      if (step.on_sources || step.grouping != Operation::Grouping::kNone ||
+          (step.crosses_edges() && step.kind != Kind::kAggregate))
+        return std::nullopt;
+      if (step.kind == Kind::kOwn) rule = WithSelf(rule);
+    }
+  }
+  return rule;
 }
 
-std::vector<Operation> BuildLayer(const ModelSpec& spec, int64_t index, LayerShape& shape,
+std::vector<Operation> BuildLayer(const ModelSpec& spec, int64_t index,
+                                  std::optional<AggregationRule> sums, LayerShape& shape,
                                   std::vector<Parameter>& parameters) {
   const ModelKind& kind = spec.kind();
   const bool last = index + 1 == spec.layers;
   const bool gives_outputs = last && spec.head == Head::kNone;
   const int64_t inputs = index == 0 && spec.inputs.empty() ? spec.features : spec.hidden;
   Layer layer({inputs, gives_outputs ? spec.classes : spec.hidden, gives_outputs ? 1 : spec.heads,
-               spec.binary, kind.rule, spec.hidden},
+               spec.binary, kind.rule, spec.hidden, false, index == 0 && spec.inputs.empty(), sums},
               spec.relations, Format("layers.{}.", index), parameters);
   Layer::Value rows = spec.relations.empty() || kind.relational
                           ? kind.build(layer)
@@ -88,12 +96,15 @@ Blueprint ModelSpec::LayOut() const {
                    1 / std::sqrt(hidden));
     }
   }
-  for (int64_t index = 0; index < layers; ++index) {
-    plan.layers.push_back(BuildLayer(*this, index, plan.shapes[index], plan.parameters));
-  }
-  if (inputs.empty() && std::ranges::all_of(plan.layers, IsFusable)) {
-    for (LayerShape& shape : plan.shapes) shape.source_floats = shape.destination_floats = 0;
-  }
+  const size_t before = plan.parameters.size();
+  const auto build = [&](std::optional<AggregationRule> sums) {
+    plan.parameters.resize(before);
+    plan.layers.clear();
+    for (int64_t index = 0; index < layers; ++index)
+      plan.layers.push_back(BuildLayer(*this, index, sums, plan.shapes[index], plan.parameters));
+  };
+  build(std::nullopt);
+  if (const std::optional<AggregationRule> sums = SumsFor(plan)) build(sums);
   plan.first_of_head = static_cast<int>(plan.parameters.size());
   if (head == Head::kMlp) AddLinear(plan.parameters, "head.hidden", hidden, hidden);
   if (head == Head::kMlp || pools()) AddLinear(plan.parameters, "head.output", hidden, classes);

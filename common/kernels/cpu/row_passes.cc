@@ -1,7 +1,6 @@
 #include "common/kernels/row_passes.h"
 
 #include "common/base/parallel.h"
-#include "common/kernels/activation.h"
 
 // Highway compiles this file once per instruction set, and the compiler vectorises what is inlined.
 #undef HWY_TARGET_INCLUDE
@@ -23,14 +22,6 @@ void RunRows(const SparseMatrix& matrix, const RowPass& pass, Range rows) {
   RunAlternative(matrix, pass, rows);
 }
 
-HWY_FLATTEN void ActivateSome(Activating work, Range rows) {
-  for (int64_t row = rows.begin; row < rows.end; ++row) work(row);
-}
-
-HWY_FLATTEN void PassSome(PassedGradient work, Range values) {
-  for (int64_t i = values.begin; i < values.end; ++i) work(i);
-}
-
 }  // namespace mqgnn::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -38,23 +29,13 @@ HWY_AFTER_NAMESPACE();
 namespace mqgnn {
 
 HWY_EXPORT(RunRows);
-HWY_EXPORT(ActivateSome);
-HWY_EXPORT(PassSome);
 
 constexpr int64_t kRowsAtOnce = 128;
 
 void RunPass(const SparseMatrix& matrix, const RowPass& pass) {
-  ParallelFor(matrix.rows(), kRowsAtOnce,
-              [&](Range rows) { HWY_DYNAMIC_DISPATCH(RunRows)(matrix, pass, rows); });
-}
-
-void Run(const Activating& work) {
-  ParallelFor(work.input.rows, kRowsAtOnce,
-              [&](Range some) { HWY_DYNAMIC_DISPATCH(ActivateSome)(work, some); });
-}
-
-void Run(const PassedGradient& work, int64_t values) {
-  ParallelFor(values, 1 << 15, [&](Range some) { HWY_DYNAMIC_DISPATCH(PassSome)(work, some); });
+  ParallelFor(matrix.rows(), kRowsAtOnce, [&](Range rows) {
+    HWY_DYNAMIC_DISPATCH(RunRows)(matrix, pass, rows);
+  });
 }
 
 }  // namespace mqgnn

@@ -32,6 +32,38 @@ HWY_INLINE void StoreUpTo(Vector values, float* to, int64_t count) {
   }
 }
 
+HWY_INLINE Vector LoadUpTo(const float* from, int64_t count) {
+  return count >= kLanes ? hn::LoadU(Tag(), from) : hn::LoadN(Tag(), from, count);
+}
+
+// Requests the sources of some rows of a matrix a little ahead of their use.
+class RowRequests {
+ public:
+  RowRequests(const SparseMatrix& matrix, RowsView input, Range rows)
+      : entries_(matrix.entries.data()),
+        input_(input),
+        next_(matrix.offsets[rows.begin]),
+        end_(matrix.offsets[rows.end]) {}
+
+  // Before the entries up to `entry` are read.
+  HWY_INLINE void Reach(int64_t entry) {
+    for (; next_ < std::min(end_, entry + ahead_); ++next_) {
+      const float* row = input_.row(Index(entries_[next_].column));
+      for (int64_t at = 0; at < floats_; at += 16) __builtin_prefetch(row + at);
+      __builtin_prefetch(row + floats_ - 1);
+    }
+  }
+
+ private:
+  const SparseMatrix::Entry* entries_;
+  RowsView input_;
+  int64_t next_;
+  int64_t end_;
+  int64_t ahead_ = std::max<int64_t>(2, 1024 / input_.width);
+  // Past this the processor's own prefetcher has caught on.
+  int64_t floats_ = std::min<int64_t>(input_.width, 128);
+};
+
 // Sums columns [first, first + count) of the entries' rows, which take kVectors vectors.
 template <int kVectors>
 HWY_INLINE void SumTile(Entries entries, RowsView input, int64_t first, int64_t count, bool add,
@@ -68,11 +100,9 @@ HWY_INLINE void SumTile(Entries entries, RowsView input, int64_t first, int64_t 
   }
 }
 
-// Writes one row of matrix x input to `out`, or adds it. `before_run(end)` is called before the
-// entries up to `end` are read.
-template <class BeforeRun>
+// Writes one row of matrix x input to `out`, or adds it.
 HWY_INLINE void SumRow(const SparseMatrix& matrix, RowsView input, int64_t row, bool add,
-                       float* out, BeforeRun before_run) {
+                       float* out, RowRequests* requests) {
   constexpr int kVectors = 8;  // Sums that stay in registers at once.
   // A hub is summed in runs of this many entries. That keeps the run's rows in cache between column
   // tiles, and keeps small terms from being rounded away against a large total.
@@ -80,7 +110,7 @@ HWY_INLINE void SumRow(const SparseMatrix& matrix, RowsView input, int64_t row, 
   int64_t begin = matrix.offsets[row];
   do {
     const int64_t end = std::min(matrix.offsets[row + 1], begin + kRunEntries);
-    before_run(end);
+    if (requests != nullptr) requests->Reach(end);
     const Entries run = matrix.entries.span().subspan(begin, end - begin);
     for (int64_t first = 0; first < input.width; first += kVectors * kLanes) {
       SumTile<kVectors>(run, input, first, std::min(input.width - first, kVectors * kLanes), add,
@@ -89,27 +119,6 @@ HWY_INLINE void SumRow(const SparseMatrix& matrix, RowsView input, int64_t row, 
     add = true;
     begin = end;
   } while (begin < matrix.offsets[row + 1]);
-}
-
-// The same for several rows, `stride` apart in `out`, requesting the input ahead of its use.
-inline void SumRows(const SparseMatrix& matrix, RowsView input, Range rows, Output mode, float* out,
-                    int64_t stride) {
-  constexpr int64_t kPrefetchBytes = 4096;
-  const int64_t ahead = std::max<int64_t>(2, kPrefetchBytes / (4 * input.width));
-  // Past this the processor's own prefetcher has caught on.
-  const int64_t floats = std::min<int64_t>(input.width, 128);
-  const int64_t last_entry = matrix.offsets[rows.end];
-  int64_t fetched = matrix.offsets[rows.begin];
-  const auto prefetch = [&](int64_t end) HWY_ATTR {
-    for (; fetched < std::min(last_entry, end + ahead); ++fetched) {
-      const float* row = input.row(Index(matrix.entries[fetched].column));
-      for (int64_t at = 0; at < floats; at += 16) __builtin_prefetch(row + at);
-      __builtin_prefetch(row + floats - 1);
-    }
-  };
-  for (int64_t row = rows.begin; row < rows.end; ++row, out += stride) {
-    SumRow(matrix, input, row, mode == Output::kAdd, out, prefetch);
-  }
 }
 
 }  // namespace mqgnn::HWY_NAMESPACE

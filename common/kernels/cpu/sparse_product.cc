@@ -13,6 +13,18 @@
 
 #include "common/kernels/cpu/row_sums_inl.h"
 
+HWY_BEFORE_NAMESPACE();
+namespace mqgnn::HWY_NAMESPACE {
+
+void SumRows(const SparseMatrix& matrix, RowsView input, Range rows, Output mode, float* out) {
+  RowRequests requests(matrix, input, rows);
+  for (int64_t row = rows.begin; row < rows.end; ++row)
+    SumRow(matrix, input, row, mode == Output::kAdd, out + row * input.width, &requests);
+}
+
+}  // namespace mqgnn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
 #if HWY_ONCE
 namespace mqgnn {
 
@@ -31,8 +43,7 @@ void SparseProduct(const SparseMatrix& matrix, RowsView input, float* out, Outpu
   const int64_t grain = std::max<int64_t>(64, (int64_t{1} << 18) / input.width);
   ParallelFor(matrix.rows() + matrix.entries.size(), grain, [&](Range work) {
     const Range rows{.begin = row_at(work.begin), .end = row_at(work.end)};
-    HWY_DYNAMIC_DISPATCH(SumRows)(matrix, input, rows, mode, out + rows.begin * input.width,
-                                  input.width);
+    HWY_DYNAMIC_DISPATCH(SumRows)(matrix, input, rows, mode, out);
   });
 }
 

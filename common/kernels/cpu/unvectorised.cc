@@ -12,27 +12,15 @@ void SparseProduct(const SparseMatrix& matrix, RowsView input, float* out, Outpu
   PlainSparseProduct(matrix, input, out, mode);
 }
 
-HiddenActivations HiddenForward(const HiddenLayer& layer, SummedRows input, int64_t rows) {
-  return PlainHiddenForward(layer, input, rows);
-}
+void RunChain(const Chain& chain, float* out, KeptSteps* /*kept*/) { PlainChain(chain, out); }
 
-void HiddenBackward(const HiddenLayer& layer, MatrixView<const float> input, const uint64_t* passes,
-                    SummedRows upstream, const HiddenGradients& gradients) {
-  PlainHiddenBackward(layer, input, passes, upstream, gradients);
+void RunChainBackward(const Chain& chain, const KeptSteps& /*kept*/, SummedRows upstream,
+                      std::span<float* const> gradients) {
+  PlainChainBackward(chain, upstream, gradients);
 }
-
-void Run(const MatrixProduct& product) { PlainProduct(product); }
 
 void RunPass(const SparseMatrix& matrix, const RowPass& pass) {
   std::visit([&](const auto& one) { RunPassOn(matrix, one, {0, matrix.rows()}); }, pass);
-}
-
-void Run(const Activating& work) {
-  for (int64_t row = 0; row < work.input.rows; ++row) work(row);
-}
-
-void Run(const PassedGradient& work, int64_t values) {
-  for (int64_t i = 0; i < values; ++i) work(i);
 }
 
 void Run(const PackedProduct& product) {

@@ -58,28 +58,6 @@ TEST(SparseProduct, GivesTheSameBitsOnAnyNumberOfThreads) {
   EXPECT_TRUE(results[0] == results[1]);
 }
 
-TEST(MatrixProduct, AgreesWithPlainLoopsInEitherLayoutAndOnAnyThreads) {
-  for (const auto [rows, depth, columns] :
-       {std::array<int64_t, 3>{1, 1, 1}, {7, 0, 3}, {13, 129, 7}, {301, 40, 64}, {5, 300, 150}}) {
-    const std::vector<float> left = RandomValues(rows * depth, 1);
-    const std::vector<float> right = RandomValues(depth * columns, 2);
-    for (const bool transposed : {false, true}) {
-      const auto product = [&](void (*multiply)(const MatrixProduct&), int threads) {
-        SetParallelThreads(threads);
-        std::vector<float> out(rows * columns, NAN);
-        multiply({rows, depth, columns, left.data(), transposed ? 1 : depth, transposed ? rows : 1,
-                  right.data(), out.data()});
-        return out;
-      };
-      OnEveryInstructionSet([&] {
-        EXPECT_THAT(product(mqgnn::Run, 1), Pointwise(FloatNear(1e-4), product(PlainProduct, 1)))
-            << rows;
-        EXPECT_EQ(product(mqgnn::Run, 1), product(mqgnn::Run, 3));
-      });
-    }
-  }
-}
-
 TEST(Aggregation, WeighsDrawnEdgesAsWorkedByHand) {
   // Destination 0 has degree 8 and drew sources 1 and 2, of degrees 0 and 3. Destination 1 has
   // none.

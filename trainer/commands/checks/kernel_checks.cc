@@ -15,7 +15,7 @@ constexpr int64_t kSources = 50;
 constexpr int64_t kRows = 140;  // Two to a destination, or one.
 constexpr double kTolerance = 2e-5;
 // A sum that differs in its last bit may round to the next bfloat16.
-constexpr double kBfloat16Tolerance = 5e-3;
+constexpr double kBfloat16Tolerance = 2e-2;
 
 // Empty rows first and last, short rows, rows about a warp and a window long, and a hub.
 SparseMatrix UnevenMatrix() {
@@ -33,13 +33,12 @@ SparseMatrix UnevenMatrix() {
   return matrix;
 }
 
-// A hidden layer over that matrix, with its arrays on the device of a stream.
+// A layer over that matrix, with its arrays on the device of a stream.
 struct Problem {
   struct Shape {
     int64_t width;
     int64_t terms = 1;
     int64_t outputs = 1;
-    Precision precision = Precision::kFloat32;
   };
 
   Problem(Stream& stream, const Shape& shape)
@@ -58,10 +57,7 @@ struct Problem {
     ordinals = Upload<Ordinal>(stream, numbers);
     consecutive = {.data = values.data(), .width = shape.width};
     gathered = {.addresses = addresses.data(), .width = shape.width};
-    layer = {.weight = {weight.data(), shape.outputs, shape.terms * shape.width},
-             .bias = bias.data(),
-             .dropout = {shape.terms == 2 ? 0.5F : 0, RandomKey{5}, ordinals},
-             .precision = shape.precision};
+    dropout = {shape.terms == 2 ? 0.5F : 0, RandomKey{5}, ordinals};
   }
 
   int64_t rows;
@@ -73,7 +69,7 @@ struct Problem {
   SparseMatrix matrix;
   RowsView consecutive;
   RowsView gathered;
-  HiddenLayer layer;
+  Dropout dropout;
 };
 
 void CheckSparseProduct(Stream& stream, int64_t width) {
@@ -97,48 +93,68 @@ void CheckSparseProduct(Stream& stream, int64_t width) {
   }
 }
 
-void CheckCpuLayer(int64_t width) {
-  for (const Problem::Shape& shape :
-       {Problem::Shape{width, 2, 300}, {width, 1, 7}, {width, 2, 33, Precision::kBfloat16}}) {
-    const Problem problem(HostStream(), shape);
-    const SummedRows input{&problem.matrix, problem.gathered};
-    const HiddenActivations found = HiddenForward(problem.layer, input, problem.rows);
-    RequireClose("the output", found.output,
-                 PlainHiddenForward(problem.layer, input, problem.rows).output,
-                 shape.precision == Precision::kFloat32 ? kTolerance : kBfloat16Tolerance);
-    const std::vector<float> above = NoiseValues(found.output.size(), 6);
-    const auto gradients = [&](auto backward) {
-      const int64_t weights = problem.weight.size();
-      std::vector<float> all(weights + shape.outputs + found.input.size());
-      backward(problem.layer, {found.input.data(), problem.rows, problem.layer.inputs()},
-               found.passes.data(), {.rows = {.data = above.data(), .width = shape.outputs}},
-               {all.data(), &all[weights], &all[weights + shape.outputs]});
-      return all;
-    };
-    RequireClose("the gradients", gradients(HiddenBackward), gradients(PlainHiddenBackward),
-                 kTolerance);
-  }
+// A hidden layer, or with `attends` one that weighs its sources and normalises.
+void CheckCpuChain(const Problem::Shape& shape, Precision precision, bool attends) {
+  Problem problem(HostStream(), shape);
+  const int64_t inputs = shape.terms * shape.width;
+  const int64_t weights = problem.weight.size();
+  for (auto& entry : problem.matrix.entries) entry.weight = std::abs(entry.weight) / 16;
+  const std::vector<float> above = NoiseValues(problem.rows * shape.outputs, 6);
+  const auto run = [&](bool plain) {
+    std::vector<float> out(above.size());
+    std::vector<float> of(weights + shape.outputs + problem.rows * inputs);
+    const Chain::Parameter bias{problem.bias.data(), &of[weights]};
+    Chain chain = Chain::Of({{{&problem.matrix, problem.gathered}, true},
+                             problem.rows,
+                             inputs,
+                             shape.outputs,
+                             {problem.weight.data(), of.data()},
+                             bias,
+                             problem.dropout});
+    chain.precision = precision;
+    if (attends) {
+      auto& sum = std::get<Chain::Combine>(chain.steps[1].action);
+      sum.products[0].input = 1;
+      sum.normalization = {bias, bias};
+      const Chain::Attend attend{
+          .edges = &problem.matrix, .sources = problem.gathered, .scale = 0.05F};
+      chain.steps.insert(chain.steps.begin() + 1, {inputs, attend});
+    }
+    const SummedRows upstream{.rows = {.data = above.data(), .width = shape.outputs}};
+    const std::array places{&of[weights + shape.outputs]};
+    KeptSteps kept;
+    plain ? PlainChain(chain, out.data()) : RunChain(chain, out.data(), &kept);
+    plain ? PlainChainBackward(chain, upstream, places)
+          : RunChainBackward(chain, kept, upstream, places);
+    return std::pair(out, of);
+  };
+  const auto [found, expected] = std::pair(run(false), run(true));
+  const double tolerance = precision == Precision::kFloat32 ? 5 * kTolerance : kBfloat16Tolerance;
+  RequireClose("the output", found.first, expected.first, tolerance);
+  RequireClose("the gradients", found.second, expected.second, tolerance);
 }
 
-// Against the CPU's own kernel, whose dropout it must match. There an identity is the weight.
+void CheckCpuChains(int64_t width) {
+  CheckCpuChain({width, 2, width < 100 ? 70 : 5}, Precision::kFloat32, false);
+  CheckCpuChain({width, 1, 7}, Precision::kFloat32, true);
+  CheckCpuChain({width, 2, 3}, Precision::kBfloat16, false);
+}
+
+// Against the CPU's own chain, whose dropout it must match.
 void CheckActivation(Stream& stream, int64_t width) {
-  const Problem::Shape shape{1, 2, width};
-  Problem host(HostStream(), shape);
-  const Problem there(stream, shape);
-  std::vector<float> identity(width * width);
-  for (int64_t i = 0; i < width; ++i) identity[i * width + i] = 1;
-  host.layer.weight = {identity.data(), width, width};
-  std::ranges::fill(host.bias, 0);
+  const Problem host(HostStream(), {1, 2});
+  const Problem there(stream, {1, 2});
   const std::vector<float> products = NoiseValues(host.rows * width, 7);
-  const Array<float> expected =
-      HiddenForward(host.layer, {.rows = {.data = products.data(), .width = width}}, host.rows)
-          .output;
+  Array<float> expected(std::ssize(products));
+  RunChain({{{{0, host.rows}, {0}}},
+            {{width, Chain::Read{{.rows = {.data = products.data(), .width = width}}}},
+             {width, Chain::Combine{.addends = {{0, {0, width}}}, .activation = host.dropout}}}},
+           expected.data());
 
   ArenaGpu gpu(stream);
   const Array<float> input = Upload<float>(stream, products);
   Array<float> output = gpu.Take<float>(input.size());
-  Run(gpu, Activating{
-               {input.data(), there.rows, width}, Activation(there.layer.dropout), output.data()});
+  Run(gpu, Activating{{input.data(), there.rows, width}, Activation(there.dropout), output.data()});
   RequireClose("the output", Download<float>(stream, output), expected, kTolerance);
 
   std::vector<float> passed = NoiseValues(expected.size(), 8);
@@ -220,12 +236,13 @@ Check AtEveryWidth(std::string name, std::function<void(int64_t)> check) {
 Checks CpuKernelChecks() {
   return {AtEveryWidth("CPU sparse product",
                        std::bind_front(CheckSparseProduct, std::ref(HostStream()))),
-          AtEveryWidth("CPU hidden layer", CheckCpuLayer)};
+          AtEveryWidth("CPU chains", CheckCpuChains)};
 }
 
 Checks GpuKernelChecks(Stream& stream) {
   const auto sampling = [&stream] {
     CheckSampling(stream, {5, 3, 40}, AggregationRule::kSelfAndMean);
+    CheckSampling(stream, {3, 2}, AggregationRule::kSelfAndSum);
     CheckSampling(stream, {-1, 0, 2}, AggregationRule::kSymmetric);
   };
   return {AtEveryWidth("GPU sparse product", std::bind_front(CheckSparseProduct, std::ref(stream))),

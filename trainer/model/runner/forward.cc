@@ -60,6 +60,17 @@ at::Tensor DenseRows(const Place& place, const LayerRows& input) {
   return place.View(rows.data, {input.count, rows.width});
 }
 
+Chain InputEncoder::ChainOf(size_t type, const Weights& weights, const Weights& gradients) const {
+  const auto parameter = [&](int which) {
+    const int at = model_->blueprint().first_of_input[type] + which;
+    return Chain::Parameter{weights[at].const_data_ptr<float>(),
+                            gradients.empty() ? nullptr : gradients[at].data_ptr<float>()};
+  };
+  const auto [rows, count] = inputs_->types[type].rows();
+  return Chain::Of(
+      {{rows}, count, rows.rows.width, model_->spec().hidden, parameter(0), parameter(1)});
+}
+
 // No node is here twice, so the copies by index need no sums, and are deterministic.
 at::Tensor InputEncoder::Forward(const Place& place, const Weights& weights) {
   const c10::NoGradGuard by_hand;
@@ -68,13 +79,19 @@ at::Tensor InputEncoder::Forward(const Place& place, const Weights& weights) {
   for (const InputRows& rows : inputs_->types) count += rows.positions.size();
   at::Tensor all = at::empty({count, width}, place.floats);
   features_.resize(inputs_->types.size());
+  kept_.resize(features_.size());
   const float* lent = loan_.rows;
   for (size_t type = 0; type < features_.size(); ++type) {
     const InputRows& given = inputs_->types[type];
     if (given.positions.empty()) continue;
     const int first = model_->blueprint().first_of_input[type];
     at::Tensor rows;
-    if (given.numbers.empty()) {
+    if (given.numbers.empty() && place.gpu == nullptr) {
+      rows = given.positions.size() == count
+                 ? all
+                 : at::empty({given.positions.size(), width}, at::kFloat);
+      RunChain(ChainOf(type, weights, {}), rows.data_ptr<float>(), &kept_[type]);
+    } else if (given.numbers.empty()) {
       features_[type] = DenseRows(place, given.rows());
       rows = at::linear(features_[type], weights[first], weights[first + 1]);
     } else if (lent != nullptr) {
@@ -89,7 +106,7 @@ at::Tensor InputEncoder::Forward(const Place& place, const Weights& weights) {
   return all;
 }
 
-void InputEncoder::Backward(const Place& place, const at::Tensor& upstream,
+void InputEncoder::Backward(const Place& place, const at::Tensor& upstream, const Weights& weights,
                             const Weights& gradients) const {
   float* lent = loan_.gradient;
   for (size_t type = 0; type < features_.size(); ++type) {
@@ -99,7 +116,10 @@ void InputEncoder::Backward(const Place& place, const at::Tensor& upstream,
     const bool alone = given.positions.size() == upstream.size(0);
     const at::Tensor rows =
         alone ? upstream : upstream.index_select(0, place.View(given.positions));
-    if (given.numbers.empty()) {
+    if (given.numbers.empty() && place.gpu == nullptr) {
+      RunChainBackward(ChainOf(type, weights, gradients), kept_[type],
+                       {.rows = {.data = rows.const_data_ptr<float>(), .width = rows.size(1)}}, {});
+    } else if (given.numbers.empty()) {
       gradients[first].addmm_(rows.t(), features_[type]);
       gradients[first + 1].add_(rows.sum(0));
     } else if (lent != nullptr) {
@@ -130,28 +150,52 @@ at::Tensor LossOf(const Place& place, const Model& model, const Weights& weights
   return Loss(place, model.spec().label_kind, outputs, targets).div(targets.global_count);
 }
 
-const at::Tensor& LayerRun::Value(int operation) {
-  at::Tensor& value = values_[operation];
-  if (!value.defined()) value = Compute(layer_[operation]);
-  return value;
+LayerRun::LayerRun(const Place& place, Context context)
+    : place_(place),
+      context_(std::move(context)),
+      layer_(context_.layer.layer),
+      edges_(context_.layer.edges),
+      values_(layer_.size()) {
+  context_.layer.known = [this](int operation) { return values_[operation].defined(); };
 }
 
-const RowGroups& LayerRun::GroupsOf(const Operation& step) const {
-  if (step.grouping == Operation::Grouping::kByType) return context_.edges->types;
-  return step.on_sources ? context_.edges->sources : context_.edges->pairs;
+const at::Tensor& LayerRun::Value(int operation) {
+  at::Tensor& value = values_[operation];
+  if (value.defined()) return value;
+  const bool fuses = place_.gpu == nullptr && Fusion::Takes(context_.layer, operation);
+  return value = fuses ? Fuse(operation) : Compute(layer_[operation]);
+}
+
+at::Tensor LayerRun::Fuse(int operation) {
+  std::map<int, at::Tensor> sources;
+  Fusion::Setup setup = context_.layer;
+  setup.source_of = [&](int source) -> Fusion::Source {
+    const LayerRows& input = context_.input;
+    const bool own = layer_[source].kind == Operation::Kind::kOwn &&
+                     layer_[source].inputs[0] == 0 &&
+                     layer_[source].grouping == Operation::Grouping::kNone;
+    if ((source == 0 || own) && !values_[0].defined() && input.rows.matrix == nullptr)
+      return {input.rows, input.count};
+    const at::Tensor& rows = sources.try_emplace(source, Value(source).contiguous()).first->second;
+    return {{.rows = {.data = rows.const_data_ptr<float>(), .width = rows.size(1)}},
+            rows.size(0),
+            rows.requires_grad()};
+  };
+  auto fusion = std::make_shared<Fusion>(std::move(setup), operation);
+  return RunFused(std::move(fusion), sources, context_.weights.back());
 }
 
 at::Tensor LayerRun::ByGroup(const Operation& step, const Aggregation* summed) {
   const bool by_head = step.kind == Operation::Kind::kHeadScores;
   const auto rows = step.parameters[0] < 0 ? std::nullopt : std::optional(Value(step.inputs[0]));
-  return MultiplyGroups(
-      place_,
-      {step.grouping != Operation::Grouping::kNone
-           ? GroupsOf(step).groups
-           : std::vector<RowGroups::Group>{{{0, rows->size(0)}, {0}}},
-       &weights_, &context_.gradients, step.parameters, step.relation_stride, step.first_column,
-       step.width, by_head, by_head ? Precision::kFloat32 : context_.precision, summed},
-      rows);
+  return MultiplyGroups(place_,
+                        {step.grouping != Operation::Grouping::kNone
+                             ? step.GroupsIn(*edges_).groups
+                             : std::vector<RowGroups::Group>{{{0, rows->size(0)}, {0}}},
+                         &context_.weights, &context_.gradients, step.parameters,
+                         step.relation_stride, step.first_column, step.width, by_head,
+                         by_head ? Precision::kFloat32 : context_.layer.precision, summed},
+                        rows);
 }
 
 at::Tensor LayerRun::Compute(const Operation& step) {
@@ -159,31 +203,35 @@ at::Tensor LayerRun::Compute(const Operation& step) {
   const auto input = [&](int index) { return Value(step.inputs[index]); };
   const auto parameter = [&](int index) {
     const int at = step.parameters[index];
-    return at < 0 ? std::nullopt : std::optional(weights_[at]);
+    return at < 0 ? std::nullopt : std::optional(context_.weights[at]);
   };
   const bool grouped = step.grouping != Operation::Grouping::kNone;
   switch (step.kind) {
     case kInput:
-      return context_.input.floats.value();
+      return DenseRows(place_, context_.input);
     case kOwn:
-      if (grouped) return Aggregate(place_, context_.edges->selves, input(0));
-      return input(0).narrow(0, 0, context_.destinations);
+      if (grouped) return Aggregate(place_, edges_->selves, input(0));
+      return input(0).narrow(0, 0, context_.layer.destinations);
     case kLinear:
-      if (grouped || context_.precision != Precision::kFloat32) return ByGroup(step);
+      if (grouped || context_.layer.precision != Precision::kFloat32) return ByGroup(step);
       return at::linear(input(0), *parameter(0), parameter(1));
-    case kBinaryLinear:
-      return BinaryProduct(place_, context_.input, *parameter(0)).add(*parameter(1));
+    case kBinaryLinear: {
+      const BinaryInput rows = context_.packed ? BinaryInput{.packed = context_.input.rows.rows,
+                                                             .rows = context_.input.count}
+                                               : BinaryInput{Value(0), context_.input_dropout};
+      return BinaryProduct(place_, rows, *parameter(0)).add(*parameter(1));
+    }
     case kHeadScores: {
       if (grouped) return ByGroup(step);
       const at::Tensor by_head = parameter(1)->view({step.heads, -1, parameter(1)->size(1)});
       return at::linear(input(0), by_head.mul(parameter(0)->unsqueeze(2)).sum(1));
     }
     case kAggregate:
-      return Aggregate(place_, *context_.edges, input(0)).view({-1, step.width});
+      return Aggregate(place_, *edges_, input(0)).view({-1, step.width});
     case kMaximum:
-      return TakeMaximum(place_, *context_.edges, input(0));
+      return TakeMaximum(place_, *edges_, input(0));
     case kAttend:
-      return Attend(place_, *context_.edges, {step.scoring, step.heads},
+      return Attend(place_, *edges_, {step.scoring, step.heads},
                     {input(2), input(1), input(0),
                      step.inputs[3] < 0 ? std::nullopt : std::optional(input(3))});
     case kAdd:
@@ -192,6 +240,8 @@ at::Tensor LayerRun::Compute(const Operation& step) {
       return input(0).sub(input(1));
     case kJoin:
       return at::cat({input(0), input(1)}, 1);
+    case kColumns:
+      return input(0).narrow(1, step.first_column, step.width);
     case kRelu:
       return input(0).relu();
     case kParameter:
@@ -200,15 +250,15 @@ at::Tensor LayerRun::Compute(const Operation& step) {
       if (grouped) return at::layer_norm(input(0), {step.width}).mul(input(1)).add(input(2));
       return at::layer_norm(input(0), {step.width}, input(1).view(-1), input(2).view(-1));
     case kGroup:
-      return Aggregate(place_, GroupsOf(step).picks, input(0));
+      return Aggregate(place_, step.GroupsIn(*edges_).picks, input(0));
     case kSumGroups: {
       const Operation& terms = layer_[step.inputs[0]];
-      const Aggregation& picks = GroupsOf(terms).picks;
+      const Aggregation& picks = terms.GroupsIn(*edges_).picks;
       return terms.kind == kLinear ? ByGroup(terms, &picks)
                                    : AggregateBackward(place_, picks, input(0));
     }
     case kActivate:
-      return Activate(place_, input(0), context_.dropout);
+      return Activate(place_, input(0), context_.layer.dropout);
   }
   return {};
 }

@@ -26,13 +26,17 @@ class InputEncoder {
 
   at::Tensor Forward(const Place& place, const Weights& weights);
   // Adds to `gradients`, and overwrites the loan's.
-  void Backward(const Place& place, const at::Tensor& upstream, const Weights& gradients) const;
+  void Backward(const Place& place, const at::Tensor& upstream, const Weights& weights,
+                const Weights& gradients) const;
 
  private:
+  Chain ChainOf(size_t type, const Weights& weights, const Weights& gradients) const;
+
   const Model* model_;
   const Inputs* inputs_;
   RowLender::Loan loan_;
-  std::vector<at::Tensor> features_;  // By type.
+  std::vector<KeptSteps> kept_;       // By type, on the host.
+  std::vector<at::Tensor> features_;  // By type, on a GPU.
 };
 
 // The outputs, from the last layer's rows. `readout` gives a link two rows, and a graph one.
@@ -43,41 +47,37 @@ at::Tensor ApplyHead(const Place& place, const Model& model, const Weights& weig
 at::Tensor LossOf(const Place& place, const Model& model, const Weights& weights,
                   const at::Tensor& rows, const Targets& targets);
 
-// Works out a layer's operations on demand, each once.
+// Works out a layer's operations on demand, each once: on the host in chains, and on a GPU one by
+// one.
 class LayerRun {
  public:
   struct Context {
-    int64_t destinations;  // They are the first input rows.
-    const LayerEdges* edges;
-    Dropout dropout;  // Of the output.
-    // The input. Unless it is packed it is in `floats`, whatever the layer.
-    BinaryInput input;
+    Fusion::Setup layer;  // Without its two functions.
+    LayerRows input;
+    bool packed;
+    Dropout input_dropout;  // For a binary layer.
+    const Weights& weights;
     const Weights& gradients;
-    Precision precision;
   };
 
   // The references must outlive the backward pass.
-  LayerRun(const Place& place, const std::vector<Operation>& layer, const Weights& weights,
-           Context context)
-      : place_(place),
-        layer_(layer),
-        weights_(weights),
-        context_(std::move(context)),
-        values_(layer.size()) {}
+  LayerRun(const Place& place, Context context);
+  LayerRun(const LayerRun&) = delete;
+  LayerRun& operator=(const LayerRun&) = delete;
 
   void Give(int operation, const at::Tensor& value) { values_[operation] = value; }
   const at::Tensor& Value(int operation);
   const at::Tensor& Output() { return Value(static_cast<int>(layer_.size()) - 1); }
 
  private:
+  at::Tensor Fuse(int operation);
   at::Tensor Compute(const Operation& step);
   at::Tensor ByGroup(const Operation& step, const Aggregation* summed = nullptr);
-  const RowGroups& GroupsOf(const Operation& step) const;
 
   const Place& place_;
-  const std::vector<Operation>& layer_;
-  const Weights& weights_;
   Context context_;
+  const std::vector<Operation>& layer_;
+  const LayerEdges* edges_;
   std::vector<at::Tensor> values_;
 };
 

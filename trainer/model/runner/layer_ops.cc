@@ -107,9 +107,9 @@ struct ActivateFunction : torch::autograd::Function<ActivateFunction> {
   static at::Tensor forward(AutogradContext* context, const at::Tensor& rows, const Place* place,
                             const Dropout* dropout) {
     at::Tensor output = Like(rows);
-    RunAt(*place,
-          Activating{
-              {Values(rows), rows.size(0), rows.size(1)}, Activation(*dropout), Values(output)});
+    Run(*TorchGpu(*place).get(),
+        Activating{
+            {Values(rows), rows.size(0), rows.size(1)}, Activation(*dropout), Values(output)});
     context->save_for_backward({output});
     context->saved_data["scale"] = double{dropout->scale()};
     SavePointer(context, "place", place);
@@ -121,8 +121,8 @@ struct ActivateFunction : torch::autograd::Function<ActivateFunction> {
     const at::Tensor above = upstream[0].contiguous();
     const at::Tensor passed = Like(output);
     const auto scale = static_cast<float>(context->saved_data["scale"].toDouble());
-    RunAt(SavedPointer<Place>(context, "place"),
-          PassedGradient{Values(output), Values(above), scale, Values(passed)}, output.numel());
+    Run(*TorchGpu(SavedPointer<Place>(context, "place")).get(),
+        PassedGradient{Values(output), Values(above), scale, Values(passed)}, output.numel());
     return {passed, at::Tensor(), at::Tensor()};
   }
 };

@@ -5,9 +5,7 @@
 #include <ATen/ops/mm.h>
 #include <torch/csrc/autograd/autograd.h>
 
-#include "common/base/parallel.h"
 #include "common/kernels/gpu_kernels.h"
-#include "common/kernels/matrix_product.h"
 #include "trainer/model/runner/autograd.h"
 
 namespace mqgnn {
@@ -36,23 +34,48 @@ struct AggregateFunction : torch::autograd::Function<AggregateFunction> {
   }
 };
 
-// Overwrites and returns `out`, whose rows are consecutive.
-at::Tensor ProductInto(const Place& place, at::Tensor out, const at::Tensor& left,
-                       const at::Tensor& right) {
-  if (place.gpu != nullptr) return at::mm_out(out, left, right);
-  Run(MatrixProduct{left.size(0), left.size(1), right.size(1), left.const_data_ptr<float>(),
-                    left.stride(0), left.stride(1), right.contiguous().const_data_ptr<float>(),
-                    out.data_ptr<float>()});
-  return out;
-}
+struct FusedFunction : torch::autograd::Function<FusedFunction> {
+  struct Saved : torch::CustomClassHolder {
+    std::shared_ptr<Fusion> fusion;
+    std::vector<int> operations;  // Of the tensors, but for the last.
+  };
 
-// sums x weight', from factors that are rounded to bfloat16.
-at::Tensor RoundedProduct(const at::Tensor& sums, const at::Tensor& weight) {
-  const at::Tensor left = sums.to(at::kBFloat16);
-  const at::Tensor right = weight.to(at::kBFloat16).t();
+  static at::Tensor forward(AutogradContext* context, at::TensorList tensors, Saved* given) {
+    Fusion& fusion = *given->fusion;
+    at::Tensor output = at::empty({fusion.rows(), fusion.width()}, at::kFloat);
+    fusion.Forward(output.data_ptr<float>());
+    context->save_for_backward(tensors.vec());
+    context->saved_data["saved"] =
+        c10::IValue::make_capsule(c10::make_intrusive<Saved>(std::move(*given)));
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& upstream) {
+    const auto capsule = context->saved_data["saved"].toCapsule();
+    const auto& saved = static_cast<const Saved&>(*capsule);
+    const variable_list tensors = context->get_saved_variables();
+    variable_list of(tensors.size() + 1);
+    std::map<int, float*> places;
+    for (size_t i = 0; i < saved.operations.size(); ++i) {
+      if (!tensors[i].requires_grad()) continue;
+      of[i] = at::empty(tensors[i].sizes(), at::kFloat);
+      places[saved.operations[i]] = of[i].data_ptr<float>();
+    }
+    const at::Tensor above = upstream[0].contiguous();
+    saved.fusion->Backward(
+        {.rows = {.data = above.const_data_ptr<float>(), .width = above.size(1)}}, places);
+    return of;
+  }
+};
+
+// Overwrites and returns `out`.
+at::Tensor ProductInto(at::Tensor out, at::Tensor left, at::Tensor right, Precision precision) {
+  if (precision == Precision::kFloat32) return at::mm_out(out, left, right);
+  left = left.to(at::kBFloat16);
+  right = right.to(at::kBFloat16);
   // Only CUDA has a product whose result is wider than its factors.
-  return sums.is_cuda() ? at::mm(left, right, at::kFloat)
-                        : left.to(at::kFloat).mm(right.to(at::kFloat));
+  return out.copy_(out.is_cuda() ? at::mm(left, right, at::kFloat)
+                                 : left.to(at::kFloat).mm(right.to(at::kFloat)));
 }
 
 // A view of a matrix that has one entry in each row.
@@ -80,18 +103,6 @@ struct GroupFunction : torch::autograd::Function<GroupFunction> {
       return by_head ? at::eye(width, sum.options()).unsqueeze(2).mul(sum).view({width, -1}) : sum;
     }
 
-    // On the host, many groups are shared among the threads, in place of each one's product.
-    void ForEachGroup(bool on_host,
-                      const std::function<void(size_t, const RowGroups::Group&)>& work) const {
-      constexpr int64_t kMany = 16;
-      const auto count = std::ssize(groups);
-      const auto take = [&](Range some) {
-        const c10::NoGradGuard by_hand;
-        for (int64_t at = some.begin; at < some.end; ++at) work(at, groups[at]);
-      };
-      on_host&& count >= kMany ? ParallelFor(count, 1, take) : take({0, count});
-    }
-
     std::vector<at::Tensor> factors;  // Each group's weight.
   };
 
@@ -102,17 +113,16 @@ struct GroupFunction : torch::autograd::Function<GroupFunction> {
     at::Tensor output = at::empty(
         {saved->groups.empty() ? 0 : saved->groups.back().rows.end, saved->width}, place->floats);
     saved->factors.resize(saved->groups.size());
-    saved->ForEachGroup(place->gpu == nullptr, [&](size_t at, const RowGroups::Group& group) {
+    for (size_t at = 0; const RowGroups::Group& group : saved->groups) {
       at::Tensor out = output.slice(0, group.rows.begin, group.rows.end);
       if (rows) {
         const at::Tensor own = rows->slice(0, group.rows.begin, group.rows.end);
-        const at::Tensor& weight = saved->factors[at] = saved->Sum(group, 0, own.size(1));
-        saved->precision == Precision::kFloat32 ? ProductInto(*place, out, own, weight.t())
-                                                : out.copy_(RoundedProduct(own, weight));
+        const at::Tensor& weight = saved->factors[at++] = saved->Sum(group, 0, own.size(1));
+        ProductInto(out, own, weight.t(), saved->precision);
       }
       if (saved->parameters[1] >= 0)
         rows ? out.add_(saved->Sum(group, 1, 0)) : out.copy_(saved->Sum(group, 1, 0));
-    });
+    }
     context->save_for_backward({rows.value_or(at::Tensor())});
     context->saved_data["saved"] = c10::IValue::make_capsule(saved);
     SavePointer(context, "place", place);
@@ -127,7 +137,7 @@ struct GroupFunction : torch::autograd::Function<GroupFunction> {
     if (rows.defined() && rows.requires_grad()) of[0] = at::empty(rows.sizes(), rows.options());
     const auto& place = SavedPointer<Place>(context, "place");
     const at::Tensor given = upstream[0].contiguous();
-    saved.ForEachGroup(place.gpu == nullptr, [&](size_t at, const RowGroups::Group& group) {
+    for (size_t at = 0; const RowGroups::Group& group : saved.groups) {
       const auto own = [&](const at::Tensor& all) {
         return all.slice(0, group.rows.begin, group.rows.end);
       };
@@ -140,12 +150,12 @@ struct GroupFunction : torch::autograd::Function<GroupFunction> {
               ? Multiply(place, SomePicks(saved.summed->forward, group.rows), given)
               : own(given);
       if (saved.parameters[1] >= 0) add(1, above.sum(0));
-      if (!rows.defined()) return;
-      const at::Tensor weight = ProductInto(
-          place, at::empty({above.size(1), rows.size(1)}, place.floats), above.t(), own(rows));
+      if (!rows.defined()) continue;
+      const at::Tensor weight = ProductInto(at::empty({above.size(1), rows.size(1)}, place.floats),
+                                            above.t(), own(rows), saved.precision);
       add(0, saved.by_head ? weight.view({saved.width, saved.width, -1}).diagonal().t() : weight);
-      if (of[0].defined()) ProductInto(place, own(of[0]), above, saved.factors[at]);
-    });
+      if (of[0].defined()) ProductInto(own(of[0]), above, saved.factors[at++], saved.precision);
+    }
     return of;
   }
 };
@@ -168,6 +178,19 @@ at::Tensor Aggregate(const Place& place, const Aggregation& aggregation, const a
 at::Tensor AggregateBackward(const Place& place, const Aggregation& aggregation,
                              const at::Tensor& input) {
   return AggregateFunction::apply(input, &place, &aggregation.backward, &aggregation.forward);
+}
+
+at::Tensor RunFused(std::shared_ptr<Fusion> fusion, const std::map<int, at::Tensor>& sources,
+                    const at::Tensor& anchor) {
+  FusedFunction::Saved saved;
+  saved.fusion = std::move(fusion);
+  variable_list tensors;
+  for (const auto& [operation, tensor] : sources) {
+    saved.operations.push_back(operation);
+    tensors.push_back(tensor);
+  }
+  tensors.push_back(anchor);
+  return FusedFunction::apply(at::TensorList(tensors), &saved);
 }
 
 at::Tensor MultiplyGroups(const Place& place, GroupProduct product,

@@ -8,7 +8,7 @@
 #include "common/device/device.h"
 #include "common/kernels/aggregation.h"
 #include "common/kernels/attention.h"
-#include "common/kernels/hidden_layer.h"
+#include "trainer/model/fusion.h"
 
 // Our kernels as differentiable operations on float32 matrices.
 namespace mqgnn {
@@ -37,8 +37,14 @@ void AggregateInto(const Place& place, const SparseMatrix& matrix, RowsView inpu
 // Tensors over a flat buffer, in a blueprint's order.
 using Weights = std::vector<at::Tensor>;
 
-// rows x weight' + bias, where each group of rows has parameters of its own. Those are many, so
-// their gradients are added to `gradients` directly. The pointers must outlive the backward pass.
+// The result of a chain on the host. `sources` are by operation, and have any tensor that it reads.
+// `anchor` is one of the parameters, so that autograd comes by for them all.
+at::Tensor RunFused(std::shared_ptr<Fusion> fusion, const std::map<int, at::Tensor>& sources,
+                    const at::Tensor& anchor);
+
+// On a GPU: rows x weight' + bias, where each group of rows has parameters of its own. Those are
+// many, so their gradients are added to `gradients` directly. The pointers must outlive the
+// backward pass.
 struct GroupProduct {
   std::vector<RowGroups::Group> groups;
   const Weights* weights = nullptr;
@@ -69,7 +75,7 @@ at::Tensor Attend(const Place& place, const Aggregation& edges, const Attention&
 
 at::Tensor TakeMaximum(const Place& place, const Aggregation& edges, const at::Tensor& values);
 
-// ReLU, and then dropout.
+// On a GPU: ReLU, and then dropout.
 at::Tensor Activate(const Place& place, const at::Tensor& rows, const Dropout& dropout);
 
 // The product of binarised rows and a binarised weight, with Bi-GCN's gradients. The rows are

@@ -12,9 +12,7 @@
 namespace mqgnn {
 namespace {
 
-// The operations of a fused layer.
-constexpr int kSums = 1;
-constexpr int kProduct = 2;
+constexpr int kProduct = 2;  // The operation of a last layer that can be projected.
 
 Array<float> ToArray(const at::Tensor& given) {
   const at::Tensor tensor = given.contiguous();
@@ -54,19 +52,25 @@ class Runner::Work {
     return rows;
   }
 
-  // `recorded`, if it is defined, is the same as `input`, and continues autograd's record.
+  // A chain writes to `to`, if that is given and nothing follows.
   at::Tensor Forward(int layer, int index, const Piece& piece, const LayerRows& input,
-                     at::Tensor recorded = {}) {
-    Saved saved{.rows = piece.rows, .dropout = DropoutAfter(layer, piece.ordinals)};
+                     float* to = nullptr) {
+    Saved saved{.rows = piece.rows};
     at::Tensor rows;
-    // On a GPU the dense products are cuBLAS's, which multiplies zeros faster than we could skip
-    // them.
-    if (piece.edges == nullptr && layer + 1 < layers() && place_.gpu == nullptr) {
-      rows = HostKernel(layer, piece.rows, input.rows, saved);
+    const int last = static_cast<int>(StepsOf(layer).size()) - 1;
+    Fusion::Setup setup = SetupOf(layer, piece, input);
+    if (piece.edges == nullptr && place_.gpu == nullptr && !Projects(layer - 1) &&
+        Fusion::Takes(setup, last)) {
+      setup.known = [](int operation) { return operation == Layer::kSums; };
+      setup.source_of = [&](int) { return Fusion::Source{input.rows, piece.rows, Learns(layer)}; };
+      saved.whole = std::make_unique<Fusion>(std::move(setup), last);
+      const std::array shape{piece.rows, saved.whole->width()};
+      rows =
+          to != nullptr && !Projects(layer) ? place_.View(to, shape) : at::empty(shape, at::kFloat);
+      saved.whole->Forward(rows.data_ptr<float>());
     } else {
-      if (!recorded.defined() && !IsPacked(layer))
-        recorded = saved.input = DenseRows(place_, input).requires_grad_(Learns(layer));
-      rows = saved.output = Interpret(layer, piece, input, recorded);
+      if (Learns(layer)) saved.input = DenseRows(place_, input).requires_grad_();
+      rows = saved.output = Interpret(layer, piece, input, saved.input);
     }
     if (Projects(layer)) saved.projected = rows;
     if (trains()) saved_[{layer, index}] = std::move(saved);
@@ -75,16 +79,17 @@ class Runner::Work {
 
   void Emit(int layer, const at::Tensor& rows, float* output) const {
     const c10::NoGradGuard by_hand;
+    if (rows.const_data_ptr() == output) return;
     if (!Projects(layer)) return void(place_.View(output, rows.sizes()).copy_(rows));
     const at::Tensor weight = Projection(weights_);
     at::Tensor out = place_.View(output, {rows.size(0), weight.size(0)});
     at::mm_out(out, rows, weight.t());
   }
 
-  // Adds to the step's loss and gradient. Returns the gradient of `leaf`, if it needs one.
-  at::Tensor Loss(const Targets& targets, const at::Tensor& rows, const at::Tensor& leaf) {
+  // Adds to the step's loss and gradient. Returns the gradient of `rows`, which are a leaf.
+  at::Tensor Loss(const Targets& targets, const at::Tensor& rows) {
     const at::Tensor loss = LossOf(place_, model_, weights_, rows, targets);
-    at::Tensor gradient = Differentiate(loss, {}, leaf);
+    at::Tensor gradient = Differentiate(loss, {}, rows);
     const c10::NoGradGuard adding;
     place_.View(options_.output->loss, {}).add_(loss);
     return gradient;
@@ -104,10 +109,18 @@ class Runner::Work {
       upstream = {.rows = ViewOf(above, above.size(1))};
     }
     if (saved.encoded) {
-      saved.encoded->Backward(place_, DenseRows(place_, {upstream, rows}), gradients_);
+      saved.encoded->Backward(place_, DenseRows(place_, {upstream, rows}), weights_, gradients_);
       return {};
     }
-    if (!saved.output.defined()) return HostKernelBackward(layer, saved, upstream, to);
+    if (saved.whole) {
+      at::Tensor sums;
+      if (Learns(layer) && to == nullptr) {
+        sums = at::empty({rows, StepsOf(layer)[Layer::kSums].width}, at::kFloat);
+        to = sums.data_ptr<float>();
+      }
+      saved.whole->Backward(upstream, {{Layer::kSums, to}});
+      return sums;
+    }
     at::Tensor gradient =
         Differentiate(saved.output, DenseRows(place_, {upstream, rows}), saved.input);
     if (to != nullptr) place_.View(to, gradient.sizes()).copy_(gradient);
@@ -124,45 +137,33 @@ class Runner::Work {
           layer > 0 ? batch.blocks[layer - 1].ordinals.span() : std::span<const Ordinal>(),
           sums != nullptr ? nullptr : &batch.aggregations[layer]};
       LayerRows input = batch.inputs.types[0].rows();
-      at::Tensor recorded;
       if (rows.defined()) {
         rows = rows.contiguous();
         input = {{.rows = ViewOf(rows, rows.size(1))}, rows.size(0)};
-        if (rows.requires_grad())
-          recorded = sums != nullptr ? Aggregate(place_, *sums, rows) : rows;
         if (trains() && sums == nullptr) viewed_.push_back(rows);
       }
       if (sums != nullptr) input.rows.matrix = &sums->forward;
-      rows = Forward(layer, 0, piece, input, recorded);
+      rows = Forward(layer, 0, piece, input);
     }
     return rows;
   }
 
-  // Autograd has one record, from the loss down to the layers that the host's kernel took.
   void Train(const Batch& batch, RowLender::Loan loan) {
-    const at::Tensor rows = Forward(batch, loan);
-    int layer = 0;
-    while (!saved_.at({layer, 0}).output.defined()) ++layer;
-    const at::Tensor leaf = saved_.at({layer, 0}).input;
-    saved_.erase(saved_.find({layer, 0}), saved_.end());
-    for (at::Tensor gradient = Loss(batch.targets, rows, leaf); gradient.defined(); --layer) {
-      const Aggregation* sums = SumsOf(batch, layer);
+    at::Tensor gradient = Loss(batch.targets, Forward(batch, loan).detach().requires_grad_());
+    const SparseMatrix* transpose = nullptr;  // Of the sums that `gradient` belongs to.
+    for (int layer = layers() - 1; gradient.defined(); --layer) {
       gradient = gradient.contiguous();
-      const SummedRows upstream{sums != nullptr ? &sums->backward : nullptr,
-                                ViewOf(gradient, model_.shapes()[layer].input_width)};
-      gradient = Backward(layer - 1, 0, upstream);
+      gradient =
+          Backward(layer, 0, {transpose, ViewOf(gradient, OutputWidth(model_, layer, false))});
+      const Aggregation* sums = layer >= 0 ? SumsOf(batch, layer) : nullptr;
+      transpose = sums != nullptr ? &sums->backward : nullptr;
     }
   }
 
-  LayerRun Start(int layer, const Piece& piece, const LayerRows& input,
-                 const at::Tensor& dense) const {
-    BinaryInput rows{.packed = input.rows.rows, .rows = input.count};
-    if (!IsPacked(layer)) rows = {dense, DropoutAfter(layer - 1, piece.source_ordinals)};
+  LayerRun Start(int layer, const Piece& piece, const LayerRows& input) const {
     return {place_,
-            StepsOf(layer),
-            weights_,
-            {piece.rows, piece.edges, DropoutAfter(layer, piece.ordinals), std::move(rows),
-             gradients_, layer + 1 < layers() ? options_.mode.precision : Precision::kFloat32}};
+            {SetupOf(layer, piece, input), input, layer == 0 && model_.spec().binary,
+             DropoutAfter(layer - 1, piece.source_ordinals), weights_, gradients_}};
   }
 
   at::Tensor Head(const Aggregation& readout, const float* rows) const {
@@ -173,17 +174,16 @@ class Runner::Work {
   const std::vector<Operation>& StepsOf(int layer) const {
     return model_.blueprint().layers[layer];
   }
-  bool IsPacked(int layer) const { return layer == 0 && model_.spec().binary; }
 
  private:
   // From a piece's forward pass to its backward one.
   struct Saved {
     int64_t rows = 0;
-    Dropout dropout;
     at::Tensor input;  // These two are the ends of autograd's record.
     at::Tensor output;
-    HiddenActivations hidden;  // These two are in their place, for the host's kernel.
-    MatrixView<const float> sums;
+    // In their place, for a chain from the sums on. It sums the gradient of its output as it goes,
+    // which autograd would have stored.
+    std::unique_ptr<Fusion> whole;
     std::optional<InputEncoder> encoded;  // Or this, for kInputs.
     at::Tensor projected;
   };
@@ -201,10 +201,10 @@ class Runner::Work {
 
   // The aggregation whose sums a layer starts from, or null if it takes its sources' rows.
   const Aggregation* SumsOf(const Batch& batch, int layer) const {
-    return model_.shapes()[layer].fused() ? &batch.aggregations[layer] : nullptr;
+    return model_.shapes()[layer].summed ? &batch.aggregations[layer] : nullptr;
   }
 
-  // Of a fused layer: 0 is the weight, and 1 the bias.
+  // Of a projected layer: 0 is the weight, and 1 the bias.
   const at::Tensor& ParameterOf(const Weights& all, int layer, int which) const {
     return all[StepsOf(layer)[kProduct].parameters[which]];
   }
@@ -214,48 +214,27 @@ class Runner::Work {
     return ParameterOf(all, layers() - 1, 0).view({-1, model_.shapes().back().input_width});
   }
 
-  HiddenLayer HiddenOf(int layer, const Dropout& dropout) const {
-    const at::Tensor& weight = ParameterOf(weights_, layer, 0);
-    return {{weight.const_data_ptr<float>(), weight.size(0), weight.size(1)},
-            ParameterOf(weights_, layer, 1).const_data_ptr<float>(),
-            dropout,
-            options_.mode.precision};
+  Fusion::Setup SetupOf(int layer, const Piece& piece, const LayerRows& input) const {
+    return {StepsOf(layer),
+            model_.blueprint().parameters,
+            options_.weights.data(),
+            trains() ? options_.output->gradient.data() : nullptr,
+            piece.rows,
+            input.count,
+            piece.edges,
+            DropoutAfter(layer, piece.ordinals),
+            layer + 1 < layers() ? options_.mode.precision : Precision::kFloat32};
   }
 
-  // It sums the gradient of its output as it goes, which autograd would have stored.
-  at::Tensor HostKernel(int layer, int64_t rows, SummedRows input, Saved& saved) const {
-    const HiddenLayer hidden = HiddenOf(layer, saved.dropout);
-    saved.hidden = HiddenForward(hidden, input, rows);
-    saved.sums = {input.matrix != nullptr ? saved.hidden.input.data() : input.rows.data, rows,
-                  hidden.inputs()};
-    Array<float> output = std::move(saved.hidden.output);
-    return at::from_blob(
-        output.data(), {rows, hidden.outputs()}, [owner = output.owner()](void*) {}, at::kFloat);
-  }
-
-  at::Tensor HostKernelBackward(int layer, const Saved& saved, SummedRows upstream,
-                                float* to) const {
-    const HiddenLayer hidden = HiddenOf(layer, saved.dropout);
-    const at::Tensor weight = at::empty({hidden.outputs(), hidden.inputs()}, at::kFloat);
-    const at::Tensor bias = at::empty({hidden.outputs()}, at::kFloat);
-    at::Tensor input;
-    if (Learns(layer) && to == nullptr) {
-      input = at::empty({saved.sums.rows, hidden.inputs()}, at::kFloat);
-      to = input.data_ptr<float>();
-    }
-    HiddenBackward(hidden, saved.sums, saved.hidden.passes.data(), upstream,
-                   {weight.data_ptr<float>(), bias.data_ptr<float>(), to});
-    ParameterOf(gradients_, layer, 0).add_(weight);
-    ParameterOf(gradients_, layer, 1).add_(bias);
-    return input;
-  }
-
+  // `leaf` is the input, if that learns.
   at::Tensor Interpret(int layer, const Piece& piece, const LayerRows& input,
-                       const at::Tensor& dense) const {
-    LayerRun run = Start(layer, piece, input, dense);
+                       const at::Tensor& leaf) const {
+    LayerRun run = Start(layer, piece, input);
+    if (leaf.defined()) run.Give(0, leaf);
     if (piece.edges != nullptr) return run.Output();
+    const at::Tensor dense = run.Value(0);
     if (!Projects(layer - 1)) {
-      run.Give(kSums, dense.view({piece.rows, StepsOf(layer)[kSums].width}));
+      run.Give(Layer::kSums, dense.view({piece.rows, StepsOf(layer)[Layer::kSums].width}));
       return run.Output();
     }
     // Each term's sum has the products with every term's weights, and its own are wanted.
@@ -289,7 +268,9 @@ class Runner::Work {
 
 bool Runner::GainsByProjecting(const Model& model) {
   const LayerShape& last = model.shapes().back();
-  return model.spec().layers > 1 && last.fused() &&
+  const std::vector<Operation>& steps = model.blueprint().layers.back();
+  return model.spec().layers > 1 && last.summed && steps.size() == kProduct + 1 &&
+         steps[kProduct].kind == Operation::Kind::kLinear && steps[kProduct].parameters[1] >= 0 &&
          TermsOf(last.rule) * last.output_width < last.input_width;
 }
 
@@ -323,7 +304,9 @@ void Runner::Encode(int index, const Inputs& inputs, float* output) {
 
 void Runner::Forward(int layer, int index, const Piece& piece, const LayerRows& input,
                      float* output) {
-  Queue([=](Work& work) { work.Emit(layer, work.Forward(layer, index, piece, input), output); });
+  Queue([=](Work& work) {
+    work.Emit(layer, work.Forward(layer, index, piece, input, output), output);
+  });
 }
 
 void Runner::Loss(std::span<const Targets> examples, const LayerRows& input,
@@ -332,7 +315,7 @@ void Runner::Loss(std::span<const Targets> examples, const LayerRows& input,
     const at::Tensor rows = DenseRows(work.place(), input).requires_grad_();
     const at::Tensor out = work.place().View(input_gradient, rows.sizes());
     for (const Targets& some : examples) {
-      const at::Tensor gradient = work.Loss(some, rows, rows);
+      const at::Tensor gradient = work.Loss(some, rows);
       &some == examples.data() ? out.copy_(gradient) : out.add_(gradient);
     }
   });
@@ -369,8 +352,7 @@ std::vector<Array<float>> Runner::Values(int layer, std::span<const int> operati
                                          const std::map<int, std::span<const float>>& given) {
   std::vector<Array<float>> values;
   Queue([&](Work& work) {
-    LayerRun run = work.Start(layer, piece, input,
-                              work.IsPacked(layer) ? at::Tensor() : DenseRows(work.place(), input));
+    LayerRun run = work.Start(layer, piece, input);
     for (const auto& [at, known] : given) {
       const int64_t width = work.StepsOf(layer)[at].width;
       run.Give(at, work.place().View(known.data(), {std::ssize(known) / width, width}));

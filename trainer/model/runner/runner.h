@@ -33,7 +33,7 @@ struct StepOutput {
 };
 
 // Some destinations of one layer. With edges, it starts from its sources' rows, of which the
-// destinations' are the first. Without, it must be fused, and starts from its aggregated sums.
+// destinations' are the first. Without, it must be `summed`, and starts from those sums.
 struct Piece {
   int64_t rows = 0;
   std::span<const Ordinal> ordinals;         // Only dropout needs them.

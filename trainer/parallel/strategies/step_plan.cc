@@ -8,13 +8,13 @@ namespace mqgnn {
 
 std::shared_ptr<Cut> MakeCut(const DistGraph& graph, const Model& model, Range layers,
                              std::span<Block> blocks, Routes routes) {
-  const LayerShape& shape = model.shapes()[layers.begin];
+  const LayerShape& shape = model.shapes()[layers.end - 1];
   const auto cut = std::make_shared<Cut>();
   std::vector<SparseMatrix> reads;
   for (Block& block : blocks) {
     Cut::Arrays& piece = cut->pieces.emplace_back();
     piece.num_edges = block.num_edges();
-    if (shape.fused()) {
+    if (shape.summed) {
       reads.push_back(AggregationMatrix(block, shape.rule));
     } else {
       reads.push_back(Identity(block.num_sources()));

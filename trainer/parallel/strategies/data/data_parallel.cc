@@ -30,7 +30,8 @@ std::optional<int64_t> SizeTopology(const StrategySetup& setup, int64_t spare) {
       setup.model.spec().scores_links() ||
       setup.model.input_plan().form != InputPlan::Form::kSummed) {
     obstacle =
-        "draws uniform neighbours for plain sage and gcn only, and hides no links; leave it out";
+        "draws uniform neighbours only for models that start from their sums, and hides no links; "
+        "leave it out";
   } else if (!graph.all_mapped()) {
     obstacle = "needs all parts mapped on this host, and some are remote";
   } else if (!bytes) {

@@ -15,7 +15,7 @@ int AgreeOnPieces(const Job& job, const Model& model, const StrategySetup& setup
   const int64_t rows = RowsPerRank(job);
   const int64_t least_rows = job.resources.gpu ? 65536 : 2048 * job.resources.threads;
   const bool alone = job.comm.size() == 1;
-  const int64_t most = model.shapes()[0].fused() ? 16 : alone ? 1 : 4;
+  const int64_t most = model.shapes()[0].summed ? 16 : alone ? 1 : 4;
   const int64_t width = std::max(model.spec().hidden, model.spec().features);
   const int64_t usual = std::max(std::clamp<int64_t>(rows / least_rows, 1, most),
                                  alone ? 1 : CeilDiv(rows * width * 4, kLargestMessage));

@@ -16,7 +16,7 @@ class PrefetchList {
     const void* const* end = nullptr;
 
     void Request() {
-      if (next != end) __builtin_prefetch(*next++, 0, 2);
+      if (next != end) __builtin_prefetch(*next++);
     }
     void RequestRest() {
       while (next != end) Request();

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "common/kernels/chain.h"
+#include "common/kernels/cpu/tiles/attention.h"
+
+// What the two passes of a chain share.
+namespace mqgnn {
+
+// One thread's work: some rows of one group, of which the first is an even one.
+struct ChainTask {
+  int64_t group;
+  Range rows;
+};
+
+// Cuts each group into tasks of `length(its rows)`, which must be even.
+std::vector<ChainTask> CutChain(const Chain& chain, const std::function<int64_t(int64_t)>& length);
+
+// The rows of a tile: up to `most`, and fewer where attention makes them very wide.
+int64_t TileRows(const Chain& chain, int64_t most);
+
+bool IsMultiplied(const Chain& chain, int step);
+// Whether the backward pass needs a step's values, and cannot simply read or mix them again.
+bool KeepsValues(const Chain& chain, int step);
+// The multiplications of a product, for one row.
+inline int64_t WorkOf(const Chain::Product& product, int64_t outputs) {
+  return product.columns().size() * outputs;
+}
+
+// Kept rows, which are pairs of rows under bfloat16.
+class KeptRows {
+ public:
+  static Array<float> Allocate(const Chain& chain, int64_t width);
+
+  KeptRows(const Chain& chain, const ChainTask& task, const Array<float>& all, int64_t width);
+
+  Tile At(Range rows) const;
+  int64_t floats() const { return floats_; }
+
+ private:
+  bool pairs_;
+  int64_t first_row_;
+  int64_t floats_;
+  Tile from_first_;
+};
+
+// A group's parameters, each as the sum of its relations'.
+class GroupParameters {
+ public:
+  GroupParameters(const Chain& chain, const ChainTask& task)
+      : relations_(chain.groups[task.group].relations) {}
+
+  TileBuffer Row(std::span<const Chain::Parameter> terms, int64_t width) const;
+  // A row for each output, over the product's columns.
+  TileBuffer Weight(const Chain::Product& product, int64_t outputs) const;
+
+  // Their counterparts, which add a gradient to each parameter's.
+  void AddToRows(std::span<const Chain::Parameter> terms, Tile gradient) const;
+  void AddToWeight(const Chain::Product& product, Tile gradient) const;
+
+ private:
+  std::span<const int> relations_;
+};
+
+// The columns of a product's input that one head multiplies.
+inline Tile InputOf(const Chain::Product& product, Tile input, int64_t head) {
+  return input.Piece(head, product.heads).Columns(product.columns());
+}
+
+// With room for its shares in `kept`, which has those of all rows.
+TileAttention AttentionOf(const Chain::Attend& attend, Range rows, Tile queries, Tile keys,
+                          const KeptStep& kept);
+
+void ZeroRowsWithoutEdges(const SparseMatrix& edges, int64_t first, Tile rows);
+
+}  // namespace mqgnn
