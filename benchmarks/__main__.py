@@ -4,14 +4,17 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from benchmarks import (
     accuracy,
     cost_model,
     embeddings,
+    large,
     latency,
     methods,
+    models,
     package,
     partitioning,
     serving,
@@ -21,11 +24,14 @@ from benchmarks import (
     strategies,
     traffic,
 )
-from benchmarks.workbench import ROOT, Workbench
+from benchmarks.workbench import Workbench
 
 PARTS: dict[str, Callable[[Workbench], None]] = {
     "kernels": speed.kernels,
     "single": speed.single_process,
+    **{name: partial(models.steps_of, name) for name in models.CASES},
+    "job": models.whole_job,
+    "validation": models.default_validation,
     "cluster": speed.two_servers_two_ranks,
     "cache": traffic.cache,
     "sums": traffic.server_sums,
@@ -34,7 +40,7 @@ PARTS: dict[str, Callable[[Workbench], None]] = {
     "accuracy": accuracy.against_lockstep,
     "scale": speed.ten_times_the_graph,
     "layers": methods.layers,
-    "attention": methods.attention,
+    "sparse": sizes.sparse_features,
     "samplers": methods.samplers,
     "binary": methods.binary,
     "paper": methods.paper,
@@ -60,6 +66,8 @@ PARTS: dict[str, Callable[[Workbench], None]] = {
     "outofcore": partitioning.within_two_gibibytes,
     "keys": soak.cost_of_keys,
     "soak": soak.soak,
+    "paged": large.beyond_memory,
+    "billion": large.billion_edges,
     "model": cost_model.billion_edges,
 }
 
@@ -76,8 +84,6 @@ def main() -> int:
     add("--rounds", type=int, default=3, help="runs per median")
     add("--soak-seconds", type=float, default=600, help="the length of the part soak")
     add("--work", type=Path, default=cache / "bench", help="keeps graphs between runs")
-    add("--runners", type=Path, default=ROOT.parent / "shared/bench", help="the peers' runners")
-    add("--peers", type=Path, default=cache / "peers", help="holds the environments of peers")
     add("--data", type=Path, default=os.environ.get("MQGNN_TEST_DATA"), help="has real graphs")
     add("--dataset", type=Path, help="your own, for the part paper")
     args = parser.parse_args()
@@ -90,8 +96,6 @@ def main() -> int:
 
     bench = Workbench(
         args.work.resolve(),
-        args.runners,
-        args.peers,
         args.data,
         args.rounds,
         args.soak_seconds,

@@ -66,9 +66,7 @@ def deepwalk(bench: Workbench) -> None:
     two = scored(walks, on_ranks(2))
     bench.at_least("micro-F1 on 2 ranks", two["score"], SCORE)
     bench.show("seconds on 2 ranks", two["wall_seconds"])
-    if not (python := bench.peers / "embed/bin/python").exists():
-        bench.skip("the peers", f"there is no {python}")
-        return
+    python = bench.environment("pyg") / "bin/python"
     for peer, target in (("pyg", 5), ("gensim", 1)):
         runner = [
             python,
@@ -134,37 +132,33 @@ def tiers(bench: Workbench) -> None:
 
 
 def stores(bench: Workbench) -> None:
-    build, peers = Path(os.environ["MQGNN_BUILD"]), bench.peers / "embed"
-    program = build / "tests/disk_stores"
+    build, peers = Path(os.environ["MQGNN_BUILD"]), bench.environment("pyg")
     bench.work.mkdir(parents=True, exist_ok=True)
-    if (peers / "include/lmdb.h").exists():
-        program = bench.work / "disk_stores"
-        ours = [
-            ROOT / "tests/bench/disk_stores.cc",
-            ROOT / "trainer/parallel/table/disk_rows.cc",
-            build / "common/libmqgnn_base.a",
-        ]
-        theirs = [
-            "-DMQGNN_KEPT_STORES",
-            f"-I{peers}/include",
-            f"-L{peers}/lib",
-            f"-Wl,-rpath,{peers}/lib",
-            "-llmdb",
-            "-lrocksdb",
-        ]
-        run(
-            os.environ["CXX"],
-            "-std=c++20",
-            "-O2",
-            "-fopenmp",
-            f"-I{ROOT}",
-            *ours,
-            *theirs,
-            "-o",
-            program,
-        )
-    else:
-        bench.skip("LMDB and RocksDB", f"there is no {peers}")
+    program = bench.work / "disk_stores"
+    ours = [
+        ROOT / "tests/bench/disk_stores.cc",
+        ROOT / "trainer/parallel/table/disk_rows.cc",
+        build / "common/libmqgnn_base.a",
+    ]
+    theirs = [
+        "-DMQGNN_KEPT_STORES",
+        f"-I{peers}/include",
+        f"-L{peers}/lib",
+        f"-Wl,-rpath,{peers}/lib",
+        "-llmdb",
+        "-lrocksdb",
+    ]
+    run(
+        os.environ["CXX"],
+        "-std=c++20",
+        "-O2",
+        "-fopenmp",
+        f"-I{ROOT}",
+        *ours,
+        *theirs,
+        "-o",
+        program,
+    )
     with tempfile.TemporaryDirectory(dir=bench.work) as folder:
         rates = figures_of(program, folder)
     del rates["rows"], rates["wall_seconds"]

@@ -1,4 +1,4 @@
-"""The samplers, attention and binary layers, against the plain ones and PyTorch Geometric."""
+"""The samplers and binary layers, against the plain ones and PyTorch Geometric."""
 
 import json
 import statistics
@@ -106,41 +106,10 @@ def samplers(bench: Workbench) -> None:
         bench.at_most(f"{name}: points lost", scores["neighbor"] - scores[name], 1)
 
 
-def with_pyg(bench: Workbench, script: str) -> Words | None:
-    python = bench.peers / "pyg/bin/python"
-    if python.exists():
-        return [python, ROOT / "benchmarks/peers" / script]
-    bench.skip(script, f"there is no {python}")
-    return None
-
-
 def layers(bench: Workbench) -> None:
-    if script := with_pyg(bench, "pyg_layers.py"):
-        for model, gaps in json.loads(run(*script, bench.work / "layers")).items():
-            for what, gap in gaps.items():
-                bench.at_most(f"{model}: largest difference in the {what}", gap, 1e-5)
-
-
-def attention(bench: Workbench) -> None:
-    shape, hidden, heads = "products-like", 256, 8
-    arrays = bench.arrays(shape)
-    job = ["--model", "gat", "--fanout", FANOUTS[shape], "--hidden", hidden, "--heads", heads]
-    commands = {
-        "mqgnn": bench.train(
-            bench.dataset(arrays, 4), *job, "--lr", 0.003, "--steps", 15, "--no-eval"
-        )
-    }
-    if script := with_pyg(bench, "pyg_attention.py"):
-        commands["pyg"] = [*script, arrays, FANOUTS[shape], hidden, heads, 4]
-    results = bench.alternate(commands)
-    peak = median(results["mqgnn"], "peak_rss_mib")
-    for name, runs in results.items():
-        memory = peak if name == "mqgnn" else median(runs, "peak_mib")
-        bench.show(f"{name}: peak MiB", memory, f"rows {[round(n) for n in runs[0]['layer_rows']]}")
-    if script:
-        times = [median(runs, "step_seconds") for runs in results.values()]
-        bench.at_least("times as fast as PyTorch Geometric", times[1] / times[0], 3)
-        bench.at_most("share of its memory", peak / median(results["pyg"], "peak_mib"), 0.5)
+    for model, gaps in json.loads(run(*bench.peer("pyg", "pyg_layers"), bench.work / "layers")).items():
+        for what, gap in gaps.items():
+            bench.at_most(f"{model}: largest difference in the {what}", gap, 1e-5)
 
 
 def binary(bench: Workbench) -> None:

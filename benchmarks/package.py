@@ -6,9 +6,7 @@ from benchmarks.workbench import ROOT, Words, Workbench, median, reference_job, 
 
 
 def against_peer_and_command(bench: Workbench) -> None:
-    base = bench.peers / "pyg/bin/python"
-    if not base.exists():
-        return bench.skip("the Python package", f"there is no {base}")
+    base = bench.environment("pyg") / "bin/python"
     # So that both sides have the same PyTorch.
     python = bench.work / "pyg-and-mqgnn/bin/python"
     run(base, "-m", "venv", "--system-site-packages", python.parents[1])

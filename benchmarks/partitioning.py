@@ -38,14 +38,12 @@ def compare(bench: Workbench, commands: Mapping[str, Words], rounds: int) -> dic
 def against_distdgl(bench: Workbench) -> None:
     arrays = bench.arrays("products-like")
     commands = {"mqgnn": ours(bench, arrays), "metis": ours(bench, arrays, "--method", "metis")}
-    if runner := bench.peer("dgl", "distdgl.py"):
-        commands["DistDGL"] = [*runner, "partition", arrays, bench.work / "cut", "--parts", 4]
+    commands["DistDGL"] = [*bench.peer("dgl", "distdgl_peer"), "cut", arrays, bench.work / "cut", 4]
     results = compare(bench, commands, bench.rounds)
     bench.at_most("training imbalance", results["mqgnn"]["train_imbalance"], 1.05)
-    if runner:
-        for key, target in {"seconds": 1 / 2, "peak_mib": 1 / 3, "edge_cut": 1.05}.items():
-            share = results["mqgnn"][key] / results["DistDGL"][key]
-            bench.at_most(f"over DistDGL: {key}", share, target)
+    for key, target in {"seconds": 1 / 2, "peak_mib": 1 / 3, "edge_cut": 1.05}.items():
+        share = results["mqgnn"][key] / results["DistDGL"][key]
+        bench.at_most(f"over DistDGL: {key}", share, target)
 
 
 def within_two_gibibytes(bench: Workbench) -> None:

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from benchmarks.workbench import ROOT, Figures, Workbench, figures_of, median, reference_job
+from benchmarks.workbench import ROOT, Figures, Words, Workbench, figures_of, median, reference_job
 
 SECONDS = 4
 
@@ -177,4 +177,11 @@ def predicting(bench: Workbench) -> None:
         bench.show(
             f"{ranks} ranks, --memory {memory}: seconds", median(runs, "wall_seconds"), sizes
         )
+    peer = [*bench.sampling_peer("graphbolt"), bench.arrays("products-like"), "--fanout", "15,10,5"]
+    peers: dict[str, Words] = {"peer, in batches": [*peer, "--at-once", 2**16], "peer, all nodes at once": peer}
+    results = bench.alternate({"mqgnn": [*predict, "--json"], **peers}, "wall_seconds")
+    ours, batched, whole = (median(runs, "wall_seconds") for runs in results.values())
+    bench.at_least("times as fast as the peer in batches", batched / ours, 5)
+    memory = f"which peaks at {median(results['peer, all nodes at once'], 'peak_mib'):.0f} MiB"
+    bench.show("times as fast as the peer with all nodes at once", whole / ours, memory)
     (bench.work / "all.npy").unlink()

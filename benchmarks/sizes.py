@@ -1,5 +1,6 @@
-"""What grows with the number of relations, and with the number of learned embeddings."""
+"""What grows with the number of relations, of learned embeddings, and of sparse features."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -73,3 +74,31 @@ def featureless(bench: Workbench) -> None:
         bench.show(f"{nodes:,} nodes: seconds", figures["wall_seconds"])
         bench.at_most(f"{nodes:,} nodes: peak MiB", figures["peak_rss_mib"], 1024 + tiny)
     shutil.rmtree(bench.work / "run")
+
+
+def sparse_features(bench: Workbench) -> None:
+    """Documents of about 60 words among 100,000, whose class favours some of them."""
+    nodes, words = 50_000, 100_000
+
+    def write(folder: Path) -> None:
+        rng = np.random.default_rng(0)
+        folder.mkdir(exist_ok=True)
+        labels = rng.integers(8, size=nodes)
+        lists = {
+            node: [*(words * rng.random(rng.geometric(1 / 55)) ** 4).astype(int).tolist(), words - 1]
+            + (1000 * label + rng.integers(3000, size=5)).tolist()
+            for node, label in enumerate(labels)
+        }
+        (folder / "words.json").write_text(json.dumps(lists))
+        np.save(folder / "labels.npy", labels)
+        np.save(folder / "edges.npy", rng.integers(nodes, size=(2, DEGREE * nodes // 2)))
+
+    files, dataset = bench.made("words-files", write), bench.work / "words"
+    inputs = ["--features", files / "words.json", "--labels", files / "labels.npy"]
+    cut = ["mqgnn", "partition", files / "edges.npy", *inputs, "--overwrite", "--json"]
+    bench.show("seconds to partition", figures_of(*cut, "-o", dataset)["wall_seconds"])
+    stored = sum(file.stat().st_size for file in dataset.glob("part-*/*features*"))
+    bench.at_most("share of the dense features' bytes", stored / (4 * nodes * words), 0.1)
+    job = figures_of(*bench.train(dataset, "--epochs", 2))
+    bench.show("seconds per step", job["step_seconds"], f"peak {job['peak_rss_mib']} MiB")
+    bench.at_least("test accuracy", job["test"], 2 * job["baseline"]["test"])

@@ -1,10 +1,13 @@
 """Time and memory of a step: against the peers, and against a smaller graph."""
 
+from functools import partial
 from pathlib import Path
 
 from benchmarks.workbench import (
     FANOUTS,
     ROOT,
+    Figures,
+    Words,
     Workbench,
     figures_of,
     launch,
@@ -13,7 +16,6 @@ from benchmarks.workbench import (
     run,
 )
 
-PEERS = {"graphbolt": "dgl", "dgl": "dgl", "pyg": "pyg"}  # And their environments.
 PRODUCTS_NODES = 612_257
 
 
@@ -21,58 +23,59 @@ def kernels(_: Workbench) -> None:
     print(run(ROOT / "build/tests/kernels_bench"), flush=True)
 
 
+def compare_steps(
+    bench: Workbench, ours: dict[str, Words], peers: dict[str, Words], target: float
+) -> dict[str, list[Figures]]:
+    """Holds the first of our jobs against the fastest peer."""
+    results = bench.alternate(ours | peers)
+    own = next(iter(results.values()))
+    peak, rows = median(own, "peak_rss_mib"), own[0]["layer_rows"]
+    bench.show("mqgnn: peak MiB", peak, f"rows {[round(n) for n in rows]}")
+    for name in peers:
+        theirs = results[name][0]["layer_rows"]
+        bench.show(f"{name}: peak MiB", median(results[name], "peak_mib"), f"rows {theirs}")
+    fastest = results[min(peers, key=lambda name: median(results[name], "step_seconds"))]
+    gap = max(abs(a / b - 1) for a, b in zip(rows, fastest[0]["layer_rows"], strict=True))
+    bench.at_most("difference from the fastest peer in rows per layer", gap, 0.03)
+    ratio = median(fastest, "step_seconds") / median(own, "step_seconds")
+    bench.at_least("times the fastest peer", ratio, target)
+    bench.at_most("share of its memory", peak / median(fastest, "peak_mib"), 0.6)
+    return results
+
+
 def single_process(bench: Workbench) -> None:
     has_bf16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
     if not has_bf16:
         bench.skip("the speed of bf16", "this processor has no bf16 products")
-    runners = {name: bench.peer(environment, "peers.py") for name, environment in PEERS.items()}
     for shape, fanout in FANOUTS.items():
         print(f"-- {shape}")
         arrays = bench.arrays(shape)
         ours = {"mqgnn": bench.train(bench.dataset(arrays, 4), *reference_job(shape))}
         if has_bf16:
             ours["bf16"] = [*ours["mqgnn"], "--precision", "bf16"]
-        peers = {
-            name: [*runner, name, arrays, "--fanout", fanout, "--steps", 8]
-            for name, runner in runners.items()
-            if runner
+        peers: dict[str, Words] = {
+            name: [*bench.sampling_peer(name), arrays, "--fanout", fanout, "--steps", 6]
+            for name in ("graphbolt", "dgl", "pyg")
         }
-        results = bench.alternate({**ours, **peers})
-        first = results["mqgnn"][0]
-        for phase, seconds in first["phase_seconds"].items():
-            bench.show(f"mqgnn: seconds in {phase}", seconds)
-        peak = median(results["mqgnn"], "peak_rss_mib")
-        bench.show("mqgnn: peak MiB", peak, f"rows {[round(n) for n in first['layer_rows']]}")
-        if not peers:
-            continue
-        for name in peers:
-            rows = results[name][0]["layer_rows"]
-            bench.show(f"{name}: peak MiB", median(results[name], "peak_mib"), f"rows {rows}")
-            gap = max(abs(a / b - 1) for a, b in zip(first["layer_rows"], rows, strict=True))
-            bench.at_most(f"{name}: difference in rows per layer", gap, 0.03)
-        fastest = min(median(results[name], "step_seconds") for name in peers)
-        for name in ours:
-            ratio = fastest / median(results[name], "step_seconds")
-            bench.at_least(f"{name}: times the fastest peer", ratio, 6 if name == "bf16" else 4)
-        leanest = min(median(results[name], "peak_mib") for name in peers)
-        bench.at_most("mqgnn: share of the leanest peer's memory", peak / leanest, 0.6)
-
-
-def distdgl_parts(bench: Workbench, runner: list[object], arrays: Path) -> Path:
-    partition = [*runner, "partition", "--parts", 2, arrays]
-    return bench.made(f"{arrays.name}-for-distdgl", lambda out: [*partition, out])
+        results = compare_steps(bench, ours, peers, 5)
+        if has_bf16:
+            exact, rounded = (median(results[name], "step_seconds") for name in ours)
+            bench.at_least("bf16: times float32", exact / rounded, 1.4)
 
 
 def two_servers_two_ranks(bench: Workbench) -> None:
-    runner = bench.peer("dgl", "distdgl.py")
+    runner = bench.peer("dgl", "distdgl_peer")
+
+    def cut_in_two(arrays: Path, out: Path) -> Words:
+        return [*runner, "cut", arrays, out, 2]
+
     for shape, fanout in FANOUTS.items():
         print(f"-- {shape}")
         arrays = bench.arrays(shape)
         job = [*reference_job(shape), "--map", "own"]
         commands = {"mqgnn": bench.train(bench.dataset(arrays, 2), *job, start=launch(2, 2))}
-        if runner:
-            parts = distdgl_parts(bench, list(runner), arrays)
-            commands["DistDGL"] = [*runner, "train", parts, "--fanout", fanout]
+        parts = bench.made(f"{shape}-for-distdgl", partial(cut_in_two, arrays))
+        commands["DistDGL"] = [*runner, "train", parts, fanout, 12]
         results = bench.alternate(commands)
         for ours in results["mqgnn"]:  # All that is not a step, so shutting down counts too.
             ours["startup_seconds"] = ours["wall_seconds"] - ours["steps"] * ours["step_seconds"]
@@ -82,9 +85,8 @@ def two_servers_two_ranks(bench: Workbench) -> None:
         )
         for name, seconds in start.items():
             bench.show(f"{name}: seconds to start", seconds)
-        if runner:
-            bench.at_least("times DistDGL's speed", step["DistDGL"] / step["mqgnn"], 3)
-            bench.at_most("share of its start", start["mqgnn"] / start["DistDGL"], 1 / 3)
+        bench.at_least("times DistDGL's speed", step["DistDGL"] / step["mqgnn"], 3)
+        bench.at_most("share of its start", start["mqgnn"] / start["DistDGL"], 1 / 3)
 
 
 def scaled_arrays(bench: Workbench, scale: int) -> Path:

@@ -85,18 +85,13 @@ def full_batch(bench: Workbench) -> None:
     arrays = bench.arrays("arxiv-like")
     commands = {"mqgnn": bench.train(bench.dataset(arrays, 16), *FULL)}
     for name in ("dgl", "pyg"):
-        if (python := bench.peers / name / "bin/python").exists():
-            runner = ROOT / "benchmarks/peers/full_batch_peers.py"
-            commands[name] = [python, runner, name, arrays, LAYERS, HIDDEN, 3]
-        else:
-            bench.skip(f"the full batch of {name}", f"there is no {python}")
+        commands[name] = [*bench.peer(name, "full_batch_peers"), name, arrays, LAYERS, HIDDEN, 3]
     results = bench.alternate(commands)
     ours = results.pop("mqgnn")
     for name, runs in results.items():
         bench.show(f"{name}: peak MiB", median(runs, "peak_mib"))
-    if results:
-        fastest = min(median(runs, "step_seconds") for runs in results.values())
-        bench.at_least("times the faster peer", fastest / median(ours, "step_seconds"), 2)
+    fastest = min(median(runs, "step_seconds") for runs in results.values())
+    bench.at_least("times the faster peer", fastest / median(ours, "step_seconds"), 2)
 
     # What the same job takes on a tiny graph is the libraries'.
     tiny = bench.made(

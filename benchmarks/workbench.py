@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmarks import graphs
+
 ROOT = Path(__file__).parents[1]
 FANOUTS = {"products-like": "15,10,5", "reddit-like": "25,10"}
 
@@ -50,8 +52,6 @@ def reference_job(shape: str, steps: int = 43) -> Words:
 @dataclass
 class Workbench:
     work: Path
-    runners: Path
-    peers: Path
     data: Path | None
     rounds: int
     soak_seconds: float
@@ -60,22 +60,26 @@ class Workbench:
     missed: int = 0
     skipped: int = 0
 
-    def made(self, name: str, command: Callable[[Path], Words]) -> Path:
-        """A folder that `command` writes, unless an earlier run has finished it."""
+    def made(self, name: str, command: Callable[[Path], Words | None]) -> Path:
+        """A folder that `command` or its words write, unless an earlier run has finished it."""
         folder, mark = self.work / name, self.work / f"{name}.done"
         if not (mark.exists() and folder.exists()):
             print(f"making {folder}", file=sys.stderr)
             self.work.mkdir(parents=True, exist_ok=True)
-            run(*command(folder))
+            if words := command(folder):
+                run(*words)
             mark.touch()
         return folder
 
     def arrays(self, shape: str) -> Path:
-        """The graph that comes with the peers' runners, or else our own of that shape."""
-        if (maker := self.runners / "make_graph.py").exists():
-            return self.made(shape, lambda out: [sys.executable, maker, shape, out])
-        generate = ["mqgnn", "generate", "--shape", shape, "--overwrite", "-o"]
-        return self.made(f"generated-{shape}", lambda out: [*generate, out])
+        def generate(out: Path) -> None:
+            run("mqgnn", "generate", "--shape", shape, "--overwrite", "-o", out)
+            graphs.store_both_ways(out)
+
+        return self.made(shape, generate)
+
+    def typed_arrays(self, shape: str) -> Path:
+        return self.made(f"typed-{shape}", lambda out: graphs.deal_to_relations(self.arrays(shape), out))
 
     def dataset(self, arrays: Path, parts: int, *options: object) -> Path:
         partition = ["mqgnn", "partition", arrays, "--parts", parts, *options, "--overwrite", "-o"]
@@ -90,22 +94,30 @@ class Workbench:
         lines = map(json.loads, (self.work / "run/metrics.jsonl").read_text().splitlines())
         return [line["loss"] for line in lines if "loss" in line]
 
-    def peer(self, environment: str, runner: str) -> Words | None:
-        words = [self.peers / environment / "bin/python", self.runners / runner]
-        if missing := [path for path in words if not path.exists()]:
-            self.skip(f"{runner} in {environment}", f"there is no {missing[0]}")
-            return None
-        return words
+    def environment(self, name: str) -> Path:
+        """The folder of the packages in peers/NAME.yml, which are installed if need be."""
+        install = 'source "$0/scripts/lib/toolchain.sh" && other_environment "$0/benchmarks/peers/$1.yml"'
+        return Path(run("bash", "-c", install, ROOT, name).strip())
 
-    def alternate(self, commands: Mapping[str, Words]) -> dict[str, list[Figures]]:
+    def peer(self, environment: str, runner: str) -> Words:
+        return [self.environment(environment) / "bin/python", "-m", f"benchmarks.peers.{runner}"]
+
+    def sampling_peer(self, loader: str) -> Words:
+        library = "pyg" if loader == "pyg" else "dgl"
+        return [*self.peer(library, f"{library}_peer"), loader]
+
+    def alternate(
+        self, commands: Mapping[str, Words], key: str = "step_seconds", rounds: int | None = None
+    ) -> dict[str, list[Figures]]:
         """Runs the commands in turn, several times, so that all meet the same machine."""
         results: dict[str, list[Figures]] = {name: [] for name in commands}
-        for _ in range(self.rounds):
+        for _ in range(rounds or self.rounds):
             for name, words in commands.items():
                 results[name].append(figures_of(*words))
+        unit = "seconds per step" if key == "step_seconds" else "seconds"
         for name, runs in results.items():
-            times = ", ".join(f"{figures['step_seconds']:.4g}" for figures in runs)
-            self.show(f"{name}: seconds per step", median(runs, "step_seconds"), f"of {times}")
+            times = ", ".join(f"{figures[key]:.4g}" for figures in runs)
+            self.show(f"{name}: {unit}", median(runs, key), f"of {times}")
         return results
 
     def show(self, what: str, value: float, remark: str = "") -> None:

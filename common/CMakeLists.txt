@@ -1,12 +1,12 @@
 mqgnn_library(base
-  SOURCES base/cgroup.cc base/format.cc base/host.cc base/memory_pool.cc base/parallel.cc
+  SOURCES base/cgroup.cc base/format.cc base/host.cc base/memory_pool.cc base/page_requests.cc base/parallel.cc
           base/program.cc base/scratch_file.cc base/shared_memory.cc base/text.cc
   PRIVATE OpenMP::OpenMP_CXX)
 set_property(SOURCE base/program.cc PROPERTY COMPILE_DEFINITIONS MQGNN_VERSION="${PROJECT_VERSION}")
 
 mqgnn_library(graph
   SOURCES graph/dist_graph.cc graph/draw.cc graph/edge_picker.cc graph/feature_cache.cc
-          graph/graph_info.cc graph/mapped_part.cc graph/scan.cc
+          graph/graph_info.cc graph/mapped_draws.cc graph/mapped_part.cc graph/scan.cc
   PUBLIC mqgnn_base)
 
 file(GLOB sampler_kinds CONFIGURE_DEPENDS sampling/kinds/*.cc)
@@ -16,7 +16,7 @@ mqgnn_library(sampling
 
 mqgnn_library(kernels
   SOURCES kernels/aggregation.cc kernels/attention.cc kernels/binary.cc kernels/chain.cc
-          kernels/embedding/kernels.cc kernels/plain.cc kernels/relations.cc kernels/sparse_matrix.cc kernels/weight_update.cc
+          kernels/columns.cc          kernels/embedding/kernels.cc kernels/plain.cc kernels/relations.cc kernels/sparse_matrix.cc kernels/weight_update.cc
   PUBLIC mqgnn_sampling)
 # Vectorised, but without fused multiply-adds: replicas on different processors keep the same bits.
 set_property(SOURCE kernels/weight_update.cc PROPERTY COMPILE_OPTIONS -fno-math-errno

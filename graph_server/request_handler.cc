@@ -127,7 +127,8 @@ Answer RequestHandler::Handle(const RequestHeader& request, const Frames& arrays
 }
 
 Array<float> RequestHandler::WorkOut(Sums sums, const Column& column) const {
-  if (!HoldsFeatures(info_, column)) throw InputError("only features can be summed");
+  if (!HoldsFeatures(info_, column) || column.ragged)
+    throw InputError("only features can be summed, and no sparse ones");
   parts_.CheckReplySize(sums.count() * column.width * 4);
   const Array<const float*> rows = parts_.Addresses(sums.nodes, column);
   if (column.dtype == kFloat16Type) return SumFloat16(sums, rows, column.width);

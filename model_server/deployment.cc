@@ -42,7 +42,7 @@ Deployment::Deployment(const Source& source, const Deployment& earlier)
 
 void Deployment::Adopt(TrainedModel trained) {
   trained_ = TransferTo(job_.graph, std::move(trained));
-  model_.emplace(trained_.spec, trained_.calibration);
+  model_ = Model(trained_.spec, trained_.calibration).On(job_.graph.info());
   if (!trained_.spec.pools()) return;
   Graphs all = GraphsToPredict(job_, trained_.spec);
   graphs_ = std::move(all.members);

@@ -2,16 +2,19 @@
 
 #include <map>
 
+#include "common/base/chunks.h"
 #include "common/graph/node_types.h"
 #include "common/graph/packed_features.h"
 #include "common/graph/row_transform.h"
+#include "common/graph/sparse_rows.h"
 
 namespace mqgnn {
 namespace {
 
 Array<std::byte> StoredRow(const GraphInfo& graph, int type, std::vector<float> values) {
   const Column& column = graph.GetColumn(ColumnNameOf(graph, type, kFeatureColumn));
-  const bool halves = column.dtype == kFloat16Type;
+  const bool halves = FindTransform(graph.transforms, kToFloat16, column.name) != nullptr ||
+                      column.dtype == kFloat16Type;
   RowTransform(graph.transforms, column.name).Apply(values);
   for (size_t i = 0; i < values.size(); ++i) {
     if (std::abs(values[i]) <= (halves ? kLargestFloat16 : std::numeric_limits<float>::max()))
@@ -21,6 +24,12 @@ Array<std::byte> StoredRow(const GraphInfo& graph, int type, std::vector<float> 
                      std::isnan(values[i])
                          ? "is missing, and the dataset was not partitioned with --fill-missing"
                          : "is too large for the dataset's numbers");
+  }
+  if (column.sparse()) {
+    for (float& value : values) value = halves ? static_cast<_Float16>(value) : value;
+    std::vector<SparseValue> some;
+    AppendSparse(values, some);
+    return Array<std::byte>::CopyOf(std::as_bytes(std::span(some)));
   }
   Array<std::byte> row(column.row_bytes());
   if (FindPacking(graph) != nullptr) {
@@ -124,14 +133,21 @@ class WithNode final : public Part {
 
   Rows ReadNow(std::span<const NodeId> nodes, const Column& column) const {
     const Rows old = graph_.Read(Old(nodes), column.name);
-    const std::byte* own = column.name == kOrdinalColumn
-                               ? reinterpret_cast<const std::byte*>(&ordinal_)
-                               : features_.data();
-    const int64_t bytes = column.row_bytes();
-    Rows out{Array<std::byte>(std::ssize(nodes) * bytes)};
+    const std::span<const std::byte> own =
+        column.name == kOrdinalColumn ? std::as_bytes(std::span(&ordinal_, 1)) : features_.span();
+    const auto start = [&](int64_t at) {
+      return column.ragged ? old.offsets[at] : at * column.row_bytes();
+    };
+    Rows out{Array<std::byte>(old.data.size() + std::ranges::count(nodes, id_) * std::ssize(own)),
+             Array<int64_t>(column.ragged ? std::ssize(nodes) + 1 : 0, 0)};
     std::byte* to = out.data.data();
-    for (const std::byte* next = old.data.data(); const NodeId node : nodes)
-      to = std::copy_n(node == id_ ? own : std::exchange(next, next + bytes), bytes, to);
+    for (int64_t i = 0, at = 0; i < std::ssize(nodes); ++i) {
+      at += nodes[i] == id_ ? 0 : 1;
+      to = std::ranges::copy(nodes[i] == id_ ? own : Within(old.data, {start(at - 1), start(at)}),
+                             to)
+               .out;
+      if (column.ragged) out.offsets[i + 1] = to - out.data.data();
+    }
     return out;
   }
 

@@ -228,7 +228,7 @@ class DatasetWriter {
       int64_t cut = 0;
     };
     std::vector<Files> files(open_.size());
-    for (int64_t part = open_.begin; Files& each : files) {
+    for (int64_t part = open_.begin; Files & each : files) {
       const std::vector shape = {info_.parts[part].edges};
       const DType slot{.size = slots[part - open_.begin] <= UINT16_MAX ? 2 : 4};
       each.slots.emplace(Open(part, kSlotsFile, slot, shape));
@@ -317,8 +317,9 @@ class DatasetWriter {
     std::vector<PartArray> arrays;
     for (int64_t part = open_.begin; part < open_.end; ++part) {
       std::vector shape = {column.ragged ? bytes[part - open_.begin] : RowsOf(column, part)};
-      if (column.width > 1 || column.name.ends_with(kFeatureColumn)) shape.push_back(column.width);
-      arrays.push_back(Open(part, ColumnFile(column.name), column.dtype, shape));
+      if (!column.ragged && (column.width > 1 || column.name.ends_with(kFeatureColumn)))
+        shape.push_back(column.width);
+      arrays.push_back(Open(part, ColumnFile(column.name), column.stored_type(), shape));
     }
     ScanRows(source, open_.begin == 0,
              [&](int64_t place, std::span<const std::byte> row) { arrays[place].Append(row); });

@@ -126,7 +126,9 @@ void WriteSyntheticGraph(const SyntheticShape& shape, const Path& folder) {
              [&](int64_t node, int64_t) { return graph.Label(node); });
 
   const int64_t train = std::llround(shape.train_share * static_cast<double>(shape.nodes));
-  const std::array<int64_t, 4> bounds = {0, train, (train + shape.nodes) / 2, shape.nodes};
+  const int64_t half = (shape.nodes - train) / 2;
+  const int64_t valid = shape.hard ? std::min(half, CeilDiv(shape.nodes, 50)) : half;
+  const std::array<int64_t, 4> bounds = {0, train, train + valid, shape.nodes};
   const Permutation order = graph.SplitOrder();
   for (size_t split = 0; split < kSplitNames.size(); ++split) {
     WriteArray(folder / Format("{}_idx.npy", kSplitNames[split]),

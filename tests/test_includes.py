@@ -38,8 +38,8 @@ WRAPPERS = {
     r"microhttpd": r"common/daemon/http_server\.cc",
     r"prometheus/": r"common/daemon/metrics_page\.cc",
     r"metis\.h": r"partition/methods/metis_method\.cc",
-    r"trainer/model/runner/(ops|autograd|forward)\.h": (
-        r"trainer/model/runner/((autograd|forward)\.h|\w+\.cc)"
+    r"trainer/model/runner/(ops|autograd|forward|input_encoder)\.h": (
+        r"trainer/model/runner/((autograd|forward|input_encoder)\.h|\w+\.cc)"
     ),
     r"nanobind/": r"python/binding/",
 }

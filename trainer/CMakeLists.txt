@@ -17,13 +17,13 @@ mqgnn_library(data
 file(GLOB model_kinds CONFIGURE_DEPENDS model/kinds/*.cc)
 mqgnn_library(model
   SOURCES model/baseline.cc model/curves.cc model/drawing.cc model/fusion.cc model/layer.cc
-          model/layer_relations.cc model/metrics.cc model/model_kinds.cc model/model_spec.cc model/task.cc ${model_kinds}
+          model/layer_relations.cc model/metrics.cc model/model_kinds.cc model/model_spec.cc model/sparse_input.cc model/task.cc ${model_kinds}
   PUBLIC mqgnn_data)
 
 # These two are the only targets that see LibTorch. The second has three forms, as mqgnn_cuda has.
 mqgnn_library(runner
-  SOURCES model/runner/forward.cc model/runner/layer_ops.cc model/runner/ops.cc
-          model/runner/runner.cc model/runner/runtime.cc
+  SOURCES model/runner/forward.cc model/runner/input_encoder.cc model/runner/layer_ops.cc
+          model/runner/ops.cc model/runner/runner.cc model/runner/runtime.cc
   PUBLIC mqgnn_model
   PRIVATE torch)
 if(MQGNN_CUDA)
@@ -83,11 +83,12 @@ mqgnn_texts(mqgnn_run kReportPage run/report/page.html kReportStyle run/report/p
             kReportCharts run/report/charts.js kReportScript run/report/page.js)
 
 mqgnn_library(infer
-  SOURCES infer/answers.cc infer/arrow_module.cc infer/known_links.cc infer/layerwise.cc
+  SOURCES infer/answers.cc infer/arrow_module.cc infer/communities.cc infer/known_links.cc
+          infer/layer_store.cc infer/layerwise.cc
           infer/neighborhood.cc infer/node_selection.cc infer/outputs.cc infer/partial_layer.cc
           infer/prediction.cc infer/prediction_table.cc infer/questions.cc infer/ranking.cc
           infer/result_file.cc infer/transfer.cc infer/vector_results.cc
-          infer/whole_layer.cc
+          infer/shared_layers.cc infer/stretches.cc infer/validation.cc
   PUBLIC mqgnn_run mqgnn_runner mqgnn_tables
   PRIVATE ${CMAKE_DL_LIBS})
 

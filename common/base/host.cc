@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdlib>
 #include <fstream>
+#include <sstream>
 
 #include "common/base/cgroup.h"
 
@@ -62,6 +63,19 @@ int64_t AvailableMemory() {
 int64_t PeakResidentMemory() { return ReadMemoryFigure("/proc/self/status", "VmHWM:"); }
 
 int64_t PrivateMemory() { return ReadMemoryFigure("/proc/self/status", "RssAnon:"); }
+
+double ProcessSeconds() {
+  std::string line;
+  std::getline(std::ifstream("/proc/self/stat"), line);
+  std::istringstream fields(line.substr(line.rfind(')') + 1));  // Its name may have spaces.
+  std::string skipped;
+  for (int field = 3; field < 22; ++field) fields >> skipped;
+  double ticks = 0;
+  timespec now{};
+  if (!(fields >> ticks) || clock_gettime(CLOCK_BOOTTIME, &now) != 0) return 0;
+  return std::max(0.0, static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec) -
+                           ticks / static_cast<double>(sysconf(_SC_CLK_TCK)));
+}
 
 int64_t RaiseFileLimit() {
   rlimit limit{};

@@ -26,6 +26,8 @@ int64_t PeakResidentMemory();
 // What it holds now, without mapped files and shared memory.
 int64_t PrivateMemory();
 
+double ProcessSeconds();  // Since this process began, to a tick of the system's clock.
+
 // Raises the limit on open files as far as allowed, and returns it.
 int64_t RaiseFileLimit();
 

@@ -3,6 +3,7 @@
 #include "common/base/error.h"
 #include "common/device/cuda_device.h"
 #include "common/kernels/binary.h"
+#include "common/kernels/columns.h"
 #include "common/kernels/embedding/kernels.h"
 #include "common/kernels/gpu_kernels.h"
 #include "common/kernels/row_passes.h"
@@ -24,6 +25,7 @@ void SparseProduct(Gpu&, const SparseMatrix&, RowsView, float*) { Absent(); }
 void Run(Gpu&, const Activating&) { Absent(); }
 void Run(Gpu&, const PassedGradient&, int64_t) { Absent(); }
 void RunPass(Gpu&, const SparseMatrix&, const RowPass&) { Absent(); }
+void Run(Gpu&, const ColumnMove&) { Absent(); }
 void Run(Gpu&, const Packing&) { Absent(); }
 void Run(Gpu&, const Unpacking&, int64_t) { Absent(); }
 void Run(Gpu&, const PackedProduct&) { Absent(); }

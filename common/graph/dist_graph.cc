@@ -6,6 +6,7 @@
 #include "common/base/error.h"
 #include "common/graph/node_index.h"
 #include "common/graph/node_types.h"
+#include "common/graph/sparse_rows.h"
 #include "common/graph/stored_part.h"
 
 namespace mqgnn {
@@ -69,11 +70,12 @@ DistGraph::DistGraph(GraphInfo info, const std::vector<std::shared_ptr<Part>>& h
     holder_of_part_.push_back(
         static_cast<int>(std::ranges::find(holders_, holders[part]) - holders_.begin()));
     const StoredPart* stored = holders[part]->Stored(part);
+    paged_ |= stored != nullptr && stored->paged;
     for (int type = 0; type < CountNodeTypes(info_); ++type) {
       NodeRun& run = runs_.emplace_back(by_type_.range(static_cast<int>(runs_.size())), type);
       const Column* column = FeaturesOfType(info_, type);
       if (column == nullptr) continue;
-      run.width = column->width;
+      run.width = column->sparse() ? 0 : column->width;
       if (stored != nullptr) run.mapped = stored->columns.at(column->name).data.data();
     }
   }
@@ -221,9 +223,9 @@ int64_t DistGraph::ReadDistinct(std::span<const NodeId> nodes, std::span<const i
   const Array<NodeId> distinct = index.TakeNodes();
   const Routes routes = Route(distinct, RowsPerRequest(column));
   Array<const float*> copies(distinct.size());
-  for (size_t r = 0; Rows& rows : Fetch(routes, column)) {
+  for (size_t r = 0; Rows & rows : Fetch(routes, column)) {
     out.remote_bytes += rows.remote_bytes;
-    out.received.push_back(column.dtype == kFloat16Type ? Widen(rows) : std::move(rows));
+    out.received.push_back(AsFloats(std::move(rows), column));
     const float* row = out.received.back().As<float>().data();
     for (const int64_t at : routes.requests[r++].positions) {
       copies[at] = row;
@@ -238,7 +240,7 @@ int64_t DistGraph::ReadDistinct(std::span<const NodeId> nodes, std::span<const i
 FeatureRows DistGraph::LocateFeaturesHere(std::span<const NodeId> nodes) const {
   if (nodes.empty()) return {};
   const Column& column = FeaturesOf(nodes[0]);
-  const int64_t row_bytes = column.row_bytes();
+  const int64_t row_bytes = IsCopied(column) ? 0 : column.row_bytes();
   FeatureRows out{.addresses = Array<const float*>(std::ssize(nodes))};
   for (int64_t i = 0; i < std::ssize(nodes); ++i) {
     const NodeRun& run = runs_[by_type_.Owner(nodes[i])];
@@ -248,7 +250,7 @@ FeatureRows DistGraph::LocateFeaturesHere(std::span<const NodeId> nodes) const {
         rows == nullptr ? nullptr : reinterpret_cast<const float*>(rows + slot * row_bytes);
     out.remote_rows += rows == nullptr ? 1 : 0;
   }
-  if (column.dtype == kFloat16Type) ReadDistinct(nodes, PositionsOf(out.addresses, true), out);
+  if (IsCopied(column)) ReadDistinct(nodes, PositionsOf(out.addresses, true), out);
   if (out.remote_rows > 0) out.cached_rows = cache_.Locate(nodes, out.addresses.span());
   return out;
 }

@@ -55,9 +55,14 @@ class DistGraph {
   const PartRanges& ranges() const { return ranges_; }
   // Whether every feature row is read where it is stored, without a copy.
   bool features_in_place() const {
-    return all_mapped() && info().GetColumn(kFeatureColumn).dtype != kFloat16Type;
+    return all_mapped() && !IsCopied(info().GetColumn(kFeatureColumn));
+  }
+  // Whether even its mapped rows are copied.
+  bool IsCopied(const Column& features) const {
+    return paged_ || features.sparse() || features.dtype == kFloat16Type;
   }
   bool all_mapped() const;
+  bool paged() const { return paged_; }  // As any of its StoredParts is.
   int num_holders() const { return static_cast<int>(holders_.size()); }
   int HolderOf(NodeId node) const { return holder_of_part_[ranges_.Owner(node)]; }
   bool IsMapped(NodeId node) const { return HolderOf(node) < mapped_holders_; }
@@ -66,7 +71,7 @@ class DistGraph {
 
   int TypeOf(NodeId node) const { return runs_[by_type_.Owner(node)].type; }
   const Column& FeaturesOf(NodeId node) const;  // Throws if it has none.
-  // 0 for a node without features.
+  // This and the next three are for caches, and so take a node with sparse features to have none.
   int64_t FeatureWidth(NodeId node) const { return runs_[by_type_.Owner(node)].width; }
   int64_t WidestFeatures() const { return std::ranges::max(runs_, {}, &NodeRun::width).width; }
   int64_t CountFeatureValues(std::span<const NodeId> nodes) const;
@@ -82,8 +87,8 @@ class DistGraph {
 
   EdgeAnswers Ask(std::span<const EdgeQuery> queries) const;
 
-  // For nodes of one type. It copies no cached row, nor a mapped one of float32, and fetches each
-  // other row once.
+  // For nodes of one type. It copies no cached row, nor a mapped one that it can use as it is, and
+  // fetches each other row once.
   FeatureRows LocateFeatures(std::span<const NodeId> nodes) const;
   // The same without fetching: those addresses are null.
   FeatureRows LocateFeaturesHere(std::span<const NodeId> nodes) const;
@@ -141,6 +146,7 @@ class DistGraph {
   std::vector<NodeRun> runs_;                   // As that numbers them.
   std::vector<std::shared_ptr<Part>> holders_;  // Distinct.
   int mapped_holders_ = 0;
+  bool paged_ = false;
   std::vector<int> holder_of_part_;
   FeatureCache cache_;
 };

@@ -45,6 +45,10 @@ struct Column {
   std::vector<int64_t> counts;           // The nodes in each category, if known.
   int node_type = kAllTypes;
 
+  // Whether it has `width` floats, of which only those that are not zero are stored: see
+  // sparse_rows.h.
+  bool sparse() const { return ragged && dtype.kind == 'f'; }
+  DType stored_type() const { return sparse() ? DType() : dtype; }  // Of its file.
   int64_t row_bytes() const { return width * dtype.size; }
   LabelKind label_kind() const;  // For a column of labels.
 };

@@ -1,35 +1,15 @@
 #include "common/graph/mapped_part.h"
 
-#include <numeric>
-
+#include "common/base/chunks.h"
 #include "common/base/error.h"
-#include "common/graph/draw.h"
+#include "common/base/page_requests.h"
 #include "common/graph/edge_picker.h"
 
 namespace mqgnn {
 namespace {
 
-constexpr int64_t kPrefetchDistance = 16;
-
-// Edges that are chosen before any is read. Loops that do nothing but read let the processor wait
-// for many of them at once.
-constexpr size_t kEdgesAtOnce = 1024;
-
-// An edge of a part, and later its source's slot.
-struct Drawn {
-  const StoredPart* part;
-  int64_t at;
-};
-
-// Fills in the sources of the answer's edges from `first` on.
-void ReadSources(std::span<Drawn> drawn, int64_t first, Neighbors& out) {
-  for (Drawn& edge : drawn) edge.at = edge.part->Slot(edge.at);
-  for (int64_t to = first; const auto [part, slot] : drawn) out.sources[to++] = part->NodeAt(slot);
-  if (out.source_degrees.empty()) return;
-  for (int64_t to = first; const auto [part, slot] : drawn) {
-    out.source_degrees[to++] = part->DegreeAt(slot);
-  }
-}
+constexpr size_t kQueriesAtOnce = 256;
+constexpr int64_t kPagedRowsAtOnce = 4096;
 
 PartEdges EdgesInPlace(const StoredPart& part, std::span<const double> weight_sums) {
   return PartEdges::Of(part, weight_sums,
@@ -60,6 +40,7 @@ MappedPart::MappedPart(const GraphInfo& info, std::vector<StoredPart> parts,
       max_reply_bytes_(max_reply_bytes) {
   for (const StoredPart& part : held_) {
     by_index_[part.index] = &part;
+    paged_ |= part.paged;
     edges_.push_back(EdgesInPlace(part, {}));
   }
 }
@@ -68,30 +49,43 @@ std::future<EdgeAnswers> MappedPart::Ask(std::span<const EdgeQuery> queries) {
   return std::async(std::launch::deferred, [=, this] { return AskNow(queries); });
 }
 
+const std::vector<PartEdges>& MappedPart::EdgesFor(bool weights) const {
+  if (!weights) return edges_;
+  std::call_once(weighed_, [this] {
+    for (const StoredPart& part : held_) {
+      weighed_edges_.push_back(EdgesInPlace(part, weight_sums_.emplace_back(WeightSums(part))));
+      weightless_.push_back(CountWeightless(part));
+    }
+  });
+  return weighed_edges_;
+}
+
 EdgeAnswers MappedPart::AskNow(std::span<const EdgeQuery> queries) {
   const bool weighs = std::ranges::count(queries, EdgeQuery::Kind::kByWeight, &EdgeQuery::kind) > 0;
-  if (weighs) {
-    std::call_once(weighed_, [this] {
-      for (const StoredPart& part : held_)
-        weighed_edges_.push_back(EdgesInPlace(part, weight_sums_.emplace_back(WeightSums(part))));
-    });
-  }
-  const PartEdges* parts = (weighs ? weighed_edges_ : edges_).data();
+  const PartEdges* parts = EdgesFor(weighs).data();
   EdgeAnswers out{Array<EdgeAnswer>(std::ssize(queries))};
   struct Pending {
     const PartEdges* part;
     PartEdges::Choice choice;  // Its edge, and later that edge's slot.
   };
-  std::array<Pending, kEdgesAtOnce / 4> pending;
+  std::array<Pending, kQueriesAtOnce> pending;
+  PageRequests pages;
   for (EdgeAnswer* answers = out.answers.data(); !queries.empty();) {
     const size_t count = std::min(pending.size(), queries.size());
     for (size_t i = 0; i < count; ++i) {
       if (queries[i].kind > EdgeQuery::Kind::kFind) throw InputError("a query is of no known kind");
       const auto [part, slot] = PlaceOf(queries[i].node);
       __builtin_prefetch(&part->offsets[slot]);
+      if (paged_) pages.Add(&part->offsets[slot], 2);
       pending[i].part = parts + (part - held_.data());
     }
+    pages.Send();
     for (size_t i = 0; i < count; ++i) pending[i].choice = pending[i].part->Choose(queries[i]);
+    for (size_t i = 0; paged_ && i < count; ++i) {
+      const auto [part, choice] = pending[i];
+      if (choice.edge != PartEdges::kNoEdge) pages.Add(held_[part - parts].SlotBytes(choice.edge));
+    }
+    pages.Send();
     for (size_t i = 0; i < count; ++i)
       pending[i].choice.edge = pending[i].part->SlotOf(queries[i], pending[i].choice.edge);
     for (const auto& [part, choice] : std::span(pending).first(count))
@@ -119,7 +113,7 @@ const StoredPart* MappedPart::Stored(int part) const {
   return part >= 0 && part < std::ssize(by_index_) ? by_index_[part] : nullptr;
 }
 
-inline MappedPart::Place MappedPart::PlaceOf(NodeId node) const {
+MappedPart::Place MappedPart::PlaceOf(NodeId node) const {
   if (!ranges_.Contains(node)) throw InputError("internal id {} is outside the graph", Index(node));
   const int owner = ranges_.Owner(node);
   const StoredPart* part = by_index_[owner];
@@ -144,6 +138,10 @@ Array<const float*> MappedPart::Addresses(std::span<const NodeId> nodes,
     addresses[i++] =
         reinterpret_cast<const float*>(RowAt(*columns[part->index], column, slot).data());
   }
+  PageRequests pages;
+  for (int64_t i = 0; paged_ && i < addresses.size(); ++i)
+    pages.Add(reinterpret_cast<const std::byte*>(addresses[i]), column.row_bytes());
+  pages.Send();
   return addresses;
 }
 
@@ -177,87 +175,6 @@ void MappedPart::CheckReplySize(int64_t bytes) const {
   }
 }
 
-// `out` has room for the most that the nodes can draw, and is cut to what they do.
-void MappedPart::PickEdges(std::span<const Place> places, const SampleOptions& options,
-                           Neighbors& out) {
-  out.weights = Array<float>(out.sources.size());
-  if (!options.by_type.empty()) out.types = Array<uint16_t>(out.sources.size());
-  if (options.edge_weights) out.edge_weights = Array<float>(out.sources.size());
-  EdgePicker picker(options);
-  int64_t next = 0;
-  for (int64_t i = 0; const auto [part, slot] : places) {
-    for (const auto [edge, weight] : picker.Pick(*part, slot)) {
-      out.sources[next] = part->NodeAt(part->Slot(edge));
-      if (options.source_degrees) out.source_degrees[next] = part->DegreeAt(part->Slot(edge));
-      if (!out.types.empty()) out.types[next] = part->TypeOf(edge);
-      if (options.edge_weights)
-        out.edge_weights[next] = part->edge_weights.empty() ? 1 : part->edge_weights[edge];
-      out.weights[next++] = weight;
-    }
-    out.degrees[i] = picker.degree();
-    out.offsets[++i] = next;
-  }
-  out.sources.Truncate(next);
-  out.weights.Truncate(next);
-  if (options.edge_weights) out.edge_weights.Truncate(next);
-  if (!out.types.empty()) out.types.Truncate(next);
-  if (options.source_degrees) out.source_degrees.Truncate(next);
-}
-
-Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const {
-  if (options.fanout < kAllNeighbors) throw InputError("fan-out {} is negative", options.fanout);
-  const int64_t fanout = options.MostEdges();
-  const Array<Place> places = Locate(nodes);
-  const int64_t count = places.size();
-  Neighbors out{.ordinals = Array<Ordinal>(count),
-                .degrees = Array<uint32_t>(count),
-                .offsets = Array<int64_t>(count + 1)};
-  Array<int64_t> first_edges(count);
-  out.offsets[0] = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    if (i + kPrefetchDistance < count) {
-      const auto [part, slot] = places[i + kPrefetchDistance];
-      __builtin_prefetch(&part->ordinals[slot]);
-      __builtin_prefetch(&part->offsets[slot]);
-    }
-    const auto [part, slot] = places[i];
-    out.ordinals[i] = part->ordinals[slot];
-    first_edges[i] = part->offsets[slot];
-    out.degrees[i] = part->DegreeAt(slot);
-    out.offsets[i + 1] = out.offsets[i] + std::min<int64_t>(fanout, out.degrees[i]);
-  }
-  CheckReplySize(out.offsets[count] * int64_t{sizeof(NodeId)});
-  if (out.offsets[count] > options.memory / kBytesPerDrawnEdge) {
-    throw InputError(
-        "the edges of one hop need {} bytes, and {} are available to this rank; lower --batch-size "
-        "or --fanout, or raise --memory",
-        FormatCount(out.offsets[count] * kBytesPerDrawnEdge), FormatCount(options.memory));
-  }
-  out.sources = Array<NodeId>(out.offsets[count]);
-  if (options.source_degrees) out.source_degrees = Array<uint32_t>(out.offsets[count]);
-  if (!options.plain()) {
-    PickEdges(places, options, out);
-    return out;
-  }
-
-  std::vector<int64_t> chosen;
-  std::vector<Drawn> drawn;
-  for (int64_t i = 0; i < count; ++i) {
-    chosen.resize(out.offsets[i + 1] - out.offsets[i]);
-    if (std::ssize(chosen) == out.degrees[i]) {
-      std::iota(chosen.begin(), chosen.end(), 0);
-    } else {
-      DrawSubset(out.degrees[i], options.key.With(Index(out.ordinals[i])), chosen);
-    }
-    for (const int64_t edge : chosen) drawn.push_back({places[i].part, first_edges[i] + edge});
-    if (drawn.size() >= kEdgesAtOnce || i + 1 == count) {
-      ReadSources(drawn, out.offsets[i + 1] - std::ssize(drawn), out);
-      drawn.clear();
-    }
-  }
-  return out;
-}
-
 Rows MappedPart::ReadNow(std::span<const NodeId> nodes, const Column& column) const {
   const Array<Place> places = Locate(nodes);
   std::vector<const StoredPart::ColumnData*> columns(by_index_.size());
@@ -269,7 +186,14 @@ Rows MappedPart::ReadNow(std::span<const NodeId> nodes, const Column& column) co
 
   Rows out;
   int64_t bytes = places.size() * column.row_bytes();
+  PageRequests pages;
   if (column.ragged) {
+    for (int64_t i = 0; paged_ && i < places.size(); ++i) {
+      const StoredPart::ColumnData& stored = *columns[places[i].part->index];
+      const int64_t at = places[i].slot - stored.first_slot;
+      if (at >= 0 && at + 1 < std::ssize(stored.offsets)) pages.Add(&stored.offsets[at], 2);
+    }
+    pages.Send();
     out.offsets = Array<int64_t>(places.size() + 1, 0);
     for (int64_t i = 0; i < places.size(); ++i) {
       out.offsets[i + 1] = out.offsets[i] + std::ssize(row(i));
@@ -280,6 +204,11 @@ Rows MappedPart::ReadNow(std::span<const NodeId> nodes, const Column& column) co
   out.data = Array<std::byte>(bytes);
   std::byte* next = out.data.data();
   for (int64_t i = 0; i < places.size(); ++i) {
+    if (paged_ && i % kPagedRowsAtOnce == 0) {
+      for (int64_t at = i; at < std::min(i + kPagedRowsAtOnce, places.size()); ++at)
+        pages.Add(row(at).data(), std::ssize(row(at)));
+      pages.Send();
+    }
     if (i + kPrefetchDistance < places.size())
       __builtin_prefetch(row(i + kPrefetchDistance).data());
     next = std::ranges::copy(row(i), next).out;

@@ -37,6 +37,8 @@ class MappedPart : public Part {
   void CheckReplySize(int64_t bytes) const;
 
  private:
+  static constexpr int64_t kPrefetchDistance = 16;
+
   struct Place {
     const StoredPart* part;
     int64_t slot;
@@ -44,8 +46,10 @@ class MappedPart : public Part {
 
   Place PlaceOf(NodeId node) const;
   Array<Place> Locate(std::span<const NodeId> nodes) const;
-  static void PickEdges(std::span<const Place> places, const SampleOptions& options,
-                        Neighbors& out);
+  const std::vector<PartEdges>& EdgesFor(bool weights) const;
+  void RequestLists(std::span<const Place> places, int64_t next,
+                    const SampleOptions& options) const;
+  void PickEdges(std::span<const Place> places, const SampleOptions& options, Neighbors& out) const;
   Neighbors SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const;
   Rows ReadNow(std::span<const NodeId> nodes, const Column& column) const;
   Items ListNow(const ItemRange& items) const;
@@ -55,10 +59,12 @@ class MappedPart : public Part {
   std::vector<StoredPart> held_;
   std::vector<const StoredPart*> by_index_;  // Null for the others.
   int64_t max_reply_bytes_;
-  std::vector<PartEdges> edges_;  // By held part; so are the next two.
-  std::vector<std::vector<double>> weight_sums_;
-  std::vector<PartEdges> weighed_edges_;
-  std::once_flag weighed_;  // Those two wait for the first draw by weight.
+  bool paged_ = false;
+  std::vector<PartEdges> edges_;  // By held part; so are the next three.
+  mutable std::vector<std::vector<double>> weight_sums_;
+  mutable std::vector<std::vector<int64_t>> weightless_;
+  mutable std::vector<PartEdges> weighed_edges_;
+  mutable std::once_flag weighed_;  // Those three wait for the first draw by weight.
 };
 
 }  // namespace mqgnn

@@ -24,7 +24,8 @@ inline constexpr int64_t kMaxReplyBytes = int64_t{1} << 30;
 inline constexpr int64_t kBytesPerDrawnEdge = 48;
 
 // The drawn in-neighbours of some nodes, as CSR in the order asked. Degrees are in-degrees in the
-// whole graph; the asked nodes' own leave out hidden edges.
+// whole graph; the asked nodes' own leave out hidden edges if too few others remain for the
+// fan-out.
 struct Neighbors {
   Array<Ordinal> ordinals;
   Array<uint32_t> degrees;
@@ -49,13 +50,6 @@ struct Rows {
     return {reinterpret_cast<const T*>(data.data()), data.size() / sizeof(T)};
   }
 };
-
-// Rows of float16 as float32.
-inline Rows Widen(const Rows& rows) {
-  Array<float> values(std::ssize(rows.As<Float16>()));
-  WidenFinite(rows.As<Float16>(), values.data());
-  return {.data = values.ShareBytes(), .remote_bytes = rows.remote_bytes};
-}
 
 // Weighted sums of feature rows, as CSR.
 struct Sums {

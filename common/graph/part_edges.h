@@ -64,6 +64,39 @@ struct PartEdges {
             static_cast<uint32_t>(offsets[slot + 1] - offsets[slot]), edges};
   }
 
+  // The edges of one type among a node's. Any, for a negative one.
+  constexpr Range OfType(Range list, int type) const {
+    if (type < 0 || types == nullptr || list.begin == list.end) return list;
+    if (types[list.begin] == types[list.end - 1])
+      return {list.begin, types[list.begin] == type ? list.end : list.begin};
+    const int64_t begin = Search(list.begin, list.end, [&](int64_t e) { return types[e] < type; });
+    return {begin, Search(begin, list.end, [&](int64_t e) { return types[e] <= type; })};
+  }
+
+  // The weight of a node's edges from its first, `start`, up to `end`.
+  constexpr double WeightUpTo(int64_t start, int64_t end) const {
+    const int64_t mark = (end - 1) / kEdgesPerSum * kEdgesPerSum;
+    double sum = mark > start ? sums[mark / kEdgesPerSum] : 0;
+    for (int64_t edge = mark > start ? mark : start; edge < end; ++edge) sum += WeightOf(edge);
+    return sum;
+  }
+
+  struct Weighed {
+    int64_t edge;
+    double before;  // The weight up to it.
+  };
+  // The edge of a list, which starts at the weight `low`, at which that passes `goal`.
+  constexpr Weighed EdgeAtWeight(Range list, double low, double goal) const {
+    const int64_t first_mark = list.begin / kEdgesPerSum + 1;
+    const int64_t past = Search(first_mark, (list.end - 1) / kEdgesPerSum + 1,
+                                [&](int64_t mark) { return sums[mark] <= goal; });
+    Weighed at{list.begin, low};
+    if (past > first_mark) at = {(past - 1) * kEdgesPerSum, sums[past - 1]};
+    while (at.edge + 1 < list.end && at.before + WeightOf(at.edge) <= goal)
+      at.before += WeightOf(at.edge++);
+    return at;
+  }
+
   constexpr double WeightOf(int64_t edge) const { return weights[edge] > 0 ? weights[edge] : 0; }
 
   int64_t first;  // Of its internal ids.
@@ -96,14 +129,6 @@ struct PartEdges {
     return static_cast<const int64_t*>(slots)[edge];
   }
 
-  constexpr Range OfType(Range list, int type) const {
-    if (type < 0 || types == nullptr || list.begin == list.end) return list;
-    if (types[list.begin] == types[list.end - 1])
-      return {list.begin, types[list.begin] == type ? list.end : list.begin};
-    const int64_t begin = Search(list.begin, list.end, [&](int64_t e) { return types[e] < type; });
-    return {begin, Search(begin, list.end, [&](int64_t e) { return types[e] <= type; })};
-  }
-
   constexpr int64_t Find(Range list, uint64_t ordinal) const {
     const auto source = [&](int64_t edge) {
       const int64_t slot = Slot(edge);
@@ -118,28 +143,13 @@ struct PartEdges {
     return kNoEdge;
   }
 
-  // The weight of a node's edges from its first, `start`, up to `end`.
-  constexpr double WeightUpTo(int64_t start, int64_t end) const {
-    const int64_t mark = (end - 1) / kEdgesPerSum * kEdgesPerSum;
-    double sum = mark > start ? sums[mark / kEdgesPerSum] : 0;
-    for (int64_t edge = mark > start ? mark : start; edge < end; ++edge) sum += WeightOf(edge);
-    return sum;
-  }
-
   constexpr int64_t DrawByWeight(int64_t start, Range list, uint64_t bits) const {
     const double low = WeightUpTo(start, list.begin);
     const double high = WeightUpTo(start, list.end);
     if (!(high > low)) return kNoEdge;
     double goal = low + static_cast<double>(bits >> 11) * 0x1p-53 * (high - low);
     if (!(goal < high)) goal = low;
-    const int64_t first_mark = list.begin / kEdgesPerSum + 1;
-    const int64_t past = Search(first_mark, (list.end - 1) / kEdgesPerSum + 1,
-                                [&](int64_t mark) { return sums[mark] <= goal; });
-    int64_t edge = past > first_mark ? (past - 1) * kEdgesPerSum : list.begin;
-    for (double sum = past > first_mark ? sums[past - 1] : low; edge + 1 < list.end; ++edge) {
-      if (sum += WeightOf(edge); sum > goal) break;
-    }
-    return edge;
+    return EdgeAtWeight(list, low, goal).edge;
   }
 };
 

@@ -63,8 +63,7 @@ struct SampleOptions {
   HiddenEdges hidden;
   bool edge_weights = false;  // Whether to give those that the dataset stores.
 
-  // Whether the draw takes time in proportion to the fan-out. Any other reads all of a node's
-  // edges, and gives weights.
+  // Any other draw gives weights.
   bool plain() const {
     return draw == Draw::kUniform && by_type.empty() && hidden.hidden.empty() && !edge_weights;
   }

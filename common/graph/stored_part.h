@@ -34,6 +34,26 @@ struct StoredPart {
     return static_cast<const int64_t*>(slots)[edge];
   }
 
+  const std::byte* SlotBytes(int64_t edge) const {
+    return static_cast<const std::byte*>(slots) + edge * slot_bytes;
+  }
+
+  // These four bring something into the cache.
+  void RequestEdges(int64_t first) const {
+    for (int line = 0; line < 3; ++line) __builtin_prefetch(SlotBytes(first) + 64L * line);
+  }
+  void RequestTypes(int64_t slot) const {
+    __builtin_prefetch(edge_types.data() + (edge_types.empty() ? 0 : offsets[slot]));
+  }
+  void RequestWeights(int64_t slot) const {
+    __builtin_prefetch(edge_weights.data() + (edge_weights.empty() ? 0 : offsets[slot]));
+  }
+  void RequestSource(int64_t slot, bool ordinal) const {
+    const int64_t halo = slot - ids.size();
+    if (halo >= 0) __builtin_prefetch(&halo_nodes[halo]);
+    if (ordinal) __builtin_prefetch(halo >= 0 ? &halo_ordinals[halo] : &ordinals[slot]);
+  }
+
   // Without a branch on the slot, which is unpredictable.
   NodeId NodeAt(int64_t slot) const {
     if (halo_nodes.empty()) return NodeId{ids.begin + slot};
@@ -67,6 +87,7 @@ struct StoredPart {
   std::map<std::string, ColumnData, std::less<>> columns;
   std::array<SplitData, 3> splits;
   std::shared_ptr<const void> owner;
+  bool paged = false;  // Whether the dataset is too large for the memory.
 };
 
 }  // namespace mqgnn

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "common/base/error.h"
+#include "common/base/host.h"
 #include "common/base/npy.h"
 #include "common/graph/dist_graph.h"
 #include "common/graph/mapped_part.h"
@@ -52,6 +53,12 @@ bool IsAbsent(const Descriptor& folder, const Path& inside) {
   return faccessat(folder.get(), inside.c_str(), F_OK, 0) != 0 && errno != EACCES;
 }
 
+// Roughly, if the manifest does not say.
+int64_t BytesOf(const GraphInfo& info, int part) {
+  const PartInfo& counts = info.parts[part];
+  return counts.bytes > 0 ? counts.bytes : 4 * (counts.edges + counts.nodes * info.feature_width());
+}
+
 StoredPart::ColumnData MapColumn(PartFiles& files, const Column& column, Range slots) {
   StoredPart::ColumnData mapped{.first_slot = slots.begin};
   const int64_t nodes = slots.size();
@@ -60,7 +67,7 @@ StoredPart::ColumnData MapColumn(PartFiles& files, const Column& column, Range s
     mapped.offsets = files.View<int64_t>(ColumnOffsetsFile(column.name), nodes + 1);
     size = mapped.offsets.back();
   }
-  mapped.data = files.Open(ColumnFile(column.name), column.dtype, size).bytes();
+  mapped.data = files.Open(ColumnFile(column.name), column.stored_type(), size).bytes();
   return mapped;
 }
 
@@ -122,6 +129,12 @@ const PartInfo& Dataset::GetPart(int part) const {
 std::vector<StoredPart> Dataset::Map(std::span<const int> parts) const {
   std::vector<StoredPart> mapped;
   for (const int part : parts) mapped.push_back(MapPart(part));
+  int64_t bytes = 0;  // Other processes may map the other parts that are here.
+  for (const int part : AllParts()) {
+    if (!IsAbsent(*opened_, PartFolder("", part))) bytes += BytesOf(info_, part);
+  }
+  const bool paged = bytes > AvailableMemory() / 5 * 4;
+  for (StoredPart& part : mapped) part.paged = paged;
   return mapped;
 }
 

@@ -29,8 +29,10 @@ std::string DescribeFeatures(const Column* column) {
   if (column == nullptr) return "none";
   if (column->dtype == DType::Of<uint32_t>())
     return Format("signs, in {} bytes a node", column->row_bytes());
-  return CountAndNames(column->width, column->field_names) +
-         (column->dtype == kFloat16Type ? ", in 16 bits" : "");
+  return CountAndNames(column->width, column->field_names) + (column->sparse() ? ", sparse"
+                                                              : column->dtype == kFloat16Type
+                                                                  ? ", in 16 bits"
+                                                                  : "");
 }
 
 std::string DescribeLabels(const Column* column) {

@@ -115,8 +115,9 @@ Column Decode(const proto::ColumnEntry& entry, int node_type) {
   const std::optional<DType> dtype = DType::FromCode(entry.dtype());
   const bool usable =
       entry.name() != kFeatureColumn ||
-      (node_type == kAllTypes && !entry.ragged() &&
-       (dtype == DType::Of<float>() || dtype == kFloat16Type || dtype == DType::Of<uint32_t>()));
+      (node_type == kAllTypes &&
+       (dtype == DType::Of<float>() ||
+        (!entry.ragged() && (dtype == kFloat16Type || dtype == DType::Of<uint32_t>()))));
   if (!dtype || !usable || entry.width() < 1 || entry.width() > INT32_MAX ||
       (entry.counts_size() > 0 && entry.counts_size() != entry.categories_size())) {
     throw InputError("column \"{}\" has no valid type and width", entry.name());

@@ -5,12 +5,14 @@
 #include <set>
 
 #include "common/base/array.h"
+#include "common/base/chunks.h"
 #include "common/base/error.h"
 #include "common/base/float16.h"
 #include "common/base/log.h"
 #include "common/base/progress.h"
 #include "common/graph/packed_features.h"
 #include "common/graph/row_transform.h"
+#include "common/graph/sparse_rows.h"
 #include "partition/prepare/feature_rows.h"
 #include "partition/prepare/label_leaks.h"
 
@@ -53,7 +55,8 @@ class FeatureColumn {
 
   std::vector<Transform> Fit(const LabelledNodes& given) {
     const Labels none;  // A model takes what it takes.
-    const auto [gaps, largest] = Check(recipe_.like ? none : given.labels);
+    const auto [gaps, largest, nonzeros] = Check(recipe_.like ? none : given.labels);
+    nonzeros_ = nonzeros;
     const auto needs_moments = [](const FeatureBlock& block) {
       return block.from_table || !block.category_of.empty();
     };
@@ -100,9 +103,7 @@ class FeatureColumn {
   void Scan(const RowVisitor& visit) const {
     std::vector<Float16> halves;
     rows_.Scan([&](Range rows, std::span<float> values) {
-      for (int64_t row = 0; row < std::min(rows.size(), described_ - rows.begin); ++row)
-        transform_.Apply(values.subspan(row * rows_.width(), rows_.width()));
-      if (recipe_.float16 || scales_) RequireRange(rows, values);
+      Apply(rows, values);
       if (recipe_.binary) return visit({rows, std::as_bytes(Pack(rows.size(), values).span())});
       if (!recipe_.float16) return visit({rows, std::as_bytes(values)});
       halves.resize(values.size());
@@ -111,6 +112,29 @@ class FeatureColumn {
       });
       visit({rows, std::as_bytes(std::span(halves))});
     });
+  }
+
+  // The rows without their zeros. Null if that saves too little.
+  std::shared_ptr<TextSpool> AsSparse(const Path& folder) const {
+    const int64_t most = nodes_.count() * (rows_.width() * (recipe_.float16 ? 2 : 4) / 4 - 8);
+    if (recipe_.binary || nonzeros_ * int64_t{sizeof(SparseValue)} > most) return nullptr;
+    Progress activity("finding the features that are not zero", nodes_.count());
+    auto all = std::make_shared<TextSpool>(folder);
+    std::vector<SparseValue> some;
+    rows_.Scan([&](Range rows, std::span<float> values) {
+      activity.Reach(rows.end);
+      if (all->bytes() > most) return;  // A transform has filled the zeros in.
+      Apply(rows, values);
+      for (const Range row : Chunks(std::ssize(values), rows_.width())) {
+        some.clear();
+        AppendSparse(Within(values, row), some);
+        for (SparseValue& one : some)
+          one.value = recipe_.float16 ? static_cast<_Float16>(one.value) : one.value;
+        all->Append(
+            {reinterpret_cast<const char*>(some.data()), some.size() * sizeof(SparseValue)});
+      }
+    });
+    return all->bytes() > most ? nullptr : all;
   }
 
   // Empty texts, if the input did not name them.
@@ -122,6 +146,12 @@ class FeatureColumn {
   }
 
  private:
+  void Apply(Range rows, std::span<float> values) const {
+    for (int64_t row = 0; row < std::min(rows.size(), described_ - rows.begin); ++row)
+      transform_.Apply(values.subspan(row * rows_.width(), rows_.width()));
+    if (recipe_.float16 || scales_) RequireRange(rows, values);
+  }
+
   const Transform* Earlier(std::string_view kind) const {
     return recipe_.like ? recipe_.like->Find(kind, name_) : nullptr;
   }
@@ -156,6 +186,7 @@ class FeatureColumn {
   struct Extent {
     int64_t gaps = 0;  // That are to be filled.
     float largest = 0;
+    int64_t nonzeros = 0;
   };
 
   // Refuses what is not a number, and what gives the labels away.
@@ -166,6 +197,7 @@ class FeatureColumn {
     rows_.Scan([&](Range rows, std::span<float> values) {
       activity.Reach(rows.end);
       leaks.Add(rows, values);
+      extent.nonzeros += std::ssize(values) - std::ranges::count(values, 0.0F);
       const auto is_small = [](float value) {
         return std::abs(value) <= static_cast<float>(kLargeFeature);
       };
@@ -278,6 +310,7 @@ class FeatureColumn {
   const Recipe& recipe_;
   int64_t described_ = 0;  // The nodes after these were added, and keep their zeros.
   int64_t measured_ = 0;
+  int64_t nonzeros_ = 0;  // As they were read.
   bool scales_ = false;
   std::vector<double> fill_;
   RowTransform transform_;
@@ -286,7 +319,7 @@ class FeatureColumn {
 }  // namespace
 
 std::optional<NodeColumn> PrepareFeatures(const LabelledNodes& given, const std::string& name,
-                                          const Recipe& recipe,
+                                          const Recipe& recipe, const Workspace& workspace,
                                           std::vector<Transform>& transforms) {
   const NodeSet& nodes = given.nodes;
   const auto features = std::make_shared<FeatureColumn>(nodes, name, recipe);
@@ -303,6 +336,12 @@ std::optional<NodeColumn> PrepareFeatures(const LabelledNodes& given, const std:
     column.width = PackedWidth(rows.width());
   } else if (rows.named()) {
     column.field_names = features->Names();
+  }
+  if (const std::shared_ptr<TextSpool> sparse = features->AsSparse(workspace.folder)) {
+    column.dtype = DType::Of<float>();
+    column.ragged = true;
+    return NodeColumn{column, [sparse](const RowVisitor& visit) { sparse->Scan(visit); },
+                      sparse->bytes() + 8 * nodes.count()};
   }
   return NodeColumn{column, [features](const RowVisitor& visit) { features->Scan(visit); },
                     nodes.count() * column.row_bytes()};

@@ -15,8 +15,9 @@ struct LabelledNodes {
 
 // Checks every value, fits the recipe's transforms on the training nodes, or on all if there are
 // none, and appends them to `transforms`. Nothing for nodes without features. The column reads from
-// the nodes, which must outlive it.
+// the nodes, which must outlive it. It is sparse if that takes a quarter of the bytes, or less.
 std::optional<NodeColumn> PrepareFeatures(const LabelledNodes& given, const std::string& name,
-                                          const Recipe& recipe, std::vector<Transform>& transforms);
+                                          const Recipe& recipe, const Workspace& workspace,
+                                          std::vector<Transform>& transforms);
 
 }  // namespace mqgnn

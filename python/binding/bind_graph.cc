@@ -50,7 +50,7 @@ void BindDescription(nb::module_& module) {
   nb::class_<Column>(module, "Column")
       .def_ro("name", &Column::name)
       .def_ro("width", &Column::width)
-      .def_ro("ragged", &Column::ragged)
+      .def_prop_ro("ragged", [](const Column& column) { return column.ragged && !column.sparse(); })
       .def_ro("node_type", &Column::node_type)
       .def_ro("categories", &Column::categories)
       .def_prop_ro("label_kind", [](const Column& column) { return Index(column.label_kind()); });

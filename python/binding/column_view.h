@@ -8,7 +8,7 @@ namespace mqgnn {
 
 // What OpenGraph::Read gave: an array with a row for each node, or a list of bytes.
 inline nb::object ColumnView(const GraphInfo& graph, const Column& column, const Rows& rows) {
-  if (column.ragged) {
+  if (column.ragged && !column.sparse()) {
     nb::list values;
     for (int64_t i = 0; i + 1 < rows.offsets.size(); ++i)
       values.append(

@@ -90,7 +90,8 @@ Rows OpenGraph::Read(std::span<const NodeId> nodes, const std::string& name) con
   if (HoldsFeatures(graph.info(), column)) return ReadFeatures({graph, {}}, nodes, {});
   if (column.ragged)
     return name.ends_with("file") ? ReadFiles(graph, nodes, name) : graph.Read(nodes, name);
-  return graph.all_mapped() ? ReadMapped(graph, nodes, column) : graph.Read(nodes, name);
+  return graph.all_mapped() && !graph.paged() ? ReadMapped(graph, nodes, column)
+                                              : graph.Read(nodes, name);
 }
 
 }  // namespace mqgnn

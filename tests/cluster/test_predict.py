@@ -154,8 +154,8 @@ def test_layers_that_spill_to_the_disk_give_the_reference(processes, tmp_path, m
     report = mqgnn_json("predict", run, processes.serve_in_halves(dataset), *job, ranks=ranks)
     expected = reference_probabilities(newer, read_weights(run), model)
     np.testing.assert_allclose(np.load(tmp_path / "p.npy"), expected, atol=1e-5)
-    # Each hidden row was computed once.
-    assert report["spilled_bytes"] == 2 * 6000 * 256 * 4 and not list(scratch.iterdir())
+    # Each hidden row was computed once. Those of the second layer are projected, and fit.
+    assert report["spilled_bytes"] == 6000 * 256 * 4 and not list(scratch.iterdir())
 
 
 def test_attention_and_vectors_do_not_depend_on_ranks_or_memory(datasets, tmp_path):
@@ -192,6 +192,7 @@ def test_a_full_disk_leaves_the_earlier_predictions_whole(run, datasets, tmp_pat
 
     (tmp_path / "p.csv").write_text("id,prediction\n")
     job = ["predict", run, datasets[1], "-o", tmp_path / "p.csv", "--overwrite", "--memory", memory]
+    job += ["--embeddings"] * (memory == "1M")  # Their rows are wide, and so are spilled.
     assert cause in refusal(*job, status=1, preexec_fn=limit_files)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["id,prediction\n"]
 

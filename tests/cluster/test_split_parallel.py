@@ -98,4 +98,4 @@ def test_a_batch_that_does_not_fit_is_refused_with_its_bytes(tmp_path):
     dataset = partition(arrays, tmp_path / "set", 2)
     message = refusal("train", dataset, "-o", tmp_path / "run", *job, ranks=2)
     assert "a step needs " in message
-    assert "80,261,920 are available" in message  # Beside the model and the examples.
+    assert "77,861,824 are available" in message  # Beside the model, examples and kept sums.

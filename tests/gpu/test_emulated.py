@@ -26,7 +26,7 @@ from support.commands import (
 )
 from support.graphs import read_weights, write_arrays
 from support.shops import assert_same_embedding, embed, write_shop
-from support.tasks import many_graphs, shop_graph
+from support.tasks import many_graphs, shop_graph, with_words
 from support.tiers import slow
 
 BUILD = Path(os.environ["MQGNN_BUILD"])
@@ -229,6 +229,14 @@ def test_typed_features_stay_on_the_gpu_as_far_as_they_fit(tmp_path, strategy):
         ("--link-split 0.8,0.1,0.1", "--task link --decoder mlp"),
         ("--binary", "--binary --device-cache 500"),
         ("graphs", "--task graph"),
+        ("words", "--model gat --heads 2"),
+        slow("words", "--strategy split"),
+        slow("words", "--strategy full --model gcn"),
+        slow("words", "--model sage-max"),
+        # So wide that the CPU weighs the sources before it multiplies.
+        ("", "--model gat --heads 8 --hidden 128 --fanout 3,3,3 --residual --layer-norm"),
+        ("", "--model transformer --heads 8 --hidden 128 --fanout 3,3,3"),
+        ("", "--model gin --residual --layer-norm"),
         ("", "--sampler ladies --debias --layer-size 30"),
     ],
 )
@@ -238,11 +246,13 @@ def test_other_inputs_tasks_and_samplers_give_the_cpus_losses(arrays, tmp_path, 
         shop_graph(source, 60, 20)
     elif cut == "graphs":
         write_arrays(source, many_graphs(30))
+    elif cut == "words":
+        write_arrays(source, with_words(200))
     else:
         source = arrays
     dataset = partition(source, tmp_path / "set", 2, *(cut.split() if source == arrays else []))
     job = ["--hidden", 8, "--batch-size", 16, "--steps", 4, "--sync", "lockstep", "--no-eval"]
-    job += options.split() + ([] if "ladies" in options else ["--fanout", "3,2"])
+    job += options.split() + ([] if "ladies" in options or "--fanout" in options else ["--fanout", "3,2"])
     for device in ("cpu", "cuda"):
         mqgnn("train", dataset, "-o", tmp_path / device, *job, "--device", device, ranks=2)
     np.testing.assert_allclose(

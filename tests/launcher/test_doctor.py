@@ -6,7 +6,7 @@ from support.commands import mqgnn, mqgnn_json, refusal
 def test_the_doctor_describes_and_checks_a_machine_without_a_gpu():
     core = min(os.sched_getaffinity(0))
     text = mqgnn("doctor", preexec_fn=lambda: os.sched_setaffinity(0, {core})).stdout
-    for expected in ("LibTorch: 2.", f"cores {core}, 1 thread", "rank 0: none: ", "layer: ok"):
+    for expected in ("LibTorch: 2.", f"cores {core}, 1 thread", "rank 0: none: ", "chains: ok"):
         assert expected in text
     assert text.endswith("all checks passed\n")
 

@@ -39,10 +39,19 @@ def read_manifest(dataset):
     return json.loads((dataset / "manifest.json").read_text())
 
 
+def read_ragged(stored, column):
+    if column["dtype"] != "f4":
+        return stored.tobytes().decode()
+    row = np.zeros(int(column["width"]), np.float32)
+    row[stored.view("<u4")[::2]] = stored.view("<f4")[1::2]
+    return row.tolist()
+
+
 def read_column(dataset, name):
     """A column's values in the order of the input, read as docs/formats.md describes."""
     manifest = read_manifest(dataset)
     types = [entry["name"] for entry in manifest["node_types"][1:]]
+    columns = {one["name"]: one for entry in manifest["node_types"] for one in entry["columns"]}
     rows = {}
     for part, about in enumerate(manifest["parts"]):
         ordinals = read_part(dataset, part, "node.column.ordinal")
@@ -51,7 +60,8 @@ def read_column(dataset, name):
             ordinals = np.split(ordinals, ends)[types.index(name.split(".")[0])]
         values = read_part(dataset, part, f"node.column.{name}")
         if (offsets := dataset / f"part-{part}" / f"node.column.{name}.offsets.npy").exists():
-            values = [text.tobytes().decode() for text in np.split(values, np.load(offsets)[1:-1])]
+            values = np.split(values, np.load(offsets)[1:-1])
+            values = [read_ragged(row, columns[name]) for row in values]
         else:
             values = values.tolist()
         rows |= dict(zip(ordinals.tolist(), values, strict=False))

@@ -1,14 +1,19 @@
 #include "trainer/commands/evaluation.h"
 
+#include "common/base/log.h"
 #include "common/base/memory_pool.h"
 #include "common/graph/scan.h"
+#include "trainer/infer/validation.h"
 
 namespace mqgnn {
 
 Evaluation::Evaluation(Setup setup)
     : setup_(std::move(setup)),
+      schedule_(setup_.options.run),
       by_ordinal_(setup_.metric.ranks_all() ? NodesByOrdinal(setup_.job.graph) : Array<NodeId>()),
-      ranking_(setup_.job, by_ordinal_, setup_.metric, setup_.options.eval_users) {}
+      ranking_(setup_.job, by_ordinal_, setup_.metric, schedule_.eval_users) {
+  if (Has(Split::kValid)) Schedule();
+}
 
 const Seeds& Evaluation::SeedsOf(Split split) {
   std::optional<Seeds>& seeds = seeds_[Index(split)];
@@ -17,24 +22,102 @@ const Seeds& Evaluation::SeedsOf(Split split) {
 }
 
 bool Evaluation::Has(Split split) {
-  if (setup_.options.no_eval) return false;
+  if (schedule_.no_eval) return false;
   return (setup_.metric.ranks_all() ? CountHeldOut(setup_.job, split)
                                     : SeedsOf(split).global_count) > 0;
 }
 
-std::optional<Score> Evaluation::Of(Split split, std::span<const float> weights,
-                                    const std::vector<int>& fanouts) {
-  const auto& [job, task, model, strategy, learned, options, metric, key] = setup_;
+void Evaluation::Schedule() {
+  const auto& [job, task, model, learned, options, metric] = setup_;
+  const GraphInfo& graph = job.graph.info();
+  const bool full = options.strategy.full_batch();
+  const auto all = static_cast<double>(graph.nodes());
+  // Counted by example, because a rank's distinct nodes depend on the layout.
+  const auto nodes_of = [&](const Seeds& seeds) {
+    const int64_t own = seeds.readout.offsets.empty() ? seeds.count : seeds.readout.entries.size();
+    return static_cast<double>(SumOverRanks(job.comm, std::vector{own})[0]);
+  };
+  const double valid_nodes = metric.ranks_all() ? all : nodes_of(SeedsOf(Split::kValid));
+  if (!schedule_.eval_every && !options.sampling.layer_wise()) {
+    const Examples::Items items = task.training().items();
+    const double step_nodes =
+        full ? all
+             : nodes_of(task.training().Take(BatchPlan(items, options.sampling.seed, 1).At(0)));
+    const ValidationPlan plan(
+        graph, model,
+        {full ? std::vector<int>() : options.sampling.fanout, schedule_.eval_fanout, step_nodes,
+         items.steps_per_epoch(), valid_nodes});
+    if (plan.epochs > 1 || plan.fanouts != schedule_.eval_fanout) {
+      LogInfo("to save time, validating every {}{}; the final scores are exact",
+              plan.epochs > 1 ? FormatCount(plan.epochs, "epoch") : "epoch",
+              plan.fanouts.empty() ? "" : " on a fixed sample of neighbours");
+    }
+    schedule_.eval_every = plan.epochs;
+    schedule_.eval_fanout = plan.fanouts;
+    schedule_.patience = std::max(CeilDiv(schedule_.patience, plan.epochs),
+                                  std::min<int64_t>(schedule_.patience, 3));
+  }
+  if (full || model.input_plan().form != InputPlan::Form::kSummed) return;
+  const double rows = 2 * FirstLayerRows(graph, model, valid_nodes, schedule_.eval_fanout);
+  const int64_t bytes = 4 * model.blueprint().layers[0][Layer::kSums].width *
+                        static_cast<int64_t>(std::min(rows, 1.25 * all) / job.comm.size() + 1);
+  if (bytes <= 2 * job.memory.Of(kValidationShare))
+    kept_bytes_ = std::min(bytes, job.memory.Of(kValidationShare));
+  job.memory.Grant("validation's sums", kept_bytes_);
+}
+
+std::unique_ptr<SharedLayers> Evaluation::Plan(std::span<const Split> splits,
+                                               const std::vector<int>& fanouts) {
+  const auto& [job, task, model, learned, options, metric] = setup_;
   LimitIdleMemory(job.memory.Of(kIdleShare));
-  InferenceOptions inference{fanouts, key, job.memory.Of(kEvaluationShare)};
+  const int64_t seed = options.sampling.by_weight ? 0 : options.sampling.seed;
+  SharedLayers::Setup setup{
+      job,
+      model,
+      {fanouts, RandomKey::For(Purpose::kEvaluation, seed), job.memory.Of(kEvaluationShare)},
+      options.table.ScratchFolder(schedule_.output),
+      std::bind_front(&LearnedRows::Serve, &learned)};
   if (learned.lender() != nullptr)
-    inference.learned = std::bind_front(&LearnedRows::Fetch, &learned);
+    setup.options.learned = std::bind_front(&LearnedRows::Fetch, &learned);
+  if (metric.ranks_all()) return std::make_unique<SharedLayers>(std::move(setup));
+  // The plan of a full batch lacks the links that it trains on.
+  if (options.strategy.full_batch() && !model.spec().scores_links()) return nullptr;
+  std::vector<NodeId> targets;
+  for (const Split split : splits)
+    std::ranges::copy(SeedsOf(split).nodes, std::back_inserter(targets));
+  return std::make_unique<SharedLayers>(std::move(setup), targets);
+}
+
+std::optional<Score> Evaluation::Validate(Strategy& strategy, std::span<const float> weights) {
+  LimitIdleMemory(setup_.job.memory.Of(kIdleShare));
+  if (!validation_) {
+    validation_ = Plan(std::array{Split::kValid}, schedule_.eval_fanout);
+    if (validation_) validation_->KeepFirstSums(kept_bytes_);
+  }
+  if (validation_) validation_->Compute(weights);
+  const std::optional<Score> score = ScoreOf(Split::kValid, strategy, validation_.get(), weights);
+  if (validation_) validation_->Forget();
+  return score;
+}
+
+std::vector<std::optional<Score>> Evaluation::Exactly(std::span<const Split> splits,
+                                                      Strategy& strategy,
+                                                      std::span<const float> weights) {
+  validation_.reset();
+  const std::unique_ptr<SharedLayers> layers = Plan(splits, {});
+  if (layers) layers->Compute(weights);
+  std::vector<std::optional<Score>> scores;
+  for (const Split split : splits)
+    scores.push_back(ScoreOf(split, strategy, layers.get(), weights));
+  return scores;
+}
+
+std::optional<Score> Evaluation::ScoreOf(Split split, Strategy& strategy, SharedLayers* layers,
+                                         std::span<const float> weights) {
+  const auto& [job, task, model, learned, options, metric] = setup_;
   if (metric.ranks_all()) {
     const auto vectors = [&](std::span<const Ordinal> nodes) {
-      Array<float> rows =
-          InferRows(job.graph, model, weights, NodesOf(by_ordinal_, nodes), inference);
-      learned.Serve();
-      return rows;
+      return layers->Fetch(NodesOf(by_ordinal_, nodes));
     };
     const std::optional<RankScores> scores = ranking_.Rank(split, {model.spec().hidden, vectors});
     return scores ? std::optional(ranking_.ScoreOf(*scores)) : std::nullopt;
@@ -46,11 +129,13 @@ std::optional<Score> Evaluation::Of(Split split, std::span<const float> weights,
     for (int64_t i = 0; i < outputs.rows; ++i)
       scorer.Add(examples.begin + i, std::span(outputs.row(i), outputs.columns));
   };
-  const std::optional<std::vector<float>> rows = strategy.LastRows(weights, seeds.nodes);
+  const std::vector<float> rows =
+      layers == nullptr ? strategy.LastRows(weights, seeds.nodes) : std::vector<float>();
   return scorer.Run(job.comm, [&] {
-    if (rows) return OutputsFromRows(model, weights, seeds, *rows, inference.memory, score);
-    InferOutputs(job.graph, model, weights, seeds, inference, score);
-    learned.Serve();
+    if (layers == nullptr)
+      return OutputsFromRows(model, weights, seeds, rows, job.memory.Of(kEvaluationShare), score);
+    InferOutputs(job.graph, model, weights, seeds, layers->Above(), score);
+    layers->Serve();
   });
 }
 

@@ -1,46 +1,59 @@
 #pragma once
 
-#include "trainer/infer/layerwise.h"
 #include "trainer/infer/ranking.h"
+#include "trainer/infer/shared_layers.h"
 #include "trainer/model/task.h"
 #include "trainer/parallel/strategies/strategy.h"
 #include "trainer/parallel/table/learned_rows.h"
-#include "trainer/run/run_options.h"
+#include "trainer/run/train_options.h"
 
 namespace mqgnn {
 
-// Scores a model that is being trained on the held-out examples. All is collective.
+// Scores a model that is being trained on the held-out examples. All is collective. The weights are
+// those of the setup's model, on the host.
 class Evaluation {
  public:
   // What the references refer to must outlive it.
   struct Setup {
-    const Job& job;
+    Job& job;
     const Task& task;
     const Model& model;
-    Strategy& strategy;
     LearnedRows& learned;
-    const RunOptions& options;
+    const TrainOptions& options;
     Metric metric;
-    RandomKey key;  // For sampled neighbours.
   };
 
+  // It takes what it keeps between validations off the job's memory.
   explicit Evaluation(Setup setup);
+
+  // The user's, with how to validate filled in.
+  const RunOptions& schedule() const { return schedule_; }
 
   bool Has(Split split);  // Whether there is anything to score.
 
-  // The weights are those of the setup's model, on the host. Empty fan-outs take all neighbours.
-  std::optional<Score> Of(Split split, std::span<const float> weights,
-                          const std::vector<int>& fanouts);
+  std::optional<Score> Validate(Strategy& strategy, std::span<const float> weights);
+  // With all neighbours. No validation may follow.
+  std::vector<std::optional<Score>> Exactly(std::span<const Split> splits, Strategy& strategy,
+                                            std::span<const float> weights);
 
   Outcome::Scores BesideBaseline(Split split, const Score& score);
 
  private:
   const Seeds& SeedsOf(Split split);
+  void Schedule();
+  // Null if the strategy evaluates by itself.
+  std::unique_ptr<SharedLayers> Plan(std::span<const Split> splits,
+                                     const std::vector<int>& fanouts);
+  std::optional<Score> ScoreOf(Split split, Strategy& strategy, SharedLayers* layers,
+                               std::span<const float> weights);
 
   Setup setup_;
+  RunOptions schedule_;
   std::array<std::optional<Seeds>, 3> seeds_;  // By split.
   Array<NodeId> by_ordinal_;                   // This and the next are for ranking all nodes.
   LinkRanking ranking_;
+  int64_t kept_bytes_ = 0;
+  std::unique_ptr<SharedLayers> validation_;
 };
 
 }  // namespace mqgnn

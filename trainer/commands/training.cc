@@ -84,6 +84,7 @@ class TrainingLoop {
         learned_(job, {task.spec(), in_table, options.table, update_,
                        RandomKey::For(Purpose::kWeights, options.sampling.seed), start_.run.step,
                        options.run.output}),
+        evaluation_({job, task, model, learned_, options, metric_}),
         strategy_(MakeStrategy({job,
                                 model,
                                 task.training(),
@@ -92,12 +93,10 @@ class TrainingLoop {
                                 options.loading,
                                 options.model.mode(),
                                 {start_.run.step, std::max(steps_, start_.run.step + 1)}})),
-        evaluation_({job, task, model, *strategy_, learned_, options.run, metric_,
-                     RandomKey::For(Purpose::kEvaluation,
-                                    options.sampling.by_weight ? 0 : options.sampling.seed)}),
         validates_(evaluation_.Has(Split::kValid)),
         folder_(claim.Folder(job.comm)),
-        run_({job, options.run, steps_, per_epoch_, metric_, validates_, folder_, &claim.signals()},
+        run_({job, evaluation_.schedule(), steps_, per_epoch_, metric_, validates_, folder_,
+              &claim.signals()},
              start_.run),
         optimizer_(update_),
         stream_(job.gradients().stream()),
@@ -188,8 +187,7 @@ class TrainingLoop {
 
   void Review() {
     const std::vector<float> weights = FiniteWeights();
-    if (run_.Review(validates_ ? evaluation_.Of(Split::kValid, weights, options_.run.eval_fanout)
-                               : std::nullopt))
+    if (run_.Review(validates_ ? evaluation_.Validate(*strategy_, weights) : std::nullopt))
       WriteModel([&](const LearnedRows::Sink& write) { learned_.Save(weights, 1, write); });
   }
 
@@ -240,22 +238,27 @@ class TrainingLoop {
   // It leaves the table with the best model's rows.
   Outcome Judge() {
     const RunState& state = run_.state();
-    std::vector<float> weights;
-    const auto exact = [&](Split split) {
-      if (weights.empty())
-        weights = state.best_step == state.step ? FiniteWeights() : learned_.Load(BestWeights(), 1);
-      const std::optional<Score> score = evaluation_.Of(split, weights, {});
-      if (score && !std::isfinite(score->loss))
-        run_.Diverged("the output is not finite after", state.best_step);
-      return score ? evaluation_.BesideBaseline(split, *score) : Outcome::Scores();
-    };
     Outcome outcome{.metric = metric_.name, .baseline = task_.baseline_name()};
+    std::vector<Split> splits;
     if (validates_ && state.stopping.best) {
-      const bool known = options_.run.eval_fanout.empty() && state.best_step > start_.run.step;
-      outcome.valid = known ? evaluation_.BesideBaseline(Split::kValid, *state.stopping.best)
-                            : exact(Split::kValid);
+      if (evaluation_.schedule().eval_fanout.empty() && state.best_step > start_.run.step) {
+        outcome.valid = evaluation_.BesideBaseline(Split::kValid, *state.stopping.best);
+      } else {
+        splits.push_back(Split::kValid);
+      }
     }
-    if (evaluation_.Has(Split::kTest)) outcome.test = exact(Split::kTest);
+    if (evaluation_.Has(Split::kTest)) splits.push_back(Split::kTest);
+    if (splits.empty()) return outcome;
+    const std::vector<float> weights =
+        state.best_step == state.step ? FiniteWeights() : learned_.Load(BestWeights(), 1);
+    for (size_t at = 0; const auto& score : evaluation_.Exactly(splits, *strategy_, weights)) {
+      const Split split = splits[at++];
+      if (!score) continue;
+      if (!std::isfinite(score->loss))
+        run_.Diverged("the output is not finite after", state.best_step);
+      (split == Split::kTest ? outcome.test : outcome.valid) =
+          evaluation_.BesideBaseline(split, *score);
+    }
     return outcome;
   }
 
@@ -270,8 +273,8 @@ class TrainingLoop {
   int64_t values_ = about_.spec.Parameters().back().values.end;  // Of the whole model.
   OptimizerOptions update_;
   LearnedRows learned_;
-  std::unique_ptr<Strategy> strategy_;
   Evaluation evaluation_;
+  std::unique_ptr<Strategy> strategy_;
   bool validates_;
   RunFolder* folder_;
   TrainingRun run_;
@@ -296,6 +299,8 @@ TrainingRun::Json Train(Job& job, const TrainOptions& options, RunClaim& claim) 
   task.Adopt(start.checkpoint.calibration.value());
   Model model(task.spec(), task.calibration());
   if (in_table) model = model.WithoutEmbeddings();
+  // A GPU draws only for models that sum their features.
+  if (options.loading.sample_on != SampleOn::kDevice) model = model.On(job.graph.info());
   GrantWeights(job, model, options.sync.racom());
   job.memory.Grant("the examples", task.training().bytes());
   TrainingLoop loop(job, task, model, in_table, options, claim, std::move(start));

@@ -173,11 +173,13 @@ void FetchRemoteRows(const DistGraph& graph, std::span<const NodeId> nodes,
                      const FetchOptions& options, FeatureRows& rows) {
   const int64_t missing = rows.remote_rows - rows.cached_rows;
   if (missing == 0) return;
-  const int64_t width = graph.FeatureWidth(nodes[0]);
-  const bool exact = options.sums == nullptr && options.wire == Precision::kFloat32;
+  const Column& column = graph.FeaturesOf(nodes[0]);
+  const int64_t width = column.width;
+  const bool exact =
+      column.sparse() || (options.sums == nullptr && options.wire == Precision::kFloat32);
   if (exact && missing * width * 4 <= options.max_bytes) return graph.FetchMissing(nodes, rows);
   FetchPlan plan(graph, nodes, rows);
-  if (options.sums != nullptr)
+  if (options.sums != nullptr && !exact)
     plan.PreferSums(*options.sums, width * (options.wire == Precision::kFloat32 ? 4 : 2));
   if (const int64_t needed = plan.rows_to_fetch() * width * 4; needed > options.max_bytes) {
     throw InputError(

@@ -59,7 +59,8 @@ Array<NodeId> Loader::InputNodes(int64_t step) {
 
 Footprint Loader::Measure(const Batch& batch) const {
   Footprint size = batch.Measure(options_.layers);
-  if (options_.input.form == InputPlan::Form::kTyped)  // Each type's rows are copied together.
+  // On a GPU, each type's rows are copied together.
+  if (options_.device != nullptr && options_.input.form == InputPlan::Form::kTyped)
     size.activations += 4 * graph_.CountFeatureValues(batch.blocks[0].nodes);
   return size;
 }

@@ -23,7 +23,7 @@ struct InputPlan {
     kSummed,  // It only aggregates them, so they are read in place and servers may sum them.
     kDense,   // As a matrix.
     kPacked,  // As packed rows, in place.
-    kTyped,   // Type by type, each as a matrix or as the numbers of learned rows.
+    kTyped,   // Type by type, each dense, sparse or as the numbers of learned rows.
   };
 
   Form form = Form::kSummed;
@@ -50,6 +50,8 @@ struct InputRows {
   Array<int64_t> positions;  // Under kTyped: among the nodes of all types.
   Array<int64_t> numbers;    // Within the type, if it has no features.
   Array<const float*> held;  // By node: the addresses that are a device's, or null. May be empty.
+  bool sparse = false;       // If so, `matrix` has the rows themselves,
+  Array<int64_t> columns;    // and these are the features that its columns stand for.
 
   RowsView view() const {
     return {values.data(), values.empty() ? addresses.data() : nullptr, width};
@@ -69,12 +71,15 @@ struct Inputs {
   int64_t received_bytes() const {
     int64_t bytes = 0;
     for (const Rows& rows : received) bytes += rows.data.size();
+    for (const InputRows& rows : types) bytes += rows.sparse ? rows.matrix.bytes() : 0;
     return bytes;
   }
 
   // Gives each type a matrix that picks its rows in turn.
   void AddIdentities() {
-    for (InputRows& rows : types) rows.matrix = Identity(rows.addresses.size());
+    for (InputRows& rows : types) {
+      if (!rows.sparse) rows.matrix = Identity(rows.addresses.size());
+    }
   }
 };
 
@@ -86,6 +91,7 @@ void ForEachArray(Inputs& inputs, Visit visit) {
     visit(rows.values);
     visit(rows.positions);
     visit(rows.numbers);
+    visit(rows.columns);
   }
 }
 

@@ -1,6 +1,8 @@
 #include "trainer/data/row_source.h"
 
+#include "common/graph/node_types.h"
 #include "common/graph/packed_features.h"
+#include "common/graph/sparse_rows.h"
 #include "trainer/data/fetch_plan.h"
 
 namespace mqgnn {
@@ -20,6 +22,29 @@ void PackFeatures(std::span<const float> scaling, Inputs& inputs) {
   }
   inputs.received.clear();
   inputs.received.push_back({.data = packed.ShareBytes()});
+}
+
+// With a column for each feature that any of them has.
+InputRows LoadSparse(const DistGraph& graph, std::span<const NodeId> nodes, const Column& column,
+                     Traffic& traffic) {
+  Rows stored = graph.Read(nodes, column.name);
+  const std::span<const SparseValue> values = SparseValuesOf(stored, column);
+  Array<int32_t> places(column.width, 0);
+  for (const SparseValue one : values) places[one.column] = 1;
+  InputRows rows{.sparse = true, .columns = Array<int64_t>(std::ranges::count(places, 1))};
+  for (int32_t feature = 0, used = 0; feature < column.width; ++feature) {
+    if (std::exchange(places[feature], used) != 0) rows.columns[used++] = feature;
+  }
+  rows.matrix = {rows.columns.size(), std::move(stored.offsets),
+                 Array<SparseMatrix::Entry>(std::ssize(values))};
+  for (int64_t& offset : rows.matrix.offsets) offset /= sizeof(SparseValue);
+  std::ranges::transform(values, rows.matrix.entries.begin(), [&](SparseValue one) {
+    return SparseMatrix::Entry{Row{places[one.column]}, one.value};
+  });
+  const int64_t remote =
+      std::ranges::count_if(nodes, [&](NodeId node) { return !graph.IsMapped(node); });
+  traffic = traffic + Traffic{stored.remote_bytes, remote, 0, remote, std::ssize(nodes)};
+  return rows;
 }
 
 }  // namespace
@@ -67,7 +92,10 @@ void RowSource::LoadByType(std::span<const NodeId> nodes, Loading& loading) cons
     Array<NodeId> members(std::ssize(positions[type]));
     std::ranges::transform(positions[type], members.begin(), [&](int64_t i) { return nodes[i]; });
     InputRows rows;
-    if (plan_.types[type].features > 0) {
+    const Column* features = FeaturesOfType(graph_.info(), static_cast<int>(type));
+    if (plan_.types[type].features > 0 && features != nullptr && features->sparse()) {
+      rows = LoadSparse(graph_, members, *features, loading.traffic);
+    } else if (plan_.types[type].features > 0) {
       rows = LoadFeatures(members, loading);
     } else {
       const Rows ordinals = graph_.Read(members, kOrdinalColumn);
@@ -105,7 +133,7 @@ InputRows RowSource::LoadFeatures(std::span<const NodeId> nodes, Loading& loadin
       loading.traffic + Traffic{found.remote_bytes, found.remote_rows, found.cached_rows,
                                 found.fetched_rows, std::ssize(nodes)};
   return {.addresses = std::move(found.addresses),
-          .width = graph_.FeatureWidth(nodes[0]),
+          .width = graph_.FeaturesOf(nodes[0]).width,
           .held = options_.device != nullptr ? std::move(held) : Array<const float*>()};
 }
 

@@ -2,7 +2,7 @@
 
 #include "common/base/log.h"
 #include "common/graph/scan.h"
-#include "trainer/infer/whole_layer.h"
+#include "trainer/infer/shared_layers.h"
 
 namespace mqgnn {
 
@@ -56,13 +56,14 @@ VectorResults PredictVectors(const Job& job, const TrainedModel& trained,
                                  .key = RandomKey::For(Purpose::kEvaluation, 0),
                                  .memory = job.memory.Of(kEvaluationShare),
                                  .layers = LayersOfVectors(spec)};
-  const Model model(spec, trained.calibration);
+  const Model model = Model(spec, trained.calibration).On(job.graph.info());
   const Array<NodeId> by_ordinal = NodesByOrdinal(job.graph);
-  const std::unique_ptr<WholeLayer> all =
-      request.top_k > 0 || (request.nodes.file.empty() && !request.sample)
-          ? WholeLayer::Compute(job, model, trained.weights, options,
-                                source.table.ScratchFolder(source.output))
-          : nullptr;
+  std::unique_ptr<SharedLayers> all;
+  if (request.top_k > 0 || (request.nodes.file.empty() && !request.sample)) {
+    all = std::make_unique<SharedLayers>(
+        SharedLayers::Setup{job, model, options, source.table.ScratchFolder(source.output)});
+    all->Compute(trained.weights);
+  }
   const auto of = [&](std::span<const Ordinal> ordinals) {
     const std::vector<NodeId> nodes = NodesOf(by_ordinal, ordinals);
     return all ? all->Fetch(nodes) : InferRows(job.graph, model, trained.weights, nodes, options);

@@ -3,18 +3,9 @@
 #include <numeric>
 
 #include "common/comm/lists.h"
-#include "trainer/infer/whole_layer.h"
+#include "trainer/infer/shared_layers.h"
 
 namespace mqgnn {
-namespace {
-
-// A collective: whether the ranks ask about so many nodes that they should compute all nodes' rows
-// together, and not each the neighbourhoods of its own.
-bool WorthAllNodes(const Job& job, int64_t own_nodes) {
-  return 16 * SumOverRanks(job.comm, std::vector{own_nodes})[0] >= job.graph.info().nodes();
-}
-
-}  // namespace
 
 Answers::Answers(const Job& job, const TrainedModel& model, const Questions& questions,
                  const std::vector<int>& fanouts, const Path& folder)
@@ -22,25 +13,17 @@ Answers::Answers(const Job& job, const TrainedModel& model, const Questions& que
       questions_(questions),
       outputs_({questions.seeds.count, model.spec.classes, job.memory.Of(kOutputShare), folder}),
       spilled_bytes_(outputs_.disk_bytes()) {
-  const Model layers(model.spec, model.calibration);
-  InferenceOptions options{.fanouts = fanouts,
-                           .key = RandomKey::For(Purpose::kEvaluation, 0),
-                           .memory = job.memory.Of(kPredictionShare),
-                           .layers = model.spec.layers - 1};
-  const std::unique_ptr<WholeLayer> hidden =
-      WorthAllNodes(job, questions.seeds.nodes.size())
-          ? WholeLayer::Compute(job, layers, model.weights, options, folder)
-          : nullptr;
-  options.layers.reset();
-  if (hidden) {
-    options.memory = WholeLayer::LessExchanges(options.memory);
-    hidden->Supply(options);
-    spilled_bytes_ += hidden->spilled_bytes();
-  }
+  const Model layers = Model(model.spec, model.calibration).On(job.graph.info());
+  const InferenceOptions options{.fanouts = fanouts,
+                                 .key = RandomKey::For(Purpose::kEvaluation, 0),
+                                 .memory = job.memory.Of(kPredictionShare)};
+  SharedLayers hidden({job, layers, options, folder}, questions.seeds.nodes);
+  hidden.Compute(model.weights);
+  spilled_bytes_ += hidden.spilled_bytes();
   InferOutputs(
-      job.graph, layers, model.weights, questions.seeds, options,
+      job.graph, layers, model.weights, questions.seeds, hidden.Above(),
       [&](Range examples, MatrixView<const float> rows) { outputs_.Write(examples.begin, rows); });
-  if (hidden) hidden->Serve();
+  hidden.Serve();
 }
 
 std::vector<std::string> Answers::IdsOf(std::span<const int64_t> examples) const {

@@ -2,24 +2,15 @@
 
 #include <mutex>
 
-#include "common/base/chunks.h"
 #include "common/base/log.h"
-#include "common/graph/node_index.h"
-#include "common/sampling/neighbor_sampler.h"
 #include "trainer/data/row_source.h"
 #include "trainer/infer/partial_layer.h"
+#include "trainer/infer/stretches.h"
 
 namespace mqgnn {
 namespace {
 
-constexpr int64_t kLargestStretchBytes = int64_t{64} << 20;
-constexpr int64_t kDegreesAtOnce = 1 << 16;
-
-// Consecutive destinations whose edges are in memory together.
-struct Stretch {
-  Range positions;
-  int64_t entries = 0;  // Edges and destinations.
-};
+using Stretch = Stretches::Stretch;
 
 // Consecutive stretches whose costs add up to at most `most`, or just one.
 std::vector<std::span<const Stretch>> GroupsOf(std::span<const Stretch> all,
@@ -34,14 +25,57 @@ std::vector<std::span<const Stretch>> GroupsOf(std::span<const Stretch> all,
   return groups;
 }
 
-using StretchSink = std::function<void(Range, Array<float>)>;
-
-// One layer's work for some nodes, within `memory`.
+// One layer's work for some nodes, within `memory`. Its rows go to `sink`, or else to `all`.
 struct LayerWork {
   int layer;
   std::span<const NodeId> nodes;
   int64_t memory;
-  const StretchSink& sink;
+  const LogitSink& sink;
+  float* all;
+};
+
+// Some stretches, and their distinct sources. Their edges are listed again, unless they are kept.
+class Group {
+ public:
+  Group(const Stretches& all, std::span<const Stretch> some, int64_t graph_nodes, bool keeps)
+      : all_(all), some_(some), numbers_(graph_nodes) {
+    all.FindSources(some, numbers_, keeps ? &kept_ : nullptr);
+    sources_ = numbers_.Number();
+    Narrow<int32_t>(sources_.size(), "the number of a layer's sources");
+    ParallelFor(std::ssize(kept_), 1, [&](Range one) { Renumber(kept_[one.begin]); });
+  }
+
+  std::span<const Stretch> stretches() const { return some_; }
+  std::span<const NodeId> destinations() const { return all_.NodesOf(some_); }
+  std::span<const NodeId> sources() const { return sources_; }
+  int64_t NumberOf(NodeId source) const { return numbers_.NumberOf(source); }
+
+  // Those from some of the sources. The pairs and types come with the first.
+  LayerEdges EdgesOf(int64_t stretch, Range from) {
+    Stretches::Listed listed;
+    if (kept_.empty()) Renumber(listed = all_.List(some_[stretch]));
+    LayerEdges& all = kept_.empty() ? listed.edges : kept_[stretch].edges;
+    if (from.size() == sources_.size()) return std::move(all);
+    LayerEdges some{{SliceColumns(all.forward, from)}};
+    if (from.begin > 0) return some;
+    some.pairs = std::move(all.pairs);
+    some.types = std::move(all.types);
+    return some;
+  }
+
+ private:
+  void Renumber(Stretches::Listed& listed) const {
+    const Array<NodeId> nodes = std::move(listed.nodes);
+    listed.edges.forward.columns = sources_.size();
+    for (auto& entry : listed.edges.forward.entries)
+      entry.column = static_cast<Row>(numbers_.NumberOf(nodes[Index(entry.column)]));
+  }
+
+  const Stretches& all_;
+  std::span<const Stretch> some_;
+  NodeBitmap numbers_;
+  std::vector<Stretches::Listed> kept_;
+  Array<NodeId> sources_;
 };
 
 class Layerwise {
@@ -52,49 +86,166 @@ class Layerwise {
         model_(model),
         options_(options),
         features_(graph, model.input_plan()),
-        runner_(model, weights) {}
+        runner_(model, HostStream(), {.projects = options.projects, .weights = weights}) {}
 
-  // Passes on the layer's output, stretch by stretch.
-  void Compute(const LayerWork& work) const {
-    const std::vector<Stretch> stretches = CutStretches(work);
-    // Where a source row costs no computation, the index of the sources is bounded too.
+  void Compute(const LayerWork& work) {
+    if (options_.first_sums != nullptr) return ComputeFromSums(work);
+    const Stretches all(graph_, model_, work.layer, work.nodes, options_, work.memory);
+    if (work.layer == 0 && ShapeOf(work).source_rows() == SourceRows::kPerEdge &&
+        graph_.features_in_place())
+      return ComputeInPlace(work, all);
+    // Where a source row costs no computation, the number of the sources is bounded too.
     const int64_t most = work.memory / 8 / kIndexBytesPerNode;
-    if (most >= graph_.info().nodes() || (work.layer > 0 && !options_.below))
-      return ComputeStretches(work, stretches);
-    for (const auto group : GroupsOf(stretches, std::mem_fn(&Stretch::entries), most))
-      ComputeStretches(work, group);
+    const bool bounded = most < graph_.info().nodes() && (work.layer == 0 || options_.below);
+    const auto kept = [&](const Stretch& each) {
+      return 4 *
+             ShapeOf(work).KeptFloats(each.positions.size(), each.positions.size(), each.entries);
+    };
+    for (const auto some :
+         GroupsOf(all.all(), std::mem_fn(&Stretch::entries), bounded ? most : INT64_MAX)) {
+      if (ComputeTogether(work, GroupOf(work, all, some, graph_.all_mapped()))) continue;
+      for (const auto fewer : GroupsOf(some, kept, work.memory / 4))
+        ComputeInChunks(work, GroupOf(work, all, fewer, false));
+    }
   }
 
-  Array<float> RowsOf(int layer, std::span<const NodeId> nodes, int64_t memory) const {
-    const int64_t width = model_.shapes()[layer].output_width;
-    Array<float> all(std::ssize(nodes) * width);
-    const StretchSink keep = [&](Range stretch, const Array<float>& rows) {
-      std::ranges::copy(rows, all.begin() + stretch.begin * width);
-    };
-    Compute({layer, nodes, memory, keep});
+  Array<float> RowsOf(int layer, std::span<const NodeId> nodes, int64_t memory) {
+    Array<float> all(std::ssize(nodes) * WidthOf(layer));
+    Compute({layer, nodes, memory, {}, all.data()});
     return all;
   }
 
  private:
-  void ComputeStretches(const LayerWork& work, std::span<const Stretch> stretches) const {
-    const LayerShape& shape = ShapeOf(work);
-    if (work.layer == 0 && shape.source_rows() == SourceRows::kPerEdge &&
-        graph_.features_in_place()) {
-      for (const Stretch& stretch : stretches) {
-        const Block block = BlockOf(work, stretch);
-        const SparseMatrix matrix = AggregationMatrix(block, shape.rule);
-        const int64_t rows = stretch.positions.size();
-        work.sink(stretch.positions,
-                  runner_.Forward(0, {rows}, {{&matrix, InputOf(0, block.nodes, 0).view}, rows}));
-      }
-      return;
+  const LayerShape& ShapeOf(const LayerWork& work) const { return model_.shapes()[work.layer]; }
+  int64_t WidthOf(int layer) const { return Runner::OutputWidth(model_, layer, options_.projects); }
+
+  // What a source takes, with all that is computed for it.
+  int64_t SourceBytes(const LayerWork& work) const {
+    const int64_t input = options_.below_in_place ? 0 : WidthOf(work.layer - 1);
+    return 4 * std::max(ShapeOf(work).source_floats, input) + kIndexBytesPerNode;
+  }
+
+  // With `cheap`, listing the edges again is faster than finding memory for them.
+  Group GroupOf(const LayerWork& work, const Stretches& all, std::span<const Stretch> some,
+                bool cheap) const {
+    int64_t entries = 0;
+    for (const Stretch& stretch : some) entries += stretch.entries;
+    const int64_t bytes = entries * (ShapeOf(work).typed() ? kBytesPerDrawnEdge : 16);
+    return {all, some, graph_.info().nodes(),
+            some.size() == 1 || bytes <= std::min(work.memory / 16, cheap ? 32 << 20 : INT64_MAX)};
+  }
+
+  void Emit(const LayerWork& work, Range positions,
+            const std::function<void(float*)>& write) const {
+    const int64_t width = WidthOf(work.layer);
+    if (!work.sink) return write(work.all + positions.begin * width);
+    Array<float> rows(positions.size() * width);
+    write(rows.data());
+    work.sink(positions, {rows.data(), positions.size(), width});
+  }
+
+  void ComputeFromSums(const LayerWork& work) {
+    const int64_t width = model_.blueprint().layers[0][Layer::kSums].width;
+    const int64_t bytes = std::min<int64_t>(work.memory / 8, 32 << 20);
+    for (const Range some :
+         Chunks(std::ssize(work.nodes), bytes / 4 / ShapeOf(work).output_width)) {
+      const RowsView sums{.data = options_.first_sums + some.begin * width, .width = width};
+      Emit(work, some, [&](float* to) {
+        runner_.Forward(0, 0, {some.size()}, {{.rows = sums}, some.size()}, to);
+      });
     }
-    if (stretches.empty() || ComputeTogether(work, stretches, false)) return;
-    const auto kept = [&](const Stretch& each) {
-      return 4 * shape.KeptFloats(each.positions.size(), each.positions.size(), each.entries);
+  }
+
+  // The features are summed where they are stored, so the sources need not be distinct.
+  void ComputeInPlace(const LayerWork& work, const Stretches& all) {
+    const auto prepare = [&](int64_t at) {
+      Stretches::Listed listed = all.List(all.all()[at]);
+      return std::pair(std::move(listed.edges.forward), features_.Load(listed.nodes));
     };
-    for (const auto group : GroupsOf(stretches, kept, work.memory / 4))
-      ComputeTogether(work, group, true);
+    Stretches::InTurn(std::ssize(all.all()), prepare, [&](int64_t at, const auto& made) {
+      const Range positions = all.all()[at].positions;
+      const LayerRows input{{&made.first, made.second.types[0].view()}, positions.size()};
+      Emit(work, positions,
+           [&](float* to) { runner_.Forward(0, 0, {positions.size()}, input, to); });
+    });
+  }
+
+  Inputs InputOf(int layer, std::span<const NodeId> nodes, int64_t memory) {
+    if (layer > 0 && options_.below) return options_.below(nodes);
+    if (layer == 0 && features_.plan().form != InputPlan::Form::kTyped)
+      return features_.Load(nodes);
+    Inputs input;
+    InputRows& rows = input.types.emplace_back(InputRows{.width = WidthOf(layer - 1)});
+    if (layer > 0) {
+      rows.values = RowsOf(layer - 1, nodes, memory);
+    } else {
+      const Inputs typed = features_.Load(nodes);
+      rows.values =
+          runner_.Encode(typed, options_.learned ? options_.learned(typed) : Array<float>());
+    }
+    return input;
+  }
+
+  // Takes in the edges from some of the sources. `own` has the rows of the group's destinations.
+  void TakeChunk(const LayerWork& work, Group& group, Range chunk, RowsView sources, RowsView own,
+                 std::vector<PartialLayer::Sums>& sums) {
+    PartialLayer layer(model_, work.layer, runner_);
+    layer.SetSources(sources, chunk.size());
+    const std::span<const Stretch> stretches = group.stretches();
+    const auto prepare = [&](int64_t at) { return group.EdgesOf(at, chunk); };
+    Stretches::InTurn(std::ssize(stretches), prepare, [&](int64_t at, LayerEdges edges) {
+      const Range positions = stretches[at].positions;
+      if (chunk.begin == 0) {
+        sums[at] = {positions.size(),
+                    own.From(positions.begin - stretches[0].positions.begin),
+                    {{}, std::move(edges.pairs), std::move(edges.types)}};
+      }
+      if (chunk.end < std::ssize(group.sources()))
+        return layer.Add(sums[at], std::move(edges.forward));
+      Emit(work, positions, [&](float* to) {
+        layer.Finish(std::exchange(sums[at], {}), std::move(edges.forward), to);
+      });
+    });
+  }
+
+  // Returns false, having computed nothing, unless all sources fit and leave room for the layers
+  // below.
+  bool ComputeTogether(const LayerWork& work, Group group) {
+    const int64_t count = std::ssize(group.sources());
+    const int64_t bytes = count * SourceBytes(work);
+    if (bytes > work.memory / 4 * (work.layer <= 1 || options_.below ? 3 : 2)) {
+      WarnOfPieces(work, bytes);
+      return false;
+    }
+    const Inputs input = InputOf(work.layer, group.sources(), work.memory - bytes);
+    const RowsView sources = input.types[0].view();
+    Array<const float*> own(ReadsOwnRows(work) ? std::ssize(group.destinations()) : 0);
+    for (int64_t at = 0; at < own.size(); ++at)
+      own[at] = sources.row(group.NumberOf(group.destinations()[at]));
+    std::vector<PartialLayer::Sums> sums(group.stretches().size());
+    TakeChunk(work, group, {0, count}, sources,
+              own.empty() ? RowsView() : RowsView{nullptr, own.data(), sources.width}, sums);
+    return true;
+  }
+
+  // A quarter of the memory holds the sums, and a quarter one chunk of the sources.
+  void ComputeInChunks(const LayerWork& work, Group group) {
+    const int64_t spare = work.memory / 2;
+    const Inputs own =
+        ReadsOwnRows(work) ? InputOf(work.layer, group.destinations(), spare) : Inputs();
+    std::vector<PartialLayer::Sums> sums(group.stretches().size());
+    for (const Range chunk :
+         Chunks(std::ssize(group.sources()), work.memory / 4 / SourceBytes(work))) {
+      const Inputs input = InputOf(work.layer, Within(group.sources(), chunk), spare);
+      TakeChunk(work, group, chunk, input.types[0].view(),
+                own.types.empty() ? RowsView() : own.types[0].view(), sums);
+    }
+  }
+
+  // Other than along the edges.
+  bool ReadsOwnRows(const LayerWork& work) const {
+    return ShapeOf(work).typed() || std::ranges::count(model_.blueprint().layers[work.layer],
+                                                       Operation::Kind::kOwn, &Operation::kind) > 0;
   }
 
   void WarnOfPieces(const LayerWork& work, int64_t bytes) const {
@@ -108,168 +259,11 @@ class Layerwise {
     });
   }
 
-  struct Input {
-    Inputs features;
-    Array<float> hidden;
-    RowsView view;
-  };
-
-  // The distinct sources of some stretches. Their edges are drawn again, unless they are few.
-  struct Sources {
-    NodeIndex index;
-    std::vector<LayerEdges> edges;
-  };
-
-  const LayerShape& ShapeOf(const LayerWork& work) const { return model_.shapes()[work.layer]; }
-
-  std::vector<Stretch> CutStretches(const LayerWork& work) const {
-    const LayerShape& shape = ShapeOf(work);
-    const int64_t most_edges = options_.SamplingOf(model_, work.layer).MostEdges();
-    // Where sources are computed anew for each stretch, there should be few.
-    const int64_t limit =
-        shape.relations.spreads ? work.memory / 4 : std::min(work.memory / 8, kLargestStretchBytes);
-    const auto bytes = [&](int64_t rows, int64_t entries) {
-      return entries * kBytesPerDrawnEdge +
-             4 * (shape.Floats(rows, rows, 0) +
-                  shape.relations.Floats(rows, graph_.info().nodes(), entries));
-    };
-    Array<uint32_t> degrees;
-    std::vector<Stretch> stretches;
-    for (int64_t i = 0; i < std::ssize(work.nodes); ++i) {
-      if (i % kDegreesAtOnce == 0) {
-        const int64_t count = std::min(kDegreesAtOnce, std::ssize(work.nodes) - i);
-        degrees = graph_.Sample(work.nodes.subspan(i, count), {.fanout = 0}).degrees;
-      }
-      const int64_t entries = 1 + std::min<int64_t>(degrees[i % kDegreesAtOnce], most_edges);
-      if (stretches.empty() ||
-          bytes(stretches.back().positions.size() + 1, stretches.back().entries + entries) > limit)
-        stretches.push_back({.positions = {i, i}});
-      ++stretches.back().positions.end;
-      stretches.back().entries += entries;
-    }
-    return stretches;
-  }
-
-  Block BlockOf(const LayerWork& work, const Stretch& stretch) const {
-    return SampleBlock(graph_,
-                       work.nodes.subspan(stretch.positions.begin, stretch.positions.size()),
-                       options_.SamplingOf(model_, work.layer), SourceRows::kPerEdge);
-  }
-
-  // `index` numbers the columns.
-  LayerEdges EdgesOf(const LayerWork& work, const Stretch& stretch, NodeIndex& index) const {
-    const LayerShape& shape = ShapeOf(work);
-    const Block block = BlockOf(work, stretch);
-    LayerEdges edges =
-        shape.typed() ? PairsOf(block, shape) : LayerEdges{{AggregationMatrix(block, shape.rule)}};
-    for (auto& entry : edges.forward.entries)
-      entry.column = index.Insert(block.nodes[Index(entry.column)]);
-    return edges;
-  }
-
-  // `first` get the first rows.
-  Sources FindSources(const LayerWork& work, std::span<const Stretch> stretches,
-                      std::span<const NodeId> first) const {
-    int64_t entries = 0;
-    for (const Stretch& stretch : stretches) entries += stretch.entries;
-    Sources sources{.index = NodeIndex(std::min(entries, graph_.info().nodes()))};
-    for (const NodeId node : first) sources.index.Insert(node);
-    const int64_t entry_bytes =
-        ShapeOf(work).typed() ? kBytesPerDrawnEdge : sizeof(SparseMatrix::Entry);
-    const bool keep = stretches.size() == 1 || entries * entry_bytes <= work.memory / 16;
-    for (const Stretch& stretch : stretches) {
-      LayerEdges edges = EdgesOf(work, stretch, sources.index);
-      if (keep) sources.edges.push_back(std::move(edges));
-    }
-    return sources;
-  }
-
-  // Numbers all but the `first` by id, so that a chunk of stored rows lies together.
-  void SortSources(Sources& sources, int64_t first) const {
-    if (!options_.below) return;
-    const Array<NodeId> before = sources.index.TakeNodes();
-    Array<NodeId> sorted = Array<NodeId>::CopyOf(before);
-    std::sort(sorted.begin() + first, sorted.end());
-    sources.index = NodeIndex(sorted.size());
-    for (const NodeId node : sorted) sources.index.Insert(node);
-    for (LayerEdges& edges : sources.edges) {
-      for (auto& entry : edges.forward.entries)
-        entry.column = sources.index.Insert(before[Index(entry.column)]);
-    }
-  }
-
-  Input InputOf(int layer, std::span<const NodeId> nodes, int64_t memory) const {
-    Input input;
-    if (layer > 0) {
-      input.hidden = options_.below ? options_.below(nodes) : RowsOf(layer - 1, nodes, memory);
-    } else if (features_.plan().form == InputPlan::Form::kTyped) {
-      const Inputs typed = features_.Load(nodes);
-      input.hidden =
-          runner_.Encode(typed, options_.learned ? options_.learned(typed) : Array<float>());
-    } else {
-      input.features = features_.Load(nodes);
-      input.view = input.features.types[0].view();
-      return input;
-    }
-    input.view = {.data = input.hidden.data(), .width = model_.shapes()[layer].input_width};
-    return input;
-  }
-
-  // With `chunked`, a quarter of the memory holds the sums, and a quarter one chunk of the sources.
-  // Without, it returns false, having computed nothing, unless all of those fit and leave room for
-  // the layers below.
-  bool ComputeTogether(const LayerWork& work, std::span<const Stretch> stretches,
-                       bool chunked) const {
-    const LayerShape& shape = ShapeOf(work);
-    PartialLayer layer(model_, work.layer, runner_);
-    const int64_t first = stretches.front().positions.begin;
-    const std::span<const NodeId> own =
-        work.nodes.subspan(first, layer.reads_own() ? stretches.back().positions.end - first : 0);
-    Sources sources = FindSources(work, stretches, own);
-    if (chunked) SortSources(sources, std::ssize(own));
-    const std::span<const NodeId> nodes = sources.index.nodes();
-    const int64_t row_bytes =
-        4 * std::max(shape.source_floats, shape.input_width) + kIndexBytesPerNode;
-    const int64_t bytes = std::ssize(nodes) * row_bytes;
-    if (!chunked && bytes > work.memory / 4 * (work.layer <= 1 || options_.below ? 3 : 2)) {
-      WarnOfPieces(work, bytes);
-      return false;
-    }
-    const int64_t spare = chunked ? work.memory / 2 : work.memory - bytes;
-    const Input kept =
-        chunked && own.empty() ? Input() : InputOf(work.layer, chunked ? own : nodes, spare);
-    std::vector<PartialLayer::Sums> sums(stretches.size());
-    for (const Range part :
-         Chunks(std::ssize(nodes), chunked ? work.memory / 4 / row_bytes : INT64_MAX)) {
-      const Input more = chunked ? InputOf(work.layer, Within(nodes, part), spare) : Input();
-      layer.SetSources((chunked ? more : kept).view, part.size());
-      for (size_t i = 0; i < stretches.size(); ++i) {
-        const Range positions = stretches[i].positions;
-        LayerEdges drawn;
-        LayerEdges& all = sources.edges.empty() ? drawn = EdgesOf(work, stretches[i], sources.index)
-                                                : sources.edges[i];
-        SparseMatrix edges = chunked ? SliceColumns(all.forward, part) : std::move(all.forward);
-        edges.columns = part.size();
-        if (part.begin == 0) {
-          sums[i] = {positions.size(),
-                     own.empty() ? RowsView() : kept.view.From(positions.begin - first),
-                     {{}, std::move(all.pairs), std::move(all.types)}};
-        }
-        if (part.end < std::ssize(nodes)) {
-          layer.Add(sums[i], std::move(edges));
-        } else {
-          work.sink(positions, layer.Finish(std::exchange(sums[i], {}), std::move(edges)));
-        }
-      }
-    }
-    return true;
-  }
-
   const DistGraph& graph_;
   const Model& model_;
   const InferenceOptions& options_;
   RowSource features_;
-  mutable Runner runner_;
+  Runner runner_;
 };
 
 }  // namespace
@@ -308,17 +302,36 @@ int64_t LayersOfVectors(const ModelSpec& spec) {
 Array<float> InferRows(const DistGraph& graph, const Model& model, std::span<const float> weights,
                        std::span<const NodeId> targets, const InferenceOptions& options) {
   const int last = static_cast<int>(options.layers.value_or(model.spec().layers)) - 1;
-  return Layerwise(graph, model, weights, options).RowsOf(last, targets, options.memory);
+  Array<float> rows(std::ssize(targets) * Runner::OutputWidth(model, last, options.projects));
+  Infer(graph, model, weights, targets, options, {}, rows.data());
+  return rows;
 }
 
 void Infer(const DistGraph& graph, const Model& model, std::span<const float> weights,
-           std::span<const NodeId> targets, const InferenceOptions& options,
-           const LogitSink& sink) {
+           std::span<const NodeId> targets, const InferenceOptions& options, const LogitSink& sink,
+           float* all) {
   const int last = static_cast<int>(options.layers.value_or(model.spec().layers)) - 1;
-  const StretchSink pass_on = [&](Range stretch, const Array<float>& logits) {
-    sink(stretch, {logits.data(), stretch.size(), model.shapes()[last].output_width});
+  Layerwise layers(graph, model, weights, options);
+  const int64_t width = Runner::OutputWidth(model, last, options.projects);
+  const int64_t bytes = std::ssize(targets) * (4 * width + kIndexBytesPerNode);
+  if (!options.place_of || bytes > options.memory / 4 || targets.empty())
+    return layers.Compute({last, targets, options.memory, sink, all});
+  std::vector<std::pair<int64_t, int64_t>> order;  // Each place, and its target's position.
+  order.reserve(targets.size());
+  for (const NodeId node : targets) order.emplace_back(options.place_of(node), order.size());
+  std::ranges::sort(order);
+  Array<NodeId> sorted(std::ssize(targets));
+  std::ranges::transform(order, sorted.begin(), [&](auto one) { return targets[one.second]; });
+  Array<float> own(sink ? std::ssize(targets) * width : 0);
+  float* to = sink ? own.data() : all;
+  const LogitSink put_back = [&](Range some, MatrixView<const float> rows) {
+    ParallelFor(rows.rows, 1024, [&](Range few) {
+      for (int64_t at = few.begin; at < few.end; ++at)
+        std::copy_n(rows.row(at), width, to + order[some.begin + at].second * width);
+    });
   };
-  Layerwise(graph, model, weights, options).Compute({last, targets, options.memory, pass_on});
+  layers.Compute({last, sorted, options.memory - bytes, put_back, nullptr});
+  if (sink) sink({0, sorted.size()}, {to, sorted.size(), width});
 }
 
 }  // namespace mqgnn

@@ -10,7 +10,8 @@
 
 namespace mqgnn {
 
-inline constexpr int64_t kIndexBytesPerNode = 24;  // In a NodeIndex.
+inline constexpr int64_t kIndexBytesPerNode =
+    24;  // Its id, its address, and its place in an index.
 
 struct InferenceOptions {
   std::vector<int> fanouts;  // From the targets outward. Empty takes all neighbours.
@@ -18,7 +19,11 @@ struct InferenceOptions {
   int64_t memory = INT64_MAX;
   std::optional<int64_t> layers;  // For Infer: stop after so many.
   // If set, it gives the input rows of the last of those layers, and no other is computed.
-  std::function<Array<float>(std::span<const NodeId>)> below;
+  std::function<Inputs(std::span<const NodeId>)> below;
+  bool below_in_place = false;              // Whether that copies none.
+  std::function<int64_t(NodeId)> place_of;  // If set, targets are best computed in this order.
+  bool projects = false;                    // As in Runner.
+  const float* first_sums = nullptr;  // If set, those of the targets, for the first layer alone.
 
   // For a model WithoutEmbeddings: their rows, as a RowLender would give them.
   std::function<Array<float>(const Inputs&)> learned;
@@ -41,8 +46,11 @@ using LogitSink = std::function<void(Range positions, MatrixView<const float> lo
 // While a layer's rows fit in memory, each is computed once. Past that, destinations are taken in
 // groups and their sources in chunks, whose partial sums are added up: lower layers are then partly
 // recomputed, but the result is the same. Only the ids of one node's neighbours must fit at once.
+//
+// The rows go to `sink`, or without one straight to `all`.
 void Infer(const DistGraph& graph, const Model& model, std::span<const float> weights,
-           std::span<const NodeId> targets, const InferenceOptions& options, const LogitSink& sink);
+           std::span<const NodeId> targets, const InferenceOptions& options, const LogitSink& sink,
+           float* all = nullptr);
 
 // The same, all together.
 Array<float> InferRows(const DistGraph& graph, const Model& model, std::span<const float> weights,

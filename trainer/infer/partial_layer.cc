@@ -22,7 +22,10 @@ void PartialLayer::Begin(Sums& sums) {
   for (int at = 0; at < std::ssize(steps_); ++at) {
     const Operation& step = steps_[at];
     if (!step.crosses_edges()) continue;
-    Sums::Partial& partial = sums.partials[at] = {Array<float>(count * step.width, 0)};
+    // Projected sources are narrower than the record says.
+    const int64_t width =
+        shape_.summed ? TermsOf(shape_.rule) * sources_.rows.rows.width : step.width;
+    Sums::Partial& partial = sums.partials[at] = {Array<float>(count * width, 0)};
     if (step.kind == kMaximum) partial.winners = Array<int32_t>(count * step.width, -1);
     if (step.kind != kAttend) continue;
     partial.logs = Array<float>(count * step.heads, -INFINITY);
@@ -80,17 +83,20 @@ void PartialLayer::Add(Sums& sums, SparseMatrix edges) {
   if (shape_.relations.spreads) values_.clear();
 }
 
-Array<float> PartialLayer::Finish(Sums sums, SparseMatrix last_edges) {
+void PartialLayer::Finish(Sums sums, SparseMatrix last_edges, float* output) {
+  const int64_t count = sums.destinations;
   if (sums.partials.empty() && shape_.summed)  // Its chain sums as it goes.
-    return runner_.Forward(layer_, {sums.destinations},
-                           {{&last_edges, sources_.rows.rows}, sums.destinations});
+    return runner_.Forward(layer_, 0, {count}, {{&last_edges, sources_.rows.rows}, count}, output);
   Add(sums, std::move(last_edges));
+  if (shape_.summed) {
+    const Array<float>& all = sums.partials.at(Layer::kSums).output;
+    const RowsView rows{.data = all.data(), .width = all.size() / count};
+    return runner_.Forward(layer_, 0, {count}, {{.rows = rows}, count}, output);
+  }
   std::map<int, std::span<const float>> given;
   for (const auto& [at, partial] : sums.partials) given[at] = partial.output;
-  Array<float> output =
-      std::move(OwnValues(sums, std::array{static_cast<int>(steps_.size()) - 1}, given)[0]);
-  // It may be a view of what `sums` own.
-  return steps_.back().crosses_edges() ? Array<float>::CopyOf(output) : std::move(output);
+  std::ranges::copy(OwnValues(sums, std::array{static_cast<int>(steps_.size()) - 1}, given)[0],
+                    output);
 }
 
 }  // namespace mqgnn

@@ -33,16 +33,10 @@ class PartialLayer {
         shape_(model.shapes()[layer]),
         runner_(runner) {}
 
-  // Whether it needs the destinations' rows other than along the edges.
-  bool reads_own() const {
-    return shape_.typed() ||
-           std::ranges::count(steps_, Operation::Kind::kOwn, &Operation::kind) > 0;
-  }
-
   // The rows that the columns of the next edges stand for. They must live until the next call.
   void SetSources(RowsView sources, int64_t count);
   void Add(Sums& sums, SparseMatrix edges);
-  Array<float> Finish(Sums sums, SparseMatrix last_edges);
+  void Finish(Sums sums, SparseMatrix last_edges, float* output);
 
  private:
   void Begin(Sums& sums);

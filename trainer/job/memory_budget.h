@@ -13,9 +13,10 @@ struct MemoryShare {
   int64_t of;
 };
 
-inline constexpr MemoryShare kTableShare{1, 2};  // These three are kept for a whole run.
+inline constexpr MemoryShare kTableShare{1, 2};  // These four are kept for a whole run.
 inline constexpr MemoryShare kCacheShare{1, 4};
 inline constexpr MemoryShare kReuseShare{1, 4};
+inline constexpr MemoryShare kValidationShare{1, 8};
 inline constexpr MemoryShare kListShare{1, 2};      // For each list that has all nodes.
 inline constexpr MemoryShare kWalkStepShare{1, 2};  // For the steps of `embed` that are computed,
 inline constexpr MemoryShare kPassShare{1, 4};      // and for those of each of two passes.

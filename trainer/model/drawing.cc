@@ -31,7 +31,7 @@ SamplerOptions DrawingOf(const Job& job, const SamplingOptions& options, bool by
 Reach ReachOf(const Job& job, const ModelSpec& spec, const SamplingOptions& options) {
   Reach reach{DrawingOf(job, options, true).by_type, options.by_weight};
   bool limited = options.by_weight;
-  for (size_t hop = 0; std::vector<int>& fanouts : reach.fanouts) {
+  for (size_t hop = 0; std::vector<int> & fanouts : reach.fanouts) {
     fanouts.resize(std::max<size_t>(spec.relations.size(), 1), options.fanout[hop++]);
     for (int& fanout : fanouts) {
       limited |= fanout == 0;
@@ -41,11 +41,12 @@ Reach ReachOf(const Job& job, const ModelSpec& spec, const SamplingOptions& opti
   return limited ? reach : Reach();
 }
 
-std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,
+std::unique_ptr<Sampler> SamplerFor(const Job& job, const Model& model,
                                     const SamplingOptions& options) {
+  const ModelSpec& spec = model.spec();
   SamplerOptions drawing = DrawingOf(job, options, !spec.relations.empty());
   drawing.source_degrees = spec.NeedsSourceDegrees();
-  drawing.input_rows = spec.Shapes()[0].source_rows();
+  drawing.input_rows = model.shapes()[0].source_rows();
   return KindNamed(SamplerKinds(), options.sampler, "sampler").make(job.graph, drawing);
 }
 

@@ -5,7 +5,7 @@
 #include "common/sampling/sampler.h"
 #include "trainer/data/options.h"
 #include "trainer/job/job.h"
-#include "trainer/model/model_spec.h"
+#include "trainer/model/model.h"
 
 namespace mqgnn {
 
@@ -16,7 +16,7 @@ SamplerOptions DrawingOf(const Job& job, const SamplingOptions& options, bool by
 Reach ReachOf(const Job& job, const ModelSpec& spec, const SamplingOptions& options);
 
 // Throws InputError for a sampler that cannot serve the model on this graph.
-std::unique_ptr<Sampler> SamplerFor(const Job& job, const ModelSpec& spec,
+std::unique_ptr<Sampler> SamplerFor(const Job& job, const Model& model,
                                     const SamplingOptions& options);
 
 }  // namespace mqgnn

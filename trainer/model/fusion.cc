@@ -21,7 +21,7 @@ bool AttendsFirst(const Fusion::Setup& setup, const Operation& step) {
   const bool dot = step.scoring == Scoring::kDotProduct;
   if (step.grouping != Grouping::kNone || step.scoring == Scoring::kDynamic ||
       values.kind != kLinear || keys.kind != (dot ? kLinear : kHeadScores) ||
-      keys.inputs[0] != values.inputs[0] || (dot && keys.parameters[1] >= 0))
+      keys.inputs[0] != values.inputs[0] || dot == (keys.parameters[1] >= 0))
     return false;
   const int64_t edges = setup.edges->forward.entries.size();
   const int64_t inputs = setup.layer[values.inputs[0]].width;
@@ -264,7 +264,7 @@ void Fusion::AddOwnTerms(int operation, Chain::Combine& sum) {
 
 // Products of the same step become one, so a residual's costs nothing.
 void Fusion::AddProduct(const Operation& step, Operand input, Chain::Combine& sum) {
-  if (step.kind == kHeadScores && step.grouping != Grouping::kNone) {
+  if (step.kind == kHeadScores && step.parameters[1] < 0) {
     const int64_t piece = input.columns.size() / step.heads;
     return sum.products.push_back(
         {WholeStep(input), step.heads, {{ParameterOf(step, 0), piece, {0, piece}}}});

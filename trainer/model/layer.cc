@@ -276,26 +276,25 @@ std::vector<Operation> Layer::Finish(Value output) {
       kept.push_back(step);
     }
   }
-  Measure(kept);
+  MeasureRecord(kept, shape_);
   return kept;
 }
 
-void Layer::Measure(const std::vector<Operation>& record) {
-  shape_.learns_sources = !shape_.fixed_input;
+void MeasureRecord(const std::vector<Operation>& record, LayerShape& shape) {
+  shape.learns_sources = !shape.fixed_input;
   for (const Operation& step : record) {
-    shape_.learns_sources |=
+    shape.learns_sources |=
         step.kind == Kind::kAttend || (step.on_sources && std::ranges::max(step.parameters) >= 0);
-    shape_.relations.own_entries |= shape_.rule != AggregationRule::kMean ||
-                                    (step.kind == Kind::kOwn && step.grouping != Grouping::kNone);
-    if (shape_.summed) {
+    shape.relations.own_entries |= shape.rule != AggregationRule::kMean ||
+                                   (step.kind == Kind::kOwn && step.grouping != Grouping::kNone);
+    if (shape.summed) {
       const bool kept = step.kind == Kind::kAggregate || step.kind == Kind::kNormalize ||
                         step.kind == Kind::kRelu || step.kind == Kind::kJoin;
-      shape_.destination_floats += kept ? step.width : 0;
+      shape.destination_floats += kept ? step.width : 0;
     } else if (step.grouping == Grouping::kByRelation) {
-      (step.on_sources ? shape_.relations.spread_floats : shape_.relations.pair_floats) +=
-          step.width;
+      (step.on_sources ? shape.relations.spread_floats : shape.relations.pair_floats) += step.width;
     } else if (step.kind != Kind::kOwn && step.kind != Kind::kParameter) {
-      (step.on_sources ? shape_.source_floats : shape_.destination_floats) += step.width;
+      (step.on_sources ? shape.source_floats : shape.destination_floats) += step.width;
     }
   }
 }

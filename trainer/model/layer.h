@@ -71,6 +71,9 @@ struct Operation {
   }
 };
 
+// Fills in what a record means for the rest of its shape.
+void MeasureRecord(const std::vector<Operation>& record, LayerShape& shape);
+
 // An edge type, and the ordinals of the nodes that it leads to.
 struct Relation {
   std::string name;
@@ -157,8 +160,6 @@ class Layer {
   const Operation& At(Value value) const { return operations_.at(value.operation); }
   Value InputOf(Value value, int which = 0) const { return {At(value).inputs[which]}; }
   void Require(bool holds, const char* rule) const;
-
-  void Measure(const std::vector<Operation>& record);
 
   // In layer_relations.cc.
   std::optional<Value> KeepEdgeTerms(Value term, std::vector<Value>& by_type);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/model/model_spec.h"
+#include "trainer/model/sparse_input.h"
 
 namespace mqgnn {
 
@@ -18,6 +18,15 @@ class Model {
     return model;
   }
 
+  // The same model, laid out for the way in which a graph stores its features.
+  Model On(const GraphInfo& graph) const {
+    Model model = *this;
+    const Column* features = graph.FindColumn(kFeatureColumn);
+    if (features != nullptr && features->sparse() && !encodes())
+      MultiplyInputFirst(model.blueprint_);
+    return model;
+  }
+
   // For training with a RowLender: the same model, whose weights lack those rows.
   Model WithoutEmbeddings() const {
     ModelSpec rest = spec_;
@@ -27,14 +36,27 @@ class Model {
     return model;
   }
 
+  // For one that starts from sums: a model without weights, whose first layer gives just those.
+  Model FirstSums() const {
+    Model model = *this;
+    model.blueprint_.parameters.clear();
+    model.blueprint_.layers[0].resize(Layer::kSums + 1);
+    model.blueprint_.shapes[0].output_width = model.blueprint_.layers[0].back().width;
+    return model;
+  }
+
   const ModelSpec& spec() const { return spec_; }
   const Calibration& calibration() const { return calibration_; }
   const Blueprint& blueprint() const { return blueprint_; }
   const std::vector<LayerShape>& shapes() const { return blueprint_.shapes; }
 
+  // Whether the rows that its first layer starts from are computed.
+  bool encodes() const { return blueprint_.learns_inputs; }
+
   InputPlan input_plan() const {
     using enum InputPlan::Form;
     if (!spec_.inputs.empty()) return {.form = kTyped, .types = spec_.inputs};
+    if (encodes()) return {.form = kTyped, .types = {{.features = spec_.features}}};
     if (spec_.binary) return {.form = kPacked, .scaling = calibration_.feature_scaling};
     return {.form = shapes()[0].summed ? kSummed : kDense};
   }

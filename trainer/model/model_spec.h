@@ -26,6 +26,12 @@ inline float InitialValue(const Parameter& parameter, RandomKey key, int64_t at)
 
 std::vector<float> InitialValues(const std::vector<Parameter>& parameters, RandomKey key);
 
+// Columns of a weight that meet the features.
+struct InputFactor {
+  int weight = 0;
+  int64_t first_column = 0;
+};
+
 // A model laid out. Indices into `parameters` follow the order of the flat buffer.
 struct Blueprint {
   std::vector<Parameter> parameters;
@@ -33,8 +39,9 @@ struct Blueprint {
       first_of_input;  // By node type: its embeddings, or its weight and then its bias.
   std::vector<std::vector<Operation>> layers;  // Input layer first, as is the next.
   std::vector<LayerShape> shapes;
-  int first_of_head = 0;       // Weights and biases in turn.
-  bool learns_inputs = false;  // Whether the first layer's rows need a gradient.
+  int first_of_head = 0;                   // Weights and biases in turn.
+  bool learns_inputs = false;              // Whether the first layer's rows need a gradient.
+  std::vector<InputFactor> input_factors;  // If any, the first layer starts from their products.
 };
 
 // A model's architecture. It holds no weights and needs no LibTorch.

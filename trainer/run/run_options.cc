@@ -21,7 +21,9 @@ void RunOptions::Declare(Options& options, const std::string& usual) {
       .Usual();
   options.Integer("--steps", steps, 0, kMostSteps,
                   "End the run after this many steps; 0 for no limit");
-  options.Integer("--eval-every", eval_every, 1, INT32_MAX, "Epochs between validations");
+  options.AutoInteger(
+      "--eval-every", eval_every, 1, INT32_MAX,
+      "Epochs between validations; auto is 1, unless they would take over a tenth of `train`");
   options.Integers("--eval-fanout", eval_fanout, -1,
                    "Validate on sampled neighbours; the final scores of `train` stay exact");
   options.AutoInteger("--eval-users", eval_users, 1, kLargestInteger,
@@ -29,7 +31,7 @@ void RunOptions::Declare(Options& options, const std::string& usual) {
                       "all, but on a large graph");
   options.Flag("--no-eval", no_eval, "Never evaluate, and keep the last model");
   options.Integer("--patience", patience, 0, kLargestInteger,
-                  "Stop after this many validations without a new best; 0 never stops early");
+                  "Stop after this many validations without a clear gain; 0 never stops early");
 
   options.Group("Run folder");
   options.Text("-o,--output", "DIR", output, "The run folder to write").Usual().required = true;

@@ -15,9 +15,9 @@ struct RunOptions {
   bool resume = false;
   std::string init_from;
   std::optional<int64_t> epochs;
-  int64_t usual_epochs = 100;  // Where neither they nor the steps are given.
-  int64_t steps = 0;           // 0 for no limit but the epochs.
-  int64_t eval_every = 1;
+  int64_t usual_epochs = 100;         // Where neither they nor the steps are given.
+  int64_t steps = 0;                  // 0 for no limit but the epochs.
+  std::optional<int64_t> eval_every;  // Only `train` makes more of it than 1.
   std::vector<int> eval_fanout;
   std::optional<int64_t> eval_users;
   bool no_eval = false;

@@ -10,10 +10,13 @@
 namespace mqgnn {
 
 // Follows validation scores. The metric picks the best, and the loss breaks ties, which are common
-// on a small validation set.
+// on a small validation set. A run that has converged still finds a new best now and then by
+// chance, so only a *clear* one makes it go on: by a thousandth of the metric, or a hundredth of
+// the loss.
 struct EarlyStopping {
   std::optional<Score> best;
-  int64_t since_best = 0;
+  int64_t since_best = 0;      // The last clear one,
+  std::optional<Score> clear;  // which this is.
 
   bool Observe(const Score& score);  // Returns whether it is the best so far.
 };

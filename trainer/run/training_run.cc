@@ -2,13 +2,17 @@
 
 #include <cmath>
 
+#include "common/base/host.h"
 #include "common/base/log.h"
 #include "trainer/run/step_meter.h"
 
 namespace mqgnn {
 
 TrainingRun::TrainingRun(Setup setup, RunState start)
-    : setup_(std::move(setup)), state_(std::move(start)), first_step_(state_.step) {}
+    : setup_(std::move(setup)),
+      state_(std::move(start)),
+      first_step_(state_.step),
+      start_seconds_(setup_.signals != nullptr ? ProcessSeconds() : 0) {}
 
 int64_t TrainingRun::NextPause(int64_t step) const {
   const auto next = [&](int64_t period) {
@@ -23,12 +27,13 @@ void TrainingRun::Begin() {
   if (setup_.job.resources.gpu) LogInfo("GPU memory: {}", setup_.job.device_memory.Describe());
   if (setup_.job.comm.rank() == 0) progress_.emplace("training", setup_.steps);
   if (setup_.signals != nullptr) setup_.signals->DeferTermination();
-  since_begin_.Restart();
+  start_seconds_ += since_begin_.Restart();
 }
 
 void TrainingRun::End() {
   if (setup_.signals != nullptr) setup_.signals->AllowTermination();
   progress_.reset();
+  loop_seconds_ = since_begin_.seconds();
   if (shown_step_ != logged_step_)
     LogInfo("epoch {}  step {}  {}", EpochOf(logged_step_), logged_step_, Figures(logged_step_));
 }
@@ -46,6 +51,7 @@ TrainingRun::Due TrainingRun::Advance(int64_t steps, Racom::Requests asked, bool
   const int64_t every = setup_.options.checkpoint_every;
   const bool saves = asked.stop || step == setup_.steps || (every > 0 && step % every == 0);
   const bool review = step == setup_.steps || (setup_.validates && step % review_period() == 0);
+  if (review && setup_.validates) since_review_due_.emplace();
   checkpoint_wanted_ |= saves || asked.checkpoint;
   return {review || saves || (checkpoint_wanted_ && drained), review, asked.stop};
 }
@@ -70,6 +76,7 @@ void TrainingRun::LogLoss(int64_t step, float loss) {
 }
 
 bool TrainingRun::Review(std::optional<Score> score) {
+  if (since_review_due_) validation_seconds_ += std::exchange(since_review_due_, {})->seconds();
   if (score) {
     if (!std::isfinite(score->loss))
       Diverged("the validation loss is not finite after", state_.step);
@@ -137,12 +144,17 @@ TrainingRun::Json TrainingRun::Summarize(Outcome outcome, const Json& figures,
                       {"ranks", setup_.job.comm.size()},
                       {"threads", setup_.job.resources.threads},
                       {"device", setup_.job.resources.gpu ? "cuda" : "cpu"}});
+  const double training = loop_seconds_ - validation_seconds_;
+  summary["seconds"] = {{"start", start_seconds_},
+                        {"train", training},
+                        {"evaluate", since_begin_.seconds() - training}};
+  summary["validation_seconds"] = validation_seconds_;
   summary.update(figures);
   // A finished run keeps the figures of the job that took its last steps.
   if (folder != nullptr && (state_.step > first_step_ || !folder->finished()))
     folder->WriteSummary(summary.dump(2));
   if (state_.step < setup_.steps && exhausted())
-    LogInfo("stopped early: no better model in {}",
+    LogInfo("stopped early: no clearly better model in {}",
             FormatCount(setup_.options.patience, "validation"));
   if (const std::string verdict = outcome.Verdict(); !verdict.empty()) LogWarning("{}", verdict);
   if (const std::string line = WhereTimeWent(summary); !line.empty()) {

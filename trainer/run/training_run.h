@@ -93,7 +93,9 @@ class TrainingRun {
     return setup_.options.patience > 0 && state_.stopping.since_best >= setup_.options.patience;
   }
   int64_t EpochOf(int64_t step) const { return CeilDiv(step, setup_.steps_per_epoch); }
-  int64_t review_period() const { return setup_.steps_per_epoch * setup_.options.eval_every; }
+  int64_t review_period() const {
+    return setup_.steps_per_epoch * setup_.options.eval_every.value_or(1);
+  }
   std::string Figures(int64_t last) const;
 
   Setup setup_;
@@ -103,6 +105,10 @@ class TrainingRun {
   Stopwatch since_checkpoint_;
   std::optional<Progress> progress_;  // On the first rank, while steps are taken.
   Stopwatch since_begin_;
+  double start_seconds_;  // This and the next two are of this job.
+  double loop_seconds_ = 0;
+  double validation_seconds_ = 0;
+  std::optional<Stopwatch> since_review_due_;
   int64_t logged_step_ = 0;
   int64_t shown_step_ = 0;
   float loss_ = 0;

@@ -1,6 +1,7 @@
 // The kernels that work on each value, or each row, alone.
 
 #include "common/kernels/binary.h"
+#include "common/kernels/columns.h"
 #include "common/kernels/cuda/launch.cuh"
 
 namespace mqgnn {
@@ -28,6 +29,8 @@ void Run(Gpu& gpu, const Activating& work) {
 }
 
 void Run(Gpu& gpu, const PassedGradient& work, int64_t values) { Queue(gpu, work, values); }
+
+void Run(Gpu& gpu, const ColumnMove& move) { Queue(gpu, move, move.table.rows * move.weight.rows); }
 
 void Run(Gpu& gpu, const Packing& packing) { Queue(gpu, packing, packing.input.rows); }
 

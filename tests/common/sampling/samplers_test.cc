@@ -1,10 +1,12 @@
+#include <sys/mman.h>
+
 #include <cmath>
 #include <map>
 #include <numeric>
 #include <set>
 
 #include "common/base/kinds.h"
-#include "common/graph/edge_picker.h"
+#include "common/graph/mapped_part.h"
 #include "common/kernels/aggregation.h"
 #include "common/sampling/kinds/layer_sampler.h"
 #include "common/sampling/neighbor_sampler.h"
@@ -17,6 +19,14 @@ namespace {
 using testing::DoubleNear;
 using testing::ElementsAre;
 using testing::Pointwise;
+
+// The draw of a part's first node.
+Neighbors DrawFirst(const StoredPart& part, const SampleOptions& options) {
+  const NodeId first{0};
+  return MappedPart({.parts = {{.nodes = part.ids.size()}}}, {part})
+      .Sample({&first, 1}, options)
+      .get();
+}
 
 // Node 0 has an edge from each of nodes 1 to `degree`, and each of those one from node 0.
 struct Star {
@@ -38,9 +48,9 @@ struct Star {
                           .edge_types = types,
                           .edge_weights = weights};
     std::map<int64_t, double> drawn;
-    EdgePicker picker(options);
-    for (const auto [edge, weight] : picker.Pick(part, 0))
-      EXPECT_TRUE(drawn.emplace(slots[edge], weight).second);
+    const Neighbors all = DrawFirst(part, options);
+    for (int64_t e = 0; e < all.sources.size(); ++e)
+      EXPECT_TRUE(drawn.emplace(Index(all.sources[e]), all.weights[e]).second);
     return drawn;
   }
 
@@ -160,7 +170,75 @@ TEST(HiddenEdges, WithTheTargetExcludedBothOtherNeighboursAreDrawn) {
   EXPECT_FALSE(hidden.Has(Ordinal{0}, Ordinal{2}, 1));
   for (uint64_t key = 0; key < 20; ++key) {
     EXPECT_EQ(Star(3).Pick({.fanout = 2, .key = {key}, .hidden = hidden}),
-              (std::map<int64_t, double>{{1, 1}, {3, 1}}));
+              (std::map<int64_t, double>{{1, 1.5}, {3, 1.5}}));
+  }
+  EXPECT_EQ(Star(3).Pick({.fanout = 3, .hidden = hidden}),
+            (std::map<int64_t, double>{{1, 1}, {3, 1}}));
+}
+
+TEST(HiddenEdges, LeaveEveryPairOfTheOthersEquallyLikely) {
+  HiddenEdges hidden{.key = {1}, .buckets = 1000};
+  hidden.hidden = {hidden.BucketOf(Ordinal{0}, Ordinal{2})};
+  const Star star(4);
+  std::map<int64_t, int> counts;  // By the sum of the two.
+  for (int step = 0; step < 3000; ++step) {
+    const auto drawn = star.Pick({.fanout = 2, .key = RandomKey{3}.With(step), .hidden = hidden});
+    ++counts[drawn.begin()->first + drawn.rbegin()->first];
+  }
+  EXPECT_LT(ChiSquare(counts, {{4, 1000}, {5, 1000}, {7, 1000}}), 13.8);
+}
+
+// Sources 20, 50 and 90 have the weights 1, 2 and 5. Source 70 outweighs them, by so much in the
+// second round that their sums are lost to rounding; and source 30 is hidden.
+TEST(ByWeight, DrawsOneAfterAnotherAmongTheWeightsThatAreLeft) {
+  HiddenEdges hidden{.key = {1}, .buckets = 100'000};
+  hidden.hidden = {hidden.BucketOf(Ordinal{0}, Ordinal{30})};
+  for (const float heavy : {1e6F, 1e30F}) {
+    Star star(100);
+    star.weights.resize(200);
+    for (const auto& [source, weight] :
+         std::map<int, float>{{20, 1}, {30, 4}, {50, 2}, {70, heavy}, {90, 5}})
+      star.weights[source - 1] = weight;
+    std::map<int64_t, int> left_out;
+    constexpr int kDraws = 4000;
+    for (int step = 0; step < kDraws; ++step) {
+      const auto drawn = star.Pick(
+          {.fanout = 3, .key = RandomKey{4}.With(step), .draw = Draw::kByWeight, .hidden = hidden});
+      ASSERT_EQ(drawn.size(), 3);
+      for (const int source : {20, 50, 90}) left_out[source] += drawn.contains(source) ? 0 : 1;
+    }
+    const auto both = [](double a, double b) {
+      return kDraws * a * b / 8 * (1 / (8 - a) + 1 / (8 - b));
+    };
+    EXPECT_LT(ChiSquare(left_out, {{20, both(2, 5)}, {50, both(1, 5)}, {90, both(1, 2)}}), 13.8);
+  }
+}
+
+// The pages of a hub's edges that were never written become resident only where they are read.
+TEST(Draws, ReadOnlyAFewOfAHubsEdges) {
+  constexpr int64_t kEdges = 1 << 21;
+  const std::vector<float> weights(kEdges, 1);
+  const std::array<int64_t, 2> offsets = {0, kEdges};
+  const Ordinal ordinal{0};
+  HiddenEdges hidden{.buckets = 1000};
+  hidden.hidden = {(hidden.BucketOf(ordinal, ordinal) + 1) % 1000};
+  for (const SampleOptions& options :
+       {SampleOptions{.by_type = {5}},
+        {.fanout = 5, .hidden = hidden},
+        {.draw = Draw::kByWeight, .by_type = {5}, .hidden = hidden}}) {
+    void* memory = mmap(nullptr, 6 * kEdges, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(memory, 6 * kEdges, MADV_NOHUGEPAGE);
+    const StoredPart hub{.ids = {0, 1},
+                         .ordinals = {&ordinal, 1},
+                         .offsets = offsets,
+                         .slots = memory,
+                         .edge_types = {static_cast<const uint16_t*>(memory) + 2 * kEdges, kEdges},
+                         .edge_weights = weights};
+    EXPECT_EQ(DrawFirst(hub, options).sources.size(), 5);
+    std::vector<unsigned char> resident(6 * kEdges / getpagesize());
+    ASSERT_EQ(mincore(memory, 6 * kEdges, resident.data()), 0);
+    EXPECT_LE(std::ranges::count(resident, 1), 16);
+    munmap(memory, 6 * kEdges);
   }
 }
 

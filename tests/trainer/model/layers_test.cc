@@ -1,4 +1,5 @@
-// The layers that are not fused. tests/cluster/test_layers.py holds each to a dense reference.
+// The layers beside plain GraphSAGE and GCN. tests/cluster/test_layers.py holds each to a dense
+// reference.
 
 #include <cmath>
 #include <numeric>

@@ -1,4 +1,5 @@
 #include <fstream>
+#include <nlohmann/json.hpp>
 
 #include "tests/support/test_graph.h"
 #include "trainer/run/checkpoint.h"
@@ -17,6 +18,19 @@ TEST(EarlyStopping, CountsEvaluationsSinceTheBestAndBreaksTiesByLoss) {
   EXPECT_EQ(stopping.since_best, 1);
   EXPECT_FALSE(stopping.Observe({0.3, 2.0}));
   EXPECT_EQ(stopping.since_best, 2);
+}
+
+TEST(EarlyStopping, GoesOnOnlyForGainsThatAddUpToAClearOne) {
+  EarlyStopping stopping;
+  stopping.Observe({0.8, 1});
+  for (const double metric : {0.8003, 0.8006}) EXPECT_TRUE(stopping.Observe({metric, 0.999}));
+  EXPECT_EQ(stopping.since_best, 2);
+  stopping = RunState::FromJson(RunState{.stopping = stopping}.ToJson()).stopping;
+  EXPECT_TRUE(stopping.Observe({0.8009, 1}));
+  EXPECT_EQ(stopping.since_best, 0);
+  EXPECT_TRUE(stopping.Observe({0.8009, 0.995}));
+  EXPECT_TRUE(stopping.Observe({0.8009, 0.985}));
+  EXPECT_EQ(stopping.since_best, 0);
 }
 
 TEST(ModelFile, ReadsBackAndNoFlippedByteChangesItUnnoticed) {

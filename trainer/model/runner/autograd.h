@@ -32,6 +32,12 @@ class TorchGpu final : public Gpu {
   std::vector<at::Tensor> scratch_;
 };
 
+template <class... Arguments>
+void RunAt(const Place& place, const Arguments&... arguments) {
+  TorchGpu gpu(place);
+  gpu.get() != nullptr ? Run(gpu, arguments...) : Run(arguments...);
+}
+
 template <class T>
 void SavePointer(AutogradContext* context, const char* name, const T* pointer) {
   context->saved_data[name] = std::bit_cast<int64_t>(pointer);

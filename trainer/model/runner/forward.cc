@@ -3,10 +3,8 @@
 #include <ATen/ops/binary_cross_entropy_with_logits.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/cross_entropy_loss.h>
-#include <ATen/ops/empty.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
-#include <c10/core/GradMode.h>
 
 #include "trainer/model/runner/torch_stream.h"
 
@@ -58,76 +56,6 @@ at::Tensor DenseRows(const Place& place, const LayerRows& input) {
   if (matrix != nullptr) return AggregateFixed(place, *matrix, rows);
   if (rows.addresses != nullptr) return AggregateFixed(place, Identity(input.count), rows);
   return place.View(rows.data, {input.count, rows.width});
-}
-
-Chain InputEncoder::ChainOf(size_t type, const Weights& weights, const Weights& gradients) const {
-  const auto parameter = [&](int which) {
-    const int at = model_->blueprint().first_of_input[type] + which;
-    return Chain::Parameter{weights[at].const_data_ptr<float>(),
-                            gradients.empty() ? nullptr : gradients[at].data_ptr<float>()};
-  };
-  const auto [rows, count] = inputs_->types[type].rows();
-  return Chain::Of(
-      {{rows}, count, rows.rows.width, model_->spec().hidden, parameter(0), parameter(1)});
-}
-
-// No node is here twice, so the copies by index need no sums, and are deterministic.
-at::Tensor InputEncoder::Forward(const Place& place, const Weights& weights) {
-  const c10::NoGradGuard by_hand;
-  const int64_t width = model_->spec().hidden;
-  int64_t count = 0;
-  for (const InputRows& rows : inputs_->types) count += rows.positions.size();
-  at::Tensor all = at::empty({count, width}, place.floats);
-  features_.resize(inputs_->types.size());
-  kept_.resize(features_.size());
-  const float* lent = loan_.rows;
-  for (size_t type = 0; type < features_.size(); ++type) {
-    const InputRows& given = inputs_->types[type];
-    if (given.positions.empty()) continue;
-    const int first = model_->blueprint().first_of_input[type];
-    at::Tensor rows;
-    if (given.numbers.empty() && place.gpu == nullptr) {
-      rows = given.positions.size() == count
-                 ? all
-                 : at::empty({given.positions.size(), width}, at::kFloat);
-      RunChain(ChainOf(type, weights, {}), rows.data_ptr<float>(), &kept_[type]);
-    } else if (given.numbers.empty()) {
-      features_[type] = DenseRows(place, given.rows());
-      rows = at::linear(features_[type], weights[first], weights[first + 1]);
-    } else if (lent != nullptr) {
-      rows = place.View(lent, {given.numbers.size(), width});
-      lent += rows.numel();
-    } else {
-      rows = weights[first].index_select(0, place.View(given.numbers));
-    }
-    if (rows.size(0) == count) return rows;
-    all.index_copy_(0, place.View(given.positions), rows);
-  }
-  return all;
-}
-
-void InputEncoder::Backward(const Place& place, const at::Tensor& upstream, const Weights& weights,
-                            const Weights& gradients) const {
-  float* lent = loan_.gradient;
-  for (size_t type = 0; type < features_.size(); ++type) {
-    const InputRows& given = inputs_->types[type];
-    if (given.positions.empty()) continue;
-    const int first = model_->blueprint().first_of_input[type];
-    const bool alone = given.positions.size() == upstream.size(0);
-    const at::Tensor rows =
-        alone ? upstream : upstream.index_select(0, place.View(given.positions));
-    if (given.numbers.empty() && place.gpu == nullptr) {
-      RunChainBackward(ChainOf(type, weights, gradients), kept_[type],
-                       {.rows = {.data = rows.const_data_ptr<float>(), .width = rows.size(1)}}, {});
-    } else if (given.numbers.empty()) {
-      gradients[first].addmm_(rows.t(), features_[type]);
-      gradients[first + 1].add_(rows.sum(0));
-    } else if (lent != nullptr) {
-      lent += place.View(lent, rows.sizes()).copy_(rows).numel();
-    } else {
-      gradients[first].index_add_(0, place.View(given.numbers), rows);
-    }
-  }
 }
 
 at::Tensor ApplyHead(const Place& place, const Model& model, const Weights& weights,
@@ -222,7 +150,7 @@ at::Tensor LayerRun::Compute(const Operation& step) {
       return BinaryProduct(place_, rows, *parameter(0)).add(*parameter(1));
     }
     case kHeadScores: {
-      if (grouped) return ByGroup(step);
+      if (!parameter(1)) return ByGroup(step);
       const at::Tensor by_head = parameter(1)->view({step.heads, -1, parameter(1)->size(1)});
       return at::linear(input(0), by_head.mul(parameter(0)->unsqueeze(2)).sum(1));
     }

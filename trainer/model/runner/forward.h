@@ -16,29 +16,6 @@ Weights ViewWeights(const Place& place, const Blueprint& blueprint, const float*
 // As one matrix, which only views rows that are consecutive already.
 at::Tensor DenseRows(const Place& place, const LayerRows& input);
 
-// Turns typed inputs into a row for each node: by its type's linear map, or as a learned row. The
-// gradient is by hand, since autograd would make one for every row of a table.
-class InputEncoder {
- public:
-  // The model and the inputs must outlive it.
-  InputEncoder(const Model& model, const Inputs& inputs, RowLender::Loan loan)
-      : model_(&model), inputs_(&inputs), loan_(loan) {}
-
-  at::Tensor Forward(const Place& place, const Weights& weights);
-  // Adds to `gradients`, and overwrites the loan's.
-  void Backward(const Place& place, const at::Tensor& upstream, const Weights& weights,
-                const Weights& gradients) const;
-
- private:
-  Chain ChainOf(size_t type, const Weights& weights, const Weights& gradients) const;
-
-  const Model* model_;
-  const Inputs* inputs_;
-  RowLender::Loan loan_;
-  std::vector<KeptSteps> kept_;       // By type, on the host.
-  std::vector<at::Tensor> features_;  // By type, on a GPU.
-};
-
 // The outputs, from the last layer's rows. `readout` gives a link two rows, and a graph one.
 at::Tensor ApplyHead(const Place& place, const Model& model, const Weights& weights,
                      const Aggregation& readout, const at::Tensor& rows);

@@ -16,12 +16,6 @@ float* Values(const at::Tensor& tensor) {
 
 at::Tensor Like(const at::Tensor& tensor) { return at::empty(tensor.sizes(), tensor.options()); }
 
-template <class... Arguments>
-void RunAt(const Place& place, const Arguments&... arguments) {
-  TorchGpu gpu(place);
-  gpu.get() != nullptr ? Run(gpu, arguments...) : Run(arguments...);
-}
-
 struct AttendFunction : torch::autograd::Function<AttendFunction> {
   // `saved` are the queries, keys, values, vector, output and logs.
   static Attention Describe(Scoring scoring, const variable_list& saved) {

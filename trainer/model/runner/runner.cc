@@ -8,6 +8,7 @@
 #include <map>
 
 #include "trainer/model/runner/forward.h"
+#include "trainer/model/runner/input_encoder.h"
 
 namespace mqgnn {
 namespace {
@@ -46,8 +47,9 @@ class Runner::Work {
   const Place& place() const { return place_; }
 
   at::Tensor Encode(int index, const Inputs& inputs, RowLender::Loan loan = {}) {
-    InputEncoder encoded(model_, inputs, loan);
-    at::Tensor rows = encoded.Forward(place_, weights_);
+    auto encoded = std::make_unique<InputEncoder>(
+        InputEncoder::Setup{place_, model_, inputs, weights_, gradients_, loan});
+    at::Tensor rows = encoded->Forward();
     if (trains()) saved_[{kInputs, index}] = {.rows = rows.size(0), .encoded = std::move(encoded)};
     return rows;
   }
@@ -109,7 +111,7 @@ class Runner::Work {
       upstream = {.rows = ViewOf(above, above.size(1))};
     }
     if (saved.encoded) {
-      saved.encoded->Backward(place_, DenseRows(place_, {upstream, rows}), weights_, gradients_);
+      saved.encoded->Backward(DenseRows(place_, {upstream, rows}));
       return {};
     }
     if (saved.whole) {
@@ -129,7 +131,7 @@ class Runner::Work {
 
   // The rows of a batch's last block. Each layer is one piece, and no row is copied in between.
   at::Tensor Forward(const Batch& batch, RowLender::Loan loan = {}) {
-    at::Tensor rows = model_.spec().inputs.empty() ? at::Tensor() : Encode(0, batch.inputs, loan);
+    at::Tensor rows = model_.encodes() ? Encode(0, batch.inputs, loan) : at::Tensor();
     for (int layer = 0; layer < std::ssize(batch.blocks); ++layer) {
       const Aggregation* sums = SumsOf(batch, layer);
       const Piece piece{
@@ -184,16 +186,14 @@ class Runner::Work {
     // In their place, for a chain from the sums on. It sums the gradient of its output as it goes,
     // which autograd would have stored.
     std::unique_ptr<Fusion> whole;
-    std::optional<InputEncoder> encoded;  // Or this, for kInputs.
+    std::unique_ptr<InputEncoder> encoded;  // Or this, for kInputs.
     at::Tensor projected;
   };
 
   bool trains() const { return options_.output.has_value(); }
   int layers() const { return static_cast<int>(model_.blueprint().layers.size()); }
   bool Projects(int layer) const { return options_.projects && layer + 2 == layers(); }
-  bool Learns(int layer) const {
-    return trains() && (layer > 0 || model_.blueprint().learns_inputs);
-  }
+  bool Learns(int layer) const { return trains() && (layer > 0 || model_.encodes()); }
 
   Dropout DropoutAfter(int layer, std::span<const Ordinal> ordinals) const {
     return {options_.mode.dropout, options_.dropout_key.With(layer), ordinals};
@@ -339,12 +339,6 @@ Array<float> Runner::Encode(const Inputs& inputs, Array<float> lent) {
   Array<float> rows;
   Queue([&](Work& work) { rows = ToArray(work.Encode(0, inputs, {lent.data()})); });
   return rows.data() == lent.data() ? std::move(lent) : std::move(rows);  // It may be a view.
-}
-
-Array<float> Runner::Forward(int layer, const Piece& piece, const LayerRows& input) {
-  Array<float> rows;
-  Queue([&](Work& work) { rows = ToArray(work.Forward(layer, 0, piece, input)); });
-  return rows;
 }
 
 std::vector<Array<float>> Runner::Values(int layer, std::span<const int> operations,

@@ -90,7 +90,6 @@ class Runner {
 
   Array<float> Infer(const Batch& batch);                        // The rows of its last block.
   Array<float> Encode(const Inputs& inputs, Array<float> lent);  // As in a Loan, or empty.
-  Array<float> Forward(int layer, const Piece& piece, const LayerRows& input);
   // The values of some operations of a layer. Those that cross the edges must be `given`, which is
   // by operation, if they are needed.
   std::vector<Array<float>> Values(int layer, std::span<const int> operations, const Piece& piece,

@@ -24,7 +24,7 @@ std::shared_ptr<Cut> MakeCut(const DistGraph& graph, const Model& model, Range l
       piece.source_ordinals = graph.Sample(block.nodes, {.fanout = 0}).ordinals;
     piece.ordinals = std::exchange(block, {}).ordinals;
   }
-  const bool learns = layers.end > 1 || !model.spec().inputs.empty();
+  const bool learns = layers.end > 1 || model.encodes();
   cut->below = Connect(std::move(routes), std::move(reads), learns);
   return cut;
 }

@@ -135,7 +135,7 @@ class StepRunner::Step {
     std::unique_ptr<Flow> above = FlowAbove(layers_ - 1);
     if (!plan_.examples.empty()) runner_.Loss(plan_.examples, rows, above->InputGradientOf(0));
     above->Differentiated(0);
-    const int lowest = owner_.model_.spec().inputs.empty() ? 0 : Runner::kInputs;
+    const int lowest = owner_.model_.encodes() ? Runner::kInputs : 0;
     for (int layer = layers_ - 1; layer >= lowest; --layer) {
       std::unique_ptr<Flow> below = layer > lowest ? FlowAbove(layer - 1) : nullptr;
       for (int i = Pieces(layer) - 1; i >= 0; --i) {
@@ -163,7 +163,7 @@ class StepRunner::Step {
     if (layer != Runner::kInputs) {
       runner_.Forward(layer, i, plan_.layers[layer]->pieces[i].view(),
                       exchanged != nullptr ? *exchanged : plan_.inputs[i].types[0].rows(), output);
-    } else if (owner_.model_.spec().inputs.empty()) {
+    } else if (!owner_.model_.encodes()) {
       const InputRows& own = plan_.inputs[i].types[0];
       runner_.Multiply(own.matrix, own.view(), output);
     } else {

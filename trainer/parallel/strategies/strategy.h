@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -23,9 +22,9 @@ class Strategy {
 
   // A collective, for a strategy that evaluates by itself: the last layer's exact rows for some
   // nodes. The weights and the rows are on the host.
-  virtual std::optional<std::vector<float>> LastRows(std::span<const float> /*weights*/,
-                                                     std::span<const NodeId> /*nodes*/) {
-    return std::nullopt;
+  virtual std::vector<float> LastRows(std::span<const float> /*weights*/,
+                                      std::span<const NodeId> /*nodes*/) {
+    return {};
   }
 
   // A collective, after the last step.

@@ -55,7 +55,7 @@ class DataParallel final : public Strategy {
       : setup_(setup),
         job_(setup.job),
         stream_(job_.gradients().stream()),
-        sampler_(SamplerFor(job_, setup.model.spec(), setup.sampling)) {
+        sampler_(SamplerFor(job_, setup.model, setup.sampling)) {
     const LoadingOptions& options = setup.loading;
     Loader on_host(job_.graph, *sampler_, setup.training, LoaderOf());
     const Rehearsal rehearsal{.steps = setup.steps.size(),

@@ -79,9 +79,8 @@ class FullBatch final : public Strategy {
     return work;
   }
 
-  std::optional<std::vector<float>> LastRows(std::span<const float> weights,
-                                             std::span<const NodeId> nodes) override {
-    if (model_.spec().scores_links()) return std::nullopt;  // Its plan lacks some edges.
+  std::vector<float> LastRows(std::span<const float> weights,
+                              std::span<const NodeId> nodes) override {
     Crossing top = PlanTop(nodes, RoutesOver(&job_.comm), false);
     MoveToDevice(stream_, top);
     return runner_.Infer(*plan_, top, Upload(stream_, weights));

@@ -34,6 +34,7 @@ void RequireRoomAtLeast(const Job& job, const Model& model, std::span<const Node
 
 // The same values in memory of their own, with any sums worked out.
 InputRows Settle(InputRows given) {
+  if (given.sparse) return given;
   const auto [summed, count] = given.rows();
   InputRows settled{.values = Array<float>(count * given.width),
                     .width = given.width,
@@ -54,7 +55,7 @@ int64_t BytesWhileReading(const Job& job, const Model& model, std::span<const No
                           StepPlan& plan) {
   const Crossing& crossing = plan.layers[0]->below;
   const GraphInfo& info = job.graph.info();
-  const bool widened = info.GetColumn(kFeatureColumn).dtype == kFloat16Type;
+  const bool widened = job.graph.IsCopied(info.GetColumn(kFeatureColumn));
   const int64_t copied = std::ranges::count_if(
       nodes, [&](NodeId node) { return widened || !job.graph.IsMapped(node); });
   int64_t sent = 0;
@@ -115,7 +116,7 @@ std::shared_ptr<StepPlan> LayOutNodes(const Job& job, const Model& model,
   plan->layers.assign(spec.layers, MakeCut(job.graph, model, {0, spec.layers}, blocks,
                                            PlanRoutes(sources, routes)));
   plan->projects = Runner::GainsByProjecting(model);
-  plan->exchanges_inputs = !spec.inputs.empty();  // Encoded rows are learned.
+  plan->exchanges_inputs = model.encodes();  // Encoded rows are learned.
   plan->top = PlanTop({}, {.writers = routes.writers, .number = routes.number}, true);
   RequireRoom(job, model, *plan);
   ReadInputs(job, model, nodes, wire, *plan);

@@ -58,7 +58,7 @@ std::shared_ptr<StepPlan> SplitLoader::Sample(Communicator& comm, std::span<cons
 }
 
 bool SplitLoader::ExchangesLater(const Model& model, const DeviceFeed* device) {
-  return !model.spec().inputs.empty() || (device != nullptr && !model.spec().binary);
+  return model.encodes() || (device != nullptr && !model.spec().binary);
 }
 
 void SplitLoader::Load(Communicator& comm, SplitBatch& batch) const {
@@ -69,7 +69,7 @@ void SplitLoader::Load(Communicator& comm, SplitBatch& batch) const {
   plan.traffic.loaded_rows = nodes.size();
 
   Footprint& size = batch.shipment.size = FootprintOf(model, plan);
-  if (!model.spec().inputs.empty()) size.activations += 4 * graph.CountFeatureValues(nodes);
+  if (model.encodes()) size.activations += 4 * graph.CountFeatureValues(nodes);
   const Footprint on_host{
       .structure = size.structure,
       .activations = device != nullptr ? 0 : size.activations,

@@ -45,7 +45,7 @@ class SplitParallel final : public Strategy {
                    : std::nullopt),
         training_(moved_ ? *moved_ : setup.training),
         plan_(training_.items(), setup.sampling.seed, setup.sampling.reuse_epochs),
-        draws_(SamplerFor(job, model.spec(), setup.sampling)),
+        draws_(SamplerFor(job, model, setup.sampling)),
         device_(stream_.on_gpu() ? std::make_unique<DeviceFeed>(stream_) : nullptr),
         rows_(job.graph, model.input_plan(),
               {setup.loading.wire, CachingDevice(model), owners_.IdsOf(job.comm.rank())}),

@@ -1,0 +1,246 @@
+// MappedPart's answer to Sample.
+
+#include <numeric>
+
+#include "common/base/chunks.h"
+#include "common/base/page_requests.h"
+#include "common/graph/draw.h"
+#include "common/graph/edge_picker.h"
+#include "common/graph/mapped_part.h"
+
+namespace mqgnn {
+namespace {
+
+// Edges that are chosen before any is read. Loops that do nothing but read let the processor wait
+// for many of them at once, and the disk too.
+size_t EdgesAtOnce(bool paged) { return paged ? 8192 : 1024; }
+constexpr int64_t kPagedListsAtOnce = 2048;
+
+// An edge of a part, and later its source's slot.
+struct Drawn {
+  const StoredPart* part;
+  int64_t at;
+};
+
+// Turns edges into their sources' slots, and asks the disk for what else is to be read of those.
+void ReadSlots(std::span<Drawn> drawn, const SampleOptions& options) {
+  const bool paged = !drawn.empty() && drawn[0].part->paged;
+  PageRequests pages;
+  for (size_t at = 0; paged && at < drawn.size(); ++at)
+    pages.Add(drawn[at].part->SlotBytes(drawn[at].at));
+  pages.Send();
+  for (Drawn& edge : drawn) edge.at = edge.part->Slot(edge.at);
+  if (!paged) return;
+  for (const auto [part, slot] : drawn) {
+    const int64_t halo = slot - part->ids.size();
+    if (halo >= 0) pages.Add(&part->halo_nodes[halo]);
+    if (!options.hidden.hidden.empty())
+      pages.Add(halo >= 0 ? &part->halo_ordinals[halo] : &part->ordinals[slot]);
+    if (options.source_degrees)
+      halo >= 0 ? pages.Add(&part->halo_degrees[halo]) : pages.Add(&part->offsets[slot], 2);
+  }
+  pages.Send();
+}
+
+// Fills in the sources of the answer's edges from `first` on.
+void ReadSources(std::span<Drawn> drawn, int64_t first, const SampleOptions& options,
+                 Neighbors& out) {
+  ReadSlots(drawn, options);
+  for (int64_t to = first; const auto [part, slot] : drawn) out.sources[to++] = part->NodeAt(slot);
+  if (out.source_degrees.empty()) return;
+  for (int64_t to = first; const auto [part, slot] : drawn) {
+    out.source_degrees[to++] = part->DegreeAt(slot);
+  }
+}
+
+// The same for consecutive edges.
+void ListSources(const StoredPart& part, Range edges, int64_t first, Neighbors& out) {
+  NodeId* __restrict sources = out.sources.data() + first;
+  for (int64_t e = edges.begin; e < edges.end; ++e) *sources++ = part.NodeAt(part.Slot(e));
+  for (int64_t e = edges.begin; e < edges.end && !out.source_degrees.empty(); ++e)
+    out.source_degrees[first++] = part.DegreeAt(part.Slot(e));
+}
+
+// The edges that some nodes have picked, whose sources are read together.
+struct PickedEdges {
+  void Clear() {
+    picked.clear();
+    drawn.clear();
+    ends = {0};
+  }
+  void EndNode(const StoredPart& part) {
+    while (drawn.size() < picked.size()) drawn.push_back({&part, picked[drawn.size()].edge});
+    ends.push_back(std::ssize(picked));
+  }
+  // Brings what is about to be needed of each into the cache.
+  void Read(const SampleOptions& options, bool with_ordinals) {
+    ReadSlots(drawn, options);
+    for (const auto [part, slot] : drawn) part->RequestSource(slot, with_ordinals);
+  }
+
+  std::span<const EdgePicker::Picked> Of(int64_t node) const {
+    return Within(picked, {ends[node], ends[node + 1]});
+  }
+  bool HasHidden(int64_t node, const HiddenEdges& hidden, Ordinal target) const {
+    for (int64_t at = ends[node]; at < ends[node + 1]; ++at) {
+      const auto [part, slot] = drawn[at];
+      if (hidden.Has(part->OrdinalAt(slot), target, part->TypeOf(picked[at].edge))) return true;
+    }
+    return false;
+  }
+
+  std::vector<EdgePicker::Picked> picked;
+  std::vector<Drawn> drawn;
+  std::vector<int64_t> ends;
+};
+
+void WriteEdge(const StoredPart& part, int64_t edge, float weight, int64_t at, Neighbors& out) {
+  out.sources[at] = part.NodeAt(part.Slot(edge));
+  out.weights[at] = weight;
+  if (!out.source_degrees.empty()) out.source_degrees[at] = part.DegreeAt(part.Slot(edge));
+  if (!out.types.empty()) out.types[at] = part.TypeOf(edge);
+  if (!out.edge_weights.empty())
+    out.edge_weights[at] = part.edge_weights.empty() ? 1 : part.edge_weights[edge];
+}
+
+}  // namespace
+
+// Every so many nodes, it asks the disk for the lists of the next ones. A draw may need little of a
+// hub's.
+void MappedPart::RequestLists(std::span<const Place> places, int64_t next,
+                              const SampleOptions& options) const {
+  constexpr int64_t kLongestList = 4096;
+  if (!paged_ || next % kPagedListsAtOnce != 0) return;
+  const bool all = options.MostEdges() == INT64_MAX || options.draw > Draw::kByWeight;
+  PageRequests pages;
+  for (const auto [part, slot] :
+       Within(places, {next, std::min(next + kPagedListsAtOnce, std::ssize(places))})) {
+    const int64_t first = part->offsets[slot];
+    const int64_t count = part->DegreeAt(slot);
+    if (!all && count > kLongestList) continue;
+    pages.Add(part->SlotBytes(first), count * part->slot_bytes);
+    if (!part->edge_types.empty() && !options.plain())
+      pages.Add(part->edge_types.data() + first, count);
+    if (!part->edge_weights.empty() && (options.edge_weights || options.draw == Draw::kByWeight))
+      pages.Add(part->edge_weights.data() + first, count);
+  }
+  pages.Send();
+}
+
+// `out` has room for the most that the nodes can draw, and is cut to what they do.
+void MappedPart::PickEdges(std::span<const Place> places, const SampleOptions& options,
+                           Neighbors& out) const {
+  out.weights = Array<float>(out.sources.size());
+  if (!options.by_type.empty()) out.types = Array<uint16_t>(out.sources.size());
+  if (options.edge_weights) out.edge_weights = Array<float>(out.sources.size());
+  const bool weighs = options.draw == Draw::kByWeight;
+  const std::vector<PartEdges>& edges = EdgesFor(weighs);
+  const auto drawn_part = [&](const StoredPart* part) -> DrawnPart {
+    const size_t at = part - held_.data();
+    return {*part, edges[at], weighs ? std::span(weightless_[at]) : std::span<const int64_t>()};
+  };
+  EdgePicker picker(options);
+  PickedEdges some;
+  std::vector<EdgePicker::Picked> again;
+  int64_t next = 0;
+  for (int64_t begin = 0, end = 0; begin < std::ssize(places); begin = end) {
+    for (some.Clear(); end < std::ssize(places) && some.picked.size() < EdgesAtOnce(paged_);
+         ++end) {
+      RequestLists(places, end, options);
+      if (end + kPrefetchDistance < std::ssize(places)) {
+        const auto [part, slot] = places[end + kPrefetchDistance];
+        if (!options.by_type.empty()) part->RequestTypes(slot);
+        if (weighs) part->RequestWeights(slot);
+      }
+      const auto [part, slot] = places[end];
+      out.degrees[end] = picker.Pick(drawn_part(part), slot, some.picked);
+      some.EndNode(*part);
+    }
+    some.Read(options, picker.leaves_hidden());
+    for (int64_t i = begin; i < end; ++i) {
+      const auto [part, slot] = places[i];
+      std::span<const EdgePicker::Picked> own = some.Of(i - begin);
+      if (picker.leaves_hidden() && some.HasHidden(i - begin, options.hidden, out.ordinals[i])) {
+        again.clear();
+        out.degrees[i] = picker.PickAgain(drawn_part(part), slot, again);
+        own = again;
+      }
+      for (const auto [edge, weight] : own) WriteEdge(*part, edge, weight, next++, out);
+      out.offsets[i + 1] = next;
+    }
+  }
+  out.sources.Truncate(next);
+  out.weights.Truncate(next);
+  if (options.edge_weights) out.edge_weights.Truncate(next);
+  if (!out.types.empty()) out.types.Truncate(next);
+  if (options.source_degrees) out.source_degrees.Truncate(next);
+}
+
+Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const {
+  if (options.fanout < kAllNeighbors) throw InputError("fan-out {} is negative", options.fanout);
+  const int64_t fanout = options.MostEdges();
+  const Array<Place> places = Locate(nodes);
+  const int64_t count = places.size();
+  Neighbors out{.ordinals = Array<Ordinal>(count),
+                .degrees = Array<uint32_t>(count),
+                .offsets = Array<int64_t>(count + 1)};
+  Array<int64_t> first_edges(count);
+  PageRequests pages;
+  for (int64_t i = 0; paged_ && i < count; ++i) {
+    pages.Add(&places[i].part->ordinals[places[i].slot]);
+    pages.Add(&places[i].part->offsets[places[i].slot], 2);
+  }
+  pages.Send();
+  out.offsets[0] = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    if (i + kPrefetchDistance < count) {
+      const auto [part, slot] = places[i + kPrefetchDistance];
+      __builtin_prefetch(&part->ordinals[slot]);
+      __builtin_prefetch(&part->offsets[slot]);
+    }
+    const auto [part, slot] = places[i];
+    out.ordinals[i] = part->ordinals[slot];
+    first_edges[i] = part->offsets[slot];
+    out.degrees[i] = part->DegreeAt(slot);
+    out.offsets[i + 1] = out.offsets[i] + std::min<int64_t>(fanout, out.degrees[i]);
+  }
+  CheckReplySize(out.offsets[count] * int64_t{sizeof(NodeId)});
+  if (out.offsets[count] > options.memory / kBytesPerDrawnEdge) {
+    throw InputError(
+        "the edges of one hop need {} bytes, and {} are available to this rank; lower --batch-size "
+        "or --fanout, or raise --memory",
+        FormatCount(out.offsets[count] * kBytesPerDrawnEdge), FormatCount(options.memory));
+  }
+  out.sources = Array<NodeId>(out.offsets[count]);
+  if (options.source_degrees) out.source_degrees = Array<uint32_t>(out.offsets[count]);
+  if (!options.plain()) {
+    PickEdges(places, options, out);
+    return out;
+  }
+
+  std::vector<int64_t> chosen;
+  std::vector<Drawn> drawn;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t edges = out.offsets[i + 1] - out.offsets[i];
+    if (fanout == INT64_MAX) {
+      RequestLists(places, i, options);
+      if (i + 4 < count) places[i + 4].part->RequestEdges(first_edges[i + 4]);
+      ListSources(*places[i].part, {first_edges[i], first_edges[i] + edges}, out.offsets[i], out);
+      continue;
+    }
+    chosen.resize(edges);
+    if (edges == out.degrees[i]) {
+      std::iota(chosen.begin(), chosen.end(), 0);
+    } else {
+      DrawSubset(out.degrees[i], options.key.With(Index(out.ordinals[i])), chosen);
+    }
+    for (const int64_t edge : chosen) drawn.push_back({places[i].part, first_edges[i] + edge});
+    if (drawn.size() >= EdgesAtOnce(paged_) || i + 1 == count) {
+      ReadSources(drawn, out.offsets[i + 1] - std::ssize(drawn), options, out);
+      drawn.clear();
+    }
+  }
+  return out;
+}
+
+}  // namespace mqgnn

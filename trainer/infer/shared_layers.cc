@@ -1,0 +1,192 @@
+#include "trainer/infer/shared_layers.h"
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/comm/lists.h"
+#include "trainer/infer/communities.h"
+#include "trainer/infer/stretches.h"
+#include "trainer/model/runner/runner.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr int64_t kCachedBytes = int64_t{32} << 20;
+constexpr int64_t kBytesToOrder = 100;  // For each node.
+
+// A collective: leaves a rank those of its own nodes that any rank has. Each sends the others the
+// words that their ids lie in.
+void KeepOwnOfAll(Communicator& comm, const Owners& owners, NodeBitmap& nodes) {
+  if (comm.size() == 1) return;
+  const auto words_of = [](Range ids) { return Range{ids.begin / 64, CeilDiv(ids.end, 64)}; };
+  Lists<uint64_t> sent;
+  for (int rank = 0; rank < comm.size(); ++rank) {
+    for (const Range ids : owners.IdsOf(rank))
+      std::ranges::copy(Within(nodes.words(), words_of(ids)), std::back_inserter(sent.values));
+    sent.starts.push_back(std::ssize(sent.values));
+  }
+  const std::vector<uint64_t> received = SwapLists(comm, sent).values;
+  const std::vector<Range> own = owners.IdsOf(comm.rank());
+  std::ranges::fill(nodes.words(), 0);
+  const auto below = [](int64_t bits) {
+    return bits <= 0 ? 0 : ~uint64_t{0} >> std::max<int64_t>(64 - bits, 0);
+  };
+  for (auto next = received.begin(); next != received.end();) {
+    for (const Range ids : own) {
+      for (int64_t at = words_of(ids).begin; at < words_of(ids).end; ++at)
+        nodes.words()[at] |= *next++ & below(ids.end - 64 * at) & ~below(ids.begin - 64 * at);
+    }
+  }
+}
+
+Owners OwnersOf(const Job& job) {
+  return {ShareParts(job.graph.info(), job.homes, job.comm.size()), job.comm.size()};
+}
+
+}  // namespace
+
+SharedLayers::SharedLayers(Setup setup) : setup_(std::move(setup)), owners_(OwnersOf(setup_.job)) {
+  NodeBitmap all(setup_.job.graph.info().nodes());
+  all.Add(owners_.NodesOf(setup_.job.comm.rank()));
+  Plan(std::move(all),
+       static_cast<int>(setup_.options.layers.value_or(setup_.model.spec().layers)));
+}
+
+SharedLayers::SharedLayers(Setup setup, std::span<const NodeId> targets)
+    : setup_(std::move(setup)), owners_(OwnersOf(setup_.job)) {
+  const auto& [job, model, options, folder, serve] = setup_;
+  const int last = static_cast<int>(model.spec().layers) - 1;
+  if (last == 0) return;
+  NodeBitmap needed(job.graph.info().nodes());
+  const Stretches edges(job.graph, model, last, targets, options, options.memory);
+  edges.FindSources(edges.all(), needed);
+  KeepOwnOfAll(job.comm, owners_, needed);
+  std::vector<int64_t> counts = {0, 0};  // Of the sources, and of the edges.
+  for (const uint64_t word : needed.words()) counts[0] += std::popcount(word);
+  for (const Stretches::Stretch& stretch : edges.all()) counts[1] += stretch.entries;
+  counts = SumOverRanks(job.comm, counts);
+  // Then each source is multiplied once, to save more than that in reading it.
+  setup_.options.projects = Runner::GainsByProjecting(model) && counts[1] >= 8 * counts[0];
+  Plan(std::move(needed), last);
+}
+
+int64_t SharedLayers::WidthOf(int layer) const {
+  return Runner::OutputWidth(setup_.model, layer, setup_.options.projects);
+}
+
+std::shared_ptr<const OwnNodes> SharedLayers::OwnShareOf(NodeBitmap needed, int layer) const {
+  const auto& [job, model, options, folder, serve] = setup_;
+  const GraphInfo& graph = job.graph.info();
+  auto own = std::make_shared<OwnNodes>(needed.Number(), std::move(needed));
+  const int64_t count = own->in_order.size();
+  // A file is read in the order of the ids.
+  const bool reorders =
+      options.SamplingOf(model, layer).MostEdges() == INT64_MAX &&
+      graph.edges() >= 16 * graph.nodes() &&
+      4 * count * model.shapes()[layer].input_width > kCachedBytes && count <= INT32_MAX / 2 &&
+      LayerStore::FitsMemory(count, std::max({WidthOf(0), WidthOf(layer), kBytesToOrder / 4}),
+                             options.memory);
+  if (!reorders) return own;
+  const Array<int32_t> order = OrderByCommunity(job.graph, own->in_order, own->numbers);
+  const Array<NodeId> by_id = std::exchange(own->in_order, Array<NodeId>(count));
+  own->places = Array<int32_t>(count);
+  for (int32_t place = 0; const int32_t number : order) {
+    own->in_order[place] = by_id[number];
+    own->places[number] = place++;
+  }
+  return own;
+}
+
+// `needed` has this rank's nodes of the highest of those layers.
+void SharedLayers::Plan(NodeBitmap needed, int layers) {
+  const Job& job = setup_.job;
+  const int64_t nodes = job.graph.info().nodes();
+  int64_t& memory = setup_.options.memory;
+  nodes_.resize(layers);
+  nodes_.back() = OwnShareOf(std::move(needed), layers - 1);
+  for (int layer = layers - 1;; --layer) {
+    const std::span<const NodeId> own = nodes_[layer]->in_order;
+    memory -= std::min(memory / 4, NodeBitmap::Bytes(nodes) + 12 * std::ssize(own));
+    if (layer == 0) return;
+    if (SumOverRanks(job.comm, std::vector{std::ssize(own)})[0] == nodes) {
+      std::fill_n(nodes_.begin(), layer, nodes_[layer]);
+      return;
+    }
+    needed = NodeBitmap(nodes);
+    const Stretches edges(job.graph, setup_.model, layer, own, setup_.options, memory);
+    edges.FindSources(edges.all(), needed);
+    KeepOwnOfAll(job.comm, owners_, needed);
+    nodes_[layer - 1] = OwnShareOf(std::move(needed), layer - 1);
+  }
+}
+
+void SharedLayers::KeepFirstSums(int64_t bytes) {
+  if (nodes_.empty() || setup_.model.input_plan().form != InputPlan::Form::kSummed) return;
+  const Model sums = setup_.model.FirstSums();
+  const std::span<const NodeId> nodes = nodes_[0]->in_order;
+  if (4 * std::ssize(nodes) * sums.shapes()[0].output_width > bytes) return;
+  InferenceOptions options = setup_.options;
+  options.layers = 1;
+  options.projects = false;
+  first_sums_ = InferRows(setup_.job.graph, sums, {}, nodes, options);
+}
+
+void SharedLayers::Compute(std::span<const float> weights) {
+  const auto& [job, model, options, folder, serve] = setup_;
+  Forget();
+  for (int layer = 0; layer < std::ssize(nodes_); ++layer) {
+    const Stopwatch watch;
+    const OwnNodes& nodes = *nodes_[layer];
+    auto next = std::make_unique<LayerStore>(
+        LayerStore::Setup{job.comm, owners_, nodes, WidthOf(layer), options.memory, folder});
+    InferenceOptions own = Above();
+    own.layers = layer + 1;
+    own.place_of = nullptr;
+    own.memory -= next->memory_bytes();
+    own.first_sums = layer == 0 ? first_sums_.data() : nullptr;
+    Infer(
+        job.graph, model, weights, nodes.in_order, own,
+        next->values() != nullptr
+            ? LogitSink()
+            : [&](Range run, MatrixView<const float> rows) { next->Spill(run.begin, rows); },
+        next->values());
+    Serve();
+    top_ = std::move(next);
+    spilled_bytes_ += top_->disk_bytes();
+    if (const int64_t bytes = top_->disk_bytes(); bytes > 0 || watch.seconds() > 3) {
+      LogInfo("computed layer {} of {} in {}{}", layer + 1, model.spec().layers,
+              FormatDuration(watch.seconds()),
+              bytes > 0
+                  ? Format("; this rank keeps {} of it in {}", FormatBytes(bytes), folder.string())
+                  : "");
+    }
+  }
+}
+
+InferenceOptions SharedLayers::Above() {
+  InferenceOptions options = setup_.options;
+  options.memory = LayerStore::LessExchanges(options.memory);
+  if (!top_) return options;
+  options.below = std::bind_front(&LayerStore::Locate, top_.get());
+  options.below_in_place = top_->in_place();
+  options.memory -= top_->memory_bytes();
+  if (const OwnNodes& nodes = *nodes_.back(); !nodes.places.empty())
+    options.place_of = [&nodes](NodeId node) {
+      return nodes.numbers.Has(node) ? nodes.PlaceOf(node) : -1;
+    };
+  return options;
+}
+
+void SharedLayers::Serve() {
+  if (top_) return top_->Serve();
+  if (setup_.serve_learned) setup_.serve_learned();
+}
+
+Array<float> SharedLayers::Fetch(std::span<const NodeId> nodes) {
+  const Inputs found = top_->Locate(nodes);
+  Array<float> rows(std::ssize(nodes) * top_->width());
+  for (float* to = rows.data(); const float* row : found.types[0].addresses)
+    to = std::copy_n(row, top_->width(), to);
+  return rows;
+}
+
+}  // namespace mqgnn

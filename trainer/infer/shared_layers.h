@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+
+#include "trainer/infer/layer_store.h"
+#include "trainer/infer/layerwise.h"
+
+namespace mqgnn {
+
+// Layers that the ranks compute together: each node that any of them needs once, by its owner.
+// Which those are is worked out once, for any weights. Every function but the accessors is a
+// collective.
+class SharedLayers {
+ public:
+  // What the references refer to must outlive the layers.
+  struct Setup {
+    const Job& job;
+    const Model& model;
+    InferenceOptions options;
+    Path folder;  // For a layer that does not fit in a quarter of the memory.
+    std::function<void()> serve_learned;  // What LearnedRows needs after `options.learned`.
+  };
+
+  // The first `options.layers`, for all nodes.
+  explicit SharedLayers(Setup setup);
+  // All but the last, as far as the ranks' `targets` depend on them.
+  SharedLayers(Setup setup, std::span<const NodeId> targets);
+
+  // Keeps the first layer's sums for all calls of Compute, if they do not change and fit in
+  // `bytes`. It is no collective.
+  void KeepFirstSums(int64_t bytes);
+
+  void Compute(std::span<const float> weights);
+  void Forget() { top_.reset(); }  // The rows of the last call.
+
+  // For the layer above, whose computation becomes a collective. A rank that has done so, as often
+  // as it needs, must call Serve.
+  InferenceOptions Above();
+  void Serve();
+
+  // Rows of the last layer, one after another.
+  Array<float> Fetch(std::span<const NodeId> nodes);
+
+  int64_t spilled_bytes() const { return spilled_bytes_; }  // By this rank.
+
+ private:
+  void Plan(NodeBitmap needed, int layers);
+  std::shared_ptr<const OwnNodes> OwnShareOf(NodeBitmap needed, int layer) const;
+  int64_t WidthOf(int layer) const;
+
+  Setup setup_;
+  Owners owners_;
+  std::vector<std::shared_ptr<const OwnNodes>> nodes_;  // By layer. They may be the same.
+  Array<float> first_sums_;
+  std::unique_ptr<LayerStore> top_;
+  int64_t spilled_bytes_ = 0;
+};
+
+}  // namespace mqgnn
