@@ -13,7 +13,7 @@ def store_both_ways(folder: Path) -> None:
     one, other = np.load(folder / "edge_index.npy")
     keys = np.unique(np.concatenate([one * nodes + other, other * nodes + one]))
     edges = np.stack(np.divmod(keys, nodes))
-    np.save(folder / "edge_index.npy", edges[:, edges[0] != edges[1]])
+    np.save(folder / "edge_index.npy", np.ascontiguousarray(edges[:, edges[0] != edges[1]]))
 
 
 def deal_to_relations(arrays: Path, folder: Path) -> None:
@@ -28,6 +28,6 @@ def deal_to_relations(arrays: Path, folder: Path) -> None:
     edges = np.load(arrays / "edge_index.npy")
     types = (edges[0] + edges[1]) * 2654435761 // 2**16 % RELATIONS
     for each in range(RELATIONS):
-        np.save(folder / f"r{each}.npy", edges[:, types == each])
+        np.save(folder / f"r{each}.npy", np.ascontiguousarray(edges[:, types == each]))
         schema += [f"[edges.r{each}]", f'file = "r{each}.npy"', 'source = "n"', 'target = "n"']
     (folder / "schema.toml").write_text("\n".join(schema) + "\n")

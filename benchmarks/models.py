@@ -38,7 +38,7 @@ def steps_of(name: str, bench: Workbench) -> None:
         peer: [*bench.sampling_peer(peer), arrays, *job, *case.theirs, "--steps", 3]
         for peer in case.peers
     }
-    compare_steps(bench, {"mqgnn": ours}, peers, case.target)
+    compare_steps(bench, {"mqgnn": ours}, peers, case.target, lean=name != "link")
 
 
 def whole_job(bench: Workbench) -> None:

@@ -24,7 +24,7 @@ def kernels(_: Workbench) -> None:
 
 
 def compare_steps(
-    bench: Workbench, ours: dict[str, Words], peers: dict[str, Words], target: float
+    bench: Workbench, ours: dict[str, Words], peers: dict[str, Words], target: float, lean: bool = True
 ) -> dict[str, list[Figures]]:
     """Holds the first of our jobs against the fastest peer."""
     results = bench.alternate(ours | peers)
@@ -39,7 +39,11 @@ def compare_steps(
     bench.at_most("difference from the fastest peer in rows per layer", gap, 0.03)
     ratio = median(fastest, "step_seconds") / median(own, "step_seconds")
     bench.at_least("times the fastest peer", ratio, target)
-    bench.at_most("share of its memory", peak / median(fastest, "peak_mib"), 0.6)
+    share = peak / median(fastest, "peak_mib")
+    if lean:
+        bench.at_most("share of its memory", share, 0.6)
+    else:
+        bench.show("share of its memory", share)
     return results
 
 

@@ -77,7 +77,7 @@ class Graph:
         self.nodes = len(self.labels)
         if self.typed:
             edges = {
-                ("n", f"r{each}", "n"): tuple(load(args.arrays, f"r{each}").int())
+                ("n", f"r{each}", "n"): tuple(load(args.arrays, f"r{each}"))
                 for each in range(RELATIONS)
             }
             self.sampled = gb.from_dglgraph(dgl.heterograph(edges, {"n": self.nodes}))
@@ -96,7 +96,7 @@ class Graph:
         return Batch(self.features.index_select(0, inputs), blocks, rows, targets, pairs)
 
     def by_graphbolt(self, split: str) -> Iterator[Batch]:
-        seeds = load(self.args.arrays, f"{split}_idx").int()
+        seeds = load(self.args.arrays, f"{split}_idx").to(self.sampled.indices.dtype)
         items = gb.ItemSet(seeds, names="seeds")
         fanouts = [torch.tensor([n] * (RELATIONS if self.typed else 1)) for n in self.args.fanout]
         pipe = gb.ItemSampler(gb.ItemSetDict({"n": items}) if self.typed else items, BATCH, shuffle=True)

@@ -41,15 +41,17 @@ class Stock(nn.Module):
 def batches(args: argparse.Namespace, data: Data, split: str) -> Iterator[Batch]:
     common = {"batch_size": 1024, "shuffle": True, "is_sorted": True}
     if args.task == "link":
-        links = data.edge_index[:, data.edge_index[0] < data.edge_index[1]]
-        loader = LinkNeighborLoader(data, args.fanout, links, neg_sampling="binary", **common)
+        links = data.edge_index[:, data.edge_index[0] < data.edge_index[1]].contiguous()
+        loader = LinkNeighborLoader(data, args.fanout, links, neg_sampling="triplet", **common)
     else:
         loader = NeighborLoader(data, args.fanout, load(args.arrays, f"{split}_idx"), **common)
     for some in loader:
         rows = list(accumulate(some.num_sampled_nodes))[-2::-1]
         blocks = [some.edge_index[:, :end] for end in accumulate(some.num_sampled_edges)][::-1]
         if args.task == "link":
-            yield Batch(some.x, blocks, rows, some.edge_label, some.edge_label_index)
+            others = torch.cat([some.dst_pos_index, some.dst_neg_index.flatten()])
+            real = (torch.arange(len(others)) < len(some.src_index)).float()
+            yield Batch(some.x, blocks, rows, real, torch.stack([some.src_index.repeat(2), others]))
         else:
             yield Batch(some.x, blocks, rows, some.y[: rows[-1]])
 
@@ -57,7 +59,7 @@ def batches(args: argparse.Namespace, data: Data, split: str) -> Iterator[Batch]
 def main() -> None:
     args = parse("pyg")
     features, labels, edges = (load(args.arrays, n) for n in ("features", "labels", "edge_index"))
-    data = Data(x=features, y=labels, edge_index=edges.flip(0))
+    data = Data(x=features, y=labels, edge_index=edges.flip(0).contiguous())
     del edges
     model = Stack(args, partial(Stock, args))
 

@@ -221,19 +221,23 @@ void RunPass(Gpu& gpu, const SparseMatrix& matrix, const RowPass& pass);
 
 // For the first.
 template <class Pass>
-void RunPassOn(const SparseMatrix& matrix, const Pass& given, Range rows) {
+void RunPassOn(const SparseMatrix& matrix, const Pass& given, Range rows, Range pieces) {
   constexpr int64_t kAhead = 6;
-  const Pass pass = given;  // Which no store can alias.
+  constexpr int64_t kMostAhead = 256;  // More would leave the cache again.
+  const Pass pass = given;             // Which no store can alias.
   const SparseMatrix::Entry* entries = matrix.entries.data();
   const RowsView input = pass.reads();
   int64_t fetched = matrix.offsets[rows.begin];
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t end = matrix.offsets[row + 1];
-    for (; fetched < std::min(end + kAhead, matrix.offsets[rows.end]); ++fetched) {
+    fetched = std::max(fetched, matrix.offsets[row]);
+    for (; fetched <
+           std::min({end + kAhead, matrix.offsets[row] + kMostAhead, matrix.offsets[rows.end]});
+         ++fetched) {
       const float* wanted = input.row(Index(entries[fetched].column));
       for (int64_t at = 0; at < input.width; at += 16) __builtin_prefetch(wanted + at);
     }
-    for (int64_t piece = 0; piece < pass.pieces(); ++piece) {
+    for (int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
       pass(row, piece, {entries + matrix.offsets[row], entries + end});
     }
   }

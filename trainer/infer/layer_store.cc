@@ -53,7 +53,7 @@ LayerStore::State LayerStore::Busiest(State own) const {
   return std::ranges::max(GatherValues(comm_, own));
 }
 
-Inputs LayerStore::Locate(std::span<const NodeId> nodes) {
+Inputs LayerStore::LocateHere(std::span<const NodeId> nodes) const {
   Array<const float*> addresses(std::ssize(nodes));
   ParallelFor(addresses.size(), kRowsPerTask, [&](Range some) {
     for (int64_t at = some.begin; at < some.end; ++at) {
@@ -61,6 +61,14 @@ Inputs LayerStore::Locate(std::span<const NodeId> nodes) {
       addresses[at] = here ? &values_[nodes_.PlaceOf(nodes[at]) * width_] : nullptr;
     }
   });
+  Inputs found;
+  found.types.push_back({.addresses = std::move(addresses), .width = width_});
+  return found;
+}
+
+Inputs LayerStore::Locate(std::span<const NodeId> nodes) {
+  Inputs found = LocateHere(nodes);
+  Array<const float*>& addresses = found.types[0].addresses;
   Array<float> copies(std::ranges::count(addresses, nullptr) * width_);
   std::vector<std::vector<Wanted>> by_rank(comm_.size());
   float* to = copies.data();
@@ -83,8 +91,6 @@ Inputs LayerStore::Locate(std::span<const NodeId> nodes) {
     Exchange(now);
   }
   Read(own);
-  Inputs found;
-  found.types.push_back({.addresses = std::move(addresses), .width = width_});
   found.received.push_back({.data = copies.ShareBytes()});
   return found;
 }

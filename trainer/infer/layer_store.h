@@ -43,11 +43,13 @@ class LayerStore {
   int64_t width() const { return width_; }
   int64_t memory_bytes() const { return values_.bytes(); }
   int64_t disk_bytes() const { return disk_ ? 4 * nodes_.in_order.size() * width_ : 0; }
-  bool in_place() const { return comm_.size() == 1 && !disk_; }  // Whether Locate copies nothing.
+  bool in_place() const { return comm_.size() == 1 && !disk_; }  // Whether all rows are here.
 
   float* values() { return disk_ ? nullptr : values_.data(); }  // To be written; or if null:
   void Spill(int64_t first, MatrixView<const float> rows);
 
+  // Where this rank has the rows in memory; null for the others. Safe to call from many threads.
+  Inputs LocateHere(std::span<const NodeId> nodes) const;
   // A collective: where the rows of any nodes are. Meanwhile it hands this rank's rows to those
   // that want them.
   Inputs Locate(std::span<const NodeId> nodes);

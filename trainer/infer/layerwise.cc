@@ -91,9 +91,9 @@ class Layerwise {
   void Compute(const LayerWork& work) {
     if (options_.first_sums != nullptr) return ComputeFromSums(work);
     const Stretches all(graph_, model_, work.layer, work.nodes, options_, work.memory);
-    if (work.layer == 0 && ShapeOf(work).source_rows() == SourceRows::kPerEdge &&
-        graph_.features_in_place())
-      return ComputeInPlace(work, all);
+    const bool in_place = work.layer > 0 ? bool{options_.below_in_place}
+                                         : ShapeOf(work).fixed_input && graph_.features_in_place();
+    if (in_place && ShapeOf(work).summed) return ComputeInPlace(work, all);
     // Where a source row costs no computation, the number of the sources is bounded too.
     const int64_t most = work.memory / 8 / kIndexBytesPerNode;
     const bool bounded = most < graph_.info().nodes() && (work.layer == 0 || options_.below);
@@ -156,17 +156,19 @@ class Layerwise {
     }
   }
 
-  // The features are summed where they are stored, so the sources need not be distinct.
+  // The rows are summed where they lie, so the sources need not be distinct.
   void ComputeInPlace(const LayerWork& work, const Stretches& all) {
     const auto prepare = [&](int64_t at) {
       Stretches::Listed listed = all.List(all.all()[at]);
-      return std::pair(std::move(listed.edges.forward), features_.Load(listed.nodes));
+      return std::pair(std::move(listed.edges.forward), work.layer > 0
+                                                            ? options_.below_in_place(listed.nodes)
+                                                            : features_.Load(listed.nodes));
     };
     Stretches::InTurn(std::ssize(all.all()), prepare, [&](int64_t at, const auto& made) {
       const Range positions = all.all()[at].positions;
       const LayerRows input{{&made.first, made.second.types[0].view()}, positions.size()};
       Emit(work, positions,
-           [&](float* to) { runner_.Forward(0, 0, {positions.size()}, input, to); });
+           [&](float* to) { runner_.Forward(work.layer, 0, {positions.size()}, input, to); });
     });
   }
 

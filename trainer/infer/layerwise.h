@@ -20,7 +20,8 @@ struct InferenceOptions {
   std::optional<int64_t> layers;  // For Infer: stop after so many.
   // If set, it gives the input rows of the last of those layers, and no other is computed.
   std::function<Inputs(std::span<const NodeId>)> below;
-  bool below_in_place = false;              // Whether that copies none.
+  // Set too if those are all in memory here. It is safe to call from many threads.
+  std::function<Inputs(std::span<const NodeId>)> below_in_place;
   std::function<int64_t(NodeId)> place_of;  // If set, targets are best computed in this order.
   bool projects = false;                    // As in Runner.
   const float* first_sums = nullptr;  // If set, those of the targets, for the first layer alone.

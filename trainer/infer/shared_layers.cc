@@ -167,7 +167,8 @@ InferenceOptions SharedLayers::Above() {
   options.memory = LayerStore::LessExchanges(options.memory);
   if (!top_) return options;
   options.below = std::bind_front(&LayerStore::Locate, top_.get());
-  options.below_in_place = top_->in_place();
+  if (top_->in_place())
+    options.below_in_place = std::bind_front(&LayerStore::LocateHere, top_.get());
   options.memory -= top_->memory_bytes();
   if (const OwnNodes& nodes = *nodes_.back(); !nodes.places.empty())
     options.place_of = [&nodes](NodeId node) {

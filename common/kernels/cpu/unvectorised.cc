@@ -20,7 +20,11 @@ void RunChainBackward(const Chain& chain, const KeptSteps& /*kept*/, SummedRows 
 }
 
 void RunPass(const SparseMatrix& matrix, const RowPass& pass) {
-  std::visit([&](const auto& one) { RunPassOn(matrix, one, {0, matrix.rows()}); }, pass);
+  std::visit(
+      [&](const auto& one) {
+        RunPassOn(matrix, one, {0, matrix.rows()}, {0, one.pieces()});
+      },
+      pass);
 }
 
 void Run(const PackedProduct& product) {
