@@ -23,12 +23,18 @@ def billion_edges(bench: Workbench) -> None:
     shape = ["--shape", "products-like", "--nodes", 35 * PRODUCTS_NODES]
     run("mqgnn", "generate", *shape, "--overwrite", "-o", arrays)
     bench.show("seconds to generate", time.perf_counter() - began)
-    cut = figures_of("mqgnn", "partition", arrays, "--parts", 4, "--overwrite", "--json", "-o", dataset)
+    cut = figures_of(
+        "mqgnn", "partition", arrays, "--parts", 4, "--overwrite", "--json", "-o", dataset
+    )
     shutil.rmtree(arrays)
     bench.at_least("stored edges", cut["edges"], 1e9)
-    bench.show("seconds to partition", cut["wall_seconds"], f"{cut['edge_cut']:.1%} of the edges cut")
+    bench.show(
+        "seconds to partition", cut["wall_seconds"], f"{cut['edge_cut']:.1%} of the edges cut"
+    )
     step = figures_of(*bench.train(dataset, *reference_job("products-like"), "--no-verify"))
-    bench.show("seconds per step of the usual job", step["step_seconds"], f"rows {step['layer_rows']}")
+    bench.show(
+        "seconds per step of the usual job", step["step_seconds"], f"rows {step['layer_rows']}"
+    )
     job = figures_of(*bench.train(dataset, "--epochs", 1))
     for phase, seconds in job["seconds"].items():
         bench.show(f"one epoch with default options: seconds to {phase}", seconds)
@@ -38,7 +44,7 @@ def billion_edges(bench: Workbench) -> None:
 
 @contextmanager
 def memory_limit(limit: int) -> Iterator[Words]:
-    """Words that run a command in a new control group below ours, whose limit covers cached files."""
+    """Words that run a command in a new control group below ours. It limits cached files too."""
     lines = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
     own = {controller: path for _, controller, path in lines}
     old = "memory" in own
@@ -59,7 +65,7 @@ def drop_from_cache(files: list[Path]) -> None:
 
 
 def random_pages_a_second(file: Path) -> float:
-    """The better of 64 threads that read directly, and of asking ahead for whole batches of pages."""
+    """The better of 64 threads that read directly, and of asking ahead for batches of pages."""
     pages = random.Random(0).sample(range(file.stat().st_size // PAGE), 64_000)
     direct, cached = os.open(file, os.O_RDONLY | os.O_DIRECT), os.open(file, os.O_RDONLY)
 
@@ -87,7 +93,7 @@ def random_pages_a_second(file: Path) -> float:
 
 
 def beyond_memory(bench: Workbench) -> None:
-    """A step's bytes are a page for each list of edges, and the pages of each distinct feature row."""
+    """A step needs a page for each list of edges, and the pages of each distinct feature row."""
     dataset = scaled_dataset(bench, 10)
     files = sorted(dataset.glob("part-*/*"), key=lambda file: file.stat().st_size)
     limit = sum(file.stat().st_size for file in files) // 4
@@ -106,4 +112,6 @@ def beyond_memory(bench: Workbench) -> None:
     pages = first["loaded_rows"] / first["steps"] * (1 + 400 / PAGE) + sum(first["layer_rows"])
     bench.show("seconds that a step's pages need", pages / rate, f"{pages:.0f} pages")
     floor = max(pages / rate, within)
-    bench.at_most("a step over that, or over the step in memory", median(runs, "step_seconds") / floor, 2)
+    bench.at_most(
+        "a step over that, or over the step in memory", median(runs, "step_seconds") / floor, 2
+    )

@@ -12,7 +12,6 @@ from benchmarks.workbench import (
     Workbench,
     figures_of,
     launch,
-    median,
     run,
 )
 
@@ -107,7 +106,9 @@ def samplers(bench: Workbench) -> None:
 
 
 def layers(bench: Workbench) -> None:
-    for model, gaps in json.loads(run(*bench.peer("pyg", "pyg_layers"), bench.work / "layers")).items():
+    for model, gaps in json.loads(
+        run(*bench.peer("pyg", "pyg_layers"), bench.work / "layers")
+    ).items():
         for what, gap in gaps.items():
             bench.at_most(f"{model}: largest difference in the {what}", gap, 1e-5)
 

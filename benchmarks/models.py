@@ -44,7 +44,15 @@ def steps_of(name: str, bench: Workbench) -> None:
 def whole_job(bench: Workbench) -> None:
     """Default options but for the epochs, by which both have converged."""
     arrays, epochs = bench.arrays(SHAPE), ["--epochs", 4]
-    peer = [*bench.sampling_peer("graphbolt"), arrays, "--fanout", "15,10", "--hidden", 128, *epochs]
+    peer = [
+        *bench.sampling_peer("graphbolt"),
+        arrays,
+        "--fanout",
+        "15,10",
+        "--hidden",
+        128,
+        *epochs,
+    ]
     peers = {
         "peer, in batches": [*peer, "--at-once", 2**16],
         "peer, all nodes at once": peer,
@@ -60,9 +68,13 @@ def whole_job(bench: Workbench) -> None:
         bench.show(f"{name}: test accuracy", median(runs, "test"))
     best = max(median(results[name], "test") for name in peers)
     bench.at_most("points behind the best peer", 100 * (best - median(ours, "test")), 0.1)
-    times = {name: median(results[name], "wall_seconds") / median(ours, "wall_seconds") for name in peers}
+    times = {
+        name: median(results[name], "wall_seconds") / median(ours, "wall_seconds") for name in peers
+    }
     bench.show("times as soon as the peer that validates on samples", times.popitem()[1])
-    bench.at_least("times as soon as the fastest that validates layer-wise", min(times.values()), 10)
+    bench.at_least(
+        "times as soon as the fastest that validates layer-wise", min(times.values()), 10
+    )
 
 
 def default_validation(bench: Workbench) -> None:

@@ -178,7 +178,10 @@ def predicting(bench: Workbench) -> None:
             f"{ranks} ranks, --memory {memory}: seconds", median(runs, "wall_seconds"), sizes
         )
     peer = [*bench.sampling_peer("graphbolt"), bench.arrays("products-like"), "--fanout", "15,10,5"]
-    peers: dict[str, Words] = {"peer, in batches": [*peer, "--at-once", 2**16], "peer, all nodes at once": peer}
+    peers: dict[str, Words] = {
+        "peer, in batches": [*peer, "--at-once", 2**16],
+        "peer, all nodes at once": peer,
+    }
     results = bench.alternate({"mqgnn": [*predict, "--json"], **peers}, "wall_seconds")
     ours, batched, whole = (median(runs, "wall_seconds") for runs in results.values())
     bench.at_least("times as fast as the peer in batches", batched / ours, 5)

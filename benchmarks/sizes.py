@@ -84,11 +84,11 @@ def sparse_features(bench: Workbench) -> None:
         rng = np.random.default_rng(0)
         folder.mkdir(exist_ok=True)
         labels = rng.integers(8, size=nodes)
-        lists = {
-            node: [*(words * rng.random(rng.geometric(1 / 55)) ** 4).astype(int).tolist(), words - 1]
-            + (1000 * label + rng.integers(3000, size=5)).tolist()
-            for node, label in enumerate(labels)
-        }
+        lists = {}
+        for node, label in enumerate(labels):
+            common = (words * rng.random(rng.geometric(1 / 55)) ** 4).astype(int)
+            favoured = 1000 * label + rng.integers(3000, size=5)
+            lists[node] = [*common.tolist(), *favoured.tolist(), words - 1]
         (folder / "words.json").write_text(json.dumps(lists))
         np.save(folder / "labels.npy", labels)
         np.save(folder / "edges.npy", rng.integers(nodes, size=(2, DEGREE * nodes // 2)))

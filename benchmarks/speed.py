@@ -24,7 +24,11 @@ def kernels(_: Workbench) -> None:
 
 
 def compare_steps(
-    bench: Workbench, ours: dict[str, Words], peers: dict[str, Words], target: float, lean: bool = True
+    bench: Workbench,
+    ours: dict[str, Words],
+    peers: dict[str, Words],
+    target: float,
+    lean: bool = True,
 ) -> dict[str, list[Figures]]:
     """Holds the first of our jobs against the fastest peer."""
     results = bench.alternate(ours | peers)

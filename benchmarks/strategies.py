@@ -8,7 +8,6 @@ from pathlib import Path
 from benchmarks.hosts import Cluster, NoHostsError, delayed_cluster
 from benchmarks.workbench import (
     FANOUTS,
-    ROOT,
     Figures,
     Words,
     Workbench,

@@ -79,7 +79,9 @@ class Workbench:
         return self.made(shape, generate)
 
     def typed_arrays(self, shape: str) -> Path:
-        return self.made(f"typed-{shape}", lambda out: graphs.deal_to_relations(self.arrays(shape), out))
+        return self.made(
+            f"typed-{shape}", lambda out: graphs.deal_to_relations(self.arrays(shape), out)
+        )
 
     def dataset(self, arrays: Path, parts: int, *options: object) -> Path:
         partition = ["mqgnn", "partition", arrays, "--parts", parts, *options, "--overwrite", "-o"]
@@ -96,7 +98,9 @@ class Workbench:
 
     def environment(self, name: str) -> Path:
         """The folder of the packages in peers/NAME.yml, which are installed if need be."""
-        install = 'source "$0/scripts/lib/toolchain.sh" && other_environment "$0/benchmarks/peers/$1.yml"'
+        install = (
+            'source "$0/scripts/lib/toolchain.sh" && other_environment "$0/benchmarks/peers/$1.yml"'
+        )
         return Path(run("bash", "-c", install, ROOT, name).strip())
 
     def peer(self, environment: str, runner: str) -> Words:

@@ -228,7 +228,7 @@ class DatasetWriter {
       int64_t cut = 0;
     };
     std::vector<Files> files(open_.size());
-    for (int64_t part = open_.begin; Files & each : files) {
+    for (int64_t part = open_.begin; Files& each : files) {
       const std::vector shape = {info_.parts[part].edges};
       const DType slot{.size = slots[part - open_.begin] <= UINT16_MAX ? 2 : 4};
       each.slots.emplace(Open(part, kSlotsFile, slot, shape));

@@ -99,7 +99,9 @@ class Graph:
         seeds = load(self.args.arrays, f"{split}_idx").to(self.sampled.indices.dtype)
         items = gb.ItemSet(seeds, names="seeds")
         fanouts = [torch.tensor([n] * (RELATIONS if self.typed else 1)) for n in self.args.fanout]
-        pipe = gb.ItemSampler(gb.ItemSetDict({"n": items}) if self.typed else items, BATCH, shuffle=True)
+        pipe = gb.ItemSampler(
+            gb.ItemSetDict({"n": items}) if self.typed else items, BATCH, shuffle=True
+        )
         for some in gb.DataLoader(pipe.sample_neighbor(self.sampled, fanouts[::-1])):
             inputs, seeds = (x["n"] if self.typed else x for x in (some.input_nodes, some.seeds))
             yield self.batch(inputs, some.blocks, self.labels[seeds])
@@ -110,12 +112,16 @@ class Graph:
         pipe = pipe.sample_neighbor(self.sampled, self.args.fanout[::-1])
         pipe = pipe.transform(partial(gb.exclude_seed_edges, include_reverse_edges=True))
         for some in gb.DataLoader(pipe):
-            yield self.batch(some.input_nodes, some.blocks, some.labels.float(), some.compacted_seeds.T)
+            yield self.batch(
+                some.input_nodes, some.blocks, some.labels.float(), some.compacted_seeds.T
+            )
 
     def by_dataloader(self, split: str) -> Iterator[Batch]:
         seeds = load(self.args.arrays, f"{split}_idx").int()
         sampler = dgl.dataloading.NeighborSampler(self.args.fanout[::-1], fused=False)
-        loader = dgl.dataloading.DataLoader(self.whole(), seeds, sampler, batch_size=BATCH, shuffle=True)
+        loader = dgl.dataloading.DataLoader(
+            self.whole(), seeds, sampler, batch_size=BATCH, shuffle=True
+        )
         for inputs, outputs, blocks in loader:
             yield self.batch(inputs, blocks, self.labels[outputs])
 

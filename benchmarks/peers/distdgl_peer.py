@@ -39,7 +39,13 @@ def call_metis(handle: Any, parts: int, weights: Any, *_: object) -> Any:
         return ctypes.byref(ctypes.c_int32(value))
 
     metis = ctypes.CDLL(str(Path(sys.prefix) / "lib/libmetis.so"))
-    graph = (number(nodes), number(len(loads) // nodes), starts.ctypes, sources.ctypes, loads.ctypes)
+    graph = (
+        number(nodes),
+        number(len(loads) // nodes),
+        starts.ctypes,
+        sources.ctypes,
+        loads.ctypes,
+    )
     rest = (number(parts), None, None, options.ctypes, number(0), owners.ctypes)
     if metis.METIS_PartGraphKway(*graph, None, None, *rest) != 1:
         raise RuntimeError("METIS could not cut the graph")
@@ -70,8 +76,8 @@ def cut(arrays: Path, folder: Path, parts: int) -> dict[str, float]:
 
 
 def play(role: str, part: int, job: Namespace) -> None:
-    """DistDGL takes each part to have a host of its own. So a process is told which one it is on, and
-    each part's shared memory gets names of its own. A server does not come back."""
+    """DistDGL takes each part to have a host of its own. So a process is told which one it is on,
+    and each part's shared memory gets names of its own. A server does not come back."""
     name = f"{job.scratch.name}-{part}"
     os.dup2(2, 1)
     os.environ.update(
@@ -116,8 +122,12 @@ def train(folder: Path, fanout: list[int], steps: int) -> dict[str, float]:
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="distdgl-")))
         stack.callback(lambda: [f.unlink() for f in Path("/dev/shm").glob(f"*{scratch.name}*")])
-        job = Namespace(arrays=folder / "arrays", model="sage", task="node", hidden=256, steps=steps)
-        vars(job).update(fanout=fanout, scratch=scratch, parts=config["num_parts"], began=time.time())
+        job = Namespace(
+            arrays=folder / "arrays", model="sage", task="node", hidden=256, steps=steps
+        )
+        vars(job).update(
+            fanout=fanout, scratch=scratch, parts=config["num_parts"], began=time.time()
+        )
         with (scratch / "hosts").open("w") as hosts, ExitStack() as ports:
             for part in range(job.parts):
                 name = f"{scratch.name}-{part}"

@@ -1,7 +1,7 @@
 """What the runners of the sampling peers share: the job's options, its model's frame and its clock.
 
-A runner prints one line of JSON. With --steps it times training steps; with --epochs it runs a whole
-job; and with neither it computes every node's outputs.
+A runner prints one line of JSON. With --steps it times training steps; with --epochs it runs a
+whole job; and with neither it computes every node's outputs.
 """
 
 import argparse
@@ -28,13 +28,17 @@ def parse(*loaders: str) -> argparse.Namespace:
     parser.add_argument("arrays", type=Path)
     parser.add_argument("--model", default="sage")
     parser.add_argument("--task", choices=["node", "link"], default="node")
-    parser.add_argument("--fanout", type=lambda text: list(map(int, text.split(","))), required=True)
+    parser.add_argument(
+        "--fanout", type=lambda text: list(map(int, text.split(","))), required=True
+    )
     parser.add_argument("--hidden", type=int, default=256)
     parser.add_argument("--lr", type=float, default=0.003)
     parser.add_argument("--steps", type=int)
     parser.add_argument("--epochs", type=int)
     parser.add_argument("--validation", choices=["exact", "sampled"], default="exact")
-    parser.add_argument("--at-once", type=int, default=0, help="nodes of exact inference; 0 for all")
+    parser.add_argument(
+        "--at-once", type=int, default=0, help="nodes of exact inference; 0 for all"
+    )
     return parser.parse_args()
 
 
@@ -59,7 +63,9 @@ class Batch:
 class Stack(nn.Module):
     """`make` gives a layer for its widths and heads, which takes a block and both sides' rows."""
 
-    def __init__(self, args: argparse.Namespace, make: Callable[[int, int, int], nn.Module]) -> None:
+    def __init__(
+        self, args: argparse.Namespace, make: Callable[[int, int, int], nn.Module]
+    ) -> None:
         super().__init__()
         inputs = np.load(args.arrays / "features.npy", mmap_mode="r").shape[1]
         links = args.task == "link"
@@ -98,7 +104,9 @@ class Peer:
     infer: Callable[[], Tensor]  # Every node's outputs, layer by layer.
 
 
-def train(peer: Peer, optimizer: torch.optim.Optimizer, batches: Iterable[Batch]) -> Iterator[Batch]:
+def train(
+    peer: Peer, optimizer: torch.optim.Optimizer, batches: Iterable[Batch]
+) -> Iterator[Batch]:
     peer.model.train()
     for batch in batches:
         loss = F.cross_entropy if batch.pairs is None else F.binary_cross_entropy_with_logits

@@ -1,6 +1,6 @@
-"""PyTorch Geometric on pyg-lib's sampler, with trimmed layers and sparse products where it has them.
+"""PyTorch Geometric on pyg-lib's sampler, with trimmed layers and sparse products.
 
-job.py has the options. Its loader cannot hide a batch's own links, so it has less to do than the others.
+job.py has the options. Its loader cannot hide a batch's own links, so it has less to do.
 """
 
 import argparse
@@ -34,7 +34,9 @@ class Stock(nn.Module):
 
     def forward(self, edges: Tensor, sources: Tensor, own: Tensor) -> Any:
         if not self.attends:
-            edges = EdgeIndex(edges.contiguous(), sparse_size=(len(sources), len(own)), sort_order="col")
+            edges = EdgeIndex(
+                edges.contiguous(), sparse_size=(len(sources), len(own)), sort_order="col"
+            )
         return self.layer((sources, own), edges)
 
 

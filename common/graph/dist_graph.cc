@@ -223,7 +223,7 @@ int64_t DistGraph::ReadDistinct(std::span<const NodeId> nodes, std::span<const i
   const Array<NodeId> distinct = index.TakeNodes();
   const Routes routes = Route(distinct, RowsPerRequest(column));
   Array<const float*> copies(distinct.size());
-  for (size_t r = 0; Rows & rows : Fetch(routes, column)) {
+  for (size_t r = 0; Rows& rows : Fetch(routes, column)) {
     out.remote_bytes += rows.remote_bytes;
     out.received.push_back(AsFloats(std::move(rows), column));
     const float* row = out.received.back().As<float>().data();

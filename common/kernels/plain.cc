@@ -187,7 +187,7 @@ class PlainRow {
     Number* squares = tape_.Dot(values, values);
     const double root = 1 / std::sqrt(share * squares->value + 1e-5);
     Number* scale = tape_.Map(squares, root, -share * root * root * root / 2);
-    for (int64_t at = 0; Number * &value : values) {
+    for (int64_t at = 0; Number*& value : values) {
       Number* normalized = tape_.Dot({&value, 1}, {&scale, 1});
       value = ParameterAt(normalization.bias, at);
       tape_.AddProduct(value, normalized, ParameterAt(normalization.weight, at++));

@@ -62,7 +62,7 @@ void AddEdges(const ReadGraph& read, const std::vector<int64_t>& starts, const R
     sets.push_back(list.AsSet(
         {static_cast<Vertex>(starts[type.source]), static_cast<Vertex>(starts[type.target])}));
   HoldOutLinks(read, recipe, workspace, sets, graph);
-  for (size_t index = 0; EdgeSet & set : sets) {
+  for (size_t index = 0; EdgeSet& set : sets) {
     const EdgeType& type = read.edges[index++].type;
     set.type = static_cast<int>(types.size());
     types.push_back(type);

@@ -49,7 +49,9 @@ def test_they_take_a_tenth_of_the_bytes_and_read_back_whole(words, tmp_path):
 @pytest.mark.parametrize("option", ["--standardize", "--binary"])
 def test_a_transform_that_fills_the_zeros_in_leaves_them_dense(words, tmp_path, option):
     dataset = partition(words[1].parent / "in", tmp_path / "set", 1, option)
-    assert not any(column["ragged"] for column in read_manifest(dataset)["node_types"][0]["columns"])
+    assert not any(
+        column["ragged"] for column in read_manifest(dataset)["node_types"][0]["columns"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -97,7 +99,9 @@ def test_one_type_of_node_may_have_them(tmp_path):
     shop_graph(source, 60, 20)
     np.save(source / "users.npy", with_words(60)["features"])
     sparse = partition(source, tmp_path / "sparse", 2)
-    dense = partition(sparse, tmp_path / "dense", 2, "--columns", f"user.features={source}/users.npy")
+    dense = partition(
+        sparse, tmp_path / "dense", 2, "--columns", f"user.features={source}/users.npy"
+    )
     assert feature_bytes(sparse) < feature_bytes(dense) / 10
     found, expected = (losses(g, g.with_suffix(".run"), "--model", "rgcn") for g in (sparse, dense))
     np.testing.assert_allclose(found, expected, rtol=1e-4)
@@ -116,7 +120,9 @@ def test_the_service_takes_a_new_node(words, processes, tmp_path):
 
 def test_a_hundred_thousand_columns_train_in_little_memory(tmp_path):
     arrays = with_words(1000)
-    lists = {node: (333 * np.flatnonzero(row)).tolist() for node, row in enumerate(arrays["features"])}
+    lists = {
+        node: (333 * np.flatnonzero(row)).tolist() for node, row in enumerate(arrays["features"])
+    }
     lists[0].append(99_999)
     (tmp_path / "words.json").write_text(json.dumps(lists))
     del arrays["features"]

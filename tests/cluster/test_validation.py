@@ -1,4 +1,4 @@
-"""Where validation would be a large share of a job, it is thinned out. The final scores are exact."""
+"""Validation that would be a large share of a job is thinned out. The final scores are exact."""
 
 import numpy as np
 import pytest
@@ -27,7 +27,9 @@ def test_a_fixed_sample_picks_the_model_on_any_ranks(few_labels, tmp_path):
     )
     rows = predict(tmp_path / "one", dataset)
     for split in ("valid", "test"):
-        assert summary[split] == pytest.approx(accuracy_of(rows, arrays["labels"], arrays[f"{split}_idx"]))
+        assert summary[split] == pytest.approx(
+            accuracy_of(rows, arrays["labels"], arrays[f"{split}_idx"])
+        )
     seconds = summary["seconds"]
     assert min(seconds.values()) > 0 and 0 < summary["validation_seconds"] < seconds["evaluate"]
 

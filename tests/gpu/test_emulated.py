@@ -252,7 +252,9 @@ def test_other_inputs_tasks_and_samplers_give_the_cpus_losses(arrays, tmp_path, 
         source = arrays
     dataset = partition(source, tmp_path / "set", 2, *(cut.split() if source == arrays else []))
     job = ["--hidden", 8, "--batch-size", 16, "--steps", 4, "--sync", "lockstep", "--no-eval"]
-    job += options.split() + ([] if "ladies" in options or "--fanout" in options else ["--fanout", "3,2"])
+    job += options.split() + (
+        [] if "ladies" in options or "--fanout" in options else ["--fanout", "3,2"]
+    )
     for device in ("cpu", "cuda"):
         mqgnn("train", dataset, "-o", tmp_path / device, *job, "--device", device, ranks=2)
     np.testing.assert_allclose(

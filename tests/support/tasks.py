@@ -82,7 +82,10 @@ def with_words(nodes):
     """Each node counts about six of 300 words, of which two tell its class. The last has none."""
     arrays, rng = community_graph(nodes), np.random.default_rng(3)
     features = np.zeros((nodes, 300), np.float32)
-    for words in (*rng.integers(300, size=(4, nodes)), *4 * rng.integers(5, size=(2, nodes)) + arrays["labels"]):
+    for words in (
+        *rng.integers(300, size=(4, nodes)),
+        *4 * rng.integers(5, size=(2, nodes)) + arrays["labels"],
+    ):
         features[np.arange(nodes), words] += 1
     features[-1] = 0
     return arrays | {"features": features}

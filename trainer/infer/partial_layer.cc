@@ -51,7 +51,7 @@ void PartialLayer::ComputeSources(const LayerEdges* spread) {
   }
   if (wanted.empty()) return;
   for (size_t i = 0;
-       Array<float> & value : runner_.Values(layer_, wanted, {.edges = spread}, sources_))
+       Array<float>& value : runner_.Values(layer_, wanted, {.edges = spread}, sources_))
     values_[wanted[i++]] = std::move(value);
 }
 

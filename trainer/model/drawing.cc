@@ -31,7 +31,7 @@ SamplerOptions DrawingOf(const Job& job, const SamplingOptions& options, bool by
 Reach ReachOf(const Job& job, const ModelSpec& spec, const SamplingOptions& options) {
   Reach reach{DrawingOf(job, options, true).by_type, options.by_weight};
   bool limited = options.by_weight;
-  for (size_t hop = 0; std::vector<int> & fanouts : reach.fanouts) {
+  for (size_t hop = 0; std::vector<int>& fanouts : reach.fanouts) {
     fanouts.resize(std::max<size_t>(spec.relations.size(), 1), options.fanout[hop++]);
     for (int& fanout : fanouts) {
       limited |= fanout == 0;

@@ -21,9 +21,7 @@ void RunChainBackward(const Chain& chain, const KeptSteps& /*kept*/, SummedRows 
 
 void RunPass(const SparseMatrix& matrix, const RowPass& pass) {
   std::visit(
-      [&](const auto& one) {
-        RunPassOn(matrix, one, {0, matrix.rows()}, {0, one.pieces()});
-      },
+      [&](const auto& one) { RunPassOn(matrix, one, {0, matrix.rows()}, {0, one.pieces()}); },
       pass);
 }
 

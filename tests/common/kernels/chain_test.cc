@@ -293,9 +293,8 @@ TEST(Chain, DropoutFollowsTheOrdinalAndIsIndependentBetweenValues) {
     for (size_t i = lag; i < mask.size(); ++i) both += mask[i] == 0 && mask[i - lag] == 0 ? 1 : 0;
     EXPECT_NEAR(both / total, lag == 0 ? 0.3 : 0.09, 0.002) << lag;
   }
-  OnEveryInstructionSet([&] {
-    EXPECT_TRUE(DropoutFactors({0.3, RandomKey{1}, ordinals}, kWidth) == mask);
-  });
+  OnEveryInstructionSet(
+      [&] { EXPECT_TRUE(DropoutFactors({0.3, RandomKey{1}, ordinals}, kWidth) == mask); });
 }
 
 TEST(Chain, DoesNotHideANaN) {
