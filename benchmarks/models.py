@@ -34,7 +34,7 @@ def steps_of(name: str, bench: Workbench) -> None:
     job = ["--fanout", case.fanout, "--hidden", 256, "--lr", 0.003]
     dataset = bench.dataset(arrays, 4, *held_out)
     ours = bench.train(dataset, *job, *case.ours, "--steps", 19, "--no-eval")
-    peers = {
+    peers: dict[str, Words] = {
         peer: [*bench.sampling_peer(peer), arrays, *job, *case.theirs, "--steps", 3]
         for peer in case.peers
     }
@@ -53,7 +53,7 @@ def whole_job(bench: Workbench) -> None:
         128,
         *epochs,
     ]
-    peers = {
+    peers: dict[str, Words] = {
         "peer, in batches": [*peer, "--at-once", 2**16],
         "peer, all nodes at once": peer,
         "peer, at once and only at the end": [*peer, "--validation", "sampled"],

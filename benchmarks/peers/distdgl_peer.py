@@ -116,12 +116,17 @@ def play(role: str, part: int, job: Namespace) -> None:
     dgl.distributed.exit_client()
 
 
+def remove_shared_memory(name: str) -> None:
+    for file in Path("/dev/shm").glob(f"*{name}*"):
+        file.unlink()
+
+
 def train(folder: Path, fanout: list[int], steps: int) -> dict[str, float]:
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", GLOO_SOCKET_IFNAME="lo")
     config = json.loads((folder / "whole.json").read_text())
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="distdgl-")))
-        stack.callback(lambda: [f.unlink() for f in Path("/dev/shm").glob(f"*{scratch.name}*")])
+        stack.callback(remove_shared_memory, scratch.name)
         job = Namespace(
             arrays=folder / "arrays", model="sage", task="node", hidden=256, steps=steps
         )

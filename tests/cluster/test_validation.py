@@ -35,9 +35,10 @@ def test_a_fixed_sample_picks_the_model_on_any_ranks(few_labels, tmp_path):
 
 
 def test_exact_validations_are_spaced_out_unless_the_user_says_when(few_labels, tmp_path):
-    job = ["train", few_labels[1], *JOB, "--epochs", 2, "--eval-fanout", "-1,-1,-1", "--overwrite"]
+    job = ["train", few_labels[1], *JOB, "--epochs", 6, "--eval-fanout", "-1,-1,-1", "--overwrite"]
     assert "to save time, validating every " in mqgnn(*job, "-o", tmp_path).stderr
     spaced = metrics(tmp_path, "valid_loss")
     assert "to save time" not in mqgnn(*job, "-o", tmp_path, "--eval-every", 1).stderr
     each = metrics(tmp_path, "valid_loss")
-    assert len(each) == 2 and spaced == each[1:]
+    # A model that overfits soon is caught by the early ones.
+    assert len(each) == 6 and spaced == [each[epoch - 1] for epoch in (1, 2, 4, 6)]

@@ -13,7 +13,7 @@ def test_features_four_times_the_memory_are_streamed(folder):
     features = np.lib.format.open_memmap(
         folder.path / "in/features.npy", "w+", "f4", (nodes, width)
     )
-    features[:, -1] = np.arange(nodes)
+    features[:] = np.arange(nodes)[:, None]
     features.flush()
     folder.cut("in", "--parts", 3, "--memory", "64M", "--no-standardize", **capped(128))
     for part in range(3):

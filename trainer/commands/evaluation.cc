@@ -53,6 +53,7 @@ void Evaluation::Schedule() {
               plan.fanouts.empty() ? "" : " on a fixed sample of neighbours");
     }
     schedule_.eval_every = plan.epochs;
+    schedule_.eval_early = true;
     schedule_.eval_fanout = plan.fanouts;
     schedule_.patience = std::max(CeilDiv(schedule_.patience, plan.epochs),
                                   std::min<int64_t>(schedule_.patience, 3));

@@ -21,6 +21,7 @@ struct RunOptions {
   std::vector<int> eval_fanout;
   std::optional<int64_t> eval_users;
   bool no_eval = false;
+  bool eval_early = false;  // Before the first of those, also after epochs 1, 2, 4 and so on.
   int64_t patience = 20;
   int64_t checkpoint_every = 0;
   double checkpoint_seconds = 600;

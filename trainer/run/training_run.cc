@@ -1,5 +1,6 @@
 #include "trainer/run/training_run.h"
 
+#include <bit>
 #include <cmath>
 
 #include "common/base/host.h"
@@ -7,6 +8,11 @@
 #include "trainer/run/step_meter.h"
 
 namespace mqgnn {
+namespace {
+
+int64_t NextMultiple(int64_t step, int64_t period) { return (step / period + 1) * period; }
+
+}  // namespace
 
 TrainingRun::TrainingRun(Setup setup, RunState start)
     : setup_(std::move(setup)),
@@ -14,12 +20,19 @@ TrainingRun::TrainingRun(Setup setup, RunState start)
       first_step_(state_.step),
       start_seconds_(setup_.signals != nullptr ? ProcessSeconds() : 0) {}
 
+int64_t TrainingRun::NextReview(int64_t step) const {
+  if (!setup_.validates) return setup_.steps;
+  int64_t period = review_period();
+  if (setup_.options.eval_early && step < period) {
+    const uint64_t epoch = std::bit_ceil(static_cast<uint64_t>(EpochOf(step + 1)));
+    period = std::min(period, static_cast<int64_t>(epoch) * setup_.steps_per_epoch);
+  }
+  return std::min(setup_.steps, NextMultiple(step, period));
+}
+
 int64_t TrainingRun::NextPause(int64_t step) const {
-  const auto next = [&](int64_t period) {
-    return period > 0 ? (step / period + 1) * period : INT64_MAX;
-  };
-  return std::min({setup_.steps, next(setup_.validates ? review_period() : 0),
-                   next(setup_.options.checkpoint_every)});
+  const int64_t every = setup_.options.checkpoint_every;
+  return std::min(NextReview(step), every > 0 ? NextMultiple(step, every) : INT64_MAX);
 }
 
 void TrainingRun::Begin() {
@@ -50,7 +63,7 @@ TrainingRun::Due TrainingRun::Advance(int64_t steps, Racom::Requests asked, bool
   const int64_t step = state_.step += steps;
   const int64_t every = setup_.options.checkpoint_every;
   const bool saves = asked.stop || step == setup_.steps || (every > 0 && step % every == 0);
-  const bool review = step == setup_.steps || (setup_.validates && step % review_period() == 0);
+  const bool review = step == NextReview(step - 1);
   if (review && setup_.validates) since_review_due_.emplace();
   checkpoint_wanted_ |= saves || asked.checkpoint;
   return {review || saves || (checkpoint_wanted_ && drained), review, asked.stop};
@@ -87,7 +100,10 @@ bool TrainingRun::Review(std::optional<Score> score) {
           setup_.metric.ranks_all() ? std::nullopt : std::optional(score->loss));
     }
   }
-  if (score && !state_.stopping.Observe(*score)) return false;
+  const bool better = !score || state_.stopping.Observe(*score);
+  // Early validations are close together, and use up no patience.
+  if (setup_.options.eval_early && state_.step < review_period()) state_.stopping.since_best = 0;
+  if (!better) return false;
   if (!score) state_.stopping = {};
   state_.best_step = state_.step;
   return true;
@@ -134,7 +150,7 @@ void TrainingRun::Stop() const {
 TrainingRun::Json TrainingRun::Summarize(Outcome outcome, const Json& figures,
                                          std::string_view hint) const {
   RunFolder* folder = setup_.folder;
-  if (outcome.valid.examples > 0 && state_.best_step <= review_period())
+  if (outcome.valid.examples > 0 && state_.best_step <= NextReview(0))
     outcome.futile_validations = state_.stopping.since_best;
   Json summary = outcome.ToJson();
   summary.update(Json{{"steps", state_.step},

@@ -96,6 +96,7 @@ class TrainingRun {
   int64_t review_period() const {
     return setup_.steps_per_epoch * setup_.options.eval_every.value_or(1);
   }
+  int64_t NextReview(int64_t step) const;
   std::string Figures(int64_t last) const;
 
   Setup setup_;

@@ -20,7 +20,7 @@ namespace {
 // A block of the output stays in registers while it is summed.
 constexpr int kBlockVectors = HWY_REGISTERS >= 32 ? 4 : 2;
 // The most terms summed in one go: that much of the right factor stays in the first-level cache.
-constexpr int64_t kMostDepth = 128 * 64 / (kBlockVectors * kLanes);
+constexpr int64_t kMostDepth = 8192 / (kBlockVectors * kLanes);
 
 // The product runs over 32-bit *terms*: floats, or pairs of bfloat16.
 template <bool kPairs>

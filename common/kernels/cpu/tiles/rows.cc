@@ -2,6 +2,8 @@
 
 #include <hwy/cache_control.h>
 
+#include <optional>
+
 // Highway compiles this file once per instruction set, and picks one at run time.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "common/kernels/cpu/tiles/rows.cc"
