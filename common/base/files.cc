@@ -15,7 +15,7 @@
 namespace mqgnn {
 namespace {
 
-constexpr size_t kBufferBytes = size_t{1} << 20;
+constexpr size_t kBufferBytes = size_t{2} << 20;  // The system can cache it as one huge page.
 constexpr std::string_view kOpenFiles = "/proc/self/fd/";
 
 Descriptor OpenForReading(int folder, const Path& path, const std::string& name) {
@@ -84,7 +84,7 @@ std::string FileChecksum(const FileReader& file, std::optional<Range> bytes,
                          std::string_view head) {
   std::vector<std::byte> piece;
   Checksum checksum = Checksum().Add(std::as_bytes(std::span(head)));
-  for (const Range some : Chunks(bytes.value_or(Range{0, file.size()}), kBufferBytes / 4)) {
+  for (const Range some : Chunks(bytes.value_or(Range{0, file.size()}), kBufferBytes / 8)) {
     piece.resize(some.size());
     file.Read(some.begin, piece);
     checksum.Add(piece);

@@ -22,6 +22,11 @@ struct Drawn {
   int64_t at;
 };
 
+// Without a branch on the slot, which is unpredictable.
+void RequestNode(const StoredPart& part, int64_t slot) {
+  __builtin_prefetch(part.halo_nodes.data() + std::max<int64_t>(slot - part.ids.size(), 0));
+}
+
 // Turns edges into their sources' slots, and asks the disk for what else is to be read of those.
 void ReadSlots(std::span<Drawn> drawn, const SampleOptions& options) {
   const bool paged = !drawn.empty() && drawn[0].part->paged;
@@ -46,6 +51,7 @@ void ReadSlots(std::span<Drawn> drawn, const SampleOptions& options) {
 void ReadSources(std::span<Drawn> drawn, int64_t first, const SampleOptions& options,
                  Neighbors& out) {
   ReadSlots(drawn, options);
+  for (const auto [part, slot] : drawn) RequestNode(*part, slot);
   for (int64_t to = first; const auto [part, slot] : drawn) out.sources[to++] = part->NodeAt(slot);
   if (out.source_degrees.empty()) return;
   for (int64_t to = first; const auto [part, slot] : drawn) {
@@ -224,7 +230,12 @@ Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptio
     const int64_t edges = out.offsets[i + 1] - out.offsets[i];
     if (fanout == INT64_MAX) {
       RequestLists(places, i, options);
-      if (i + 4 < count) places[i + 4].part->RequestEdges(first_edges[i + 4]);
+      if (i + 8 < count) places[i + 8].part->RequestEdges(first_edges[i + 8]);
+      if (const int64_t next = i + 3; next < count && !paged_) {
+        const StoredPart& part = *places[next].part;
+        for (int64_t e = first_edges[next], end = e + out.degrees[next]; e < end; ++e)
+          RequestNode(part, part.Slot(e));
+      }
       ListSources(*places[i].part, {first_edges[i], first_edges[i] + edges}, out.offsets[i], out);
       continue;
     }

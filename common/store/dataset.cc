@@ -1,6 +1,7 @@
 #include "common/store/dataset.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include <numeric>
 
@@ -20,11 +21,15 @@ constexpr int64_t kAnySize = -1;
 // Opens the arrays of one part, and keeps their mappings, which may outlive the dataset.
 class PartFiles {
  public:
-  PartFiles(const Dataset& dataset, int part) : dataset_(&dataset), part_(part) {}
+  PartFiles(const Dataset& dataset, int part, bool paged)
+      : dataset_(&dataset), part_(part), paged_(paged) {}
 
   // Without a `dtype`, any is accepted. The reference is valid until the next call.
   const NpyFile& Open(std::string_view name, std::optional<DType> dtype, int64_t size) {
     const MappedFile mapping = watched_.emplace_back(dataset_->MapFile(part_, name)).mapping;
+    // A hint: rows are read at random, and each small page would cost a lookup.
+    if (!paged_)
+      madvise(const_cast<char*>(mapping.text().data()), mapping.text().size(), MADV_HUGEPAGE);
     const NpyFile& file =
         files_.emplace_back(mapping, PartFolder(dataset_->folder(), part_) / name);
     const ArrayLayout& layout = file.layout();
@@ -45,6 +50,7 @@ class PartFiles {
  private:
   const Dataset* dataset_;
   int part_;
+  bool paged_;
   std::vector<WatchedFile> watched_;
   std::vector<NpyFile> files_;
 };
@@ -127,21 +133,21 @@ const PartInfo& Dataset::GetPart(int part) const {
 }
 
 std::vector<StoredPart> Dataset::Map(std::span<const int> parts) const {
-  std::vector<StoredPart> mapped;
-  for (const int part : parts) mapped.push_back(MapPart(part));
   int64_t bytes = 0;  // Other processes may map the other parts that are here.
   for (const int part : AllParts()) {
     if (!IsAbsent(*opened_, PartFolder("", part))) bytes += BytesOf(info_, part);
   }
   const bool paged = bytes > AvailableMemory() / 5 * 4;
-  for (StoredPart& part : mapped) part.paged = paged;
+  std::vector<StoredPart> mapped;
+  for (const int part : parts) mapped.push_back(MapPart(part, paged));
   return mapped;
 }
 
-StoredPart Dataset::MapPart(int index) const {
+StoredPart Dataset::MapPart(int index, bool paged) const {
   const PartInfo& counts = GetPart(index);
-  const auto files = std::make_shared<PartFiles>(*this, index);
-  StoredPart part{.index = index, .ids = PartRanges(info_).range(index), .owner = files};
+  const auto files = std::make_shared<PartFiles>(*this, index, paged);
+  StoredPart part{
+      .index = index, .ids = PartRanges(info_).range(index), .owner = files, .paged = paged};
   part.ordinals = files->View<Ordinal>(ColumnFile(kOrdinalColumn), counts.nodes);
   part.offsets = files->View<int64_t>(kOffsetsFile, counts.nodes + 1);
 

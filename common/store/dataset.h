@@ -38,7 +38,7 @@ class Dataset {
 
  private:
   const PartInfo& GetPart(int part) const;
-  StoredPart MapPart(int index) const;
+  StoredPart MapPart(int index, bool paged) const;
   FileReader OpenFile(const Path& inside) const;
 
   Path folder_;

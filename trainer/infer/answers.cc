@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "common/base/memory_pool.h"
 #include "common/comm/lists.h"
 #include "trainer/infer/shared_layers.h"
 
@@ -19,6 +20,7 @@ Answers::Answers(const Job& job, const TrainedModel& model, const Questions& que
                                  .memory = job.memory.Of(kPredictionShare)};
   SharedLayers hidden({job, layers, options, folder}, questions.seeds.nodes);
   hidden.Compute(model.weights);
+  ReleaseIdleMemory();  // That of the layers below the top, which nothing will fit again.
   spilled_bytes_ += hidden.spilled_bytes();
   InferOutputs(
       job.graph, layers, model.weights, questions.seeds, hidden.Above(),

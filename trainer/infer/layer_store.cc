@@ -1,5 +1,6 @@
 #include "trainer/infer/layer_store.h"
 
+#include "common/base/chunks.h"
 #include "common/base/parallel.h"
 #include "common/comm/lists.h"
 
@@ -56,9 +57,17 @@ LayerStore::State LayerStore::Busiest(State own) const {
 Inputs LayerStore::LocateHere(std::span<const NodeId> nodes) const {
   Array<const float*> addresses(std::ssize(nodes));
   ParallelFor(addresses.size(), kRowsPerTask, [&](Range some) {
-    for (int64_t at = some.begin; at < some.end; ++at) {
-      const bool here = !disk_ && nodes_.numbers.Has(nodes[at]);
-      addresses[at] = here ? &values_[nodes_.PlaceOf(nodes[at]) * width_] : nullptr;
+    std::array<int64_t, 256> numbers;  // Their places are requested together.
+    for (const Range few : Chunks(some, numbers.size())) {
+      for (int64_t at = 0; at < few.size(); ++at) {
+        const NodeId node = nodes[few.begin + at];
+        numbers[at] = !disk_ && nodes_.numbers.Has(node) ? nodes_.numbers.NumberOf(node) : -1;
+        __builtin_prefetch(nodes_.places.data() +
+                           (nodes_.places.empty() ? 0 : std::max<int64_t>(numbers[at], 0)));
+      }
+      for (int64_t at = 0; at < few.size(); ++at)
+        addresses[few.begin + at] =
+            numbers[at] < 0 ? nullptr : &values_[nodes_.PlaceAt(numbers[at]) * width_];
     }
   });
   Inputs found;

@@ -14,9 +14,8 @@ struct OwnNodes {
   NodeBitmap numbers;
   Array<int32_t> places;  // By number, unless they are in the order of their ids.
 
-  int64_t PlaceOf(NodeId node) const {
-    return places.empty() ? numbers.NumberOf(node) : places[numbers.NumberOf(node)];
-  }
+  int64_t PlaceAt(int64_t number) const { return places.empty() ? number : places[number]; }
+  int64_t PlaceOf(NodeId node) const { return PlaceAt(numbers.NumberOf(node)); }
 };
 
 // One layer's rows, each on the rank that computed it.

@@ -19,10 +19,9 @@ Prediction::Prediction(const TrainedModel& model, std::span<const float> outputs
   } else if (model.spec.label_kind == LabelKind::kClass) {
     const Softmax softmax(outputs);
     labels = {model.label_names[softmax.best]};
-    value = std::exp(softmax.LogProbability(outputs[softmax.best]));
+    value = softmax.Probability(softmax.largest);
     if (!with_probabilities) return;
-    for (const float logit : outputs)
-      probabilities.push_back(std::exp(softmax.LogProbability(logit)));
+    for (const float logit : outputs) probabilities.push_back(softmax.Probability(logit));
   } else {
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i] > 0) labels.emplace_back(model.label_names[i]);

@@ -343,6 +343,12 @@ Chain::Combine Fusion::AttendFirst(const Operation& step) {
   return sum;
 }
 
+void Fusion::Project(const float* weight, int64_t outputs) {
+  const Chain::Product product{
+      static_cast<int>(chain_.steps.size()) - 1, 1, {{{weight}, width(), {0, width()}}}};
+  Append(outputs, Chain::Combine{.products = {product}});
+}
+
 void Fusion::Forward(float* out) {
   RunChain(chain_, out, setup_.gradients != nullptr ? &kept_ : nullptr);
 }

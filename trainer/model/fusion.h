@@ -46,6 +46,9 @@ class Fusion {
   int64_t rows() const { return chain_.rows(); }
   int64_t width() const { return chain_.width(); }
 
+  // Ends it with one more product, by a weight with a row for each output. For inference.
+  void Project(const float* weight, int64_t outputs);
+
   void Forward(float* out);
   // Adds to the parameters' gradients, and writes that of each source that learns, by operation.
   void Backward(SummedRows upstream, const std::map<int, float*>& gradients);

@@ -44,11 +44,11 @@ void Metric::RequireFits(const ModelSpec& spec) const {
     throw InputError("--metric {} ranks links, so it needs --task link", name);
 }
 
-Softmax::Softmax(std::span<const float> logits)
-    : best(std::ranges::max_element(logits) - logits.begin()) {
-  double total = 0;
-  for (const float logit : logits) total += std::exp(double{logit} - logits[best]);
-  log_total = logits[best] + std::log(total);
+Softmax::Softmax(std::span<const float> logits) {
+  for (const float logit : logits) largest = std::max(largest, logit);
+  best = (std::ranges::find(logits, largest) - logits.begin()) % std::ssize(logits);
+  for (const float logit : logits) total += std::exp(logit - largest);
+  log_total = largest + std::log(total);
 }
 
 Scorer::Scorer(const Metric& metric, const ModelSpec& spec, const Seeds& seeds, double scale,

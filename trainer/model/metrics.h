@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <functional>
 #include <span>
 #include <string>
@@ -53,9 +54,12 @@ struct Metric {
 struct Softmax {
   explicit Softmax(std::span<const float> logits);
 
+  double Probability(float logit) const { return std::exp(logit - largest) / total; }
   double LogProbability(float logit) const { return logit - log_total; }
 
-  int64_t best = 0;      // The first of equals.
+  int64_t best = 0;  // The first of equals.
+  float largest = -INFINITY;
+  double total = 0;      // Over the exponential of the largest.
   double log_total = 0;  // Not finite if the logits are unusable.
 };
 

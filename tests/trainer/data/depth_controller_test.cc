@@ -35,10 +35,10 @@ int64_t Simulate(DepthController& controller, int64_t depth, double latency, dou
   return depth;
 }
 
-TEST(DepthController, GivesThePapersExampleAndNeverLessThanTwo) {
+TEST(DepthController, GivesThePapersExampleAndNeverLessThanOne) {
   EXPECT_EQ(DepthController().Observe(Timed(0.051, 0.01189)), 5);
-  EXPECT_EQ(DepthController().Observe(Timed(0.001, 0.3)), 2);
-  EXPECT_EQ(DepthController().Observe(Timed(0, 0)), 2);
+  EXPECT_EQ(DepthController().Observe(Timed(0.001, 0.3)), 1);
+  EXPECT_EQ(DepthController().Observe(Timed(0, 0)), 1);
   EXPECT_EQ(DepthController().Observe(Timed(1, 0)), DepthController::kMostDepth);
 }
 
@@ -66,9 +66,9 @@ TEST(DepthController, DoesNotRunAwayWhenTheServersAreTheLimit) {
 
 TEST(DepthController, FollowsALastingChangeInTheNetworkBothWays) {
   DepthController controller;
-  EXPECT_EQ(Simulate(controller, 2, 0.005, 0, 200), 2);
-  EXPECT_EQ(Simulate(controller, 2, 0.195, 0, 200), 20);
-  EXPECT_EQ(Simulate(controller, 20, 0.005, 0, 200), 2);
+  EXPECT_EQ(Simulate(controller, 2, 0.005, 0, 200), 1);
+  EXPECT_EQ(Simulate(controller, 1, 0.195, 0, 200), 20);
+  EXPECT_EQ(Simulate(controller, 20, 0.005, 0, 200), 1);
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ int64_t DepthController::Observe(const Step& step) {
   best_preparation_ = std::min(best_preparation_, preparation);
   if (recent_.size() == kWindow) best_pace_ = std::min(best_pace_, pace);
   const double cover = std::min(slowest, 2 * best_preparation_ + computation) / computation;
-  const auto wanted = static_cast<int64_t>(std::clamp<double>(std::ceil(cover), 2, kMostDepth));
+  const auto wanted = static_cast<int64_t>(std::clamp<double>(std::ceil(cover), 1, kMostDepth));
   return std::clamp<int64_t>(step.spare_bytes / largest, 1, wanted);
 }
 

@@ -8,8 +8,8 @@ namespace mqgnn {
 
 // Chooses the depth of the pipeline's queues from the last few steps. It reads no clock.
 //
-// The depth covers the slowest recent preparation: max(preparation) / mean(computation), and at
-// least 2. But where the servers or the cores are the limit, each further batch under way only
+// The depth covers the slowest recent preparation: max(preparation) / mean(computation), rounded
+// up. But where the servers or the cores are the limit, each further batch under way only
 // makes all of them slower, and that rule would deepen the queues without end. So the depth also
 // stays within twice what the best mean preparation would need. That best is forgotten when the
 // steps get much slower for want of batches, as after a change in the network.

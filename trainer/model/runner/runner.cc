@@ -66,9 +66,12 @@ class Runner::Work {
       setup.known = [](int operation) { return operation == Layer::kSums; };
       setup.source_of = [&](int) { return Fusion::Source{input.rows, piece.rows, Learns(layer)}; };
       saved.whole = std::make_unique<Fusion>(std::move(setup), last);
+      const bool direct = to != nullptr && !(Projects(layer) && trains());
+      if (direct && Projects(layer))
+        saved.whole->Project(Projection(weights_).const_data_ptr<float>(),
+                             OutputWidth(model_, layer, true));
       const std::array shape{piece.rows, saved.whole->width()};
-      rows =
-          to != nullptr && !Projects(layer) ? place_.View(to, shape) : at::empty(shape, at::kFloat);
+      rows = direct ? place_.View(to, shape) : at::empty(shape, at::kFloat);
       saved.whole->Forward(rows.data_ptr<float>());
     } else {
       if (Learns(layer)) saved.input = DenseRows(place_, input).requires_grad_();

@@ -14,7 +14,7 @@ namespace {
 PipelineOptions SizePipeline(const Job& job, const LoadingOptions& options, int64_t steps) {
   const int64_t most = options.queue_depth.value_or(DepthController::kMostDepth);
   return {.steps = steps,
-          .depth = options.queue_depth.value_or(2),
+          .depth = options.queue_depth.value_or(1),
           .workers = job.graph.all_mapped() ? job.resources.threads : most,
           .most_depth = most};
 }
