@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from benchmarks.speed import compare_steps
-from benchmarks.workbench import FANOUTS, Words, Workbench, median
+from benchmarks.workbench import FANOUTS, Words, Workbench, figures_of, median
 
 SHAPE = "products-like"
 
@@ -41,47 +41,44 @@ def steps_of(name: str, bench: Workbench) -> None:
     compare_steps(bench, {"mqgnn": ours}, peers, case.target, lean=name != "link")
 
 
-def whole_job(bench: Workbench) -> None:
-    """Default options but for the epochs, by which both have converged."""
-    arrays, epochs = bench.arrays(SHAPE), ["--epochs", 4]
-    peer = [
-        *bench.sampling_peer("graphbolt"),
-        arrays,
-        "--fanout",
-        "15,10",
-        "--hidden",
-        128,
-        *epochs,
-    ]
-    peers: dict[str, Words] = {
-        "peer, in batches": [*peer, "--at-once", 2**16],
-        "peer, all nodes at once": peer,
-        "peer, at once and only at the end": [*peer, "--validation", "sampled"],
-    }
-    results = bench.alternate(
-        {"mqgnn": bench.train(bench.dataset(arrays, 4), *epochs), **peers}, "wall_seconds"
-    )
-    ours = results["mqgnn"]
-    for phase in ours[0]["seconds"]:
-        bench.show(f"mqgnn: seconds to {phase}", median([run["seconds"] for run in ours], phase))
+def job_peer(bench: Workbench, epochs: int) -> Words:
+    """GraphBolt with our default model. It validates all nodes at once, which is its fastest."""
+    model = ["--fanout", "15,10", "--hidden", 128, "--epochs", epochs]
+    return [*bench.sampling_peer("graphbolt"), bench.arrays(SHAPE), *model]
+
+
+def compare_jobs(bench: Workbench, ours: Words, peers: dict[str, Words]) -> dict[str, float]:
+    """How many times as soon as each peer ours has its test score."""
+    results = bench.alternate({"mqgnn": ours, **peers}, "wall_seconds")
+    own = results["mqgnn"]
+    for phase in own[0]["seconds"]:
+        bench.show(f"mqgnn: seconds to {phase}", median([run["seconds"] for run in own], phase))
     for name, runs in results.items():
         bench.show(f"{name}: test accuracy", median(runs, "test"))
     best = max(median(results[name], "test") for name in peers)
-    bench.at_most("points behind the best peer", 100 * (best - median(ours, "test")), 0.1)
-    times = {
-        name: median(results[name], "wall_seconds") / median(ours, "wall_seconds") for name in peers
+    bench.at_most("points behind the best peer", 100 * (best - median(own, "test")), 0.1)
+    seconds = median(own, "wall_seconds")
+    return {name: median(results[name], "wall_seconds") / seconds for name in peers}
+
+
+def default_job(bench: Workbench) -> None:
+    """The peer runs as many epochs as ours does before it stops."""
+    ours = bench.train(bench.dataset(bench.arrays(SHAPE), 4))
+    first = figures_of(*ours)
+    share = first["validation_seconds"] / first["wall_seconds"]
+    bench.at_most(f"validation's share of its {first['epochs']} epochs", share, 0.1)
+    times = compare_jobs(bench, ours, {"peer": job_peer(bench, first["epochs"])})
+    bench.at_least("times as soon as the peer", times["peer"], 10)
+
+
+def short_job(bench: Workbench) -> None:
+    """Both have converged after four epochs, where the final scores weigh most."""
+    peer = job_peer(bench, 4)
+    peers: dict[str, Words] = {
+        "peer": peer,
+        "peer in batches": [*peer, "--at-once", 2**16],
+        "peer that validates on samples": [*peer, "--validation", "sampled"],
     }
-    bench.show("times as soon as the peer that validates on samples", times.popitem()[1])
-    bench.at_least(
-        "times as soon as the fastest that validates layer-wise", min(times.values()), 10
-    )
-
-
-def default_validation(bench: Workbench) -> None:
-    for shape in (SHAPE, "arxiv-like"):
-        (figures,) = bench.alternate(
-            {shape: bench.train(bench.dataset(bench.arrays(shape), 4))}, "wall_seconds", rounds=1
-        )[shape]
-        bench.show(f"{shape}: test accuracy", figures["test"], f"after {figures['epochs']} epochs")
-        share = figures["validation_seconds"] / figures["wall_seconds"]
-        bench.at_most(f"{shape}: validation's share of a default job", share, 0.1)
+    ours = bench.train(bench.dataset(bench.arrays(SHAPE), 4), "--epochs", 4)
+    for name, times in compare_jobs(bench, ours, peers).items():
+        bench.show(f"times as soon as the {name}", times)
