@@ -42,10 +42,8 @@ def mean_accuracy(bench: Workbench, name: str, command: Words) -> float:
 
 def against_lockstep(bench: Workbench) -> None:
     graphs = {}
-    if bench.data and (bench.data / "amazon-photo").is_dir():
-        graphs["amazon-photo"] = bench.data / "amazon-photo", VARIANTS | PHOTO_VARIANTS
-    else:
-        bench.skip("amazon-photo", "--data does not name a folder that holds it")
+    if photo := bench.real_graph("amazon-photo"):
+        graphs["amazon-photo"] = photo, VARIANTS | PHOTO_VARIANTS
     graphs["arxiv-like"] = bench.arrays("arxiv-like"), VARIANTS
     for graph, (arrays, variants) in graphs.items():
         print(f"-- {graph}")

@@ -23,20 +23,13 @@ def embed(bench: Workbench, graph: Path, *options: object, start: Words = ("mqgn
     return [*start, "embed", graph, "-o", bench.work / "embed", "--overwrite", "--json", *options]
 
 
-def real_graph(bench: Workbench, name: str) -> Path | None:
-    if bench.data is not None and (bench.data / name).is_dir():
-        return bench.data / name
-    bench.skip(name, "--data does not name a folder that holds it")
-    return None
-
-
 def power_law_graph(bench: Workbench, nodes: int) -> Path:
     generate = ["mqgnn", "generate", "--nodes", nodes, "--features", 1, "--overwrite", "-o"]
     return bench.dataset(bench.made(f"walked-{nodes}", lambda out: [*generate, out]), 1)
 
 
 def deepwalk(bench: Workbench) -> None:
-    if (files := real_graph(bench, "blogcatalog")) is None:
+    if (files := bench.real_graph("blogcatalog")) is None:
         return
     dataset, vectors = bench.dataset(files, 2), bench.work / "vectors.npy"
     labels = read_labels(files / "nodes.csv")[1]
@@ -86,7 +79,7 @@ def deepwalk(bench: Workbench) -> None:
 
 
 def lightgcn(bench: Workbench) -> None:
-    if (files := real_graph(bench, "gowalla")) is None:
+    if (files := bench.real_graph("gowalla")) is None:
         return
     edges = [
         "--edges",

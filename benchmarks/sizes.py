@@ -2,11 +2,12 @@
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.workbench import Words, Workbench, figures_of, launch, median
+from benchmarks.workbench import Words, Workbench, figures_of, launch, median, run
 
 DEGREE = 10
 
@@ -76,7 +77,42 @@ def featureless(bench: Workbench) -> None:
     shutil.rmtree(bench.work / "run")
 
 
+def against_dense(bench: Workbench, files: Path, *options: object) -> None:
+    """A named column is stored as it is given, so that makes the dense twin."""
+    sparse, matrix = bench.dataset(files, 4, *options), bench.work / "matrix.npy"
+    save = "import sys, mqgnn, numpy; numpy.save(sys.argv[2], mqgnn.Graph(sys.argv[1]).read('x'))"
+    run(sys.executable, "-c", save, sparse, matrix)
+    twin = ["mqgnn", "partition", sparse, "--parts", 4, "--columns", f"features={matrix}", "-o"]
+    datasets = {
+        "sparse": sparse,
+        "dense": bench.made(f"dense-{files.name}", lambda out: [*twin, out]),
+    }
+    matrix.unlink()
+    jobs = {name: bench.train(path, "--steps", 43, "--no-eval") for name, path in datasets.items()}
+    steps = [median(runs, "step_seconds") for runs in bench.alternate(jobs).values()]
+    bench.at_least("times as fast as dense", steps[1] / steps[0], 1)
+    small, large = map(feature_bytes, datasets.values())
+    bench.at_most(f"share of the dense features' {large / 1e6:.1f} MB", small / large, 0.1)
+    dense_losses = np.array(bench.losses()[:10])
+    run(*jobs["sparse"])
+    gap = np.abs(bench.losses()[:10] / dense_losses - 1).max()
+    bench.at_most("relative difference in the first ten losses", gap, 1e-4)
+
+
+def feature_bytes(dataset: Path) -> int:
+    return sum(file.stat().st_size for file in dataset.glob("part-*/*features*"))
+
+
 def sparse_features(bench: Workbench) -> None:
+    for name, options in {"cora": [], "facebook": ["--label-column", "page_type"]}.items():
+        if files := bench.real_graph(name):
+            print(f"-- {name}")
+            against_dense(bench, files, *options)
+    print("-- 100,000 words")
+    many_words(bench)
+
+
+def many_words(bench: Workbench) -> None:
     """Documents of about 60 words among 100,000, whose class favours some of them."""
     nodes, words = 50_000, 100_000
 
@@ -97,8 +133,9 @@ def sparse_features(bench: Workbench) -> None:
     inputs = ["--features", files / "words.json", "--labels", files / "labels.npy"]
     cut = ["mqgnn", "partition", files / "edges.npy", *inputs, "--overwrite", "--json"]
     bench.show("seconds to partition", figures_of(*cut, "-o", dataset)["wall_seconds"])
-    stored = sum(file.stat().st_size for file in dataset.glob("part-*/*features*"))
-    bench.at_most("share of the dense features' bytes", stored / (4 * nodes * words), 0.1)
+    bench.at_most(
+        "share of the dense features' bytes", feature_bytes(dataset) / (4 * nodes * words), 0.1
+    )
     job = figures_of(*bench.train(dataset, "--epochs", 2))
     bench.show("seconds per step", job["step_seconds"], f"peak {job['peak_rss_mib']} MiB")
     bench.at_least("test accuracy", job["test"], 2 * job["baseline"]["test"])

@@ -78,6 +78,12 @@ class Workbench:
 
         return self.made(shape, generate)
 
+    def real_graph(self, name: str) -> Path | None:
+        if self.data is not None and (self.data / name).is_dir():
+            return self.data / name
+        self.skip(name, "--data does not name a folder that holds it")
+        return None
+
     def typed_arrays(self, shape: str) -> Path:
         return self.made(
             f"typed-{shape}", lambda out: graphs.deal_to_relations(self.arrays(shape), out)

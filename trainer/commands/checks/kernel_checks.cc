@@ -121,7 +121,8 @@ void CheckCpuChain(const Problem::Shape& shape, Precision precision, bool attend
       chain.steps.insert(chain.steps.begin() + 1, {inputs, attend});
     }
     const SummedRows upstream{.rows = {.data = above.data(), .width = shape.outputs}};
-    const std::array places{&of[weights + shape.outputs]};
+    std::vector<float*> places(chain.steps.size());
+    places[0] = &of[weights + shape.outputs];
     KeptSteps kept;
     plain ? PlainChain(chain, out.data()) : RunChain(chain, out.data(), &kept);
     plain ? PlainChainBackward(chain, upstream, places)
