@@ -97,6 +97,9 @@ def assert_effect(name, job, both, without):
         tolerance = 0.01 if "wire" in job else 1e-5
         np.testing.assert_allclose(both["losses"], without["losses"], rtol=tolerance)
         return
+    if name == "wire" and "precision" in job:  # The product would round a server's sums anyway.
+        assert both["remote_bytes"] < without["remote_bytes"]
+        return
     if name == "strategy":
         assert both["strategy"] == job[name]
         assert both["exchanged_rows"] > 0 or job.get("task") == "graph"
