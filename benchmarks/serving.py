@@ -184,7 +184,9 @@ def predicting(bench: Workbench) -> None:
     }
     results = bench.alternate({"mqgnn": [*predict, "--json"], **peers}, "wall_seconds")
     ours, batched, whole = (median(runs, "wall_seconds") for runs in results.values())
-    bench.at_least("times as fast as the peer in batches", batched / ours, 5)
-    memory = f"which peaks at {median(results['peer, all nodes at once'], 'peak_mib'):.0f} MiB"
-    bench.show("times as fast as the peer with all nodes at once", whole / ours, memory)
+    bench.show("times as fast as the peer in batches", batched / ours)
+    bench.show(
+        "the peer's peak MiB at once", median(results["peer, all nodes at once"], "peak_mib")
+    )
+    bench.at_least("times as fast as the peer with all nodes at once", whole / ours, 5)
     (bench.work / "all.npy").unlink()

@@ -70,7 +70,7 @@ def single_process(bench: Workbench) -> None:
             exact, rounded = (median(results[name], "step_seconds") for name in ours)
             if shape == "products-like":
                 bench.at_least("bf16: times float32", exact / rounded, 1.4)
-            else:  # Its step waits for wide rows, which stay float32.
+            else:
                 bench.show("bf16: times float32", exact / rounded)
 
 
