@@ -63,11 +63,14 @@ def compare_jobs(bench: Workbench, ours: Words, peers: dict[str, Words]) -> dict
 
 def default_job(bench: Workbench) -> None:
     """The peer runs as many epochs as ours does before it stops."""
-    ours = bench.train(bench.dataset(bench.arrays(SHAPE), 4))
-    first = figures_of(*ours)
-    share = first["validation_seconds"] / first["wall_seconds"]
-    bench.at_most(f"validation's share of its {first['epochs']} epochs", share, 0.1)
-    times = compare_jobs(bench, ours, {"peer": job_peer(bench, first["epochs"])})
+    jobs = {
+        shape: bench.train(bench.dataset(bench.arrays(shape), 4)) for shape in (SHAPE, "arxiv-like")
+    }
+    first = {shape: figures_of(*words) for shape, words in jobs.items()}
+    for shape, figures in first.items():
+        share = figures["validation_seconds"] / figures["wall_seconds"]
+        bench.at_most(f"{shape}: validation's share of {figures['epochs']} epochs", share, 0.1)
+    times = compare_jobs(bench, jobs[SHAPE], {"peer": job_peer(bench, first[SHAPE]["epochs"])})
     bench.at_least("times as soon as the peer", times["peer"], 10)
 
 

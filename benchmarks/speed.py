@@ -68,10 +68,7 @@ def single_process(bench: Workbench) -> None:
         results = compare_steps(bench, ours, peers, 5)
         if has_bf16:
             exact, rounded = (median(results[name], "step_seconds") for name in ours)
-            if shape == "products-like":
-                bench.at_least("bf16: times float32", exact / rounded, 1.4)
-            else:
-                bench.show("bf16: times float32", exact / rounded)
+            bench.at_least("bf16: times float32", exact / rounded, 1.4)
 
 
 def two_servers_two_ranks(bench: Workbench) -> None:
