@@ -40,6 +40,8 @@ class FileReader {
   int64_t size_ = 0;
 };
 
+inline constexpr int kPopulateRead = 22;  // MADV_POPULATE_READ, which older kernels refuse.
+
 // A read-only mapping of a regular file. Copies share it.
 class MappedFile {
  public:

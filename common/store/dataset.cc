@@ -5,6 +5,7 @@
 
 #include <numeric>
 
+#include "common/base/chunks.h"
 #include "common/base/error.h"
 #include "common/base/host.h"
 #include "common/base/npy.h"
@@ -18,6 +19,23 @@ namespace {
 
 constexpr int64_t kAnySize = -1;
 
+// A hint: rows are read at random, and each small page would cost a lookup.
+void PreferHugePages(const MappedFile& file) {
+  madvise(const_cast<char*>(file.text().data()), file.text().size(), MADV_HUGEPAGE);
+}
+
+// Plain reads would leave a file in the system's cache in small pages, for all later mappings too.
+void CacheInHugePages(const FileReader& file) {
+  constexpr int64_t kHugePage = 2 << 20;
+  const MappedFile mapping(file);
+  PreferHugePages(mapping);
+  for (const Range page : Chunks(file.size(), kHugePage)) {
+    char* first = const_cast<char*>(mapping.text().data()) + page.begin;
+    madvise(first, 1, kPopulateRead);
+    madvise(first, page.size(), MADV_DONTNEED);  // It stays cached, but is not resident here.
+  }
+}
+
 // Opens the arrays of one part, and keeps their mappings, which may outlive the dataset.
 class PartFiles {
  public:
@@ -27,9 +45,7 @@ class PartFiles {
   // Without a `dtype`, any is accepted. The reference is valid until the next call.
   const NpyFile& Open(std::string_view name, std::optional<DType> dtype, int64_t size) {
     const MappedFile mapping = watched_.emplace_back(dataset_->MapFile(part_, name)).mapping;
-    // A hint: rows are read at random, and each small page would cost a lookup.
-    if (!paged_)
-      madvise(const_cast<char*>(mapping.text().data()), mapping.text().size(), MADV_HUGEPAGE);
+    if (!paged_) PreferHugePages(mapping);
     const NpyFile& file =
         files_.emplace_back(mapping, PartFolder(dataset_->folder(), part_) / name);
     const ArrayLayout& layout = file.layout();
@@ -132,12 +148,16 @@ const PartInfo& Dataset::GetPart(int part) const {
   return info_.parts[part];
 }
 
-std::vector<StoredPart> Dataset::Map(std::span<const int> parts) const {
+bool Dataset::IsPaged() const {
   int64_t bytes = 0;  // Other processes may map the other parts that are here.
   for (const int part : AllParts()) {
     if (!IsAbsent(*opened_, PartFolder("", part))) bytes += BytesOf(info_, part);
   }
-  const bool paged = bytes > AvailableMemory() / 5 * 4;
+  return bytes > AvailableMemory() / 5 * 4;
+}
+
+std::vector<StoredPart> Dataset::Map(std::span<const int> parts) const {
+  const bool paged = IsPaged();
   std::vector<StoredPart> mapped;
   for (const int part : parts) mapped.push_back(MapPart(part, paged));
   return mapped;
@@ -184,10 +204,12 @@ DistGraph Dataset::MapGraph() const {
 }
 
 void Dataset::Verify(std::span<const int> parts) const {
+  const bool paged = IsPaged();
   for (const int part : parts) {
     for (const auto& [name, expected] : GetPart(part).checksums) {
       const FileReader file = OpenFile(PartFolder("", part) / name);
       verified_[file.name()] = file.Stamp();
+      if (!paged) CacheInHugePages(file);
       const std::string found = FileChecksum(file);
       if (found != expected) {
         throw InputError("{} is damaged: its checksum is {}, not {}; copy or partition it again",

@@ -38,6 +38,7 @@ class Dataset {
 
  private:
   const PartInfo& GetPart(int part) const;
+  bool IsPaged() const;  // Whether the parts that are here are too large for the memory.
   StoredPart MapPart(int index, bool paged) const;
   FileReader OpenFile(const Path& inside) const;
 

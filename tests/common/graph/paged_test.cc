@@ -1,7 +1,9 @@
-// Parts that are too large for the memory.
+// How the pages of parts get into memory.
 
 #include <fcntl.h>
 #include <sys/resource.h>
+
+#include <fstream>
 
 #include "common/base/chunks.h"
 #include "common/graph/mapped_part.h"
@@ -15,6 +17,20 @@ int64_t MajorFaults() {
   rusage usage{};
   getrusage(RUSAGE_THREAD, &usage);
   return usage.ru_majflt;
+}
+
+void Evict(const Dataset& dataset) {
+  for (const auto& file : std::filesystem::recursive_directory_iterator(dataset.folder()))
+    posix_fadvise(Descriptor(open(file.path().c_str(), O_RDONLY)).get(), 0, 0, POSIX_FADV_DONTNEED);
+}
+
+int64_t KibibytesInHugePages() {
+  std::ifstream counts("/proc/self/smaps_rollup");
+  int64_t kibibytes = 0;
+  for (std::string word; counts >> word;) {
+    if (word == "FilePmdMapped:") counts >> kibibytes;
+  }
+  return kibibytes;
 }
 
 DistGraph MapAnew(const Dataset& dataset, bool paged) {
@@ -34,9 +50,7 @@ TEST(PagedParts, AskForTheirPagesBeforeTheyReadThemAndGiveTheSameAnswers) {
   // The drawn sources and their first features, from files that are not cached; and the faults that
   // waited for the disk.
   const auto read = [&](const SampleOptions& options, bool paged) {
-    for (const auto& file : std::filesystem::recursive_directory_iterator(graph.dataset().folder()))
-      posix_fadvise(Descriptor(open(file.path().c_str(), O_RDONLY)).get(), 0, 0,
-                    POSIX_FADV_DONTNEED);
+    Evict(graph.dataset());
     const DistGraph fresh = MapAnew(graph.dataset(), paged);
     const int64_t before = MajorFaults();
     const Neighbors drawn = fresh.Sample(seeds, options);
@@ -54,6 +68,23 @@ TEST(PagedParts, AskForTheirPagesBeforeTheyReadThemAndGiveTheSameAnswers) {
     if (faults == 0) GTEST_SKIP() << "this file system keeps its files in memory";
     EXPECT_EQ(paged_faults, 0);
   }
+}
+
+TEST(Dataset, VerifyingLeavesItCachedInHugePages) {
+  constexpr int64_t kNodes = 400'000;  // Their features take 8 MB.
+  const TestGraph graph(kNodes, RandomEdges(kNodes, 100, 1), 1);
+  const auto huge = [&](bool verified) {
+    Evict(graph.dataset());
+    if (verified) graph.dataset().Verify(std::array{0});
+    const int64_t before = KibibytesInHugePages();
+    const DistGraph fresh = MapAnew(graph.dataset(), false);
+    std::vector<float> rows(kNodes * kTestFeatures);
+    fresh.CopyFeatures(graph.AllNodes(), rows.data());
+    return KibibytesInHugePages() - before;
+  };
+  const int64_t unverified = huge(false);
+  if (unverified == 0) GTEST_SKIP() << "this system does not cache files in huge pages";
+  EXPECT_GE(huge(true), unverified - 2048);  // The system may lack one.
 }
 
 TEST(NodeBitmap, NumbersItsNodesInTheOrderOfTheirIds) {

@@ -17,7 +17,6 @@ constexpr int64_t kWriteBytes = int64_t{256} << 10;
 // Mapped pages count as resident, so each thread drops its own after this much of the file.
 constexpr int64_t kReadBytes = int64_t{2} << 20;
 constexpr int64_t kLeastMappedRows = 16;  // Of so much. For fewer, a call for each row is faster.
-constexpr int kPopulateRead = 22;         // MADV_POPULATE_READ, which older kernels refuse.
 
 }  // namespace
 
