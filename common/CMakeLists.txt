@@ -66,9 +66,11 @@ target_link_libraries(mqgnn_base PRIVATE
 # The Python extension has a copy of its own, so the linker must be able to leave this one out.
 set_property(SOURCE base/log.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
-set(vectorised kernels/cpu/packed_product.cc kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc
-               kernels/cpu/teams.cc kernels/cpu/tiles/attention.cc kernels/cpu/tiles/products.cc
-               kernels/cpu/tiles/rows.cc)
+# The first multiply no bfloat16 and count no bits, so one build serves every processor with AVX-512.
+set(widths_only kernels/cpu/row_passes.cc kernels/cpu/softmax.cc kernels/cpu/teams.cc
+                kernels/cpu/tiles/attention.cc kernels/cpu/tiles/rows.cc kernels/cpu/tiles/sums.cc)
+set(vectorised ${widths_only} kernels/cpu/packed_product.cc kernels/cpu/tiles/pairs.cc
+               kernels/cpu/tiles/products.cc)
 set_property(SOURCE kernels/cpu/row_passes.cc PROPERTY COMPILE_OPTIONS -fno-math-errno
              -fno-trapping-math)
 set_property(SOURCE kernels/cpu/teams.cc PROPERTY COMPILE_OPTIONS -fno-math-errno -fno-trapping-math
@@ -89,10 +91,7 @@ if(MQGNN_SANITIZE STREQUAL thread)  # Threads share their work alike at every wi
   string(APPEND unused |HWY_AVX3|HWY_AVX3_ZEN4|HWY_AVX3_SPR)
 endif()
 target_compile_definitions(mqgnn_kernels PUBLIC "HWY_DISABLED_TARGETS=(${unused})")
-# These multiply no bfloat16 and count no bits, so one build serves every processor with AVX-512.
-set_property(SOURCE kernels/cpu/row_passes.cc kernels/cpu/sparse_product.cc kernels/cpu/teams.cc
-             kernels/cpu/tiles/attention.cc kernels/cpu/tiles/rows.cc
-             APPEND PROPERTY COMPILE_OPTIONS -UHWY_DISABLED_TARGETS
+set_property(SOURCE ${widths_only} APPEND PROPERTY COMPILE_OPTIONS -UHWY_DISABLED_TARGETS
              "-DHWY_DISABLED_TARGETS=(${unused}|HWY_AVX3_ZEN4|HWY_AVX3_SPR)")
 
 mqgnn_library(tables

@@ -142,6 +142,7 @@ BENCHMARK_CAPTURE(Forward, fused, true, Precision::kFloat32)->Apply(Shapes);
 BENCHMARK_CAPTURE(Forward, fused_bf16, true, Precision::kBfloat16)->Apply(Shapes);
 BENCHMARK_CAPTURE(Backward, weights, false, false, Precision::kFloat32)->Apply(Shapes);
 BENCHMARK_CAPTURE(Backward, weights_and_input, true, false, Precision::kFloat32)->Apply(Shapes);
+BENCHMARK_CAPTURE(Backward, weights_bf16, false, false, Precision::kBfloat16)->Apply(Shapes);
 BENCHMARK_CAPTURE(Backward, normalized, false, true, Precision::kFloat32)->Apply(Shapes);
 BENCHMARK_CAPTURE(Backward, normalized_bf16, false, true, Precision::kBfloat16)->Apply(Shapes);
 BENCHMARK_CAPTURE(WideProduct, floats, false)->Unit(benchmark::kMillisecond);

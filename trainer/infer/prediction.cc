@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "trainer/model/metrics.h"
+#include "common/kernels/softmax.h"
 
 namespace mqgnn {
 
@@ -11,17 +11,17 @@ double Sigmoid(double logit) { return 1 / (1 + std::exp(-logit)); }
 
 Prediction::Prediction(const TrainedModel& model, std::span<const float> outputs,
                        bool with_probabilities) {
-  if (with_probabilities) probabilities.reserve(model.label_names.size());
   if (model.spec.scores_links()) {
     value = Sigmoid(outputs[0]);
   } else if (model.spec.label_kind == LabelKind::kNumber) {
     value = model.calibration.label_mean + model.calibration.label_scale * outputs[0];
   } else if (model.spec.label_kind == LabelKind::kClass) {
-    const Softmax softmax(outputs);
+    std::vector<float> powers(with_probabilities ? outputs.size() : 0);
+    const Softmax softmax(outputs, with_probabilities ? powers.data() : nullptr);
     labels = {model.label_names[softmax.best]};
-    value = softmax.Probability(softmax.largest);
-    if (!with_probabilities) return;
-    for (const float logit : outputs) probabilities.push_back(softmax.Probability(logit));
+    value = 1 / softmax.total;
+    probabilities.assign(powers.begin(), powers.end());
+    for (double& probability : probabilities) probability *= value;
   } else {
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (outputs[i] > 0) labels.emplace_back(model.label_names[i]);

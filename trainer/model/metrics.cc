@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "common/base/text.h"
+#include "common/kernels/softmax.h"
 
 namespace mqgnn {
 namespace {
@@ -42,13 +43,6 @@ void Metric::RequireFits(const ModelSpec& spec) const {
                      name);
   if ((ranks_links() || ranks_all()) && !spec.scores_links())
     throw InputError("--metric {} ranks links, so it needs --task link", name);
-}
-
-Softmax::Softmax(std::span<const float> logits) {
-  for (const float logit : logits) largest = std::max(largest, logit);
-  best = (std::ranges::find(logits, largest) - logits.begin()) % std::ssize(logits);
-  for (const float logit : logits) total += std::exp(logit - largest);
-  log_total = largest + std::log(total);
 }
 
 Scorer::Scorer(const Metric& metric, const ModelSpec& spec, const Seeds& seeds, double scale,

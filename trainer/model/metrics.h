@@ -50,19 +50,6 @@ struct Metric {
   int64_t top = 0;  // The K of hits@K, recall@K and ndcg@K.
 };
 
-// One row of logits, read as a choice among classes.
-struct Softmax {
-  explicit Softmax(std::span<const float> logits);
-
-  double Probability(float logit) const { return std::exp(logit - largest) / total; }
-  double LogProbability(float logit) const { return logit - log_total; }
-
-  int64_t best = 0;  // The first of equals.
-  float largest = -INFINITY;
-  double total = 0;      // Over the exponential of the largest.
-  double log_total = 0;  // Not finite if the logits are unusable.
-};
-
 // Works a metric out over all ranks' examples. Nothing is averaged rank by rank, so the result does
 // not depend on who has which.
 class Scorer {

@@ -10,7 +10,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "common/kernels/cpu/row_sums_inl.h"
+#include "common/kernels/cpu/vectors_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mqgnn::HWY_NAMESPACE {

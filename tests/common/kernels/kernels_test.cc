@@ -3,6 +3,7 @@
 #include "common/base/parallel.h"
 #include "common/kernels/aggregation.h"
 #include "common/kernels/plain.h"
+#include "common/kernels/softmax.h"
 #include "tests/support/matrices.h"
 
 namespace mqgnn {
@@ -56,6 +57,37 @@ TEST(SparseProduct, GivesTheSameBitsOnAnyNumberOfThreads) {
     SparseProduct(matrix, {.data = input.data(), .width = 100}, results[i].data());
   }
   EXPECT_TRUE(results[0] == results[1]);
+}
+
+TEST(Softmax, KeepsTheDigitsOfTinyProbabilitiesAndTakesTheFirstOfEquals) {
+  for (const int64_t classes : {1, 2, 16, 47, 130}) {
+    std::vector<float> logits = RandomValues(classes, 1);
+    for (float& logit : logits) logit = 500 + 30 * logit;
+    logits[classes / 3] = logits.back() = 545;
+    double total = 0;
+    for (const float logit : logits) total += std::exp(logit - 545.0);
+    OnEveryInstructionSet([&] {
+      std::vector<float> powers(classes);
+      const Softmax softmax(logits, powers.data());
+      EXPECT_EQ(softmax.best, classes / 3);
+      EXPECT_NEAR(softmax.log_total, 545 + std::log(total), 1e-11);
+      for (int64_t at = 0; at < classes; ++at)
+        EXPECT_NEAR(powers[at] / std::exp(logits[at] - 545.0), 1, 1e-6);
+    });
+  }
+}
+
+TEST(Softmax, TellsOfUnusableLogits) {
+  OnEveryInstructionSet([] {
+    for (const float odd : {NAN, INFINITY}) {
+      for (const int64_t at : {0, 17, 39}) {
+        std::vector<float> logits(40, 1);
+        logits[at] = odd;
+        EXPECT_FALSE(std::isfinite(Softmax(logits).log_total));
+      }
+    }
+    EXPECT_EQ(Softmax(std::array{-INFINITY, 3.0F, -1e30F}).log_total, 3);
+  });
 }
 
 TEST(Aggregation, WeighsDrawnEdgesAsWorkedByHand) {

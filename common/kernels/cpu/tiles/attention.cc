@@ -10,7 +10,7 @@
 // After the two above.
 #include <hwy/contrib/math/math-inl.h>
 
-#include "common/kernels/cpu/row_sums_inl.h"
+#include "common/kernels/cpu/vectors_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mqgnn::HWY_NAMESPACE {

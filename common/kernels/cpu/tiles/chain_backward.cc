@@ -6,6 +6,7 @@
 #include "common/base/chunks.h"
 #include "common/base/parallel.h"
 #include "common/kernels/cpu/tiles/chain_parts.h"
+#include "common/kernels/cpu/tiles/pairs.h"
 #include "common/kernels/cpu/tiles/products.h"
 #include "common/kernels/cpu/tiles/rows.h"
 
@@ -123,7 +124,7 @@ class BackwardWalk {
       row_work_ += WorkOf(product, step.width) * (Learns(product.input) ? 2 : 1);
       if (!Learns(product.input)) continue;
       weight = parameters.Weight(product, step.width);
-      for (int64_t head = 0; pairs() && !Skips(combine, product) && head < product.heads; ++head) {
+      for (int64_t head = 0; pairs() && head < product.heads; ++head) {
         const Tile own = weight.all().Rows(EvenShare(step.width, product.heads, head));
         PairRows(own, own);
       }
@@ -199,10 +200,11 @@ class BackwardWalk {
     const KeptStep& kept = problem_.kept[at];
     const StepSums& sums = sums_[at];
     const Tile gradient = GradientOf(at);
-    const uint64_t* passes = nullptr;
+    Passes passes;
     if (combine.activation) {
-      passes = &kept.passes[rows_.begin * MaskWords(gradient.columns)];
-      ActivateBackward(gradient, combine.activation->scale(), passes);
+      passes = {&kept.passes[rows_.begin * MaskWords(gradient.columns)], gradient.rows,
+                gradient.columns};
+      ActivateBackward(gradient, combine.activation->scale(), passes.bits);
     }
     if (combine.normalization) {
       NormalizeBackward({gradient, states_[at].row.all().data,
@@ -211,19 +213,11 @@ class BackwardWalk {
                         sums.norm_weight().data, sums.norm_bias().data);
     }
     if (combine.edges != nullptr) ZeroRowsWithoutEdges(*combine.edges, rows_.begin, gradient);
-    if (!combine.biases.empty()) AddRows({sums.bias().data, 1, gradient.columns, 0}, gradient);
+    if (!combine.biases.empty()) AddUpRows(sums.bias().data, gradient);
     for (size_t i = 0; i < combine.products.size(); ++i) {
       const Chain::Product& product = combine.products[i];
-      const Tile weight = states_[at].weights[i].all();
-      if (!Skips(combine, product)) {
-        MultiplyDensely(product, gradient, weight, sums.weights[i].all());
-        continue;
-      }
-      AddPassedWeightGradient(sums.weights[i].all(), gradient, passes,
-                              InputOf(product, ValuesOf(product.input), 0), feeder_);
-      if (!Learns(product.input)) continue;
-      AddPassedInputGradient(InputOf(product, GradientOf(product.input), 0), gradient, passes,
-                             weight, feeder_);
+      MultiplyBack(product, gradient, Skips(combine, product) ? passes : Passes(),
+                   states_[at].weights[i].all(), sums.weights[i].all());
     }
     for (const auto& [input, columns, first, sign] : combine.addends) {
       if (!Learns(input)) continue;
@@ -240,7 +234,8 @@ class BackwardWalk {
     return room;
   }
 
-  void MultiplyDensely(const Chain::Product& product, Tile gradient, Tile weight, Tile sums) {
+  void MultiplyBack(const Chain::Product& product, Tile gradient, Passes passes, Tile weight,
+                    Tile sums) {
     const Array<float>& kept = problem_.kept[product.input].values;
     const Tile input = !kept.empty() ? KeptOf(kept, product.input)
                        : pairs()     ? InPairsOfRows(ValuesOf(product.input), 0)
@@ -251,13 +246,15 @@ class BackwardWalk {
                 .left = above.Piece(head, product.heads),
                 .right = InputOf(product, input, head),
                 .transposed = true,
-                .precision = chain_.precision},
+                .precision = chain_.precision,
+                .passes = passes},
                feeder_);
     }
     if (!Learns(product.input)) return;
     State& below = states_[product.input];
-    const bool overwrites = !below.has_gradient && product.heads * product.columns().size() ==
-                                                       chain_.steps[product.input].width;
+    const bool overwrites =
+        passes.bits == nullptr && !below.has_gradient &&
+        product.heads * product.columns().size() == chain_.steps[product.input].width;
     below.has_gradient |= overwrites;
     for (int64_t head = 0; head < product.heads; ++head) {
       Tile left = gradient.Piece(head, product.heads);
@@ -270,7 +267,8 @@ class BackwardWalk {
                 .left = left,
                 .right = right,
                 .start = overwrites ? zeros_.all().data : nullptr,
-                .precision = chain_.precision},
+                .precision = chain_.precision,
+                .passes = passes},
                feeder_);
     }
   }

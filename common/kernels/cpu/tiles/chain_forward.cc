@@ -1,6 +1,7 @@
 #include "common/base/chunks.h"
 #include "common/base/parallel.h"
 #include "common/kernels/cpu/tiles/chain_parts.h"
+#include "common/kernels/cpu/tiles/pairs.h"
 #include "common/kernels/cpu/tiles/products.h"
 #include "common/kernels/cpu/tiles/rows.h"
 

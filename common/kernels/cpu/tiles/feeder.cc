@@ -1,6 +1,6 @@
 #include "common/kernels/cpu/tiles/feeder.h"
 
-#include "common/kernels/cpu/tiles/rows.h"
+#include "common/kernels/cpu/tiles/sums.h"
 
 namespace mqgnn {
 namespace {
@@ -8,12 +8,19 @@ namespace {
 constexpr int64_t kPagesAtOnce = 32;
 // Of rows that are only requested. More would have left the cache again before their use.
 constexpr int64_t kMostWaitingFloats = 96 << 10;
+// Products hide no more than this. Past it they would only stall, and the rows are summed apart.
+constexpr double kMostFloatsPerWork = 0.03;
+
+template <class T>
+void Request(std::span<const T> values) {
+  for (size_t at = 0; at < values.size(); at += 64 / sizeof(T)) __builtin_prefetch(&values[at]);
+}
 
 }  // namespace
 
 void Feeder::Feed::Deliver(int64_t past, bool requested) {
   if (to.data != nullptr && past > delivered)
-    SumInto(to, input, {delivered, past}, delivered - rows.begin, requested);
+    SumInto({to, input, {delivered, past}, delivered - rows.begin, requested});
   delivered = past;
 }
 
@@ -34,6 +41,10 @@ void Feeder::Plan(const SummedRows& input, int64_t first, Tile to) {
   if (to.data == nullptr)
     feed.end = std::min(feed.end, feed.listed + kMostWaitingFloats / input.rows.width);
   feeds_.push_back(feed);
+  if (input.matrix == nullptr) return;
+  Request<int64_t>(Within(input.matrix->offsets, feed.rows));
+  Request<SparseMatrix::Entry>(
+      Within(input.matrix->entries, {feed.listed, std::min(feed.end, feed.listed + 1024)}));
 }
 
 void Feeder::Pace(int64_t work) {
@@ -41,6 +52,7 @@ void Feeder::Pace(int64_t work) {
   int64_t floats = 0;
   for (const Feed& feed : feeds_) floats += (feed.end - feed.listed) * feed.input.rows.width;
   floats_per_work_ = kEarly * static_cast<double>(floats) / static_cast<double>(work + 1);
+  if (floats_per_work_ > kMostFloatsPerWork) floats_per_work_ = 0;
 }
 
 PrefetchList::Cursor Feeder::Step(int64_t work) {

@@ -27,12 +27,13 @@ class PrefetchList {
 
   // Lists a row's lines. Needs room.
   void Add(const float* row, int64_t width) {
-    const auto first = reinterpret_cast<uintptr_t>(row);
     const uintptr_t bytes = std::min<uintptr_t>(width * sizeof(float), kLinesPerRow * kLine);
     const auto* start = reinterpret_cast<const char*>(row);
-    lines_[count_++] = start;
-    for (uintptr_t at = kLine - first % kLine; at < bytes; at += kLine)
-      lines_[count_++] = start + at;
+    const void** next = &lines_[count_];
+    for (uintptr_t at = 0; at < bytes; at += kLine) *next++ = start + at;
+    *next = start + bytes - 1;  // It may lie in one more.
+    const uintptr_t skew = reinterpret_cast<uintptr_t>(row) % kLine;
+    count_ += (skew + bytes + kLine - 1) / kLine;
   }
 
   // Empties the list. The cursor is valid until the next Add.

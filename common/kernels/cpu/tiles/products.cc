@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "common/base/chunks.h"
 #include "common/kernels/chain.h"
 #include "common/kernels/cpu/tiles/rows.h"
 
@@ -11,7 +12,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "common/kernels/cpu/row_sums_inl.h"
+#include "common/kernels/cpu/vectors_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mqgnn::HWY_NAMESPACE {
@@ -136,10 +137,12 @@ void MultiplyTiles(const TileProduct& product, Feeder& feeder) {
   });
 }
 
-// A panel has one row for each bit of a mask. It fits the first-level cache, and one of its rows
-// fits the registers.
+// A panel has a row for each bit of a mask, or for each two. It fits the first-level cache, and one
+// of its rows fits the registers.
 constexpr int64_t kMaskBits = 64;
-constexpr int kPanelVectors = std::min<int>(HWY_REGISTERS - 3, 112 / kLanes);
+constexpr int PanelVectors(bool pairs) {
+  return std::min<int>(HWY_REGISTERS - 3, (pairs ? 224 : 112) / kLanes);
+}
 
 using Masks = std::array<uint64_t, kMaskBits>;
 
@@ -159,7 +162,7 @@ void TransposeBits(Masks& masks) {
   }
 }
 
-// Row i of `sums` += factor(i, j) panel[j, :] for the bits j of mask i.
+// Row i of `sums` += factor(i, j) panel[j, :] for the terms j that mask i has a bit of.
 struct MaskedProduct {
   Tile sums;
   const uint64_t* masks;
@@ -170,7 +173,7 @@ struct MaskedProduct {
   Tile panel;
 };
 
-template <int kVectors>
+template <int kVectors, bool kPairs>
 HWY_NOINLINE void MultiplyMasked(const MaskedProduct product, PrefetchList::Cursor lines) {
   const Tag tag;
   for (int64_t i = 0; i < product.sums.rows; ++i) {
@@ -179,14 +182,17 @@ HWY_NOINLINE void MultiplyMasked(const MaskedProduct product, PrefetchList::Curs
     Vector sums[kVectors];
     HWY_UNROLL(32)
     for (int v = 0; v < kVectors; ++v) sums[v] = hn::LoadU(tag, out + v * kLanes);
-    for (int request = 0; request < 4; ++request) lines.Request();
-    for (uint64_t mask = product.masks[i * product.mask_stride]; mask != 0; mask &= mask - 1) {
-      const auto j = static_cast<int64_t>(hwy::Num0BitsBelowLS1Bit_Nonzero64(mask));
+    for (int request = 0; request < (kPairs ? 8 : 4); ++request) lines.Request();
+    uint64_t mask = product.masks[i * product.mask_stride];
+    if (kPairs) mask = (mask | mask >> 1) & 0x5555555555555555;
+    for (; mask != 0; mask &= mask - 1) {
+      const auto j =
+          static_cast<int64_t>(hwy::Num0BitsBelowLS1Bit_Nonzero64(mask) >> (kPairs ? 1 : 0));
       const Vector factor = hn::Set(tag, factors[j * product.stride_j]);
       const float* row = product.panel.row(j);
       HWY_UNROLL(32)
       for (int v = 0; v < kVectors; ++v)
-        sums[v] = hn::MulAdd(factor, hn::LoadU(tag, row + v * kLanes), sums[v]);
+        sums[v] = AddProducts<kPairs>(factor, hn::LoadU(tag, row + v * kLanes), sums[v]);
     }
     HWY_UNROLL(32)
     for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], tag, out + v * kLanes);
@@ -194,47 +200,45 @@ HWY_NOINLINE void MultiplyMasked(const MaskedProduct product, PrefetchList::Curs
   lines.RequestRest();
 }
 
-template <int kVectors = kPanelVectors>
-void RunMasked(const MaskedProduct& product, Feeder& feeder) {
+template <bool kPairs, int kVectors = PanelVectors(kPairs)>
+auto MaskedKernel(int64_t vectors) {
   if constexpr (kVectors > 1) {
-    if (product.sums.columns <= (kVectors - 1) * kLanes)
-      return RunMasked<kVectors - 1>(product, feeder);
+    if (vectors < kVectors) return MaskedKernel<kPairs, kVectors - 1>(vectors);
   }
-  MultiplyMasked<kVectors>(
-      product, feeder.Step(product.sums.rows * product.sums.columns * product.panel.rows));
+  return &MultiplyMasked<kVectors, kPairs>;
 }
 
-void AddWeightGradient(Tile out, Tile gradient, const uint64_t* passes, Tile input,
-                       Feeder& feeder) {
-  const int64_t words = MaskWords(gradient.columns);
-  const int64_t runs = CeilDiv(gradient.rows, kMaskBits);
-  std::vector<Masks> by_output(runs * words);  // Which of some rows passed.
-  for (int64_t row = 0; row < gradient.rows; ++row) {
+// For each run of a mask's terms, the masks of all columns.
+std::vector<Masks> MasksByColumn(const uint64_t* passes, int64_t rows, int64_t words) {
+  std::vector<Masks> all(CeilDiv(rows, kMaskBits) * words);
+  for (int64_t row = 0; row < rows; ++row) {
     for (int64_t word = 0; word < words; ++word)
-      by_output[row / kMaskBits * words + word][row % kMaskBits] = passes[row * words + word];
+      all[row / kMaskBits * words + word][row % kMaskBits] = passes[row * words + word];
   }
-  for (Masks& masks : by_output) TransposeBits(masks);
-  ForEachPanel(out.columns, kPanelVectors, [&](Range columns, int64_t /*vectors*/) {
-    for (int64_t at = 0; at < runs * words; ++at) {
-      const int64_t row = at / words * kMaskBits;
-      const int64_t output = at % words * kMaskBits;
-      RunMasked({out.Rows({output, std::min(out.rows, output + kMaskBits)}).Columns(columns),
-                 by_output[at].data(), 1, gradient.row(row) + output, 1, gradient.stride,
-                 input.Rows({row, std::min(input.rows, row + kMaskBits)}).Columns(columns)},
-                feeder);
-    }
-  });
+  for (Masks& masks : all) TransposeBits(masks);
+  return all;
 }
 
-void AddInputGradient(Tile out, Tile gradient, const uint64_t* passes, Tile weight,
-                      Feeder& feeder) {
-  const int64_t words = MaskWords(gradient.columns);
-  ForEachPanel(out.columns, kPanelVectors, [&](Range columns, int64_t /*vectors*/) {
-    for (int64_t word = 0; word < words; ++word) {
-      const Range outputs{word * kMaskBits, std::min(weight.rows, (word + 1) * kMaskBits)};
-      RunMasked({out.Columns(columns), passes + word, words, gradient.data + outputs.begin,
-                 gradient.stride, 1, weight.Rows(outputs).Columns(columns)},
-                feeder);
+void MultiplyPassed(const TileProduct& product, Feeder& feeder) {
+  const bool pairs = product.precision == Precision::kBfloat16;
+  const auto& [out, left, right] = std::tie(product.out, product.left, product.right);
+  const auto [passes, rows, columns] = product.passes;
+  const int64_t words = MaskWords(columns);
+  const std::vector<Masks> by_column = MasksByColumn(passes, product.transposed ? rows : 0, words);
+  ForEachPanel(out.columns, PanelVectors(pairs), [&](Range panel, int64_t vectors) {
+    const auto multiply = pairs ? MaskedKernel<true>(vectors) : MaskedKernel<false>(vectors);
+    for (int64_t run = 0; const Range terms : Chunks(right.rows, kMaskBits / (pairs ? 2 : 1))) {
+      for (const Range some : Chunks(out.rows, kMaskBits)) {
+        const Tile sums = out.Rows(some).Columns(panel);
+        const Tile factors = right.Rows(terms).Columns(panel);
+        multiply(product.transposed
+                     ? MaskedProduct{sums, by_column[run * words + some.begin / kMaskBits].data(),
+                                     1, left.row(terms.begin) + some.begin, 1, left.stride, factors}
+                     : MaskedProduct{sums, passes + some.begin * words + run, words,
+                                     left.row(some.begin) + terms.begin, left.stride, 1, factors},
+                 feeder.Step(some.size() * panel.size() * terms.size() * (pairs ? 2 : 1)));
+      }
+      ++run;
     }
   });
 }
@@ -249,22 +253,12 @@ HWY_AFTER_NAMESPACE();
 namespace mqgnn {
 
 HWY_EXPORT(MultiplyTiles);
-HWY_EXPORT(AddWeightGradient);
-HWY_EXPORT(AddInputGradient);
+HWY_EXPORT(MultiplyPassed);
 HWY_EXPORT(MultipliesPairs);
 
 void Multiply(const TileProduct& product, Feeder& feeder) {
+  if (product.passes.bits != nullptr) return HWY_DYNAMIC_DISPATCH(MultiplyPassed)(product, feeder);
   HWY_DYNAMIC_DISPATCH(MultiplyTiles)(product, feeder);
-}
-
-void AddPassedWeightGradient(Tile out, Tile gradient, const uint64_t* passes, Tile input,
-                             Feeder& feeder) {
-  HWY_DYNAMIC_DISPATCH(AddWeightGradient)(out, gradient, passes, input, feeder);
-}
-
-void AddPassedInputGradient(Tile out, Tile gradient, const uint64_t* passes, Tile weight,
-                            Feeder& feeder) {
-  HWY_DYNAMIC_DISPATCH(AddInputGradient)(out, gradient, passes, weight, feeder);
 }
 
 bool HasBfloat16Products() { return HWY_DYNAMIC_DISPATCH(MultipliesPairs)(); }

@@ -7,6 +7,13 @@
 // dense product of floats has multiplications.
 namespace mqgnn {
 
+// A bit for each value of a gradient that ReLU and dropout have not zeroed, which are the fewer.
+struct Passes {
+  const uint64_t* bits = nullptr;  // MaskWords for each row.
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
 // out = start + left x right, or with left' if that is `transposed`.
 struct TileProduct {
   Tile out;
@@ -15,18 +22,10 @@ struct TileProduct {
   const float* start = nullptr;  // One row for all. Without it the product is added.
   bool transposed = false;
   Precision precision = Precision::kFloat32;  // Of bfloat16, the factors are pairs.
+  // If given, those of `left`, whose zeros are then skipped. The product is added, and to whole
+  // vectors: so the rows of `right` must end in zeros, or those of `out` in padding.
+  Passes passes;
 };
 void Multiply(const TileProduct& product, Feeder& feeder);
-
-// ReLU and dropout zero most of a gradient. These two walk the bits of its `passes`, and skip the
-// zeros. They add to whole vectors, so the last factor's rows must end in zeros, or `out` in
-// padding.
-
-// out += gradient' x input
-void AddPassedWeightGradient(Tile out, Tile gradient, const uint64_t* passes, Tile input,
-                             Feeder& feeder);
-// out += gradient x weight
-void AddPassedInputGradient(Tile out, Tile gradient, const uint64_t* passes, Tile weight,
-                            Feeder& feeder);
 
 }  // namespace mqgnn

@@ -2,7 +2,7 @@
 
 #include <hwy/cache_control.h>
 
-#include <optional>
+#include <algorithm>
 
 // Highway compiles this file once per instruction set, and picks one at run time.
 #undef HWY_TARGET_INCLUDE
@@ -10,7 +10,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "common/kernels/cpu/row_sums_inl.h"
+#include "common/kernels/cpu/vectors_inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mqgnn::HWY_NAMESPACE {
@@ -26,38 +26,31 @@ HWY_INLINE void ForEachVector(int64_t columns, Body body) {
   if (at < columns) body(at, columns - at);
 }
 
-HWY_FLATTEN void SumTileRows(Tile to, const SummedRows& given, Range rows, int64_t first,
-                             bool requested) {
-  const auto [matrix, input] = given;
-  const int64_t parts = to.columns / input.width;
-  std::optional<RowRequests> ahead;
-  if (matrix != nullptr && !requested) ahead.emplace(*matrix, input, rows);
-  float* start = to.row(first / parts);
-  for (int64_t row = rows.begin, part = first % parts; row < rows.end; ++row) {
-    float* out = start + part * input.width;
-    if (matrix != nullptr) {
-      SumRow(*matrix, input, row, false, out, ahead ? &*ahead : nullptr);
-    } else {
-      const float* from = input.row(row);
-      ForEachVector(input.width, [&](int64_t at, int64_t lanes) HWY_ATTR {
-        StoreUpTo(LoadUpTo(from + at, lanes), out + at, lanes);
-      });
-    }
-    if (++part < parts) continue;
-    part = 0;
-    start += to.stride;
-  }
-}
-
 HWY_FLATTEN void AddTileRows(Tile to, Tile from, float sign, bool add) {
   const Vector factor = hn::Set(Tag(), sign);
-  for (int64_t i = 0; i < std::max(to.rows, from.rows); ++i) {
+  for (int64_t i = 0; i < to.rows; ++i) {
     float* out = to.row(i);
     const float* row = from.row(i);
     ForEachVector(to.columns, [&](int64_t at, int64_t lanes) HWY_ATTR {
       const Vector before = add ? LoadUpTo(out + at, lanes) : hn::Zero(Tag());
       StoreUpTo(hn::MulAdd(factor, LoadUpTo(row + at, lanes), before), out + at, lanes);
     });
+  }
+}
+
+// Four vectors at a time, whose additions overlap.
+void AddUpTileRows(float* to, Tile from) {
+  const Tag tag;
+  for (int64_t first = 0; first < from.columns; first += 4 * kLanes) {
+    const int64_t last = (std::min(from.columns - first, 4 * kLanes) - 1) / kLanes * kLanes;
+    const auto place = [&](int64_t v) { return first + std::min(v * kLanes, last); };
+    Vector sums[4];
+    for (int v = 0; v < 4; ++v) sums[v] = hn::LoadU(tag, to + place(v));
+    for (int64_t i = 0; i < from.rows; ++i) {
+      for (int v = 0; v < 4; ++v)
+        sums[v] = hn::Add(sums[v], hn::LoadU(tag, from.row(i) + place(v)));
+    }
+    for (int v = 0; v < 4; ++v) StoreUpTo(sums[v], to + place(v), from.columns - place(v));
   }
 }
 
@@ -178,56 +171,6 @@ void PassGradients(Tile gradient, float scale, const uint64_t* passes) {
   }
 }
 
-// ToBfloat16 of both, with `low` in the lower half of each lane.
-HWY_INLINE Vector Pair(Vector low, Vector high) {
-  const Words tag;
-  const auto rounded = [&](Vector value) HWY_ATTR {
-    const auto bits = hn::BitCast(tag, value);
-    const auto odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(tag, 1));
-    return hn::IfThenElse(hn::RebindMask(tag, hn::IsNaN(value)), hn::Set(tag, 0x7FC00000),
-                          hn::Add(hn::Add(bits, hn::Set(tag, 0x7FFF)), odd));
-  };
-  return hn::BitCast(
-      Tag(), hn::OrAnd(hn::ShiftRight<16>(rounded(low)), rounded(high), hn::Set(tag, 0xFFFF0000)));
-}
-
-void PairTileColumns(Tile to, Tile from) {
-  const Tag tag;
-  for (int64_t i = 0; i < from.rows; ++i) {
-    for (int64_t at = 0; at < from.columns; at += 2 * kLanes) {
-      const int64_t left = from.columns - at;
-      const Vector first = LoadUpTo(from.row(i) + at, left);
-      const Vector second =
-          left > kLanes ? LoadUpTo(from.row(i) + at + kLanes, left - kLanes) : hn::Zero(tag);
-      hn::StoreU(Pair(hn::ConcatEven(tag, second, first), hn::ConcatOdd(tag, second, first)), tag,
-                 to.row(i) + at / 2);
-    }
-  }
-}
-
-void PairTileRows(Tile to, Tile from) {
-  const Tag tag;
-  for (int64_t i = 0; i < from.rows; i += 2) {
-    for (int64_t at = 0; at < from.columns; at += kLanes) {
-      const Vector second =
-          i + 1 < from.rows ? hn::LoadU(tag, from.row(i + 1) + at) : hn::Zero(tag);
-      hn::StoreU(Pair(hn::LoadU(tag, from.row(i) + at), second), tag, to.row(i / 2) + at);
-    }
-  }
-}
-
-void UnpairTileRows(Tile to, Tile from) {
-  const Words tag;
-  for (int64_t i = 0; i < to.rows; ++i) {
-    for (int64_t at = 0; at < to.columns; at += kLanes) {
-      const auto pairs = hn::BitCast(tag, hn::LoadU(Tag(), from.row(i / 2) + at));
-      const auto half =
-          i % 2 == 0 ? hn::ShiftLeft<16>(pairs) : hn::And(pairs, hn::Set(tag, 0xFFFF0000));
-      hn::StoreU(hn::BitCast(Tag(), half), Tag(), to.row(i) + at);
-    }
-  }
-}
-
 // Each round of taking the even values first rotates the bits of their places by one.
 void TransposeTile(Tile to, Tile from) {
   const Tag tag;
@@ -263,25 +206,20 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace mqgnn {
 
-HWY_EXPORT(SumTileRows);
 HWY_EXPORT(AddTileRows);
+HWY_EXPORT(AddUpTileRows);
 HWY_EXPORT(StreamRows);
 HWY_EXPORT(NormalizeRows);
 HWY_EXPORT(NormalizeGradients);
 HWY_EXPORT(ActivateRows);
 HWY_EXPORT(PassGradients);
-HWY_EXPORT(PairTileColumns);
-HWY_EXPORT(PairTileRows);
-HWY_EXPORT(UnpairTileRows);
 HWY_EXPORT(TransposeTile);
-
-void SumInto(Tile to, const SummedRows& input, Range rows, int64_t first, bool requested) {
-  HWY_DYNAMIC_DISPATCH(SumTileRows)(to, input, rows, first, requested);
-}
 
 void AddRows(Tile to, Tile from, float sign, Output mode) {
   HWY_DYNAMIC_DISPATCH(AddTileRows)(to, from, sign, mode == Output::kAdd);
 }
+
+void AddUpRows(float* to, Tile from) { HWY_DYNAMIC_DISPATCH(AddUpTileRows)(to, from); }
 
 void StoreRows(Tile to, Tile from, int64_t array_floats) {
   constexpr int64_t kCachedFloats = 1 << 20;
@@ -310,9 +248,6 @@ void ActivateBackward(Tile gradient, float scale, const uint64_t* passes) {
   HWY_DYNAMIC_DISPATCH(PassGradients)(gradient, scale, passes);
 }
 
-void PairColumns(Tile to, Tile from) { HWY_DYNAMIC_DISPATCH(PairTileColumns)(to, from); }
-void PairRows(Tile to, Tile from) { HWY_DYNAMIC_DISPATCH(PairTileRows)(to, from); }
-void UnpairRows(Tile to, Tile from) { HWY_DYNAMIC_DISPATCH(UnpairTileRows)(to, from); }
 void Transpose(Tile to, Tile from) { HWY_DYNAMIC_DISPATCH(TransposeTile)(to, from); }
 
 }  // namespace mqgnn

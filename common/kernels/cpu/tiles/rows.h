@@ -2,16 +2,14 @@
 
 #include "common/kernels/activation.h"
 #include "common/kernels/cpu/tiles/tile.h"
+#include "common/kernels/sparse_matrix.h"
 
 // What a chain does to each row of a tile by itself. All are vectorised, for one thread.
 namespace mqgnn {
 
-// Writes some rows of `input` from place `first` on. A row of `to` has a place for each that fits.
-void SumInto(Tile to, const SummedRows& input, Range rows, int64_t first, bool requested);
-
-// to = sign x from, or to += it. With a stride of 0, one row stands for all: so a bias is spread,
-// and columns are summed.
+// to = sign x from, or to += it. With a stride of 0, one row of `from` stands for all.
 void AddRows(Tile to, Tile from, float sign = 1, Output mode = Output::kAdd);
+void AddUpRows(float* to, Tile from);  // Adds all of them to one.
 
 // Copies to an array of which `to` is a part. A large array is written past the caches, and other
 // threads see that only after FinishStores.
@@ -33,12 +31,6 @@ constexpr int64_t MaskWords(int64_t columns) { return CeilDiv(columns, 64); }
 // ReLU and dropout in place, for a chain's rows from `first` on. `passes` has MaskWords for each.
 void Activate(Tile rows, int64_t first, const Dropout& dropout, uint64_t* passes);
 void ActivateBackward(Tile gradient, float scale, const uint64_t* passes);
-
-// A product in bfloat16 takes two of its terms from each 32-bit word. These round neighbouring
-// columns, or rows, into such pairs, with a zero for one that is missing.
-void PairColumns(Tile to, Tile from);
-void PairRows(Tile to, Tile from);
-void UnpairRows(Tile to, Tile from);
 
 void Transpose(Tile to, Tile from);
 
