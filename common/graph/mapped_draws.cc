@@ -59,13 +59,53 @@ void ReadSources(std::span<Drawn> drawn, int64_t first, const SampleOptions& opt
   }
 }
 
-// The same for consecutive edges.
-void ListSources(const StoredPart& part, Range edges, int64_t first, Neighbors& out) {
-  NodeId* __restrict sources = out.sources.data() + first;
-  for (int64_t e = edges.begin; e < edges.end; ++e) *sources++ = part.NodeAt(part.Slot(e));
-  for (int64_t e = edges.begin; e < edges.end && !out.source_degrees.empty(); ++e)
-    out.source_degrees[first++] = part.DegreeAt(part.Slot(e));
-}
+// Lists whole runs of edges. Sources of other parts are looked up later, many at a time.
+class SourceLister {
+ public:
+  explicit SourceLister(Neighbors& out) : out_(out) {}
+
+  void Add(const StoredPart& part, Range edges, int64_t first) {
+    for (int64_t e = edges.begin; e < edges.end && !out_.source_degrees.empty(); ++e)
+      out_.source_degrees[first + e - edges.begin] = part.DegreeAt(part.Slot(e));
+    for (NodeId* to = out_.sources.data() + first; const Range some : Chunks(edges, kMostWaiting)) {
+      if (part.slot_bytes == 2) List<uint16_t>(part, some, to);
+      if (part.slot_bytes == 4) List<uint32_t>(part, some, to);
+      if (part.slot_bytes == 8) List<int64_t>(part, some, to);
+      to += some.size();
+      if (count_ >= kMostWaiting) Finish();
+    }
+  }
+
+  void Finish() {
+    for (const auto [to, from] : std::span(foreign_).first(std::exchange(count_, 0))) *to = *from;
+  }
+
+ private:
+  static constexpr int64_t kMostWaiting = 256;
+  struct Foreign {
+    NodeId* to;
+    const NodeId* from;
+  };
+
+  // Without a branch on the slot, which is unpredictable.
+  template <class Slot>
+  void List(const StoredPart& part, Range edges, NodeId* to) {
+    const Range own = part.ids;
+    const auto halo = std::bit_cast<int64_t>(part.halo_nodes.data()) - 8 * own.size();
+    Foreign* next = &foreign_[count_];
+    for (const int64_t slot :
+         std::span(static_cast<const Slot*>(part.slots) + edges.begin, edges.size())) {
+      *next = {to, std::bit_cast<const NodeId*>(halo + 8 * slot)};
+      next += slot >= own.size() ? 1 : 0;
+      *to++ = NodeId{own.begin + slot};
+    }
+    count_ = next - foreign_.data();
+  }
+
+  Neighbors& out_;
+  std::array<Foreign, 2 * kMostWaiting> foreign_;
+  int64_t count_ = 0;
+};
 
 // The edges that some nodes have picked, whose sources are read together.
 struct PickedEdges {
@@ -224,28 +264,40 @@ Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptio
     return out;
   }
 
+  // The processor looks up the pages of many lists together, where the waits overlap.
+  const auto find_pages = [&](int64_t i) {
+    constexpr int64_t kLists = 32;
+    for (int64_t at = i + kLists; i % kLists == 0 && at < std::min(i + 2 * kLists, count); ++at)
+      __builtin_prefetch(places[at].part->SlotBytes(first_edges[at]));
+  };
+  if (fanout == INT64_MAX) {
+    SourceLister lister(out);
+    for (int64_t i = 0; i < count; ++i) {
+      RequestLists(places, i, options);
+      find_pages(i);
+      if (i + 8 < count) places[i + 8].part->RequestEdges(first_edges[i + 8]);
+      lister.Add(*places[i].part, {first_edges[i], first_edges[i] + out.degrees[i]},
+                 out.offsets[i]);
+    }
+    lister.Finish();
+    return out;
+  }
+
   std::vector<int64_t> chosen;
   std::vector<Drawn> drawn;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t edges = out.offsets[i + 1] - out.offsets[i];
-    if (fanout == INT64_MAX) {
-      RequestLists(places, i, options);
-      if (i + 8 < count) places[i + 8].part->RequestEdges(first_edges[i + 8]);
-      if (const int64_t next = i + 3; next < count && !paged_) {
-        const StoredPart& part = *places[next].part;
-        for (int64_t e = first_edges[next], end = e + out.degrees[next]; e < end; ++e)
-          RequestNode(part, part.Slot(e));
-      }
-      ListSources(*places[i].part, {first_edges[i], first_edges[i] + edges}, out.offsets[i], out);
-      continue;
-    }
+    find_pages(i);
     chosen.resize(edges);
     if (edges == out.degrees[i]) {
       std::iota(chosen.begin(), chosen.end(), 0);
     } else {
       DrawSubset(out.degrees[i], options.key.With(Index(out.ordinals[i])), chosen);
     }
-    for (const int64_t edge : chosen) drawn.push_back({places[i].part, first_edges[i] + edge});
+    for (const int64_t edge : chosen) {
+      drawn.push_back({places[i].part, first_edges[i] + edge});
+      __builtin_prefetch(places[i].part->SlotBytes(first_edges[i] + edge));
+    }
     if (drawn.size() >= EdgesAtOnce(paged_) || i + 1 == count) {
       ReadSources(drawn, out.offsets[i + 1] - std::ssize(drawn), options, out);
       drawn.clear();

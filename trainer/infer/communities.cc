@@ -12,6 +12,9 @@ namespace {
 
 constexpr int kNeighbors = 16;
 constexpr int kRounds = 4;
+// A round takes the nodes in turns, each of which sees the new labels of those before. With all at
+// once, it would need twice as many rounds.
+constexpr int kTurns = 8;
 constexpr int64_t kNodesAtOnce = 4096;
 
 using Labels = std::array<int32_t, kNeighbors>;
@@ -51,15 +54,19 @@ Array<int32_t> OrderByCommunity(const DistGraph& graph, std::span<const NodeId> 
   Array<int32_t> labels(count + 1, -1);
   Array<int32_t> next(count + 1, -1);
   std::iota(labels.begin(), labels.end() - 1, 0);
-  for (int round = 0; round < kRounds; ++round, std::swap(labels, next)) {
-    ParallelFor(count, kNodesAtOnce, [&](Range some) {
-      for (int64_t node = some.begin; node < some.end; ++node) {
+  for (int turn = 0; turn < kRounds * kTurns; ++turn) {
+    const int first = turn % kTurns;
+    const int64_t own = (count - first + kTurns - 1) / kTurns;
+    ParallelFor(own, kNodesAtOnce, [&](Range some) {
+      for (int64_t at = some.begin; at < some.end; ++at) {
+        __builtin_prefetch(&neighbors[first + kTurns * std::min(at + 16, own - 1)]);
         Labels seen;
-        std::ranges::transform(neighbors[node], seen.begin(),
-                               [&](int32_t at) { return labels[at]; });
-        next[node] = Commonest(seen);
+        std::ranges::transform(neighbors[first + kTurns * at], seen.begin(),
+                               [&](int32_t node) { return labels[node]; });
+        next[at] = Commonest(seen);
       }
     });
+    for (int64_t at = 0; at < own; ++at) labels[first + kTurns * at] = next[at];
   }
   std::ranges::fill(next, 0);
   for (int32_t node = 0; node < count; ++node) ++next[labels[node] + 1];

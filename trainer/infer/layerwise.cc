@@ -1,6 +1,7 @@
 #include "trainer/infer/layerwise.h"
 
 #include <mutex>
+#include <numeric>
 
 #include "common/base/log.h"
 #include "trainer/data/row_source.h"
@@ -268,6 +269,20 @@ class Layerwise {
   Runner runner_;
 };
 
+// The targets' positions, sorted into as many even ranges of their places as there are targets.
+Array<int64_t> OrderByPlace(std::span<const NodeId> targets,
+                            const std::function<int64_t(NodeId)>& place_of) {
+  Array<int64_t> ranges(std::ssize(targets));
+  std::ranges::transform(targets, ranges.begin(), place_of);
+  const int64_t places = CeilDiv(std::ranges::max(ranges) + 2, ranges.size());
+  Array<int64_t> starts(ranges.size() + 1, 0);
+  for (int64_t& range : ranges) ++starts[(range = (range + 1) / places) + 1];
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  Array<int64_t> order(ranges.size());
+  for (int64_t at = 0; at < order.size(); ++at) order[starts[ranges[at]]++] = at;
+  return order;
+}
+
 }  // namespace
 
 void InferenceOptions::RequireFanouts(std::span<const int> fanouts, int64_t layers,
@@ -318,18 +333,15 @@ void Infer(const DistGraph& graph, const Model& model, std::span<const float> we
   const int64_t bytes = std::ssize(targets) * (4 * width + kIndexBytesPerNode);
   if (!options.place_of || bytes > options.memory / 4 || targets.empty())
     return layers.Compute({last, targets, options.memory, sink, all});
-  std::vector<std::pair<int64_t, int64_t>> order;  // Each place, and its target's position.
-  order.reserve(targets.size());
-  for (const NodeId node : targets) order.emplace_back(options.place_of(node), order.size());
-  std::ranges::sort(order);
+  const Array<int64_t> order = OrderByPlace(targets, options.place_of);
   Array<NodeId> sorted(std::ssize(targets));
-  std::ranges::transform(order, sorted.begin(), [&](auto one) { return targets[one.second]; });
+  std::ranges::transform(order, sorted.begin(), [&](int64_t at) { return targets[at]; });
   Array<float> own(sink ? std::ssize(targets) * width : 0);
   float* to = sink ? own.data() : all;
   const LogitSink put_back = [&](Range some, MatrixView<const float> rows) {
     ParallelFor(rows.rows, 1024, [&](Range few) {
       for (int64_t at = few.begin; at < few.end; ++at)
-        std::copy_n(rows.row(at), width, to + order[some.begin + at].second * width);
+        std::copy_n(rows.row(at), width, to + order[some.begin + at] * width);
     });
   };
   layers.Compute({last, sorted, options.memory - bytes, put_back, nullptr});

@@ -4,7 +4,6 @@
 #include "common/base/log.h"
 #include "common/comm/lists.h"
 #include "trainer/infer/communities.h"
-#include "trainer/infer/stretches.h"
 #include "trainer/model/runner/runner.h"
 
 namespace mqgnn {
@@ -45,10 +44,7 @@ Owners OwnersOf(const Job& job) {
 }  // namespace
 
 SharedLayers::SharedLayers(Setup setup) : setup_(std::move(setup)), owners_(OwnersOf(setup_.job)) {
-  NodeBitmap all(setup_.job.graph.info().nodes());
-  all.Add(owners_.NodesOf(setup_.job.comm.rank()));
-  Plan(std::move(all),
-       static_cast<int>(setup_.options.layers.value_or(setup_.model.spec().layers)));
+  Plan(AllOwn(), static_cast<int>(setup_.options.layers.value_or(setup_.model.spec().layers)));
 }
 
 SharedLayers::SharedLayers(Setup setup, std::span<const NodeId> targets)
@@ -56,10 +52,8 @@ SharedLayers::SharedLayers(Setup setup, std::span<const NodeId> targets)
   const auto& [job, model, options, folder, serve] = setup_;
   const int last = static_cast<int>(model.spec().layers) - 1;
   if (last == 0) return;
-  NodeBitmap needed(job.graph.info().nodes());
   const Stretches edges(job.graph, model, last, targets, options, options.memory);
-  edges.FindSources(edges.all(), needed);
-  KeepOwnOfAll(job.comm, owners_, needed);
+  NodeBitmap needed = OwnSourcesOf(edges, std::ssize(targets));
   std::vector<int64_t> counts = {0, 0};  // Of the sources, and of the edges.
   for (const uint64_t word : needed.words()) counts[0] += std::popcount(word);
   for (const Stretches::Stretch& stretch : edges.all()) counts[1] += stretch.entries;
@@ -67,6 +61,23 @@ SharedLayers::SharedLayers(Setup setup, std::span<const NodeId> targets)
   // Then each source is multiplied once, to save more than that in reading it.
   setup_.options.projects = Runner::GainsByProjecting(model) && counts[1] >= 8 * counts[0];
   Plan(std::move(needed), last);
+}
+
+NodeBitmap SharedLayers::AllOwn() const {
+  NodeBitmap all(setup_.job.graph.info().nodes());
+  all.Add(owners_.NodesOf(setup_.job.comm.rank()));
+  return all;
+}
+
+// Where nearly all nodes are destinations, computing the others costs less than finding them.
+NodeBitmap SharedLayers::OwnSourcesOf(const Stretches& edges, int64_t destinations) const {
+  const Job& job = setup_.job;
+  const int64_t nodes = job.graph.info().nodes();
+  if (SumOverRanks(job.comm, std::vector{destinations})[0] >= nodes - nodes / 10) return AllOwn();
+  NodeBitmap needed(nodes);
+  edges.FindSources(edges.all(), needed);
+  KeepOwnOfAll(job.comm, owners_, needed);
+  return needed;
 }
 
 int64_t SharedLayers::WidthOf(int layer) const {
@@ -111,11 +122,8 @@ void SharedLayers::Plan(NodeBitmap needed, int layers) {
       std::fill_n(nodes_.begin(), layer, nodes_[layer]);
       return;
     }
-    needed = NodeBitmap(nodes);
     const Stretches edges(job.graph, setup_.model, layer, own, setup_.options, memory);
-    edges.FindSources(edges.all(), needed);
-    KeepOwnOfAll(job.comm, owners_, needed);
-    nodes_[layer - 1] = OwnShareOf(std::move(needed), layer - 1);
+    nodes_[layer - 1] = OwnShareOf(OwnSourcesOf(edges, std::ssize(own)), layer - 1);
   }
 }
 

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "trainer/infer/layer_store.h"
-#include "trainer/infer/layerwise.h"
+#include "trainer/infer/stretches.h"
 
 namespace mqgnn {
 
@@ -44,6 +44,8 @@ class SharedLayers {
   int64_t spilled_bytes() const { return spilled_bytes_; }  // By this rank.
 
  private:
+  NodeBitmap AllOwn() const;
+  NodeBitmap OwnSourcesOf(const Stretches& edges, int64_t destinations) const;
   void Plan(NodeBitmap needed, int layers);
   std::shared_ptr<const OwnNodes> OwnShareOf(NodeBitmap needed, int layer) const;
   int64_t WidthOf(int layer) const;

@@ -33,6 +33,19 @@ TEST(Sampling, AllNeighboursComeInOrdinalOrderWithWholeGraphDegrees) {
   }
 }
 
+TEST(Sampling, AHubGetsAllItsSourcesFromOtherParts) {
+  std::vector<Edge> edges;
+  std::vector<int64_t> expected;
+  for (const Vertex hub : {0, 1}) {
+    for (Vertex source = 2; source < 2000 - 1300 * hub; ++source) {
+      edges.push_back({source, hub});
+      expected.push_back(source);
+    }
+  }
+  const TestGraph graph(2000, edges, 7);
+  EXPECT_EQ(graph.OrdinalsOf(graph.mapped().Sample(graph.NodesAt({0, 1}), {}).sources), expected);
+}
+
 TEST(Sampling, BlocksChainFromTheSeedsWithDestinationsFirst) {
   const TestGraph graph(6, SixNodes(), 2);
   const std::vector<Block> blocks =

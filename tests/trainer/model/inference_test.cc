@@ -22,7 +22,7 @@ std::vector<Edge> Communities(int64_t nodes, int64_t count, int64_t degree) {
 }
 
 TEST(Inference, NodesAreOrderedByCommunity) {
-  const TestGraph graph(4000, Communities(4000, 40, 30), 2);
+  const TestGraph graph(4000, Communities(4000, 10, 30), 2);
   NodeBitmap all(4000);
   all.Add(graph.AllNodes());
   const Array<NodeId> nodes = all.Number();
@@ -31,8 +31,8 @@ TEST(Inference, NodesAreOrderedByCommunity) {
   EXPECT_EQ(std::set(order.begin(), order.end()).size(), 4000);
   int64_t changes = 0;
   for (int64_t at = 1; at < order.size(); ++at)
-    changes += ordinals[order[at]] % 40 != ordinals[order[at - 1]] % 40 ? 1 : 0;
-  EXPECT_LT(changes, 1000);  // In the order of the ids, 3,900.
+    changes += ordinals[order[at]] % 10 != ordinals[order[at - 1]] % 10 ? 1 : 0;
+  EXPECT_LT(changes, 20);  // At best 9.
 }
 
 // The last hidden layer is so wide that its nodes are reordered on one rank, and it is projected.
