@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
+#include <future>
+#include <mutex>
 #include <numeric>
 
 #include "common/base/chunks.h"
@@ -203,20 +205,34 @@ DistGraph Dataset::MapGraph() const {
   return {info_, std::vector<std::shared_ptr<Part>>(info_.parts.size(), mapped)};
 }
 
-void Dataset::Verify(std::span<const int> parts) const {
+void Dataset::Verify(std::span<const int> parts, int threads) const {
   const bool paged = IsPaged();
+  std::vector<std::pair<Path, std::string>> files;  // With their checksums.
   for (const int part : parts) {
-    for (const auto& [name, expected] : GetPart(part).checksums) {
-      const FileReader file = OpenFile(PartFolder("", part) / name);
-      verified_[file.name()] = file.Stamp();
-      if (!paged) CacheInHugePages(file);
-      const std::string found = FileChecksum(file);
-      if (found != expected) {
-        throw InputError("{} is damaged: its checksum is {}, not {}; copy or partition it again",
-                         file.name(), found, expected);
-      }
-    }
+    for (const auto& [name, expected] : GetPart(part).checksums)
+      files.emplace_back(PartFolder("", part) / name, expected);
   }
+  std::mutex stamps;
+  std::atomic<size_t> next = 0;
+  const auto verify = [&] {
+    for (size_t at = next++; at < files.size(); at = next++) {
+      const FileReader file = OpenFile(files[at].first);
+      const std::string stamp = file.Stamp();
+      if (!paged) CacheInHugePages(file);
+      if (const std::string found = FileChecksum(file); found != files[at].second) {
+        next = files.size();
+        throw InputError("{} is damaged: its checksum is {}, not {}; copy or partition it again",
+                         file.name(), found, files[at].second);
+      }
+      const std::scoped_lock lock(stamps);
+      verified_[file.name()] = stamp;
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  while (std::ssize(helpers) + 1 < threads)
+    helpers.push_back(std::async(std::launch::async, verify));
+  verify();
+  for (std::future<void>& helper : helpers) helper.get();
 }
 
 }  // namespace mqgnn

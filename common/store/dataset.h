@@ -34,7 +34,7 @@ class Dataset {
 
   // Reads every file of these parts and compares it with its checksum. From then on, a file is
   // mapped only if it is still the same.
-  void Verify(std::span<const int> parts) const;
+  void Verify(std::span<const int> parts, int threads = 1) const;
 
  private:
   const PartInfo& GetPart(int part) const;

@@ -40,7 +40,7 @@ Job OpenFolder(Communicator& comm, const Resources& resources, const JobOptions&
   for (int part = resources.local_rank; part < info.num_parts(); part += resources.local_size()) {
     to_verify.push_back(part);
   }
-  if (!options.no_verify) dataset.Verify(to_verify);
+  if (!options.no_verify) dataset.Verify(to_verify, resources.threads);
   // This waits for the other ranks, so all parts are verified before any is used.
   std::vector<int> homes = AgreeOnHomes(comm, info, std::string(info.parts.size(), '1'));
   return {comm, resources, dataset.MapGraph(), std::move(homes)};
