@@ -25,7 +25,7 @@ struct Chain {
   // Rows from outside. Several consecutive ones stand side by side, if the step is wider.
   struct Read {
     SummedRows rows;
-    bool learns = false;  // Whether they need a gradient.
+    bool learns = false;  // Whether they need a gradient, which is paired if they are.
   };
 
   // For each head, the mean of the sources' whole rows, weighted as in attention.h. With `keys` a
@@ -95,6 +95,7 @@ struct Chain {
   std::vector<Step> steps;  // The last is the result, and a Combine.
   // Of the products' factors, and of what is kept for them. Sums are float32.
   Precision precision = Precision::kFloat32;
+  bool pairs_result = false;  // As SummedRows may be. Its width must then be even.
 
   int64_t rows() const { return groups.empty() ? 0 : groups.back().rows.end; }
   int64_t width() const { return steps.back().width; }

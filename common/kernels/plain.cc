@@ -62,16 +62,37 @@ class Tape {
   std::vector<Link> links_;
 };
 
+float ValueAt(const SummedRows& input, int64_t row, int64_t column) {
+  if (!input.paired) return input.rows.row(row)[column];
+  return ToFloat(
+      std::bit_cast<std::array<Bfloat16, 2>>(input.rows.row(row)[column / 2])[column % 2]);
+}
+
 std::vector<float> RowOf(const SummedRows& input, int64_t row, int64_t width) {
-  const int64_t parts = width / input.rows.width;
   std::vector<float> values(width);
-  if (input.matrix != nullptr) {
-    PlainSparseProduct(SliceRows(*input.matrix, {row * parts, (row + 1) * parts}), input.rows,
-                       values.data());
+  for (int64_t at = 0; at < width; ++at) {
+    const int64_t part = (row * width + at) / input.width();
+    const int64_t column = at % input.width();
+    if (input.matrix == nullptr) {
+      values[at] = ValueAt(input, part, column);
+      continue;
+    }
+    double sum = 0;
+    for (const auto [source, weight] : Within(
+             input.matrix->entries, {input.matrix->offsets[part], input.matrix->offsets[part + 1]}))
+      sum += double{weight} * ValueAt(input, Index(source), column);
+    values[at] = static_cast<float>(sum);
   }
-  for (int64_t at = 0; input.matrix == nullptr && at < width; ++at)
-    values[at] = input.rows.row(row * parts + at / input.rows.width)[at % input.rows.width];
   return values;
+}
+
+void WriteRow(std::span<const float> values, float* all, int64_t row, bool paired) {
+  const int64_t width = std::ssize(values);
+  if (!paired) return void(std::ranges::copy(values, all + row * width));
+  for (int64_t at = 0; at < width; at += 2) {
+    all[(row * width + at) / 2] =
+        std::bit_cast<float>(std::array{ToBfloat16(values[at]), ToBfloat16(values[at + 1])});
+  }
 }
 
 // One row of a chain.
@@ -82,9 +103,13 @@ class PlainRow {
       : chain_(chain), relations_(relations), row_(row) {
     for (const Chain::Step& step : chain.steps) {
       float* gradient = gradients.empty() ? nullptr : gradients[steps_.size()];
-      if (const auto* read = step.as<Chain::Read>())
-        steps_.push_back(
-            Given(RowOf(read->rows, row, step.width), read->learns ? gradient : nullptr, row));
+      if (const auto* read = step.as<Chain::Read>()) {
+        float* own = nullptr;
+        if (read->learns && gradient != nullptr)
+          own = learning_.emplace_back(std::vector<float>(step.width), gradient, read->rows.paired)
+                    .values.data();
+        steps_.push_back(Given(RowOf(read->rows, row, step.width), own, 0));
+      }
       if (const auto* attend = step.as<Chain::Attend>())
         steps_.push_back(Attend(*attend, attend->learns ? gradient : nullptr));
       if (const auto* combine = step.as<Chain::Combine>())
@@ -93,9 +118,18 @@ class PlainRow {
   }
 
   const Numbers& result() const { return steps_.back(); }
-  void Backward() { tape_.Backward(); }
+  void Backward() {
+    tape_.Backward();
+    for (const auto& [values, all, paired] : learning_) WriteRow(values, all, row_, paired);
+  }
 
  private:
+  struct ReadGradient {
+    std::vector<float> values;
+    float* all;
+    bool paired;
+  };
+
   // Their gradient is that row of `gradients`.
   Numbers Given(std::span<const float> values, float* gradients, int64_t row) {
     Numbers out;
@@ -224,18 +258,23 @@ class PlainRow {
   int64_t row_;
   Tape tape_;
   std::vector<Numbers> steps_;
+  std::deque<ReadGradient> learning_;
 };
 
 }  // namespace
 
-void PlainSparseProduct(const SparseMatrix& matrix, RowsView input, float* out, Output mode) {
-  for (int64_t row = 0; row < matrix.rows(); ++row, out += input.width) {
-    std::vector<double> sums(input.width);
-    if (mode == Output::kAdd) sums.assign(out, out + input.width);
-    for (int64_t e = matrix.offsets[row]; e < matrix.offsets[row + 1]; ++e) {
-      const auto [column, weight] = matrix.entries[e];
-      const float* source = input.row(Index(column));
-      for (int64_t c = 0; c < input.width; ++c) sums[c] += double{weight} * source[c];
+void PlainSparseProduct(const SparseMatrix& matrix, RowsView input, float* out, Output mode,
+                        int64_t terms) {
+  const int64_t width = input.width / terms;
+  for (int64_t first = 0; first < matrix.rows(); first += terms, out += width) {
+    std::vector<double> sums(width);
+    if (mode == Output::kAdd) sums.assign(out, out + width);
+    for (int64_t row = first; row < first + terms; ++row) {
+      for (int64_t e = matrix.offsets[row]; e < matrix.offsets[row + 1]; ++e) {
+        const auto [column, weight] = matrix.entries[e];
+        const float* source = input.row(Index(column)) + (row - first) * width;
+        for (int64_t c = 0; c < width; ++c) sums[c] += double{weight} * source[c];
+      }
     }
     std::ranges::copy(sums, out);
   }
@@ -245,7 +284,9 @@ void PlainChain(const Chain& chain, float* out) {
   for (const auto& [rows, relations] : chain.groups) {
     for (int64_t at = rows.begin; at < rows.end; ++at) {
       const PlainRow row(chain, relations, at, {});
-      for (const Number* number : row.result()) *out++ = static_cast<float>(number->value);
+      std::vector<float> values;
+      for (const Number* number : row.result()) values.push_back(static_cast<float>(number->value));
+      WriteRow(values, out, at, chain.pairs_result);
     }
   }
 }

@@ -6,7 +6,7 @@
 namespace mqgnn {
 
 void PlainSparseProduct(const SparseMatrix& matrix, RowsView input, float* out,
-                        Output mode = Output::kOverwrite);
+                        Output mode = Output::kOverwrite, int64_t terms = 1);
 
 void PlainChain(const Chain& chain, float* out);
 void PlainChainBackward(const Chain& chain, SummedRows upstream, std::span<float* const> gradients);

@@ -44,6 +44,11 @@ SparseMatrix SliceColumns(const SparseMatrix& matrix, Range columns);
 struct SummedRows {
   const SparseMatrix* matrix = nullptr;
   RowsView rows;
+  // Whether each float of `rows` holds two neighbouring values as bfloat16. Only chains take such
+  // rows, and only with a matrix.
+  bool paired = false;
+
+  int64_t width() const { return paired ? 2 * rows.width : rows.width; }
 };
 
 enum class Output : uint8_t { kOverwrite, kAdd };
@@ -51,8 +56,11 @@ enum class Output : uint8_t { kOverwrite, kAdd };
 // out = matrix x input, or out += it; threaded and vectorised. Each output row is summed by one
 // thread in the order of its entries, so the result does not depend on the number of threads.
 // `out` holds matrix.rows() x input.width values.
+//
+// With several `terms`, an input row has that many pieces, of which row r of the matrix takes piece
+// r % terms. Each run of `terms` rows is then summed into one, of a piece's width.
 void SparseProduct(const SparseMatrix& matrix, RowsView input, float* out,
-                   Output mode = Output::kOverwrite);
+                   Output mode = Output::kOverwrite, int64_t terms = 1);
 
 // Those that the kernels use on this processor, such as "AVX2".
 const char* VectorInstructions();

@@ -49,6 +49,8 @@ class Fusion {
   // Ends it with one more product, by a weight with a row for each output. For inference.
   void Project(const float* weight, int64_t outputs);
 
+  void PairResult() { chain_.pairs_result = true; }
+
   void Forward(float* out);
   // Adds to the parameters' gradients, and writes that of each source that learns, by operation.
   void Backward(SummedRows upstream, const std::map<int, float*>& gradients);

@@ -8,8 +8,9 @@
 
 namespace mqgnn {
 
-void SparseProduct(const SparseMatrix& matrix, RowsView input, float* out, Output mode) {
-  PlainSparseProduct(matrix, input, out, mode);
+void SparseProduct(const SparseMatrix& matrix, RowsView input, float* out, Output mode,
+                   int64_t terms) {
+  PlainSparseProduct(matrix, input, out, mode, terms);
 }
 
 void RunChain(const Chain& chain, float* out, KeptSteps* /*kept*/) { PlainChain(chain, out); }

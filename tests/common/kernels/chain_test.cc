@@ -115,6 +115,48 @@ TEST(Chain, BothPassesAgreeWithTheDefinitionAtEveryEdgeOfATile) {
   }
 }
 
+std::vector<float> Paired(std::span<const float> values) {
+  std::vector<float> pairs;
+  for (size_t at = 0; at < values.size(); at += 2)
+    pairs.push_back(
+        std::bit_cast<float>(std::array{ToBfloat16(values[at]), ToBfloat16(values[at + 1])}));
+  return pairs;
+}
+
+TEST(Chain, RowsAndTheirGradientsMayBeKeptInBfloat16) {
+  for (const Case& layer : {Case{7, 2, 1, 2}, Case{131, 38, 2, 66}, Case{20, 300, 2, 290}}) {
+    Results expected = layer.ByDefinition();
+    expected.output = Paired(expected.output);
+    expected.input_gradient = Paired(expected.input_gradient);
+    const std::vector<float> sources = Paired(layer.sources);
+    const std::vector<float> above = Paired(layer.above);
+    const SummedRows read{&layer.before, {.data = sources.data(), .width = layer.width / 2}, true};
+    const SummedRows upstream{
+        &layer.after, {.data = above.data(), .width = layer.outputs / 2}, true};
+    const auto run = [&](bool plain) {
+      Results out{std::vector<float>(expected.output.size()),
+                  std::vector<float>(layer.weight.size()), std::vector<float>(layer.outputs),
+                  std::vector<float>(layer.input.size() / 2)};
+      Chain chain = Chain::Of({{read, true},
+                               layer.rows,
+                               layer.inputs,
+                               layer.outputs,
+                               {layer.weight.data(), out.weight_gradient.data()},
+                               {layer.bias.data(), out.bias_gradient.data()},
+                               layer.dropout});
+      chain.pairs_result = true;
+      const std::array gradients{out.input_gradient.data(), static_cast<float*>(nullptr)};
+      KeptSteps kept;
+      plain ? PlainChain(chain, out.output.data()) : RunChain(chain, out.output.data(), &kept);
+      plain ? PlainChainBackward(chain, upstream, gradients)
+            : RunChainBackward(chain, kept, upstream, gradients);
+      return out;
+    };
+    EXPECT_TRUE(run(true) == expected);
+    OnEveryInstructionSet([&] { EXPECT_TRUE(run(false) == expected); });
+  }
+}
+
 // A chain with every kind of step. The parameters have values for three relations.
 class Everything {
  public:

@@ -47,6 +47,25 @@ TEST(SparseProduct, ColumnSlicesReadByAddressAddUpToTheWhole) {
   EXPECT_THAT(out, Pointwise(FloatNear(1e-4), DenseProduct(ToDense(matrix), false, input, kWidth)));
 }
 
+TEST(SparseProduct, EachTermReadsItsOwnPieceOfTheRows) {
+  const SparseMatrix matrix = SkewedMatrix(150, 40);
+  for (const int64_t piece : {1, 47, 300}) {
+    const std::vector<float> input = RandomValues(piece * 3 * 40, 1);
+    const std::vector<float> all = DenseProduct(ToDense(matrix), false, input, 3 * piece);
+    std::vector<float> expected(50 * piece);
+    for (int64_t row = 0; row < 150; ++row) {
+      for (int64_t at = 0; at < piece; ++at)
+        expected[row / 3 * piece + at] += all[(3 * row + row % 3) * piece + at];
+    }
+    OnEveryInstructionSet([&] {
+      std::vector<float> out(expected.size(), NAN);
+      SparseProduct(matrix, {.data = input.data(), .width = 3 * piece}, out.data(),
+                    Output::kOverwrite, 3);
+      EXPECT_THAT(out, Pointwise(FloatNear(1e-4), expected)) << piece;
+    });
+  }
+}
+
 TEST(SparseProduct, GivesTheSameBitsOnAnyNumberOfThreads) {
   const SparseMatrix matrix = SkewedMatrix(5000, 300);
   const std::vector<float> input = RandomValues(300L * 100, 1);

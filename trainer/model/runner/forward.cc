@@ -52,7 +52,7 @@ Weights ViewWeights(const Place& place, const Blueprint& blueprint, const float*
 }
 
 at::Tensor DenseRows(const Place& place, const LayerRows& input) {
-  const auto& [matrix, rows] = input.rows;
+  const auto& [matrix, rows, paired] = input.rows;
   if (matrix != nullptr) return AggregateFixed(place, *matrix, rows);
   if (rows.addresses != nullptr) return AggregateFixed(place, Identity(input.count), rows);
   return place.View(rows.data, {input.count, rows.width});

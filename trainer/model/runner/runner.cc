@@ -56,21 +56,22 @@ class Runner::Work {
 
   // A chain writes to `to`, if that is given and nothing follows.
   at::Tensor Forward(int layer, int index, const Piece& piece, const LayerRows& input,
-                     float* to = nullptr) {
-    Saved saved{.rows = piece.rows};
+                     float* to = nullptr, bool paired = false) {
+    Saved saved{.rows = piece.rows, .paired_input = input.rows.paired};
     at::Tensor rows;
-    const int last = static_cast<int>(StepsOf(layer).size()) - 1;
-    Fusion::Setup setup = SetupOf(layer, piece, input);
-    if (piece.edges == nullptr && place_.gpu == nullptr && !Projects(layer - 1) &&
-        Fusion::Takes(setup, last)) {
+    if (Projects(layer - 1) && input.rows.matrix != nullptr && place_.gpu == nullptr && !trains())
+      return SumProjected(layer, input.rows, piece.rows, to);
+    if (piece.edges == nullptr && IsOneChain(layer)) {
+      Fusion::Setup setup = SetupOf(layer, piece, input);
       setup.known = [](int operation) { return operation == Layer::kSums; };
       setup.source_of = [&](int) { return Fusion::Source{input.rows, piece.rows, Learns(layer)}; };
-      saved.whole = std::make_unique<Fusion>(std::move(setup), last);
+      saved.whole = std::make_unique<Fusion>(std::move(setup), LastOf(layer));
+      if (paired) saved.whole->PairResult();
       const bool direct = to != nullptr && !(Projects(layer) && trains());
       if (direct && Projects(layer))
-        saved.whole->Project(Projection(weights_).const_data_ptr<float>(),
+        saved.whole->Project(Projection().const_data_ptr<float>(),
                              OutputWidth(model_, layer, true));
-      const std::array shape{piece.rows, saved.whole->width()};
+      const std::array shape{piece.rows, saved.whole->width() / (paired ? 2 : 1)};
       rows = direct ? place_.View(to, shape) : at::empty(shape, at::kFloat);
       saved.whole->Forward(rows.data_ptr<float>());
     } else {
@@ -82,11 +83,11 @@ class Runner::Work {
     return rows;
   }
 
-  void Emit(int layer, const at::Tensor& rows, float* output) const {
+  void Emit(int layer, const at::Tensor& rows, float* output) {
     const c10::NoGradGuard by_hand;
     if (rows.const_data_ptr() == output) return;
     if (!Projects(layer)) return void(place_.View(output, rows.sizes()).copy_(rows));
-    const at::Tensor weight = Projection(weights_);
+    const at::Tensor weight = Projection();
     at::Tensor out = place_.View(output, {rows.size(0), weight.size(0)});
     at::mm_out(out, rows, weight.t());
   }
@@ -109,8 +110,9 @@ class Runner::Work {
     at::Tensor above;
     if (Projects(layer)) {
       const at::Tensor narrow = DenseRows(place_, {upstream, rows});
-      Projection(gradients_).addmm_(narrow.t(), saved.projected);
-      above = narrow.mm(Projection(weights_));
+      const at::Tensor sums = LastWeightByTerm(gradients_);
+      sums.add_(narrow.t().mm(saved.projected).view(sums.sizes()));
+      above = narrow.mm(Projection());
       upstream = {.rows = ViewOf(above, above.size(1))};
     }
     if (saved.encoded) {
@@ -120,7 +122,8 @@ class Runner::Work {
     if (saved.whole) {
       at::Tensor sums;
       if (Learns(layer) && to == nullptr) {
-        sums = at::empty({rows, StepsOf(layer)[Layer::kSums].width}, at::kFloat);
+        sums = at::empty({rows, StepsOf(layer)[Layer::kSums].width / (saved.paired_input ? 2 : 1)},
+                         at::kFloat);
         to = sums.data_ptr<float>();
       }
       saved.whole->Backward(upstream, {{Layer::kSums, to}});
@@ -144,11 +147,11 @@ class Runner::Work {
       LayerRows input = batch.inputs.types[0].rows();
       if (rows.defined()) {
         rows = rows.contiguous();
-        input = {{.rows = ViewOf(rows, rows.size(1))}, rows.size(0)};
+        input = {{nullptr, ViewOf(rows, rows.size(1)), PairsOutput(layer - 1)}, rows.size(0)};
         if (trains() && sums == nullptr) viewed_.push_back(rows);
       }
       if (sums != nullptr) input.rows.matrix = &sums->forward;
-      rows = Forward(layer, 0, piece, input);
+      rows = Forward(layer, 0, piece, input, nullptr, PairsOutput(layer));
     }
     return rows;
   }
@@ -158,8 +161,9 @@ class Runner::Work {
     const SparseMatrix* transpose = nullptr;  // Of the sums that `gradient` belongs to.
     for (int layer = layers() - 1; gradient.defined(); --layer) {
       gradient = gradient.contiguous();
-      gradient =
-          Backward(layer, 0, {transpose, ViewOf(gradient, OutputWidth(model_, layer, false))});
+      const bool paired = PairsOutput(layer);
+      const int64_t floats = OutputWidth(model_, layer, false) / (paired ? 2 : 1);
+      gradient = Backward(layer, 0, {transpose, ViewOf(gradient, floats), paired});
       const Aggregation* sums = layer >= 0 ? SumsOf(batch, layer) : nullptr;
       transpose = sums != nullptr ? &sums->backward : nullptr;
     }
@@ -191,12 +195,26 @@ class Runner::Work {
     std::unique_ptr<Fusion> whole;
     std::unique_ptr<InputEncoder> encoded;  // Or this, for kInputs.
     at::Tensor projected;
+    bool paired_input = false;
   };
 
   bool trains() const { return options_.output.has_value(); }
   int layers() const { return static_cast<int>(model_.blueprint().layers.size()); }
   bool Projects(int layer) const { return options_.projects && layer + 2 == layers(); }
   bool Learns(int layer) const { return trains() && (layer > 0 || model_.encodes()); }
+
+  int LastOf(int layer) const { return static_cast<int>(StepsOf(layer).size()) - 1; }
+
+  // From its sums on.
+  bool IsOneChain(int layer) const {
+    return place_.gpu == nullptr && model_.shapes()[layer].summed && !Projects(layer - 1) &&
+           Fusion::Takes(SetupOf(layer, {}, {}), LastOf(layer));
+  }
+  // Whether a whole batch keeps a layer's rows, and their gradient, in bfloat16.
+  bool PairsOutput(int layer) const {
+    return options_.mode.precision == Precision::kBfloat16 && layer >= 0 && layer + 1 < layers() &&
+           OutputWidth(model_, layer, false) % 2 == 0 && IsOneChain(layer) && IsOneChain(layer + 1);
+  }
 
   Dropout DropoutAfter(int layer, std::span<const Ordinal> ordinals) const {
     return {options_.mode.dropout, options_.dropout_key.With(layer), ordinals};
@@ -212,9 +230,27 @@ class Runner::Work {
     return all[StepsOf(layer)[kProduct].parameters[which]];
   }
 
-  // The last layer's weight, with a row for each output and term.
-  at::Tensor Projection(const Weights& all) const {
-    return ParameterOf(all, layers() - 1, 0).view({-1, model_.shapes().back().input_width});
+  at::Tensor LastWeightByTerm(const Weights& all) const {
+    const LayerShape& last = model_.shapes().back();
+    return ParameterOf(all, layers() - 1, 0)
+        .view({last.output_width, -1, last.input_width})
+        .transpose(0, 1);
+  }
+
+  // The last layer's weight, with a row for each term and output.
+  const at::Tensor& Projection() {
+    if (!projection_.defined())
+      projection_ = LastWeightByTerm(weights_).detach().contiguous().flatten(0, 1);
+    return projection_;
+  }
+
+  // The last layer from projected rows, of which each term reads only its own piece.
+  at::Tensor SumProjected(int layer, const SummedRows& input, int64_t rows, float* to) const {
+    const std::array shape{rows, model_.shapes()[layer].output_width};
+    at::Tensor out = to != nullptr ? place_.View(to, shape) : at::empty(shape, at::kFloat);
+    SparseProduct(*input.matrix, input.rows, out.data_ptr<float>(), Output::kOverwrite,
+                  TermsOf(model_.shapes()[layer].rule));
+    return out.add_(ParameterOf(weights_, layer, 1));
   }
 
   Fusion::Setup SetupOf(int layer, const Piece& piece, const LayerRows& input) const {
@@ -243,7 +279,7 @@ class Runner::Work {
     // Each term's sum has the products with every term's weights, and its own are wanted.
     const int64_t terms = TermsOf(model_.shapes()[layer].rule);
     const at::Tensor own =
-        terms == 1 ? dense : dense.view({piece.rows, terms, -1, terms}).diagonal(0, 1, 3).sum(2);
+        terms == 1 ? dense : dense.view({piece.rows, terms, terms, -1}).diagonal(0, 1, 2).sum(2);
     return own.add(ParameterOf(weights_, layer, 1));
   }
 
@@ -265,6 +301,7 @@ class Runner::Work {
   Place place_;
   Weights weights_;
   Weights gradients_;
+  at::Tensor projection_;
   std::map<std::pair<int, int>, Saved> saved_;  // By layer and piece.
   std::vector<at::Tensor> viewed_;              // Outputs that a later layer's record only views.
 };

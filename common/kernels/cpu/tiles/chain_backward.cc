@@ -26,6 +26,18 @@ struct StepSums {
 };
 using TaskSums = std::vector<StepSums>;
 
+TaskSums EmptySums(const Chain& chain) {
+  TaskSums all;
+  for (const Chain::Step& step : chain.steps) {
+    StepSums& sums = all.emplace_back();
+    if (step.as<Chain::Read>() == nullptr) sums.rows = TileBuffer(3, step.width);
+    const auto* combine = step.as<Chain::Combine>();
+    for (size_t i = 0; combine != nullptr && i < combine->products.size(); ++i)
+      sums.weights.emplace_back(step.width, combine->products[i].columns().size());
+  }
+  return all;
+}
+
 struct BackwardProblem {
   const Chain& chain;
   const KeptSteps& kept;
@@ -34,16 +46,15 @@ struct BackwardProblem {
   int64_t tile_rows;
 };
 
-// Takes a task's tiles back through the steps.
+// Takes the tiles of one group's tasks back through the steps.
 class BackwardWalk {
  public:
   BackwardWalk(const BackwardProblem& problem, const ChainTask& task)
       : problem_(problem),
         chain_(problem.chain),
         task_(task),
-        tile_rows_(std::min(problem.tile_rows, task.rows.size())),
+        tile_rows_(std::min(problem.tile_rows, chain_.groups[task.group].rows.size())),
         states_(chain_.steps.size()),
-        sums_(chain_.steps.size()),
         next_upstream_(tile_rows_, chain_.width()) {
     const GroupParameters parameters(chain_, task);
     int64_t widest = 0;
@@ -55,7 +66,10 @@ class BackwardWalk {
     if (pairs()) paired_ = TileBuffer(2 * tile_rows_, widest + 2 * kLineFloats);
   }
 
-  TaskSums Run() && {
+  TaskSums Run(Range all) {
+    task_.rows = all;
+    rows_ = {};
+    sums_ = EmptySums(chain_);
     Plan(task_.rows.begin);
     for (const Range rows : Chunks(task_.rows, tile_rows_)) {
       feeder_.Finish();
@@ -70,9 +84,8 @@ class BackwardWalk {
         const Chain::Step& step = chain_.steps[at];
         if (const auto* combine = step.as<Chain::Combine>()) Combine(at, *combine);
         if (const auto* attend = step.as<Chain::Attend>()) Attend(at, *attend);
-        if (step.as<Chain::Read>() == nullptr || !Learns(at)) continue;
-        const Tile all{problem_.gradients[at], chain_.rows(), step.width, step.width};
-        StoreRows(all.Rows(rows), GradientOf(at), all.rows * all.columns);
+        if (const auto* read = step.as<Chain::Read>(); read != nullptr && read->learns)
+          StoreInto(problem_.gradients[at], chain_, rows, GradientOf(at), read->rows.paired);
       }
     }
     FinishStores();
@@ -112,14 +125,12 @@ class BackwardWalk {
       if (!kept && IsMultiplied(chain_, at)) state.next = TileBuffer(tile_rows_, step.width);
       return;
     }
-    sums_[at].rows = TileBuffer(3, step.width);
     if (const auto* attend = step.as<Chain::Attend>()) {
       if (attend->keys) state.row = parameters.Row({&*attend->keys, 1}, step.width);
       return;
     }
     const Chain::Combine& combine = *step.as<Chain::Combine>();
     for (const Chain::Product& product : combine.products) {
-      sums_[at].weights.emplace_back(step.width, product.columns().size());
       TileBuffer& weight = state.weights.emplace_back();
       row_work_ += WorkOf(product, step.width) * (Learns(product.input) ? 2 : 1);
       if (!Learns(product.input)) continue;
@@ -234,13 +245,24 @@ class BackwardWalk {
     return room;
   }
 
+  // Into the second half.
+  Tile InPairsOfColumns(Tile rows) const {
+    const Tile room{paired_.all().row(tile_rows_), rows.rows, CeilDiv(rows.columns, 2),
+                    StrideFor(CeilDiv(rows.columns, 2))};
+    PairColumns(room, rows);
+    return room;
+  }
+
   void MultiplyBack(const Chain::Product& product, Tile gradient, Passes passes, Tile weight,
                     Tile sums) {
     const Array<float>& kept = problem_.kept[product.input].values;
     const Tile input = !kept.empty() ? KeptOf(kept, product.input)
                        : pairs()     ? InPairsOfRows(ValuesOf(product.input), 0)
                                      : ValuesOf(product.input);
-    const Tile above = pairs() ? InPairsOfRows(gradient, 1) : gradient;
+    const bool skips = passes.bits != nullptr;
+    const Tile above = !pairs() ? gradient
+                       : skips  ? InPairsOfColumns(gradient)
+                                : InPairsOfRows(gradient, 1);
     for (int64_t head = 0; head < product.heads; ++head) {
       Multiply({.out = sums.Rows(EvenShare(sums.rows, product.heads, head)),
                 .left = above.Piece(head, product.heads),
@@ -253,14 +275,14 @@ class BackwardWalk {
     if (!Learns(product.input)) return;
     State& below = states_[product.input];
     const bool overwrites =
-        passes.bits == nullptr && !below.has_gradient &&
+        !skips && !below.has_gradient &&
         product.heads * product.columns().size() == chain_.steps[product.input].width;
     below.has_gradient |= overwrites;
     for (int64_t head = 0; head < product.heads; ++head) {
       Tile left = gradient.Piece(head, product.heads);
       Tile right = weight.Rows(EvenShare(weight.rows, product.heads, head));
       if (pairs()) {
-        PairColumns(paired_.all(), std::exchange(left, paired_.all()));
+        left = skips ? above : InPairsOfColumns(left);
         right.rows = CeilDiv(right.rows, 2);
       }
       Multiply({.out = InputOf(product, GradientOf(product.input), head),
@@ -353,12 +375,13 @@ void RunChainBackward(const Chain& chain, const KeptSteps& kept, SummedRows upst
     own = {own.size() > 0 ? own.begin : at, at + 1};
   }
   std::vector<TaskSums> sums(tasks.size());
-  ParallelFor(std::ssize(tasks), 1, [&](Range one) {
-    const ChainTask& task = tasks[one.begin];
-    TaskSums own = BackwardWalk(problem, task).Run();
-    if (by_group[task.group].size() == 1) return AddToParameters(chain, task, own);
-    sums[one.begin] = std::move(own);
-  });
+  RunTasks(
+      tasks, [&](const ChainTask& task) { return BackwardWalk(problem, task); },
+      [&](BackwardWalk& walk, size_t at) {
+        TaskSums own = walk.Run(tasks[at].rows);
+        if (by_group[tasks[at].group].size() == 1) return AddToParameters(chain, tasks[at], own);
+        sums[at] = std::move(own);
+      });
   for (const Range own : by_group) {
     if (own.size() <= 1) continue;
     AddUp(Within(sums, own));

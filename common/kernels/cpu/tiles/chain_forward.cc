@@ -10,14 +10,14 @@ namespace {
 
 constexpr int64_t kForwardRows = 16 * kBlockRows;
 
-// Takes a task's tiles through the steps.
+// Takes the tiles of one group's tasks through the steps.
 class ForwardWalk {
  public:
   ForwardWalk(const Chain& chain, const ChainTask& task, KeptSteps& kept)
       : chain_(chain),
         task_(task),
         kept_(kept),
-        tile_rows_(std::min(TileRows(chain, kForwardRows), task.rows.size())),
+        tile_rows_(std::min(TileRows(chain, kForwardRows), chain.groups[task.group].rows.size())),
         states_(chain.steps.size()) {
     const GroupParameters parameters(chain, task);
     int64_t widest = 0;
@@ -28,8 +28,9 @@ class ForwardWalk {
     if (pairs()) paired_ = TileBuffer(tile_rows_, widest + 2 * kLineFloats);
   }
 
-  void Run(float* out) {
-    const Tile all{out, chain_.rows(), chain_.width(), chain_.width()};
+  void Run(Range all, float* out) {
+    task_.rows = all;
+    rows_ = {};
     Plan(task_.rows.begin);
     for (const Range rows : Chunks(task_.rows, tile_rows_)) {
       feeder_.Finish();
@@ -44,7 +45,7 @@ class ForwardWalk {
         if (const auto* combine = chain_.steps[at].as<Chain::Combine>()) Combine(at, *combine);
         Keep(kept_[at].values, ValuesOf(at));
       }
-      StoreRows(all.Rows(rows), states_.back().values.First(rows.size()), all.rows * all.columns);
+      StoreInto(out, chain_, rows, states_.back().values.First(rows.size()), chain_.pairs_result);
     }
     FinishStores();
   }
@@ -191,17 +192,17 @@ void RunChain(const Chain& chain, float* out, KeptSteps* kept) {
   KeptSteps steps;
   for (int at = 0; at < std::ssize(chain.steps); ++at)
     steps.push_back(MakeRoom(chain, at, kept != nullptr));
-  // Tasks are long, because each packs the weights, and nothing hides the gathering of its first
-  // tile.
+  // Tasks are long, because nothing hides the gathering of their first tile.
   const int64_t tile = TileRows(chain, kForwardRows);
   const int64_t threads = ParallelThreads();
-  const int64_t share = std::max(CeilDiv(chain.rows(), threads == 1 ? 1 : 8 * threads),
-                                 std::min(CeilDiv(chain.rows(), threads), 8 * kForwardRows));
+  const int64_t share = std::max(CeilDiv(chain.rows(), threads == 1 ? 1 : 16 * threads),
+                                 std::min(CeilDiv(chain.rows(), threads), 4 * kForwardRows));
   const std::vector<ChainTask> tasks = CutChain(chain, [&](int64_t rows) {
     return CeilDiv(CeilDiv(rows, std::max<int64_t>(CeilDiv(rows, share), 1)), tile) * tile;
   });
-  ParallelFor(std::ssize(tasks), 1,
-              [&](Range task) { ForwardWalk(chain, tasks[task.begin], steps).Run(out); });
+  RunTasks(
+      tasks, [&](const ChainTask& task) { return ForwardWalk(chain, task, steps); },
+      [&](ForwardWalk& walk, size_t at) { walk.Run(tasks[at].rows, out); });
   if (kept != nullptr) *kept = std::move(steps);
 }
 

@@ -1,6 +1,7 @@
 #include "common/kernels/cpu/tiles/chain_parts.h"
 
 #include "common/base/chunks.h"
+#include "common/kernels/cpu/tiles/pairs.h"
 #include "common/kernels/cpu/tiles/rows.h"
 
 namespace mqgnn {
@@ -138,6 +139,15 @@ TileAttention AttentionOf(const Chain::Attend& attend, Range rows, Tile queries,
           .scale = attend.scale,
           .shares = const_cast<float*>(kept.shares.data()) + first * kHeadsAtOnce,
           .leaks = const_cast<uint8_t*>(kept.leaks.data()) + first};
+}
+
+void StoreInto(float* all, const Chain& chain, Range rows, Tile tile, bool paired) {
+  if (paired) {
+    PairColumns(tile, tile);
+    tile.columns /= 2;
+  }
+  const Tile whole{all, chain.rows(), tile.columns, tile.columns};
+  StoreRows(whole.Rows(rows), tile, whole.rows * whole.columns);
 }
 
 void ZeroRowsWithoutEdges(const SparseMatrix& edges, int64_t first, Tile rows) {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <atomic>
+
+#include "common/base/parallel.h"
 #include "common/kernels/chain.h"
 #include "common/kernels/cpu/tiles/attention.h"
 
@@ -69,6 +72,24 @@ inline Tile InputOf(const Chain::Product& product, Tile input, int64_t head) {
 // With room for its shares in `kept`, which has those of all rows.
 TileAttention AttentionOf(const Chain::Attend& attend, Range rows, Tile queries, Tile keys,
                           const KeptStep& kept);
+
+// Writes a tile's rows to `all`, which has those of the chain. Pairing them spoils the tile.
+void StoreInto(float* all, const Chain& chain, Range rows, Tile tile, bool paired);
+
+// Runs the tasks on all threads. `Walk(task)` prepares a group's parameters, and serves all of a
+// thread's consecutive tasks of that group through `run(walk, index of the task)`.
+template <class Make, class Run>
+void RunTasks(std::span<const ChainTask> tasks, Make make, Run run) {
+  std::atomic<size_t> next = 0;
+  ParallelFor(std::min<int64_t>(ParallelThreads(), std::ssize(tasks)), 1, [&](Range /*thread*/) {
+    for (size_t at = next++; at < tasks.size();) {
+      auto walk = make(tasks[at]);
+      for (const int64_t group = tasks[at].group; at < tasks.size() && tasks[at].group == group;
+           at = next++)
+        run(walk, at);
+    }
+  });
+}
 
 void ZeroRowsWithoutEdges(const SparseMatrix& edges, int64_t first, Tile rows);
 

@@ -34,7 +34,7 @@ void Feeder::Feed::FindPages(int64_t first) const {
 }
 
 void Feeder::Plan(const SummedRows& input, int64_t first, Tile to) {
-  const int64_t parts = to.data != nullptr ? to.columns / input.rows.width : 1;
+  const int64_t parts = to.data != nullptr ? to.columns / input.width() : 1;
   Feed feed{input, {first * parts, (first + to.rows) * parts}, to, first * parts};
   feed.listed = feed.Start(feed.rows.begin);
   feed.end = feed.Start(feed.rows.end);

@@ -16,7 +16,7 @@ class PrefetchList {
     const void* const* end = nullptr;
 
     void Request() {
-      if (next != end) __builtin_prefetch(*next++);
+      if (next != end) __builtin_prefetch(*next++, 0, 2);
     }
     void RequestRest() {
       while (next != end) Request();

@@ -1,6 +1,8 @@
 #include "common/kernels/cpu/tiles/products.h"
 
 #include <array>
+#include <bit>
+#include <cstring>
 
 #include "common/base/chunks.h"
 #include "common/kernels/chain.h"
@@ -137,13 +139,7 @@ void MultiplyTiles(const TileProduct& product, Feeder& feeder) {
   });
 }
 
-// A panel has a row for each bit of a mask, or for each two. It fits the first-level cache, and one
-// of its rows fits the registers.
 constexpr int64_t kMaskBits = 64;
-constexpr int PanelVectors(bool pairs) {
-  return std::min<int>(HWY_REGISTERS - 3, (pairs ? 224 : 112) / kLanes);
-}
-
 using Masks = std::array<uint64_t, kMaskBits>;
 
 // Swaps the off-diagonal halves, then the quarters within each, and so on.
@@ -162,50 +158,130 @@ void TransposeBits(Masks& masks) {
   }
 }
 
-// Row i of `sums` += factor(i, j) panel[j, :] for the terms j that mask i has a bit of.
+// A panel has the right factor's row for each bit of a mask. It fits the first-level cache, and one
+// of its rows fits the registers. Add takes the next terms off a mask; the left factor's value for
+// bit j is `step` x j on from `left`.
+struct FloatPanel {
+  using Value = float;
+  static constexpr int kVectors = std::min<int>(HWY_REGISTERS - 3, 112 / kLanes);
+
+  void Set(Tile right, Range terms) { rows = right.Rows(terms); }
+
+  template <int kCount>
+  HWY_INLINE void Add(uint64_t& mask, const float* left, int64_t step, Vector* sums) const {
+    const int64_t j = std::countr_zero(mask);
+    mask &= mask - 1;
+    const Vector factor = hn::Set(Tag(), left[j * step]);
+    const float* row = rows.row(j);
+    HWY_UNROLL(32)
+    for (int v = 0; v < kCount; ++v)
+      sums[v] = hn::MulAdd(factor, hn::LoadU(Tag(), row + v * kLanes), sums[v]);
+  }
+
+  Tile rows;
+};
+
+// In bfloat16, any two rows are interleaved into pairs as they are read. That works within 16
+// bytes, so each 16 of a row have four columns of one vector of sums, and then four of the next.
+class HalfPanel {
+ public:
+  using Value = uint16_t;
+  static constexpr int kVectors = std::min<int>(HWY_REGISTERS - 4, 224 / kLanes);
+
+  HalfPanel() { std::ranges::fill(rows_[kMaskBits], 0); }
+
+  void Set(Tile right, Range terms) {
+    const hn::Repartition<uint8_t, Tag> bytes;
+    const hn::Repartition<uint64_t, Tag> fours;
+    const auto by_row =
+        hn::Dup128VecFromValues(bytes, 0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+    for (int64_t j = 0; j < terms.size(); j += 2) {
+      const auto load = [&](int64_t at) HWY_ATTR {
+        const Vector pairs = hn::LoadU(Tag(), right.row((terms.begin + j) / 2) + at);
+        return hn::BitCast(fours, hn::TableLookupBytes(hn::BitCast(bytes, pairs), by_row));
+      };
+      for (int64_t at = 0; at < right.columns; at += 2 * kLanes) {
+        const auto first = load(at);
+        const auto second = at + kLanes < right.columns ? load(at + kLanes) : first;
+        hn::Store(hn::BitCast(kHalves, hn::InterleaveLower(fours, first, second)), kHalves,
+                  &rows_[j][at]);
+        hn::Store(hn::BitCast(kHalves, hn::InterleaveUpper(fours, first, second)), kHalves,
+                  &rows_[j + 1][at]);
+      }
+    }
+  }
+
+  // A last bit by itself is paired with the row of zeros.
+  template <int kCount>
+  HWY_INLINE void Add(uint64_t& mask, const uint16_t* left, int64_t step, Vector* sums) const {
+    const int64_t j = std::countr_zero(mask);
+    mask &= mask - 1;
+    const int64_t k = std::countr_zero(mask);
+    mask &= mask - 1;
+    const Vector factor = hn::BitCast(
+        Tag(),
+        hn::OddEven(Spread(left + (k & (kMaskBits - 1)) * step - 1), Spread(left + j * step)));
+    HWY_UNROLL(16)
+    for (int v = 0; v < kCount; v += 2) {
+      const auto one = hn::Load(kHalves, &rows_[j][v * kLanes]);
+      const auto other = hn::Load(kHalves, &rows_[k][v * kLanes]);
+      sums[v] = AddProducts<true>(
+          factor, hn::BitCast(Tag(), hn::InterleaveLower(kHalves, one, other)), sums[v]);
+      if (v + 1 == kCount) break;
+      sums[v + 1] = AddProducts<true>(
+          factor, hn::BitCast(Tag(), hn::InterleaveUpper(kHalves, one, other)), sums[v + 1]);
+    }
+  }
+
+ private:
+  static constexpr hn::Repartition<uint16_t, Tag> kHalves{};
+
+  // Two values in every lane, which takes only a load.
+  static HWY_INLINE hn::Vec<decltype(kHalves)> Spread(const uint16_t* two) {
+    float word = 0;
+    std::memcpy(&word, two, sizeof(word));
+    return hn::BitCast(kHalves, hn::Set(Tag(), word));
+  }
+
+  alignas(64) uint16_t rows_[kMaskBits + 1][kVectors * kLanes];
+};
+
+// Row i of `sums` += left(i, j) panel[j, :] for the bits j of mask i.
+template <class Panel>
 struct MaskedProduct {
   Tile sums;
   const uint64_t* masks;
   int64_t mask_stride;
-  const float* factors;
+  const Panel::Value* left;
   int64_t stride_i;
   int64_t stride_j;
-  Tile panel;
 };
 
-template <int kVectors, bool kPairs>
-HWY_NOINLINE void MultiplyMasked(const MaskedProduct product, PrefetchList::Cursor lines) {
+template <int kVectors, class Panel>
+HWY_NOINLINE void MultiplyMasked(const MaskedProduct<Panel> product, const Panel& panel,
+                                 PrefetchList::Cursor lines) {
   const Tag tag;
   for (int64_t i = 0; i < product.sums.rows; ++i) {
     float* out = product.sums.row(i);
-    const float* factors = product.factors + i * product.stride_i;
     Vector sums[kVectors];
     HWY_UNROLL(32)
     for (int v = 0; v < kVectors; ++v) sums[v] = hn::LoadU(tag, out + v * kLanes);
-    for (int request = 0; request < (kPairs ? 8 : 4); ++request) lines.Request();
-    uint64_t mask = product.masks[i * product.mask_stride];
-    if (kPairs) mask = (mask | mask >> 1) & 0x5555555555555555;
-    for (; mask != 0; mask &= mask - 1) {
-      const auto j =
-          static_cast<int64_t>(hwy::Num0BitsBelowLS1Bit_Nonzero64(mask) >> (kPairs ? 1 : 0));
-      const Vector factor = hn::Set(tag, factors[j * product.stride_j]);
-      const float* row = product.panel.row(j);
-      HWY_UNROLL(32)
-      for (int v = 0; v < kVectors; ++v)
-        sums[v] = AddProducts<kPairs>(factor, hn::LoadU(tag, row + v * kLanes), sums[v]);
-    }
+    for (size_t request = 0; request < 16 / sizeof(*product.left); ++request) lines.Request();
+    for (uint64_t mask = product.masks[i * product.mask_stride]; mask != 0;)
+      panel.template Add<kVectors>(mask, product.left + i * product.stride_i, product.stride_j,
+                                   sums);
     HWY_UNROLL(32)
     for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[v], tag, out + v * kLanes);
   }
   lines.RequestRest();
 }
 
-template <bool kPairs, int kVectors = PanelVectors(kPairs)>
+template <class Panel, int kVectors = Panel::kVectors>
 auto MaskedKernel(int64_t vectors) {
   if constexpr (kVectors > 1) {
-    if (vectors < kVectors) return MaskedKernel<kPairs, kVectors - 1>(vectors);
+    if (vectors < kVectors) return MaskedKernel<Panel, kVectors - 1>(vectors);
   }
-  return &MultiplyMasked<kVectors, kPairs>;
+  return &MultiplyMasked<kVectors, Panel>;
 }
 
 // For each run of a mask's terms, the masks of all columns.
@@ -219,28 +295,37 @@ std::vector<Masks> MasksByColumn(const uint64_t* passes, int64_t rows, int64_t w
   return all;
 }
 
-void MultiplyPassed(const TileProduct& product, Feeder& feeder) {
-  const bool pairs = product.precision == Precision::kBfloat16;
-  const auto& [out, left, right] = std::tie(product.out, product.left, product.right);
-  const auto [passes, rows, columns] = product.passes;
-  const int64_t words = MaskWords(columns);
-  const std::vector<Masks> by_column = MasksByColumn(passes, product.transposed ? rows : 0, words);
-  ForEachPanel(out.columns, PanelVectors(pairs), [&](Range panel, int64_t vectors) {
-    const auto multiply = pairs ? MaskedKernel<true>(vectors) : MaskedKernel<false>(vectors);
-    for (int64_t run = 0; const Range terms : Chunks(right.rows, kMaskBits / (pairs ? 2 : 1))) {
-      for (const Range some : Chunks(out.rows, kMaskBits)) {
-        const Tile sums = out.Rows(some).Columns(panel);
-        const Tile factors = right.Rows(terms).Columns(panel);
-        multiply(product.transposed
-                     ? MaskedProduct{sums, by_column[run * words + some.begin / kMaskBits].data(),
-                                     1, left.row(terms.begin) + some.begin, 1, left.stride, factors}
-                     : MaskedProduct{sums, passes + some.begin * words + run, words,
-                                     left.row(some.begin) + terms.begin, left.stride, 1, factors},
-                 feeder.Step(some.size() * panel.size() * terms.size() * (pairs ? 2 : 1)));
+template <class Panel>
+void MultiplyPassedWith(const TileProduct& product, Feeder& feeder) {
+  const auto* left = reinterpret_cast<const Panel::Value*>(product.left.data);
+  const int64_t stride = product.left.stride * int64_t{sizeof(float) / sizeof(*left)};
+  const Passes passes = product.passes;
+  const int64_t words = MaskWords(passes.columns);
+  const std::vector<Masks> by_column =
+      MasksByColumn(passes.bits, product.transposed ? passes.rows : 0, words);
+  Panel panel;
+  ForEachPanel(product.out.columns, Panel::kVectors, [&](Range columns, int64_t vectors) {
+    const auto multiply = MaskedKernel<Panel>(vectors);
+    for (const Range terms : Chunks(product.transposed ? passes.rows : passes.columns, kMaskBits)) {
+      panel.Set(product.right.Columns(columns), terms);
+      const int64_t run = terms.begin / kMaskBits;
+      for (const Range some : Chunks(product.out.rows, kMaskBits)) {
+        const Tile sums = product.out.Rows(some).Columns(columns);
+        multiply(
+            product.transposed
+                ? MaskedProduct<Panel>{sums, by_column[run * words + some.begin / kMaskBits].data(),
+                                       1, left + terms.begin * stride + some.begin, 1, stride}
+                : MaskedProduct<Panel>{sums, passes.bits + some.begin * words + run, words,
+                                       left + some.begin * stride + terms.begin, stride, 1},
+            panel, feeder.Step(some.size() * columns.size() * terms.size()));
       }
-      ++run;
     }
   });
+}
+
+void MultiplyPassed(const TileProduct& product, Feeder& feeder) {
+  product.precision == Precision::kBfloat16 ? MultiplyPassedWith<HalfPanel>(product, feeder)
+                                            : MultiplyPassedWith<FloatPanel>(product, feeder);
 }
 
 bool MultipliesPairs() { return HWY_NATIVE_DOT_BF16 != 0; }

@@ -23,7 +23,8 @@ struct TileProduct {
   bool transposed = false;
   Precision precision = Precision::kFloat32;  // Of bfloat16, the factors are pairs.
   // If given, those of `left`, whose zeros are then skipped. The product is added, and to whole
-  // vectors: so the rows of `right` must end in zeros, or those of `out` in padding.
+  // vectors: so the rows of `right` must end in zeros, or those of `out` in padding. Pairs of
+  // `left` are then of columns even if it is transposed, and the word before it is read too.
   Passes passes;
 };
 void Multiply(const TileProduct& product, Feeder& feeder);
