@@ -64,7 +64,7 @@ template <class T>
 Lists<T> ToFirstRank(Communicator& comm, std::vector<T> values) {
   Lists<T> sent{std::move(values)};
   sent.starts.resize(comm.size() + 1, std::ssize(sent.values));
-  return SwapLists(comm, sent);
+  return comm.size() == 1 ? std::move(sent) : SwapLists(comm, sent);
 }
 
 }  // namespace mqgnn

@@ -72,13 +72,14 @@ void Answers::WriteWindow(std::span<const int64_t> rows, PredictionTable* table)
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int64_t at) { return positions[at]; });
   std::vector<std::string> ids;
-  std::vector<float> ordered;
+  ids.reserve(starts.size());
+  std::vector<const float*> ordered;
   for (const int64_t at : order) {
     for (int64_t id = at * ends; id < (at + 1) * ends; ++id)
       ids.emplace_back(text.begin() + starts[id], text.begin() + starts[id + 1]);
-    std::copy_n(&outputs[at * width], width, std::back_inserter(ordered));
+    ordered.push_back(&outputs[at * width]);
   }
-  table->Append(ids, {ordered.data(), std::ssize(order), width});
+  table->Append(ids, {.addresses = ordered.data(), .width = width}, std::ssize(order));
 }
 
 void Answers::Write(PredictionTable* table) {
@@ -87,7 +88,7 @@ void Answers::Write(PredictionTable* table) {
   const auto window_of = [&](int64_t row) { return questions_.positions[row] / window; };
   std::vector<int64_t> rows(questions_.positions.size());
   std::iota(rows.begin(), rows.end(), 0);
-  std::ranges::stable_sort(rows, {}, window_of);
+  std::ranges::stable_sort(rows, {}, [&](int64_t row) { return questions_.positions[row]; });
   for (auto next = rows.begin();;) {
     const int64_t own = next == rows.end() ? INT64_MAX : window_of(*next);
     const int64_t first = std::ranges::min(GatherValues(job_.comm, own));

@@ -57,8 +57,18 @@ LayerStore::State LayerStore::Busiest(State own) const {
 Inputs LayerStore::LocateHere(std::span<const NodeId> nodes) const {
   Array<const float*> addresses(std::ssize(nodes));
   ParallelFor(addresses.size(), kRowsPerTask, [&](Range some) {
-    std::array<int64_t, 256> numbers;  // Their places are requested together.
-    for (const Range few : Chunks(some, numbers.size())) {
+    constexpr int64_t kAhead = 64;
+    const float* values = values_.data();
+    const int64_t width = width_;
+    if (const int32_t* places = nodes_.places.data(); places != nullptr && nodes_.all && !disk_) {
+      for (int64_t at = some.begin; at < some.end; ++at) {
+        __builtin_prefetch(places + Index(nodes[std::min(at + kAhead, some.end - 1)]));
+        addresses[at] = values + places[Index(nodes[at])] * width;
+      }
+      return;
+    }
+    std::array<int64_t, kAhead> numbers;  // Their places are requested together.
+    for (const Range few : Chunks(some, kAhead)) {
       for (int64_t at = 0; at < few.size(); ++at) {
         const NodeId node = nodes[few.begin + at];
         numbers[at] = !disk_ && nodes_.numbers.Has(node) ? nodes_.numbers.NumberOf(node) : -1;
@@ -67,7 +77,7 @@ Inputs LayerStore::LocateHere(std::span<const NodeId> nodes) const {
       }
       for (int64_t at = 0; at < few.size(); ++at)
         addresses[few.begin + at] =
-            numbers[at] < 0 ? nullptr : &values_[nodes_.PlaceAt(numbers[at]) * width_];
+            numbers[at] < 0 ? nullptr : values + nodes_.PlaceAt(numbers[at]) * width;
     }
   });
   Inputs found;

@@ -13,6 +13,7 @@ struct OwnNodes {
   Array<NodeId> in_order;
   NodeBitmap numbers;
   Array<int32_t> places;  // By number, unless they are in the order of their ids.
+  bool all = false;       // Of the graph, so that their ids are their numbers.
 
   int64_t PlaceAt(int64_t number) const { return places.empty() ? number : places[number]; }
   int64_t PlaceOf(NodeId node) const { return PlaceAt(numbers.NumberOf(node)); }

@@ -12,8 +12,9 @@ PredictionTable::PredictionTable(const TrainedModel& model, const Options& optio
                                  const Path& file)
     : model_(model),
       probabilities_(options.probabilities || options.format == ResultFormat::kNpy),
+      has_texts_(options.format != ResultFormat::kNpy),
       has_labels_(!model.label_names.empty()),
-      has_value_(!has_labels_ || options.format != ResultFormat::kNpy) {
+      has_value_(!has_labels_ || has_texts_) {
   const bool links = model.spec.scores_links();
   ResultShape shape{.labels = {{links ? "source" : "id", options.integer_ids}},
                     .rows = options.rows,
@@ -29,31 +30,31 @@ PredictionTable::PredictionTable(const TrainedModel& model, const Options& optio
   file_ = CreateResultFile(options.format, file, shape);
 }
 
-void PredictionTable::Append(std::span<const std::string> ids, MatrixView<const float> outputs) {
-  if (outputs.rows == 0) return;
-  const int64_t ends = std::ssize(ids) / outputs.rows;
+void PredictionTable::Append(std::span<const std::string> ids, RowsView outputs, int64_t rows) {
+  if (rows == 0) return;
+  const int64_t ends = std::ssize(ids) / rows;
   const int64_t texts = ends + (has_labels_ ? 1 : 0);
   const int64_t width =
       (has_value_ ? 1 : 0) + (probabilities_ ? std::ssize(model_.label_names) : 0);
-  std::vector<std::string> labels(outputs.rows * texts);
-  std::vector<double> numbers(outputs.rows * width);
-  ParallelFor(outputs.rows, 256, [&](Range some) {
+  std::vector<std::string> labels(has_texts_ ? rows * texts : 0);
+  Array<double> numbers(rows * width);
+  ParallelFor(rows, 256, [&](Range some) {
     for (int64_t row = some.begin; row < some.end; ++row) {
-      const std::span<const float> own(outputs.row(row), outputs.columns);
+      const std::span<const float> own(outputs.row(row), outputs.width);
       if (!AllFinite(own)) {
         throw Error(
             "the model's output for {} \"{}\" is not finite; check the scale of the features",
             model_.spec.pools() ? "graph" : "node", ids[row * ends]);
       }
       const Prediction said(model_, own, probabilities_);
-      std::ranges::copy(ids.subspan(row * ends, ends), &labels[row * texts]);
-      if (has_labels_) labels[row * texts + ends] = Join(said.labels, ";");
+      if (has_texts_) std::ranges::copy(ids.subspan(row * ends, ends), &labels[row * texts]);
+      if (has_texts_ && has_labels_) labels[row * texts + ends] = Join(said.labels, ";");
       double* next = &numbers[row * width];
       if (has_value_) *next++ = said.value;
       std::ranges::copy(said.probabilities, next);
     }
   });
-  file_->AppendWide(labels, {numbers.data(), outputs.rows, width});
+  file_->AppendWide(labels, {numbers.data(), rows, width});
 }
 
 void PredictionTable::Finish() { file_->Finish(); }

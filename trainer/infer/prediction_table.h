@@ -23,7 +23,7 @@ class PredictionTable {
   PredictionTable(const TrainedModel& model, const Options& options, const Path& file);
 
   // `ids` has two for each link, and one for anything else.
-  void Append(std::span<const std::string> ids, MatrixView<const float> outputs);
+  void Append(std::span<const std::string> ids, RowsView outputs, int64_t rows);
 
   // Leaves it whole, and on the disk.
   void Finish();
@@ -31,6 +31,7 @@ class PredictionTable {
  private:
   const TrainedModel& model_;
   bool probabilities_;
+  bool has_texts_;
   bool has_labels_;
   bool has_value_;
   std::unique_ptr<ResultFile> file_;

@@ -89,6 +89,7 @@ std::shared_ptr<const OwnNodes> SharedLayers::OwnShareOf(NodeBitmap needed, int 
   const GraphInfo& graph = job.graph.info();
   auto own = std::make_shared<OwnNodes>(needed.Number(), std::move(needed));
   const int64_t count = own->in_order.size();
+  own->all = count == graph.nodes();
   // A file is read in the order of the ids.
   const bool reorders =
       options.SamplingOf(model, layer).MostEdges() == INT64_MAX &&
