@@ -1,4 +1,5 @@
-# Everything is found, nothing downloaded: a cluster brings its own MPI, NCCL and LibTorch.
+# Everything is found, nothing downloaded: a cluster brings its own NCCL and LibTorch. MPI is loaded
+# at run time.
 
 # For libraries that ship no CMake package.
 function(mqgnn_find_plain_library name header)
@@ -24,8 +25,6 @@ if(MQGNN_CORE_ONLY)
   return()
 endif()
 
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI REQUIRED COMPONENTS CXX)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)

@@ -122,6 +122,7 @@ mqgnn_library(daemon
   PRIVATE microhttpd::microhttpd prometheus-cpp::core)
 
 mqgnn_library(mpi
-  SOURCES comm/mpi_communicator.cc comm/mpi_progress.cc comm/mpi_watch.cc comm/world.cc
+  SOURCES comm/mpi_communicator.cc comm/mpi_library.cc comm/mpi_progress.cc comm/mpi_watch.cc
+          comm/world.cc
   PUBLIC mqgnn_comm
-  PRIVATE MPI::MPI_CXX)
+  PRIVATE ${CMAKE_DL_LIBS})

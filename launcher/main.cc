@@ -6,7 +6,6 @@
 #include "common/base/error.h"
 #include "common/base/host.h"
 #include "common/base/program.h"
-#include "common/comm/placement.h"
 #include "launcher/commands.h"
 #include "launcher/process.h"
 
@@ -47,9 +46,6 @@ Examples:
   // runtime reads this as it is loaded, so it has to be set before the exec. The model service's
   // batches are so short that even 1 ms would be spent spinning all the time.
   DefaultEnvironment("KMP_BLOCKTIME", program == "mqgnn-serve-model" ? "0" : "1");
-  // MPI links UCX, which spends 0.4 s of its loading on hooks that only its own transports need.
-  if (NeedsNoNetwork()) DefaultEnvironment("UCX_MEM_EVENTS", "no");
-  DefaultEnvironment("UCX_LOG_FILE", "stderr");  // Standard output is for results.
   if (!std::filesystem::exists(SiblingProgram(program))) {
     throw Error("{} is missing; build or install mqgnn again", SiblingProgram(program).string());
   }

@@ -10,8 +10,8 @@ mqgnn_library(own_log OBJECT SOURCES ../common/base/log.cc
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   binding/batch_stream.cc binding/bind_batches.cc binding/bind_graph.cc binding/bind_layers.cc
   binding/bind_run.cc binding/bind_sharing.cc binding/example_sets.cc binding/feed.cc
-  binding/module.cc binding/open_graph.cc binding/subgraph.cc binding/waiting.cc
-  binding/watched_world.cc $<TARGET_OBJECTS:mqgnn_own_log>)
+  binding/module.cc binding/open_graph.cc binding/scripted_ranks.cc binding/subgraph.cc
+  binding/waiting.cc binding/watched_world.cc $<TARGET_OBJECTS:mqgnn_own_log>)
 target_link_libraries(_core PRIVATE
   $<LINK_LIBRARY:WHOLE_ARCHIVE,${MQGNN_STATIC_PROTOBUF}> mqgnn_cuda mqgnn_mpi mqgnn_run
   fmt::fmt ${CMAKE_DL_LIBS})

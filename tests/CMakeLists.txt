@@ -12,7 +12,7 @@ mqgnn_library(test_support
   SOURCES support/test_graph.cc support/thread_communicator.cc
   PUBLIC GTest::gmock hwy::hwy mqgnn_comm mqgnn_partition)
 
-# Written once, against RunOnRanks, and run on threads and on MPI.
+# Written once, against RunOnRanks, and run on threads, on MPI and on torch.distributed.
 add_library(rank_tests OBJECT
   common/comm/communicator_test.cc trainer/parallel/crossing_test.cc
   trainer/parallel/device_racom_test.cc trainer/parallel/racom_test.cc)
@@ -52,6 +52,7 @@ gtest_discover_tests(model_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
 
 add_executable(mpi_tests support/mpi_ranks.cc)
 target_link_libraries(mpi_tests PRIVATE rank_tests mqgnn_emulated_cuda mqgnn_mpi)
+find_program(MPIEXEC_EXECUTABLE mpirun REQUIRED)
 foreach(ranks 2 3)
   add_test(NAME RankTestsOnMpi/${ranks}
            COMMAND ${MPIEXEC_EXECUTABLE} -n ${ranks} --oversubscribe --bind-to none
@@ -63,3 +64,11 @@ add_subdirectory(fuzz)
 
 add_custom_target(tests DEPENDS
   benchmarks emulated_gpu_check emulated_train fuzzers unit_tests model_tests mpi_tests)
+
+if(nanobind_FOUND)
+  nanobind_add_module(_rank_tests NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN rank_tests
+    support/python_ranks.cc ../python/binding/scripted_ranks.cc)
+  target_link_libraries(_rank_tests PRIVATE rank_tests mqgnn_emulated_cuda)
+  set_target_properties(_rank_tests PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python)
+  add_dependencies(tests _rank_tests)
+endif()

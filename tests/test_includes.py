@@ -23,7 +23,6 @@ PARTITION = ["readers", "download", "layouts", "prepare", "methods"]
 PROGRAMS = ["partition", "graph_server", "trainer", "model_server", "launcher", "reader"]
 WRAPPERS = {
     r"ATen/|c10/|torch/": r"trainer/model/runner/((ops|autograd)\.h|\w+\.cc)",
-    r"mpi\.h": r"common/comm/mpi_",
     r"nccl\.h": r"common/comm/nccl_communicator\.cc",
     r"cuda|cub/|common/kernels/cuda/": r"common/(kernels/cuda/|device/cuda_device\.cc)",
     r"zmq": r"common/rpc/socket\.cc",

@@ -1,6 +1,5 @@
 #include "common/comm/mpi_communicator.h"
 
-#include <array>
 #include <thread>
 
 #include "common/base/error.h"
@@ -17,15 +16,15 @@ constexpr Seconds kVerdictTime = 2s;
 
 int Count(size_t elements) { return Narrow<int>(elements, "the length of an MPI message"); }
 
-using Requests = std::vector<MPI_Request>;
+using Requests = std::vector<MpiHandle>;
 
 template <class Post, class Byte>
-void PostInPieces(Post post, std::span<Byte> bytes, int peer, MPI_Comm comm, Requests& requests) {
+void PostInPieces(const Post& post, std::span<Byte> bytes, int peer, MpiHandle comm,
+                  Requests& requests) {
   constexpr size_t kPieceBytes = size_t{1} << 20;
   for (size_t at = 0; at < bytes.size(); at += kPieceBytes) {
-    CheckMpi(post(&bytes[at], Count(std::min(kPieceBytes, bytes.size() - at)), MPI_BYTE, peer,
-                  kExchangeTag, comm, &requests.emplace_back()),
-             "starting an all-to-all");
+    post(&bytes[at], Count(std::min(kPieceBytes, bytes.size() - at)), Mpi::Get().byte, peer,
+         kExchangeTag, comm, &requests.emplace_back());
   }
 }
 
@@ -68,8 +67,8 @@ class MpiLane : public Communicator {
 
   std::future<void> AllReduce(std::span<const float> values, std::span<float> sums) override {
     const auto start = [count = Count(values.size()), comm = comm_](void* buffer, Requests& all) {
-      return MPI_Iallreduce(MPI_IN_PLACE, buffer, count, MPI_FLOAT, MPI_SUM, comm,
-                            &all.emplace_back());
+      const Mpi& mpi = Mpi::Get();
+      mpi.iallreduce(mpi.in_place, buffer, count, mpi.single, mpi.sum, comm, &all.emplace_back());
     };
     return Submit(
         {Array<std::byte>::CopyOf(std::as_bytes(values)), start, std::as_writable_bytes(sums)});
@@ -78,15 +77,16 @@ class MpiLane : public Communicator {
   std::future<void> Broadcast(std::span<std::byte> bytes, int root) override {
     const auto start = [count = Count(bytes.size()), root, comm = comm_](void* buffer,
                                                                          Requests& all) {
-      return MPI_Ibcast(buffer, count, MPI_BYTE, root, comm, &all.emplace_back());
+      const Mpi& mpi = Mpi::Get();
+      mpi.ibcast(buffer, count, mpi.byte, root, comm, &all.emplace_back());
     };
     return Submit({Array<std::byte>::CopyOf(bytes), start, bytes});
   }
 
   std::future<void> AllGather(std::span<const std::byte> mine, std::span<std::byte> all) override {
     const auto start = [count = Count(mine.size()), comm = comm_](void* buffer, Requests& all) {
-      return MPI_Iallgather(MPI_IN_PLACE, 0, MPI_BYTE, buffer, count, MPI_BYTE, comm,
-                            &all.emplace_back());
+      const Mpi& mpi = Mpi::Get();
+      mpi.iallgather(mpi.in_place, 0, mpi.byte, buffer, count, mpi.byte, comm, &all.emplace_back());
     };
     Array<std::byte> buffer(std::ssize(all));
     std::ranges::copy(mine, buffer.begin() + rank() * mine.size());
@@ -108,10 +108,9 @@ class MpiLane : public Communicator {
     const auto start = [exchange, comm = comm_, world = world_](void* /*buffer*/, Requests& all) {
       for (int turn = 0; turn < world.size; ++turn) {
         const int peer = (world.rank + turn) % world.size;
-        PostInPieces(MPI_Irecv, exchange.From(peer), peer, comm, all);
-        PostInPieces(MPI_Isend, exchange.To(peer), peer, comm, all);
+        PostInPieces(Mpi::Get().irecv, exchange.From(peer), peer, comm, all);
+        PostInPieces(Mpi::Get().isend, exchange.To(peer), peer, comm, all);
       }
-      return MPI_SUCCESS;
     };
     return Submit(
         {std::move(buffer), start, given.owner ? std::span<std::byte>() : given.received});
@@ -119,9 +118,9 @@ class MpiLane : public Communicator {
 
   // MPI frees the lanes when it shuts down.
   std::unique_ptr<Communicator> NewLane() override {
-    const auto made = std::make_shared<MPI_Comm>();
+    const auto made = std::make_shared<MpiHandle>();
     Submit({.start = [made, comm = comm_](void* /*buffer*/, Requests& all) {
-      return MPI_Comm_idup(comm, made.get(), &all.emplace_back());
+      Mpi::Get().comm_idup(comm, made.get(), &all.emplace_back());
     }}).get();
     return std::make_unique<MpiLane>(progress_, MpiProgress::Membership{rank(), size(), *made});
   }
@@ -140,7 +139,7 @@ class MpiLane : public Communicator {
 
   std::shared_ptr<ProgressThread> progress_;
   MpiProgress::Membership world_;
-  MPI_Comm comm_;
+  MpiHandle comm_;
 };
 
 class MpiWorld final : public MpiLane {
@@ -179,22 +178,6 @@ class MpiWorld final : public MpiLane {
 
 std::unique_ptr<Communicator> MakeMpiCommunicator(const WorldOptions& options) {
   return std::make_unique<MpiWorld>(std::make_shared<ProgressThread>(options), options.timeout);
-}
-
-std::string MpiVersion() {
-  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
-  int length = 0;
-  MPI_Get_library_version(text.data(), &length);
-  const std::string all = text.data();
-  return all.substr(0, all.find_first_of(",\n"));
-}
-
-const char* OneHostTransports() {
-#if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION < 5
-  return "vader,self";
-#else
-  return "sm,self";
-#endif
 }
 
 }  // namespace mqgnn

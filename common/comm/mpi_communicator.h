@@ -16,10 +16,4 @@ struct WorldOptions {
 // so collectives advance and heartbeats flow whatever the rank is doing. Once per process.
 std::unique_ptr<Communicator> MakeMpiCommunicator(const WorldOptions& options);
 
-// The library's name and version. It does not initialise MPI.
-std::string MpiVersion();
-
-// Open MPI's names for the transports that need no network.
-const char* OneHostTransports();
-
 }  // namespace mqgnn

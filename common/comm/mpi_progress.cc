@@ -17,20 +17,18 @@ constexpr Seconds kLongestNap = 500us;
 constexpr Seconds kLongestIdleNap = 20ms;
 constexpr int kPollsBetweenNaps = 8;
 
-std::string HostOfPreviousRank(MPI_Comm world, int rank, int size) {
-  std::array<char, 256> mine{};
-  std::array<char, 256> previous{};
-  HostName().copy(mine.data(), mine.size() - 1);
-  CheckMpi(MPI_Sendrecv(mine.data(), mine.size(), MPI_CHAR, (rank + 1) % size, 0, previous.data(),
-                        previous.size(), MPI_CHAR, (rank + size - 1) % size, 0, world,
-                        MPI_STATUS_IGNORE),
-           "MPI_Sendrecv");
-  return previous.data();
+std::string HostOfPreviousRank(MpiHandle world, int rank, int size) {
+  const Mpi& mpi = Mpi::Get();
+  std::array<char, 256> host{};
+  HostName().copy(host.data(), host.size() - 1);
+  mpi.sendrecv_replace(host.data(), host.size(), mpi.byte, (rank + 1) % size, 0,
+                       (rank + size - 1) % size, 0, world, mpi.ignored_status);
+  return host.data();
 }
 
 bool HasEnded(MpiOperation& operation) {
-  std::vector<MPI_Request>& open = operation.requests;
-  while (!open.empty() && IsComplete(open.back())) open.pop_back();
+  std::vector<MpiHandle>& open = operation.requests;
+  while (!open.empty() && Mpi::Get().IsComplete(open.back())) open.pop_back();
   return open.empty();
 }
 
@@ -38,22 +36,20 @@ bool HasEnded(MpiOperation& operation) {
 
 void MpiProgress::Initialize(const WorldOptions& options) {
   int initialized = 0;
-  MPI_Initialized(&initialized);
+  mpi_.initialized(&initialized);
   owns_mpi_ = initialized == 0;
-  const int wanted = options.shared || !owns_mpi_ ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED;
+  const int wanted = options.shared || !owns_mpi_ ? Mpi::kThreadMultiple : Mpi::kThreadFunneled;
   int granted = 0;
-  CheckMpi(
-      owns_mpi_ ? MPI_Init_thread(nullptr, nullptr, wanted, &granted) : MPI_Query_thread(&granted),
-      "MPI_Init_thread");
+  owns_mpi_ ? mpi_.init_thread(nullptr, nullptr, wanted, &granted) : mpi_.query_thread(&granted);
   if (!owns_mpi_ && granted < wanted)
     throw Error("this program has started MPI for one thread; start it with MPI_THREAD_MULTIPLE");
-  if (granted < MPI_THREAD_FUNNELED) throw Error("this MPI does not allow a process with threads");
+  if (granted < Mpi::kThreadFunneled) throw Error("this MPI does not allow a process with threads");
   Membership world;
-  CheckMpi(MPI_Comm_dup(MPI_COMM_WORLD, &world.comm), "MPI_Comm_dup");
+  mpi_.comm_dup(mpi_.world, &world.comm);
   auto& [rank, size, comm] = world;
-  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
-  MPI_Comm_rank(comm, &rank);
-  MPI_Comm_size(comm, &size);
+  mpi_.comm_set_errhandler(comm, mpi_.errors_return);
+  mpi_.comm_rank(comm, &rank);
+  mpi_.comm_size(comm, &size);
   ring_.emplace(
       comm, rank, size,
       Format("rank {} on {}", (rank + size - 1) % size, HostOfPreviousRank(comm, rank, size)),
@@ -82,7 +78,11 @@ void MpiProgress::Run(const WorldOptions& options) {
       Fail(std::current_exception());
     }
   }
-  if (ring_->closed() && owns_mpi_) MPI_Finalize();
+  try {
+    if (ring_->closed() && owns_mpi_) mpi_.finalize();
+  } catch (const Error&) {
+    Fail(std::current_exception());
+  }
   ended_.set_value();
 }
 
@@ -91,7 +91,7 @@ void MpiProgress::Accept(MpiOperation operation) {
   since_activity_.Restart();
   MpiOperation& added = running_.emplace_back(std::move(operation));
   if (failure_) std::rethrow_exception(failure_);
-  CheckMpi(added.start(added.buffer.data(), added.requests), "starting a collective");
+  added.start(added.buffer.data(), added.requests);
 }
 
 void MpiProgress::Poll() {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <mpi.h>
-
 #include <atomic>
 #include <functional>
 #include <future>
@@ -20,11 +18,11 @@ namespace mqgnn {
 // on polling.
 struct MpiOperation {
   Array<std::byte> buffer;
-  std::function<int(void* buffer, std::vector<MPI_Request>& requests)> start;
+  std::function<void(void* buffer, std::vector<MpiHandle>& requests)> start;
   std::span<std::byte> result;  // Receives the front of `buffer` at the end.
   const void* lane = nullptr;   // The operations of one lane end in order.
   std::promise<void> done;
-  std::vector<MPI_Request> requests;  // Those that may still be open.
+  std::vector<MpiHandle> requests;  // Those that may still be open.
 };
 
 // The loop of the one thread that calls MPI, and the means to steer it from the rank's own threads.
@@ -33,8 +31,7 @@ class MpiProgress {
   struct Membership {
     int rank = 0;
     int size = 1;
-    MPI_Comm comm =
-        MPI_COMM_NULL;  // A copy of the world, so that no one else's messages meet ours.
+    MpiHandle comm = 0;  // A copy of the world, so that no one else's messages meet ours.
   };
 
   // Initialises MPI unless the program has, then polls until Finish has taken effect or Stop is
@@ -61,6 +58,7 @@ class MpiProgress {
   void Deliver(MpiOperation& operation);
   void Fail(const std::exception_ptr& failure);
 
+  const Mpi& mpi_ = Mpi::Get();
   OrderedQueue<MpiOperation> queue_{64};
   std::atomic<int64_t> submitted_ = 0;
   std::promise<Membership> joined_;

@@ -15,30 +15,30 @@ constexpr int kClaimTag = 2;
 constexpr int kVerdictTag = 3;
 constexpr int kPingTag = 4;
 
-void SendAndForget(bool value, int rank, int tag, MPI_Comm world) {
-  static constexpr std::array<char, 2> kBytes = {0, 1};
-  MPI_Request request = MPI_REQUEST_NULL;
-  CheckMpi(MPI_Isend(&kBytes[value ? 1 : 0], 1, MPI_CHAR, rank, tag, world, &request), "MPI_Isend");
-  MPI_Request_free(&request);
+constexpr std::array<char, 2> kFlags = {0, 1};
+
+// The value must stay where it is.
+template <class T>
+void SendAndForget(const T& value, int rank, int tag, MpiHandle world) {
+  const Mpi& mpi = Mpi::Get();
+  MpiHandle request = 0;
+  mpi.isend(&value, sizeof(T), mpi.byte, rank, tag, world, &request);
+  mpi.request_free(&request);
+}
+
+// Returns whether one had arrived.
+template <class T>
+bool ReceiveIfThere(T& value, int rank, int tag, MpiHandle world) {
+  const Mpi& mpi = Mpi::Get();
+  int arrived = 0;
+  mpi.iprobe(rank, tag, world, &arrived, mpi.ignored_status);
+  if (arrived != 0) mpi.recv(&value, sizeof(T), mpi.byte, rank, tag, world, mpi.ignored_status);
+  return arrived != 0;
 }
 
 }  // namespace
 
-void CheckMpi(int code, const char* call) {
-  if (code == MPI_SUCCESS) return;
-  std::array<char, MPI_MAX_ERROR_STRING> text{};
-  int length = 0;
-  MPI_Error_string(code, text.data(), &length);
-  throw Error("{} failed: {}", call, text.data());
-}
-
-bool IsComplete(MPI_Request& request) {
-  int complete = 0;
-  CheckMpi(MPI_Test(&request, &complete, MPI_STATUS_IGNORE), "MPI_Test");
-  return complete != 0;
-}
-
-HeartbeatRing::HeartbeatRing(MPI_Comm world, int rank, int size, std::string previous,
+HeartbeatRing::HeartbeatRing(MpiHandle world, int rank, int size, std::string previous,
                              Seconds timeout)
     : world_(world),
       next_((rank + 1) % size),
@@ -49,35 +49,31 @@ HeartbeatRing::HeartbeatRing(MPI_Comm world, int rank, int size, std::string pre
 void HeartbeatRing::Poll() {
   // A synchronous send, so that heartbeats cannot pile up in front of a frozen rank.
   const bool due = closing_ || since_sent_.seconds() > std::min(timeout_.count() / 8, 0.5);
-  if (IsComplete(send_) && due && sent_ != kLast) {
+  if (mpi_.IsComplete(send_) && due && sent_ != kLast) {
     sent_ = closing_ ? kLast : kAlive;
-    CheckMpi(MPI_Issend(&sent_, 1, MPI_CHAR, next_, kHeartbeatTag, world_, &send_), "MPI_Issend");
+    mpi_.issend(&sent_, 1, mpi_.byte, next_, kHeartbeatTag, world_, &send_);
     since_sent_.Restart();
   }
-  if (!received_last_ && IsComplete(receive_)) {
+  if (!received_last_ && mpi_.IsComplete(receive_)) {
     silence_.Heard();
     pinged_ = link_was_down_ = false;
     received_last_ = received_ == kLast;
     if (!received_last_) {
-      CheckMpi(MPI_Irecv(&received_, 1, MPI_CHAR, previous_, kHeartbeatTag, world_, &receive_),
-               "MPI_Irecv");
+      mpi_.irecv(&received_, 1, mpi_.byte, previous_, kHeartbeatTag, world_, &receive_);
     }
   }
   if (since_checked_.seconds() < std::min(timeout_.count() / 16, 0.25)) return;
   since_checked_.Restart();
   if (!received_last_) CheckSilence();
-  int arrived = 0;
-  CheckMpi(MPI_Iprobe(next_, kPingTag, world_, &arrived, MPI_STATUS_IGNORE), "MPI_Iprobe");
-  if (char ping = 0; arrived != 0) {
-    CheckMpi(MPI_Recv(&ping, 1, MPI_CHAR, next_, kPingTag, world_, MPI_STATUS_IGNORE), "MPI_Recv");
-  }
+  char ping = 0;
+  ReceiveIfThere(ping, next_, kPingTag, world_);
 }
 
 void HeartbeatRing::CheckSilence() {
   const double silence = silence_.Tick();
   if (silence < std::min(timeout_.count() / 4, 2.0)) return;
   // Only a sender learns that its packets are lost. A frozen rank's host still takes them.
-  if (!std::exchange(pinged_, true)) SendAndForget(true, previous_, kPingTag, world_);
+  if (!std::exchange(pinged_, true)) SendAndForget(kFlags[1], previous_, kPingTag, world_);
   link_was_down_ = link_was_down_ || IsRetransmitting();
   const double limit = (link_was_down_ ? 2 : 1) * timeout_.count();
   if (silence > limit) {
@@ -87,23 +83,16 @@ void HeartbeatRing::CheckSilence() {
 }
 
 void FailureArbiter::Poll() {
-  if (rank_ != 0) return;
-  int arrived = 0;
-  MPI_Status status;
-  CheckMpi(MPI_Iprobe(MPI_ANY_SOURCE, kClaimTag, world_, &arrived, &status), "MPI_Iprobe");
-  if (arrived == 0) return;
-  char claim = 0;
-  CheckMpi(MPI_Recv(&claim, 1, MPI_CHAR, status.MPI_SOURCE, kClaimTag, world_, &status),
-           "MPI_Recv");
-  SendAndForget(!std::exchange(taken_, true), status.MPI_SOURCE, kVerdictTag, world_);
+  if (int claimant = 0; rank_ == 0 && ReceiveIfThere(claimant, mpi_.any_source, kClaimTag, world_))
+    SendAndForget(kFlags[std::exchange(taken_, true) ? 0 : 1], claimant, kVerdictTag, world_);
 }
 
 std::optional<bool> FailureArbiter::Claim() {
   if (!std::exchange(asked_, true)) {
-    CheckMpi(MPI_Irecv(&verdict_, 1, MPI_CHAR, 0, kVerdictTag, world_, &answer_), "MPI_Irecv");
-    SendAndForget(true, 0, kClaimTag, world_);
+    mpi_.irecv(&verdict_, 1, mpi_.byte, 0, kVerdictTag, world_, &answer_);
+    SendAndForget(rank_, 0, kClaimTag, world_);
   }
-  if (!IsComplete(answer_)) return std::nullopt;
+  if (!mpi_.IsComplete(answer_)) return std::nullopt;
   return verdict_ != 0;
 }
 

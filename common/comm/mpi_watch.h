@@ -1,22 +1,15 @@
 #pragma once
 
-#include <mpi.h>
-
 #include <optional>
 #include <string>
 
 #include "common/base/clock.h"
+#include "common/comm/mpi_library.h"
 
 namespace mqgnn {
 
 // Of an all-to-all's messages. The lower ones are those of this file's classes.
 inline constexpr int kExchangeTag = 5;
-
-// Throws unless an MPI call returned success.
-void CheckMpi(int code, const char* call);
-
-// Whether a request has completed. A null request has.
-bool IsComplete(MPI_Request& request);
 
 // Each rank sends heartbeats to the next and watches the one before, so a silent rank is noticed
 // by exactly one other, at constant cost per rank. For the MPI thread only; nothing blocks.
@@ -26,14 +19,14 @@ bool IsComplete(MPI_Request& request);
 class HeartbeatRing {
  public:
   // `previous` is what an error calls the watched rank.
-  HeartbeatRing(MPI_Comm world, int rank, int size, std::string previous, Seconds timeout);
+  HeartbeatRing(MpiHandle world, int rank, int size, std::string previous, Seconds timeout);
 
   // Sends and receives what is due. Throws once the watched rank has been silent for too long.
   void Poll();
 
   // Makes the next heartbeat the last. The ring is closed once both neighbours have finished too.
   void StartClosing() { closing_ = true; }
-  bool closed() const { return sent_ == kLast && send_ == MPI_REQUEST_NULL && received_last_; }
+  bool closed() const { return sent_ == kLast && send_ == mpi_.null_request && received_last_; }
 
  private:
   static constexpr char kAlive = 1;
@@ -41,15 +34,16 @@ class HeartbeatRing {
 
   void CheckSilence();
 
-  MPI_Comm world_;
+  const Mpi& mpi_ = Mpi::Get();
+  MpiHandle world_;
   int next_;
   int previous_;
   std::string previous_name_;
   Seconds timeout_;
   SilenceTimer silence_;
   Stopwatch since_sent_;
-  MPI_Request send_ = MPI_REQUEST_NULL;
-  MPI_Request receive_ = MPI_REQUEST_NULL;
+  MpiHandle send_ = mpi_.null_request;
+  MpiHandle receive_ = mpi_.null_request;
   char sent_ = 0;
   char received_ = 0;
   bool closing_ = false;
@@ -62,7 +56,7 @@ class HeartbeatRing {
 // Decides which failed rank tells the user: the first to ask rank 0. For the MPI thread only.
 class FailureArbiter {
  public:
-  FailureArbiter(MPI_Comm world, int rank) : world_(world), rank_(rank) {}
+  FailureArbiter(MpiHandle world, int rank) : world_(world), rank_(rank) {}
 
   // On rank 0, answers the claims that have arrived.
   void Poll();
@@ -71,12 +65,13 @@ class FailureArbiter {
   std::optional<bool> Claim();
 
  private:
-  MPI_Comm world_;
+  const Mpi& mpi_ = Mpi::Get();
+  MpiHandle world_;
   int rank_;
   bool taken_ = false;
   bool asked_ = false;
   char verdict_ = 0;
-  MPI_Request answer_ = MPI_REQUEST_NULL;
+  MpiHandle answer_ = mpi_.null_request;
 };
 
 }  // namespace mqgnn

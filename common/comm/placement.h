@@ -32,12 +32,13 @@ inline bool NeedsNoNetwork() {
          !GetEnvironment("OMPI_MCA_pml");
 }
 
-// The variables that keep MPI and NCCL to one network interface. UCX and libfabric may stand
+// The variables that keep MPI, Gloo and NCCL to one network interface. UCX and libfabric may stand
 // for RDMA devices too, so there the user's own choice wins. One without a value is to be unset.
 inline std::map<std::string, std::optional<std::string>> InterfaceSettings(
     const std::string& name) {
   return {{"OMPI_MCA_btl_tcp_if_include", name},
           {"OMPI_MCA_btl_tcp_if_exclude", std::nullopt},  // Open MPI refuses both at once.
+          {"GLOO_SOCKET_IFNAME", name},
           {"NCCL_SOCKET_IFNAME", "=" + name},
           {"UCX_NET_DEVICES", GetEnvironment("UCX_NET_DEVICES").value_or(name)},
           {"FI_TCP_IFACE", GetEnvironment("FI_TCP_IFACE").value_or(name)}};

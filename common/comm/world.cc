@@ -4,12 +4,13 @@
 #include "common/base/host.h"
 #include "common/base/network.h"
 #include "common/comm/mpi_communicator.h"
+#include "common/comm/mpi_library.h"
 #include "common/comm/placement.h"
 
 namespace mqgnn {
 namespace {
 
-void TuneOpenMpi() {
+void TuneOpenMpi(const std::string& version) {
   // Our MPI thread sleeps between polls. Yielding too would cost it a time slice for each poll.
   DefaultEnvironment("OMPI_MCA_mpi_yield_when_idle", "0");
   // A gradient is small, so round trips are what a reduction costs: send it without asking first,
@@ -21,11 +22,27 @@ void TuneOpenMpi() {
   if (NeedsNoNetwork()) {
     // On one host, probing the networks only costs time and warnings.
     DefaultEnvironment("OMPI_MCA_pml", "ob1");
-    DefaultEnvironment("OMPI_MCA_btl", OneHostTransports());
+    DefaultEnvironment("OMPI_MCA_btl", version < "Open MPI v5" ? "vader,self" : "sm,self");
   }
 }
 
+bool IsOneOfSeveralRanks() {
+  if (!RankFromEnvironment()) return false;
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
+    if (const auto size = EnvironmentNumber(name)) return size != 1;
+  }
+  return true;
+}
+
 }  // namespace
+
+std::string MpiVersion() {
+  try {
+    return Mpi::Get().Version();
+  } catch (const InputError&) {
+    return "not found";
+  }
+}
 
 int LaunchedRank() { return static_cast<int>(RankFromEnvironment().value_or(0)); }
 
@@ -38,8 +55,9 @@ void UseInterface(const std::string& name) {
 
 std::unique_ptr<Communicator> JoinWorld(const WorldOptions& options) {
   std::unique_ptr<Communicator> world;
-  if (RankFromEnvironment() && EnvironmentNumber("OMPI_COMM_WORLD_SIZE") != 1) {
-    TuneOpenMpi();
+  if (IsOneOfSeveralRanks()) {
+    if (const std::string version = Mpi::Get().Version(); version.starts_with("Open MPI"))
+      TuneOpenMpi(version);
     world = MakeMpiCommunicator(options);
   } else {
     world = MakeLoneCommunicator();
@@ -49,7 +67,7 @@ std::unique_ptr<Communicator> JoinWorld(const WorldOptions& options) {
     if (started != world->size()) {
       throw InputError(
           "{} is {}, but MPI's world has size {}, so the ranks would train apart; start the job "
-          "with the mpirun of the MPI that mqgnn was built with",
+          "with the mpirun of Open MPI or MPICH",
           name, started, world->size());
     }
   }

@@ -4,6 +4,7 @@
 #include "common/base/program.h"
 #include "common/comm/world.h"
 #include "python/binding/bindings.h"
+#include "python/binding/scripted_ranks.h"
 #include "python/binding/waiting.h"
 #include "python/binding/watched_world.h"
 
@@ -22,10 +23,14 @@ void Translate(const std::exception_ptr& failure, void* /*payload*/) {
   }
 }
 
-std::pair<int, int> JoinJob(double timeout, const std::string& interface) {
+std::pair<int, int> JoinJob(double timeout, const std::string& interface, nb::handle make_ranks) {
   if (joined != nullptr) throw Error("this process has joined its job already");
   if (!interface.empty()) UseInterface(interface);
-  joined = Interruptibly([=] { return new WatchedWorld(JoinWorld({Seconds(timeout), true})); });
+  if (make_ranks.is_none()) {
+    joined = Interruptibly([=] { return new WatchedWorld(JoinWorld({Seconds(timeout), true})); });
+  } else {
+    joined = new WatchedWorld(MakeScriptedRanks(make_ranks(timeout)));
+  }
   if (joined->rank() != 0) SetLogLevel(LogLevel::kError);
   return {joined->rank(), joined->size()};
 }
@@ -60,7 +65,7 @@ Communicator& World() {
 }
 
 void BindWorld(nb::module_& module) {
-  module.def("join", JoinJob);
+  module.def("join", JoinJob, nb::arg(), nb::arg(), nb::arg().none());
   module.def("gather", GatherBytes);
   module.def("broadcast", BroadcastBytes);
   module.def("leave", [] { World().Finish(); }, WithoutGil());

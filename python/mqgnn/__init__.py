@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from mqgnn import _loading  # noqa: F401  # isort: skip
 from mqgnn import _core
 from mqgnn.batch import Batch, Block
 from mqgnn.convert import from_arrays, from_dgl, from_pyg

@@ -224,7 +224,7 @@ class Fit:
             "threads": torch.get_num_threads(),
             "device": trainer.device.type,
             "strategy": "data",
-            "collectives": "mpi" if core else None,
+            "collectives": ranks.collectives if core else None,
             "max_staleness": core.max_staleness if core else 0,
             "sync_period": core.control[1] if core else 0,
         } | json.loads(self._meter.report())

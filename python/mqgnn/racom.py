@@ -100,6 +100,11 @@ class RaCoM(Sharing):
                     "is never used"
                 )
         for name, module in model.named_modules() if model is not None else ():
+            if isinstance(module, torch.nn.parallel.DistributedDataParallel):
+                raise InputError(
+                    "DistributedDataParallel would average the gradients before RaCoM weighs them; "
+                    "pass the model itself"
+                )
             if getattr(module, "max_norm", None) is not None:
                 raise InputError(
                     f"{name} has a max_norm, so each rank would change other rows of it"

@@ -23,31 +23,51 @@ T = TypeVar("T")
 _SILENT_SECONDS = 1.5
 
 _place: tuple[int, int] | None = None
+collectives = ""  # What carries them, once the job is joined.
 
 
-def _refuse_other_launchers(size: int) -> None:
-    started = int(os.environ.get("WORLD_SIZE", 1)) if "TORCHELASTIC_RUN_ID" in os.environ else 1
+def _started_by_torch() -> int:
+    """How many processes torchrun or torch.distributed has started, this one included."""
     theirs = sys.modules.get("torch.distributed")
     if theirs and theirs.is_available() and theirs.is_initialized():
-        started = max(started, theirs.get_world_size())
-    if started > 1 and started != size:
-        raise InputError(
-            f"torchrun or torch.distributed has started {started} processes, which would each "
-            f"train a model of their own; use `mpirun -np {started} --bind-to none python SCRIPT` "
-            f"or `mqgnn launch --trainers {started} --dataset DATASET -- python SCRIPT` instead"
-        )
+        return int(theirs.get_world_size())
+    return int(os.environ.get("WORLD_SIZE", 1)) if "TORCHELASTIC_RUN_ID" in os.environ else 1
+
+
+def _too_early(processes: int) -> InputError:
+    return InputError(
+        f"mqgnn was used before torch.distributed had joined its {processes} processes; use it "
+        "only after that, such as in Lightning's `setup`, or start the script with "
+        f"`torchrun --nproc-per-node {processes}`"
+    )
+
+
+def _torch_ranks(timeout: float) -> object:
+    from mqgnn.torch_ranks import TorchRanks
+
+    return TorchRanks(timeout)
 
 
 def join(timeout: float = 60, interface: str = "") -> tuple[int, int]:
     """This rank and their number. Only the first call's arguments count."""
-    global _place
+    global _place, collectives
+    started = _started_by_torch()
     if _place is None:
-        _refuse_other_launchers(int(os.environ.get("OMPI_COMM_WORLD_SIZE", 1)))
-        _place = _core.join(timeout, interface)
+        spawned = "LOCAL_RANK" in os.environ and "NODE_RANK" in os.environ  # As by Lightning.
+        if (
+            spawned
+            and "OMPI_COMM_WORLD_SIZE" not in os.environ
+            and started < (expected := int(os.environ.get("WORLD_SIZE", 1)))
+        ):
+            raise _too_early(expected)
+        by_mpirun = os.environ.get("OMPI_COMM_WORLD_SIZE") == str(started)
+        collectives = "gloo" if started > 1 and not by_mpirun else "mpi"
+        _place = _core.join(timeout, interface, _torch_ranks if collectives == "gloo" else None)
         if _place[1] > 1:
             sys.excepthook = _end_all
             atexit.register(_leave, os.getpid())
-    _refuse_other_launchers(_place[1])
+    if started not in (1, _place[1]):
+        raise _too_early(started)
     return _place
 
 

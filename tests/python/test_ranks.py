@@ -10,7 +10,7 @@ import pytest
 
 from support.commands import metrics, partition, rank_process, wait_for_steps
 from support.graphs import community_graph, write_arrays
-from support.scripts import launch, mpirun, results_of, run, script_of
+from support.scripts import launch, mpirun, results_of, run, script_of, torchrun
 from support.tiers import slow
 
 
@@ -46,11 +46,11 @@ def lockstep_job(dataset):
     return results
 
 
-def test_one_script_gives_one_model_alone_under_mpirun_and_under_launch(tmp_path):
+def test_one_script_gives_one_model_alone_and_under_mpirun_launch_and_torchrun(tmp_path):
     arrays = write_arrays(tmp_path / "in", community_graph(600, train=5))
     datasets = {parts: partition(arrays, tmp_path / str(parts), parts) for parts in (1, 4)}
     (alone,) = results_of(lockstep_job, tmp_path, datasets[1])
-    for start, count in ((mpirun(3), 3), (launch(datasets[4]), 2)):
+    for start, count in ((mpirun(3), 3), (launch(datasets[4]), 2), (torchrun(3), 3)):
         first, *others = results_of(lockstep_job, tmp_path, datasets[4], start=start)
         assert len(others) == count - 1
         for name, wanted in alone.items():
@@ -218,9 +218,10 @@ def failing_job(dataset, fault):
         slow("strays", ["the call is evaluate on rank 0 and fit on rank 1"]),
     ],
 )
-def test_a_fault_on_one_rank_ends_all_with_one_report(datasets, tmp_path, fault, words):
+@pytest.mark.parametrize("start", [mpirun, slow(torchrun)])
+def test_a_fault_on_one_rank_ends_all_with_one_report(datasets, tmp_path, start, fault, words):
     script = script_of(failing_job, tmp_path, datasets[1], fault)
-    stderr = run(*mpirun(2), sys.executable, script, status=1).stderr
+    stderr = run(*start(2), sys.executable, script, status=1).stderr
     assert all(word in stderr for word in words), stderr
     assert stderr.count(words[0]) == 1
 
@@ -285,8 +286,9 @@ def slowly_evaluating_job(dataset):
 
 @pytest.mark.slow
 @pytest.mark.faults
-def test_a_rank_that_evaluates_for_three_time_outs_is_not_lost(datasets, tmp_path):
-    results = results_of(slowly_evaluating_job, tmp_path, datasets[4], start=mpirun(2))
+@pytest.mark.parametrize("start", [mpirun, torchrun])
+def test_a_rank_that_evaluates_for_three_time_outs_is_not_lost(datasets, tmp_path, start):
+    results = results_of(slowly_evaluating_job, tmp_path, datasets[4], start=start(2))
     assert results == [[2, []], [2, []]]
 
 
@@ -310,14 +312,6 @@ def test_ctrl_c_ends_any_wait(datasets, tmp_path, processes, moment):
     time.sleep(0.5)
     job.send_signal(signal.SIGINT)
     assert job.wait(30) == -signal.SIGINT and "KeyboardInterrupt" in job.messages()
-
-
-@pytest.mark.slow
-def test_under_torchrun_it_says_what_to_use(datasets, tmp_path):
-    script = script_of(long_job, tmp_path, datasets[1], tmp_path / "run", 5, {})
-    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
-    stderr = run(sys.executable, *torchrun, "--nproc-per-node", 2, script, status=1).stderr
-    assert "use `mpirun -np 2" in stderr and not (tmp_path / "run").exists()
 
 
 def unshared_job(dataset):

@@ -119,9 +119,11 @@ def wait_for_steps(run, count=5):
 
 
 def rank_process(job, rank):
-    marker = f"OMPI_COMM_WORLD_RANK={rank}\0".encode()
+    markers = {f"{name}={rank}".encode() for name in ("OMPI_COMM_WORLD_RANK", "RANK")}
     return next(
-        pid for pid in descendants(job.pid) if marker in Path(f"/proc/{pid}/environ").read_bytes()
+        pid
+        for pid in descendants(job.pid)
+        if markers & set(Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"))
     )
 
 

@@ -19,6 +19,11 @@ def mpirun(ranks):
     return ["mpirun", "-np", ranks, "--oversubscribe", "--bind-to", "none"]
 
 
+def torchrun(ranks):
+    start = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--no-python"]
+    return [*start, "--local-addr", "127.0.0.1", "--nproc-per-node", ranks]
+
+
 def launch(dataset, ranks=2):
     return ["mqgnn", "launch", "--servers", 2, "--trainers", ranks, "--dataset", dataset, "--"]
 
@@ -26,7 +31,7 @@ def launch(dataset, ranks=2):
 def run(*line, status=0, timeout=PATIENCE, **options):
     line = list(map(str, line))
     done = subprocess.run(line, capture_output=True, text=True, timeout=timeout, **options)
-    assert done.returncode == status, f"{' '.join(line)}\n{done.stdout}\n{done.stderr}"
+    assert status in (done.returncode, None), f"{' '.join(line)}\n{done.stdout}\n{done.stderr}"
     return done
 
 
