@@ -259,18 +259,22 @@ Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptio
   }
   out.sources = Array<NodeId>(out.offsets[count]);
   if (options.source_degrees) out.source_degrees = Array<uint32_t>(out.offsets[count]);
-  if (!options.plain()) {
-    PickEdges(places, options, out);
-    return out;
-  }
+  options.plain() ? DrawUniformly(places, first_edges, options, out)
+                  : PickEdges(places, options, out);
+  return out;
+}
 
+// `out` has its degrees and offsets.
+void MappedPart::DrawUniformly(std::span<const Place> places, std::span<const int64_t> first_edges,
+                               const SampleOptions& options, Neighbors& out) const {
+  const int64_t count = std::ssize(places);
   // The processor looks up the pages of many lists together, where the waits overlap.
   const auto find_pages = [&](int64_t i) {
     constexpr int64_t kLists = 32;
     for (int64_t at = i + kLists; i % kLists == 0 && at < std::min(i + 2 * kLists, count); ++at)
       __builtin_prefetch(places[at].part->SlotBytes(first_edges[at]));
   };
-  if (fanout == INT64_MAX) {
+  if (options.MostEdges() == INT64_MAX) {
     SourceLister lister(out);
     for (int64_t i = 0; i < count; ++i) {
       RequestLists(places, i, options);
@@ -279,8 +283,7 @@ Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptio
       lister.Add(*places[i].part, {first_edges[i], first_edges[i] + out.degrees[i]},
                  out.offsets[i]);
     }
-    lister.Finish();
-    return out;
+    return lister.Finish();
   }
 
   std::vector<int64_t> chosen;
@@ -303,7 +306,6 @@ Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptio
       drawn.clear();
     }
   }
-  return out;
 }
 
 }  // namespace mqgnn

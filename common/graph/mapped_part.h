@@ -50,6 +50,8 @@ class MappedPart : public Part {
   void RequestLists(std::span<const Place> places, int64_t next,
                     const SampleOptions& options) const;
   void PickEdges(std::span<const Place> places, const SampleOptions& options, Neighbors& out) const;
+  void DrawUniformly(std::span<const Place> places, std::span<const int64_t> first_edges,
+                     const SampleOptions& options, Neighbors& out) const;
   Neighbors SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const;
   Rows ReadNow(std::span<const NodeId> nodes, const Column& column) const;
   Items ListNow(const ItemRange& items) const;

@@ -298,7 +298,7 @@ std::vector<Masks> MasksByColumn(const uint64_t* passes, int64_t rows, int64_t w
 template <class Panel>
 void MultiplyPassedWith(const TileProduct& product, Feeder& feeder) {
   const auto* left = reinterpret_cast<const Panel::Value*>(product.left.data);
-  const int64_t stride = product.left.stride * int64_t{sizeof(float) / sizeof(*left)};
+  const int64_t stride = product.left.stride * (std::is_same_v<Panel, HalfPanel> ? 2 : 1);
   const Passes passes = product.passes;
   const int64_t words = MaskWords(passes.columns);
   const std::vector<Masks> by_column =

@@ -34,7 +34,8 @@ struct Places {
 
   HWY_INLINE float* Next() {
     float* place = row + at;
-    if ((at += width) == end) {
+    at += width;
+    if (at == end) {
       at = 0;
       row += stride;
     }
@@ -66,7 +67,7 @@ HWY_NOINLINE void SumColumns(const TileSums& work, Range rows, Range columns, Pl
   const RowsView input = work.input.rows;
   constexpr int64_t kAhead = std::min<int64_t>(kRequestedFloats / (kVectors * kLanes), 128);
   const int64_t ahead =
-      input.width <= 2 * kVectors * kLanes ? kAhead : CeilDiv(kRequestedFloats, input.width) + 3;
+      input.width <= kLanes * kVectors * 2 ? kAhead : CeilDiv(kRequestedFloats, input.width) + 3;
   const auto source = [&](int64_t entry) {
     const auto* row =
         reinterpret_cast<const Value*>(input.row(Index(entries[entry].column))) + columns.begin;
