@@ -38,11 +38,17 @@ std::string Outcome::Verdict() const {
     const bool guessing = metric == "auc" && *rule < 0.5;
     const double bar = guessing ? 0.5 : *rule;
     const double lead = error ? bar - *model : *model - bar;
-    if (lead <= ChanceMargin(error, *model, bar, examples)) {
+    // With many examples, even a model that has learnt next to nothing is ahead of chance.
+    const double trifle = error ? bar / 100 : std::min(bar, 1 - bar) / 20;
+    const bool by_chance = lead <= ChanceMargin(error, *model, bar, examples);
+    if (by_chance || lead <= trifle) {
       sentences.push_back(Format(
           "The model does not beat the baseline{}: its {} {} is {:.4f}, and {} gives {:.4f}.",
-          lead > 0 ? " by more than chance" : "", test.model ? "test" : "validation", metric,
-          *model, guessing ? "guessing" : baseline, bar));
+          lead <= 0   ? ""
+          : by_chance ? " by more than chance"
+                      : " by much",
+          test.model ? "test" : "validation", metric, *model, guessing ? "guessing" : baseline,
+          bar));
     }
   } else if (valid.examples + test.examples > 0 && !model) {
     sentences.push_back(Format(
@@ -51,7 +57,8 @@ std::string Outcome::Verdict() const {
   }
   if (futile_validations >= kFutileValidations) {
     sentences.push_back(Format(
-        "The model overfits at once: its first validation was better than the {} that followed.",
+        "The model overfits at once, or does not learn: its first validation was better than the "
+        "{} that followed.",
         futile_validations));
   }
   return Join(sentences, " ");

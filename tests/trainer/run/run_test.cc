@@ -4,10 +4,22 @@
 #include "tests/support/test_graph.h"
 #include "trainer/run/checkpoint.h"
 #include "trainer/run/model_file.h"
+#include "trainer/run/outcome.h"
 #include "trainer/run/run_folder.h"
 
 namespace mqgnn {
 namespace {
+
+TEST(Outcome, ATinyLeadOnManyExamplesIsWarnedOf) {
+  const auto verdict = [](const char* metric, double model, double baseline) {
+    return Outcome{.metric = metric, .test = {model, baseline, 10'000'000}}.Verdict();
+  };
+  EXPECT_THAT(verdict("accuracy", 0.1474, 0.1426), testing::HasSubstr("the baseline by much"));
+  EXPECT_THAT(verdict("rmse", 9.95, 10), testing::HasSubstr("the baseline by much"));
+  EXPECT_EQ(verdict("accuracy", 0.995, 0.99), "");
+  EXPECT_EQ(verdict("recall@20", 0.006, 0.002), "");
+  EXPECT_EQ(verdict("rmse", 9.8, 10), "");
+}
 
 TEST(EarlyStopping, CountsEvaluationsSinceTheBestAndBreaksTiesByLoss) {
   EarlyStopping stopping;
