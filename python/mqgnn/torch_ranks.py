@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import PrefixStore
+from torch.distributed.rendezvous import rendezvous
 
 from mqgnn.errors import Error
 
@@ -81,15 +83,13 @@ class TorchRanks:
                 store = dist.distributed_c10d._get_default_store()
                 self.rank, self.size = dist.get_rank(), dist.get_world_size()
             else:
-                store, self.rank, self.size = next(
-                    dist.rendezvous("env://", timeout=self._patience)
-                )
+                store, self.rank, self.size = next(rendezvous("env://", timeout=self._patience))
             self._meeting = store  # Rank 0 may be its server.
             attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", 0)
-            self._store = dist.PrefixStore(f"mqgnn/{attempt}", store)
+            self._store = PrefixStore(f"mqgnn/{attempt}", store)
             self._store.set(f"host/{self.rank}", os.uname().nodename)
             self._previous = (self.rank - 1) % self.size
-            self._store.wait([f"host/{rank}" for rank in range(self.size)], self._patience)
+            self._await_all()
             host = self._store.get(f"host/{self._previous}").decode()
             self._ring = self._new_group()
         except RuntimeError as error:
@@ -98,9 +98,22 @@ class TorchRanks:
         self._silence = 0.0
         self._closing = threading.Event()
 
+    def _await_all(self) -> None:
+        keys = [f"host/{rank}" for rank in range(self.size)]
+        try:
+            self._store.wait(keys, self._patience)
+        except RuntimeError:
+            for rank, key in enumerate(keys):
+                if not self._store.check([key]):
+                    raise Error(
+                        f"rank {rank} did not join the job within "
+                        f"{self._patience.total_seconds():g} s; every rank must make the same "
+                        "calls to mqgnn"
+                    ) from None
+
     def _new_group(self) -> Any:
         self._groups += 1
-        store = dist.PrefixStore(f"group/{self._groups}", self._store)
+        store = PrefixStore(f"group/{self._groups}", self._store)
         group: Any = dist.ProcessGroupGloo(store, self.rank, self.size, self._patience)
         group._set_default_timeout(_ENDLESS)
         return group

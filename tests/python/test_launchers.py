@@ -82,6 +82,23 @@ def test_a_model_that_shares_its_gradients_already_is_refused(datasets, tmp_path
     assert "pass the model itself" in run(*torchrun(2), sys.executable, script, status=1).stderr
 
 
+def absent_job():
+    import os
+
+    import mqgnn.torch_ranks
+
+    mqgnn.torch_ranks._LEAST_START_UP_SECONDS = 5
+    if os.environ["RANK"] == "1":
+        raise SystemExit
+    mqgnn.ranks.join(timeout=1)
+
+
+@pytest.mark.slow
+def test_a_rank_that_never_joins_is_named(tmp_path):
+    failed = run(*torchrun(2), sys.executable, script_of(absent_job, tmp_path), status=1)
+    assert "rank 1 did not join the job within 5 s" in failed.stderr
+
+
 def installed(folder, *packages):
     pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--ignore-installed"]
     run(*pip, "--prefix", folder, *packages, timeout=600)
