@@ -5,6 +5,7 @@
 #include "common/kernels/embedding/one_thread.h"
 #include "common/kernels/plain.h"
 #include "common/kernels/row_passes.h"
+#include "common/kernels/softmax.h"
 
 namespace mqgnn {
 
@@ -33,6 +34,16 @@ void Run(const PackedProduct& product) {
 void RunTeams(const TeamKernel& kernel, int64_t count) {
   for (int64_t i = 0; i < count; ++i)
     std::visit([=](const auto& one) { one(PlainTeam(), i); }, kernel);
+}
+
+Softmax::Softmax(std::span<const float> logits, float* powers)
+    : best(std::ranges::max_element(logits) - logits.begin()) {
+  for (const float logit : logits) {
+    const float power = std::exp(logit - logits[best]);
+    total += power;
+    if (powers != nullptr) *powers++ = power;
+  }
+  log_total = logits[best] + std::log(total);
 }
 
 bool HasBfloat16Products() { return false; }
