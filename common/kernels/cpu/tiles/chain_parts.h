@@ -76,8 +76,8 @@ TileAttention AttentionOf(const Chain::Attend& attend, Range rows, Tile queries,
 // Writes a tile's rows to `all`, which has those of the chain. Pairing them spoils the tile.
 void StoreInto(float* all, const Chain& chain, Range rows, Tile tile, bool paired);
 
-// Runs the tasks on all threads. `Walk(task)` prepares a group's parameters, and serves all of a
-// thread's consecutive tasks of that group through `run(walk, index of the task)`.
+// Runs the tasks on all threads. `make(task)` gives a walk with its group's parameters, which
+// serves all of a thread's consecutive tasks of that group through `run(walk, index of the task)`.
 template <class Make, class Run>
 void RunTasks(std::span<const ChainTask> tasks, Make make, Run run) {
   std::atomic<size_t> next = 0;
