@@ -11,11 +11,9 @@ from support.inputs import Folder
 
 
 @pytest.fixture(scope="session", autouse=True)
-def real_gpus():
-    """Hides this machine's GPUs from every test, and returns the environment that shows them."""
-    shown = dict(os.environ)
+def hidden_gpus():
+    """Only the tests that ask support.gpus for them see this machine's GPUs."""
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    return shown
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -83,7 +83,8 @@ mqgnn_texts(mqgnn_run kReportPage run/report/page.html kReportStyle run/report/p
             kReportCharts run/report/charts.js kReportScript run/report/page.js)
 
 mqgnn_library(infer
-  SOURCES infer/answers.cc infer/arrow_module.cc infer/communities.cc infer/known_links.cc
+  SOURCES infer/answers.cc infer/arrow_module.cc infer/communities.cc infer/device_layers.cc
+          infer/known_links.cc
           infer/layer_store.cc infer/layerwise.cc
           infer/neighborhood.cc infer/node_selection.cc infer/outputs.cc infer/partial_layer.cc
           infer/prediction.cc infer/prediction_table.cc infer/questions.cc infer/ranking.cc

@@ -9,10 +9,14 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import torch
 from torch import Tensor
+
+HEADS = 4
+MODELS = ("sage", "gin", "sage-max", "gat", "gatv2", "transformer")  # GCNConv takes no blocks.
 
 
 @dataclass
@@ -24,8 +28,10 @@ class Block:
     def rows(self) -> int:
         return len(self.offsets) - 1
 
-    def edge_index(self) -> Tensor:
-        return torch.stack([self.sources, torch.repeat_interleave(self.offsets.diff())])
+    def edge_index(self, loops: bool = False) -> Tensor:
+        edges = torch.stack([self.sources, torch.repeat_interleave(self.offsets.diff())])
+        own = torch.arange(self.rows if loops else 0, device=edges.device)
+        return torch.cat([edges, own.expand(2, -1)], 1)
 
     def self_and_mean(self, columns: int, own: Tensor) -> Tensor:
         """Two rows per destination, as a COO matrix. `own` is each destination's column."""
@@ -65,16 +71,34 @@ def kernels(batch: Batch) -> dict[str, Callable[[], object]]:
     }
 
 
-def geometric_step(batch: Batch) -> Callable[[], object]:
-    from torch_geometric.nn import SAGEConv
+def geometric_layer(model: str, inputs: int, outputs: int, hidden: int) -> torch.nn.Module:
+    from torch_geometric import nn
 
+    heads = HEADS if outputs == hidden else 1
+    linear = torch.nn.Linear
+    makers: dict[str, Callable[[], torch.nn.Module]] = {
+        "sage": lambda: nn.SAGEConv(inputs, outputs),
+        "gin": lambda: nn.GINConv(
+            torch.nn.Sequential(linear(inputs, hidden), torch.nn.ReLU(), linear(hidden, outputs))
+        ),
+        "sage-max": lambda: nn.SAGEConv(inputs, outputs, "max"),
+        "gat": lambda: nn.GATConv(inputs, outputs // heads, heads, add_self_loops=False),
+        "gatv2": lambda: nn.GATv2Conv(inputs, outputs // heads, heads, add_self_loops=False),
+        "transformer": lambda: nn.TransformerConv(inputs, outputs // heads, heads),
+    }
+    return makers[model]()
+
+
+def geometric_step(batch: Batch, model: str) -> Callable[[], object]:
     device = batch.table.device
     distinct, places = batch.nodes.unique(return_inverse=True)
-    edges = [block.edge_index() for block in batch.blocks]
+    edges = [block.edge_index(loops=model in ("gat", "gatv2")) for block in batch.blocks]
     edges[0][0] = places[edges[0][0]]
     own = places[: batch.blocks[0].rows]
     widths = [batch.table.shape[1], batch.hidden, batch.hidden, batch.classes]
-    layers = torch.nn.ModuleList(map(SAGEConv, widths, widths[1:])).to(device)
+    layers = torch.nn.ModuleList(
+        geometric_layer(model, *sizes, batch.hidden) for sizes in pairwise(widths)
+    ).to(device)
     optimizer = torch.optim.Adam(layers.parameters(), fused=True)
     labels = torch.randint(batch.classes, (batch.blocks[-1].rows,), device=device)
 
@@ -107,24 +131,30 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--repeats", type=int, default=100)
+    parser.add_argument("--repeats", type=int, default=20)
     options = parser.parse_args()
     warnings.filterwarnings("ignore", message="Sparse")
 
     batch = Batch(options.folder, options.device)
-    peers = kernels(batch)
-    if importlib.util.find_spec("torch_geometric"):
-        peers["step"] = geometric_step(batch)
-    else:
-        print("PyTorch Geometric is not installed, so its step is not timed")
-    ours = dict(
-        line.split("\t") for line in (options.folder / "timings.tsv").read_text().splitlines()
-    )
-    print(f"\n{'in float32':20}{'mqgnn ms':>10}{'peer ms':>10}{'ratio':>8}")
-    for name, work in peers.items():
-        mine, theirs = float(ours[name]), milliseconds(work, options.device, options.repeats)
-        peer = "PyTorch Geometric, without sampling" if name == "step" else "torch.sparse.mm"
-        print(f"{name:20}{mine:10.3f}{theirs:10.3f}{theirs / mine:8.2f}  {peer}", flush=True)
+    lines = (options.folder / "timings.tsv").read_text().splitlines()
+    ours = dict(line.split("\t") for line in lines)
+
+    def compare(name: str, work: Callable[[], object], peer: str) -> None:
+        if name in ours:
+            mine, theirs = float(ours[name]), milliseconds(work, options.device, options.repeats)
+            print(f"{name:20}{mine:10.3f}{theirs:10.3f}{theirs / mine:8.2f}  {peer}", flush=True)
+
+    print(f"\n{'':20}{'mqgnn ms':>10}{'peer ms':>10}{'ratio':>8}")
+    for name, work in kernels(batch).items():
+        compare(name, work, "torch.sparse.mm")
+    if not importlib.util.find_spec("torch_geometric"):
+        print("PyTorch Geometric is not installed, so its steps are not timed")
+        return
+    for model in MODELS:
+        step = geometric_step(batch, model)
+        for name, precision in (("fp32", "highest"), ("tf32", "high")):
+            torch.set_float32_matmul_precision(precision)
+            compare(f"{model}, {name}", step, "PyTorch Geometric, without sampling")
 
 
 if __name__ == "__main__":

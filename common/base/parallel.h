@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <vector>
 
+#include "common/base/chunks.h"
 #include "common/base/ids.h"
 
 namespace mqgnn {
@@ -15,5 +17,17 @@ void ParallelFor(int64_t count, int64_t grain, const std::function<void(Range)>&
 // Sets the size of the calling thread's team.
 void SetParallelThreads(int threads);
 int ParallelThreads();
+
+// Calls `prepare` for as many of [0, count) at once as there are threads, and then `use` for each
+// of those in turn.
+template <class Prepare, class Use>
+void InTurn(int64_t count, Prepare prepare, Use use) {
+  for (const Range some : Chunks(count, ParallelThreads())) {
+    std::vector<decltype(prepare(0))> made(some.size());
+    ParallelFor(some.size(), 1,
+                [&](Range one) { made[one.begin] = prepare(some.begin + one.begin); });
+    for (int64_t at = some.begin; at < some.end; ++at) use(at, std::move(made[at - some.begin]));
+  }
+}
 
 }  // namespace mqgnn

@@ -22,6 +22,7 @@ std::unique_ptr<Device> OpenGpu(int) { Absent(); }
 std::string CudaVersions() { return "not in this build"; }
 
 void SparseProduct(Gpu&, const SparseMatrix&, RowsView, float*) { Absent(); }
+void GatherRows(Gpu&, RowsView, int64_t, float*) { Absent(); }
 void Run(Gpu&, const Activating&) { Absent(); }
 void Run(Gpu&, const PassedGradient&, int64_t) { Absent(); }
 void RunPass(Gpu&, const SparseMatrix&, const RowPass&) { Absent(); }
@@ -39,8 +40,9 @@ void AddUp(Gpu&, Array<int64_t>&) { Absent(); }
 Block CountEdges(Gpu&, const Hop&) { Absent(); }
 void DrawEdges(Gpu&, const Hop&, int64_t, Block&) { Absent(); }
 const int64_t* Relabel(Gpu&, Block&) { Absent(); }
+void AdoptDegrees(Gpu&, const Block&, Block&) { Absent(); }
 SparseMatrix AggregationMatrix(Gpu&, const Block&, AggregationRule) { Absent(); }
 SparseMatrix Transpose(Gpu&, const SparseMatrix&) { Absent(); }
-Array<const float*> RowAddresses(Gpu&, std::span<const NodeId>, RowsView) { Absent(); }
+Array<const float*> RowAddresses(Gpu&, std::span<const NodeId>, RowsView, const Row*) { Absent(); }
 
 }  // namespace mqgnn

@@ -34,8 +34,14 @@ struct NodeLottery {
   }
 };
 
-// Edges that a draw must not see: those that a step of link prediction asks about. A hash of its
-// two ends puts each edge in a bucket, with its reverse, so a few numbers name a whole batch.
+// A hash of its two ends puts each edge in a bucket, with its reverse.
+constexpr int64_t BucketOfEdge(RandomKey key, int64_t buckets, Ordinal one, Ordinal other) {
+  return key.With(Index(one < other ? one : other))
+      .Below(buckets, Index(one < other ? other : one));
+}
+
+// Edges that a draw must not see: those that a step of link prediction asks about. They are whole
+// buckets, so a few numbers name a batch.
 struct HiddenEdges {
   RandomKey key;
   int64_t buckets = 0;
@@ -44,7 +50,7 @@ struct HiddenEdges {
   std::vector<int> mirrors;     // Other types that join the same pairs.
 
   int64_t BucketOf(Ordinal one, Ordinal other) const {
-    return key.With(Index(std::min(one, other))).Below(buckets, Index(std::max(one, other)));
+    return BucketOfEdge(key, buckets, one, other);
   }
   bool Has(Ordinal source, Ordinal target, int type) const {
     return (type == types[0] || type == types[1] || std::ranges::count(mirrors, type) > 0) &&

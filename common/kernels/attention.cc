@@ -11,8 +11,12 @@ void Run(Gpu* gpu, const SparseMatrix& matrix, const RowPass& pass) {
 
 }  // namespace
 
-void Attend(Gpu* gpu, const SparseMatrix& edges, const Attention& attention, Output mode) {
-  Run(gpu, edges, AttendRows{{attention}, mode == Output::kAdd});
+void Attend(Gpu* gpu, const SparseMatrix& edges, const Attention& attention) {
+  Run(gpu, edges, AttendRows{{attention}});
+}
+
+void AttendMore(const SparseMatrix& edges, const Attention& attention) {
+  RunPass(edges, AttendRows{{attention}, true});
 }
 
 void AttendBackward(Gpu* gpu, const SparseMatrix& edges, const SparseMatrix& transpose,
@@ -21,8 +25,12 @@ void AttendBackward(Gpu* gpu, const SparseMatrix& edges, const SparseMatrix& tra
   Run(gpu, transpose, SourceGradients{{attention}, gradients});
 }
 
-void TakeMaximum(Gpu* gpu, const SparseMatrix& edges, const Maximum& maximum, Output mode) {
-  Run(gpu, edges, MaximumRows{{maximum}, mode == Output::kAdd});
+void TakeMaximum(Gpu* gpu, const SparseMatrix& edges, const Maximum& maximum) {
+  Run(gpu, edges, MaximumRows{{maximum}});
+}
+
+void TakeMaximumMore(const SparseMatrix& edges, const Maximum& maximum) {
+  RunPass(edges, MaximumRows{{maximum}, true});
 }
 
 void MaximumBackward(Gpu* gpu, const SparseMatrix& transpose, const Maximum& maximum,

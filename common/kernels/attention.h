@@ -6,8 +6,8 @@
 // Aggregations that are not linear: attention and the maximum. The rows of a sparse matrix are
 // destinations, and its entries their edges, of which those of weight 0 do not count.
 //
-// Nothing is stored per edge: the backward passes work the scores out again. Every value is summed
-// by one thread in the order of the entries. Each function runs on `gpu`, or on the host if null.
+// Nothing is stored per edge: the backward passes work the scores out again. The order of every
+// sum depends only on the matrix. A function with a `gpu` runs there, or on the host if it is null.
 namespace mqgnn {
 
 // An edge's score under one head, from its destination's query q and its source's key k.
@@ -38,9 +38,9 @@ struct Attention {
   constexpr int64_t key_width() const { return scoring == Scoring::kAdditive ? 1 : width; }
 };
 
-// With Output::kAdd it takes in more edges, as if an earlier call had had them too.
-void Attend(Gpu* gpu, const SparseMatrix& edges, const Attention& attention,
-            Output mode = Output::kOverwrite);
+void Attend(Gpu* gpu, const SparseMatrix& edges, const Attention& attention);
+// On the host: takes in more edges, as if an earlier call had had them too.
+void AttendMore(const SparseMatrix& edges, const Attention& attention);
 
 struct AttentionGradients {
   const float* output = nullptr;  // Given. The rest are written.
@@ -62,8 +62,8 @@ struct Maximum {
   int32_t* winners = nullptr;  // The first source that has each value, or -1.
 };
 
-void TakeMaximum(Gpu* gpu, const SparseMatrix& edges, const Maximum& maximum,
-                 Output mode = Output::kOverwrite);
+void TakeMaximum(Gpu* gpu, const SparseMatrix& edges, const Maximum& maximum);
+void TakeMaximumMore(const SparseMatrix& edges, const Maximum& maximum);  // As AttendMore.
 void MaximumBackward(Gpu* gpu, const SparseMatrix& transpose, const Maximum& maximum,
                      const float* upstream, float* gradient);
 

@@ -11,6 +11,7 @@
 namespace mqgnn {
 
 void SparseProduct(Gpu& gpu, const SparseMatrix& matrix, RowsView input, float* out);
+void GatherRows(Gpu& gpu, RowsView rows, int64_t count, float* out);
 
 void UpdateWeights(Gpu& gpu, const UpdateStep& step);
 void Digest(Gpu& gpu, std::span<const float> values, uint64_t* digest);
@@ -33,6 +34,10 @@ struct Hop {
   int fanout = 0;
   RandomKey key;
   bool source_degrees = false;
+  // As in HiddenEdges, for a graph with one type of edge.
+  RandomKey hidden_key;
+  int64_t buckets = 0;
+  std::span<const int64_t> hidden;
 };
 
 // The block's ordinals, degrees and offsets. The last offset is the number of edges.
@@ -44,10 +49,15 @@ void DrawEdges(Gpu& gpu, const Hop& hop, int64_t edges, Block& block);
 // Leaves one row per node. Returns where their number is; `block.nodes` must then be cut to it.
 const int64_t* Relabel(Gpu& gpu, Block& block);
 
+// Gives each edge of `above` the degree that `below`, the next hop, has for its source.
+void AdoptDegrees(Gpu& gpu, const Block& below, Block& above);
+
 SparseMatrix AggregationMatrix(Gpu& gpu, const Block& block, AggregationRule rule);
 SparseMatrix Transpose(Gpu& gpu, const SparseMatrix& matrix);
 
-// The addresses of the nodes' rows in a table that has all nodes, in the order of their ids.
-Array<const float*> RowAddresses(Gpu& gpu, std::span<const NodeId> nodes, RowsView table);
+// The addresses of the nodes' rows in a table. `places` has each node's row, by id; without it the
+// table has all nodes, in the order of their ids.
+Array<const float*> RowAddresses(Gpu& gpu, std::span<const NodeId> nodes, RowsView table,
+                                 const Row* places = nullptr);
 
 }  // namespace mqgnn

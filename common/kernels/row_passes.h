@@ -3,11 +3,10 @@
 #include <cmath>
 #include <variant>
 
-#include "common/base/portable.h"
 #include "common/kernels/attention.h"
 
-// The arithmetic of attention.h, written once. A pass works on one piece of one row of a sparse
-// matrix at a time: a head, or some columns. CUDA gives each piece a thread.
+// The passes of attention.h, with their arithmetic on the CPU. There a pass works on one piece of
+// one row of a sparse matrix at a time: a head, or some columns. cuda/row_passes.cu has the GPU's.
 namespace mqgnn {
 
 struct RowEntries {
@@ -20,7 +19,7 @@ struct RowEntries {
 
 // In eight partial sums, which a compiler may keep in a vector without changing the result.
 template <class Term>
-MQGNN_PORTABLE float SumOfTerms(int64_t count, Term term) {
+float SumOfTerms(int64_t count, Term term) {
   float sums[8] = {};
   int64_t i = 0;
   for (; i + 8 <= count; i += 8) {
@@ -33,23 +32,22 @@ MQGNN_PORTABLE float SumOfTerms(int64_t count, Term term) {
 }
 
 struct AttentionPass : Attention {
-  MQGNN_PORTABLE static float Slope(float x) { return x > 0 ? 1 : kAttentionLeak; }
-  MQGNN_PORTABLE static void Fill(float* to, int64_t count) {
+  static constexpr float Slope(float x) { return x > 0 ? 1 : kAttentionLeak; }
+  static void Fill(float* to, int64_t count) {
     for (int64_t i = 0; i < count; ++i) to[i] = 0;
   }
-  MQGNN_PORTABLE void AddTimes(float factor, const float* __restrict from,
-                               float* __restrict to) const {
+  void AddTimes(float factor, const float* __restrict from, float* __restrict to) const {
     for (int64_t i = 0; i < width; ++i) to[i] += factor * from[i];
   }
-  MQGNN_PORTABLE void Scale(float factor, float* row) const {
+  void Scale(float factor, float* row) const {
     for (int64_t i = 0; i < width; ++i) row[i] *= factor;
   }
-  MQGNN_PORTABLE float Dot(const float* one, const float* other) const {
+  float Dot(const float* one, const float* other) const {
     return SumOfTerms(width, [=](int64_t i) { return one[i] * other[i]; });
   }
 
   // `to` and `from` count heads through all rows.
-  MQGNN_PORTABLE float Score(int64_t to, int64_t from, int64_t head) const {
+  float Score(int64_t to, int64_t from, int64_t head) const {
     const float* q = queries + to * key_width();
     const float* k = keys + from * key_width();
     if (scoring == Scoring::kAdditive) return (*q + *k) * Slope(*q + *k);
@@ -59,8 +57,8 @@ struct AttentionPass : Attention {
   }
 
   // Adds `change` times the score's derivative by `own`, which is its query or its key.
-  MQGNN_PORTABLE void AddDerivative(float change, const float* own, const float* other, int64_t to,
-                                    int64_t head, float* __restrict sum) const {
+  void AddDerivative(float change, const float* own, const float* other, int64_t to, int64_t head,
+                     float* __restrict sum) const {
     if (scoring == Scoring::kAdditive) {
       *sum += change * Slope(*own + *other);
     } else if (scoring == Scoring::kDotProduct) {
@@ -76,12 +74,12 @@ struct AttentionPass : Attention {
 
 // The softmax is taken online: whenever a larger score turns up, the sums so far are scaled down.
 struct AttendRows : AttentionPass {
-  bool resumes;
+  bool resumes = false;  // Only on the CPU.
 
   // The rows that an entry's column leads to, for prefetching.
   constexpr RowsView reads() const { return {.data = values, .width = heads * width}; }
 
-  MQGNN_PORTABLE void operator()(int64_t row, int64_t head, RowEntries edges) const {
+  void operator()(int64_t row, int64_t head, RowEntries edges) const {
     const int64_t to = row * heads + head;
     float* sum = output + to * width;
     if (!resumes) Fill(sum, width);
@@ -113,7 +111,7 @@ struct QueryGradients : AttentionPass {
 
   constexpr RowsView reads() const { return {.data = values, .width = heads * width}; }
 
-  MQGNN_PORTABLE void operator()(int64_t row, int64_t head, RowEntries edges) const {
+  void operator()(int64_t row, int64_t head, RowEntries edges) const {
     const int64_t to = row * heads + head;
     const float* upstream = of.output + to * width;
     const float* q = queries + to * key_width();
@@ -140,7 +138,7 @@ struct SourceGradients : AttentionPass {
 
   constexpr RowsView reads() const { return {.data = of.output, .width = heads * width}; }
 
-  MQGNN_PORTABLE void operator()(int64_t row, int64_t head, RowEntries edges) const {
+  void operator()(int64_t row, int64_t head, RowEntries edges) const {
     const int64_t from = row * heads + head;
     Fill(of.keys + from * key_width(), key_width());
     Fill(of.values + from * width, width);
@@ -167,11 +165,11 @@ struct MaximumPass : Maximum {
 };
 
 struct MaximumRows : MaximumPass {
-  bool resumes;
+  bool resumes = false;  // Only on the CPU.
 
   constexpr RowsView reads() const { return {.data = values, .width = width}; }
 
-  MQGNN_PORTABLE void operator()(int64_t row, int64_t piece, RowEntries edges) const {
+  void operator()(int64_t row, int64_t piece, RowEntries edges) const {
     const int64_t count = ColumnsOf(piece);
     float* __restrict best = output + row * width + piece * kColumns;
     int32_t* __restrict winner = winners + row * width + piece * kColumns;
@@ -198,7 +196,7 @@ struct MaximumGradients : MaximumPass {
 
   constexpr RowsView reads() const { return {.data = upstream, .width = width}; }
 
-  MQGNN_PORTABLE void operator()(int64_t row, int64_t piece, RowEntries edges) const {
+  void operator()(int64_t row, int64_t piece, RowEntries edges) const {
     const int64_t count = ColumnsOf(piece);
     float* __restrict sum = gradient + row * width + piece * kColumns;
     AttentionPass::Fill(sum, count);

@@ -20,30 +20,65 @@ namespace {
 
 using Folder = std::filesystem::path;
 
-// Returns how many failed.
-int RunChecks(Communicator& comm, const Resources& resources) {
-  Stream& stream = *resources.gpu->stream;
-  const auto nccl = MakeNcclCommunicator(comm, stream, Seconds(60));
-  const auto staged = MakeStagedCommunicator(comm, stream);
-  int failed = 0;
-  for (const Checks& checks : {GpuKernelChecks(stream), CollectiveChecks(*nccl, "NCCL"),
-                               CollectiveChecks(*staged, "staged"), TrainingChecks(comm, resources),
-                               EmbeddingChecks(stream)}) {
-    for (const Check& check : checks) {
-      try {
-        check.run();
-        PrintLine(Format("ok      {}", check.name));
-      } catch (const Error& error) {
-        PrintLine(Format("FAILED  {}: {}", check.name, error.what()));
-        ++failed;
-      }
+constexpr int64_t kLeastTimedNodes = 10'000;  // A smaller graph only tries this program out.
+constexpr std::array kModels = {"sage", "gcn", "gin", "sage-max", "gat", "gatv2", "transformer"};
+
+// Goes on after a failure, so that one hides no other.
+class Tally {
+ public:
+  void Try(const std::string& name, const std::function<void()>& work) {
+    try {
+      work();
+    } catch (const std::exception& error) {
+      PrintLine(Format("FAILED  {}: {}", name, error.what()));
+      ++failed_;
     }
   }
-  nccl->Finish();
-  return failed;
+
+  void Run(const Checks& checks) {
+    for (const Check& check : checks) {
+      Try(check.name, [&] {
+        check.run();
+        PrintLine(Format("ok      {}", check.name));
+      });
+    }
+  }
+
+  int failed() const { return failed_; }
+
+ private:
+  int failed_ = 0;
+};
+
+// Steps whose kernels have thousands of blocks, and whose transposes have hubs.
+Checks LargeChecks(Communicator& comm, const Resources& resources, int64_t nodes) {
+  const auto graph = MemoryGraph({.nodes = nodes, .mean_degree = 20, .features = 16, .classes = 5});
+  Checks checks;
+  for (const char* model : kModels) {
+    const TrainOptions options{.model = {.name = model, .hidden = 32},
+                               .sampling = {.fanout = {10, 10}, .batch_size = CeilDiv(nodes, 200)},
+                               .run = {.steps = 3}};
+    checks.push_back({Format("training: {} on {}", model, FormatCount(nodes, "node")),
+                      [&, graph, options] { CompareWithCpu(comm, resources, graph, options); }});
+  }
+  return checks;
 }
 
-// GraphSAGE on a graph with the widths and the mean degree of ogbn-products.
+void RunChecks(Communicator& comm, const Resources& resources, int64_t nodes, Tally& tally) {
+  Stream& stream = *resources.gpu->stream;
+  tally.Run(GpuKernelChecks(stream));
+  tally.Run(CollectiveChecks(*MakeStagedCommunicator(comm, stream), "staged"));
+  tally.Run(TrainingChecks(comm, resources));
+  tally.Run(LargeChecks(comm, resources, std::min<int64_t>(nodes, 100'000)));
+  tally.Run(EmbeddingChecks(stream));
+  tally.Try("NCCL", [&] {
+    const auto nccl = MakeNcclCommunicator(comm, stream, Seconds(60));
+    tally.Run(CollectiveChecks(*nccl, "NCCL"));
+    nccl->Finish();
+  });
+}
+
+// Models on a graph with the widths and the mean degree of ogbn-products.
 class Timings {
  public:
   Timings(Communicator& comm, const Resources& resources, Folder folder, int64_t nodes)
@@ -51,14 +86,14 @@ class Timings {
         resources_(resources),
         stream_(*resources.gpu->stream),
         folder_(std::move(folder)),
-        // A small graph only tries this program out.
-        repeats_(nodes >= 10'000 ? 200 : 1),
+        repeats_(nodes >= kLeastTimedNodes ? 100 : 1),
         shape_{.nodes = nodes, .mean_degree = 50, .features = 100, .classes = 47},
         options_{.model = {.hidden = 256},
                  .sampling = {.fanout = {15, 10, 5},
                               .batch_size = std::clamp<int64_t>(nodes / 100, 1, 1024)},
                  .run = {.steps = 2 * repeats_}},
-        graph_(MakeMemoryGraph(shape_)),
+        made_(shape_),
+        graph_(made_.Open()),
         results_(folder_ / "timings.tsv") {}
 
   void TimeKernels() {
@@ -66,20 +101,17 @@ class Timings {
     for (int64_t i = 0; i < std::ssize(seeds); ++i) seeds[i] = NodeId{shape_.nodes - 1 - i};
     SaveBatch(NeighborSampler(graph_, {.fanouts = options_.sampling.fanout})
                   .Sample(seeds, {.step = {1}}));
-    const ModelSpec spec{"sage", 3, shape_.features, options_.model.hidden, shape_.classes};
+    const Model model({"sage", 3, shape_.features, options_.model.hidden, shape_.classes});
     const DeviceCache cache(stream_, graph_);
-    const DeviceSampler sampler(stream_, graph_, options_.sampling.fanout, false);
+    const DeviceSampler sampler(stream_, graph_, {options_.sampling.fanout});
     BatchBuffer buffer(stream_);
     std::vector<Block> blocks;
-    std::vector<Aggregation> plans(3);
+    std::vector<LayerEdges> plans;
     Time("sampling", [&] {
       stream_.Finish();
       buffer.Reset();
-      blocks = sampler.Sample(buffer, seeds, {1});
-      for (size_t layer = 0; layer < blocks.size(); ++layer) {
-        plans[layer].forward = AggregationMatrix(buffer.gpu(), blocks[layer], spec.kind().rule);
-        if (layer > 0) plans[layer].backward = Transpose(buffer.gpu(), plans[layer].forward);
-      }
+      blocks = sampler.Sample(buffer, seeds, {.step = {1}});
+      plans = PlanAggregations(buffer.gpu(), blocks, model.shapes());
     });
 
     const Array<const float*> addresses =
@@ -103,7 +135,7 @@ class Timings {
     TrainOptions options = options_;
     adjust(options);
     std::vector<Event> ends;
-    TrainBriefly(comm_, resources_, MakeMemoryGraph(shape_), options,
+    TrainBriefly(comm_, resources_, made_.Open(), options,
                  [&](const StepWork&) { ends.push_back(stream_.Record()); });
     Report(name, {ends[repeats_ - 1], ends.back()});
   }
@@ -153,6 +185,7 @@ class Timings {
   int64_t repeats_;
   MemoryGraphShape shape_;
   TrainOptions options_;
+  MemoryGraph made_;
   DistGraph graph_;
   std::ofstream results_;
 };
@@ -165,23 +198,32 @@ int Run(const Arguments& words) {
   ConfigureCompute(resources.threads);
   PrintLine(Format("{}; CUDA {}; NCCL {}; LibTorch {}; {} threads", resources.gpu->info.name,
                    CudaVersions(), NcclVersion(), TorchVersion(), resources.threads));
-  if (const int failed = RunChecks(*comm, resources)) throw Error("{} checks failed", failed);
+  const int64_t nodes = std::stoll(words[1]);
+  Tally tally;
+  RunChecks(*comm, resources, nodes, tally);
 
   std::filesystem::create_directories(words[0]);
-  const int64_t nodes = std::stoll(words[1]);
   Timings timings(*comm, resources, words[0], nodes);
-  timings.TimeKernels();
-  timings.TimeStep("step", [](TrainOptions&) {});
-  timings.TimeStep("step, tf32", [](TrainOptions& train) {
-    train.model.precision = ModelOptions::Factors::kTf32;
-  });
-  timings.TimeStep("step, bf16", [](TrainOptions& train) {
-    train.model.precision = ModelOptions::Factors::kBfloat16;
-  });
-  timings.TimeStep("step, sampled on the CPU",
-                   [](TrainOptions& train) { train.loading.sample_on = SampleOn::kHost; });
-  timings.TimeStep("step, a fifth of the rows cached",
-                   [&](TrainOptions& train) { train.loading.device_cache = nodes / 5 * 400; });
+  tally.Try("the kernels' timings", [&] { timings.TimeKernels(); });
+  const auto time = [&](const std::string& name, const std::function<void(TrainOptions&)>& adjust) {
+    tally.Try(name, [&] { timings.TimeStep(name, adjust); });
+  };
+  using enum ModelOptions::Factors;
+  for (const char* model :
+       std::span(kModels).first(nodes >= kLeastTimedNodes ? kModels.size() : 1)) {
+    for (const auto& [name, precision] : {std::pair{"fp32", kFloat32}, {"tf32", kTf32}}) {
+      time(Format("{}, {}", model, name), [&](TrainOptions& train) {
+        train.model.name = model;
+        train.model.precision = precision;
+      });
+    }
+  }
+  time("sage, bf16", [](TrainOptions& train) { train.model.precision = kBfloat16; });
+  time("sage, sampled on the CPU",
+       [](TrainOptions& train) { train.loading.sample_on = SampleOn::kHost; });
+  time("sage, a fifth of the rows cached",
+       [&](TrainOptions& train) { train.loading.device_cache = nodes / 5 * 400; });
+  if (tally.failed() > 0) throw Error("{} failed", FormatCount(tally.failed(), "check"));
   return 0;
 }
 

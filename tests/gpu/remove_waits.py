@@ -17,7 +17,7 @@ WAIT = re.compile(
 CPP_TESTS = "Cuda|Device|Gpu|Nccl|Communicator"
 TESTS = [
     ["ctest", "--test-dir", "build", "-j2", "--stop-on-failure", "-R", CPP_TESTS],
-    ["pytest", "-x", "tests/gpu/test_emulated.py"],
+    ["pytest", "-x", "tests/gpu/test_emulated.py", "tests/gpu/test_same_results.py"],
 ]
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 
 from support.commands import metrics, mqgnn, mqgnn_json, refusal
+from support.gpus import use_gpus
 
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build-cuda"
@@ -55,14 +55,8 @@ def test_without_a_gpu_it_trains_on_the_cpu_and_refuses_cuda(datasets, environme
 
 
 @pytest.mark.parametrize("spare_ranks", [0, 1])
-def test_the_doctor_passes_on_this_machines_gpus(real_gpus, environment, spare_ranks):
-    listing = subprocess.getoutput("nvidia-smi -L") if shutil.which("nvidia-smi") else ""
-    gpus = len(re.findall("^GPU ", listing, re.MULTILINE))
-    if visible := real_gpus.get("CUDA_VISIBLE_DEVICES"):
-        gpus = min(gpus, len(visible.split(",")))
-    if gpus == 0:
-        pytest.skip("this machine has no GPU, so real NCCL and real kernels cannot run")
-    shown = real_gpus | {"PATH": environment["PATH"]}
-    report = mqgnn_json("doctor", "--device", "cuda", ranks=gpus + spare_ranks, env=shown)
+def test_the_doctor_passes_on_this_machines_gpus(monkeypatch, spare_ranks):
+    with use_gpus("real", monkeypatch) as gpus:
+        report = mqgnn_json("doctor", "--device", "cuda", ranks=gpus + spare_ranks)
     assert ("GPU-through-MPI" if spare_ranks else "NCCL") + " all-to-all" in report["checks"]
     assert report["ok"]

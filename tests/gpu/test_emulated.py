@@ -1,11 +1,8 @@
 """The whole trainer on emulated GPUs, as real processes under mpirun."""
 
 import os
-import shutil
 import signal
 import subprocess
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,32 +21,13 @@ from support.commands import (
     wait_for_steps,
     wait_until,
 )
-from support.graphs import read_weights, write_arrays
-from support.shops import assert_same_embedding, embed, write_shop
-from support.tasks import many_graphs, shop_graph, with_words
-from support.tiers import slow
-
-BUILD = Path(os.environ["MQGNN_BUILD"])
-JOB = ["--hidden", 16, "--fanout", "4,3", "--batch-size", 64, "--steps", 14, "--sync", "lockstep"]
-
-
-@pytest.fixture(scope="module")
-def programs(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("emulated")
-    for name in ("mqgnn", "mqgnn-partition", "mqgnn-serve"):
-        shutil.copy(BUILD / "bin" / name, folder)
-    shutil.copy(BUILD / "tests/emulated_train", folder / "mqgnn-train")
-    return folder
+from support.gpus import BUILD, JOB, use_gpus
+from support.graphs import read_weights
 
 
 @pytest.fixture(autouse=True)
-def two_gpus(programs, monkeypatch):
-    monkeypatch.setenv("PATH", f"{programs}:{os.environ['PATH']}")
-    monkeypatch.setenv("MQGNN_EMULATED_GPUS", "2")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
-    # For the emulated NCCL's messages, which a killed rank leaves behind.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        monkeypatch.setenv("TMPDIR", folder)
+def two_gpus(monkeypatch):
+    with use_gpus("emulated", monkeypatch):
         yield
 
 
@@ -88,23 +66,6 @@ def test_a_run_moves_between_the_cpu_and_gpus_by_its_checkpoints(on_cpu, dataset
     mqgnn(*job, "--steps", 9, ranks=2)
     mqgnn(*job, "--steps", 14, "--device", "cpu")
     np.testing.assert_allclose(metrics(tmp_path, "loss"), metrics(on_cpu[0], "loss"), rtol=1e-4)
-
-
-@pytest.mark.parametrize("strategy", ["split", "full"])
-@pytest.mark.parametrize("kind", ["plain", slow("binary"), "types", slow("links")])
-def test_split_and_full_give_on_gpus_what_they_give_on_the_cpu(arrays, tmp_path, strategy, kind):
-    if kind == "types":
-        shop_graph(arrays := tmp_path / "in", 60, 20)
-    cut = ["--link-split", "0.9,0.05,0.05"] if kind == "links" else []
-    job = ["train", partition(arrays, tmp_path / "set", 4, *cut), "--strategy", strategy]
-    job += ["--hidden", 8, "--steps", 4, "--sync", "lockstep"]
-    job += {"binary": ["--binary"], "links": ["--task", "link"]}.get(kind, [])
-    for device in ("cpu", "cuda"):
-        summary = mqgnn_json(*job, "-o", tmp_path / device, "--device", device, ranks=2)
-    assert summary["collectives"] == "nccl"
-    for key in ("loss", "valid_loss"):
-        found, expected = (metrics(tmp_path / device, key) for device in ("cuda", "cpu"))
-        np.testing.assert_allclose(found, expected, rtol=1e-2 if kind == "binary" else 1e-4)
 
 
 def test_an_early_stop_of_a_split_job_frees_its_batches_on_the_gpus(datasets, tmp_path):
@@ -176,11 +137,10 @@ def test_all_rows_are_kept_where_buffers_of_misses_would_not_fit(tmp_path, cache
     assert "the device cache has 500 of 500 rows" in done.stderr
 
 
-def test_predict_says_that_it_leaves_the_gpu_idle(on_cpu, datasets, tmp_path, monkeypatch):
-    job = ["predict", on_cpu[0], datasets[1], "-o", tmp_path / "p.csv", "--device", "cuda"]
-    assert "warning: predict computes on the CPU" in mqgnn(*job).stderr
+def test_predict_refuses_cuda_without_a_gpu(on_cpu, datasets, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    assert "no usable GPU" in refusal(*job, "--overwrite")
+    job = ["predict", on_cpu[0], datasets[1], "-o", tmp_path / "p.csv", "--device", "cuda"]
+    assert "no usable GPU" in refusal(*job)
 
 
 def test_a_loss_that_is_not_finite_stops_every_rank(datasets, tmp_path):
@@ -204,105 +164,4 @@ def test_the_gpu_check_passes_and_reaches_its_timings(tmp_path):
     line = [BUILD / "tests/emulated_gpu_check", tmp_path, "100"]
     done = subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE, check=True)
     assert "ok      NCCL all-to-all" in done.stdout
-    assert "step, bf16\t" in (tmp_path / "timings.tsv").read_text()
-
-
-@pytest.mark.parametrize("strategy", ["data", slow("split")])
-def test_typed_features_stay_on_the_gpu_as_far_as_they_fit(tmp_path, strategy):
-    shop_graph(tmp_path / "in", 60, 4)
-    job = ["train", partition(tmp_path / "in", tmp_path / "set", 2), *JOB, "--strategy", strategy]
-    job += ["-o", run := tmp_path / "run", "--overwrite", "--no-eval"]
-    mqgnn(*job, "--device", "cpu")
-    expected = metrics(run, "loss")
-    for cache, whole in ((["--device-cache", 200], False), ([], True)):
-        summary = mqgnn_json(*job, "--device", "cuda", *cache, ranks=2)
-        np.testing.assert_allclose(metrics(run, "loss"), expected, rtol=1e-4)
-        assert summary["device_hit_rate"] > 0
-        assert (summary["device_hit_rate"] == 1) == (summary["bus_bytes"] == 0) == whole
-
-
-@pytest.mark.parametrize(
-    ("cut", "options"),
-    [
-        ("typed", "--model rgcn --class-weights balanced"),
-        slow("typed", "--model gat --residual"),
-        ("--link-split 0.8,0.1,0.1", "--task link --decoder mlp"),
-        ("--binary", "--binary --device-cache 500"),
-        ("graphs", "--task graph"),
-        ("words", "--model gat --heads 2"),
-        slow("words", "--strategy split"),
-        slow("words", "--strategy full --model gcn"),
-        slow("words", "--model sage-max"),
-        # So wide that the CPU weighs the sources before it multiplies.
-        ("", "--model gat --heads 8 --hidden 128 --fanout 3,3,3 --residual --layer-norm"),
-        ("", "--model transformer --heads 8 --hidden 128 --fanout 3,3,3"),
-        ("", "--model gin --residual --layer-norm"),
-        ("", "--sampler ladies --debias --layer-size 30"),
-    ],
-)
-def test_other_inputs_tasks_and_samplers_give_the_cpus_losses(arrays, tmp_path, cut, options):
-    source = tmp_path / "in"
-    if cut == "typed":
-        shop_graph(source, 60, 20)
-    elif cut == "graphs":
-        write_arrays(source, many_graphs(30))
-    elif cut == "words":
-        write_arrays(source, with_words(200))
-    else:
-        source = arrays
-    dataset = partition(source, tmp_path / "set", 2, *(cut.split() if source == arrays else []))
-    job = ["--hidden", 8, "--batch-size", 16, "--steps", 4, "--sync", "lockstep", "--no-eval"]
-    job += options.split() + (
-        [] if "ladies" in options or "--fanout" in options else ["--fanout", "3,2"]
-    )
-    for device in ("cpu", "cuda"):
-        mqgnn("train", dataset, "-o", tmp_path / device, *job, "--device", device, ranks=2)
-    np.testing.assert_allclose(
-        *(metrics(tmp_path / run, "loss") for run in ("cpu", "cuda")), rtol=1e-4
-    )
-
-
-@pytest.mark.parametrize(
-    ("ranks", "options", "sampled_on"),
-    [
-        (None, ["--p", 0.5, "--q", 2, "--walk-length", 5, "--slot-device-memory", "1K"], "device"),
-        slow(
-            2,
-            [
-                "--method",
-                "metapath",
-                "--model",
-                "transformer",
-                "--fanout",
-                2,
-                "--table-device-memory",
-                "4K",
-                "--table-memory",
-                "2K",
-            ],
-            "device",
-        ),
-        (3, ["--method", "lightgcn", "--negatives", 7, "--sample-on", "host"], "host"),
-    ],
-    ids=["whole", "three-tiers", "through-mpi"],
-)
-def test_embed_learns_what_the_cpu_does(tmp_path, ranks, options, sampled_on):
-    held = ["--link-split", "0.8,0.1,0.1", "--link-type", "u2click2i"]
-    dataset = partition(write_shop(tmp_path / "in"), tmp_path / "dataset", 3, *held)
-    job = ["--dim", 6, "--batch-size", 48, "--steps", 5, *options]
-    expected = embed(dataset, tmp_path / "cpu", *job, "--device", "cpu")
-    summary = embed(dataset, tmp_path / "gpu", *job, "--device", "cuda", ranks=ranks)
-    assert (summary["device"], summary["sampled_on"]) == ("cuda", sampled_on)
-    assert summary["test"] == pytest.approx(expected["test"])
-    assert_same_embedding(tmp_path / "gpu", tmp_path / "cpu")
-
-
-def test_train_keeps_its_embeddings_in_the_table_on_gpus(tmp_path):
-    shop_graph(tmp_path / "in", 90, 100)
-    dataset = partition("--schema=" + str(tmp_path / "in/schema.toml"), tmp_path / "dataset", 2)
-    job = ["train", dataset, *JOB, "--steps", 5, "--model", "rgcn", "--embeddings", "table", "-o"]
-    mqgnn(*job, tmp_path / "cpu", "--device", "cpu")
-    mqgnn(*job, tmp_path / "gpu", "--device", "cuda", "--table-device-memory", "8K", ranks=2)
-    assert metrics(tmp_path / "gpu", "loss") == pytest.approx(
-        metrics(tmp_path / "cpu", "loss"), abs=1e-5
-    )
+    assert "sage, bf16\t" in (tmp_path / "timings.tsv").read_text()

@@ -68,7 +68,8 @@ void Evaluation::Schedule() {
 }
 
 std::unique_ptr<SharedLayers> Evaluation::Plan(std::span<const Split> splits,
-                                               const std::vector<int>& fanouts) {
+                                               const std::vector<int>& fanouts,
+                                               const Strategy& strategy) {
   const auto& [job, task, model, learned, options, metric] = setup_;
   LimitIdleMemory(job.memory.Of(kIdleShare));
   const int64_t seed = options.sampling.by_weight ? 0 : options.sampling.seed;
@@ -77,7 +78,8 @@ std::unique_ptr<SharedLayers> Evaluation::Plan(std::span<const Split> splits,
       model,
       {fanouts, RandomKey::For(Purpose::kEvaluation, seed), job.memory.Of(kEvaluationShare)},
       options.table.ScratchFolder(schedule_.output),
-      std::bind_front(&LearnedRows::Serve, &learned)};
+      std::bind_front(&LearnedRows::Serve, &learned),
+      strategy.device()};
   if (learned.lender() != nullptr)
     setup.options.learned = std::bind_front(&LearnedRows::Fetch, &learned);
   if (metric.ranks_all()) return std::make_unique<SharedLayers>(std::move(setup));
@@ -92,7 +94,7 @@ std::unique_ptr<SharedLayers> Evaluation::Plan(std::span<const Split> splits,
 std::optional<Score> Evaluation::Validate(Strategy& strategy, std::span<const float> weights) {
   LimitIdleMemory(setup_.job.memory.Of(kIdleShare));
   if (!validation_) {
-    validation_ = Plan(std::array{Split::kValid}, schedule_.eval_fanout);
+    validation_ = Plan(std::array{Split::kValid}, schedule_.eval_fanout, strategy);
     if (validation_) validation_->KeepFirstSums(kept_bytes_);
   }
   if (validation_) validation_->Compute(weights);
@@ -105,7 +107,7 @@ std::vector<std::optional<Score>> Evaluation::Exactly(std::span<const Split> spl
                                                       Strategy& strategy,
                                                       std::span<const float> weights) {
   validation_.reset();
-  const std::unique_ptr<SharedLayers> layers = Plan(splits, {});
+  const std::unique_ptr<SharedLayers> layers = Plan(splits, {}, strategy);
   if (layers) layers->Compute(weights);
   std::vector<std::optional<Score>> scores;
   for (const Split split : splits)

@@ -42,8 +42,8 @@ class Evaluation {
   const Seeds& SeedsOf(Split split);
   void Schedule();
   // Null if the strategy evaluates by itself.
-  std::unique_ptr<SharedLayers> Plan(std::span<const Split> splits,
-                                     const std::vector<int>& fanouts);
+  std::unique_ptr<SharedLayers> Plan(std::span<const Split> splits, const std::vector<int>& fanouts,
+                                     const Strategy& strategy);
   std::optional<Score> ScoreOf(Split split, Strategy& strategy, SharedLayers* layers,
                                std::span<const float> weights);
 

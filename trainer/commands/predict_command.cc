@@ -20,7 +20,7 @@ void WarnOfIdleGpu() {
   } catch (const Error& error) {
     throw InputError("--device cuda: no usable GPU: {}", error.what());
   }
-  LogWarning("predict computes on the CPU, also with --device cuda");
+  LogWarning("the vectors of `embed` are computed on the CPU, also with --device cuda");
 }
 
 class PredictCommand final : public Command {
@@ -45,6 +45,7 @@ class PredictCommand final : public Command {
     list_.Declare(options_);
     DeclareVectors();
     job_.DeclareResources(options_);
+    job_.DeclareGpuUse(options_);
     if (!options_.Parse(arguments, silent)) return nullptr;
     CheckOptions();
     if (!silent && !job_.other_rank) {
@@ -55,8 +56,6 @@ class PredictCommand final : public Command {
   }
 
   std::string Run(Communicator& comm) override {
-    if (std::exchange(job_.device, JobOptions::Processor::kCpu) == JobOptions::Processor::kCuda)
-      WarnOfIdleGpu();
     list_.scratch = table_settings_.ScratchFolder(output_);
     request_.nodes = list_;
     const VectorSource source{Path(run_) / kModelFile, table_settings_, fanout_, output_};
@@ -65,6 +64,8 @@ class PredictCommand final : public Command {
                   comm.rank() == 0 && TensorFile::Is(ModelFileOf(run_), FileKind::kEmbedding))) {
       if (!wants_vectors())
         throw InputError("{} is a run of `embed`; pass --embeddings or --top-k", run_);
+      if (std::exchange(job_.device, JobOptions::Processor::kCpu) == JobOptions::Processor::kCuda)
+        WarnOfIdleGpu();
       Job job = OpenJob(comm, job_);
       return WriteVectors(
           job, [&](const Path* file) { return PredictVectors(job, source, request_, file); });
@@ -149,7 +150,7 @@ class PredictCommand final : public Command {
       staged->Commit();
     }
     LogInfo("wrote {} to {}", FormatCount(table_.rows, "prediction"), output_);
-    return Report(comm, table_.rows, answers.spilled_bytes(), "");
+    return Report(job, table_.rows, answers.spilled_bytes(), "");
   }
 
   std::string WriteVectors(const Job& job, const std::function<VectorResults(const Path*)>& write) {
@@ -170,11 +171,13 @@ class PredictCommand final : public Command {
               FormatCount(test.sources, "source"), request_.top_k, test.recall, test.ndcg);
       scores = Format(R"("recall":{},"ndcg":{},)", test.recall, test.ndcg);
     }
-    return Report(job.comm, nodes, spilled, scores);
+    return Report(job, nodes, spilled, scores);
   }
 
-  std::string Report(Communicator& comm, int64_t nodes, int64_t spilled,
+  std::string Report(const Job& job, int64_t nodes, int64_t spilled,
                      const std::string& scores) const {
+    Communicator& comm = job.comm;
+    if (job.resources.gpu) job.resources.gpu->comm->Finish();
     const int64_t peak = std::ranges::max(GatherValues(comm, PeakResidentMemory())) >> 20;
     spilled = SumOverRanks(comm, std::vector{spilled})[0];
     if (!options_.json()) return "";

@@ -8,7 +8,6 @@
 #include "trainer/commands/evaluation.h"
 #include "trainer/commands/starting_point.h"
 #include "trainer/infer/transfer.h"
-#include "trainer/model/runner/runtime.h"
 #include "trainer/run/step_meter.h"
 
 namespace mqgnn {
@@ -293,14 +292,12 @@ TrainingRun::Json Train(Job& job, const TrainOptions& options, RunClaim& claim) 
   task.metric().RequireFits(task.spec());
   const bool in_table =
       options.may_have_table() && LearnedRows::Wanted(task.spec(), options.table.embeddings);
-  AllowTf32(options.model.precision != ModelOptions::Factors::kFloat32);
   LogStart(job, task, options);
   StartingPoint start = FindStartingPoint(job, task, options, claim);
   task.Adopt(start.checkpoint.calibration.value());
   Model model(task.spec(), task.calibration());
   if (in_table) model = model.WithoutEmbeddings();
-  // A GPU draws only for models that sum their features.
-  if (options.loading.sample_on != SampleOn::kDevice) model = model.On(job.graph.info());
+  model = model.On(job.graph.info());
   GrantWeights(job, model, options.sync.racom());
   job.memory.Grant("the examples", task.training().bytes());
   TrainingLoop loop(job, task, model, in_table, options, claim, std::move(start));

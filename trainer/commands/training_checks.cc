@@ -1,7 +1,5 @@
 #include "trainer/commands/training_checks.h"
 
-#include "trainer/commands/checks/memory_graph.h"
-#include "trainer/model/runner/runtime.h"
 #include "trainer/model/task.h"
 #include "trainer/parallel/racom/racom.h"
 
@@ -13,7 +11,7 @@ constexpr int64_t kSomeRows = 2000;  // Bytes of a cache that holds a seventh of
 struct Variant {
   const char* name;
   void (*adjust)(TrainOptions&);
-  double tolerance = 2e-4;
+  double tolerance = kLossTolerance;
 };
 
 constexpr std::array<Variant, 14> kVariants = {{
@@ -83,19 +81,18 @@ constexpr std::array<Variant, 14> kVariants = {{
      1e-2},
 }};
 
-void CheckTraining(Communicator& comm, const Resources& resources, const Variant& variant) {
-  TrainOptions options = BriefOptions();
-  variant.adjust(options);
+}  // namespace
+
+void CompareWithCpu(Communicator& comm, const Resources& resources, const MemoryGraph& graph,
+                    const TrainOptions& options, double tolerance) {
   Resources on_cpu = resources;
   on_cpu.gpu = nullptr;
-  const BriefRun expected = TrainBriefly(comm, on_cpu, MakeMemoryGraph({}), options);
-  const BriefRun found = TrainBriefly(comm, resources, MakeMemoryGraph({}), options);
-  const BriefRun again = TrainBriefly(comm, resources, MakeMemoryGraph({}), options);
-  RequireClose("the losses", found.losses, expected.losses, variant.tolerance);
+  const BriefRun expected = TrainBriefly(comm, on_cpu, graph.Open(), options);
+  const BriefRun found = TrainBriefly(comm, resources, graph.Open(), options);
+  const BriefRun again = TrainBriefly(comm, resources, graph.Open(), options);
+  RequireClose("the losses", found.losses, expected.losses, tolerance);
   RequireEqual("the losses of a second run", again.losses, found.losses);
 }
-
-}  // namespace
 
 BriefRun TrainBriefly(Communicator& comm, const Resources& resources, DistGraph graph,
                       const TrainOptions& options,
@@ -104,7 +101,6 @@ BriefRun TrainBriefly(Communicator& comm, const Resources& resources, DistGraph 
   Job job{comm, resources, std::move(graph), homes};
   const Task task(job, options.ForTask());
   const Model model(task.spec(), task.calibration());
-  if (resources.gpu) AllowTf32(options.model.precision != ModelOptions::Factors::kFloat32);
   const std::unique_ptr<Strategy> strategy = MakeStrategy({job,
                                                            model,
                                                            task.training(),
@@ -142,8 +138,12 @@ TrainOptions BriefOptions() {
 Checks TrainingChecks(Communicator& comm, const Resources& resources) {
   Checks checks;
   for (const Variant& variant : kVariants) {
-    checks.push_back(
-        {Format("training: {}", variant.name), [&] { CheckTraining(comm, resources, variant); }});
+    checks.push_back({Format("training: {}", variant.name), [&] {
+                        TrainOptions options = BriefOptions();
+                        variant.adjust(options);
+                        CompareWithCpu(comm, resources, MemoryGraph({}), options,
+                                       variant.tolerance);
+                      }});
   }
   return checks;
 }

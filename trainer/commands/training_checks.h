@@ -2,6 +2,7 @@
 
 #include "common/device/device.h"
 #include "trainer/commands/checks/check.h"
+#include "trainer/commands/checks/memory_graph.h"
 #include "trainer/job/job.h"
 #include "trainer/parallel/strategies/strategy.h"
 #include "trainer/run/train_options.h"
@@ -19,6 +20,12 @@ struct BriefRun {
 BriefRun TrainBriefly(Communicator& comm, const Resources& resources, DistGraph graph,
                       const TrainOptions& options,
                       const std::function<void(const StepWork&)>& after_step = nullptr);
+
+inline constexpr double kLossTolerance = 2e-4;
+
+// A collective. Throws Mismatch unless the GPU gives the CPU's losses, and the same bits twice.
+void CompareWithCpu(Communicator& comm, const Resources& resources, const MemoryGraph& graph,
+                    const TrainOptions& options, double tolerance = kLossTolerance);
 
 // A small job that a run of a few steps can repeat to rounding.
 TrainOptions BriefOptions();

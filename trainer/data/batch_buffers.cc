@@ -8,8 +8,9 @@ constexpr size_t kStreams = 4;
 
 }  // namespace
 
+// A sampling thread waits for each of its short kernels, which must not queue behind a step's.
 BatchBuffers::BatchBuffers(Stream& computing) : computing_(computing), streams_(kStreams) {
-  for (std::unique_ptr<Stream>& stream : streams_) stream = computing.device().NewStream(false);
+  for (std::unique_ptr<Stream>& stream : streams_) stream = computing.device().NewStream(true);
 }
 
 BatchBuffer& BatchBuffers::Acquire() {

@@ -63,12 +63,17 @@ void DeviceFeed::Ship(Shipment& shipment, int64_t depth, Inputs& inputs, Traffic
   }
   traffic.bus_bytes += shipment.size.features;
   shipment.size.RequireOnDevice(depth, memory);
+  needed = std::max(needed.load(), shipment.size.OnDevice(depth));
   if (shipment.buffer == nullptr) shipment.buffer = &buffers.Acquire();
   for (size_t type = 0; type < missing.size(); ++type)
     missing[type].Send(*shipment.buffer, inputs.types[type]);
   inputs.received.clear();
   send_rest(*shipment.buffer);
   shipment.sent = shipment.buffer->stream().Record();
+}
+
+void SendRows(BatchBuffer& buffer, Inputs& inputs) {
+  for (InputRows& rows : inputs.types) MissingRows(rows).Send(buffer, rows);
 }
 
 void DeviceFeed::BeginUse(const Shipment& shipment) const {

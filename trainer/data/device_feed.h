@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <optional>
 
@@ -21,6 +22,11 @@ struct DeviceFeed {
   void Ship(Shipment& shipment, int64_t depth, Inputs& inputs, Traffic& traffic,
             const std::function<void(BatchBuffer&)>& send_rest);
 
+  // All input rows by internal id, if they are here and are what `input` takes.
+  std::optional<RowsView> TableFor(const InputPlan& input) const {
+    return input.stored() && input.form != InputPlan::Form::kTyped ? cache.table() : std::nullopt;
+  }
+
   // For the computing thread: what it queues between these two may read the batch.
   void BeginUse(const Shipment& shipment) const;
   void EndUse(const Shipment& shipment);
@@ -30,7 +36,11 @@ struct DeviceFeed {
   bool caches_all = false;               // Of the rows that this rank loads.
   std::optional<DeviceSampler> sampler;  // Without it the host samples.
   BatchBuffers buffers;
-  int64_t memory = INT64_MAX;  // For the step being computed and all buffers.
+  int64_t memory = INT64_MAX;       // For the step being computed and all buffers.
+  std::atomic<int64_t> needed = 0;  // Of that, by the largest step so far.
 };
+
+// What Ship does with the inputs, for rows that are known to fit.
+void SendRows(BatchBuffer& buffer, Inputs& inputs);
 
 }  // namespace mqgnn

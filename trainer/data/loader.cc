@@ -41,13 +41,13 @@ Batch Loader::Draw(int64_t step) {
               .dropout_key = plan.dropout_key,
               .favourites = sampler_.Favourites(plan.epoch_key)};
   if (seeds.count == 0) return batch;
+  const BatchKeys keys{plan.sampling_key, plan.epoch_key, seeds.hidden};
   if (DeviceFeed* device = options_.device; device != nullptr && device->sampler) {
     batch.shipment.buffer = &device->buffers.Acquire();
-    batch.blocks = device->sampler->Sample(*batch.shipment.buffer, seeds.nodes, plan.sampling_key);
+    batch.blocks = device->sampler->Sample(*batch.shipment.buffer, seeds.nodes, keys);
   } else {
-    batch.blocks = kept_.Get(plan.round, plan.within, [&] {
-      return sampler_.Sample(seeds.nodes, {plan.sampling_key, plan.epoch_key, seeds.hidden});
-    });
+    batch.blocks =
+        kept_.Get(plan.round, plan.within, [&] { return sampler_.Sample(seeds.nodes, keys); });
   }
   return batch;
 }
@@ -59,9 +59,13 @@ Array<NodeId> Loader::InputNodes(int64_t step) {
 
 Footprint Loader::Measure(const Batch& batch) const {
   Footprint size = batch.Measure(options_.layers);
-  // On a GPU, each type's rows are copied together.
+  // On a GPU, rows that are not summed in place are copied together.
+  if (options_.device != nullptr && options_.input.form == InputPlan::Form::kDense)
+    size.activations += 4 * batch.blocks[0].num_sources() * options_.layers[0].input_width;
   if (options_.device != nullptr && options_.input.form == InputPlan::Form::kTyped)
-    size.activations += 4 * graph_.CountFeatureValues(batch.blocks[0].nodes);
+    size.activations += 4 * (batch.shipment.buffer != nullptr
+                                 ? batch.blocks[0].num_sources() * graph_.WidestFeatures()
+                                 : graph_.CountFeatureValues(batch.blocks[0].nodes));
   return size;
 }
 
@@ -76,27 +80,19 @@ StepSize Loader::Measure(int64_t step) {
 Batch Loader::Sample(int64_t step) {
   Batch batch = Draw(step);
   BatchBuffer* buffer = batch.shipment.buffer;
-  if (buffer == nullptr) batch.aggregations = PlanAggregations(batch.blocks, options_.layers);
-  for (size_t layer = 0; buffer != nullptr && layer < batch.blocks.size(); ++layer) {
-    Aggregation& plan = batch.aggregations.emplace_back();
-    plan.forward =
-        AggregationMatrix(buffer->gpu(), batch.blocks[layer], options_.layers[layer].rule);
-    if (layer > 0) plan.backward = Transpose(buffer->gpu(), plan.forward);
-  }
+  batch.aggregations = buffer != nullptr
+                           ? PlanAggregations(buffer->gpu(), batch.blocks, options_.layers)
+                           : PlanAggregations(batch.blocks, options_.layers);
   for (const Block& block : batch.blocks) batch.traffic.remote_bytes += block.remote_bytes;
   return batch;
 }
 
 void Loader::LoadInputs(Batch& batch, std::span<const NodeId> nodes) const {
-  using enum InputPlan::Form;
   batch.inputs = rows_.Load(
       nodes, {.sums = options_.server_sums ? &batch.aggregations[0].forward : nullptr,
               .favourites = batch.favourites,
               .max_bytes = batch.on_host.RequireOnHost(options_.queue_depth, options_.memory),
               .traffic = &batch.traffic});
-  if (options_.device != nullptr &&
-      (options_.input.form == kDense || options_.input.form == kTyped))
-    batch.inputs.AddIdentities();
   batch.on_host.features = batch.inputs.received_bytes();
   batch.traffic.loaded_rows = CountDistinct(nodes, graph_.info().nodes());
 }
@@ -111,7 +107,8 @@ void Loader::Gather(Batch& batch) {
   }
   batch.shipment.size = Measure(batch);
   BatchBuffer* drawn_in = batch.shipment.buffer;
-  const std::optional<RowsView> table = drawn_in != nullptr ? device->cache.table() : std::nullopt;
+  const std::optional<RowsView> table =
+      drawn_in != nullptr ? device->TableFor(options_.input) : std::nullopt;
   if (!table) {
     batch.on_host.structure = batch.shipment.size.structure;
     LoadInputs(batch, drawn_in != nullptr ? drawn_in->Receive(nodes) : nodes);

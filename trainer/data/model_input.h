@@ -34,8 +34,7 @@ struct InputPlan {
   bool stored() const { return scaling.empty(); }
 };
 
-// `count` rows that a layer starts from. Without a matrix they may lie apart, but a GPU then takes
-// only packed ones.
+// `count` rows that a layer starts from. Without a matrix they may lie apart.
 struct LayerRows {
   SummedRows rows;
   int64_t count = 0;
@@ -73,13 +72,6 @@ struct Inputs {
     for (const Rows& rows : received) bytes += rows.data.size();
     for (const InputRows& rows : types) bytes += rows.sparse ? rows.matrix.bytes() : 0;
     return bytes;
-  }
-
-  // Gives each type a matrix that picks its rows in turn.
-  void AddIdentities() {
-    for (InputRows& rows : types) {
-      if (!rows.sparse) rows.matrix = Identity(rows.addresses.size());
-    }
   }
 };
 

@@ -90,6 +90,7 @@ class Layerwise {
         runner_(model, HostStream(), {.projects = options.projects, .weights = weights}) {}
 
   void Compute(const LayerWork& work) {
+    if (options_.on_device) return ComputeOnDevice(work);
     if (options_.first_sums != nullptr) return ComputeFromSums(work);
     const Stretches all(graph_, model_, work.layer, work.nodes, options_, work.memory);
     const bool in_place = work.layer > 0 ? bool{options_.below_in_place}
@@ -145,6 +146,13 @@ class Layerwise {
     work.sink(positions, {rows.data(), positions.size(), width});
   }
 
+  void ComputeOnDevice(const LayerWork& work) const {
+    const int64_t rows =
+        CeilDiv(std::min<int64_t>(work.memory / 32, 16 << 20), WidthOf(work.layer));
+    for (const Range some : Chunks(std::ssize(work.nodes), rows))
+      Emit(work, some, [&](float* to) { options_.on_device(Within(work.nodes, some), to); });
+  }
+
   void ComputeFromSums(const LayerWork& work) {
     const int64_t width = model_.blueprint().layers[0][Layer::kSums].width;
     const int64_t bytes = std::min<int64_t>(work.memory / 8, 32 << 20);
@@ -165,7 +173,7 @@ class Layerwise {
                                                             ? options_.below_in_place(listed.nodes)
                                                             : features_.Load(listed.nodes));
     };
-    Stretches::InTurn(std::ssize(all.all()), prepare, [&](int64_t at, const auto& made) {
+    InTurn(std::ssize(all.all()), prepare, [&](int64_t at, const auto& made) {
       const Range positions = all.all()[at].positions;
       const LayerRows input{{&made.first, made.second.types[0].view()}, positions.size()};
       Emit(work, positions,
@@ -196,7 +204,7 @@ class Layerwise {
     layer.SetSources(sources, chunk.size());
     const std::span<const Stretch> stretches = group.stretches();
     const auto prepare = [&](int64_t at) { return group.EdgesOf(at, chunk); };
-    Stretches::InTurn(std::ssize(stretches), prepare, [&](int64_t at, LayerEdges edges) {
+    InTurn(std::ssize(stretches), prepare, [&](int64_t at, LayerEdges edges) {
       const Range positions = stretches[at].positions;
       if (chunk.begin == 0) {
         sums[at] = {positions.size(),

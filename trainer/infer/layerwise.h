@@ -22,6 +22,8 @@ struct InferenceOptions {
   std::function<Inputs(std::span<const NodeId>)> below;
   // Set too if those are all in memory here. It is safe to call from many threads.
   std::function<Inputs(std::span<const NodeId>)> below_in_place;
+  // If set, it writes the rows of the last of those layers for some nodes, and does all the work.
+  std::function<void(std::span<const NodeId>, float*)> on_device;
   std::function<int64_t(NodeId)> place_of;  // If set, targets are best computed in this order.
   bool projects = false;                    // As in Runner.
   const float* first_sums = nullptr;  // If set, those of the targets, for the first layer alone.

@@ -69,15 +69,12 @@ void PartialLayer::Add(Sums& sums, SparseMatrix edges) {
       SparseProduct(edges, step.inputs[0] == 0 ? sources_.rows.rows : rows, partial.output.data(),
                     Output::kAdd);
     } else if (step.kind == kMaximum) {
-      TakeMaximum(nullptr, edges,
-                  {step.width, values, partial.output.data(), partial.winners.data()},
-                  Output::kAdd);
+      TakeMaximumMore(edges, {step.width, values, partial.output.data(), partial.winners.data()});
     } else {
-      Attend(nullptr, edges,
-             {step.scoring, step.heads, step.width / step.heads, partial.asked.front().data(),
-              values_[step.inputs[1]].data(), values, partial.asked.back().data(),
-              partial.output.data(), partial.logs.data(), shape_.typed()},
-             Output::kAdd);
+      AttendMore(edges,
+                 {step.scoring, step.heads, step.width / step.heads, partial.asked.front().data(),
+                  values_[step.inputs[1]].data(), values, partial.asked.back().data(),
+                  partial.output.data(), partial.logs.data(), shape_.typed()});
     }
   }
   if (shape_.relations.spreads) values_.clear();

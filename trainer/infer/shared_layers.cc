@@ -45,13 +45,17 @@ Owners OwnersOf(const Job& job) {
 
 SharedLayers::SharedLayers(Setup setup) : setup_(std::move(setup)), owners_(OwnersOf(setup_.job)) {
   Plan(AllOwn(), static_cast<int>(setup_.options.layers.value_or(setup_.model.spec().layers)));
+  Settle({});
 }
 
 SharedLayers::SharedLayers(Setup setup, std::span<const NodeId> targets)
     : setup_(std::move(setup)), owners_(OwnersOf(setup_.job)) {
-  const auto& [job, model, options, folder, serve] = setup_;
+  const auto& [job, model, options, folder, serve, training] = setup_;
   const int last = static_cast<int>(model.spec().layers) - 1;
-  if (last == 0) return;
+  if (last == 0) {
+    Settle(targets);
+    return;
+  }
   const Stretches edges(job.graph, model, last, targets, options, options.memory);
   NodeBitmap needed = OwnSourcesOf(edges, std::ssize(targets));
   std::vector<int64_t> counts = {0, 0};  // Of the sources, and of the edges.
@@ -61,6 +65,7 @@ SharedLayers::SharedLayers(Setup setup, std::span<const NodeId> targets)
   // Then each source is multiplied once, to save more than that in reading it.
   setup_.options.projects = Runner::GainsByProjecting(model) && counts[1] >= 8 * counts[0];
   Plan(std::move(needed), last);
+  Settle(targets);
 }
 
 NodeBitmap SharedLayers::AllOwn() const {
@@ -84,12 +89,10 @@ int64_t SharedLayers::WidthOf(int layer) const {
   return Runner::OutputWidth(setup_.model, layer, setup_.options.projects);
 }
 
-std::shared_ptr<const OwnNodes> SharedLayers::OwnShareOf(NodeBitmap needed, int layer) const {
-  const auto& [job, model, options, folder, serve] = setup_;
+void SharedLayers::Reorder(OwnNodes& own, int layer) const {
+  const auto& [job, model, options, folder, serve, training] = setup_;
   const GraphInfo& graph = job.graph.info();
-  auto own = std::make_shared<OwnNodes>(needed.Number(), std::move(needed));
-  const int64_t count = own->in_order.size();
-  own->all = count == graph.nodes();
+  const int64_t count = own.in_order.size();
   // A file is read in the order of the ids.
   const bool reorders =
       options.SamplingOf(model, layer).MostEdges() == INT64_MAX &&
@@ -97,15 +100,14 @@ std::shared_ptr<const OwnNodes> SharedLayers::OwnShareOf(NodeBitmap needed, int 
       4 * count * model.shapes()[layer].input_width > kCachedBytes && count <= INT32_MAX / 2 &&
       LayerStore::FitsMemory(count, std::max({WidthOf(0), WidthOf(layer), kBytesToOrder / 4}),
                              options.memory);
-  if (!reorders) return own;
-  const Array<int32_t> order = OrderByCommunity(job.graph, own->in_order, own->numbers);
-  const Array<NodeId> by_id = std::exchange(own->in_order, Array<NodeId>(count));
-  own->places = Array<int32_t>(count);
+  if (!reorders) return;
+  const Array<int32_t> order = OrderByCommunity(job.graph, own.in_order, own.numbers);
+  const Array<NodeId> by_id = std::exchange(own.in_order, Array<NodeId>(count));
+  own.places = Array<int32_t>(count);
   for (int32_t place = 0; const int32_t number : order) {
-    own->in_order[place] = by_id[number];
-    own->places[number] = place++;
+    own.in_order[place] = by_id[number];
+    own.places[number] = place++;
   }
-  return own;
 }
 
 // `needed` has this rank's nodes of the highest of those layers.
@@ -113,8 +115,13 @@ void SharedLayers::Plan(NodeBitmap needed, int layers) {
   const Job& job = setup_.job;
   const int64_t nodes = job.graph.info().nodes();
   int64_t& memory = setup_.options.memory;
+  const auto number = [&](NodeBitmap some) {
+    auto own = std::make_shared<OwnNodes>(some.Number(), std::move(some));
+    own->all = own->in_order.size() == nodes;
+    return own;
+  };
   nodes_.resize(layers);
-  nodes_.back() = OwnShareOf(std::move(needed), layers - 1);
+  nodes_.back() = number(std::move(needed));
   for (int layer = layers - 1;; --layer) {
     const std::span<const NodeId> own = nodes_[layer]->in_order;
     memory -= std::min(memory / 4, NodeBitmap::Bytes(nodes) + 12 * std::ssize(own));
@@ -124,12 +131,26 @@ void SharedLayers::Plan(NodeBitmap needed, int layers) {
       return;
     }
     const Stretches edges(job.graph, setup_.model, layer, own, setup_.options, memory);
-    nodes_[layer - 1] = OwnShareOf(OwnSourcesOf(edges, std::ssize(own)), layer - 1);
+    nodes_[layer - 1] = number(OwnSourcesOf(edges, std::ssize(own)));
+  }
+}
+
+// Gives the layers to the GPUs, or else orders their nodes for the CPU's caches.
+void SharedLayers::Settle(std::span<const NodeId> targets) {
+  const auto& [job, model, options, folder, serve, training] = setup_;
+  DeviceLayers::Setup setup{job, model, options, serve, training, {}, targets};
+  for (const auto& own : nodes_) setup.nodes.emplace_back(own->in_order);
+  device_ = DeviceLayers::Open(setup);
+  if (device_) return;
+  for (int layer = 0; layer < std::ssize(nodes_); ++layer) {
+    if (layer + 1 == std::ssize(nodes_) || nodes_[layer] != nodes_[layer + 1])
+      Reorder(*nodes_[layer], layer);
   }
 }
 
 void SharedLayers::KeepFirstSums(int64_t bytes) {
-  if (nodes_.empty() || setup_.model.input_plan().form != InputPlan::Form::kSummed) return;
+  if (device_ || nodes_.empty() || setup_.model.input_plan().form != InputPlan::Form::kSummed)
+    return;
   const Model sums = setup_.model.FirstSums();
   const std::span<const NodeId> nodes = nodes_[0]->in_order;
   if (4 * std::ssize(nodes) * sums.shapes()[0].output_width > bytes) return;
@@ -140,7 +161,8 @@ void SharedLayers::KeepFirstSums(int64_t bytes) {
 }
 
 void SharedLayers::Compute(std::span<const float> weights) {
-  const auto& [job, model, options, folder, serve] = setup_;
+  const auto& [job, model, options, folder, serve, training] = setup_;
+  if (device_) return device_->Compute(weights);
   Forget();
   for (int layer = 0; layer < std::ssize(nodes_); ++layer) {
     const Stopwatch watch;
@@ -174,6 +196,7 @@ void SharedLayers::Compute(std::span<const float> weights) {
 InferenceOptions SharedLayers::Above() {
   InferenceOptions options = setup_.options;
   options.memory = LayerStore::LessExchanges(options.memory);
+  if (device_) options.on_device = std::bind_front(&DeviceLayers::ComputeAbove, device_.get());
   if (!top_) return options;
   options.below = std::bind_front(&LayerStore::Locate, top_.get());
   if (top_->in_place())
@@ -187,13 +210,18 @@ InferenceOptions SharedLayers::Above() {
 }
 
 void SharedLayers::Serve() {
+  if (device_) return;
   if (top_) return top_->Serve();
   if (setup_.serve_learned) setup_.serve_learned();
 }
 
 Array<float> SharedLayers::Fetch(std::span<const NodeId> nodes) {
+  Array<float> rows(std::ssize(nodes) * WidthOf(static_cast<int>(nodes_.size()) - 1));
+  if (device_) {
+    device_->Fetch(nodes, rows.data());
+    return rows;
+  }
   const Inputs found = top_->Locate(nodes);
-  Array<float> rows(std::ssize(nodes) * top_->width());
   for (float* to = rows.data(); const float* row : found.types[0].addresses)
     to = std::copy_n(row, top_->width(), to);
   return rows;

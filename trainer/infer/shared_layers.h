@@ -2,14 +2,14 @@
 
 #include <memory>
 
+#include "trainer/infer/device_layers.h"
 #include "trainer/infer/layer_store.h"
-#include "trainer/infer/stretches.h"
 
 namespace mqgnn {
 
 // Layers that the ranks compute together: each node that any of them needs once, by its owner.
-// Which those are is worked out once, for any weights. Every function but the accessors is a
-// collective.
+// Which those are is worked out once, for any weights. If the job has GPUs with room for them,
+// they are computed there. Every function but the accessors is a collective.
 class SharedLayers {
  public:
   // What the references refer to must outlive the layers.
@@ -18,7 +18,8 @@ class SharedLayers {
     const Model& model;
     InferenceOptions options;
     Path folder;  // For a layer that does not fit in a quarter of the memory.
-    std::function<void()> serve_learned;  // What LearnedRows needs after `options.learned`.
+    std::function<void()> serve_learned;   // What LearnedRows needs after `options.learned`.
+    const DeviceFeed* training = nullptr;  // As for DeviceLayers.
   };
 
   // The first `options.layers`, for all nodes.
@@ -47,12 +48,14 @@ class SharedLayers {
   NodeBitmap AllOwn() const;
   NodeBitmap OwnSourcesOf(const Stretches& edges, int64_t destinations) const;
   void Plan(NodeBitmap needed, int layers);
-  std::shared_ptr<const OwnNodes> OwnShareOf(NodeBitmap needed, int layer) const;
+  void Settle(std::span<const NodeId> targets);
+  void Reorder(OwnNodes& own, int layer) const;
   int64_t WidthOf(int layer) const;
 
   Setup setup_;
   Owners owners_;
-  std::vector<std::shared_ptr<const OwnNodes>> nodes_;  // By layer. They may be the same.
+  std::vector<std::shared_ptr<OwnNodes>> nodes_;  // By layer. They may be the same.
+  std::unique_ptr<DeviceLayers> device_;          // It takes the place of the rest.
   Array<float> first_sums_;
   std::unique_ptr<LayerStore> top_;
   int64_t spilled_bytes_ = 0;

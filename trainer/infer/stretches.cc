@@ -4,33 +4,49 @@
 
 namespace mqgnn {
 
+Stretches::Fits Stretches::OnHost(const GraphInfo& graph, const LayerShape& shape, int64_t memory) {
+  constexpr int64_t kLargestBytes = int64_t{32} << 20;
+  // Where sources are computed anew for each stretch, there should be few.
+  const int64_t limit = shape.relations.spreads
+                            ? memory / 4 / ParallelThreads()
+                            : std::min(memory / 8 / ParallelThreads(), kLargestBytes);
+  return [&shape, limit, nodes = graph.nodes()](int64_t rows, int64_t entries) {
+    const int64_t floats =
+        shape.Floats(rows, rows, 0) + shape.relations.Floats(rows, nodes, entries);
+    return entries * kBytesPerDrawnEdge + 4 * floats <= limit;
+  };
+}
+
 Stretches::Stretches(const DistGraph& graph, const Model& model, int layer,
-                     std::span<const NodeId> nodes, const InferenceOptions& options, int64_t memory)
+                     std::span<const NodeId> nodes, const InferenceOptions& options,
+                     const Fits& fits)
     : graph_(graph),
       shape_(model.shapes()[layer]),
       nodes_(nodes),
       sampling_(options.SamplingOf(model, layer)) {
-  constexpr int64_t kLargestBytes = int64_t{32} << 20;
   constexpr int64_t kDegreesAtOnce = 1 << 16;
-  // Where sources are computed anew for each stretch, there should be few.
-  const int64_t limit = shape_.relations.spreads
-                            ? memory / 4 / ParallelThreads()
-                            : std::min(memory / 8 / ParallelThreads(), kLargestBytes);
-  const auto bytes = [&](int64_t rows, int64_t entries) {
-    return entries * kBytesPerDrawnEdge +
-           4 * (shape_.Floats(rows, rows, 0) +
-                shape_.relations.Floats(rows, graph.info().nodes(), entries));
-  };
+  constexpr int64_t kTriedAtOnce = 256;
   const int64_t most_edges = sampling_.MostEdges();
+  // Adds nodes to the last stretch, if they fit.
+  const auto extend = [&](int64_t rows, int64_t entries) {
+    if (stretches_.empty()) return false;
+    Stretch& last = stretches_.back();
+    if (!fits(last.positions.size() + rows, last.entries + entries)) return false;
+    last = {{last.positions.begin, last.positions.end + rows}, last.entries + entries};
+    return true;
+  };
   for (const Range some : Chunks(std::ssize(nodes), kDegreesAtOnce)) {
     const Neighbors counted = graph.Sample(Within(nodes, some), {.fanout = 0});
-    for (int64_t at = some.begin; const uint32_t degree : counted.degrees) {
-      const int64_t entries = 1 + std::min<int64_t>(degree, most_edges);
-      if (stretches_.empty() || bytes(stretches_.back().positions.size() + 1,
-                                      stretches_.back().entries + entries) > limit)
-        stretches_.push_back({.positions = {at, at}});
-      stretches_.back().positions.end = ++at;
-      stretches_.back().entries += entries;
+    const auto entries_of = [&](int64_t at) {
+      return 1 + std::min<int64_t>(counted.degrees[at - some.begin], most_edges);
+    };
+    for (const Range few : Chunks(some, kTriedAtOnce)) {
+      int64_t entries = 0;
+      for (int64_t at = few.begin; at < few.end; ++at) entries += entries_of(at);
+      if (extend(few.size(), entries)) continue;
+      for (int64_t at = few.begin; at < few.end; ++at) {
+        if (!extend(1, entries_of(at))) stretches_.push_back({{at, at + 1}, entries_of(at)});
+      }
     }
   }
 }

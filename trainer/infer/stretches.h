@@ -21,9 +21,19 @@ class Stretches {
     Array<NodeId> nodes;
   };
 
+  // Whether a stretch may have so many destinations and entries. One node makes a stretch anyway.
+  using Fits = std::function<bool(int64_t rows, int64_t entries)>;
+
+  // For those that the host's threads list at the same time, within `memory`.
+  static Fits OnHost(const GraphInfo& graph, const LayerShape& shape, int64_t memory);
+
   // The references and the nodes must outlive it.
   Stretches(const DistGraph& graph, const Model& model, int layer, std::span<const NodeId> nodes,
-            const InferenceOptions& options, int64_t memory);
+            const InferenceOptions& options, const Fits& fits);
+  Stretches(const DistGraph& graph, const Model& model, int layer, std::span<const NodeId> nodes,
+            const InferenceOptions& options, int64_t memory)
+      : Stretches(graph, model, layer, nodes, options,
+                  OnHost(graph.info(), model.shapes()[layer], memory)) {}
 
   std::span<const Stretch> all() const { return stretches_; }
   std::span<const NodeId> NodesOf(std::span<const Stretch> some) const;
@@ -33,18 +43,6 @@ class Stretches {
   // Adds their sources, and themselves. With `kept` it leaves their edges there.
   void FindSources(std::span<const Stretch> some, NodeBitmap& sources,
                    std::vector<Listed>* kept = nullptr) const;
-
-  // Calls `prepare` for as many of [0, count) at once as there are threads, and then `use` for each
-  // of those in turn.
-  template <class Prepare, class Use>
-  static void InTurn(int64_t count, Prepare prepare, Use use) {
-    for (const Range some : Chunks(count, ParallelThreads())) {
-      std::vector<decltype(prepare(0))> made(some.size());
-      ParallelFor(some.size(), 1,
-                  [&](Range one) { made[one.begin] = prepare(some.begin + one.begin); });
-      for (int64_t at = some.begin; at < some.end; ++at) use(at, std::move(made[at - some.begin]));
-    }
-  }
 
  private:
   const DistGraph& graph_;

@@ -12,8 +12,7 @@ void JobOptions::DeclareGraph(Options& options) {
 void JobOptions::DeclareDevice(Options& options) {
   options.Choice("--device", device,
                  {{"auto", Processor::kAuto}, {"cpu", Processor::kCpu}, {"cuda", Processor::kCuda}},
-                 "Where training computes; auto takes the GPUs if every rank has one. predict uses "
-                 "the CPU, and so does evaluation except under --strategy full");
+                 "Where the model computes; auto takes the GPUs if every rank has one");
 }
 
 void JobOptions::DeclareGpuUse(Options& options) {

@@ -13,6 +13,7 @@ namespace mqgnn {
 struct TrainingMode {
   float dropout = 0;
   Precision precision = Precision::kFloat32;
+  bool tf32 = false;  // Whether a GPU may round the factors of float32 products.
 };
 
 struct ModelOptions {
@@ -33,7 +34,8 @@ struct ModelOptions {
 
   TrainingMode mode() const {
     return {static_cast<float>(dropout),
-            precision == Factors::kBfloat16 ? Precision::kBfloat16 : Precision::kFloat32};
+            precision == Factors::kBfloat16 ? Precision::kBfloat16 : Precision::kFloat32,
+            precision != Factors::kFloat32};
   }
 };
 

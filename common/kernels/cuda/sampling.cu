@@ -2,6 +2,7 @@
 #include <cub/device/device_scan.cuh>
 
 #include "common/graph/draw.h"
+#include "common/graph/sample_options.h"
 #include "common/kernels/cuda/launch.cuh"
 #include "common/kernels/gpu_kernels.h"
 
@@ -9,59 +10,110 @@ namespace mqgnn {
 namespace {
 
 struct Drawing {
-  Topology graph;
-  const NodeId* destinations;
-  int64_t count;
-  int fanout;
-  RandomKey key;
+  Hop hop;
   Ordinal* ordinals;
   uint32_t* degrees;
   int64_t* offsets;
 
-  __device__ bool TakesAll(int64_t d) const { return fanout < 0 || degrees[d] <= int64_t{fanout}; }
+  __device__ int64_t count() const { return static_cast<int64_t>(hop.destinations.size()); }
+  __device__ int64_t NodeAt(int64_t d) const { return Index(hop.destinations.data()[d]); }
+  __device__ int64_t fanout() const { return hop.fanout < 0 ? INT64_MAX : hop.fanout; }
+  __device__ bool hides() const { return !hop.hidden.empty(); }
+  // Whether a destination's edges are not simply all that it has.
+  __device__ bool Chooses(int64_t d) const { return hides() || degrees[d] > fanout(); }
+
+  __device__ uint32_t DegreeOf(int64_t node) const {
+    return static_cast<uint32_t>(hop.graph.offsets[node + 1] - hop.graph.offsets[node]);
+  }
+  __device__ int64_t SourceOf(int64_t node, int64_t position) const {
+    return hop.graph.sources[hop.graph.offsets[node] + position];
+  }
+
+  __device__ bool IsHidden(int64_t node, int64_t position) const {
+    const Ordinal* all = hop.graph.ordinals;
+    const int64_t bucket =
+        BucketOfEdge(hop.hidden_key, hop.buckets, all[SourceOf(node, position)], all[node]);
+    bool found = false;
+    for (size_t i = 0; i < hop.hidden.size(); ++i) found |= hop.hidden.data()[i] == bucket;
+    return found;
+  }
+  __device__ int64_t CountVisible(int64_t node, int64_t most) const {
+    int64_t visible = 0;
+    for (int64_t at = 0, end = DegreeOf(node); at < end && visible < most; ++at)
+      visible += IsHidden(node, at) ? 0 : 1;
+    return visible;
+  }
 };
 
 Drawing DrawingOf(const Hop& hop, Block& block) {
-  return {hop.graph, hop.destinations.data(), std::ssize(hop.destinations), hop.fanout,
-          hop.key,   block.ordinals.data(),   block.degrees.data(),         block.offsets.data()};
+  return {hop, block.ordinals.data(), block.degrees.data(), block.offsets.data()};
 }
 
-__device__ uint32_t DegreeOf(const Topology& graph, int64_t node) {
-  return static_cast<uint32_t>(graph.offsets[node + 1] - graph.offsets[node]);
-}
-
+// A node with fewer visible edges than the fan-out has just those for its degree.
 __global__ void CountDraws(Drawing drawing) {
   const int64_t d = ThreadInGrid();
-  if (d == drawing.count) drawing.offsets[d] = 0;
-  if (d >= drawing.count) return;
-  const int64_t node = Index(drawing.destinations[d]);
-  drawing.ordinals[d] = drawing.graph.ordinals[node];
-  drawing.degrees[d] = DegreeOf(drawing.graph, node);
-  drawing.offsets[d] = drawing.TakesAll(d) ? int64_t{drawing.degrees[d]} : drawing.fanout;
+  if (d == drawing.count()) drawing.offsets[d] = 0;
+  if (d >= drawing.count()) return;
+  const int64_t node = drawing.NodeAt(d);
+  const int64_t stored = drawing.DegreeOf(node);
+  const int64_t seen = drawing.hides() ? drawing.CountVisible(node, drawing.fanout()) : stored;
+  drawing.ordinals[d] = drawing.hop.graph.ordinals[node];
+  drawing.degrees[d] = static_cast<uint32_t>(seen < drawing.fanout() ? seen : stored);
+  drawing.offsets[d] = seen < drawing.fanout() ? seen : drawing.fanout();
 }
 
-// A thread to a destination: its work is bounded by the fan-out, whatever its degree.
+__device__ void Choose(int64_t population, RandomKey key, int64_t* positions, int64_t count) {
+  if (population > count) return DrawSmallSubset(population, key, positions, count);
+  for (int64_t i = 0; i < count; ++i) positions[i] = i;
+}
+
+// A thread to a destination: its work is bounded by the fan-out, whatever its degree. Only the few
+// that draw a hidden edge go through all their edges, and draw again among the visible ones.
 __global__ void ChooseEdges(Drawing drawing, NodeId* nodes, int64_t* chosen) {
   const int64_t d = ThreadInGrid();
-  if (d >= drawing.count) return;
-  nodes[d] = drawing.destinations[d];
-  if (drawing.TakesAll(d)) return;
-  DrawSmallSubset(drawing.degrees[d], drawing.key.With(Index(drawing.ordinals[d])),
-                  chosen + drawing.offsets[d], drawing.fanout);
+  if (d >= drawing.count()) return;
+  const int64_t node = drawing.NodeAt(d);
+  nodes[d] = NodeId{node};
+  if (!drawing.Chooses(d)) return;
+  int64_t* positions = chosen + drawing.offsets[d];
+  const int64_t count = drawing.offsets[d + 1] - drawing.offsets[d];
+  const int64_t stored = drawing.DegreeOf(node);
+  const RandomKey key = drawing.hop.key.With(Index(drawing.ordinals[d]));
+  if (drawing.degrees[d] < stored) {
+    for (int64_t at = 0; at < stored; ++at) {
+      if (!drawing.IsHidden(node, at)) *positions++ = at;
+    }
+    return;
+  }
+  Choose(stored, key, positions, count);
+  bool again = false;
+  for (int64_t i = 0; drawing.hides() && i < count; ++i)
+    again |= drawing.IsHidden(node, positions[i]);
+  if (!again) return;
+  Choose(drawing.CountVisible(node, INT64_MAX), key.With(-1), positions, count);
+  for (int64_t at = 0; at < stored; ++at) {
+    if (!drawing.IsHidden(node, at)) continue;
+    for (int64_t i = 0; i < count; ++i) positions[i] += positions[i] >= at ? 1 : 0;
+  }
 }
 
 // A thread to an edge.
 __global__ void ReadSources(Drawing drawing, const int64_t* chosen, NodeId* nodes, Row* sources,
                             uint32_t* source_degrees) {
   const int64_t e = ThreadInGrid();
-  if (e >= drawing.offsets[drawing.count]) return;
-  const int64_t d = RowOf(drawing.offsets, drawing.count, e);
-  const int64_t position = drawing.TakesAll(d) ? e - drawing.offsets[d] : chosen[e];
+  if (e >= drawing.offsets[drawing.count()]) return;
+  const int64_t d = RowOf(drawing.offsets, drawing.count(), e);
   const int64_t source =
-      drawing.graph.sources[drawing.graph.offsets[Index(drawing.destinations[d])] + position];
-  nodes[drawing.count + e] = NodeId{source};
-  sources[e] = static_cast<Row>(drawing.count + e);
-  if (source_degrees != nullptr) source_degrees[e] = DegreeOf(drawing.graph, source);
+      drawing.SourceOf(drawing.NodeAt(d), drawing.Chooses(d) ? chosen[e] : e - drawing.offsets[d]);
+  nodes[drawing.count() + e] = NodeId{source};
+  sources[e] = static_cast<Row>(drawing.count() + e);
+  if (source_degrees != nullptr) source_degrees[e] = drawing.DegreeOf(source);
+}
+
+__global__ void ReadDegrees(const uint32_t* degrees, const Row* sources, int64_t edges,
+                            uint32_t* source_degrees) {
+  const int64_t e = ThreadInGrid();
+  if (e < edges) source_degrees[e] = degrees[Index(sources[e])];
 }
 
 constexpr unsigned kNone = ~0U;
@@ -110,9 +162,11 @@ __global__ void WriteRows(Relabelling table, int64_t destinations, NodeId* disti
   if (i >= destinations) sources[i - destinations] = static_cast<Row>(row);
 }
 
-__global__ void LocateRows(const NodeId* nodes, int64_t count, RowsView table,
+__global__ void LocateRows(const NodeId* nodes, int64_t count, RowsView table, const Row* places,
                            const float** addresses) {
-  if (ThreadInGrid() < count) addresses[ThreadInGrid()] = table.row(Index(nodes[ThreadInGrid()]));
+  if (ThreadInGrid() >= count) return;
+  const int64_t node = Index(nodes[ThreadInGrid()]);
+  addresses[ThreadInGrid()] = table.row(places != nullptr ? Index(places[node]) : node);
 }
 
 }  // namespace
@@ -140,11 +194,11 @@ Block CountEdges(Gpu& gpu, const Hop& hop) {
 
 void DrawEdges(Gpu& gpu, const Hop& hop, int64_t edges, Block& block) {
   const Drawing drawing = DrawingOf(hop, block);
-  block.nodes = gpu.Take<NodeId>(drawing.count + edges);
+  block.nodes = gpu.Take<NodeId>(block.num_destinations() + edges);
   block.sources = gpu.Take<Row>(edges);
   if (hop.source_degrees) block.source_degrees = gpu.Take<uint32_t>(edges);
-  int64_t* chosen = gpu.Take<int64_t>(hop.fanout < 0 ? 0 : edges).data();
-  LaunchEach(gpu, drawing.count, ChooseEdges, drawing, block.nodes.data(), chosen);
+  int64_t* chosen = gpu.Take<int64_t>(hop.fanout < 0 && hop.hidden.empty() ? 0 : edges).data();
+  LaunchEach(gpu, block.num_destinations(), ChooseEdges, drawing, block.nodes.data(), chosen);
   LaunchEach(gpu, edges, ReadSources, drawing, chosen, block.nodes.data(), block.sources.data(),
              block.source_degrees.data());
 }
@@ -170,9 +224,15 @@ const int64_t* Relabel(Gpu& gpu, Block& block) {
   return rows.data() + count;
 }
 
-Array<const float*> RowAddresses(Gpu& gpu, std::span<const NodeId> nodes, RowsView table) {
+void AdoptDegrees(Gpu& gpu, const Block& below, Block& above) {
+  LaunchEach(gpu, above.source_degrees.size(), ReadDegrees, below.degrees.data(),
+             above.sources.data(), above.source_degrees.size(), above.source_degrees.data());
+}
+
+Array<const float*> RowAddresses(Gpu& gpu, std::span<const NodeId> nodes, RowsView table,
+                                 const Row* places) {
   Array<const float*> addresses = gpu.Take<const float*>(std::ssize(nodes));
-  LaunchEach(gpu, addresses.size(), LocateRows, nodes.data(), addresses.size(), table,
+  LaunchEach(gpu, addresses.size(), LocateRows, nodes.data(), addresses.size(), table, places,
              addresses.data());
   return addresses;
 }

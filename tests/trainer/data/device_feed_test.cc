@@ -115,7 +115,7 @@ TEST_F(DeviceStages, OnlyDistinctMissesCrossTheBusWhereverTheBatchIsSampled) {
     for (const int64_t cached : {int64_t{0}, int64_t{70}, kNodes}) {
       SCOPED_TRACE(Format("sampled on the device: {}; {} rows cached", on_device, cached));
       DeviceFeed feed(*gpu_.stream);
-      if (on_device) feed.sampler.emplace(*gpu_.stream, graph_.mapped(), fanouts_, false);
+      if (on_device) feed.sampler.emplace(*gpu_.stream, graph_.mapped(), SamplerOptions{fanouts_});
       feed.cache = cached == kNodes ? DeviceCache(*gpu_.stream, graph_.mapped())
                                     : DeviceCache(*alone_, *gpu_.stream, graph_.mapped(),
                                                   NodesIn({0, cached}), {0});

@@ -1,5 +1,6 @@
 #include "common/device/arena.h"
 #include "common/kernels/activation.h"
+#include "common/kernels/attention.h"
 #include "common/kernels/gpu_kernels.h"
 #include "common/kernels/plain.h"
 #include "common/sampling/neighbor_sampler.h"
@@ -166,6 +167,94 @@ void CheckActivation(Stream& stream, int64_t width) {
   RequireClose("the gradient", Download<float>(stream, gradient), passed, 0);
 }
 
+// The arrays of a kernel and its gradients, on the device of a stream.
+class Outputs {
+ public:
+  explicit Outputs(Stream& stream) : stream_(stream), gpu_(stream) {
+    SparseMatrix made = UnevenMatrix();
+    for (auto& entry : made.entries) entry.weight = std::max(entry.weight + 0.8F, 0.0F);
+    const auto upload = [&](const SparseMatrix& matrix) {
+      return SparseMatrix{matrix.columns, Upload(stream, matrix.offsets.span()),
+                          Upload(stream, matrix.entries.span())};
+    };
+    edges = {upload(made), upload(Transpose(made))};
+  }
+
+  Gpu* gpu() { return stream_.on_gpu() ? &gpu_ : nullptr; }
+  const float* Given(int64_t count) {
+    return given_.emplace_back(Upload<float>(stream_, NoiseValues(count, std::ssize(given_))))
+        .data();
+  }
+  float* Written(const char* name, int64_t count) {
+    return written_.emplace_back(name, stream_.device().Allocate<float>(count)).second.data();
+  }
+
+  template <class T>
+  T* Scratch(int64_t count) {
+    return gpu_.Take<T>(count).data();
+  }
+
+  void RequireCloseTo(const Outputs& host) const {
+    for (size_t i = 0; const auto& [name, values] : written_)
+      RequireClose(name, Download<float>(stream_, values), host.written_[i++].second, 1e-4);
+  }
+
+  Aggregation edges;  // Some of weight 0.
+
+ private:
+  Stream& stream_;
+  ArenaGpu gpu_;
+  std::vector<Array<float>> given_;
+  std::vector<std::pair<const char*, Array<float>>> written_;
+};
+
+void CompareWithHost(Stream& stream, const std::function<void(Outputs&)>& run) {
+  Outputs host(HostStream());
+  Outputs there(stream);
+  run(host);
+  run(there);
+  there.RequireCloseTo(host);
+}
+
+// Five heads of 32 leave a warp some idle teams, and one of 300 takes two warps.
+void CheckAttention(Stream& stream, Scoring scoring) {
+  for (const auto& [heads, width] : {std::pair<int64_t, int64_t>{3, 7}, {5, 32}, {1, 300}}) {
+    CompareWithHost(stream, [&](Outputs& out) {
+      const int64_t keys = scoring == Scoring::kAdditive ? heads : heads * width;
+      const int64_t values = heads * width;
+      const bool dynamic = scoring == Scoring::kDynamic;
+      const Attention attention{scoring,
+                                heads,
+                                width,
+                                out.Given(kRows * keys),
+                                out.Given(kSources * keys),
+                                out.Given(kSources * values),
+                                out.Given(kRows * values),
+                                out.Written("the output", kRows * values),
+                                out.Scratch<float>(kRows * heads),
+                                heads == 3};
+      Attend(out.gpu(), out.edges.forward, attention);
+      AttendBackward(out.gpu(), out.edges.forward, out.edges.backward, attention,
+                     {out.Given(kRows * values), out.Written("the queries' gradient", kRows * keys),
+                      out.Written("the keys' gradient", kSources * keys),
+                      out.Written("the values' gradient", kSources * values),
+                      out.Written("the vector's gradient", dynamic ? kRows * values : 0),
+                      out.Scratch<float>(kRows * heads)});
+    });
+  }
+}
+
+void CheckMaximum(Stream& stream, int64_t width) {
+  CompareWithHost(stream, [&](Outputs& out) {
+    const Maximum maximum{width, out.Given(kSources * width),
+                          out.Written("the output", kRows * width),
+                          out.Scratch<int32_t>(kRows * width)};
+    TakeMaximum(out.gpu(), out.edges.forward, maximum);
+    MaximumBackward(out.gpu(), out.edges.backward, maximum, out.Given(kRows * width),
+                    out.Written("the gradient", kSources * width));
+  });
+}
+
 void CheckUpdate(Stream& stream) {
   constexpr int64_t kCount = 1001;
   const auto update = [](Stream& on) {
@@ -187,10 +276,11 @@ void CheckUpdate(Stream& stream) {
   RequireEqual("the digest", Download<uint64_t>(stream, digest), std::array{Digest(expected)});
 }
 
-void CheckSampling(Stream& stream, const std::vector<int>& fanouts, AggregationRule rule) {
+void CheckSampling(Stream& stream, const std::vector<int>& fanouts, AggregationRule rule,
+                   const HiddenEdges& hidden = {}) {
   const DistGraph graph = MakeMemoryGraph({});
   const bool degrees = rule == AggregationRule::kSymmetric;
-  const DeviceSampler sampler(stream, graph, fanouts, degrees);
+  const DeviceSampler sampler(stream, graph, {fanouts, degrees});
   BatchBuffer buffer(stream);
   const auto same = [&](const char* what, const auto& found, const auto& expected) {
     RequireEqual(what, Download(stream, found.span()), expected);
@@ -200,12 +290,16 @@ void CheckSampling(Stream& stream, const std::vector<int>& fanouts, AggregationR
     std::vector<NodeId> seeds(ids.size());
     std::ranges::transform(ids, seeds.begin(), [](int64_t id) { return NodeId{id}; });
     const std::vector<Block> expected =
-        NeighborSampler(graph, {fanouts, degrees}).Sample(seeds, {.step = {11}});
-    const std::vector<Block> found = sampler.Sample(buffer, seeds, {11});
+        NeighborSampler(graph, {fanouts, degrees}).Sample(seeds, {.step = {11}, .hidden = hidden});
+    const std::vector<Block> found =
+        sampler.Sample(buffer, seeds, {.step = {11}, .hidden = hidden});
     for (size_t layer = 0; layer < expected.size(); ++layer) {
       same("the nodes", found[layer].nodes, expected[layer].nodes);
       same("the ordinals", found[layer].ordinals, expected[layer].ordinals);
       same("the edges", found[layer].sources, expected[layer].sources);
+      same("the degrees", found[layer].degrees, expected[layer].degrees);
+      same("the sources' degrees", found[layer].source_degrees, expected[layer].source_degrees);
+      if (!hidden.hidden.empty()) continue;  // The CPU's weights then round another way.
       const SparseMatrix theirs = AggregationMatrix(buffer.gpu(), found[layer], rule);
       const SparseMatrix ours = AggregationMatrix(expected[layer], rule);
       same("the matrix's rows", theirs.offsets, ours.offsets);
@@ -245,9 +339,19 @@ Checks GpuKernelChecks(Stream& stream) {
     CheckSampling(stream, {5, 3, 40}, AggregationRule::kSelfAndMean);
     CheckSampling(stream, {3, 2}, AggregationRule::kSelfAndSum);
     CheckSampling(stream, {-1, 0, 2}, AggregationRule::kSymmetric);
+    const HiddenEdges links{.key = {3}, .buckets = 7, .hidden = {5, 1}};
+    CheckSampling(stream, {5, 3, 8}, AggregationRule::kSymmetric, links);
+    CheckSampling(stream, {-1, 0, 1}, AggregationRule::kSymmetric, links);
+  };
+  const auto attention = [&stream](Scoring scoring) {
+    return std::bind_front(CheckAttention, std::ref(stream), scoring);
   };
   return {AtEveryWidth("GPU sparse product", std::bind_front(CheckSparseProduct, std::ref(stream))),
           AtEveryWidth("GPU activation", std::bind_front(CheckActivation, std::ref(stream))),
+          {"GPU additive attention", attention(Scoring::kAdditive)},
+          {"GPU dynamic attention", attention(Scoring::kDynamic)},
+          {"GPU dot-product attention", attention(Scoring::kDotProduct)},
+          AtEveryWidth("GPU maximum", std::bind_front(CheckMaximum, std::ref(stream))),
           {"GPU update and digest", [&stream] { CheckUpdate(stream); }},
           {"GPU sampling and matrices", sampling}};
 }

@@ -39,11 +39,11 @@ void AddNode(const MemoryGraphShape& shape, int64_t node, Arrays& arrays) {
 
 }  // namespace
 
-DistGraph MakeMemoryGraph(const MemoryGraphShape& shape) {
+MemoryGraph::MemoryGraph(const MemoryGraphShape& shape) {
   const auto arrays = std::make_shared<Arrays>();
   arrays->features.reserve(shape.nodes * shape.features);
   for (int64_t node = 0; node < shape.nodes; ++node) AddNode(shape, node, *arrays);
-  const GraphInfo info{
+  info_ = {
       .directed = true,
       .columns = {{.name = std::string(kFeatureColumn),
                    .dtype = DType::Of<float>(),
@@ -58,11 +58,11 @@ DistGraph MakeMemoryGraph(const MemoryGraphShape& shape) {
       .ordinals = arrays->ordinals,
       .offsets = arrays->offsets,
       .slots = arrays->sources.data(),
-      .columns = {{info.columns[0].name, {std::as_bytes(std::span(arrays->features))}},
-                  {info.columns[1].name, {std::as_bytes(std::span(arrays->labels))}}},
+      .columns = {{info_.columns[0].name, {std::as_bytes(std::span(arrays->features))}},
+                  {info_.columns[1].name, {std::as_bytes(std::span(arrays->labels))}}},
       .splits = {{{arrays->items, arrays->indices}}},
       .owner = arrays};
-  return {info, {std::make_shared<MappedPart>(info, std::vector{part})}};
+  part_ = std::make_shared<MappedPart>(info_, std::vector{part});
 }
 
 }  // namespace mqgnn

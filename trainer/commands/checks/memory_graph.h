@@ -14,6 +14,19 @@ struct MemoryGraphShape {
 // A random directed graph of one part, which needs no file. Its degrees are skewed both ways: node
 // 1 is a hub, and every 17th node has no in-edges. All nodes train, and a node's class shows in its
 // features. Ordinals run against the ids.
-DistGraph MakeMemoryGraph(const MemoryGraphShape& shape);
+class MemoryGraph {
+ public:
+  explicit MemoryGraph(const MemoryGraphShape& shape);
+
+  DistGraph Open() const { return {info_, {part_}}; }
+
+ private:
+  GraphInfo info_;
+  std::shared_ptr<Part> part_;
+};
+
+inline DistGraph MakeMemoryGraph(const MemoryGraphShape& shape) {
+  return MemoryGraph(shape).Open();
+}
 
 }  // namespace mqgnn

@@ -3,9 +3,12 @@
 #include <ATen/ops/binary_cross_entropy_with_logits.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/cross_entropy_loss.h>
+#include <ATen/ops/empty.h>
 #include <ATen/ops/layer_norm.h>
 #include <ATen/ops/linear.h>
 
+#include "common/device/arena.h"
+#include "common/kernels/gpu_kernels.h"
 #include "trainer/model/runner/torch_stream.h"
 
 namespace mqgnn {
@@ -51,11 +54,21 @@ Weights ViewWeights(const Place& place, const Blueprint& blueprint, const float*
   return tensors;
 }
 
+void GatherInto(const Place& place, const LayerRows& input, float* out) {
+  const auto& [matrix, rows, paired] = input.rows;
+  if (matrix != nullptr) return AggregateInto(place, *matrix, rows, out);
+  if (place.gpu == nullptr) return AggregateInto(place, Identity(input.count), rows, out);
+  ArenaGpu gpu(*place.gpu);
+  GatherRows(gpu, rows, input.count, out);
+}
+
 at::Tensor DenseRows(const Place& place, const LayerRows& input) {
   const auto& [matrix, rows, paired] = input.rows;
   if (matrix != nullptr) return AggregateFixed(place, *matrix, rows);
-  if (rows.addresses != nullptr) return AggregateFixed(place, Identity(input.count), rows);
-  return place.View(rows.data, {input.count, rows.width});
+  if (rows.addresses == nullptr) return place.View(rows.data, {input.count, rows.width});
+  at::Tensor out = at::empty({input.count, rows.width}, place.floats);
+  GatherInto(place, input, out.data_ptr<float>());
+  return out;
 }
 
 at::Tensor ApplyHead(const Place& place, const Model& model, const Weights& weights,

@@ -13,6 +13,7 @@ void RunOn(Stream& stream, const std::function<void(const Place&)>& work);
 
 Weights ViewWeights(const Place& place, const Blueprint& blueprint, const float* weights);
 
+void GatherInto(const Place& place, const LayerRows& input, float* out);
 // As one matrix, which only views rows that are consecutive already.
 at::Tensor DenseRows(const Place& place, const LayerRows& input);
 

@@ -11,6 +11,15 @@
 namespace mqgnn {
 namespace {
 
+// Without its device, LibTorch asks the driver where the memory is, and refuses an empty array's
+// null.
+at::Tensor ViewAs(const at::TensorOptions& kind, const void* data, at::IntArrayRef shape) {
+  return at::for_blob(const_cast<void*>(data), shape)
+      .options(kind)
+      .target_device(kind.device())
+      .make_tensor();
+}
+
 at::Tensor Multiply(const Place& place, const SparseMatrix& matrix, const at::Tensor& input) {
   TORCH_CHECK(input.dim() == 2 && input.size(0) == matrix.columns, "aggregation over ",
               matrix.columns, " rows was given a tensor of shape ", input.sizes());
@@ -163,12 +172,11 @@ struct GroupFunction : torch::autograd::Function<GroupFunction> {
 }  // namespace
 
 at::Tensor Place::View(const float* data, at::IntArrayRef shape) const {
-  return at::from_blob(const_cast<float*>(data), shape, floats);
+  return ViewAs(floats, data, shape);
 }
 
 at::Tensor Place::View(std::span<const int64_t> values) const {
-  return at::from_blob(const_cast<int64_t*>(values.data()), {std::ssize(values)},
-                       floats.dtype(at::kLong));
+  return ViewAs(floats.dtype(at::kLong), values.data(), {std::ssize(values)});
 }
 
 at::Tensor Aggregate(const Place& place, const Aggregation& aggregation, const at::Tensor& input) {

@@ -1,7 +1,7 @@
 #include "trainer/model/runner/runner.h"
 
+#include <ATen/Context.h>
 #include <ATen/ops/empty.h>
-#include <ATen/ops/from_blob.h>
 #include <ATen/ops/mm.h>
 #include <c10/core/GradMode.h>
 
@@ -34,6 +34,9 @@ class Runner::Work {
 
   void Run(const Place& place, const std::function<void(Work&)>& task) {
     const c10::AutoGradMode recording(trains());
+    // Handing a backward pass to autograd's thread for the GPU would only cost two wake-ups.
+    c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+    if (place.gpu != nullptr) at::globalContext().setAllowTF32CuBLAS(options_.mode.tf32);
     if (weights_.empty()) {
       place_ = place;
       weights_ = ViewWeights(place_, model_.blueprint(), options_.weights.data());
@@ -367,6 +370,10 @@ void Runner::Backward(int layer, int index, SummedRows upstream, float* input_gr
 
 void Runner::Multiply(const SparseMatrix& matrix, RowsView rows, float* out) {
   Queue([&matrix, rows, out](Work& work) { AggregateInto(work.place(), matrix, rows, out); });
+}
+
+void Runner::Gather(const LayerRows& input, float* out) {
+  Queue([input, out](Work& work) { GatherInto(work.place(), input, out); });
 }
 
 Array<float> Runner::Infer(const Batch& batch) {

@@ -1,6 +1,5 @@
 #include "trainer/model/runner/runtime.h"
 
-#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/mm.h>
 #include <c10/core/CPUAllocator.h>
@@ -39,8 +38,6 @@ void ConfigureCompute(int threads) {
   at::set_num_threads(threads);
   SetParallelThreads(threads);
 }
-
-void AllowTf32(bool allowed) { at::globalContext().setAllowTF32CuBLAS(allowed); }
 
 void MultiplyByTranspose(MatrixView<const float> left, MatrixView<const float> right, float* out) {
   const Place host;

@@ -10,9 +10,6 @@ namespace mqgnn {
 // tensors take their memory from the pool, so that a steady step touches no fresh page.
 void ConfigureCompute(int threads);
 
-// Whether cuBLAS may round the factors of float32 products to ten bits after the point.
-void AllowTf32(bool allowed);
-
 // out = left x the transpose of right, on the host and by the calling thread.
 void MultiplyByTranspose(MatrixView<const float> left, MatrixView<const float> right, float* out);
 

@@ -7,7 +7,6 @@
 
 namespace mqgnn {
 
-// The backward pass runs on another thread, where autograd makes this stream current too.
 void QueueTorchWork(Stream& stream, const std::function<void(int cuda_index)>& work) {
   const auto index = static_cast<c10::DeviceIndex>(stream.device().index());
   try {

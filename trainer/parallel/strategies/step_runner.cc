@@ -164,8 +164,7 @@ class StepRunner::Step {
       runner_.Forward(layer, i, plan_.layers[layer]->pieces[i].view(),
                       exchanged != nullptr ? *exchanged : plan_.inputs[i].types[0].rows(), output);
     } else if (!owner_.model_.encodes()) {
-      const InputRows& own = plan_.inputs[i].types[0];
-      runner_.Multiply(own.matrix, own.view(), output);
+      runner_.Gather(plan_.inputs[i].types[0].rows(), output);
     } else {
       runner_.Encode(i, plan_.inputs[i], output);
     }
@@ -206,7 +205,7 @@ std::vector<float> StepRunner::Infer(const StepPlan& plan, const Crossing& top,
   Step step(*this, plan, top, {.projects = plan.projects, .weights = weights});
   const LayerRows input = step.Forward();
   Array<float> rows = stream.device().Allocate<float>(input.count * input.rows.rows.width);
-  step.runner().Multiply(*input.rows.matrix, input.rows.rows, rows.data());
+  step.runner().Gather(input, rows.data());
   std::vector<float> copy = Download<float>(stream, rows);
   comm_.Check();
   return copy;

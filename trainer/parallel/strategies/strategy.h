@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "trainer/data/device_feed.h"
 #include "trainer/data/step_work.h"
 #include "trainer/job/job.h"
 #include "trainer/model/runner/runner.h"
@@ -26,6 +27,9 @@ class Strategy {
                                       std::span<const NodeId> /*nodes*/) {
     return {};
   }
+
+  // What it keeps on a GPU and evaluation may use too, if anything.
+  virtual const DeviceFeed* device() const { return nullptr; }
 
   // A collective, after the last step.
   virtual void Finish() = 0;

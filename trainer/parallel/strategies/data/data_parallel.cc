@@ -27,11 +27,8 @@ std::optional<int64_t> SizeTopology(const StrategySetup& setup, int64_t spare) {
   const std::optional<int64_t> bytes = DeviceSampler::Bytes(graph.info());
   std::string obstacle;
   if (options.sampler != "neighbor" || options.by_weight || !options.edge_fanout.empty() ||
-      setup.model.spec().scores_links() ||
-      setup.model.input_plan().form != InputPlan::Form::kSummed) {
-    obstacle =
-        "draws uniform neighbours only for models that start from their sums, and hides no links; "
-        "leave it out";
+      !setup.model.spec().relations.empty() || graph.info().edge_types.size() > 1) {
+    obstacle = "draws only uniform neighbours, and for models without relations; leave it out";
   } else if (!graph.all_mapped()) {
     obstacle = "needs all parts mapped on this host, and some are remote";
   } else if (!bytes) {
@@ -112,6 +109,8 @@ class DataParallel final : public Strategy {
     return work;
   }
 
+  const DeviceFeed* device() const override { return device_.get(); }
+
   void Finish() override {
     pipeline_.reset();
     if (device_) device_->cache.Close(job_.comm);
@@ -123,15 +122,22 @@ class DataParallel final : public Strategy {
     device_ = std::make_unique<DeviceFeed>(stream_);
     device_->memory = job_.device_memory.left();
     std::optional<int64_t> topology = SizeTopology(setup_, device_->memory);  // Before any cache.
-    if (setup_.model.input_plan().stored()) {
+    if (setup_.model.input_plan().stored() && job_.graph.WidestFeatures() > 0) {
       FillDeviceCache(job_, setup_.loading, rehearsal, *device_, [&](int64_t spare) {
         topology = SizeTopology(setup_, spare);
         return topology.value_or(0);
       });
+    } else {
+      job_.device_memory.Grant("the edges", topology.value_or(0));
+      device_->memory = job_.device_memory.left();
     }
     if (topology) {
-      device_->sampler.emplace(stream_, job_.graph, setup_.sampling.fanout,
-                               setup_.model.spec().NeedsSourceDegrees(), device_->memory);
+      device_->sampler.emplace(
+          stream_, job_.graph,
+          SamplerOptions{.fanouts = setup_.sampling.fanout,
+                         .source_degrees = setup_.model.spec().NeedsSourceDegrees(),
+                         .input_rows = setup_.model.shapes()[0].source_rows(),
+                         .memory = device_->memory});
     }
     LogInfo("sampling on the {}", topology ? "GPU" : "CPU");
   }

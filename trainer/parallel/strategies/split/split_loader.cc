@@ -80,9 +80,7 @@ void SplitLoader::Load(Communicator& comm, SplitBatch& batch) const {
       plan.inputs.emplace_back(rows.Load(nodes, {.favourites = batch.favourites,
                                                  .max_bytes = on_host.RequireOnHost(depth, memory),
                                                  .traffic = &plan.traffic}));
-  if (plan.exchanges_inputs) {
-    inputs.AddIdentities();
-  } else {
+  if (!plan.exchanges_inputs) {
     AddHaloRows(comm, first, inputs, plan.traffic);
     inputs.types[0] = ReadInPlace(model, first.readers[0].reads, inputs.types[0]);
   }

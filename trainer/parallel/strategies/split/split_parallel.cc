@@ -88,6 +88,8 @@ class SplitParallel final : public Strategy {
     return work;
   }
 
+  const DeviceFeed* device() const override { return device_.get(); }
+
   // After an early stop, some rank may have begun any batch that the queues have room for. So all
   // ranks finish those, and begin no other.
   void Finish() override {

@@ -1,0 +1,46 @@
+"""Gives the commands of a test GPUs: two emulated ones, or those of this machine."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+BUILD = Path(os.environ["MQGNN_BUILD"])
+CUDA_BUILD = Path(__file__).parents[2] / "build-cuda"
+VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES")  # Before the tests hide them.
+JOB = ["--hidden", 16, "--fanout", "4,3", "--batch-size", 64, "--steps", 14, "--sync", "lockstep"]
+
+
+def count_real_gpus():
+    listing = subprocess.getoutput("nvidia-smi -L") if shutil.which("nvidia-smi") else ""
+    gpus = sum(line.startswith("GPU ") for line in listing.splitlines())
+    return gpus if VISIBLE is None else min(gpus, len(VISIBLE.replace(",", " ").split()))
+
+
+@contextmanager
+def use_gpus(kind, monkeypatch):
+    """Yields how many there are."""
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    if kind == "real":
+        if not (gpus := count_real_gpus()):
+            pytest.skip("this machine has no GPU, so real NCCL and real kernels cannot run")
+        if not (CUDA_BUILD / "bin/mqgnn-train").exists():
+            pytest.skip("needs `scripts/build --cuda`")
+        if VISIBLE is not None:
+            monkeypatch.setenv("CUDA_VISIBLE_DEVICES", VISIBLE)
+        monkeypatch.setenv("PATH", f"{CUDA_BUILD / 'bin'}:{os.environ['PATH']}")
+        yield gpus
+        return
+    # It also takes the emulated NCCL's messages, which a killed rank leaves behind.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for name in ("mqgnn", "mqgnn-partition", "mqgnn-serve"):
+            shutil.copy(BUILD / "bin" / name, folder)
+        shutil.copy(BUILD / "tests/emulated_train", f"{folder}/mqgnn-train")
+        monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+        monkeypatch.setenv("MQGNN_EMULATED_GPUS", "2")
+        monkeypatch.setenv("TMPDIR", folder)
+        yield 2

@@ -1,0 +1,292 @@
+#include "trainer/infer/device_layers.h"
+
+#include <numeric>
+
+#include "common/base/log.h"
+#include "common/sampling/neighbor_sampler.h"
+
+namespace mqgnn {
+namespace {
+
+constexpr int64_t kLargestStretchBytes = int64_t{8} << 30;
+constexpr int64_t kBytesPerEntry = 128;  // For drawing it, relabelling, and the kernels' scratch.
+constexpr int64_t kFloatsPerMessage = int64_t{16} << 20;
+// Copying a whole graph to the GPU pays if the first layer has one node in so many.
+constexpr int64_t kWorthCopying = 32;
+
+int64_t SpareMemory(const Job& job, const DeviceFeed* training) {
+  const Accelerator& gpu = *job.resources.gpu;
+  return std::min(gpu.device->FreeMemory() / gpu.ranks / 10 * 9,
+                  job.device_memory.left() - (training != nullptr ? training->needed.load() : 0));
+}
+
+std::vector<Range> IdsWithFeatures(const DistGraph& graph) {
+  return graph.WithFeatures(std::array{Range{0, graph.info().nodes()}});
+}
+
+}  // namespace
+
+std::unique_ptr<DeviceLayers> DeviceLayers::Open(const Setup& setup) {
+  if (setup.job.resources.gpu == nullptr) return nullptr;
+  auto layers = std::make_unique<DeviceLayers>(setup);
+  if (OnAnyRank(setup.job.comm, !layers->Plan())) {
+    LogInfo("inferring on the CPU, since the GPU has no room for it");
+    return nullptr;
+  }
+  LogInfo("inferring on the GPU{}",
+          layers->features_ != nullptr ? "" : ", from the second layer on");
+  layers->Allocate();
+  return layers;
+}
+
+DeviceLayers::DeviceLayers(const Setup& setup)
+    : setup_(setup),
+      model_(setup.model),
+      options_(setup.options),
+      stream_(setup.job.gradients().stream()),
+      own_(stream_),
+      levels_(setup.nodes.size()),
+      buffer_(stream_) {}
+
+// Without a table the host looks each source up, so all its threads list edges if those repeat.
+bool DeviceLayers::DrawsOnDevice(int layer) const {
+  return edges_ != nullptr && options_.SamplingOf(model_, layer).plain() &&
+         (layer > 0 || in_table_ || SourceRowsOf(layer) == SourceRows::kDistinct);
+}
+
+// Above the first layer, rows that are only summed are read where they lie.
+SourceRows DeviceLayers::SourceRowsOf(int layer) const {
+  const LayerShape& shape = model_.shapes()[layer];
+  return layer > 0 && shape.summed ? SourceRows::kPerEdge : shape.source_rows();
+}
+
+int64_t DeviceLayers::BytesOf(int layer, int64_t rows, int64_t entries) const {
+  const DistGraph& graph = setup_.job.graph;
+  const LayerShape& shape = model_.shapes()[layer];
+  const int64_t sources = std::min(entries, graph.info().nodes());
+  const int64_t copies =
+      (SourceRowsOf(layer) == SourceRows::kDistinct ? shape.input_width : 0) +
+      (layer == 0 && model_.encodes() ? graph.WidestFeatures() + shape.input_width : 0);
+  const int64_t floats =
+      shape.Floats(rows, sources, entries) + rows * shape.output_width + sources * copies;
+  return entries * kBytesPerEntry + 2 * floats * int64_t{sizeof(float)};
+}
+
+Stretches DeviceLayers::Cut(int layer, std::span<const NodeId> nodes) const {
+  const DistGraph& graph = setup_.job.graph;
+  const bool on_device = DrawsOnDevice(layer);
+  const Stretches::Fits on_host =
+      Stretches::OnHost(graph.info(), model_.shapes()[layer], options_.memory);
+  return {graph, model_, layer, nodes, options_, [&](int64_t rows, int64_t entries) {
+            return BytesOf(layer, rows, entries) <= stretch_bytes_ &&
+                   (on_device || on_host(rows, entries));
+          }};
+}
+
+// A collective. Returns the bytes of all that is kept between the layers.
+int64_t DeviceLayers::SizeTables() {
+  const Job& job = setup_.job;
+  for (int layer = 0; layer < std::ssize(levels_); ++layer) {
+    std::vector<int64_t>& starts = levels_[layer].starts;
+    starts = GatherValues(job.comm, std::ssize(setup_.nodes[layer]));
+    starts.push_back(0);
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), int64_t{0});
+    table_floats_[layer % 2] = std::max(table_floats_[layer % 2], starts.back() * WidthOf(layer));
+  }
+  return 4 * (table_floats_[0] + table_floats_[1] + std::ssize(levels_) * job.graph.info().nodes() +
+              model_.blueprint().parameters.back().values.end);
+}
+
+// Decides where the edges and the features are. Returns what they leave of `spare`.
+int64_t DeviceLayers::PlaceGraph(int64_t spare) {
+  const DistGraph& graph = setup_.job.graph;
+  const GraphInfo& info = graph.info();
+  const DeviceFeed* training = setup_.training;
+  const int64_t first_rows =
+      levels_.empty() ? std::ssize(setup_.targets) : levels_[0].starts.back();
+  const auto bring = [&](int64_t bytes) -> const DeviceFeed* {
+    const bool pays = graph.all_mapped() && first_rows * kWorthCopying >= info.nodes();
+    if (bytes > 0 && (!pays || bytes > spare / 3)) return nullptr;
+    spare -= bytes;
+    return &own_;
+  };
+  const InputPlan input = model_.input_plan();
+  if (input.stored() && !options_.learned && std::ranges::none_of(info.columns, &Column::sparse)) {
+    int64_t rows = 0;
+    int64_t floats = 0;
+    for (const Range ids : IdsWithFeatures(graph)) {
+      rows += ids.size();
+      floats += ids.size() * graph.FeatureWidth(NodeId{ids.begin});
+    }
+    const bool cached = training != nullptr && training->cache.size() == rows;
+    features_ = cached ? training : bring(4 * floats);
+    in_table_ = cached ? training->TableFor(input).has_value()
+                       : features_ != nullptr && input.form != InputPlan::Form::kTyped;
+  }
+  if (training != nullptr && training->sampler) {
+    edges_ = training;
+  } else if (options_.SamplingOf(model_, 0).plain()) {
+    edges_ = bring(DeviceSampler::Bytes(info).value_or(INT64_MAX));
+  }
+  return spare;
+}
+
+// A collective. Half of the spare memory may go to the layers' rows, and a third of what is left
+// to each of the features, the topology and a stretch.
+bool DeviceLayers::Plan() {
+  const auto& [job, model, options, serve, training, nodes, targets] = setup_;
+  const int64_t spare = SpareMemory(job, training);
+  const int64_t kept = SizeTables();
+  if (kept > spare / 2 || job.graph.info().nodes() > INT32_MAX) return false;
+  stretch_bytes_ = std::min(PlaceGraph(spare - kept) / 3, kLargestStretchBytes);
+  if (features_ == nullptr && levels_.empty()) return false;
+
+  const auto fits = [&](int layer, const Stretches& edges) {
+    return std::ranges::all_of(edges.all(), [&](const Stretches::Stretch& one) {
+      return BytesOf(layer, one.positions.size(), one.entries) <= stretch_bytes_;
+    });
+  };
+  const int above = static_cast<int>(levels_.size());
+  for (int layer = features_ != nullptr ? 0 : 1; layer < above; ++layer) {
+    if (!fits(layer, levels_[layer].edges.emplace(Cut(layer, nodes[layer])))) return false;
+  }
+  return targets.empty() || fits(above, Cut(above, targets));
+}
+
+// A collective.
+void DeviceLayers::Allocate() {
+  const Job& job = setup_.job;
+  const int64_t nodes = job.graph.info().nodes();
+  if (edges_ == &own_) own_.sampler.emplace(stream_, job.graph);
+  if (features_ == &own_) {
+    own_.cache = in_table_ ? DeviceCache(stream_, job.graph)
+                           : DeviceCache(stream_, job.graph, NodesIn(IdsWithFeatures(job.graph)));
+  }
+  rows_.emplace(job.graph, model_.input_plan(), RowOptions{.device = features_});
+  for (const int i : {0, 1}) tables_[i] = stream_.device().Allocate<float>(table_floats_[i]);
+  weights_ = stream_.device().Allocate<float>(model_.blueprint().parameters.back().values.end);
+  for (size_t layer = 0; layer < levels_.size(); ++layer) {
+    const std::span<const NodeId> own = setup_.nodes[layer];
+    if (job.comm.size() == 1 && std::ssize(own) == nodes) continue;
+    Array<Row> places(nodes, Row{-1});
+    for (int32_t row = 0;
+         const NodeId node : GatherAll(job.comm, std::vector(own.begin(), own.end())))
+      places[Index(node)] = Row{row++};
+    levels_[layer].places = Upload<Row>(stream_, places);
+  }
+}
+
+// On any thread.
+DeviceLayers::Work DeviceLayers::List(int layer, std::span<const NodeId> nodes) const {
+  if (DrawsOnDevice(layer)) return {};
+  Work work{SampleBlock(setup_.job.graph, nodes, options_.SamplingOf(model_, layer),
+                        SourceRowsOf(layer))};
+  work.edges =
+      std::move(PlanAggregations({&work.block, 1}, {&model_.shapes()[layer], 1}, false)[0]);
+  if (layer == 0 && !in_table_) work.inputs = rows_->Load(work.block.nodes);
+  return work;
+}
+
+// `sources` are the block's nodes, on the GPU.
+LayerRows DeviceLayers::InputOf(int layer, Work& work, std::span<const NodeId> sources,
+                                Runner& runner) {
+  const int64_t count = std::ssize(sources);
+  if (layer > 0 || in_table_) {
+    const RowsView table = layer > 0 ? RowsOf(layer - 1) : features_->cache.table().value();
+    const Row* places = layer > 0 ? levels_[layer - 1].places.data() : nullptr;
+    const float* const* addresses = RowAddresses(buffer_.gpu(), sources, table, places).data();
+    return {{.rows = {.addresses = addresses, .width = table.width}}, count};
+  }
+  if (work.inputs.types.empty()) work.inputs = rows_->Load(buffer_.Receive(sources));
+  SendRows(buffer_, work.inputs);
+  ForEachArray(work.inputs, buffer_.Sender());
+  if (!model_.encodes()) return work.inputs.types[0].rows();
+  const int64_t width = WidthOf(Runner::kInputs);
+  float* encoded = buffer_.gpu().Take<float>(count * width).data();
+  runner.Encode(0, work.inputs, encoded);
+  return {{.rows = {.data = encoded, .width = width}}, count};
+}
+
+void DeviceLayers::ComputeLayer(int layer, const Stretches& edges, float* out, bool on_device) {
+  const LayerShape& shape = model_.shapes()[layer];
+  const int64_t width = WidthOf(layer);
+  Runner runner(model_, stream_, {.projects = options_.projects, .weights = weights_});
+  const auto nodes_of = [&](int64_t at) { return edges.NodesOf(edges.all().subspan(at, 1)); };
+  const auto list = [&](int64_t at) { return List(layer, nodes_of(at)); };
+  InTurn(std::ssize(edges.all()), list, [&](int64_t at, Work work) {
+    buffer_.Reset();
+    if (DrawsOnDevice(layer)) {
+      work.block =
+          edges_->sampler->SampleBlock(buffer_, buffer_.Send(nodes_of(at)),
+                                       options_.SamplingOf(model_, layer), SourceRowsOf(layer));
+      work.edges =
+          std::move(PlanAggregations(buffer_.gpu(), {&work.block, 1}, {&shape, 1}, false)[0]);
+    } else {
+      buffer_.Sender()(work.block.nodes);
+      ForEachArray(work.edges, buffer_.Sender());
+    }
+    LayerRows input = InputOf(layer, work, work.block.nodes, runner);
+    if (shape.summed) input.rows.matrix = &work.edges.forward;
+    const Range rows = edges.all()[at].positions;
+    float* to = out + rows.begin * width;
+    float* written = on_device ? to : buffer_.gpu().Take<float>(rows.size() * width).data();
+    runner.Forward(layer, 0, {.rows = rows.size(), .edges = shape.summed ? nullptr : &work.edges},
+                   input, written);
+    if (!on_device) stream_.CopyBytes(written, to, rows.size() * width * sizeof(float));
+    stream_.Finish();  // Before the buffer and the host's arrays go.
+  });
+}
+
+void DeviceLayers::ComputeFirstOnHost(std::span<const float> weights, float* out) {
+  InferenceOptions first = options_;
+  first.layers = 1;
+  Infer(setup_.job.graph, model_, weights, setup_.nodes[0], first,
+        [&](Range some, MatrixView<const float> rows) {
+          stream_.Copy(std::span(rows.data, rows.rows * rows.columns),
+                       out + some.begin * rows.columns);
+          stream_.Finish();
+        });
+  if (setup_.serve_learned) setup_.serve_learned();
+}
+
+void DeviceLayers::ShareRows(int layer) {
+  Communicator& comm = setup_.job.gradients();
+  const std::vector<int64_t>& starts = levels_[layer].starts;
+  for (int rank = 0; comm.size() > 1 && rank < comm.size(); ++rank) {
+    const Range floats{starts[rank] * WidthOf(layer), starts[rank + 1] * WidthOf(layer)};
+    for (const Range some : Chunks(floats, kFloatsPerMessage))
+      comm.Broadcast(std::as_writable_bytes(Within(tables_[layer % 2].span(), some)), rank).get();
+  }
+}
+
+void DeviceLayers::Compute(std::span<const float> weights) {
+  stream_.Copy(weights, weights_.data());
+  for (int layer = 0; layer < std::ssize(levels_); ++layer) {
+    const Level& level = levels_[layer];
+    float* own = tables_[layer % 2].data() + level.starts[setup_.job.comm.rank()] * WidthOf(layer);
+    level.edges ? ComputeLayer(layer, *level.edges, own, true) : ComputeFirstOnHost(weights, own);
+    ShareRows(layer);
+  }
+  stream_.Finish();
+  setup_.job.gradients().Check();
+}
+
+void DeviceLayers::ComputeAbove(std::span<const NodeId> nodes, float* out) {
+  const int layer = static_cast<int>(levels_.size());
+  ComputeLayer(layer, Cut(layer, nodes), out, false);
+}
+
+void DeviceLayers::Fetch(std::span<const NodeId> nodes, float* out) {
+  const RowsView table = RowsOf(static_cast<int>(levels_.size()) - 1);
+  for (const Range some : Chunks(std::ssize(nodes), CeilDiv(stretch_bytes_ / 8, table.width + 4))) {
+    buffer_.Reset();
+    const Array<const float*> addresses = RowAddresses(
+        buffer_.gpu(), buffer_.Send(Within(nodes, some)), table, levels_.back().places.data());
+    Array<float> rows = buffer_.gpu().Take<float>(some.size() * table.width);
+    GatherRows(buffer_.gpu(), {nullptr, addresses.data(), table.width}, some.size(), rows.data());
+    stream_.Copy<float>(rows, out + some.begin * table.width);
+    stream_.Finish();
+  }
+}
+
+}  // namespace mqgnn
