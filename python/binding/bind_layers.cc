@@ -107,24 +107,39 @@ std::tuple<Numpy, Numpy, Numpy> EntriesOf(const Weighing& weighing) {
   return {ViewOf(matrix.offsets), ViewOf(columns), ViewOf(weights)};
 }
 
+// `seed` keys that of a block that has no key.
+Dropout DropoutOf(const Weighing& weighing, float rate, uint64_t seed) {
+  return {rate, weighing.layer->dropout_key().value_or(RandomKey{seed}),
+          weighing.layer->block().ordinals};
+}
+
+// Activation's threshold, and both halves of its key for each destination.
+std::tuple<uint32_t, Numpy> DropoutKeys(const Weighing& weighing, float rate, uint64_t seed) {
+  const Activation activation(DropoutOf(weighing, rate, seed));
+  const int64_t rows = weighing.layer->block().num_destinations();
+  Array<int32_t> halves(2 * rows);
+  for (int64_t row = 0; row < rows; ++row) {
+    halves[2 * row] = static_cast<int32_t>(activation.RowKey(row));
+    halves[2 * row + 1] = static_cast<int32_t>(activation.RowKey(row) >> 32);
+  }
+  return {activation.threshold(), ViewOf(halves, {rows, 2})};
+}
+
 // One forward pass of a hidden layer, with what its backward pass needs.
 class HiddenPass {
  public:
-  // `rows` are the block's sources, or with `summed` their aggregation. `seed` keys the dropout of
-  // a block that has no key.
+  // `rows` are the block's sources, or with `summed` their aggregation.
   HiddenPass(const Weighing& weighing, const KernelRows& rows, bool summed, const Floats& weight,
              const Given<float>& bias, float dropout, uint64_t seed)
       : weighing_(weighing), weight_(weight), rows_(summed ? rows : KernelRows()) {
-    const Block& block = weighing.layer->block();
-    count_ = block.num_destinations();
+    count_ = weighing.layer->block().num_destinations();
     layer_ = {.input = {{summed ? nullptr : &weighing.forward(), rows.view}, summed},
               .rows = count_,
               .inputs = static_cast<int64_t>(weight.shape(1)),
               .outputs = static_cast<int64_t>(weight.shape(0)),
               .weight = {weight.data()},
               .bias = {bias.data()},
-              .dropout = Dropout{dropout, weighing.layer->dropout_key().value_or(RandomKey{seed}),
-                                 block.ordinals}};
+              .dropout = DropoutOf(weighing, dropout, seed)};
     const int terms = TermsOf(weighing.rule);
     RequireSize(rows.view.width * (summed ? 1 : terms), layer_.inputs, "values for each node");
     RequireSize(bias.size(), layer_.outputs, "biases");
@@ -251,7 +266,8 @@ void BindLayers(nb::module_& module) {
   nb::class_<Weighing>(module, "Matrix")
       .def_prop_ro("terms", [](const Weighing& weighing) { return TermsOf(weighing.rule); })
       .def("multiply", Multiply)
-      .def("entries", EntriesOf);
+      .def("entries", EntriesOf)
+      .def("dropout_keys", DropoutKeys);
   nb::class_<HiddenPass>(module, "HiddenPass")
       .def(nb::init<const Weighing&, const KernelRows&, bool, const Floats&, const Given<float>&,
                     float, uint64_t>())

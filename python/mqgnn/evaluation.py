@@ -13,6 +13,7 @@ from mqgnn.batch import Batch
 from mqgnn.calling import in_mode
 from mqgnn.errors import InputError
 from mqgnn.graph import NUMBER, SEVERAL
+from mqgnn.nn.operations import has_kernels
 from mqgnn.objective import Objective
 from mqgnn.options import Settings
 
@@ -70,7 +71,7 @@ class Evaluator:
         self._piece = settings["batch_size"] if self._bounded else 1 << 20
 
     def _most_edges(self) -> int:
-        """A layer of a peer holds a few rows for each edge, and one of ours only for each node."""
+        """A layer holds a few rows for each edge, unless our kernels compute it."""
         graph = self._assemble.graph
         tables = {id(m.weight) for m in self._model.modules() if isinstance(m, torch.nn.Embedding)}
         shaped = [each for each in self._model.parameters() if not torch.nn.parameter.is_lazy(each)]
@@ -78,7 +79,10 @@ class Evaluator:
         widths += [each.columns["x"].width for each in graph.types if "x" in each.columns]
         per_row = 4 * _COPIES_OF_A_MESSAGE * max(widths, default=1)
         budget = min(graph.core.memory // 2, _MOST_BYTES)
-        if self._assemble.form.rule is not None and graph.num_nodes * per_row < budget:
+        if self._device.type == "cuda":
+            budget = min(budget, torch.cuda.mem_get_info(self._device)[0] // 2)
+        fused = self._assemble.form.rule is not None and has_kernels(*shaped)
+        if fused and graph.num_nodes * per_row < budget:
             return budget // _BYTES_PER_FUSED_EDGE
         return budget // per_row
 

@@ -38,15 +38,22 @@ _EACH_RANKS_OWN = ("queue_depth", "cache", "server_sums", "checkpoint_seconds")
 
 
 def choose_device(model: torch.nn.Module, given: Any, local_rank: int) -> torch.device:
-    """Unless one is given: where the model is, or a GPU if it is on the CPU and there is one."""
+    """Unless one is given: where the model is, or the rank's GPU if there is one.
+
+    That also goes for a model on the first GPU, where `.cuda()` puts it on every rank. The chosen
+    GPU becomes PyTorch's current one.
+    """
     here = next((each.device for each in model.parameters()), torch.device("cpu"))
     if given in (None, "auto"):
-        given = "cuda" if here.type == "cpu" and torch.cuda.is_available() else here
+        movable = here in (torch.device("cpu"), torch.device("cuda", 0))
+        given = "cuda" if movable and torch.cuda.is_available() else here
     device = torch.device(given)
     if device.type == "cuda" and not torch.cuda.is_available():
         raise InputError("the device is cuda, and PyTorch finds no GPU")
     if device.type == "cuda" and device.index is None:
-        return torch.device("cuda", local_rank % torch.cuda.device_count())
+        device = torch.device("cuda", local_rank % torch.cuda.device_count())
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
     return device
 
 

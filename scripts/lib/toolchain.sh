@@ -4,7 +4,11 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${MQGNN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mqgnn}
 
-has_gpu() { [[ -e /dev/nvidiactl || -e /dev/dxg ]] && nvidia-smi -L 2>/dev/null | grep -q '^GPU'; }
+# One that our CUDA build runs on: of compute capability 8.0 or later, with a driver for CUDA 13.
+has_gpu() {
+  { nvidia-smi --query-gpu=compute_cap,driver_version --format=csv,noheader 2>/dev/null || true; } |
+    awk -F ', ' '$1 + 0 >= 8 && $2 + 0 >= 580 { found = 1 } END { exit !found }'
+}
 
 packages() {
   if ((cuda)); then

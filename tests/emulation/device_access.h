@@ -2,8 +2,14 @@
 
 namespace mqgnn::emulation {
 
-// Lets the calling thread touch device memory. Any other thread faults there, as a real host would,
-// if the processor has protection keys.
-void AllowDeviceAccess();
+// Device memory can be touched only while one of these lives, as it does while a stream works. So
+// the host faults there, as a real one would, unless some stream happens to be working just then.
+class DeviceAccess {
+ public:
+  DeviceAccess();
+  DeviceAccess(const DeviceAccess&) = delete;
+  DeviceAccess& operator=(const DeviceAccess&) = delete;
+  ~DeviceAccess();
+};
 
 }  // namespace mqgnn::emulation

@@ -33,14 +33,24 @@ struct Handle {
   char* memory;
 };
 
-std::mutex memory_mutex;  // Guards the next two.
+std::mutex memory_mutex;  // Guards the next four.
 std::map<const char*, Allocation> allocations;
 mqgnn::emulation::Stalls stalls;
 int64_t bytes_to_host = 0;
+int working_streams = 0;
 
-int ProtectionKey() {
-  static const int key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
-  return key;
+void Protect(const char* start, const Allocation& allocation) {
+  if (allocation.device == kPinned) return;
+  mprotect(const_cast<char*>(start) - kMargin, allocation.bytes + 2 * kMargin,
+           working_streams > 0 ? PROT_READ | PROT_WRITE : PROT_NONE);
+}
+
+void CountWorking(int change) {
+  const std::scoped_lock lock(memory_mutex);
+  const bool was_open = working_streams > 0;
+  working_streams += change;
+  if (was_open == (working_streams > 0)) return;
+  for (const auto& [start, allocation] : allocations) Protect(start, allocation);
 }
 
 size_t FreeBytes(int device) {
@@ -63,10 +73,7 @@ cudaError_t Allocate(void** memory, size_t bytes, int device) {
   std::memset(mapping, 0xFF, length);
   ASAN_POISON_MEMORY_REGION(mapping, kMargin);
   ASAN_POISON_MEMORY_REGION(mapping + kMargin + bytes, kMargin);
-  if (device != kPinned && ProtectionKey() >= 0) {
-    pkey_mprotect(mapping, length, kAccess, ProtectionKey());
-  }
-  allocations[mapping + kMargin] = {bytes, device};
+  Protect(mapping + kMargin, allocations[mapping + kMargin] = {bytes, device});
   *memory = mapping + kMargin;
   return cudaSuccess;
 }
@@ -82,9 +89,8 @@ const Allocation* Holding(const void* memory) {
 
 }  // namespace
 
-void mqgnn::emulation::AllowDeviceAccess() {
-  if (ProtectionKey() >= 0) pkey_set(ProtectionKey(), 0);
-}
+mqgnn::emulation::DeviceAccess::DeviceAccess() { CountWorking(1); }
+mqgnn::emulation::DeviceAccess::~DeviceAccess() { CountWorking(-1); }
 
 mqgnn::emulation::Stalls mqgnn::emulation::CountStalls() {
   const std::scoped_lock lock(memory_mutex);

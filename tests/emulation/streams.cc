@@ -7,6 +7,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
 
@@ -52,7 +53,7 @@ thread_local const Progress* running = nullptr;
 
 void Serve(Progress& stream) {
   running = &stream;
-  mqgnn::emulation::AllowDeviceAccess();
+  std::optional<mqgnn::emulation::DeviceAccess> access;
   std::unique_lock lock(stream.mutex);
   for (;;) {
     stream.changed.wait(lock, [&] { return stream.closed || !stream.operations.empty(); });
@@ -63,6 +64,7 @@ void Serve(Progress& stream) {
     stream.operations.pop_front();
     lock.unlock();
     bool failed = false;
+    if (!access) access.emplace();
     try {
       std::exchange(work, nullptr)();
     } catch (const std::exception& failure) {
@@ -70,6 +72,7 @@ void Serve(Progress& stream) {
       failed = true;
     }
     lock.lock();
+    if (stream.wanted <= stream.done + 1) access.reset();  // Before anyone who waits goes on.
     stream.failed |= failed;
     ++stream.done;
     stream.changed.notify_all();

@@ -16,7 +16,7 @@ void QueueTorchWork(Stream& stream, const std::function<void(int cuda_index)>& w
     thread_local bool alone = false;
     if (!std::exchange(alone, true)) {
       const std::scoped_lock lock(mutex);
-      at::set_num_threads(1);  // A team's other threads may not touch device memory.
+      at::set_num_threads(1);  // Every stream would otherwise start a team.
     }
     work(-1);
   });

@@ -1,6 +1,7 @@
 """The whole trainer on emulated GPUs, as real processes under mpirun."""
 
 import os
+import re
 import signal
 import subprocess
 
@@ -125,6 +126,14 @@ def test_one_rank_without_a_gpu_is_an_error_or_a_warning(datasets, tmp_path):
 )
 def test_what_does_not_fit_the_gpu_is_refused(datasets, tmp_path, options, message):
     assert message in refusal("train", datasets[1], "-o", tmp_path, *options)
+
+
+def test_a_full_batch_is_admitted_with_the_outputs_that_autograd_keeps(datasets, tmp_path):
+    job = ["train", datasets[1], "-o", tmp_path, "--strategy", "full", "--hidden", 1000]
+    message = refusal(*job, "--device-memory", "8M")
+    needed = int(re.search(r"needs at least ([\d,]+) bytes", message)[1].replace(",", ""))
+    # The hidden layer's output, its gradient, and its product before the activation.
+    assert needed > 3 * 600 * 1000 * 4 + 600 * 2000 * 4
 
 
 @pytest.mark.parametrize("cache", ["auto", "1G"])

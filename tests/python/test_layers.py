@@ -46,6 +46,14 @@ def test_layers_of_ones_own_model_give_what_the_whole_model_does(graph):
     torch.testing.assert_close(*(gradients_of(whole, each) for each in results))
 
 
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_the_plain_form_drops_what_the_kernels_drop(graph, rate):
+    model = mqgnn.nn.GCN(12, 40, 3, 4, dropout=rate)
+    (batch,) = mqgnn.Loader(graph, [3, 3, 3], "valid", form="blocks")
+    fused = model(batch.x, batch.blocks)
+    torch.testing.assert_close(model.double()(batch.x.double(), batch.blocks).float(), fused)
+
+
 @pytest.mark.parametrize(
     ("call", "cause"),
     [

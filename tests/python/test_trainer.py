@@ -81,6 +81,15 @@ def test_predictions_are_those_of_the_whole_graph_in_any_memory(make, memory, da
     assert (len(pieces) > 1) == (memory is not None) or make.__module__.startswith("mqgnn")
 
 
+def test_our_layers_get_a_peers_pieces_where_they_have_no_kernels(datasets):
+    def count_pieces(model):
+        trainer = mqgnn.Trainer(model, mqgnn.Graph(datasets[4], memory="1M"))
+        return len(list(trainer.evaluator().batches(trainer.examples("test"))))
+
+    fused = count_pieces(mqgnn.nn.GCN(12, 32, 2, 4))
+    assert count_pieces(mqgnn.nn.GCN(12, 32, 2, 4).double()) > fused
+
+
 def test_steps_are_those_of_a_plain_loop_with_the_users_optimiser_and_loss():
     weights = torch.rand(600)
     data = Data(x=X, y=Y, edge_index=EDGES, cost=weights, train_mask=torch.arange(600) < 200)

@@ -15,23 +15,26 @@ VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES")  # Before the tests hide them.
 JOB = ["--hidden", 16, "--fanout", "4,3", "--batch-size", 64, "--steps", 14, "--sync", "lockstep"]
 
 
-def count_real_gpus():
+def show_real_gpus(monkeypatch):
+    """Returns how many there are, or skips the test."""
     listing = subprocess.getoutput("nvidia-smi -L") if shutil.which("nvidia-smi") else ""
     gpus = sum(line.startswith("GPU ") for line in listing.splitlines())
-    return gpus if VISIBLE is None else min(gpus, len(VISIBLE.replace(",", " ").split()))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    if VISIBLE is not None:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", VISIBLE)
+        gpus = min(gpus, len(VISIBLE.replace(",", " ").split()))
+    if gpus == 0:
+        pytest.skip("this machine has no GPU, so real NCCL and real kernels cannot run")
+    return gpus
 
 
 @contextmanager
 def use_gpus(kind, monkeypatch):
     """Yields how many there are."""
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     if kind == "real":
-        if not (gpus := count_real_gpus()):
-            pytest.skip("this machine has no GPU, so real NCCL and real kernels cannot run")
+        gpus = show_real_gpus(monkeypatch)
         if not (CUDA_BUILD / "bin/mqgnn-train").exists():
             pytest.skip("needs `scripts/build --cuda`")
-        if VISIBLE is not None:
-            monkeypatch.setenv("CUDA_VISIBLE_DEVICES", VISIBLE)
         monkeypatch.setenv("PATH", f"{CUDA_BUILD / 'bin'}:{os.environ['PATH']}")
         yield gpus
         return
@@ -41,6 +44,7 @@ def use_gpus(kind, monkeypatch):
             shutil.copy(BUILD / "bin" / name, folder)
         shutil.copy(BUILD / "tests/emulated_train", f"{folder}/mqgnn-train")
         monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
         monkeypatch.setenv("MQGNN_EMULATED_GPUS", "2")
         monkeypatch.setenv("TMPDIR", folder)
         yield 2

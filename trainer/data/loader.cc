@@ -59,9 +59,7 @@ Array<NodeId> Loader::InputNodes(int64_t step) {
 
 Footprint Loader::Measure(const Batch& batch) const {
   Footprint size = batch.Measure(options_.layers);
-  // On a GPU, rows that are not summed in place are copied together.
-  if (options_.device != nullptr && options_.input.form == InputPlan::Form::kDense)
-    size.activations += 4 * batch.blocks[0].num_sources() * options_.layers[0].input_width;
+  // On a GPU, each type's rows are copied together.
   if (options_.device != nullptr && options_.input.form == InputPlan::Form::kTyped)
     size.activations += 4 * (batch.shipment.buffer != nullptr
                                  ? batch.blocks[0].num_sources() * graph_.WidestFeatures()

@@ -64,9 +64,9 @@ int64_t DeviceLayers::BytesOf(int layer, int64_t rows, int64_t entries) const {
   const DistGraph& graph = setup_.job.graph;
   const LayerShape& shape = model_.shapes()[layer];
   const int64_t sources = std::min(entries, graph.info().nodes());
+  // What the encoder gathers and gives.
   const int64_t copies =
-      (SourceRowsOf(layer) == SourceRows::kDistinct ? shape.input_width : 0) +
-      (layer == 0 && model_.encodes() ? graph.WidestFeatures() + shape.input_width : 0);
+      layer == 0 && model_.encodes() ? graph.WidestFeatures() + 2 * shape.input_width : 0;
   const int64_t floats =
       shape.Floats(rows, sources, entries) + rows * shape.output_width + sources * copies;
   return entries * kBytesPerEntry + 2 * floats * int64_t{sizeof(float)};

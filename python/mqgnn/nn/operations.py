@@ -14,7 +14,7 @@ from mqgnn import _core
 Rows = Tensor | _core.Rows
 
 
-def _has_kernels(*given: Rows) -> bool:
+def has_kernels(*given: Rows) -> bool:
     tensors = [each for each in given if isinstance(each, Tensor)]
     usual = all(each.is_cpu and each.dtype == torch.float32 for each in tensors)
     return usual and all(each.numel() > 0 for each in tensors)
@@ -64,12 +64,32 @@ def aggregate(matrix: _core.Matrix, rows: Rows) -> Tensor:
     """A row for each destination, with the matrix's terms side by side."""
     if not isinstance(rows, Tensor):
         return _side_by_side(matrix, _product(matrix, rows))
-    if _has_kernels(rows):
+    if has_kernels(rows):
         result: Tensor = _Aggregate.apply(rows, matrix)
         return result
     count, targets, sources, weights = _entries(matrix, rows)
     terms = rows.index_select(0, sources) * weights[:, None]
     return _side_by_side(matrix, rows.new_zeros(count, rows.shape[1]).index_add(0, targets, terms))
+
+
+def _seed_for(dropout: float) -> int:
+    return int(torch.randint(1 << 62, (), device="cpu")) if dropout > 0 else 0
+
+
+def _drop(matrix: _core.Matrix, rows: Tensor, rate: float) -> Tensor:
+    """Drops the values that the kernels would, by the hash of Activation::Drops."""
+    if rate in (0, 1):
+        return F.dropout(rows, rate)
+
+    def shifted(words: Tensor, bits: int) -> Tensor:
+        return (words >> bits) & ((1 << 32 - bits) - 1)  # As if they were unsigned.
+
+    threshold, keys = matrix.dropout_keys(rate, _seed_for(rate))
+    low, high = from_dlpack(keys).to(rows.device).split(1, 1)
+    x = low + torch.arange(rows.shape[1], dtype=torch.int32, device=rows.device)
+    x = (x ^ shifted(x, 16)) * 0x7FEB352D ^ high
+    x = (x ^ shifted(x, 15)) * (0x846CA68B - (1 << 32))
+    return rows.masked_fill(shifted(x, 1) < threshold, 0) / (1 - rate)
 
 
 class _Hidden(torch.autograd.Function):
@@ -86,11 +106,10 @@ class _Hidden(torch.autograd.Function):
         dropout: float,
     ) -> Tensor:
         matrix, context.following = matrices
-        seed = int(torch.randint(1 << 62, ())) if dropout > 0 else 0
         rows = _rows(fixed if sums is None else sums)
         context.save_for_backward(sums, weight)  # So that autograd notices if they change.
         context.done = _core.HiddenPass(
-            matrix, rows, sums is not None, _lent(weight), _lent(bias), dropout, seed
+            matrix, rows, sums is not None, _lent(weight), _lent(bias), dropout, _seed_for(dropout)
         )
         output = from_dlpack(context.done.take_output())
         if context.following is None:
@@ -119,7 +138,7 @@ def hidden_layer(
 
     `rows` are those of the sources, or with `summed` their aggregation.
     """
-    fused = _has_kernels(rows, *parameters) and dropout < 1
+    fused = has_kernels(rows, *parameters) and dropout < 1
     if not summed and not (fused and not (isinstance(rows, Tensor) and rows.requires_grad)):
         rows, summed = aggregate(matrix, rows), True
     if fused:
@@ -127,7 +146,7 @@ def hidden_layer(
         result: Tensor = _Hidden.apply(sums, *parameters, rows, (matrix, following), dropout)
         return result
     assert isinstance(rows, Tensor)
-    output = F.dropout(F.linear(rows.to(parameters[0]), *parameters).relu(), dropout)
+    output = _drop(matrix, F.linear(rows.to(parameters[0]), *parameters).relu(), dropout)
     return output if following is None else aggregate(following, output)
 
 
@@ -148,7 +167,7 @@ class _Attend(torch.autograd.Function):
 
 def attend(matrix: _core.Matrix, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """GAT's weighted means. Queries and keys have a number for each head."""
-    if _has_kernels(queries, keys, values):
+    if has_kernels(queries, keys, values):
         result: Tensor = _Attend.apply(matrix, queries, keys, values)
         return result
     count, targets, sources, weights = _entries(matrix, values)

@@ -63,6 +63,14 @@ TEST(Device, MemoryIsFreedOnlyAfterTheWorkThatUsesIt) {
   EXPECT_EQ(copy[0], 7);
 }
 
+TEST(DeviceDeathTest, TheHostCannotReadItsMemory) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const EmulatedGpu gpu;
+  const Array<float> values = Upload<float>(*gpu.stream, std::vector<float>{7});
+  EXPECT_DEATH(std::printf("%f", values[0]), "");
+  EXPECT_THAT(Download<float>(*gpu.stream, values), testing::ElementsAre(7));
+}
+
 TEST(Device, RunningOutOfMemoryIsAnErrorWithTheSize) {
   const emulation::Scope scope({.memory = 1 << 20});
   const EmulatedGpu gpu;

@@ -67,7 +67,7 @@ int64_t InputWidth(const Model& model) {
   return model.spec().binary ? PackedWidth(model.spec().features) : model.spec().features;
 }
 
-Footprint FootprintOf(const Model& model, StepPlan& plan) {
+Footprint FootprintOf(const Model& model, StepPlan& plan, bool on_gpu) {
   Footprint size;
   const auto count = [&](const auto& array) { size.structure += array.bytes(); };
   ForEachArray(plan, count);
@@ -82,6 +82,7 @@ Footprint FootprintOf(const Model& model, StepPlan& plan) {
   for (const Targets& some : plan.examples) head = std::max(head, some.HeadBytes(width));
   int64_t floats = 2 * plan.top.read_rows() * width;
   std::array<int64_t, 2> buffers{};
+  int64_t passing = 0;
   for (int layer = plan.first_layer(); layer < model.spec().layers; ++layer) {
     const Crossing& above = plan.Above(layer);
     int64_t& buffer = buffers[(layer + 1) % 2];
@@ -91,9 +92,17 @@ Footprint FootprintOf(const Model& model, StepPlan& plan) {
     const Cut& cut = *plan.layers[layer];
     int64_t edges = 0;
     for (const Cut::Arrays& piece : cut.pieces) edges += piece.num_edges;
-    floats += model.shapes()[layer].KeptFloats(above.own_rows(), cut.below.read_rows(), edges);
+    const LayerShape& shape = model.shapes()[layer];
+    if (!on_gpu) {
+      floats += shape.KeptFloats(above.own_rows(), cut.below.read_rows(), edges);
+      continue;
+    }
+    // Autograd keeps each output, and a piece's backward pass has a gradient for each value.
+    const int64_t all = shape.Floats(above.own_rows(), cut.below.read_rows(), edges);
+    floats += all;
+    passing = std::max(passing, CeilDiv(2 * all, std::ssize(cut.pieces)));
   }
-  size.activations = head + (floats + buffers[0] + buffers[1]) * int64_t{sizeof(float)};
+  size.activations = head + (floats + passing + buffers[0] + buffers[1]) * int64_t{sizeof(float)};
   return size;
 }
 

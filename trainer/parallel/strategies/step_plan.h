@@ -65,7 +65,7 @@ InputRows ReadInPlace(const Model& model, SparseMatrix& reads, InputRows& all);
 // The floats of one stored input row.
 int64_t InputWidth(const Model& model);
 
-Footprint FootprintOf(const Model& model, StepPlan& plan);
+Footprint FootprintOf(const Model& model, StepPlan& plan, bool on_gpu);
 
 template <class Visit>
 void ForEachArray(Crossing& crossing, Visit visit) {

@@ -62,7 +62,7 @@ int64_t BytesWhileReading(const Job& job, const Model& model, std::span<const No
   for (const Crossing::Round& round : crossing.rounds) sent = std::max(sent, round.sent.size());
   const int64_t floats = copied * info.feature_width() +
                          (crossing.halo_rows() + sent + crossing.read_rows()) * InputWidth(model);
-  return FootprintOf(model, plan).structure + floats * int64_t{sizeof(float)};
+  return FootprintOf(model, plan, false).structure + floats * int64_t{sizeof(float)};
 }
 
 void ReadInputs(const Job& job, const Model& model, std::span<const NodeId> nodes, Precision wire,
@@ -89,7 +89,7 @@ void ReadInputs(const Job& job, const Model& model, std::span<const NodeId> node
 }  // namespace
 
 void RequireRoom(const Job& job, const Model& model, StepPlan& plan) {
-  const Footprint size = FootprintOf(model, plan);
+  const Footprint size = FootprintOf(model, plan, job.resources.gpu != nullptr);
   RequireRoom(job, plan.top.own_rows(), size.structure + size.activations,
               job.resources.gpu != nullptr);
 }

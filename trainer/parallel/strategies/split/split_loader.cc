@@ -68,7 +68,7 @@ void SplitLoader::Load(Communicator& comm, SplitBatch& batch) const {
   plan.exchanges_inputs = ExchangesLater(model, device);
   plan.traffic.loaded_rows = nodes.size();
 
-  Footprint& size = batch.shipment.size = FootprintOf(model, plan);
+  Footprint& size = batch.shipment.size = FootprintOf(model, plan, device != nullptr);
   if (model.encodes()) size.activations += 4 * graph.CountFeatureValues(nodes);
   const Footprint on_host{
       .structure = size.structure,

@@ -130,7 +130,7 @@ class SplitParallel final : public Strategy {
     const auto measure = [&] {
       const std::shared_ptr<StepPlan> first = Sample(0).plan;
       first->exchanges_inputs = SplitLoader::ExchangesLater(model, device_.get());
-      return StepSize{first->input_nodes.size(), FootprintOf(model, *first)};
+      return StepSize{first->input_nodes.size(), FootprintOf(model, *first, stream_.on_gpu())};
     };
     const Rehearsal rehearsal{
         .steps = steps_.size(),
