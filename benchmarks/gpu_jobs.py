@@ -48,11 +48,9 @@ def main() -> None:
             training = ["--model", model, *MODEL, "--epochs", options.epochs, "--device", device]
             job = mqgnn("train", dataset, "-o", run, *training)
             predict = mqgnn("predict", run, dataset, "-o", run / "all.npy", "--device", device)
-            print(
-                f"| `{model}` | {device} | {1000 * job['step_seconds']:.2f} "
-                f"| {job['wall_seconds']:.1f} | {job['test']:.4f} | {predict['wall_seconds']:.1f} |",
-                flush=True,
-            )
+            cells = [f"`{model}`", device, f"{1000 * job['step_seconds']:.2f}"]
+            cells += [f"{job['wall_seconds']:.1f}", f"{job['test']:.4f}"]
+            print("|", " | ".join([*cells, f"{predict['wall_seconds']:.1f}"]), "|", flush=True)
 
 
 if __name__ == "__main__":

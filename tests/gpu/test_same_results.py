@@ -23,7 +23,9 @@ def gpus(request, monkeypatch):
 
 @pytest.mark.parametrize("strategy", ["split", "full"])
 @pytest.mark.parametrize("kind", ["plain", slow("binary"), "types", slow("links")])
-def test_split_and_full_give_on_gpus_what_they_give_on_the_cpu(gpus, arrays, tmp_path, strategy, kind):
+def test_split_and_full_give_on_gpus_what_they_give_on_the_cpu(
+    gpus, arrays, tmp_path, strategy, kind
+):
     if kind == "types":
         shop_graph(arrays := tmp_path / "in", 60, 20)
     cut = ["--link-split", "0.9,0.05,0.05"] if kind == "links" else []

@@ -24,7 +24,7 @@ __device__ __forceinline__ void ForEachColumn(Each each) {
 struct Heads {
   Heads(int64_t count, int64_t width)
       : count(static_cast<int>(count)), width(static_cast<int>(width)) {
-    while (team < kLanes && team * kColumnsOfLane < width) team *= 2;
+    while (team < kLanes && team * kColumnsOfLane < this->width) team *= 2;
   }
 
   constexpr int pieces() const { return static_cast<int>(CeilDiv(width, kColumnsOfWarp)); }

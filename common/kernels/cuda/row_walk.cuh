@@ -27,7 +27,7 @@ template <class Sums>
 struct RowWalk {
   using State = decltype(Sums::state);
 
-  typename Sums::Work work;
+  Sums::Work work;
   const int64_t* offsets;
   const SparseMatrix::Entry* entries;
   int64_t rows;
