@@ -56,14 +56,14 @@ mqgnn_find_plain_library(microhttpd microhttpd.h)
 find_package(prometheus-cpp CONFIG REQUIRED)
 
 # The Python package is built wherever its tools are found.
-if(NOT MQGNN_SANITIZE AND NOT MQGNN_CUDA)
+if(NOT MQGNN_SANITIZE)
   find_package(Python 3.11 QUIET COMPONENTS Interpreter Development.Module)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
   find_library(MQGNN_STATIC_PROTOBUF libprotobuf.a)
   if(SKBUILD OR (Python_FOUND AND nanobind_ROOT AND MQGNN_STATIC_PROTOBUF))
     find_library(MQGNN_STATIC_PROTOBUF libprotobuf.a REQUIRED)
-    find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+    find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
     find_package(nanobind CONFIG REQUIRED)
   endif()
 endif()

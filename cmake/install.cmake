@@ -7,6 +7,7 @@ include(CMakePackageConfigHelpers)
 set(siblings ${programs})
 list(REMOVE_ITEM siblings mqgnn)
 install(TARGETS ${siblings} DESTINATION bin)
+install(TARGETS mqgnn_compute DESTINATION lib)
 install(TARGETS mqgnn mqgnn_reader EXPORT mqgnn RUNTIME DESTINATION bin LIBRARY DESTINATION lib
         FILE_SET HEADERS DESTINATION include)
 

@@ -10,12 +10,14 @@ endif()
 if(MQGNN_TORCH_WHEEL)
   # The wheel's own CMake package wants the headers of every CUDA library, and we use none of them.
   set(lib ${MQGNN_TORCH_WHEEL}/lib)
+  add_library(torch_without_cuda INTERFACE IMPORTED)
+  target_link_libraries(torch_without_cuda INTERFACE ${lib}/libtorch_cpu.so ${lib}/libc10.so)
   add_library(torch INTERFACE IMPORTED)
   target_include_directories(torch INTERFACE
     ${MQGNN_TORCH_WHEEL}/include ${MQGNN_TORCH_WHEEL}/include/torch/csrc/api/include)
   # Nothing of libtorch_cuda is called by name: it registers its operations as it is loaded.
   target_link_libraries(torch INTERFACE
-    ${lib}/libtorch_cpu.so ${lib}/libc10.so ${lib}/libc10_cuda.so
+    torch_without_cuda ${lib}/libc10_cuda.so
     "-Wl,--push-state,--no-as-needed,${lib}/libtorch_cuda.so,--pop-state")
   target_link_options(torch INTERFACE LINKER:--allow-shlib-undefined)
   set(nccl_home ${MQGNN_TORCH_WHEEL}/../nvidia/nccl)

@@ -1,7 +1,7 @@
 mqgnn_library(base
   SOURCES base/cgroup.cc base/format.cc base/host.cc base/memory_pool.cc base/page_requests.cc base/parallel.cc
           base/program.cc base/scratch_file.cc base/shared_memory.cc base/text.cc
-  PRIVATE OpenMP::OpenMP_CXX)
+  PRIVATE OpenMP::OpenMP_CXX rt)  # Before glibc 2.34, shared memory is in librt.
 set_property(SOURCE base/program.cc PROPERTY COMPILE_DEFINITIONS MQGNN_VERSION="${PROJECT_VERSION}")
 
 mqgnn_library(graph
@@ -42,9 +42,8 @@ if(MQGNN_CUDA)
   set_target_properties(mqgnn_cuda PROPERTIES CUDA_STANDARD 20 UNITY_BUILD OFF)
   target_compile_options(mqgnn_cuda PRIVATE
     $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -lineinfo>)
-else()
-  mqgnn_library(cuda OBJECT SOURCES comm/no_nccl.cc device/no_cuda.cc PUBLIC mqgnn_comm)
 endif()
+mqgnn_library(no_cuda OBJECT SOURCES comm/no_nccl.cc device/no_cuda.cc PUBLIC mqgnn_comm)
 
 if(MQGNN_CORE_ONLY)
   target_sources(mqgnn_base PRIVATE base/log_unstamped.cc)
@@ -95,10 +94,11 @@ set_property(SOURCE ${widths_only} APPEND PROPERTY COMPILE_OPTIONS -UHWY_DISABLE
              "-DHWY_DISABLED_TARGETS=(${unused}|HWY_AVX3_ZEN4|HWY_AVX3_SPR)")
 
 mqgnn_library(tables
-  SOURCES tables/cells.cc tables/id_columns.cc tables/input_files.cc
+  SOURCES tables/arrow_module.cc tables/cells.cc tables/id_columns.cc tables/input_files.cc
           tables/keyed_table.cc tables/spool.cc tables/table.cc tables/text_blocks.cc
           tables/text_layout.cc tables/text_table.cc tables/workspace.cc
-  PUBLIC mqgnn_base)
+  PUBLIC mqgnn_base
+  PRIVATE ${CMAKE_DL_LIBS})
 mqgnn_library(arrow_table
   SOURCES tables/arrow_table.cc
   PUBLIC mqgnn_tables

@@ -45,7 +45,18 @@ Examples:
   // Idle OpenMP threads spin for 200 ms by default, on cores that samplers and servers need. The
   // runtime reads this as it is loaded, so it has to be set before the exec. The model service's
   // batches are so short that even 1 ms would be spent spinning all the time.
-  DefaultEnvironment("KMP_BLOCKTIME", program == "mqgnn-serve-model" ? "0" : "1");
+  const bool answers = program == "mqgnn-serve-model";
+  DefaultEnvironment("KMP_BLOCKTIME", answers ? "0" : "1");
+  DefaultEnvironment("GOMP_SPINCOUNT", answers ? "0" : "30000");  // The same for GNU's runtime.
+  // The wheel's command has found these in the user's Python; see python/_mqgnn_command.
+  if (const auto problem = GetEnvironment("MQGNN_NO_TORCH");
+      problem && (answers || program == "mqgnn-train"))
+    throw InputError("{}", *problem);
+  if (std::optional<std::string> folders = GetEnvironment("MQGNN_LIBRARIES")) {
+    if (const std::string others = GetEnvironment("LD_LIBRARY_PATH").value_or(""); !others.empty())
+      *folders += ":" + others;
+    setenv("LD_LIBRARY_PATH", folders->c_str(), 1);
+  }
   if (!std::filesystem::exists(SiblingProgram(program))) {
     throw Error("{} is missing; build or install mqgnn again", SiblingProgram(program).string());
   }

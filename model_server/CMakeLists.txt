@@ -5,4 +5,4 @@ mqgnn_library(model_server
 mqgnn_texts(mqgnn_model_server kOpenApi openapi.json)
 
 add_executable(mqgnn-serve-model main.cc)
-target_link_libraries(mqgnn-serve-model PRIVATE mqgnn_cuda mqgnn_model_server mqgnn_torch_stream)
+target_link_libraries(mqgnn-serve-model PRIVATE mqgnn_model_server mqgnn_compute)

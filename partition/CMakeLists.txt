@@ -37,4 +37,6 @@ add_executable(mqgnn-partition
   partition_command.cc partition_job.cc)
 target_compile_options(mqgnn-partition PRIVATE ${MQGNN_COLD_CODE})
 target_link_libraries(mqgnn-partition PRIVATE
-  mqgnn_arrow_table mqgnn_layouts mqgnn_prepare curl::curl sodium::sodium)
+  mqgnn_layouts mqgnn_prepare curl::curl sodium::sodium)
+# The module for Arrow then shares its log and its progress line.
+set_target_properties(mqgnn-partition PROPERTIES ENABLE_EXPORTS ON)

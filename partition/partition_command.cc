@@ -8,7 +8,7 @@
 #include "common/base/staged_output.h"
 #include "common/store/description.h"
 #include "common/store/layout.h"
-#include "common/tables/arrow_table.h"
+#include "common/tables/arrow_module.h"
 #include "partition/commands.h"
 #include "partition/dataset_writer.h"
 #include "partition/edge_sorter.h"
@@ -46,7 +46,7 @@ Workspace WorkspaceFor(const PartitionJob& job) {
   Workspace workspace = Workspace::Within(
       job.memory.value_or(AvailableMemory() / 4 * 3), job.threads.value_or(UsableCores()),
       job.tmp_dir.empty() ? FolderAbove(job.output) : Path(job.tmp_dir), job.stream);
-  workspace.open_arrow = OpenArrowTable;
+  workspace.open_arrow = LoadArrowTable;
   return workspace;
 }
 

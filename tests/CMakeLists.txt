@@ -45,7 +45,7 @@ add_executable(model_tests
   trainer/parallel/gpu_training_test.cc trainer/embed/embedding_test.cc trainer/embed/walks_test.cc
   trainer/parallel/strategies_test.cc ../docs/examples/outer_labor.cc ../docs/examples/spread.cc)
 target_link_libraries(model_tests PRIVATE
-  mqgnn_emulated_cuda mqgnn_emulated_torch_stream mqgnn_commands mqgnn_test_support
+  mqgnn_emulated_cuda mqgnn_emulated_torch_stream mqgnn_commands mqgnn_runner mqgnn_test_support
   GTest::gtest_main)
 gtest_discover_tests(model_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                      PROPERTIES LABELS model TIMEOUT 120)

@@ -2,11 +2,11 @@
 
 import json
 import re
-import socket
 
 import pytest
 
 from support.commands import mqgnn
+from support.manual import tutorial
 from support.scripts import TESTS
 from support.shops import read_csv
 
@@ -14,12 +14,7 @@ PAGES = [*TESTS.parent.glob("*.md"), *TESTS.parent.glob("docs/*.md")]
 
 
 def test_the_tutorial_leads_from_tables_to_served_predictions(processes, tmp_path):
-    text = (TESTS.parent / "docs/tutorial.md").read_text()
-    script = "trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n"
-    script += "".join(re.findall(r"^```sh\n(.*?)^```", text, re.M | re.S)) + "wait $!"
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        script = script.replace(":8080", f":{free.getsockname()[1]}")
-    shell = processes.run("bash", "-ec", script, cwd=tmp_path)
+    shell = processes.run("bash", "-ec", tutorial(), cwd=tmp_path)
     printed = shell.communicate(timeout=240)[0]
     assert shell.returncode == 0, shell.messages()
     old, new = (json.loads(each) for each in re.findall(r'"predictions":(\[.*?\])', printed))

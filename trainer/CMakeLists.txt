@@ -20,16 +20,15 @@ mqgnn_library(model
           model/layer_relations.cc model/metrics.cc model/model_kinds.cc model/model_spec.cc model/sparse_input.cc model/task.cc ${model_kinds}
   PUBLIC mqgnn_data)
 
-# These two are the only targets that see LibTorch. The second has three forms, as mqgnn_cuda has.
-mqgnn_library(runner
+# These are the only targets that see LibTorch. The stream has three forms, as mqgnn_cuda has.
+mqgnn_library(runner OBJECT
   SOURCES model/runner/forward.cc model/runner/input_encoder.cc model/runner/layer_ops.cc
           model/runner/ops.cc model/runner/runner.cc model/runner/runtime.cc
   PUBLIC mqgnn_model
   PRIVATE torch)
+mqgnn_library(no_torch_stream OBJECT SOURCES model/runner/no_torch_stream.cc)
 if(MQGNN_CUDA)
   mqgnn_library(torch_stream OBJECT SOURCES model/runner/torch_stream.cc PRIVATE torch CUDA::cudart)
-else()
-  mqgnn_library(torch_stream OBJECT SOURCES model/runner/no_torch_stream.cc)
 endif()
 
 mqgnn_library(parallel
@@ -43,7 +42,7 @@ set(strategies data/data_parallel.cc full/full_batch.cc full/layout.cc
                full/profile.cc split/split_loader.cc split/split_parallel.cc
                step_plan.cc step_runner.cc)
 list(TRANSFORM strategies PREPEND parallel/strategies/)
-mqgnn_library(strategies SOURCES ${strategies} PUBLIC mqgnn_parallel mqgnn_runner)
+mqgnn_library(strategies SOURCES ${strategies} PUBLIC mqgnn_parallel)
 
 mqgnn_library(embed
   SOURCES embed/encoder.cc embed/metapaths.cc embed/node_inputs.cc embed/similarity.cc embed/spec.cc
@@ -83,15 +82,14 @@ mqgnn_texts(mqgnn_run kReportPage run/report/page.html kReportStyle run/report/p
             kReportCharts run/report/charts.js kReportScript run/report/page.js)
 
 mqgnn_library(infer
-  SOURCES infer/answers.cc infer/arrow_module.cc infer/communities.cc infer/device_layers.cc
+  SOURCES infer/answers.cc infer/communities.cc infer/device_layers.cc
           infer/known_links.cc
           infer/layer_store.cc infer/layerwise.cc
           infer/neighborhood.cc infer/node_selection.cc infer/outputs.cc infer/partial_layer.cc
           infer/prediction.cc infer/prediction_table.cc infer/questions.cc infer/ranking.cc
           infer/result_file.cc infer/transfer.cc infer/vector_results.cc
           infer/shared_layers.cc infer/stretches.cc infer/validation.cc
-  PUBLIC mqgnn_run mqgnn_runner mqgnn_tables
-  PRIVATE ${CMAKE_DL_LIBS})
+  PUBLIC mqgnn_run mqgnn_tables)
 
 add_library(mqgnn-parquet MODULE infer/parquet_file.cc)
 set_target_properties(mqgnn-parquet PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
@@ -108,5 +106,27 @@ target_sources(mqgnn_commands PRIVATE
   commands/run_commands.cc commands/starting_point.cc commands/training.cc)
 target_link_libraries(mqgnn_commands PUBLIC mqgnn_mpi)
 
+# All that calls LibTorch or CUDA is one small library, so that the wheel can have one for each
+# PyTorch. It takes the rest of our code from the program, which must export that.
+function(mqgnn_compute_library name)
+  list(TRANSFORM ARGN REPLACE .+ $<TARGET_OBJECTS:mqgnn_\\0> OUTPUT_VARIABLE objects)
+  add_library(${name} SHARED $<TARGET_OBJECTS:mqgnn_runner> ${objects})
+  set_target_properties(${name} PROPERTIES OUTPUT_NAME mqgnn_compute LINKER_LANGUAGE CXX)
+  target_link_libraries(${name} INTERFACE mqgnn_model)
+  target_link_options(${name} INTERFACE LINKER:--allow-shlib-undefined LINKER:--export-dynamic)
+endfunction()
+if(MQGNN_CUDA)
+  mqgnn_compute_library(mqgnn_compute cuda torch_stream)
+  target_link_libraries(mqgnn_compute PRIVATE CUDA::cudart nccl::nccl)
+else()
+  mqgnn_compute_library(mqgnn_compute no_cuda no_torch_stream)
+endif()
+target_link_libraries(mqgnn_compute PRIVATE torch)
+if(MQGNN_TORCH_WHEEL)  # For the same version of PyTorch without CUDA.
+  mqgnn_compute_library(mqgnn_compute_cpu no_cuda no_torch_stream)
+  set_target_properties(mqgnn_compute_cpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY cpu EXCLUDE_FROM_ALL ON)
+  target_link_libraries(mqgnn_compute_cpu PRIVATE torch_without_cuda)
+endif()
+
 add_executable(mqgnn-train commands/main.cc)
-target_link_libraries(mqgnn-train PRIVATE mqgnn_commands mqgnn_cuda mqgnn_torch_stream)
+target_link_libraries(mqgnn-train PRIVATE mqgnn_commands mqgnn_compute)

@@ -12,7 +12,9 @@ namespace mqgnn {
 namespace {
 
 [[noreturn]] void Absent() {
-  throw Error("this build has no CUDA; make one with `scripts/build --cuda`");
+  throw Error(
+      "this build has no CUDA; make one with `scripts/build --cuda`, or give the wheel a PyTorch "
+      "for CUDA 13");
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ struct Workspace {
   int64_t reserved = 0;  // The part of it that the program itself and its parsers take.
   Path folder;           // For what is spilled.
   StreamOptions stream;  // How users' files are opened.
-  // Opens Parquet and Arrow. Each program has its own way to that library, which is slow to load.
+  // Opens Parquet and Arrow. Only the fuzzer links that library itself.
   std::unique_ptr<Table> (*open_arrow)(const std::string& source, const std::vector<Path>& files,
                                        const Workspace& workspace) = nullptr;
 

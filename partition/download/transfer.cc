@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "common/base/error.h"
+#include "common/base/host.h"
 #include "common/base/log.h"
 #include "common/base/progress.h"
 #include "common/tables/workspace.h"
@@ -31,6 +32,7 @@ class Attempt {
     set(CURLOPT_URL, url.c_str());
     set(CURLOPT_PROTOCOLS_STR, "http,https");
     set(CURLOPT_REDIR_PROTOCOLS_STR, url.starts_with("https:") ? "https" : "http,https");
+    if (const auto trusted = GetEnvironment("SSL_CERT_FILE")) set(CURLOPT_CAINFO, trusted->c_str());
     set(CURLOPT_FOLLOWLOCATION, 1L);
     set(CURLOPT_FAILONERROR, 1L);
     set(CURLOPT_CONNECTTIMEOUT, timeout);

@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 from mqgnn import _core, ranks
-from mqgnn.errors import InputError, require
+from mqgnn.errors import Error, InputError, require
 from mqgnn.graph import Graph
 
 _ABOUT = (
@@ -93,3 +93,15 @@ def run(arguments: list[str]) -> None:
     )
     if given["json"] and ranks.rank() == 0:
         print(json.dumps(summary), flush=True)
+
+
+def main(words: list[str]) -> int:
+    """Returns the exit status."""
+    try:
+        run(words)
+    except Error as error:
+        message = f"error: {error.original or error}\n"
+        return ranks.fail(message, 2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -5,15 +5,14 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
+from _mqgnn_command import PROGRAM, environment
 from mqgnn import ranks
 from mqgnn.errors import Error, InputError
 from mqgnn.options import text_of
 
 PathLike = str | os.PathLike[str]
-PROGRAM = str(Path(__file__).parent / "bin" / "mqgnn")
 
 
 def _words_of(options: Mapping[str, object]) -> list[str]:
@@ -37,7 +36,7 @@ def run_partition(source: PathLike | None, scratch: str, **options: object) -> d
     line = [PROGRAM, "partition", "--json", *_words_of(options)]
     line += ["--", os.fspath(source)] if source else []
     pipe = subprocess.PIPE
-    with subprocess.Popen(line, stdout=pipe, stderr=pipe) as child:
+    with subprocess.Popen(line, stdout=pipe, stderr=pipe, env=environment()) as child:
         assert child.stdout and child.stderr
         problem = ""
         try:

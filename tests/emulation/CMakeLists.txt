@@ -14,7 +14,7 @@ set_property(SOURCE ${kernels} grid.cc PROPERTY COMPILE_OPTIONS -fno-sanitize=th
 mqgnn_library(emulated_torch_stream OBJECT SOURCES torch_stream.cc PRIVATE torch)
 
 # The trainer and the GPU check as they are, but for what they are linked to.
-set(emulated mqgnn_emulated_cuda mqgnn_emulated_torch_stream)
+set(emulated mqgnn_emulated_cuda mqgnn_emulated_torch_stream mqgnn_runner)
 add_executable(emulated_train ${PROJECT_SOURCE_DIR}/trainer/commands/main.cc)
 target_link_libraries(emulated_train PRIVATE mqgnn_commands ${emulated})
 add_executable(emulated_gpu_check)

@@ -10,6 +10,7 @@ import pytest
 
 from support.commands import partition
 from support.journey import from_files_to_served_predictions, outside_the_checkout
+from support.manual import EXAMPLES
 from support.references import REFERENCE
 from support.scripts import TESTS, launch, mpirun, real_data, results_of, run
 from support.tools import tools
@@ -18,11 +19,6 @@ pytestmark = pytest.mark.slow
 
 ROOT = TESTS.parent
 BUILD_SECONDS = 1800
-EXAMPLES = dict(
-    re.findall(
-        r"^```python\n# (\w+)\.py\n(.*?)^```", (ROOT / "docs/python.md").read_text(), re.M | re.S
-    )
-)
 
 
 class Environment:

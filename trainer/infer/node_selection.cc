@@ -5,9 +5,9 @@
 #include "common/base/csv.h"
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "common/tables/arrow_module.h"
 #include "common/tables/cells.h"
 #include "common/tables/id_columns.h"
-#include "trainer/infer/arrow_module.h"
 
 namespace mqgnn {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "common/tables/arrow_module.h"
 #include "common/tables/arrow_table.h"
-#include "trainer/infer/arrow_module.h"
 #include "trainer/infer/result_file.h"
 
 namespace mqgnn {

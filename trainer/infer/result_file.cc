@@ -10,7 +10,7 @@
 #include "common/base/log.h"
 #include "common/base/npy.h"
 #include "common/base/text.h"
-#include "trainer/infer/arrow_module.h"
+#include "common/tables/arrow_module.h"
 
 namespace mqgnn {
 namespace {

@@ -8,7 +8,7 @@
 
 namespace mqgnn {
 
-// A module beside the program has all that uses Arrow, so that only such use pays for loading it.
+// A module beside the program has all that uses Arrow, so that only such use needs that library.
 void* FunctionOfArrowModule(const char* name);
 
 // By way of that module.

@@ -1,4 +1,4 @@
-#include "trainer/infer/arrow_module.h"
+#include "common/tables/arrow_module.h"
 
 #include <dlfcn.h>
 
@@ -11,7 +11,12 @@ void* FunctionOfArrowModule(const char* name) {
       std::filesystem::read_symlink("/proc/self/exe").parent_path() / "mqgnn-parquet.so";
   void* loaded = dlopen(module.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* function = loaded == nullptr ? nullptr : dlsym(loaded, name);
-  if (function == nullptr) throw Error("cannot read or write Parquet: {}", dlerror());
+  if (function == nullptr) {
+    throw Error(
+        "cannot read or write Parquet and Arrow: {}; for the wheel, run `pip install "
+        "'mqgnn[parquet]'`",
+        dlerror());
+  }
   return function;
 }
 

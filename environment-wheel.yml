@@ -1,0 +1,15 @@
+# What `scripts/wheel` installs in place of the libtorch and openmpi of environment.yml.
+dependencies:
+  - sysroot_linux-64=2.28  # The oldest glibc of PyTorch's own wheels.
+  - _openmp_mutex=*=*_gnu  # PyTorch's wheels bring GNU's runtime, and a process must have just one.
+  - cuda-version=13.0
+  - cuda-nvcc
+  - cuda-cudart-dev
+  - nanobind=2.12
+  - scikit-build-core
+  - python-build
+  - libprotobuf-static
+  - pip
+  - wheel
+  - auditwheel
+  - patchelf
