@@ -1,7 +1,7 @@
 """Times whole jobs on a GPU, and the same jobs on the CPU of its machine.
 
 Usage: scripts/env python benchmarks/gpu_jobs.py FOLDER, after `scripts/build --cuda`. The folder
-keeps the graph, which has the size of ogbn-products. docs/gpu.md has the figures.
+keeps the graph, which has the size of ogbn-products.
 """
 
 import argparse

@@ -31,8 +31,7 @@ def test_no_file_points_at_the_checkout_or_at_where_the_tree_was(tree):
 
 
 def test_the_python_package_finds_the_trees_programs(tree, arrays, tmp_path):
-    if not (found := list(tree.glob("lib/python*/site-packages"))):
-        pytest.skip("the build for CUDA has no Python package")
+    found = list(tree.glob("lib/python*/site-packages"))
     script = "import mqgnn, sys; mqgnn.partition(*sys.argv[1:]); print(mqgnn.__file__)"
     variables = outside_the_checkout(tree / "bin") | {"PYTHONPATH": str(found[0])}
     printed = run(sys.executable, "-c", script, arrays, tmp_path / "dataset", env=variables).stdout
