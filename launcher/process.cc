@@ -114,7 +114,9 @@ void Execute(const Arguments& command) {
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
   execvp(words[0], words.data());
-  throw Error("cannot run {}: {}", command[0], LastSystemError());
+  const bool lacks_mpi = errno == ENOENT && command[0] == "mpirun";
+  throw Error("cannot run {}: {}{}", command[0], LastSystemError(),
+              lacks_mpi ? "; install Open MPI, as the wheel's extra `mpi` does" : "");
 }
 
 std::string CommandLine::Text() const {

@@ -40,7 +40,7 @@ std::string MpiVersion() {
   try {
     return Mpi::Get().Version();
   } catch (const InputError&) {
-    return "not found";
+    return "none on the loader's path; run this under mpirun to check that of the launcher";
   }
 }
 

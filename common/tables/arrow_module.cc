@@ -12,9 +12,9 @@ void* FunctionOfArrowModule(const char* name) {
   void* loaded = dlopen(module.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* function = loaded == nullptr ? nullptr : dlsym(loaded, name);
   if (function == nullptr) {
-    throw Error(
-        "cannot read or write Parquet and Arrow: {}; for the wheel, run `pip install "
-        "'mqgnn[parquet]'`",
+    throw InputError(
+        "cannot read or write Parquet and Arrow: {}; the wheel needs pyarrow 24 and no other, as "
+        "its extra `parquet` has it",
         dlerror());
   }
   return function;

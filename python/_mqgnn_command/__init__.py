@@ -6,6 +6,7 @@ importing them, and tells launcher/main.cc in two variables, which reach all hos
 
 import os
 import re
+import shlex
 import signal
 import sys
 from importlib.util import find_spec
@@ -22,20 +23,20 @@ PROGRAM = f"{_HOME}/bin/mqgnn"
 
 def _torch_libraries(versions: list[str]) -> list[str]:
     """Raises LookupError, with the remedy, unless the user's PyTorch is one of those."""
-    found = "none"
-    if torch := _folder_of("torch"):
+    torch, facts = _folder_of("torch"), {}
+    if torch and os.path.isfile(f"{torch}/version.py"):
         with open(f"{torch}/version.py", encoding="utf-8") as file:
             facts = dict(re.findall(r"^(\w+).*= '(.*)'$", file.read(), re.MULTILINE))
-        found = facts["__version__"]
-        release = re.fullmatch(r"(\d+\.\d+)\.\d+(\+.*)?", found)
-        if release and release[1] in versions:
-            ours, nvidia = f"{_HOME}/lib/torch-{release[1]}", f"{torch}/../nvidia"
-            if facts.get("cuda", "").startswith("13."):
-                return [f"{ours}/cuda", f"{torch}/lib", f"{nvidia}/cu13/lib", f"{nvidia}/nccl/lib"]
-            return [f"{ours}/cpu", f"{torch}/lib"]
+    found = facts.get("__version__", torch or "none")
+    release = re.fullmatch(r"(\d+\.\d+)\.\d+(\+.*)?", found)
+    if release and release[1] in versions:
+        ours, nvidia = f"{_HOME}/lib/torch-{release[1]}", f"{torch}/../nvidia"
+        if facts.get("cuda", "").startswith("13."):
+            return [f"{ours}/cuda", f"{torch}/lib", f"{nvidia}/cu13/lib", f"{nvidia}/nccl/lib"]
+        return [f"{ours}/cpu", f"{torch}/lib"]
     raise LookupError(
         f"this command needs PyTorch {' or '.join(versions)}, and {sys.executable} has {found}; "
-        f"run `{sys.executable} -m pip install 'torch=={versions[-1]}.*'`"
+        f"run `{shlex.quote(sys.executable)} -m pip install 'torch=={versions[-1]}.*'`"
     )
 
 
@@ -64,7 +65,7 @@ def main() -> int:
         return encode(sys.argv[2:])
     variables = environment()
     # The extra `mpi` puts mpirun there, and the environment need not be activated.
-    variables["PATH"] = f"{os.path.dirname(sys.executable)}:{variables.get('PATH', os.defpath)}"
+    variables["PATH"] = f"{variables.get('PATH', os.defpath)}:{os.path.dirname(sys.executable)}"
     if sys.argv[1:2] == ["download"]:
         import ssl
 

@@ -1,12 +1,11 @@
 """Train your own model on mqgnn's graph servers, pipeline and RaCoM. See docs/python.md."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from mqgnn import _core
 from mqgnn.batch import Batch, Block
 from mqgnn.convert import from_arrays, from_dgl, from_pyg
-from mqgnn.errors import Error, InputError
+from mqgnn.errors import Error, InputError, require
 from mqgnn.graph import Graph
 from mqgnn.loader import Loader
 from mqgnn.programs import partition
@@ -66,7 +65,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name == "nn":
-            return importlib.import_module("mqgnn.nn")
+            return require("mqgnn.nn", "torch")
         if name not in _HOMES:
             raise AttributeError(f"module 'mqgnn' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"mqgnn.{_HOMES[name]}"), name)
+        return getattr(require(f"mqgnn.{_HOMES[name]}", "torch"), name)

@@ -5,6 +5,7 @@ and replaces its one libmqgnn_compute by two for each version of PyTorch: with C
 """
 
 import io
+import json
 import os
 import re
 import shutil
@@ -23,6 +24,7 @@ MOST_BYTES = 50 << 20
 COMPUTE = "libmqgnn_compute.so"
 # What the user's other packages bring, and what python/_mqgnn_command finds.
 BORROWED = ("libtorch", "libc10", "libcudart", "libnccl", "libarrow", "libparquet", COMPUTE)
+COMPILED_IN = ("cli11", "cppzmq", "cuda-cccl_linux-64", "nanobind", "nlohmann_json", "tomlplusplus")
 OF_THE_SYSTEM = re.compile(r"ld-linux|lib(c|m|dl|rt|util|resolv|pthread|gcc_s)\.so")
 # It keeps its name, so that PyTorch and we load the same one, whichever comes first.
 OPENMP = "libgomp.so.1"
@@ -100,12 +102,13 @@ def keep_symbols_apart(library: Path) -> None:
     library.write_bytes(data)
 
 
-def bundle_libraries(package: Path) -> None:
-    """The copies get names of their own, so that no other package's can take their place.
+def bundle_libraries(package: Path) -> set[str]:
+    """Returns their names. The copies get others, so that no other package's can take their place.
 
     auditwheel would leave out the C++ library, which is newer than that of most systems.
     """
     folder = package / "lib"
+    names = set()
     waiting = {*package.glob("bin/*"), *package.rglob("*.so")}
     while waiting:
         file = waiting.pop()
@@ -124,13 +127,28 @@ def bundle_libraries(package: Path) -> None:
                 keep_symbols_apart(copy)
                 run("patchelf", "--set-soname", copy.name, copy)
                 waiting.add(copy)
+                names.add(name)
         if file.name == COMPUTE:
             run("x86_64-conda-linux-gnu-strip", file)
         run("patchelf", *changes, file)
+    return names
+
+
+def add_licenses(libraries: set[str], folder: Path) -> None:
+    """Those of the toolchain's packages whose code is in the wheel, and where each came from."""
+    files = {f"lib/{name}" for name in libraries}
+    lines = []
+    for record in sorted(TOOLCHAIN.glob("conda-meta/*.json")):
+        package = json.loads(record.read_text())
+        if package["name"] in COMPILED_IN or files.intersection(package["files"]):
+            lines.append("{name} {version}: {license}, from {url}\n".format_map(package))
+            if (texts := Path(package["extracted_package_dir"]) / "info/licenses").exists():
+                shutil.copytree(texts, folder / package["name"])
+    (folder / "README").write_text("".join(lines))
 
 
 def audit(wheel: Path) -> None:
-    """By auditwheel's policy. Its own command takes our copy of the C++ library for the system's."""
+    """By auditwheel's policy. Its command takes our copy of the C++ library for the system's."""
     borrowed = frozenset(f"{name}*" for name in BORROWED)
     found = analyze_wheel_abi(
         None, None, wheel, borrowed, disable_isa_ext_check=False, allow_graft=False
@@ -151,7 +169,7 @@ def build_wheel(python: str, folder: Path) -> None:
         run("wheel", "unpack", "-d", scratch / "tree", build_plain_wheel(python, scratch / "plain"))
         (tree,) = (scratch / "tree").iterdir()
         add_compute_libraries(tree / "mqgnn/lib")
-        bundle_libraries(tree / "mqgnn")
+        add_licenses(bundle_libraries(tree / "mqgnn"), tree / "mqgnn/lib/licenses")
         run("wheel", "pack", "-d", scratch, tree)
         (wheel,) = scratch.glob("*.whl")
         audit(wheel)

@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -74,9 +75,11 @@ def root(request, tmp_path_factory):
     shutil.rmtree(folder)
 
 
-def test_the_wheels_are_small_and_the_source_is_complete(wheels):
+def test_the_wheels_are_small_with_their_licenses_and_the_source_is_complete(wheels):
     sizes = [each.stat().st_size for each in wheels.glob("*.whl")]
     assert len(sizes) == 2 and max(sizes) <= 50 << 20
+    with zipfile.ZipFile(next(wheels.glob("*.whl"))) as wheel:
+        assert any("/licenses/gnutls/" in name for name in wheel.namelist())
     with tarfile.open(next(wheels.glob("*.tar.gz"))) as source:
         names = {name.partition("/")[2] for name in source.getnames()}
     assert names >= set(run("git", "ls-files", cwd=TESTS.parent).stdout.splitlines())
@@ -121,14 +124,18 @@ def test_a_process_has_one_openmp_and_working_streams_whatever_it_imports_first(
 
 
 def test_parquet_goes_through_pyarrows_library(root):
-    root.run(
-        "mqgnn train dataset -o run --steps 5; mqgnn predict run dataset -o all.parquet\n"
-        "python -c \"import pyarrow as a, pyarrow.parquet as p; assert len(p.read_table('all.parquet')) == 2000; "
-        "p.write_table(a.table({'source': [1, 2], 'target': [2, 3]}), 'edges.parquet')\"\n"
-        "mqgnn partition --edges edges.parquet -o small --parts 1"
+    root.run("mqgnn train dataset -o run --steps 5; mqgnn predict run dataset -o all.parquet")
+    (root.folder / "tables.py").write_text(
+        "import mqgnn, pyarrow, pyarrow.parquet as parquet\n"
+        "assert len(parquet.read_table('all.parquet')) == 2000\n"
+        "edges = pyarrow.table({'source': [1, 2], 'target': [2, 3]})\n"
+        "parquet.write_table(edges, 'edges.parquet')\n"
+        "mqgnn.partition(edges='edges.parquet', output='small', parts=1)\n"
+        "assert mqgnn.Graph('small').num_nodes == 3"
     )
-    lacking = root.run("mqgnn partition --edges edges.parquet -o no --parts 1", "server", status=1)
-    assert "pip install 'mqgnn[parquet]'" in lacking.stderr
+    root.run("python tables.py")
+    lacking = root.run("mqgnn partition --edges edges.parquet -o no --parts 1", "server", status=2)
+    assert "needs pyarrow 24" in lacking.stderr
 
 
 def test_a_server_needs_no_pytorch_and_a_trainer_says_which_it_needs(root):
@@ -140,8 +147,14 @@ def test_a_server_needs_no_pytorch_and_a_trainer_says_which_it_needs(root):
     )
     remedy = "/server/bin/python3 -m pip install 'torch==2.16.*'"
     assert remedy in root.run("mqgnn train dataset -o no", "server", status=2).stderr
+    launch = "mqgnn launch --servers 1 --trainers 1 --dataset dataset --"
+    assert "extra `mpi`" in root.run(f"{launch} true", "server", status=1).stderr
+    # Another environment's command starts the shell's Python, and finds its own mpirun.
+    printed = root.run(f"/full/bin/{launch} python -c 'import sys; print(sys.prefix)'", "server")
+    assert printed.stdout.strip().endswith("/server")
     (torch := root.folder / "other/torch").mkdir(parents=True)
     (torch / "__init__.py").touch()
+    root.run("PYTHONPATH=/other mqgnn --version")
     (torch / "version.py").write_text("__version__ = '2.9.1+cpu'\n")
     job = "PYTHONPATH=/other mqgnn launch --servers 1 --trainers 1 train dataset -o no"
     assert "has 2.9.1+cpu; run `" in root.run(job, status=2).stderr
