@@ -11,5 +11,5 @@ dependencies:
   - libprotobuf-static
   - pip
   - wheel
-  - auditwheel
+  - auditwheel=6.6
   - patchelf

@@ -103,8 +103,12 @@ def test_the_tutorial_runs_to_its_end(root):
     ids=["python", "mpirun", "torchrun"],
 )
 def test_the_python_examples_learn(root, start, ranks):
-    for name in ["train", *["pyg_after"] * ("pyg" in root.extras)]:
-        (root.folder / f"{name}.py").write_text(EXAMPLES[name])
+    # DGL has no wheel for these versions of PyTorch.
+    lacking = ["import dgl", *["torch_geometric"] * ("pyg" not in root.extras)]
+    for name, text in EXAMPLES.items():
+        if "import mqgnn" not in text or any(each in text for each in lacking):
+            continue
+        (root.folder / f"{name}.py").write_text(text)
         scores = re.findall(r"accuracy'?:? ([01]\.\d+)", root.run(f"{start} {name}.py").stdout)
         assert scores == scores[:1] * ranks and float(scores[0]) > 0.8
 
@@ -124,7 +128,7 @@ def test_a_process_has_one_openmp_and_working_streams_whatever_it_imports_first(
 
 
 def test_parquet_goes_through_pyarrows_library(root):
-    root.run("mqgnn train dataset -o run --steps 5; mqgnn predict run dataset -o all.parquet")
+    root.run("mqgnn train dataset -o r --steps 5; mqgnn predict r dataset -o all.parquet")
     (root.folder / "tables.py").write_text(
         "import mqgnn, pyarrow, pyarrow.parquet as parquet\n"
         "assert len(parquet.read_table('all.parquet')) == 2000\n"
