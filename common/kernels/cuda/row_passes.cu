@@ -300,7 +300,8 @@ class WinnerSums : public PassLane<MaximumGradients> {
  private:
   // Edges of two types may join the same nodes, and a value wins once.
   __device__ bool Repeats(const Edge* edge) const {
-    for (const Edge* other = edge; other > first_of_row_ && other[-1].column == edge->column; --other) {
+    for (const Edge* other = edge; other > first_of_row_ && other[-1].column == edge->column;
+         --other) {
       if (other[-1].weight != 0) return true;
     }
     return false;
