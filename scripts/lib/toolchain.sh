@@ -122,6 +122,8 @@ extend_toolchain() {
   cmp -s "$listed" "$added" && return
   ((cuda == 0)) || local -x CONDA_OVERRIDE_CUDA=13.0
   mapfile -t wanted < <(packages | sed -n 's/^  - \([^ ]*\).*/\1/p' - "$listed")
+  # conda-forge has no PyTorch that goes with our LibTorch for CUDA, and the package builds without.
+  ((cuda == 0)) || mapfile -t wanted < <(printf '%s\n' "${wanted[@]}" | grep -v '^pytorch\|^transformers\|^timm')
   (
     flock 9
     cmp -s "$listed" "$added" && exit

@@ -31,7 +31,9 @@ def environment():
 @pytest.mark.slow
 def test_every_kernel_file_is_compiled_for_sm_80_and_sm_90():
     nvcc = re.search(r"CMAKE_CUDA_COMPILER:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
-    listing = output(Path(nvcc).with_name("cuobjdump"), "--list-elf", BUILD / "bin/mqgnn-train")
+    listing = output(
+        Path(nvcc).with_name("cuobjdump"), "--list-elf", BUILD / "trainer/libmqgnn_compute.so"
+    )
     files = len(list((ROOT / "common").rglob("*.cu")))
     assert listing.count(".sm_80.cubin") == listing.count(".sm_90.cubin") == files > 0
 
