@@ -207,7 +207,8 @@ LayerRows DeviceLayers::InputOf(int layer, Work& work, std::span<const NodeId> s
   return {{.rows = {.data = encoded, .width = width}}, count};
 }
 
-void DeviceLayers::ComputeLayer(int layer, const Stretches& edges, float* out, bool on_device) {
+void DeviceLayers::ComputeLayer(int layer, const Stretches& edges, float* out) {
+  const bool on_device = layer < std::ssize(levels_);
   const LayerShape& shape = model_.shapes()[layer];
   const int64_t width = WidthOf(layer);
   Runner runner(model_, stream_, {.projects = options_.projects, .weights = weights_});
@@ -264,7 +265,7 @@ void DeviceLayers::Compute(std::span<const float> weights) {
   for (int layer = 0; layer < std::ssize(levels_); ++layer) {
     const Level& level = levels_[layer];
     float* own = tables_[layer % 2].data() + level.starts[setup_.job.comm.rank()] * WidthOf(layer);
-    level.edges ? ComputeLayer(layer, *level.edges, own, true) : ComputeFirstOnHost(weights, own);
+    level.edges ? ComputeLayer(layer, *level.edges, own) : ComputeFirstOnHost(weights, own);
     ShareRows(layer);
   }
   stream_.Finish();
@@ -273,7 +274,7 @@ void DeviceLayers::Compute(std::span<const float> weights) {
 
 void DeviceLayers::ComputeAbove(std::span<const NodeId> nodes, float* out) {
   const int layer = static_cast<int>(levels_.size());
-  ComputeLayer(layer, Cut(layer, nodes), out, false);
+  ComputeLayer(layer, Cut(layer, nodes), out);
 }
 
 void DeviceLayers::Fetch(std::span<const NodeId> nodes, float* out) {

@@ -66,8 +66,8 @@ class DeviceLayers {
   void Allocate();
   Work List(int layer, std::span<const NodeId> nodes) const;
   LayerRows InputOf(int layer, Work& work, std::span<const NodeId> sources, Runner& runner);
-  // Without `on_device`, `out` is the host's.
-  void ComputeLayer(int layer, const Stretches& edges, float* out, bool on_device);
+  // `out` is on the GPU, but for the layer above, whose rows go to the host.
+  void ComputeLayer(int layer, const Stretches& edges, float* out);
   void ComputeFirstOnHost(std::span<const float> weights, float* out);
   void ShareRows(int layer);
 

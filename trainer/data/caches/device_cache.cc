@@ -1,13 +1,11 @@
 #include "trainer/data/caches/device_cache.h"
 
 #include "common/base/chunks.h"
-#include "common/base/parallel.h"
 
 namespace mqgnn {
 namespace {
 
 constexpr int64_t kBytesAtOnce = int64_t{16} << 20;
-constexpr int64_t kRowsOfTask = 2048;
 constexpr int64_t kFloatsPerId = sizeof(NodeId) / sizeof(float);
 
 // Copies the rows of some nodes to consecutive rows of the device.
@@ -17,14 +15,8 @@ void UploadRows(Stream& stream, const DistGraph& graph, std::span<const NodeId> 
   const int64_t at_once = std::min(std::ssize(nodes), CeilDiv(kBytesAtOnce, 4 * width));
   Array<float> staged = stream.device().AllocatePinned<float>(at_once * width);
   for (const Range some : Chunks(std::ssize(nodes), at_once)) {
-    const std::span<const NodeId> chunk = Within(nodes, some);
-    std::vector<int64_t> starts = {0};
-    for (const Range few : Chunks(some.size(), kRowsOfTask))
-      starts.push_back(starts.back() + graph.CountFeatureValues(Within(chunk, few)));
-    ParallelFor(some.size(), kRowsOfTask, [&](Range few) {
-      graph.CopyFeatures(Within(chunk, few), &staged[starts[few.begin / kRowsOfTask]]);
-    });
-    const int64_t values = starts.back();
+    const int64_t values = graph.CountFeatureValues(Within(nodes, some));
+    graph.CopyFeatures(Within(nodes, some), staged.data());
     stream.Copy<float>(staged.span().first(values), std::exchange(to, to + values));
     stream.Finish();
   }

@@ -368,10 +368,6 @@ void Runner::Backward(int layer, int index, SummedRows upstream, float* input_gr
   Queue([=](Work& work) { work.Backward(layer, index, upstream, input_gradient); });
 }
 
-void Runner::Multiply(const SparseMatrix& matrix, RowsView rows, float* out) {
-  Queue([&matrix, rows, out](Work& work) { AggregateInto(work.place(), matrix, rows, out); });
-}
-
 void Runner::Gather(const LayerRows& input, float* out) {
   Queue([input, out](Work& work) { GatherInto(work.place(), input, out); });
 }

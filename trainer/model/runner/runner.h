@@ -84,7 +84,6 @@ class Runner {
   // Adds to the step's gradient, from that of the piece's output, and forgets the piece.
   // `input_gradient` is null where the input is fixed.
   void Backward(int layer, int index, SummedRows upstream, float* input_gradient);
-  void Multiply(const SparseMatrix& matrix, RowsView rows, float* out);
   void Gather(const LayerRows& input, float* out);  // Writes them one after another.
 
   // The rest is for inference on the host.

@@ -38,7 +38,7 @@ class Flow {
     for (; started_ < rounds() && crossing_.rounds[started_].last_writer <= writer; ++started_) {
       const Crossing::Round& round = crossing_.rounds[started_];
       float* sent = At(crossing_.own_rows() + crossing_.halo_rows() + round.sent.begin);
-      context_.runner.Multiply(round.picks, rows(), sent);
+      context_.runner.Gather({{&round.picks, rows()}, round.picks.rows()}, sent);
       Start(sent, round.sent_starts, At(crossing_.own_rows() + round.halo.begin),
             round.halo_starts);
       context_.work.traffic.exchanged_rows += round.halo.size();
@@ -59,7 +59,7 @@ class Flow {
     for (; started_ < rounds() && FromLast(started_).first_reader >= reader; ++started_) {
       const Crossing::Round& round = FromLast(started_);
       float* halo = At(crossing_.read_rows() + crossing_.sent_rows() + round.halo.begin);
-      context_.runner.Multiply(round.gradient, rows(), halo);
+      context_.runner.Gather({{&round.gradient, rows()}, round.gradient.rows()}, halo);
       Start(halo, round.halo_starts, At(crossing_.read_rows() + round.sent.begin),
             round.sent_starts);
     }
