@@ -1,9 +1,19 @@
 # Defines `torch`, and in a CUDA build `nccl::nccl`: the NCCL that LibTorch itself loads.
 if(MQGNN_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
-    set(CMAKE_CUDA_ARCHITECTURES 80-real 90)  # With PTX, which later GPUs compile as they load it.
+    set(every_generation ON)
+    set(CMAKE_CUDA_ARCHITECTURES 75)  # Until the compiler is known.
   endif()
   enable_language(CUDA)
+  if(every_generation)
+    # Code for 7.5 and for each later generation, which serves all of its GPUs. The newest is also
+    # kept as PTX, which later GPUs compile as they load it.
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE known)
+    string(REGEX MATCHALL "sm_(75|[89]0|1[0-9]0)" known "${known}")
+    list(SORT known COMPARE NATURAL)
+    list(TRANSFORM known REPLACE "sm_(.*)" "\\1-real")
+    string(REGEX REPLACE "-real$" "" CMAKE_CUDA_ARCHITECTURES "${known}")
+  endif()
   find_package(CUDAToolkit REQUIRED)
 endif()
 

@@ -1,11 +1,20 @@
+set(options base/config_file.cc base/options.cc)
 mqgnn_library(base
-  SOURCES base/cgroup.cc base/format.cc base/host.cc base/memory_pool.cc base/page_requests.cc base/parallel.cc
-          base/program.cc base/scratch_file.cc base/shared_memory.cc base/text.cc
-  PRIVATE OpenMP::OpenMP_CXX rt)  # Before glibc 2.34, shared memory is in librt.
+  SOURCES base/cgroup.cc base/checksum.cc base/csv.cc base/files.cc base/format.cc base/host.cc
+          base/input_stream.cc base/log.cc base/memory_pool.cc base/network.cc base/npy.cc
+          base/page_requests.cc base/parallel.cc base/program.cc base/progress.cc
+          base/scratch_file.cc base/shared_memory.cc base/staged_output.cc base/text.cc
+          base/text_decoder.cc base/watched_file.cc ${options}
+  PRIVATE CLI11::CLI11 ICU::uc nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX spdlog::spdlog
+          tomlplusplus::tomlplusplus xxhash::xxhash ZLIB::ZLIB
+          rt)  # Before glibc 2.34, shared memory is in librt.
+set_property(SOURCE ${options} PROPERTY COMPILE_OPTIONS ${MQGNN_COLD_CODE})
+# The Python extension has a copy of its own, so the linker must be able to leave this one out.
+set_property(SOURCE base/log.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 set_property(SOURCE base/program.cc PROPERTY COMPILE_DEFINITIONS MQGNN_VERSION="${PROJECT_VERSION}")
 
 mqgnn_library(graph
-  SOURCES graph/dist_graph.cc graph/draw.cc graph/edge_picker.cc graph/feature_cache.cc
+  SOURCES graph/dist_graph.cc graph/draw.cc graph/feature_cache.cc
           graph/graph_info.cc graph/mapped_draws.cc graph/mapped_part.cc graph/scan.cc
   PUBLIC mqgnn_base)
 
@@ -16,7 +25,8 @@ mqgnn_library(sampling
 
 mqgnn_library(kernels
   SOURCES kernels/aggregation.cc kernels/attention.cc kernels/binary.cc kernels/chain.cc
-          kernels/columns.cc          kernels/embedding/kernels.cc kernels/plain.cc kernels/relations.cc kernels/sparse_matrix.cc kernels/weight_update.cc
+          kernels/columns.cc kernels/embedding/kernels.cc kernels/plain.cc kernels/relations.cc
+          kernels/sparse_matrix.cc kernels/weight_update.cc
   PUBLIC mqgnn_sampling)
 # Vectorised, but without fused multiply-adds: replicas on different processors keep the same bits.
 set_property(SOURCE kernels/weight_update.cc PROPERTY COMPILE_OPTIONS -fno-math-errno
@@ -32,38 +42,25 @@ mqgnn_library(comm
 # that it is absent, or the same sources on the emulation of tests/.
 set(cuda_sources
   comm/nccl_communicator.cc device/cuda_device.cc kernels/cuda/aggregation.cu
-  kernels/cuda/embedding.cu kernels/cuda/row_passes.cu
+  kernels/cuda/embedding.cu kernels/cuda/input_rows.cu kernels/cuda/ranking.cu
+  kernels/cuda/relations.cu kernels/cuda/row_passes.cu
   kernels/cuda/sampling.cu kernels/cuda/sparse_product.cu
   kernels/cuda/status.cc kernels/cuda/values.cu kernels/cuda/weight_update.cu)
 list(TRANSFORM cuda_sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(MQGNN_CUDA_SOURCES ${cuda_sources} PARENT_SCOPE)
 if(MQGNN_CUDA)
-  mqgnn_library(cuda OBJECT SOURCES ${cuda_sources} PUBLIC mqgnn_comm CUDA::cudart nccl::nccl)
+  # With a runtime of its own, the same code goes with a PyTorch for any version of CUDA.
+  mqgnn_library(cuda OBJECT SOURCES ${cuda_sources} PUBLIC mqgnn_comm CUDA::cudart_static)
+  mqgnn_library(nccl_loader OBJECT SOURCES comm/nccl_loader.cc PUBLIC mqgnn_base ${CMAKE_DL_LIBS})
+  target_link_libraries(mqgnn_nccl_loader PRIVATE CUDA::cudart_static)
+  foreach(library mqgnn_cuda mqgnn_nccl_loader)
+    target_include_directories(${library} SYSTEM PRIVATE ${nccl_INCLUDE_DIR})
+  endforeach()
   set_target_properties(mqgnn_cuda PROPERTIES CUDA_STANDARD 20 UNITY_BUILD OFF)
   target_compile_options(mqgnn_cuda PRIVATE
-    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr -lineinfo>)
+    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --extended-lambda -lineinfo -Xfatbin=-compress-all>)
 endif()
 mqgnn_library(no_cuda OBJECT SOURCES comm/no_nccl.cc device/no_cuda.cc PUBLIC mqgnn_comm)
-
-if(MQGNN_CORE_ONLY)
-  target_sources(mqgnn_base PRIVATE base/log_unstamped.cc)
-  target_sources(mqgnn_kernels PRIVATE kernels/cpu/unvectorised.cc)
-  set_property(SOURCE kernels/cpu/unvectorised.cc PROPERTY COMPILE_OPTIONS -fopenmp-simd)
-  return()
-endif()
-
-set(options base/config_file.cc base/options.cc)
-target_sources(mqgnn_base PRIVATE
-  base/checksum.cc base/csv.cc base/files.cc base/input_stream.cc base/log.cc
-  base/network.cc base/npy.cc base/progress.cc base/staged_output.cc base/text_decoder.cc
-  base/watched_file.cc ${options})
-set_property(SOURCE ${options} PROPERTY COMPILE_OPTIONS ${MQGNN_COLD_CODE})
-target_link_libraries(mqgnn_base PRIVATE
-  CLI11::CLI11 ICU::uc nlohmann_json::nlohmann_json spdlog::spdlog tomlplusplus::tomlplusplus
-  xxhash::xxhash ZLIB::ZLIB)
-
-# The Python extension has a copy of its own, so the linker must be able to leave this one out.
-set_property(SOURCE base/log.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The first multiply no bfloat16 and count no bits, so one build serves every processor with AVX-512.
 set(widths_only kernels/cpu/row_passes.cc kernels/cpu/softmax.cc kernels/cpu/teams.cc

@@ -78,7 +78,8 @@ Batcher::Work Batcher::Sample(QueryQueue::Group queries) const {
         InferenceOptions{.fanouts = first.fanouts,
                          .key = RandomKey::For(Purpose::kEvaluation, 0),
                          .memory = first.deployment->memory().left() / (2 * options_.depth + 2),
-                         .layers = first.layers});
+                         .layers = first.layers},
+        first.deployment->device());
   });
   return work;
 }

@@ -24,6 +24,7 @@ Deployment::Deployment(const Source& source, const Path& model_file, const Deplo
   const FileReader file(model_file);
   version_ = FileChecksum(file);
   Adopt(LoadModel(PathThrough(file.descriptor())));
+  UseGpu(source.gpu, earlier);
 }
 
 Deployment::Deployment(const Source& source, const Deployment& earlier)
@@ -32,6 +33,7 @@ Deployment::Deployment(const Source& source, const Deployment& earlier)
   table_file_ = earlier.table_file_;
   if (!table_file_) {
     Adopt(earlier.trained_);
+    UseGpu(source.gpu, &earlier);
     return;
   }
   const Path file = PathThrough(table_file_->descriptor());
@@ -47,6 +49,25 @@ void Deployment::Adopt(TrainedModel trained) {
   Graphs all = GraphsToPredict(job_, trained_.spec);
   graphs_ = std::move(all.members);
   for (std::string& id : all.ids) graph_numbers_.emplace(std::move(id), std::ssize(graph_numbers_));
+}
+
+// It takes half of the memory, as the one before lives until its last query is answered.
+void Deployment::UseGpu(const std::shared_ptr<Accelerator>& gpu, const Deployment* earlier) {
+  if (!gpu) return;
+  job_.resources.gpu = gpu;
+  job_.device_memory = {gpu->memory / 2, "--device-memory"};
+  job_.device_memory.Grant("the model", 4 * std::ssize(trained_.weights));
+  device_weights_ = Upload<float>(*gpu->stream, trained_.weights);
+  const int64_t rows = DeviceGraph::BytesOfAll(graph());
+  if (earlier != nullptr && earlier->directory_ == directory_)
+    device_graph_ = earlier->device_graph_;
+  if (!device_graph_) {
+    device_graph_ = std::make_shared<DeviceGraph>(*gpu->stream);
+    if (graph().all_mapped() && rows <= job_.device_memory.left() / 2)
+      device_graph_->CacheAll(graph());
+  }
+  if (device_graph_->caches_all) job_.device_memory.Grant("the device cache", rows);
+  device_.emplace(job_, *device_graph_, device_weights_, buffer_.emplace(*gpu->stream));
 }
 
 std::optional<int64_t> Deployment::FindGraph(const std::string& id) const {

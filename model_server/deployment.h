@@ -6,7 +6,7 @@
 
 #include "model_server/node_directory.h"
 #include "trainer/data/tasks/labelled.h"
-#include "trainer/model/model.h"
+#include "trainer/infer/neighborhood.h"
 #include "trainer/run/model_file.h"
 
 namespace mqgnn {
@@ -24,6 +24,8 @@ class Deployment {
  public:
   struct Source {
     JobOptions job;
+    // All deployments share it, since LibTorch keeps memory for every stream that it has seen.
+    std::shared_ptr<Accelerator> gpu;
     // Nothing unless the file is a model of `embed`.
     std::function<std::optional<ServedEmbedding>(Job&, const Path&)> load_embedding;
   };
@@ -44,6 +46,9 @@ class Deployment {
   const Model* model() const { return model_ ? &*model_ : nullptr; }
   const ServedEmbedding* embedding() const { return embedding_ ? &*embedding_ : nullptr; }
 
+  // Null if the CPU computes.
+  const Neighborhood::Device* device() const { return device_ ? &*device_ : nullptr; }
+
   int64_t layers() const { return embedding_ ? embedding_->layers : trained_.spec.layers; }
 
   // For a model of whole graphs.
@@ -57,6 +62,7 @@ class Deployment {
  private:
   Deployment(const JobOptions& options, const Deployment* earlier);
   void Adopt(TrainedModel trained);
+  void UseGpu(const std::shared_ptr<Accelerator>& gpu, const Deployment* earlier);
 
   std::unique_ptr<Communicator> comm_;
   Job job_;
@@ -68,6 +74,10 @@ class Deployment {
   std::shared_ptr<const FileReader> table_file_;  // Its file, whatever becomes of the name.
   Labelled graphs_;
   std::unordered_map<std::string, int64_t> graph_numbers_;
+  std::shared_ptr<DeviceGraph> device_graph_;
+  Array<float> device_weights_;
+  std::optional<BatchBuffer> buffer_;
+  std::optional<Neighborhood::Device> device_;
 };
 
 }  // namespace mqgnn

@@ -42,11 +42,13 @@ struct ServeModelOptions {
                  "For the table of a run of `embed`; auto is half of --memory");
     options.Text("--tmp-dir", "DIR", table.tmp_dir,
                  "For the rest of it (default: TMPDIR, or /tmp)");
+    job.DeclareDevice(options);
+    job.DeclareDeviceMemory(options);
     job.DeclareAccess(options);
   }
 
   std::string run;
-  JobOptions job{.device = JobOptions::Processor::kCpu, .timeout = 10};
+  JobOptions job{.timeout = 10};
   TableSettings table;
   std::string listen = "127.0.0.1:8080";
   ServiceAccess access;
@@ -109,6 +111,7 @@ int ServeModel(const Arguments& arguments) {
   pthread_sigmask(SIG_BLOCK, &all, nullptr);
   ModelService service(serve.limits, serve.access);
   speaking.most_bytes = std::bind_front(&ModelService::MostBytesOf, &service);
+  const std::unique_ptr<Communicator> alone = MakeLoneCommunicator();
   std::optional<Watchdog> last_resort;  // This and the next two outlive the requests.
   std::optional<DeploymentKeeper> keeper;
   std::optional<Batcher> batcher;
@@ -117,7 +120,9 @@ int ServeModel(const Arguments& arguments) {
   // Loading can take minutes. Threads that it starts must not take the signals, so this one only
   // waits.
   auto loading = std::async(std::launch::async, [&] {
-    keeper.emplace(Deployment::Source{serve.job, std::bind_front(LoadEmbedding, serve.table)},
+    const std::shared_ptr<Accelerator> gpu = OpenAccelerator(*alone, 0, serve.job);
+    serve.job.device = JobOptions::Processor::kCpu;
+    keeper.emplace(Deployment::Source{serve.job, gpu, std::bind_front(LoadEmbedding, serve.table)},
                    serve.run, serve.watch);
   });
   pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
@@ -132,6 +137,7 @@ int ServeModel(const Arguments& arguments) {
   const std::string state = Format("serving model {} of {} on {} at {}://{}", first->version(),
                                    serve.run, FormatCount(first->graph().info().nodes(), "node"),
                                    speaking.key.empty() ? "http" : "https", http->address());
+  if (first->device() != nullptr) LogInfo("computing on the GPU");
   LogInfo("{}", state);
   if (options.json())
     PrintLine(

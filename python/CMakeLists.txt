@@ -7,13 +7,18 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/mqgnn)
 mqgnn_library(own_log OBJECT SOURCES ../common/base/log.cc
   PRIVATE nlohmann_json::nlohmann_json spdlog::spdlog_header_only)
 
+set(cuda mqgnn_no_cuda)
+if(MQGNN_CUDA)
+  set(cuda mqgnn_cuda mqgnn_nccl_loader)
+endif()
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   binding/batch_stream.cc binding/bind_batches.cc binding/bind_graph.cc binding/bind_layers.cc
   binding/bind_run.cc binding/bind_sharing.cc binding/example_sets.cc binding/feed.cc
+  binding/bind_gpu.cc binding/layer_graph.cc binding/script_gpu.cc
   binding/module.cc binding/open_graph.cc binding/scripted_ranks.cc binding/subgraph.cc
   binding/waiting.cc binding/watched_world.cc $<TARGET_OBJECTS:mqgnn_own_log>)
 target_link_libraries(_core PRIVATE
-  $<LINK_LIBRARY:WHOLE_ARCHIVE,${MQGNN_STATIC_PROTOBUF}> mqgnn_no_cuda mqgnn_mpi mqgnn_run
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,${MQGNN_STATIC_PROTOBUF}> ${cuda} mqgnn_mpi mqgnn_run
   fmt::fmt ${CMAKE_DL_LIBS})
 target_link_options(_core PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -63,12 +63,12 @@ endforeach()
 add_subdirectory(fuzz)
 
 add_custom_target(tests DEPENDS
-  benchmarks emulated_gpu_check emulated_train fuzzers unit_tests model_tests mpi_tests)
+  benchmarks emulated_serve_model emulated_train fuzzers unit_tests model_tests mpi_tests)
 
 if(nanobind_FOUND)
   nanobind_add_module(_rank_tests NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN rank_tests
     support/python_ranks.cc ../python/binding/scripted_ranks.cc)
   target_link_libraries(_rank_tests PRIVATE rank_tests mqgnn_emulated_cuda)
   set_target_properties(_rank_tests PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python)
-  add_dependencies(tests _rank_tests)
+  add_dependencies(tests _rank_tests emulated_core)
 endif()

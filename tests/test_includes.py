@@ -23,7 +23,7 @@ PARTITION = ["readers", "download", "layouts", "prepare", "methods"]
 PROGRAMS = ["partition", "graph_server", "trainer", "model_server", "launcher", "reader"]
 WRAPPERS = {
     r"ATen/|c10/|torch/": r"trainer/model/runner/((ops|autograd)\.h|\w+\.cc)",
-    r"nccl\.h": r"common/comm/nccl_communicator\.cc",
+    r"nccl\.h": r"common/comm/nccl_(communicator|loader)\.cc",
     r"cuda|cub/|common/kernels/cuda/": r"common/(kernels/cuda/|device/cuda_device\.cc)",
     r"zmq": r"common/rpc/socket\.cc",
     r"google/protobuf/|proto/": r"\w+/(rpc/codec|store/manifest|run/report/event_file)\.cc",

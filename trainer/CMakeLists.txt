@@ -1,23 +1,23 @@
 # A library for each folder. What calls LibTorch, and what the Python package or the tests without it
 # must therefore leave out, has a folder and a library of its own.
-#
-# The first half of this file is what gpu_check needs.
 mqgnn_library(job COLD
-  SOURCES job/accelerator.cc job/job.cc job/memory_budget.cc job/resources.cc job/shares.cc
-  PUBLIC mqgnn_comm mqgnn_kernels)
+  SOURCES job/accelerator.cc job/job.cc job/job_options.cc job/memory_budget.cc job/open_job.cc
+          job/resources.cc job/shares.cc
+  PUBLIC mqgnn_comm mqgnn_kernels mqgnn_rpc)
 
 mqgnn_library(data
   SOURCES data/batch.cc data/batch_buffers.cc data/batch_plan.cc data/caches/caches.cc
           data/caches/device_cache.cc data/caches/favourite_rows.cc data/caches/hot_rows.cc
-          data/device_feed.cc data/device_sampler.cc data/fetch_plan.cc data/footprint.cc
-          data/loader.cc data/queues/depth_controller.cc data/queues/queue_sizer.cc
+          data/device_edges.cc data/device_feed.cc data/fetch_plan.cc data/footprint.cc
+          data/loader.cc data/options.cc data/queues/depth_controller.cc data/queues/queue_sizer.cc
           data/row_source.cc data/tasks/labelled.cc data/tasks/links.cc
   PUBLIC mqgnn_job)
 
 file(GLOB model_kinds CONFIGURE_DEPENDS model/kinds/*.cc)
 mqgnn_library(model
   SOURCES model/baseline.cc model/curves.cc model/drawing.cc model/fusion.cc model/layer.cc
-          model/layer_relations.cc model/metrics.cc model/model_kinds.cc model/model_spec.cc model/sparse_input.cc model/task.cc ${model_kinds}
+          model/layer_relations.cc model/metrics.cc model/model_kinds.cc model/model_spec.cc
+          model/options.cc model/sparse_input.cc model/task.cc ${model_kinds}
   PUBLIC mqgnn_data)
 
 # These are the only targets that see LibTorch. The stream has three forms, as mqgnn_cuda has.
@@ -28,14 +28,16 @@ mqgnn_library(runner OBJECT
   PRIVATE torch)
 mqgnn_library(no_torch_stream OBJECT SOURCES model/runner/no_torch_stream.cc)
 if(MQGNN_CUDA)
-  mqgnn_library(torch_stream OBJECT SOURCES model/runner/torch_stream.cc PRIVATE torch CUDA::cudart)
+  mqgnn_library(torch_stream OBJECT SOURCES model/runner/torch_stream.cc PRIVATE torch CUDA::cudart_static)
 endif()
 
 mqgnn_library(parallel
   SOURCES parallel/exchange/crossing.cc parallel/exchange/mapping.cc parallel/exchange/owners.cc
-          parallel/racom/optimizer.cc parallel/racom/racom.cc parallel/racom/sync_controller.cc
-          parallel/table/disk_rows.cc parallel/table/executor.cc parallel/table/key_plan.cc
-          parallel/table/links.cc parallel/table/row_store.cc parallel/table/table.cc
+          parallel/options.cc parallel/racom/optimizer.cc parallel/racom/racom.cc
+          parallel/racom/sync_controller.cc parallel/table/disk_rows.cc parallel/table/executor.cc
+          parallel/table/key_plan.cc parallel/table/learned_rows.cc parallel/table/links.cc
+          parallel/table/parameter_server.cc parallel/table/row_store.cc parallel/table/table.cc
+          parallel/table/table_settings.cc
   PUBLIC mqgnn_model)
 
 set(strategies data/data_parallel.cc full/full_batch.cc full/layout.cc
@@ -45,30 +47,22 @@ list(TRANSFORM strategies PREPEND parallel/strategies/)
 mqgnn_library(strategies SOURCES ${strategies} PUBLIC mqgnn_parallel)
 
 mqgnn_library(embed
-  SOURCES embed/encoder.cc embed/metapaths.cc embed/node_inputs.cc embed/similarity.cc embed/spec.cc
-          embed/walk_graph.cc embed/walk_plan.cc
-  PUBLIC mqgnn_strategies)
+  SOURCES embed/embed_options.cc embed/embed_run.cc embed/embed_start.cc embed/embedding.cc
+          embed/embedding_file.cc embed/encoder.cc embed/learner.cc embed/metapaths.cc
+          embed/node_inputs.cc embed/passes.cc embed/predict_vectors.cc embed/similarity.cc
+          embed/slots.cc embed/spec.cc embed/walk_batches.cc embed/walk_graph.cc embed/walk_plan.cc
+  PUBLIC mqgnn_infer mqgnn_strategies)
 
 mqgnn_library(checks COLD
   SOURCES commands/checks/collective_checks.cc commands/checks/kernel_checks.cc
-          commands/checks/memory_graph.cc
+          commands/checks/memory_graph.cc commands/checks/sampling_checks.cc
   PUBLIC mqgnn_data)
 
 mqgnn_library(commands COLD
-  SOURCES commands/embedding_checks.cc commands/training_checks.cc
-  PUBLIC mqgnn_checks mqgnn_embed)
-
-if(MQGNN_CORE_ONLY)
-  return()
-endif()
-
-target_sources(mqgnn_job PRIVATE job/job_options.cc job/open_job.cc)
-target_link_libraries(mqgnn_job PUBLIC mqgnn_rpc)
-
-target_sources(mqgnn_data PRIVATE data/options.cc)
-target_sources(mqgnn_model PRIVATE model/options.cc)
-target_sources(mqgnn_parallel PRIVATE parallel/options.cc
-  parallel/table/learned_rows.cc parallel/table/parameter_server.cc parallel/table/table_settings.cc)
+  SOURCES commands/doctor_command.cc commands/embedding_checks.cc commands/evaluation.cc
+          commands/predict_command.cc commands/run_commands.cc commands/starting_point.cc
+          commands/training.cc commands/training_checks.cc
+  PUBLIC mqgnn_checks mqgnn_embed mqgnn_mpi)
 
 mqgnn_library(run COLD
   SOURCES run/checkpoint.cc run/checkpoint_folder.cc run/model_file.cc run/outcome.cc
@@ -84,7 +78,7 @@ mqgnn_texts(mqgnn_run kReportPage run/report/page.html kReportStyle run/report/p
 mqgnn_library(infer
   SOURCES infer/answers.cc infer/communities.cc infer/device_layers.cc
           infer/known_links.cc
-          infer/layer_store.cc infer/layerwise.cc
+          infer/layer_store.cc infer/layerwise.cc infer/matching.cc
           infer/neighborhood.cc infer/node_selection.cc infer/outputs.cc infer/partial_layer.cc
           infer/prediction.cc infer/prediction_table.cc infer/questions.cc infer/ranking.cc
           infer/result_file.cc infer/transfer.cc infer/vector_results.cc
@@ -94,17 +88,6 @@ mqgnn_library(infer
 add_library(mqgnn-parquet MODULE infer/parquet_file.cc)
 set_target_properties(mqgnn-parquet PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 target_link_libraries(mqgnn-parquet PRIVATE mqgnn_arrow_table Parquet::parquet_shared)
-
-target_sources(mqgnn_embed PRIVATE
-  embed/embed_options.cc embed/embed_run.cc embed/embed_start.cc
-  embed/embedding.cc embed/embedding_file.cc embed/learner.cc embed/passes.cc
-  embed/predict_vectors.cc embed/slots.cc embed/walk_batches.cc)
-target_link_libraries(mqgnn_embed PUBLIC mqgnn_infer)
-
-target_sources(mqgnn_commands PRIVATE
-  commands/doctor_command.cc commands/evaluation.cc commands/predict_command.cc
-  commands/run_commands.cc commands/starting_point.cc commands/training.cc)
-target_link_libraries(mqgnn_commands PUBLIC mqgnn_mpi)
 
 # All that calls LibTorch or CUDA is one small library, so that the wheel can have one for each
 # PyTorch. It takes the rest of our code from the program, which must export that.
@@ -117,7 +100,7 @@ function(mqgnn_compute_library name)
 endfunction()
 if(MQGNN_CUDA)
   mqgnn_compute_library(mqgnn_compute cuda torch_stream)
-  target_link_libraries(mqgnn_compute PRIVATE CUDA::cudart nccl::nccl)
+  target_link_libraries(mqgnn_compute PRIVATE CUDA::cudart_static nccl::nccl)
 else()
   mqgnn_compute_library(mqgnn_compute no_cuda no_torch_stream)
 endif()

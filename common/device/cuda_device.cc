@@ -1,6 +1,9 @@
 #include "common/device/cuda_device.h"
 
+#include <atomic>
 #include <bit>
+#include <map>
+#include <mutex>
 
 #include "common/base/error.h"
 #include "common/base/host.h"
@@ -9,7 +12,7 @@
 namespace mqgnn {
 namespace {
 
-constexpr int kLeastCapability = 80;
+constexpr int kLeastCapability = 75;
 
 void Select(int index) { CheckCuda(cudaSetDevice(index), "select the GPU"); }
 
@@ -71,22 +74,16 @@ class CudaMarker final : public Marker {
   cudaEvent_t event_ = nullptr;
 };
 
-class CudaQueue final : public Stream {
+// What every stream does.
+class CudaQueue : public FollowingStream {
  public:
-  CudaQueue(Device& device, bool urgent) : device_(device) {
-    Select(device.index());
-    int least = 0;
-    int greatest = 0;
-    CheckCuda(cudaDeviceGetStreamPriorityRange(&least, &greatest), "read the stream priorities");
-    CheckCuda(
-        cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, urgent ? greatest : least),
-        "create a stream");
-  }
-  CudaQueue(const CudaQueue&) = delete;
-  CudaQueue& operator=(const CudaQueue&) = delete;
-  ~CudaQueue() override {
-    cudaSetDevice(device_.index());
-    cudaStreamDestroy(stream_);  // Its work still runs.
+  CudaQueue(Device& device, CudaStream stream) : device_(device), stream_(stream) {}
+
+  void Follow(CudaStream other) override {
+    if (other == stream_) return;
+    const Event earlier = Record();
+    stream_ = other;
+    WaitFor(earlier);
   }
 
   Device& device() const override { return device_; }
@@ -120,7 +117,21 @@ class CudaQueue final : public Stream {
 
  private:
   Device& device_;
-  cudaStream_t stream_ = nullptr;
+  std::atomic<CudaStream> stream_;
+};
+
+class OwnQueue final : public CudaQueue {
+ public:
+  OwnQueue(Device& device, CudaStream stream) : CudaQueue(device, stream), own_(stream) {}
+  OwnQueue(const OwnQueue&) = delete;
+  OwnQueue& operator=(const OwnQueue&) = delete;
+  ~OwnQueue() override {
+    cudaSetDevice(device().index());
+    cudaStreamDestroy(own_);  // Its work still runs.
+  }
+
+ private:
+  CudaStream own_;
 };
 
 class CudaDevice final : public Device {
@@ -139,7 +150,37 @@ class CudaDevice final : public Device {
   }
 
   std::unique_ptr<Stream> NewStream(bool urgent) override {
-    return std::make_unique<CudaQueue>(*this, urgent);
+    Select(index_);
+    int least = 0;
+    int greatest = 0;
+    CheckCuda(cudaDeviceGetStreamPriorityRange(&least, &greatest), "read the stream priorities");
+    CudaStream stream = nullptr;
+    CheckCuda(
+        cudaStreamCreateWithPriority(&stream, cudaStreamNonBlocking, urgent ? greatest : least),
+        "create a stream");
+    return std::make_unique<OwnQueue>(*this, stream);
+  }
+
+  std::shared_ptr<void> Pin(std::span<const std::byte> memory) override {
+    // The driver registers a range just once, for all GPUs of the process.
+    static std::mutex mutex;
+    static std::map<const void*, std::weak_ptr<void>> pinned;
+    const std::scoped_lock lock(mutex);
+    void* start = const_cast<std::byte*>(memory.data());
+    if (std::shared_ptr<void> known = pinned[start].lock()) return known;
+    Select(index_);
+    std::shared_ptr<void> pin;
+    constexpr unsigned kFlags =
+        cudaHostRegisterPortable | cudaHostRegisterMapped | cudaHostRegisterReadOnly;
+    if (cudaHostRegister(start, memory.size(), kFlags) == cudaSuccess)
+      pin = Own(start, cudaHostUnregister);
+    void* seen = nullptr;
+    if (pin && cudaHostGetDevicePointer(&seen, start, 0) == cudaSuccess && seen == start) {
+      pinned[start] = pin;
+      return pin;
+    }
+    cudaGetLastError();
+    return nullptr;
   }
 
   std::optional<SharedHandle> Share(const void* memory) override {
@@ -240,7 +281,7 @@ std::vector<GpuInfo> ListGpus() {
 std::unique_ptr<Device> OpenGpu(int index) {
   const GpuInfo gpu = Describe(index);
   if (gpu.capability < kLeastCapability) {
-    throw Error("GPU {} ({}) has compute capability {:.1f}, and 8.0 is needed", index, gpu.name,
+    throw Error("GPU {} ({}) has compute capability {:.1f}, and 7.5 is needed", index, gpu.name,
                 gpu.capability / 10.0);
   }
   // This makes the context, and so fails if the GPU is full, or in exclusive use.
@@ -248,6 +289,10 @@ std::unique_ptr<Device> OpenGpu(int index) {
     throw Error("cannot open GPU {} ({}): {}", index, gpu.name, CudaProblem(status));
   }
   return std::make_unique<CudaDevice>(index);
+}
+
+std::unique_ptr<FollowingStream> FollowStream(Device& gpu, CudaStream stream) {
+  return std::make_unique<CudaQueue>(gpu, stream);
 }
 
 std::string CudaVersions() {

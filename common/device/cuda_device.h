@@ -22,7 +22,15 @@ std::vector<GpuInfo> ListGpus();
 // Throws an Error with the cause if it cannot run our kernels. The device must outlive its streams.
 std::unique_ptr<Device> OpenGpu(int index);
 
-// "runtime 13.0, driver 13.0", or why there are none.
+// Queues its work on streams that another library owns.
+class FollowingStream : public Stream {
+ public:
+  // Goes on in `other`, which first waits for all that was queued so far.
+  virtual void Follow(CudaStream other) = 0;
+};
+std::unique_ptr<FollowingStream> FollowStream(Device& gpu, CudaStream stream);
+
+// "runtime 12.9, driver 13.0", or why there are none.
 std::string CudaVersions();
 
 }  // namespace mqgnn

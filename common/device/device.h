@@ -96,6 +96,10 @@ class Device {
     return Wrap<T>(AllocatePinnedBytes(count * int64_t{sizeof(T)}), count);
   }
 
+  // Lets kernels read host memory where it lies, for as long as the result lives. Null where that
+  // cannot be done.
+  virtual std::shared_ptr<void> Pin(std::span<const std::byte> /*memory*/) { return nullptr; }
+
   // For the start of a whole allocation, which must outlive every mapping of it. Both give nothing
   // where that cannot be done, as between GPUs without peer access.
   virtual std::optional<SharedHandle> Share(const void* /*memory*/) { return std::nullopt; }

@@ -2,6 +2,7 @@
 
 #include "common/base/error.h"
 #include "common/device/cuda_device.h"
+#include "common/kernels/best_matches.h"
 #include "common/kernels/binary.h"
 #include "common/kernels/columns.h"
 #include "common/kernels/embedding/kernels.h"
@@ -14,13 +15,14 @@ namespace {
 [[noreturn]] void Absent() {
   throw Error(
       "this build has no CUDA; make one with `scripts/build --cuda`, or give the wheel a PyTorch "
-      "for CUDA 13");
+      "for CUDA");
 }
 
 }  // namespace
 
 std::vector<GpuInfo> ListGpus() { Absent(); }
 std::unique_ptr<Device> OpenGpu(int) { Absent(); }
+std::unique_ptr<FollowingStream> FollowStream(Device&, CudaStream) { Absent(); }
 std::string CudaVersions() { return "not in this build"; }
 
 void SparseProduct(Gpu&, const SparseMatrix&, RowsView, float*) { Absent(); }
@@ -39,9 +41,20 @@ void RunTeams(Gpu&, const TeamKernel&, int64_t) { Absent(); }
 const int64_t* InsertKeys(Gpu&, const KeyTable&, int64_t, std::span<const Key>, Row*) { Absent(); }
 void SetAllBits(Gpu&, std::span<std::byte>) { Absent(); }
 void AddUp(Gpu&, Array<int64_t>&) { Absent(); }
-Block CountEdges(Gpu&, const Hop&) { Absent(); }
-void DrawEdges(Gpu&, const Hop&, int64_t, Block&) { Absent(); }
-const int64_t* Relabel(Gpu&, Block&) { Absent(); }
+Array<NodeId> Relabel(WaitingGpu&, std::span<const NodeId>, int64_t, Row*) { Absent(); }
+Block SampleBlock(WaitingGpu&, GraphEdges, std::span<const NodeId>, const SampleOptions&,
+                  SourceRows) {
+  Absent();
+}
+void ListEnds(Gpu&, const Block&, int64_t, int64_t*, int64_t*) { Absent(); }
+LayerEdges PairsOf(WaitingGpu&, const Block&, const LayerShape&) { Absent(); }
+RowGroups Spread(WaitingGpu&, SparseMatrix&, const RowGroups&) { Absent(); }
+SparseMatrix SelvesOf(Gpu&, const SparseMatrix&) { Absent(); }
+TypedNodes SortByType(WaitingGpu&, GraphEdges, std::span<const NodeId>, std::span<const int64_t>) {
+  Absent();
+}
+BroughtRows BringRows(WaitingGpu&, std::span<const float*>, int64_t) { Absent(); }
+void Offer(Gpu&, MatrixView<const float>, int64_t, const BestMatches&) { Absent(); }
 void AdoptDegrees(Gpu&, const Block&, Block&) { Absent(); }
 SparseMatrix AggregationMatrix(Gpu&, const Block&, AggregationRule) { Absent(); }
 SparseMatrix Transpose(Gpu&, const SparseMatrix&) { Absent(); }

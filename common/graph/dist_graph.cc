@@ -237,6 +237,13 @@ int64_t DistGraph::ReadDistinct(std::span<const NodeId> nodes, std::span<const i
   return distinct.size();
 }
 
+std::span<const std::byte> DistGraph::MappedFeatures(Range ids) const {
+  const NodeRun& run = runs_[by_type_.Owner(NodeId{ids.begin})];
+  const int64_t row_bytes = FeaturesOf(NodeId{ids.begin}).row_bytes();
+  return {run.mapped + (ids.begin - run.ids.begin) * row_bytes,
+          static_cast<size_t>(ids.size() * row_bytes)};
+}
+
 FeatureRows DistGraph::LocateFeaturesHere(std::span<const NodeId> nodes) const {
   if (nodes.empty()) return {};
   const Column& column = FeaturesOf(nodes[0]);

@@ -78,6 +78,9 @@ class DistGraph {
   // Those of some ids that have features, cut so that each range has one part and one type.
   std::vector<Range> WithFeatures(std::span<const Range> ids) const;
 
+  // The stored rows of one of those ranges, if its part is mapped.
+  std::span<const std::byte> MappedFeatures(Range ids) const;
+
   // Not while any other call is under way, or any FeatureRows live.
   void set_cache(FeatureCache cache) { cache_ = std::move(cache); }
   const FeatureCache& cache() const { return cache_; }

@@ -108,46 +108,79 @@ class SourceLister {
 };
 
 // The edges that some nodes have picked, whose sources are read together.
-struct PickedEdges {
+class PickedEdges {
+ public:
+  explicit PickedEdges(const SampleOptions& options)
+      : options_(options), rules_(DrawRules::Of(options, std::identity())) {}
+
+  int64_t size() const { return ends_.back(); }
   void Clear() {
-    picked.clear();
-    drawn.clear();
-    ends = {0};
-  }
-  void EndNode(const StoredPart& part) {
-    while (drawn.size() < picked.size()) drawn.push_back({&part, picked[drawn.size()].edge});
-    ends.push_back(std::ssize(picked));
-  }
-  // Brings what is about to be needed of each into the cache.
-  void Read(const SampleOptions& options, bool with_ordinals) {
-    ReadSlots(drawn, options);
-    for (const auto [part, slot] : drawn) part->RequestSource(slot, with_ordinals);
+    drawn_.clear();
+    ends_ = {0};
   }
 
-  std::span<const EdgePicker::Picked> Of(int64_t node) const {
-    return Within(picked, {ends[node], ends[node + 1]});
+  // Adds a node, and returns its degree as in Neighbors.
+  uint32_t Pick(const StoredPart& part, const PartEdges& edges, int64_t slot, bool careful) {
+    const int64_t degree = edges.DegreeAt(slot);
+    const int64_t most = std::min(degree, most_);
+    const auto room = [](auto& values, int64_t size) {
+      if (std::ssize(values) < size) values.resize(2 * size);
+      return values.data();
+    };
+    EdgePicker picker(
+        rules_, edges, slot,
+        {room(edges_, size() + most) + size(), room(weights_, size() + most) + size(),
+         room(ranked_, rules_.draw == Draw::kUniform ? 0 : most),
+         careful || rules_.draw >= Draw::kCachedFirst ? room(listed_, 2 * degree) : nullptr});
+    const uint32_t counted = picker.Pick(careful);
+    for (int64_t at = 0; at < picker.count(); ++at) drawn_.push_back({&part, edges_[size() + at]});
+    ends_.push_back(size() + picker.count());
+    return counted;
   }
-  bool HasHidden(int64_t node, const HiddenEdges& hidden, Ordinal target) const {
-    for (int64_t at = ends[node]; at < ends[node + 1]; ++at) {
-      const auto [part, slot] = drawn[at];
-      if (hidden.Has(part->OrdinalAt(slot), target, part->TypeOf(picked[at].edge))) return true;
+
+  // Brings what is about to be needed of each into the cache.
+  void Read() {
+    ReadSlots(drawn_, options_);
+    for (const auto [part, slot] : drawn_) part->RequestSource(slot, leaves_hidden());
+  }
+
+  // After Read.
+  bool HasHidden(int64_t node, Ordinal target) const {
+    for (int64_t at = ends_[node]; leaves_hidden() && at < ends_[node + 1]; ++at) {
+      const auto [part, slot] = drawn_[at];
+      if (rules_.Hides(part->OrdinalAt(slot), target, part->TypeOf(edges_[at]))) return true;
     }
     return false;
   }
 
-  std::vector<EdgePicker::Picked> picked;
-  std::vector<Drawn> drawn;
-  std::vector<int64_t> ends;
-};
+  // Writes a node's edges from `to` on, and returns their end.
+  int64_t Write(int64_t node, int64_t to, Neighbors& out) const {
+    for (int64_t at = ends_[node]; at < ends_[node + 1]; ++at, ++to) {
+      const StoredPart& part = *drawn_[at].part;
+      const int64_t edge = edges_[at];
+      out.sources[to] = part.NodeAt(part.Slot(edge));
+      out.weights[to] = weights_[at];
+      if (!out.source_degrees.empty()) out.source_degrees[to] = part.DegreeAt(part.Slot(edge));
+      if (!out.types.empty()) out.types[to] = part.TypeOf(edge);
+      if (!out.edge_weights.empty())
+        out.edge_weights[to] = part.edge_weights.empty() ? 1 : part.edge_weights[edge];
+    }
+    return to;
+  }
 
-void WriteEdge(const StoredPart& part, int64_t edge, float weight, int64_t at, Neighbors& out) {
-  out.sources[at] = part.NodeAt(part.Slot(edge));
-  out.weights[at] = weight;
-  if (!out.source_degrees.empty()) out.source_degrees[at] = part.DegreeAt(part.Slot(edge));
-  if (!out.types.empty()) out.types[at] = part.TypeOf(edge);
-  if (!out.edge_weights.empty())
-    out.edge_weights[at] = part.edge_weights.empty() ? 1 : part.edge_weights[edge];
-}
+ private:
+  bool leaves_hidden() const { return rules_.hides() && rules_.draw == Draw::kUniform; }
+
+  const SampleOptions& options_;
+  DrawRules rules_;
+  int64_t most_ = options_.MostEdges();
+  std::vector<int64_t> ends_ = {0};  // By node.
+  std::vector<Drawn> drawn_;
+  std::vector<int64_t> edges_;  // This and the rest are the picker's room, and only grow.
+  std::vector<float> weights_;
+  std::vector<EdgePicker::Ranked> ranked_;
+  std::vector<int64_t> listed_;
+};
 
 }  // namespace
 
@@ -181,16 +214,11 @@ void MappedPart::PickEdges(std::span<const Place> places, const SampleOptions& o
   if (options.edge_weights) out.edge_weights = Array<float>(out.sources.size());
   const bool weighs = options.draw == Draw::kByWeight;
   const std::vector<PartEdges>& edges = EdgesFor(weighs);
-  const auto drawn_part = [&](const StoredPart* part) -> DrawnPart {
-    const size_t at = part - held_.data();
-    return {*part, edges[at], weighs ? std::span(weightless_[at]) : std::span<const int64_t>()};
-  };
-  EdgePicker picker(options);
-  PickedEdges some;
-  std::vector<EdgePicker::Picked> again;
+  PickedEdges some(options);
+  PickedEdges again(options);
   int64_t next = 0;
   for (int64_t begin = 0, end = 0; begin < std::ssize(places); begin = end) {
-    for (some.Clear(); end < std::ssize(places) && some.picked.size() < EdgesAtOnce(paged_);
+    for (some.Clear(); end < std::ssize(places) && std::cmp_less(some.size(), EdgesAtOnce(paged_));
          ++end) {
       RequestLists(places, end, options);
       if (end + kPrefetchDistance < std::ssize(places)) {
@@ -199,19 +227,20 @@ void MappedPart::PickEdges(std::span<const Place> places, const SampleOptions& o
         if (weighs) part->RequestWeights(slot);
       }
       const auto [part, slot] = places[end];
-      out.degrees[end] = picker.Pick(drawn_part(part), slot, some.picked);
-      some.EndNode(*part);
+      if (weighs && part->edge_weights.empty() && part->DegreeAt(slot) > 0)
+        throw InputError("the dataset has no edge weights");
+      out.degrees[end] = some.Pick(*part, edges[part - held_.data()], slot, false);
     }
-    some.Read(options, picker.leaves_hidden());
+    some.Read();
     for (int64_t i = begin; i < end; ++i) {
-      const auto [part, slot] = places[i];
-      std::span<const EdgePicker::Picked> own = some.Of(i - begin);
-      if (picker.leaves_hidden() && some.HasHidden(i - begin, options.hidden, out.ordinals[i])) {
-        again.clear();
-        out.degrees[i] = picker.PickAgain(drawn_part(part), slot, again);
-        own = again;
+      if (some.HasHidden(i - begin, out.ordinals[i])) {
+        const auto [part, slot] = places[i];
+        again.Clear();
+        out.degrees[i] = again.Pick(*part, edges[part - held_.data()], slot, true);
+        next = again.Write(0, next, out);
+      } else {
+        next = some.Write(i - begin, next, out);
       }
-      for (const auto [edge, weight] : own) WriteEdge(*part, edge, weight, next++, out);
       out.offsets[i + 1] = next;
     }
   }

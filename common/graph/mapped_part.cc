@@ -3,7 +3,6 @@
 #include "common/base/chunks.h"
 #include "common/base/error.h"
 #include "common/base/page_requests.h"
-#include "common/graph/edge_picker.h"
 
 namespace mqgnn {
 namespace {
@@ -11,9 +10,9 @@ namespace {
 constexpr size_t kQueriesAtOnce = 256;
 constexpr int64_t kPagedRowsAtOnce = 4096;
 
-PartEdges EdgesInPlace(const StoredPart& part, std::span<const double> weight_sums) {
-  return PartEdges::Of(part, weight_sums,
-                       [](auto values) { return values.empty() ? nullptr : values.data(); });
+PartEdges EdgesInPlace(const StoredPart& part, const WeightIndex& index) {
+  const auto place = [](auto values) { return values.empty() ? nullptr : values.data(); };
+  return PartEdges::Of(part, index, place, place);
 }
 
 // Throws if the column does not cover the slot.
@@ -52,10 +51,8 @@ std::future<EdgeAnswers> MappedPart::Ask(std::span<const EdgeQuery> queries) {
 const std::vector<PartEdges>& MappedPart::EdgesFor(bool weights) const {
   if (!weights) return edges_;
   std::call_once(weighed_, [this] {
-    for (const StoredPart& part : held_) {
-      weighed_edges_.push_back(EdgesInPlace(part, weight_sums_.emplace_back(WeightSums(part))));
-      weightless_.push_back(CountWeightless(part));
-    }
+    for (const StoredPart& part : held_)
+      weighed_edges_.push_back(EdgesInPlace(part, weight_indices_.emplace_back(part)));
   });
   return weighed_edges_;
 }

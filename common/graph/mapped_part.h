@@ -62,11 +62,10 @@ class MappedPart : public Part {
   std::vector<const StoredPart*> by_index_;  // Null for the others.
   int64_t max_reply_bytes_;
   bool paged_ = false;
-  std::vector<PartEdges> edges_;  // By held part; so are the next three.
-  mutable std::vector<std::vector<double>> weight_sums_;
-  mutable std::vector<std::vector<int64_t>> weightless_;
+  std::vector<PartEdges> edges_;  // By held part; so are the next two.
+  mutable std::vector<WeightIndex> weight_indices_;
   mutable std::vector<PartEdges> weighed_edges_;
-  mutable std::once_flag weighed_;  // Those three wait for the first draw by weight.
+  mutable std::once_flag weighed_;  // Those two wait for the first draw by weight.
 };
 
 }  // namespace mqgnn

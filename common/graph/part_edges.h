@@ -7,22 +7,76 @@
 
 namespace mqgnn {
 
-// The edges of a StoredPart as plain pointers, so that one piece of code answers an EdgeQuery in a
-// server, a trainer and a GPU. An answer does not depend on how the graph is cut.
-struct PartEdges {
+// What a draw by weight needs of a part, for every kEdgesPerSum-th edge.
+struct WeightIndex {
   static constexpr int64_t kEdgesPerSum = 32;
+
+  WeightIndex() = default;
+  explicit WeightIndex(const StoredPart& part) {
+    int64_t without = 0;
+    for (int64_t node = 0; !part.edge_weights.empty() && node < part.ids.size(); ++node) {
+      double sum = 0;
+      for (int64_t edge = part.offsets[node]; edge < part.offsets[node + 1]; ++edge) {
+        if (edge % kEdgesPerSum == 0) {
+          sums.push_back(sum);
+          weightless.push_back(without);
+        }
+        part.edge_weights[edge] > 0 ? void(sum += part.edge_weights[edge]) : void(++without);
+      }
+    }
+    without > 0 ? weightless.push_back(without) : void(weightless = std::vector<int64_t>());
+  }
+
+  // The weight of its node's edges before it. Adding on from there gives the bits that adding from
+  // the node's first edge would.
+  std::vector<double> sums;
+  // How many of the part's edges before it have no weight, and one more. Empty if all have some.
+  std::vector<int64_t> weightless;
+};
+
+// The edges of a StoredPart as plain pointers, so that one piece of code draws among them in a
+// server, a trainer and a GPU. A draw does not depend on how the graph is cut.
+struct PartEdges {
+  static constexpr int64_t kEdgesPerSum = WeightIndex::kEdgesPerSum;
   static constexpr int64_t kNoEdge = -1;
 
-  // `place` gives the address by which an array is to be read.
-  template <class Place>
-  static PartEdges Of(const StoredPart& part, std::span<const double> weight_sums, Place place) {
+  // `place` gives the address by which an array is to be read, and `place_long` that of one with a
+  // value for every edge.
+  static PartEdges Of(const StoredPart& part, const WeightIndex& index, auto place,
+                      auto place_long) {
     const std::span slot_data(static_cast<const std::byte*>(part.slots),
                               part.offsets.back() * part.slot_bytes);
-    return {part.ids.begin,         part.ids.size(),           place(part.ordinals),
-            place(part.offsets),    place(slot_data),          part.slot_bytes,
-            place(part.edge_types), place(part.edge_weights),  place(weight_sums),
-            place(part.halo_nodes), place(part.halo_ordinals), place(part.halo_degrees)};
+    return {part.ids.begin,
+            part.ids.size(),
+            place(part.ordinals),
+            place(part.offsets),
+            place_long(slot_data),
+            part.slot_bytes,
+            place_long(part.edge_types),
+            place_long(part.edge_weights),
+            place(std::span(index.sums)),
+            place(std::span(index.weightless)),
+            place(part.halo_nodes),
+            place(part.halo_ordinals),
+            place(part.halo_degrees)};
   }
+
+  constexpr int64_t Slot(int64_t edge) const {
+    if (slot_bytes == 4) return static_cast<const uint32_t*>(slots)[edge];
+    if (slot_bytes == 2) return static_cast<const uint16_t*>(slots)[edge];
+    return static_cast<const int64_t*>(slots)[edge];
+  }
+  constexpr NodeId NodeAt(int64_t slot) const {
+    return slot < nodes ? NodeId{first + slot} : halo_nodes[slot - nodes];
+  }
+  constexpr Ordinal OrdinalAt(int64_t slot) const {
+    return slot < nodes ? ordinals[slot] : halo_ordinals[slot - nodes];
+  }
+  constexpr uint32_t DegreeAt(int64_t slot) const {
+    return slot < nodes ? static_cast<uint32_t>(offsets[slot + 1] - offsets[slot])
+                        : halo_degrees[slot - nodes];
+  }
+  constexpr uint16_t TypeOf(int64_t edge) const { return types == nullptr ? 0 : types[edge]; }
 
   struct Choice {
     int64_t edge;
@@ -56,12 +110,7 @@ struct PartEdges {
 
   constexpr EdgeAnswer Describe(int64_t slot, uint32_t edges) const {
     if (slot == kNoEdge) return {kNoNode, Ordinal{}, 0, edges};
-    if (slot >= nodes) {
-      return {halo_nodes[slot - nodes], halo_ordinals[slot - nodes], halo_degrees[slot - nodes],
-              edges};
-    }
-    return {NodeId{first + slot}, ordinals[slot],
-            static_cast<uint32_t>(offsets[slot + 1] - offsets[slot]), edges};
+    return {NodeAt(slot), OrdinalAt(slot), DegreeAt(slot), edges};
   }
 
   // The edges of one type among a node's. Any, for a negative one.
@@ -99,6 +148,14 @@ struct PartEdges {
 
   constexpr double WeightOf(int64_t edge) const { return weights[edge] > 0 ? weights[edge] : 0; }
 
+  constexpr int64_t WeightlessBefore(int64_t end) const {
+    if (weightless == nullptr) return 0;
+    int64_t count = weightless[end / kEdgesPerSum];
+    for (int64_t edge = end - end % kEdgesPerSum; edge < end; ++edge)
+      count += WeightOf(edge) == 0 ? 1 : 0;
+    return count;
+  }
+
   int64_t first;  // Of its internal ids.
   int64_t nodes;
   const Ordinal* ordinals;
@@ -107,7 +164,8 @@ struct PartEdges {
   int slot_bytes;
   const uint16_t* types;  // Null with just one, as is the next without any.
   const float* weights;
-  const double* sums;  // As WeightSums gives them.
+  const double* sums;  // This and the next as in WeightIndex.
+  const int64_t* weightless;
   const NodeId* halo_nodes;
   const Ordinal* halo_ordinals;
   const uint32_t* halo_degrees;
@@ -123,17 +181,8 @@ struct PartEdges {
     return low;
   }
 
-  constexpr int64_t Slot(int64_t edge) const {
-    if (slot_bytes == 4) return static_cast<const uint32_t*>(slots)[edge];
-    if (slot_bytes == 2) return static_cast<const uint16_t*>(slots)[edge];
-    return static_cast<const int64_t*>(slots)[edge];
-  }
-
   constexpr int64_t Find(Range list, uint64_t ordinal) const {
-    const auto source = [&](int64_t edge) {
-      const int64_t slot = Slot(edge);
-      return static_cast<uint64_t>(slot < nodes ? ordinals[slot] : halo_ordinals[slot - nodes]);
-    };
+    const auto source = [&](int64_t edge) { return static_cast<uint64_t>(OrdinalAt(Slot(edge))); };
     while (list.begin < list.end) {
       const Range run = OfType(list, types == nullptr ? -1 : types[list.begin]);
       const int64_t at = Search(run.begin, run.end, [&](int64_t e) { return source(e) < ordinal; });
@@ -153,32 +202,23 @@ struct PartEdges {
   }
 };
 
-// For every kEdgesPerSum-th edge, the weight of its node's edges before it. Adding on from there
-// gives the bits that adding from the node's first edge would.
-inline std::vector<double> WeightSums(const StoredPart& part) {
-  std::vector<double> sums;
-  for (int64_t node = 0; !part.edge_weights.empty() && node < part.ids.size(); ++node) {
-    double sum = 0;
-    for (int64_t edge = part.offsets[node]; edge < part.offsets[node + 1]; ++edge) {
-      if (edge % PartEdges::kEdgesPerSum == 0) sums.push_back(sum);
-      if (part.edge_weights[edge] > 0) sum += part.edge_weights[edge];
-    }
-  }
-  return sums;
-}
-
 // All parts of a graph, in order.
 struct GraphEdges {
   const PartEdges* parts = nullptr;
   int count = 0;
 
-  constexpr EdgeAnswer Answer(const EdgeQuery& query) const {
+  constexpr const PartEdges& PartOf(NodeId node) const {
     const PartEdges* part = parts;
     for (int left = count; left > 1; left -= left / 2) {
-      if (part[left / 2].first <= Index(query.node)) part += left / 2;
+      if (part[left / 2].first <= Index(node)) part += left / 2;
     }
-    const PartEdges::Choice choice = part->Choose(query);
-    return part->Describe(part->SlotOf(query, choice.edge), choice.edges);
+    return *part;
+  }
+
+  constexpr EdgeAnswer Answer(const EdgeQuery& query) const {
+    const PartEdges& part = PartOf(query.node);
+    const PartEdges::Choice choice = part.Choose(query);
+    return part.Describe(part.SlotOf(query, choice.edge), choice.edges);
   }
 };
 

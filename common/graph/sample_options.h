@@ -29,7 +29,7 @@ struct NodeLottery {
   RandomKey key;
   double rate = 0;
 
-  bool Has(Ordinal node, uint32_t degree) const {
+  constexpr bool Has(Ordinal node, uint32_t degree) const {
     return key.Uniform(Index(node)) < rate * degree * degree;
   }
 };
@@ -51,10 +51,6 @@ struct HiddenEdges {
 
   int64_t BucketOf(Ordinal one, Ordinal other) const {
     return BucketOfEdge(key, buckets, one, other);
-  }
-  bool Has(Ordinal source, Ordinal target, int type) const {
-    return (type == types[0] || type == types[1] || std::ranges::count(mirrors, type) > 0) &&
-           std::ranges::count(hidden, BucketOf(source, target)) > 0;
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include "common/base/error.h"
 #include "common/kernels/aggregation_layout.h"
+#include "common/kernels/gpu_kernels.h"
 
 namespace mqgnn {
 
@@ -22,24 +23,35 @@ SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule) {
   return matrix;
 }
 
+namespace {
+
+// `gpu` is one, or none for the host.
+LayerEdges PlanLayer(const Block& block, const LayerShape& shape, bool training, auto&... gpu) {
+  LayerEdges plan;
+  if (shape.typed()) {
+    plan = PairsOf(gpu..., block, shape);
+    if (shape.relations.spreads) plan.sources = Spread(gpu..., plan.forward, plan.pairs);
+    if (shape.relations.own_entries) plan.selves.forward = SelvesOf(gpu..., plan.forward);
+    if (training && shape.relations.own_entries)
+      plan.selves.backward = Transpose(gpu..., plan.selves.forward);
+    if (training && shape.relations.spreads)
+      plan.sources.picks.backward = Transpose(gpu..., plan.sources.picks.forward);
+  } else {
+    plan.forward = AggregationMatrix(gpu..., block, shape.rule);
+  }
+  if (training && shape.learns_sources) plan.backward = Transpose(gpu..., plan.forward);
+  return plan;
+}
+
+}  // namespace
+
 std::vector<LayerEdges> PlanAggregations(std::span<const Block> blocks,
-                                         std::span<const LayerShape> shapes, bool training) {
+                                         std::span<const LayerShape> shapes, bool training,
+                                         WaitingGpu* gpu) {
   std::vector<LayerEdges> plans(blocks.size());
   for (size_t layer = 0; layer < blocks.size(); ++layer) {
-    const LayerShape& shape = shapes[layer];
-    LayerEdges& plan = plans[layer];
-    if (shape.typed()) {
-      plan = PairsOf(blocks[layer], shape);
-      if (shape.relations.spreads) plan.sources = Spread(plan.forward, plan.pairs);
-      if (shape.relations.own_entries) plan.selves.forward = SelvesOf(plan.forward);
-      if (training && shape.relations.own_entries)
-        plan.selves.backward = Transpose(plan.selves.forward);
-      if (training && shape.relations.spreads)
-        plan.sources.picks.backward = Transpose(plan.sources.picks.forward);
-    } else {
-      plan.forward = AggregationMatrix(blocks[layer], shape.rule);
-    }
-    if (training && shape.learns_sources) plan.backward = Transpose(plan.forward);
+    plans[layer] = gpu != nullptr ? PlanLayer(blocks[layer], shapes[layer], training, *gpu)
+                                  : PlanLayer(blocks[layer], shapes[layer], training);
   }
   return plans;
 }

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "common/kernels/gpu.h"
 #include "common/kernels/sparse_matrix.h"
 #include "common/sampling/block.h"
 
@@ -34,6 +35,13 @@ constexpr AggregationRule WithSelf(AggregationRule rule) {
   return rule == kSelfPlusSum ? kSelfAndSum : rule == kMean ? kSelfAndMean : rule;
 }
 
+struct RelationGroup {
+  Range rows;
+  std::vector<int> relations;  // The sum of whose weights they meet.
+
+  bool operator==(const RelationGroup&) const = default;
+};
+
 // A layer with weights for each edge type, or *relation*, works on *pairs* of a relation and a
 // destination, so its cost follows the edges and not the number of relations.
 struct RelationShape {
@@ -45,6 +53,9 @@ struct RelationShape {
   bool own_entries = false;    // Whether a pair's row starts with an entry for its own column.
   int64_t pair_floats = 0;     // This and the next: what is computed for each such row.
   int64_t spread_floats = 0;
+
+  // Without rows: one for each type that any lead to.
+  std::vector<RelationGroup> ByTarget() const;
 
   // At most, for a block of these sizes.
   int64_t Floats(int64_t destinations, int64_t sources, int64_t edges) const;
@@ -98,10 +109,7 @@ void ForEachArray(Aggregation& plan, Visit visit) {
 
 // Rows that are picked from others, and sorted by the weights that they meet.
 struct RowGroups {
-  struct Group {
-    Range rows;
-    std::vector<int> relations;  // The sum of whose weights.
-  };
+  using Group = RelationGroup;
 
   Aggregation picks;  // Its backward matrix adds up the picks of each row.
   std::vector<Group> groups;
@@ -137,8 +145,9 @@ LayerEdges PairsOf(const Block& block, const LayerShape& shape);
 RowGroups Spread(SparseMatrix& edges, const RowGroups& pairs);
 SparseMatrix SelvesOf(const SparseMatrix& edges);
 
-// By layer. Only for `training` are there backward matrices.
+// By layer. Only for `training` are there backward matrices. The blocks are on `gpu`, if given.
 std::vector<LayerEdges> PlanAggregations(std::span<const Block> blocks,
-                                         std::span<const LayerShape> shapes, bool training = true);
+                                         std::span<const LayerShape> shapes, bool training = true,
+                                         WaitingGpu* gpu = nullptr);
 
 }  // namespace mqgnn

@@ -47,13 +47,13 @@ class AggregationLayout {
   // What the weights of a destination's edges have in common.
   MQGNN_PORTABLE float Share(int64_t d) const {
     const int64_t drawn = first_edges_[d + 1] - first_edges_[d];
+    if (drawn == 0) return 0;
     const bool mean = rule_ == AggregationRule::kSelfAndMean || rule_ == AggregationRule::kMean;
     const float own = symmetric() ? InverseRoot(degrees_[d]) : 1;
     if (weights_ == nullptr) {
-      return (mean ? 1 : own * static_cast<float>(degrees_[d])) /
-             static_cast<float>(drawn > 0 ? drawn : 1);
+      return (mean ? 1 : own * static_cast<float>(degrees_[d])) / static_cast<float>(drawn);
     }
-    if (!mean || drawn == 0) return own;
+    if (!mean) return own;
     double total = 0;
     for (int64_t e = first_edges_[d]; e < first_edges_[d + 1]; ++e) total += weights_[e];
     return static_cast<float>(1 / total);

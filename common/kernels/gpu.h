@@ -30,4 +30,28 @@ class Gpu {
   virtual void* TakeBytes(int64_t bytes) = 0;
 };
 
+// For work whose sizes follow from earlier results. A function that takes one may wait for it.
+class WaitingGpu : public Gpu {
+ public:
+  // Queues a copy to the GPU. `values` may be dropped at once.
+  template <class T>
+  Array<T> Send(std::span<const T> values) {
+    if (values.empty()) return {};
+    Array<T> copy = Take<T>(std::ssize(values));
+    SendBytes(std::as_bytes(values), static_cast<void*>(copy.data()));
+    return copy;
+  }
+
+  // Waits for a copy from the GPU, which lasts as long as what Take gives.
+  template <class T>
+  std::span<const T> Receive(std::span<const T> values) {
+    return {static_cast<const T*>(ReceiveBytes(std::as_bytes(values))), values.size()};
+  }
+  int64_t ReceiveCount(const int64_t* count) { return Receive<int64_t>({count, 1})[0]; }
+
+ private:
+  virtual void SendBytes(std::span<const std::byte> bytes, void* to) = 0;
+  virtual const void* ReceiveBytes(std::span<const std::byte> bytes) = 0;
+};
+
 }  // namespace mqgnn

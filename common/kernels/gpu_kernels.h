@@ -2,6 +2,8 @@
 
 #include <span>
 
+#include "common/graph/part_edges.h"
+#include "common/graph/sample_options.h"
 #include "common/kernels/aggregation.h"
 #include "common/kernels/gpu.h"
 #include "common/kernels/weight_update.h"
@@ -19,45 +21,57 @@ void Digest(Gpu& gpu, std::span<const float> values, uint64_t* digest);
 // Replaces each count by the sum of those before it.
 void AddUp(Gpu& gpu, Array<int64_t>& counts);
 
-// The in-edges of a whole graph, as CSR by internal id.
-struct Topology {
-  const int64_t* offsets = nullptr;
-  const uint32_t* sources = nullptr;
-  const Ordinal* ordinals = nullptr;
-};
+// The distinct ones of any 64-bit keys, in the order in which they first appear. `rows` gets the
+// place among those of each key from `skipped` on.
+Array<NodeId> Relabel(WaitingGpu& gpu, std::span<const NodeId> keys, int64_t skipped, Row* rows);
 
-// A hop takes three calls, because the host must learn each size before it can place the next
-// arrays. Together they give the block that SampleBlock gives.
-struct Hop {
-  Topology graph;
-  std::span<const NodeId> destinations;
-  int fanout = 0;
-  RandomKey key;
-  bool source_degrees = false;
-  // As in HiddenEdges, for a graph with one type of edge.
-  RandomKey hidden_key;
-  int64_t buckets = 0;
-  std::span<const int64_t> hidden;
-};
-
-// The block's ordinals, degrees and offsets. The last offset is the number of edges.
-Block CountEdges(Gpu& gpu, const Hop& hop);
-
-// The rest of it, with one source row per edge.
-void DrawEdges(Gpu& gpu, const Hop& hop, int64_t edges, Block& block);
-
-// Leaves one row per node. Returns where their number is; `block.nodes` must then be cut to it.
-const int64_t* Relabel(Gpu& gpu, Block& block);
+// The memory of the options is the GPU's.
+Block SampleBlock(WaitingGpu& gpu, GraphEdges graph, std::span<const NodeId> destinations,
+                  const SampleOptions& options, SourceRows rows);
 
 // Gives each edge of `above` the degree that `below`, the next hop, has for its source.
 void AdoptDegrees(Gpu& gpu, const Block& below, Block& above);
 
+// Writes the two rows that each edge joins. The first destination is row `first`.
+void ListEnds(Gpu& gpu, const Block& block, int64_t first, int64_t* sources, int64_t* targets);
+
 SparseMatrix AggregationMatrix(Gpu& gpu, const Block& block, AggregationRule rule);
 SparseMatrix Transpose(Gpu& gpu, const SparseMatrix& matrix);
+LayerEdges PairsOf(WaitingGpu& gpu, const Block& block, const LayerShape& shape);
+RowGroups Spread(WaitingGpu& gpu, SparseMatrix& edges, const RowGroups& pairs);
+SparseMatrix SelvesOf(Gpu& gpu, const SparseMatrix& edges);
+
+// Puts each entry into the row that `rows` names for it, keeping their order. Those for row `count`
+// come last, and belong to none. The caller sets the number of columns.
+SparseMatrix SortIntoRows(Gpu& gpu, const uint32_t* rows,
+                          std::span<const SparseMatrix::Entry> entries, int64_t count);
+
+// Some nodes, type by type.
+struct TypedNodes {
+  std::vector<int64_t> starts;  // On the host: by type, and their end.
+  Array<NodeId> nodes;
+  Array<int64_t> positions;  // This and the next as in InputRows.
+  Array<int64_t> numbers;
+};
+// `firsts` are on the host: the first ordinal of each type.
+TypedNodes SortByType(WaitingGpu& gpu, GraphEdges graph, std::span<const NodeId> nodes,
+                      std::span<const int64_t> firsts);
 
 // The addresses of the nodes' rows in a table. `places` has each node's row, by id; without it the
 // table has all nodes, in the order of their ids.
 Array<const float*> RowAddresses(Gpu& gpu, std::span<const NodeId> nodes, RowsView table,
                                  const Row* places = nullptr);
+
+// Bits that no address has. They mark that of a row which the layers are not to read in place.
+inline constexpr uint64_t kRowOnHost = uint64_t{1} << 62;  // In memory that the GPU has pinned.
+inline constexpr uint64_t kRowOfFloat16 = uint64_t{1} << 61;
+
+struct BroughtRows {
+  int64_t rows = 0;       // That it made.
+  int64_t from_host = 0;  // Of those.
+  int64_t misses = 0;     // Addresses on the host, repeats included.
+};
+// Copies each marked row once, as float32, and gives its addresses that of the copy.
+BroughtRows BringRows(WaitingGpu& gpu, std::span<const float*> addresses, int64_t width);
 
 }  // namespace mqgnn

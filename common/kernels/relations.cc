@@ -17,28 +17,33 @@ Aggregation BothWays(std::span<const Row> rows, int64_t columns) {
   return picks;
 }
 
-RowGroups ByType(const Block& block, std::span<const Range> targets) {
-  RowGroups types;
+RowGroups ByType(const Block& block, const RelationShape& shape) {
+  RowGroups types{.groups = shape.ByTarget()};
   std::vector<Row> rows;
-  for (int relation = 0; relation < std::ssize(targets); ++relation) {
-    const auto same = std::ranges::find(
-        types.groups, targets[relation],
-        [&](const RowGroups::Group& group) { return targets[group.relations[0]]; });
-    if (same != types.groups.end()) {
-      same->relations.push_back(relation);
-      continue;
-    }
+  for (RowGroups::Group& group : types.groups) {
     const int64_t first = std::ssize(rows);
+    const Range targets = shape.targets[group.relations[0]];
     for (int64_t d = 0; d < block.num_destinations(); ++d) {
-      if (Contains(targets[relation], block.ordinals[d])) rows.push_back(static_cast<Row>(d));
+      if (Contains(targets, block.ordinals[d])) rows.push_back(static_cast<Row>(d));
     }
-    types.groups.push_back({{first, std::ssize(rows)}, {relation}});
+    group.rows = {first, std::ssize(rows)};
   }
   types.picks = BothWays(rows, block.num_destinations());
   return types;
 }
 
 }  // namespace
+
+std::vector<RelationGroup> RelationShape::ByTarget() const {
+  std::vector<RelationGroup> groups;
+  for (int relation = 0; relation < std::ssize(targets); ++relation) {
+    const auto same = std::ranges::find(groups, targets[relation], [&](const RelationGroup& group) {
+      return targets[group.relations[0]];
+    });
+    (same != groups.end() ? *same : groups.emplace_back()).relations.push_back(relation);
+  }
+  return groups;
+}
 
 int64_t RelationShape::Floats(int64_t destinations, int64_t sources, int64_t edges) const {
   const int64_t all = destinations * most_of_a_type;
@@ -64,7 +69,7 @@ LayerEdges PairsOf(const Block& block, const LayerShape& shape) {
       sorted.weights[at] = block.weights[e];
     }
   }
-  LayerEdges out{.types = ByType(block, targets)};
+  LayerEdges out{.types = ByType(block, shape.relations)};
   std::vector<Row> pairs;
   std::vector<int64_t> offsets = {0};
   for (int relation = 0; relation < std::ssize(targets); ++relation) {

@@ -36,6 +36,10 @@ Block SampleBlock(const DistGraph& graph, std::span<const NodeId> destinations,
 
 Block NeighborSampler::SampleHop(std::span<const NodeId> destinations, int hop,
                                  const BatchKeys& keys, SourceRows rows) const {
+  return SampleBlock(graph_, destinations, DrawOf(hop, keys).value(), rows);
+}
+
+std::optional<SampleOptions> NeighborSampler::DrawOf(int hop, const BatchKeys& keys) const {
   SampleOptions options{.fanout = options_.fanouts[hop],
                         .key = HopKey(keys.step, hop),
                         .source_degrees = options_.source_degrees,
@@ -45,7 +49,7 @@ Block NeighborSampler::SampleHop(std::span<const NodeId> destinations, int hop,
                         .edge_weights = options_.edge_weights};
   if (!options_.by_type.empty()) options.by_type = options_.by_type[hop];
   Adjust(static_cast<int>(options_.fanouts.size()) - 1 - hop, keys, options);
-  return SampleBlock(graph_, destinations, options, rows);
+  return options;
 }
 
 std::vector<Block> NeighborSampler::Sample(std::span<const NodeId> seeds,

@@ -24,6 +24,7 @@ class NeighborSampler : public Sampler {
   std::vector<Block> Sample(std::span<const NodeId> seeds, const BatchKeys& keys) const final;
   Block SampleHop(std::span<const NodeId> destinations, int hop, const BatchKeys& keys,
                   SourceRows rows) const final;
+  std::optional<SampleOptions> DrawOf(int hop, const BatchKeys& keys) const final;
 
  private:
   // Changes how the block of `layer` is drawn. The input layer is 0.

@@ -32,6 +32,11 @@ class Sampler {
   virtual Block SampleHop(std::span<const NodeId> destinations, int hop, const BatchKeys& keys,
                           SourceRows rows) const;
 
+  // How each node draws at a hop, if that is all there is to it. A GPU can then do the drawing.
+  virtual std::optional<SampleOptions> DrawOf(int /*hop*/, const BatchKeys& /*keys*/) const {
+    return std::nullopt;
+  }
+
   // The nodes that it prefers during an epoch, if any. The pipeline keeps their rows near.
   virtual std::optional<NodeLottery> Favourites(RandomKey /*epoch*/) const { return std::nullopt; }
 };

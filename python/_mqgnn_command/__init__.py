@@ -31,8 +31,8 @@ def _torch_libraries(versions: list[str]) -> list[str]:
     release = re.fullmatch(r"(\d+\.\d+)\.\d+(\+.*)?", found)
     if release and release[1] in versions:
         ours, nvidia = f"{_HOME}/lib/torch-{release[1]}", f"{torch}/../nvidia"
-        if facts.get("cuda", "").startswith("13."):
-            return [f"{ours}/cuda", f"{torch}/lib", f"{nvidia}/cu13/lib", f"{nvidia}/nccl/lib"]
+        if facts.get("cuda", "").startswith(("12.", "13.")):
+            return [f"{ours}/cuda", f"{torch}/lib", f"{nvidia}/nccl/lib"]
         return [f"{ours}/cpu", f"{torch}/lib"]
     raise LookupError(
         f"this command needs PyTorch {' or '.join(versions)}, and {sys.executable} has {found}; "

@@ -13,6 +13,7 @@ namespace mqgnn {
 namespace nb = nanobind;
 
 using Numpy = nb::ndarray<nb::numpy>;
+using TorchView = nb::ndarray<nb::pytorch>;
 
 // Any object with DLPack or the buffer protocol.
 template <class T, size_t kAxes = 1>
@@ -23,9 +24,13 @@ auto SpanOf(const nb::ndarray<Traits...>& array) {
   return std::span(array.data(), array.size());
 }
 
+// DLPack's type of device, and its index.
+using Whereabouts = std::pair<int, int>;
+
 // A view that keeps `owner` alive.
-inline Numpy ViewOf(std::shared_ptr<const void> owner, const void* data, DType dtype,
-                    const std::vector<int64_t>& shape) {
+template <class View = Numpy>
+View ViewOf(std::shared_ptr<const void> owner, const void* data, DType dtype,
+            const std::vector<int64_t>& shape, Whereabouts place = {nb::device::cpu::value, 0}) {
   using enum nb::dlpack::dtype_code;
   using Owner = std::shared_ptr<const void>;
   static double nothing = 0;  // NumPy allocates for a null address.
@@ -36,9 +41,10 @@ inline Numpy ViewOf(std::shared_ptr<const void> owner, const void* data, DType d
                     : dtype.kind == 'u' ? UInt
                                         : Bool;
   const std::vector<size_t> sizes(shape.begin(), shape.end());
-  return Numpy(data != nullptr ? const_cast<void*>(data) : &nothing, sizes.size(), sizes.data(),
-               keeper, nullptr,
-               {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * dtype.size), 1});
+  return View(data != nullptr ? const_cast<void*>(data) : &nothing, sizes.size(), sizes.data(),
+              keeper, nullptr,
+              {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * dtype.size), 1}, place.first,
+              place.second);
 }
 
 template <class T>

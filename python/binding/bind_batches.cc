@@ -120,7 +120,8 @@ void BindFeed(nb::module_& module) {
       .def_rw("source_degrees", &BatchForm::source_degrees)
       .def_rw("edge_weights", &BatchForm::edge_weights)
       .def_rw("columns", &BatchForm::columns)
-      .def_rw("seed_columns", &BatchForm::seed_columns);
+      .def_rw("seed_columns", &BatchForm::seed_columns)
+      .def_rw("gpu", &BatchForm::gpu);
   module.def("open_feed",
              [](const HeldGraph& graph, const Settings& settings, const BatchForm& form) {
                return HeldFeed{Interruptibly([=, options = settings.train] {
@@ -129,6 +130,8 @@ void BindFeed(nb::module_& module) {
              });
   nb::class_<HeldFeed>(module, "Feed")
       .def("piece", TakePiece, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def(
+          "free_idle_buffers", [](const HeldFeed& feed) { feed->FreeIdleBuffers(); }, WithoutGil())
       .def("fill_cache",
            [](const HeldFeed& feed, const HeldExamples& examples, int64_t begin, int64_t end) {
              Interruptibly([=] { feed->FillCache(*examples.shared, {begin, end}); });
@@ -158,6 +161,22 @@ nb::dict ColumnsOf(const HeldBatch& batch) {
 
 Numpy PairsView(const Array<int64_t>& rows) { return ViewOf(rows, {2, rows.size() / 2}); }
 
+Numpy EdgesOnHost(const HeldBatch& batch) {
+  if (!batch->subgraph.on_gpu) return PairsView(batch->subgraph.edges);
+  if (!batch->buffer) throw Error("the batch has left its GPU");
+  return PairsView(batch->buffer->Fill([&](BatchBuffer& buffer) {
+    return Array<int64_t>::CopyOf(buffer.Receive<int64_t>(batch->subgraph.edges));
+  }));
+}
+
+// The shape of each.
+std::map<std::string, std::pair<int64_t, int64_t>> FeaturesOnGpu(const HeldBatch& batch) {
+  std::map<std::string, std::pair<int64_t, int64_t>> shapes;
+  for (const auto& [name, rows] : batch->features)
+    shapes[name] = {rows.types[0].addresses.size(), rows.types[0].width};
+  return shapes;
+}
+
 void BindDelivery(nb::module_& module) {
   using Self = const HeldBatch&;
   nb::class_<HeldBatch>(module, "Delivery")
@@ -172,7 +191,14 @@ void BindDelivery(nb::module_& module) {
              return ViewOf(data.owner(), data.data(), DType::Of<int64_t>(), {data.size() / 8});
            })
       .def("columns", ColumnsOf)
-      .def("edges", [](Self batch) { return PairsView(batch->subgraph.edges); })
+      .def("features_on_gpu", FeaturesOnGpu)
+      .def_prop_ro("edges_on_gpu", [](Self batch) { return batch->subgraph.on_gpu; })
+      .def("edges", EdgesOnHost)
+      .def("leave_gpu",
+           [](Self batch) {
+             batch->features.clear();
+             batch->buffer.reset();
+           })
       .def("edge_types", [](Self batch) { return ViewOf(batch->subgraph.types); })
       .def("edge_weights", [](Self batch) { return ViewOf(batch->subgraph.weights); })
       .def("nodes_per_hop", [](Self batch) { return batch->subgraph.nodes_per_hop; })

@@ -8,6 +8,7 @@
 #include "common/kernels/chain.h"
 #include "python/binding/bindings.h"
 #include "python/binding/feed.h"
+#include "python/binding/weighing.h"
 
 namespace mqgnn {
 namespace {
@@ -15,15 +16,6 @@ namespace {
 using HeldLayer = Held<LayerGraph>;
 using Floats = Given<float, 2>;
 using Released = nb::gil_scoped_release;
-
-// A matrix of a block.
-struct Weighing {
-  HeldLayer layer;
-  AggregationRule rule;
-
-  const SparseMatrix& forward() const { return layer->Forward(rule); }
-  const SparseMatrix& backward() const { return layer->Backward(rule); }
-};
 
 // Rows that a kernel reads, and what keeps them alive.
 struct KernelRows {
@@ -40,6 +32,7 @@ KernelRows RowsOfArray(const Floats& array) {
 }
 
 KernelRows RowsOfBatch(const Held<Delivery>& batch) {
+  if (batch->buffer) throw Error("the batch's rows are on a GPU");
   const InputRows& rows = batch->in_place.types.at(0);
   return {rows.view(), rows.addresses.size(), {}, batch.shared};
 }
@@ -75,7 +68,7 @@ HeldLayer WholeGraph(const Given<int64_t, 2>& given, int64_t sources, int64_t de
 }
 
 Weighing Weigh(const HeldLayer& layer, AggregationRule rule) {
-  const Block& block = layer->block();
+  const Block& block = layer->drawn();
   if (rule == AggregationRule::kSymmetric && block.source_degrees.size() != block.num_edges())
     throw InputError("GCN needs the sources' degrees, and these blocks were drawn without them");
   return {layer, rule};
@@ -107,10 +100,8 @@ std::tuple<Numpy, Numpy, Numpy> EntriesOf(const Weighing& weighing) {
   return {ViewOf(matrix.offsets), ViewOf(columns), ViewOf(weights)};
 }
 
-// `seed` keys that of a block that has no key.
 Dropout DropoutOf(const Weighing& weighing, float rate, uint64_t seed) {
-  return {rate, weighing.layer->dropout_key().value_or(RandomKey{seed}),
-          weighing.layer->block().ordinals};
+  return weighing.layer->DropoutOf(rate, seed, weighing.layer->block().ordinals);
 }
 
 // Activation's threshold, and both halves of its key for each destination.
@@ -244,7 +235,9 @@ void BindBlocks(nb::module_& module) {
       .value("SYMMETRIC", AggregationRule::kSymmetric)
       .value("SELF_PLUS_SUM", AggregationRule::kSelfPlusSum);
   nb::class_<HeldLayer>(module, "Layer")
-      .def_prop_ro("num_sources", [](Self layer) { return layer->block().num_sources(); })
+      .def_prop_ro("num_sources", [](Self layer) { return layer->drawn().num_sources(); })
+      .def_prop_ro("num_destinations", [](Self layer) { return layer->drawn().num_destinations(); })
+      .def_prop_ro("drawn_on_gpu", [](Self layer) { return layer->drawn_on_gpu(); })
       .def("offsets", [](Self layer) { return ViewOf(layer->block().offsets); })
       .def("sources", [](Self layer) { return ViewOf(layer->block().sources); })
       .def("edge_types", [](Self layer) { return ViewOf(layer->block().types); })
@@ -265,6 +258,12 @@ void BindLayers(nb::module_& module) {
   module.def("rows_of_batch", RowsOfBatch);
   nb::class_<Weighing>(module, "Matrix")
       .def_prop_ro("terms", [](const Weighing& weighing) { return TermsOf(weighing.rule); })
+      .def_prop_ro("rows",
+                   [](const Weighing& weighing) {
+                     return weighing.layer->drawn().num_destinations() * TermsOf(weighing.rule);
+                   })
+      .def_prop_ro("columns",
+                   [](const Weighing& weighing) { return weighing.layer->drawn().num_sources(); })
       .def("multiply", Multiply)
       .def("entries", EntriesOf)
       .def("dropout_keys", DropoutKeys);

@@ -18,17 +18,34 @@ class Sharing final : private Optimizer {
  public:
   using Losses = std::vector<std::pair<int64_t, float>>;
 
-  Sharing(const Settings& settings, std::span<const float> weights)
-      : racom_(World(), *this, weights, settings.train.sync.racom(),
+  // Its buffers are on `gpu`, if there is one.
+  Sharing(const Settings& settings, std::span<const float> weights, ScriptGpu* gpu)
+      : gpu_(gpu),
+        connected_(gpu != nullptr
+                       ? &gpu->Connect({.nccl = settings.train.job.nccl, .timeout = WorldTimeout()})
+                       : nullptr),
+        racom_(gpu != nullptr ? *connected_->comm : World(), *this, weights,
+               settings.train.sync.racom(),
                [this](int64_t step, float loss) { losses_.emplace_back(step, loss); }) {}
 
   Racom& racom() { return racom_; }
   bool drained() const { return drained_; }
+  bool over_nccl() const { return connected_ != nullptr && connected_->collectives == "nccl"; }
   Racom::Waits TakeWaits() { return std::exchange(waits_, {}); }
+
+  // An array of NumPy on the host, and a tensor on a GPU.
+  nb::object View(std::shared_ptr<const void> owner, std::span<const float> values) const {
+    const std::vector shape{std::ssize(values)};
+    constexpr DType kType = DType::Of<float>();
+    if (gpu_ == nullptr) return nb::cast(ViewOf(std::move(owner), values.data(), kType, shape));
+    return nb::cast(
+        ViewOf<TorchView>(std::move(owner), values.data(), kType, shape, gpu_->whereabouts()));
+  }
 
   // Each of these has `update` take the updates that are due: the true ones, or the scratch ones.
   Losses Submit(nb::handle update, float loss, float share, bool checkpoint, bool stop) {
-    *racom_.LossBuffer() = loss;
+    // CUDA has read so few bytes of pageable memory by the time that it returns.
+    (gpu_ != nullptr ? gpu_->stream() : HostStream()).Copy<float>({&loss, 1}, racom_.LossBuffer());
     drained_ = false;
     return Run(update, [&] { return racom_.Submit(share, {checkpoint, stop}); });
   }
@@ -56,18 +73,19 @@ class Sharing final : private Optimizer {
     return std::exchange(losses_, {});
   }
 
-  TrainingState Start(Stream& /*stream*/, std::span<const float> weights) const override {
-    return {.weights = Array<float>::CopyOf(weights)};
+  TrainingState Start(Stream& stream, std::span<const float> weights) const override {
+    return {.weights = Upload(stream, weights)};
   }
 
   void Update(Stream& /*stream*/, TrainingState& state, std::span<const float> gradient,
               float scale) const override {
     ++state.updates;
     const nb::gil_scoped_acquire gil;
-    update_(ViewOf(nullptr, gradient.data(), DType::Of<float>(), {state.weights.size()}), scale,
-            &state == &racom_.state());
+    update_(View(nullptr, gradient.first(state.weights.size())), scale, &state == &racom_.state());
   }
 
+  ScriptGpu* gpu_;
+  const Accelerator* connected_;
   nb::handle update_;
   bool drained_ = true;
   Losses losses_;
@@ -76,20 +94,23 @@ class Sharing final : private Optimizer {
 };
 
 // MPI may yet write to the buffers of one that was not drained, so those are never freed.
-Held<Sharing> StartSharing(const Settings& settings, const Given<float>& weights) {
+Held<Sharing> StartSharing(const Settings& settings, const Given<float>& weights, ScriptGpu* gpu) {
   const nb::gil_scoped_release released;
-  return {{new Sharing(settings, SpanOf(weights)), [](Sharing* sharing) {
+  return {{new Sharing(settings, SpanOf(weights), gpu), [](Sharing* sharing) {
              if (sharing->drained()) delete sharing;
            }}};
 }
 
 class Meter {
  public:
-  Meter(int64_t layers, const RunFolder* folder, bool trace)
-      : layers_(layers), meter_(layers, HostStream(), folder, trace) {}
+  // `gpu` must be that of the steps' RaCoM.
+  Meter(int64_t layers, const RunFolder* folder, bool trace, const ScriptGpu* gpu)
+      : layers_(layers),
+        stream_(gpu != nullptr ? gpu->stream() : HostStream()),
+        meter_(layers, stream_, folder, trace) {}
 
   // Before the wait for a batch, after it, and after the backward pass.
-  void Mark(size_t moment) { marks_.at(moment) = HostStream().Record(); }
+  void Mark(size_t moment) { marks_.at(moment) = stream_.Record(); }
 
   void Add(int64_t step, const Held<Delivery>& batch, const Held<BatchStream>& stream,
            const std::optional<Held<Sharing>>& sharing) {
@@ -106,14 +127,14 @@ class Meter {
         work.layer_rows.push_back(std::reduce(nodes.begin(), nodes.end()));
         work.edges += std::reduce(edges.begin(), edges.end());
       } else {
-        const Block& block = batch->layers.at(layer)->block();
+        const Block& block = batch->layers.at(layer)->drawn();
         work.layer_rows.push_back(block.num_destinations());
         work.edges += block.num_edges();
       }
     }
     meter_.Add({step,
                 std::move(work),
-                {marks_[0], HostStream().Record()},
+                {marks_[0], stream_.Record()},
                 sharing ? (*sharing)->TakeWaits() : Racom::Waits(),
                 sharing ? (*sharing)->racom().pending() : 0});
   }
@@ -124,6 +145,7 @@ class Meter {
 
  private:
   int64_t layers_;
+  Stream& stream_;
   StepMeter meter_;
   std::array<Event, 3> marks_;
 };
@@ -133,14 +155,13 @@ class Meter {
 void BindSharing(nb::module_& module) {
   using Self = const Held<Sharing>&;
   using Control = std::tuple<int64_t, int64_t, int64_t>;
-  module.def("start_sharing", StartSharing);
+  module.def("start_sharing", StartSharing, nb::arg(), nb::arg(), nb::arg().none());
   nb::class_<Held<Sharing>>(module, "Sharing")
-      .def("weights", [](Self self) { return ViewOf(self->racom().state().weights); })
+      .def("weights",
+           [](Self self) { return self->View(self.shared, self->racom().state().weights); })
       .def("gradient",
-           [](Self self) {
-             const std::span<float> values = self->racom().GradientBuffer();
-             return ViewOf(self.shared, values.data(), DType::Of<float>(), {std::ssize(values)});
-           })
+           [](Self self) { return self->View(self.shared, self->racom().GradientBuffer()); })
+      .def_prop_ro("over_nccl", [](Self self) { return self->over_nccl(); })
       .def("submit", [](Self self, nb::handle update, float loss, float share, bool checkpoint,
                         bool stop) { return self->Submit(update, loss, share, checkpoint, stop); })
       .def("look_ahead", [](Self self, nb::handle update) { self->LookAhead(update); })
@@ -163,7 +184,8 @@ void BindSharing(nb::module_& module) {
       .def_prop_ro("repairs", [](Self self) { return self->racom().repairs(); })
       .def_prop_ro("max_staleness", [](Self self) { return self->racom().max_staleness(); });
   nb::class_<Meter>(module, "Meter")
-      .def(nb::init<int64_t, const RunFolder*, bool>(), nb::arg(), nb::arg().none(), nb::arg())
+      .def(nb::init<int64_t, const RunFolder*, bool, const ScriptGpu*>(), nb::arg(),
+           nb::arg().none(), nb::arg(), nb::arg().none())
       .def("share", &Meter::Share, WithoutGil())
       .def("mark", &Meter::Mark)
       .def("add", &Meter::Add, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())

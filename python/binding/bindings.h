@@ -7,8 +7,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "common/comm/communicator.h"
 #include "python/binding/arrays.h"
+#include "python/binding/watched_world.h"
 
 // The parts of mqgnn._core. python/mqgnn/_core.pyi describes each name.
 namespace mqgnn {
@@ -25,12 +25,14 @@ struct Held {
 };
 
 // The ranks of this process's job. Throws unless it has been joined.
-Communicator& World();
+WatchedWorld& World();
+double WorldTimeout();
 
 void BindWorld(nb::module_& module);
 void BindGraph(nb::module_& module);
 void BindBatches(nb::module_& module);
 void BindLayers(nb::module_& module);
+void BindGpu(nb::module_& module);
 void BindSharing(nb::module_& module);
 void BindRun(nb::module_& module);
 

@@ -9,8 +9,14 @@ namespace mqgnn {
 namespace {
 
 std::span<const NodeId> InputsOf(const Delivery& delivery) {
-  return delivery.layers.empty() ? delivery.subgraph.nodes.span()
-                                 : delivery.layers[0]->block().nodes.span();
+  if (delivery.layers.empty()) return delivery.subgraph.nodes;
+  return delivery.layers[0]->drawn_on_gpu() ? delivery.nodes : delivery.layers[0]->drawn().nodes;
+}
+
+OpenGraph::OnGpu* DeviceOf(OpenGraph& graph, const ScriptGpu* gpu) {
+  if (gpu == nullptr) return nullptr;
+  const std::scoped_lock lock(graph.cache_use);
+  return &graph.gpus.try_emplace(gpu->stream().device().index(), gpu->stream()).first->second;
 }
 
 Array<int64_t> RowsOfLinks(const SparseMatrix& readout, bool backward) {
@@ -28,7 +34,9 @@ Feed::Feed(std::shared_ptr<OpenGraph> graph, const TrainOptions& options, BatchF
       sampling_(options.sampling),
       loading_(options.loading),
       form_(std::move(form)),
-      rows_(graph_->job.graph, {}) {
+      device_(DeviceOf(*graph_, form_.gpu)),
+      buffers_(device_ != nullptr ? std::make_shared<BatchBuffers>(device_->computing) : nullptr),
+      rows_(graph_->job.graph, {}, {.device = device_}) {
   const Job& job = graph_->job;
   const SamplerKind& kind = KindNamed(SamplerKinds(), sampling_.sampler, "sampler");
   if (kind.layer_wise) {
@@ -43,7 +51,16 @@ Feed::Feed(std::shared_ptr<OpenGraph> graph, const TrainOptions& options, BatchF
 
 std::optional<Delivery> Feed::Sample(const Examples& examples, const BatchPlan::Step& step,
                                      std::optional<int64_t> most_edges) const {
+  if (device_ == nullptr) return Draw(examples, step, most_edges, nullptr);
+  const std::shared_lock lock(graph_->cache_use);
+  return Draw(examples, step, most_edges, std::make_shared<SharedBuffer>(*form_.gpu, buffers_));
+}
+
+std::optional<Delivery> Feed::Draw(const Examples& examples, const BatchPlan::Step& step,
+                                   std::optional<int64_t> most_edges,
+                                   const std::shared_ptr<SharedBuffer>& buffer) const {
   const DistGraph& graph = graph_->job.graph;
+  const bool there = buffer && device_->edges && loading_.sample_on != SampleOn::kHost;
   Seeds seeds = examples.Take(step);
   const BatchKeys keys{step.sampling_key, step.epoch_key, seeds.hidden};
   Delivery out{.graph = graph_,
@@ -53,42 +70,89 @@ std::optional<Delivery> Feed::Sample(const Examples& examples, const BatchPlan::
                .count = seeds.count,
                .global_count = seeds.global_count,
                .seeds = seeds.nodes.size(),
-               .favourites = sampler_->Favourites(step.epoch_key)};
+               .favourites = sampler_->Favourites(step.epoch_key),
+               .buffer = buffer};
   std::ranges::transform(
       step.items, out.examples.begin(),
       [indices = examples.items().indices](int64_t item) { return indices[item]; });
   if (!form_.blocks || most_edges) {
     std::optional<Subgraph> subgraph =
-        SampleSubgraph(graph, *sampler_, sampling_.fanout, seeds.nodes, keys, most_edges);
+        there ? buffer->Fill([&](BatchBuffer& on) {
+          return SampleSubgraph(on, device_->edges->view(), graph, *sampler_, sampling_.fanout,
+                                seeds.nodes, keys, most_edges);
+        })
+              : SampleSubgraph(graph, *sampler_, sampling_.fanout, seeds.nodes, keys, most_edges);
     if (!subgraph) return std::nullopt;
     out.traffic.remote_bytes = subgraph->remote_bytes;
     if (!form_.blocks) out.subgraph = std::move(*subgraph);
   }
   out.bytes = out.subgraph.edges.bytes();
-  for (Block& block : form_.blocks ? sampler_->Sample(seeds.nodes, keys) : std::vector<Block>()) {
+  if (!form_.blocks) return out;
+  const auto draw_there = [&](BatchBuffer& on) {
+    const DeviceEdges::Drawing drawing{
+        *sampler_, static_cast<int>(sampling_.fanout.size()),
+        form_.in_place ? SourceRows::kPerEdge : SourceRows::kDistinct};
+    std::vector<Block> blocks = device_->edges->Sample(on, drawing, seeds.nodes, keys);
+    out.nodes = form_.in_place ? std::move(seeds.nodes)
+                               : Array<NodeId>::CopyOf(on.Receive<NodeId>(blocks[0].nodes));
+    return blocks;
+  };
+  for (Block& block : there ? buffer->Fill(draw_there) : sampler_->Sample(seeds.nodes, keys)) {
     const int64_t layer = std::ssize(out.layers);
     out.traffic.remote_bytes += block.remote_bytes;
     out.bytes += 3 * block.bytes();
-    out.layers.push_back(
-        std::make_shared<LayerGraph>(std::move(block), step.dropout_key.With(layer)));
-    if (!form_.rule) continue;
+    out.layers.push_back(std::make_shared<LayerGraph>(std::move(block),
+                                                      step.dropout_key.With(layer), buffer, there));
+    if (!form_.rule || there) continue;
     out.layers[layer]->Forward(*form_.rule);
-    if (layer > 0) out.layers[layer]->Backward(*form_.rule);
+    if (layer > 0 && !buffer) out.layers[layer]->Backward(*form_.rule);
   }
   return out;
 }
 
 void Feed::Gather(Delivery& out) const {
-  if (form_.in_place) {
-    const std::shared_lock lock(graph_->cache_use);
-    SparseMatrix& first = out.layers.at(0)->Forward(form_.rule.value());
-    out.in_place = rows_.Load(InputsOf(out), {.sums = loading_.server_sums ? &first : nullptr,
-                                              .favourites = out.favourites,
-                                              .max_bytes = graph_->job.memory.Of(kPythonBatchShare),
-                                              .traffic = &out.traffic});
-    out.bytes += out.in_place.received_bytes();
-  }
+  if (form_.in_place) LoadInPlace(out);
   ReadColumns(out);
+  if (!out.buffer) return;
+  for (size_t layer = 0; form_.rule && layer < out.layers.size(); ++layer) {
+    out.layers[layer]->MatrixOn(*form_.gpu, *form_.rule, layer > 0 || !form_.in_place);
+    out.layers[layer]->OrdinalsOn(*form_.gpu);
+  }
+  out.buffer->Seal();
+}
+
+void Feed::LoadInPlace(Delivery& out) const {
+  const std::shared_lock lock(graph_->cache_use);
+  LayerGraph& first = *out.layers.at(0);
+  const bool there = first.drawn_on_gpu();
+  const RowRequest request{
+      .sums = loading_.server_sums && !there ? &first.Forward(form_.rule.value()) : nullptr,
+      .favourites = out.favourites,
+      .max_bytes = graph_->job.memory.Of(kPythonBatchShare),
+      .traffic = &out.traffic};
+  const std::span<const NodeId> nodes = first.drawn().nodes;
+  out.in_place =
+      !out.buffer ? rows_.Load(nodes, request) : out.buffer->Fill([&](BatchBuffer& buffer) {
+        if (there && rows_.FindsOnDevice(request)) return rows_.Find(buffer, nodes, request);
+        Inputs inputs = rows_.Load(there ? buffer.Receive(nodes) : nodes, request);
+        SendRows(buffer, inputs);
+        return inputs;
+      });
+  out.bytes += out.in_place.received_bytes();
+}
+
+Inputs Feed::LoadForGpu(Delivery& out, std::span<const NodeId> nodes, const Column& column) const {
+  const std::shared_lock lock(graph_->cache_use);
+  const RowRequest request{
+      .favourites = out.favourites, .traffic = &out.traffic, .type = std::max(column.node_type, 0)};
+  Inputs inputs = out.buffer->Fill([&](BatchBuffer& buffer) {
+    if (rows_.FindsOnDevice(request)) return rows_.Find(buffer, buffer.Send(nodes), request);
+    Inputs loaded = rows_.Load(nodes, request);
+    SendRows(buffer, loaded);
+    return loaded;
+  });
+  inputs.types[0].width = column.width;  // Also without nodes.
+  return inputs;
 }
 
 void Feed::ReadColumns(Delivery& out) const {
@@ -116,6 +180,10 @@ void Feed::ReadColumns(Delivery& out) const {
           "or raise --memory",
           FormatCount(needed), FormatCount(job.memory.Of(kPythonBatchShare)));
     }
+    if (out.buffer && HoldsFeatures(info, column)) {
+      out.features[name] = LoadForGpu(out, among, column);
+      return;
+    }
     const Rows& rows = out.columns[name] =
         HoldsFeatures(info, column)
             ? graph_->ReadFeatures(rows_, among,
@@ -130,18 +198,40 @@ void Feed::ReadColumns(Delivery& out) const {
 
 void Feed::FillCache(const Examples& examples, Range steps) const {
   Job& job = graph_->job;
-  if (std::exchange(graph_->cache_chosen, true)) return;
+  const bool fills_gpu = !OnAnyRank(job.comm, device_ == nullptr || device_->filled);
+  const bool fills_host = !std::exchange(graph_->cache_chosen, true);
   BatchPlan plan(examples.items(), sampling_.seed);
-  const auto inputs = [&](int64_t step) {
-    return Array<NodeId>::CopyOf(InputsOf(*Sample(examples, plan.At(steps.begin + step))));
+  const auto draw = [&](int64_t step) {
+    return Draw(examples, plan.At(steps.begin + step), std::nullopt, nullptr).value();
   };
+  const auto inputs = [&](int64_t step) { return Array<NodeId>::CopyOf(InputsOf(draw(step))); };
   const auto measure = [&] {
-    const int64_t rows = inputs(0).size();
-    return StepSize{rows, {.features = rows * job.graph.WidestFeatures() * 4}};
+    const Delivery first = draw(0);
+    const int64_t rows = std::ssize(InputsOf(first));
+    return StepSize{rows,
+                    {.structure = first.bytes, .features = rows * job.graph.WidestFeatures() * 4}};
   };
-  FeatureCache filled = MakeHostCache(job, loading_, {steps.size(), inputs, measure, 2}, nullptr);
+  const Rehearsal rehearsal{steps.size(), inputs, measure, 2};
+  if (fills_gpu) {
+    // PyTorch keeps the other half. A shared cache would have to be closed by all ranks together.
+    const int64_t sharers = CeilDiv(job.resources.local_size(), std::ssize(ListGpus()));
+    job.device_memory = {device_->computing.device().FreeMemory() / 2 / sharers, "--device-cache"};
+    Barrier(job.comm);  // All that share a GPU have measured before one of them allocates.
+    LoadingOptions own = loading_;
+    own.shard_cache = false;
+    const std::scoped_lock lock(graph_->cache_use);
+    FillDevice(job, own, rehearsal, {sampler_.get(), static_cast<int>(sampling_.fanout.size())},
+               *device_);
+    device_->filled = true;
+  }
+  if (!fills_host) return;
+  FeatureCache filled = MakeHostCache(job, loading_, rehearsal, device_);
   const std::scoped_lock lock(graph_->cache_use);
   job.graph.set_cache(std::move(filled));
+}
+
+void Feed::FreeIdleBuffers() const {
+  if (buffers_) buffers_->Trim(0);
 }
 
 }  // namespace mqgnn

@@ -21,6 +21,7 @@ struct BatchForm {
   bool edge_weights = false;
   std::vector<std::string> columns;       // Of all nodes.
   std::vector<std::string> seed_columns;  // Of the seeds only.
+  ScriptGpu* gpu = nullptr;               // If set, it gets the features and the edges.
 };
 
 // One rank's share of a step, for a model in Python.
@@ -35,7 +36,11 @@ struct Delivery {
   std::optional<NodeLottery> favourites;  // Those of the sampler.
   Subgraph subgraph;
   std::vector<std::shared_ptr<LayerGraph>> layers;  // Input layer first.
+  Array<NodeId> nodes;  // Of a block that a GPU drew, as far as the host needs them.
   Inputs in_place;
+  // For a GPU: what holds its arrays, and the rows of each column of features.
+  std::shared_ptr<SharedBuffer> buffer;
+  std::map<std::string, Inputs> features;
   Rows ordinals;
   std::map<std::string, Rows> columns;  // Each of the nodes of its type, in the batch's order.
   int64_t bytes = 0;
@@ -56,10 +61,18 @@ class Feed {
                                  std::optional<int64_t> most_edges = std::nullopt) const;
   void Gather(Delivery& out) const;
 
-  // A collective: unless the graph has been given a cache, fills it for these steps.
+  // A collective: unless the graph has been given them, fills its caches for these steps.
   void FillCache(const Examples& examples, Range steps) const;
 
+  void FreeIdleBuffers() const;
+
  private:
+  // With `buffer`, on its GPU if that has the edges.
+  std::optional<Delivery> Draw(const Examples& examples, const BatchPlan::Step& step,
+                               std::optional<int64_t> most_edges,
+                               const std::shared_ptr<SharedBuffer>& buffer) const;
+  void LoadInPlace(Delivery& out) const;
+  Inputs LoadForGpu(Delivery& out, std::span<const NodeId> nodes, const Column& column) const;
   void ReadColumns(Delivery& out) const;
 
   std::shared_ptr<OpenGraph> graph_;
@@ -67,6 +80,8 @@ class Feed {
   LoadingOptions loading_;
   BatchForm form_;
   std::unique_ptr<Sampler> sampler_;
+  OpenGraph::OnGpu* device_;
+  std::shared_ptr<BatchBuffers> buffers_;
   RowSource rows_;
 };
 

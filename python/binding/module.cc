@@ -6,12 +6,12 @@
 #include "python/binding/bindings.h"
 #include "python/binding/scripted_ranks.h"
 #include "python/binding/waiting.h"
-#include "python/binding/watched_world.h"
 
 namespace mqgnn {
 namespace {
 
-Communicator* joined = nullptr;  // Never destroyed: threads that were left behind may use it.
+WatchedWorld* joined = nullptr;  // Never destroyed: threads that were left behind may use it.
+double joined_timeout = 0;
 
 void Translate(const std::exception_ptr& failure, void* /*payload*/) {
   try {
@@ -31,6 +31,7 @@ std::pair<int, int> JoinJob(double timeout, const std::string& interface, nb::ha
   } else {
     joined = new WatchedWorld(MakeScriptedRanks(make_ranks(timeout)));
   }
+  joined_timeout = timeout;
   if (joined->rank() != 0) SetLogLevel(LogLevel::kError);
   return {joined->rank(), joined->size()};
 }
@@ -59,7 +60,9 @@ nb::bytes BroadcastBytes(const nb::bytes& given) {
 
 }  // namespace
 
-Communicator& World() {
+double WorldTimeout() { return joined_timeout; }
+
+WatchedWorld& World() {
   if (joined == nullptr) throw Error("this process has not joined its job");
   return *joined;
 }
@@ -91,6 +94,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   mqgnn::BindGraph(module);
   mqgnn::BindLayers(module);
   mqgnn::BindBatches(module);
+  mqgnn::BindGpu(module);
   mqgnn::BindSharing(module);
   mqgnn::BindRun(module);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <shared_mutex>
 
@@ -38,6 +39,12 @@ class OpenGraph {
   // Shared while features are located, and exclusive while the cache is set, which happens once.
   mutable std::shared_mutex cache_use;
   bool cache_chosen = false;
+  // What each GPU has of it, by index. The same lock guards them.
+  struct OnGpu : DeviceGraph {
+    using DeviceGraph::DeviceGraph;
+    bool filled = false;
+  };
+  std::map<int, OnGpu> gpus;
 
  private:
   std::once_flag scanned_;

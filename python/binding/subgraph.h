@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "common/sampling/sampler.h"
+#include "trainer/data/device_edges.h"
 
 namespace mqgnn {
 
@@ -16,6 +16,7 @@ struct Subgraph {
   std::vector<int64_t> nodes_per_hop;
   std::vector<int64_t> edges_per_hop;
   int64_t remote_bytes = 0;
+  bool on_gpu = false;  // Whether the edges are. The rest is on the host.
 };
 
 // Nothing if it would have over `most_edges`, which is known before they are drawn.
@@ -23,5 +24,11 @@ std::optional<Subgraph> SampleSubgraph(const DistGraph& graph, const Sampler& sa
                                        std::span<const int> fanouts, std::span<const NodeId> seeds,
                                        const BatchKeys& keys,
                                        std::optional<int64_t> most_edges = std::nullopt);
+
+// The same on a GPU that has the graph's `edges`.
+std::optional<Subgraph> SampleSubgraph(BatchBuffer& buffer, GraphEdges edges,
+                                       const DistGraph& graph, const Sampler& sampler,
+                                       std::span<const int> fanouts, std::span<const NodeId> seeds,
+                                       const BatchKeys& keys, std::optional<int64_t> most_edges);
 
 }  // namespace mqgnn

@@ -9,7 +9,63 @@ namespace {
 
 constexpr double kSecondsBeforeRollCall = 3;
 
+class WatchedGpus final : public Communicator {
+ public:
+  WatchedGpus(Communicator& world, std::unique_ptr<Communicator> gpus)
+      : world_(world), gpus_(std::move(gpus)) {}
+
+  int rank() const override { return gpus_->rank(); }
+  int size() const override { return gpus_->size(); }
+  Stream& stream() const override { return gpus_->stream(); }
+
+  std::future<void> AllReduce(std::span<const float> values, std::span<float> sums) override {
+    return Watch(0, [&] { return gpus_->AllReduce(values, sums); });
+  }
+  std::future<void> Broadcast(std::span<std::byte> bytes, int root) override {
+    return Watch(1, [&] { return gpus_->Broadcast(bytes, root); });
+  }
+  std::future<void> AllGather(std::span<const std::byte> mine, std::span<std::byte> all) override {
+    return Watch(2, [&] { return gpus_->AllGather(mine, all); });
+  }
+  std::future<void> AllToAll(const Exchange& exchange) override {
+    return Watch(3, [&] { return gpus_->AllToAll(exchange); });
+  }
+
+  void Check() override { gpus_->Check(); }
+  void Abandon() noexcept override {
+    gpus_->Abandon();
+    world_.Abandon();
+  }
+
+ private:
+  // An operation may still be open here when its future is dropped, so a ring keeps the tokens.
+  static constexpr size_t kMostOpen = 256;
+
+  std::future<void> Watch(size_t kind, const std::function<std::future<void>()>& start) {
+    // NCCL connects within the first call of each kind, which would wait unwatched.
+    if (!std::exchange(connected_.at(kind), true)) Barrier(world_);
+    const std::span<float> token = tokens_[started_++ % kMostOpen];
+    std::future<void> joined = world_.AllReduce(token.first(1), token.last(1));
+    return std::async(std::launch::deferred,
+                      [joined = std::move(joined), open = start()]() mutable {
+                        joined.get();
+                        open.get();
+                      });
+  }
+
+  Communicator& world_;
+  std::unique_ptr<Communicator> gpus_;
+  std::array<bool, 4> connected_{};
+  std::array<std::array<float, 2>, kMostOpen> tokens_{};
+  size_t started_ = 0;
+};
+
 }  // namespace
+
+std::unique_ptr<Communicator> WatchedWorld::WatchOver(std::unique_ptr<Communicator> gpus) {
+  gpus_.push_back(gpus.get());
+  return std::make_unique<WatchedGpus>(*this, std::move(gpus));
+}
 
 WatchedWorld::WatchedWorld(std::unique_ptr<Communicator> ranks)
     : ranks_(std::move(ranks)),
@@ -84,6 +140,7 @@ void WatchedWorld::Finish() {
          std::ranges::count(answers_, 0, &Answer::leaving) > 0) {
     CheckSignals();
   }
+  for (Communicator* gpus : gpus_) gpus->Finish();
   ranks_->Finish();
 }
 

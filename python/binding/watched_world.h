@@ -25,6 +25,13 @@ class WatchedWorld final : public Communicator {
   std::future<void> AllGather(std::span<const std::byte> mine, std::span<std::byte> all) override;
   std::future<void> AllToAll(const Exchange& exchange) override;
 
+  // It is not watched.
+  std::unique_ptr<Communicator> NewLane() override { return ranks_->NewLane(); }
+
+  // The same ranks as `gpus` has them, for one that no host waits for. Each of its operations then
+  // also waits for one of ours. It is finished when they all leave, and must live until then.
+  std::unique_ptr<Communicator> WatchOver(std::unique_ptr<Communicator> gpus);
+
   void Check() override { ranks_->Check(); }
   void Finish() override;
   void Abandon() noexcept override { ranks_->Abandon(); }
@@ -43,6 +50,7 @@ class WatchedWorld final : public Communicator {
 
   std::unique_ptr<Communicator> ranks_;
   std::unique_ptr<Communicator> lane_;
+  std::vector<Communicator*> gpus_;
   Answer own_;
   std::vector<Answer> answers_;
   std::future<void> roll_call_;

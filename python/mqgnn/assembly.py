@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mqgnn import _core
-from mqgnn.backends import Array, Backend
-from mqgnn.batch import Batch, Block, Store
+from mqgnn.backends import Array, Backend, backend_named
+from mqgnn.batch import Batch, Block, GpuRows, Store
 from mqgnn.errors import InputError, require
 from mqgnn.graph import Graph
 from mqgnn.options import Settings
+
+if TYPE_CHECKING:
+    import torch
+
+    from mqgnn.gpus import Gpu
 
 FORMS = ("subgraph", "blocks", "dgl", "dgl-graph")
 
@@ -62,11 +67,18 @@ class _Rows:
 class Assembler:
     """A feed of batches, and what turns its deliveries into them.
 
-    `seed_types` are the type of the seeds, or those of a link's two ends.
+    `seed_types` are the type of the seeds, or those of a link's two ends. With a `device`, the
+    batches are of PyTorch, and on that device.
     """
 
     def __init__(
-        self, graph: Graph, settings: Settings, form: Form, seed_types: list[int], backend: Backend
+        self,
+        graph: Graph,
+        settings: Settings,
+        form: Form,
+        seed_types: list[int],
+        backend: str | Backend = "torch",
+        device: "torch.device | None" = None,
     ) -> None:
         if form.name not in FORMS:
             raise InputError(f"the form is {form.name!r}; expected one of {', '.join(FORMS)}")
@@ -79,7 +91,11 @@ class Assembler:
         for name in form.columns:
             if not any(name in each.columns for each in graph.types):
                 graph.column(seed_types[0], name)
-        self.graph, self.form, self.seed_types, self.backend = graph, form, seed_types, backend
+        self.graph, self.form, self.seed_types = graph, form, seed_types
+        self.backend, self.device = backend_named(backend), device
+        self.gpu: Gpu | None = None  # If it makes the batches.
+        if device is not None and form.name in ("subgraph", "blocks") and not form.pad:
+            self.gpu = require("mqgnn.gpus", "torch").gpu_of(device)
         core = self._core_form()
         self.column_names = core.columns + core.seed_columns
         self.feed = _core.open_feed(graph.core, settings.core, core)
@@ -95,6 +111,8 @@ class Assembler:
         core.blocks, core.in_place = form.layered, form.in_place
         if form.rule is not None:
             core.rule = form.rule
+        if self.gpu:
+            core.gpu = self.gpu.core
         core.source_degrees = form.name == "blocks" and form.rule in (None, _core.Rule.SYMMETRIC)
         core.edge_weights = self.graph.info.weighted
         wanted = [pair for index in range(len(self.graph.types)) for pair in self._wanted(index)]
@@ -108,31 +126,53 @@ class Assembler:
         share = delivery.own / max(delivery.everywhere, 1)
         batch = Batch(delivery, batch_size=delivery.own, share=share)
         nodes = self._nodes(delivery, rows)
-        edges = [] if self.form.layered else self._by_type(delivery, delivery.edges(), rows)
+        index = None if self.form.layered else self._edge_index(delivery)
+        edges = [] if self.form.layered else self._by_type(delivery, index, rows)
         if graph.node_types:
             batch.stores.update(zip(graph.node_types, nodes, strict=True))
             batch.stores.update(zip(graph.edge_types, edges, strict=False))
         if rows.single:
             vars(batch).update(vars(nodes[0]) | vars(batch))
             if edges:
-                whole = self._edges(delivery, delivery.edges(), rows) if edges[1:] else edges[0]
+                whole = self._edges(delivery, index, rows) if edges[1:] else edges[0]
                 vars(batch).update(vars(whole))
         self._examples(batch, nodes, rows)
         if self.form.pad:
             _pad(batch, edges[0].keys())
         if self.form.name == "blocks":
             batch.blocks = [self._block(layer, rows) for layer in delivery.layers()]
-        if self.form.in_place:
+        if self.form.in_place and self.gpu:
+            batch.x = GpuRows(self.gpu, delivery, graph.column(0, "x").width)
+        elif self.form.in_place:
             batch.x = _core.rows_of_batch(delivery)
+        elif self.gpu:
+            delivery.leave_gpu()
         batch.apply(self._converted)
         if self.form.name == "dgl":
             batch.blocks = self._dgl_blocks(delivery, nodes, rows)
         if self.form.name == "dgl-graph":
             batch.graph = self._dgl(edges, [each.num_nodes for each in nodes], None, nodes)
-        return batch
+        return batch if self.device is None else batch.to(self.device)
+
+    @property
+    def _edges_stay(self) -> bool:
+        """Whether those of a GPU need no work on the host."""
+        return len(self.graph.types) == 1 and not (self.graph.edge_types or self.graph.edge_data)
+
+    def _edge_index(self, delivery: _core.Delivery) -> Any:
+        if self.gpu and delivery.edges_on_gpu and self._edges_stay:
+            return self.gpu.core.edges_of_batch(delivery).clone()
+        return delivery.edges()
+
+    def _columns(self, delivery: _core.Delivery) -> dict[str, Any]:
+        read: dict[str, Any] = delivery.columns()
+        if self.gpu:
+            for name, shape in delivery.features_on_gpu().items():
+                read[name] = self.gpu.features(delivery, name, shape)
+        return read
 
     def _nodes(self, delivery: _core.Delivery, rows: _Rows) -> list[Store]:
-        read, stores = delivery.columns(), []
+        read, stores = self._columns(delivery), []
         for index, about in enumerate(self.graph.types):
             store = Store(n_id=rows.of_type(index, rows.numbers))
             store.num_nodes = len(store.n_id)
@@ -150,7 +190,7 @@ class Assembler:
     def _edges(
         self,
         source: _core.Delivery | _core.Layer,
-        index: Array,
+        index: Any,
         rows: _Rows,
         kind: int | None = None,
     ) -> Store:
@@ -158,7 +198,8 @@ class Assembler:
         several = len(self.graph.edge_types) > 1
         chosen = source.edge_types() == kind if several and kind is not None else slice(None)
         index = index[:, chosen]
-        store = Store(edge_index=np.ascontiguousarray(rows.within(index)), num_edges=index.shape[1])
+        ends = np.ascontiguousarray(rows.within(index)) if isinstance(index, np.ndarray) else index
+        store = Store(edge_index=ends, num_edges=index.shape[1])
         if self.graph.info.weighted:
             store.edge_weight = source.edge_weights()[chosen]
         if self.graph.edge_types and kind is None:
@@ -174,7 +215,7 @@ class Assembler:
         return store
 
     def _by_type(
-        self, source: _core.Delivery | _core.Layer, index: Array, rows: _Rows
+        self, source: _core.Delivery | _core.Layer, index: Any, rows: _Rows
     ) -> list[Store]:
         if len(self.graph.edge_types) < 2:
             return [self._edges(source, index, rows)]
@@ -204,7 +245,7 @@ class Assembler:
         batch.input_id = delivery.examples()
 
     def _block(self, layer: _core.Layer, rows: _Rows) -> Block:
-        block = Block(layer, lambda array: array)
+        block = Block(layer, lambda array: array, self.gpu if self._edges_stay else None)
         if self.graph.info.weighted or self.graph.edge_types or self.graph.edge_data:
             vars(block).update(vars(self._edges(layer, block.edge_index, rows)))
         return block

@@ -1,14 +1,27 @@
 """What a loader yields. The names are PyTorch Geometric's."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from mqgnn import _core
 from mqgnn.backends import Backend
 from mqgnn.graph import EdgeKey
+
+if TYPE_CHECKING:
+    from mqgnn.gpus import Gpu
+
+
+@dataclass
+class GpuRows:
+    """A batch's features, which the first layer reads where they lie on a GPU."""
+
+    gpu: "Gpu"
+    delivery: _core.Delivery
+    width: int
 
 
 class Store:
@@ -76,10 +89,10 @@ class Block(Store):
     them, `edge_weight` and `edge_type`.
     """
 
-    def __init__(self, layer: _core.Layer, backend: Backend) -> None:
-        sizes = layer.num_sources, len(layer.offsets()) - 1
+    def __init__(self, layer: _core.Layer, backend: Backend, gpu: "Gpu | None" = None) -> None:
+        sizes = layer.num_sources, layer.num_destinations
         super().__init__(num_src_nodes=sizes[0], num_dst_nodes=sizes[1], size=sizes)
-        self._layer, self._backend = layer, backend
+        self._layer, self._backend, self._gpu = layer, backend, gpu
 
     @property
     def layer(self) -> _core.Layer:
@@ -87,6 +100,8 @@ class Block(Store):
 
     @cached_property
     def edge_index(self) -> Any:
+        if self._gpu and self._layer.drawn_on_gpu:
+            return self._backend(self._gpu.core.edges_of_layer(self._layer).clone())
         targets = np.repeat(np.arange(self.num_dst_nodes), np.diff(self._layer.offsets()))
         return self._backend(np.stack([self._layer.sources(), targets]))
 

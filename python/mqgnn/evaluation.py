@@ -8,18 +8,19 @@ import torch
 
 from mqgnn import _core, ranks
 from mqgnn.assembly import Assembler
-from mqgnn.backends import Array, backend_named, to_numpy
+from mqgnn.backends import Array, to_numpy
 from mqgnn.batch import Batch
 from mqgnn.calling import in_mode
 from mqgnn.errors import InputError
 from mqgnn.graph import NUMBER, SEVERAL
-from mqgnn.nn.operations import has_kernels
+from mqgnn.nn.operations import gpu_for, has_kernels
 from mqgnn.objective import Objective
 from mqgnn.options import Settings
 
 _MOST_BYTES = 4 << 30  # Larger pieces gain little.
 _COPIES_OF_A_MESSAGE = 3
 _BYTES_PER_FUSED_EDGE = 96
+_BYTES_PER_GPU_EDGE = 384  # Nothing of a piece is freed before its end, and two may be there.
 _MANY_PIECES = 64
 _WIDE_SPREAD = 0.5  # Logits that vary so much are not all between 0 and 1.
 _AT_A_THRESHOLD = ("accuracy", "micro-f1", "macro-f1")
@@ -45,7 +46,7 @@ def _drawing(settings: Settings, hops: int) -> dict[str, Any]:
     pairs = (each.rpartition("=") for each in (settings["edge_fanout"] or "").split(";") if each)
     by_type = {name: within([int(n) for n in text.split(",")]) for name, _, text in pairs}
     drawing = {"fanout": within(settings.numbers("fanout")), "edge_fanout": by_type or None}
-    return drawing | {name: settings[name] for name in ("by_weight", "seed")}
+    return drawing | {name: settings[name] for name in ("by_weight", "seed", "sample_on")}
 
 
 class Evaluator:
@@ -66,7 +67,7 @@ class Evaluator:
         drawing = _drawing(settings, hops)
         own, fanout = Settings(drawing), drawing["fanout"]
         fanout = fanout + [n for each in (drawing["edge_fanout"] or {}).values() for n in each]
-        self._assemble = Assembler(call.graph, own, call.form, seed_types, backend_named("torch"))
+        self._assemble = Assembler(call.graph, own, call.form, seed_types, device=device)
         self._bounded = min(fanout) >= 0
         self._piece = settings["batch_size"] if self._bounded else 1 << 20
 
@@ -81,9 +82,10 @@ class Evaluator:
         budget = min(graph.core.memory // 2, _MOST_BYTES)
         if self._device.type == "cuda":
             budget = min(budget, torch.cuda.mem_get_info(self._device)[0] // 2)
-        fused = self._assemble.form.rule is not None and has_kernels(*shaped)
+        gpu = gpu_for(*shaped)
+        fused = self._assemble.form.rule is not None and (gpu or has_kernels(*shaped))
         if fused and graph.num_nodes * per_row < budget:
-            return budget // _BYTES_PER_FUSED_EDGE
+            return budget // (_BYTES_PER_GPU_EDGE if gpu else _BYTES_PER_FUSED_EDGE)
         return budget // per_row
 
     def batches(self, examples: _core.Examples) -> Iterator[Batch]:
@@ -101,7 +103,8 @@ class Evaluator:
                     "evaluation is slow; pass eval_fanout to sample them"
                 )
             first += count
-            yield self._assemble(delivery).to(self._device)
+            yield self._assemble(delivery)
+            del delivery
 
     def _outputs(self, examples: _core.Examples, labelled: bool) -> tuple[Array, Array]:
         """This rank's, with their labels or else their indices."""
@@ -112,6 +115,8 @@ class Evaluator:
                 others.append(
                     to_numpy(self._objective.wanted(batch) if labelled else batch.input_id)
                 )
+                del batch
+        self._assemble.feed.free_idle_buffers()
         return joined(outputs), joined(others)
 
     def predict(self, examples: _core.Examples) -> torch.Tensor:

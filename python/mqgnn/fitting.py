@@ -39,7 +39,8 @@ class Fit:
         self._validates = not settings["no_eval"] and trainer.examples("valid").total > 0
         self._is_watched = any(ranks.gather(len(callbacks) > 0 or bool(trainer.scheduler)))
         self._racom = self._start_racom()
-        self._meter = _core.Meter(len(settings.numbers("fanout")), run.folder, settings["trace"])
+        hops, gpu = len(settings.numbers("fanout")), self._racom.gpu
+        self._meter = _core.Meter(hops, run.folder, settings["trace"], gpu.core if gpu else None)
         plan = last, self._per_epoch, trainer.metric, self._validates
         best = (state.best_score[0], state.best_score[1]) if state.best_score else None
         position = state.step, state.best_step, best, state.since_best
@@ -107,7 +108,7 @@ class Fit:
         self._seed_dropout()
         self._meter.mark(0)
         delivery = stream.next()
-        batch = trainer.assemble(delivery).to(trainer.device)
+        batch = trainer.assemble(delivery)
         self._meter.mark(1)
         self._model.zero_grad()
         self._racom.zero_grad()
@@ -224,7 +225,7 @@ class Fit:
             "threads": torch.get_num_threads(),
             "device": trainer.device.type,
             "strategy": "data",
-            "collectives": ranks.collectives if core else None,
+            "collectives": ("nccl" if core.over_nccl else ranks.collectives) if core else None,
             "max_staleness": core.max_staleness if core else 0,
             "sync_period": core.control[1] if core else 0,
         } | json.loads(self._meter.report())

@@ -12,11 +12,12 @@ import torch
 from mqgnn import _core, ranks
 from mqgnn import options as names
 from mqgnn.assembly import Assembler
-from mqgnn.backends import backend_named, to_numpy
+from mqgnn.backends import to_numpy
 from mqgnn.callbacks import Callback, EpochFunction
 from mqgnn.calling import Caller, in_mode
 from mqgnn.errors import InputError
 from mqgnn.evaluation import Evaluator
+from mqgnn.gpus import make_current
 from mqgnn.graph import NUMBER
 from mqgnn.loader import (
     as_graph,
@@ -34,7 +35,7 @@ from mqgnn.run_state import Run, RunState
 from mqgnn.survey import Survey
 
 OPTIONS = [name for name in names.NAMES if name not in names.GRAPH]
-_EACH_RANKS_OWN = ("queue_depth", "cache", "server_sums", "checkpoint_seconds")
+_EACH_RANKS_OWN = ("queue_depth", "cache", "server_sums", "checkpoint_seconds", *names.GPU_USE)
 
 
 def choose_device(model: torch.nn.Module, given: Any, local_rank: int) -> torch.device:
@@ -47,14 +48,7 @@ def choose_device(model: torch.nn.Module, given: Any, local_rank: int) -> torch.
     if given in (None, "auto"):
         movable = here in (torch.device("cpu"), torch.device("cuda", 0))
         given = "cuda" if movable and torch.cuda.is_available() else here
-    device = torch.device(given)
-    if device.type == "cuda" and not torch.cuda.is_available():
-        raise InputError("the device is cuda, and PyTorch finds no GPU")
-    if device.type == "cuda" and device.index is None:
-        device = torch.device("cuda", local_rank % torch.cuda.device_count())
-    if device.type == "cuda":
-        torch.cuda.set_device(device)
-    return device
+    return make_current(given, local_rank)
 
 
 class Learner:
@@ -136,7 +130,7 @@ class Learner:
         with in_mode(self.trained, False):
             self.objective.settle(survey.example(len(self._settings.numbers("fanout"))))
         form = self.objective.call.form
-        self.assemble = Assembler(self.graph, self._settings, form, types, backend_named("torch"))
+        self.assemble = Assembler(self.graph, self._settings, form, types, device=self.device)
         self.metric: str = self.task.metric
         if self._settings["metric"] == "auto" and (self.objective.kind == NUMBER) != (
             self.metric == "rmse"

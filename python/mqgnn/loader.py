@@ -9,10 +9,10 @@ import numpy as np
 
 from mqgnn import _core, ranks
 from mqgnn.assembly import Assembler, Form
-from mqgnn.backends import Backend, backend_named
+from mqgnn.backends import Backend
 from mqgnn.batch import Batch
 from mqgnn.convert import from_dgl, from_pyg
-from mqgnn.errors import InputError
+from mqgnn.errors import InputError, require
 from mqgnn.graph import Graph
 from mqgnn.options import BATCHES, DRAWING, TASK, Settings, require_known
 from mqgnn.sharing import Shares
@@ -128,6 +128,7 @@ class Loader:
     `batch_size` counts the seeds of all ranks, and each rank gets its part of every batch, which
     may be empty. `input_nodes` are a split's name, numbers, a mask or None for all; with types, a
     type's name or a pair of one and any of those. With `task="link"`, they are a split of links.
+    With a `device` of PyTorch, the batches are made there.
     """
 
     def __init__(
@@ -140,6 +141,7 @@ class Loader:
         drop_last: bool = False,
         form: str = "subgraph",
         backend: str | Backend = "torch",
+        device: Any = None,
         columns: Sequence[str] = (),
         pad: bool = False,
         own_sharing: bool = False,
@@ -165,13 +167,17 @@ class Loader:
                 node_type, input_nodes = input_nodes, None
             types = [graph.type_index(node_type)]
             self._examples = node_examples(graph, input_nodes, types[0], settings["batch_size"])
+        if device is not None:
+            if backend != "torch":
+                raise InputError("a device is for the backend torch")
+            device = require("mqgnn.gpus", "torch").make_current(device, graph.core.local_rank)
         self._assemble = Assembler(
-            graph, settings, Form(form, columns, pad=pad), types, backend_named(backend)
+            graph, settings, Form(form, columns, pad=pad), types, backend, device
         )
         self._shuffle, self._drop_last, self._own_sharing = shuffle, drop_last, own_sharing
         self._per_epoch = -(-self._examples.total // self._examples.per_step)
         self.epoch = 0  # That of the next pass. It decides the order and the samples.
-        if shuffle and self._per_epoch > 0:
+        if (shuffle or device is not None) and self._per_epoch > 0:
             self._assemble.feed.fill_cache(self._examples, 0, _CACHE_EPOCHS * self._per_epoch)
 
     def __len__(self) -> int:

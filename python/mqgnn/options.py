@@ -11,9 +11,10 @@ from mqgnn.errors import Error, InputError
 
 GRAPH = ("map", "threads", "memory", "timeout", "interface", "key", "server_key", "no_verify")
 DRAWING = ("fanout", "sampler", "edge_fanout", "by_weight", "gns_share", "seed")
-BATCHES = ("batch_size", "queue_depth", "cache", "server_sums")
+GPU_USE = ("device_cache", "sample_on")
+BATCHES = ("batch_size", "queue_depth", "cache", "server_sums", *GPU_USE)
 TASK = ("task", "target_type", "metric", "negatives", "eval_negatives")
-SHARING = ("sync", "staleness", "sync_period", "lockstep_start")
+SHARING = ("sync", "staleness", "sync_period", "lockstep_start", "collectives")
 SCHEDULE = ("epochs", "steps", "patience", "eval_every", "eval_fanout", "no_eval")
 CHECKPOINTS = ("checkpoint_every", "checkpoint_seconds", "trace")  # These need a run folder.
 UPDATES = ("lr", "weight_decay", "clip")

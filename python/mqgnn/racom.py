@@ -3,18 +3,24 @@
 import copy
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from mqgnn import _core, ranks, stored
 from mqgnn.backends import Array
 from mqgnn.errors import InputError
+from mqgnn.gpus import gpu_of
 from mqgnn.reductions import require_mean
 from mqgnn.sharing import Losses, Sharing
 
 
 def _bytes_of(tensor: Tensor) -> bytes:
     return tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().tobytes()
+
+
+def _as_tensor(flat: Array | Tensor) -> Tensor:
+    return flat if isinstance(flat, Tensor) else torch.from_numpy(flat)
 
 
 @torch.no_grad()
@@ -57,7 +63,7 @@ class RaCoM(Sharing):
 
     All ranks start from the first's weights. With `model`, its buffers and frozen weights are kept
     equal too. `clip` bounds the norm of the summed gradient. The options are `sync`, `staleness`,
-    `sync_period` and `lockstep_start`, as for `mqgnn train`.
+    `sync_period`, `lockstep_start` and `collectives`, as for `mqgnn train`.
     """
 
     def __init__(
@@ -78,12 +84,20 @@ class RaCoM(Sharing):
             self._check()
         self._unchecked = None if local_batch_norm else model  # Until it takes a step.
         self._shared = self._trained if several else []
+        devices = {each.device for each in self._trained}
+        gpu = gpu_of(devices.pop()) if len(devices) == 1 else None
+        ranks.agree("RaCoM")
+        self.gpu = gpu if all(ranks.gather(gpu is not None)) else None  # That has the sums.
+        sizes = [each.numel() for each in self._shared]
         # For each tensor: whether it has a dense gradient, and whether a sparse one.
-        super().__init__(options, [each.numel() for each in self._shared], 2 * len(self._shared))
+        super().__init__(options, sizes, 2 * len(sizes), self._follow_stream())
         if several and model is not None:
             trained = set(map(id, self._trained))
             rest = {k: each for k, each in model.named_parameters() if id(each) not in trained}
             equalize(rest | dict(model.named_buffers()), ranks.rank() == 0)
+
+    def _follow_stream(self) -> _core.Gpu | None:
+        return self.gpu.core if self.gpu else None
 
     def _trainable(self) -> list[Tensor]:
         groups = self.optimizer.param_groups
@@ -153,6 +167,7 @@ class RaCoM(Sharing):
             require_mean(loss, getattr(share, "batch_size", None))
         own = self._share(share)
         self._weight += own
+        self._follow_stream()
         self._fill(self.core.gradient(), own)
         requests, self._requests = self._requests, (False, False)
         return self._submit(value, own, requests)
@@ -165,6 +180,7 @@ class RaCoM(Sharing):
         return self.core.take_requests() if self.core else self._requests
 
     def drain(self) -> Losses:
+        self._follow_stream()
         losses = super().drain()
         if self.core and self._model is not None:
             equalize(dict(self._model.named_buffers()), self._weight)
@@ -177,27 +193,27 @@ class RaCoM(Sharing):
         self.optimizer.step()
 
     def _tensors(self, flat: Array) -> list[tuple[Tensor, Tensor]]:
-        pieces = zip(self._shared, self._pieces(flat), strict=True)
-        return [(weight, torch.from_numpy(piece).view(weight.shape)) for weight, piece in pieces]
+        pieces = zip(self._shared, self._pieces(_as_tensor(flat)), strict=True)
+        return [(weight, piece.view(weight.shape)) for weight, piece in pieces]
 
     @torch.no_grad()
     def _fill(self, flat: Array, share: float) -> None:
-        kinds = flat[self._ends[-1] :].reshape(-1, 2)
-        kinds[:] = 0
+        kinds = np.zeros((len(self._shared), 2), np.float32)
         for kind, (weight, piece) in zip(kinds, self._tensors(flat), strict=True):
             if weight.grad is None or share == 0:
                 piece.zero_()
             elif weight.grad.is_sparse:
-                kind[1], rows = 1, weight.grad.coalesce().cpu()
+                kind[1], rows = 1, weight.grad.coalesce().to(piece.device)
                 piece.zero_()[tuple(rows.indices())] = share * rows.values().float()
             else:
                 kind[0] = 1
                 piece.copy_(weight.grad).mul_(share)
+        _as_tensor(flat)[self._ends[-1] :].copy_(torch.from_numpy(kinds).view(-1))
 
     @torch.no_grad()
     def _apply(self, gradient: Array, scale: float) -> None:
         own = [weight.grad for weight in self._shared]
-        kinds = gradient[self._ends[-1] :].reshape(-1, 2)
+        kinds = gradient[self._ends[-1] :].reshape(-1, 2).tolist()
         for (dense, sparse), (weight, piece) in zip(kinds, self._tensors(gradient), strict=True):
             total = (piece * scale).to(weight.device, weight.dtype) if dense or sparse else None
             weight.grad = total.to_sparse(1) if total is not None and not dense else total

@@ -7,6 +7,7 @@ still under way, and are undone before the next true one.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -29,8 +30,15 @@ class Shares:
 class Sharing(ABC):
     """A subclass has the weights and the optimiser."""
 
-    def __init__(self, options: dict[str, Any], sizes: list[int], spare: int = 0) -> None:
-        """A collective. A flat gradient has `spare` values after those of the weights."""
+    def __init__(
+        self,
+        options: dict[str, Any],
+        sizes: list[int],
+        spare: int = 0,
+        gpu: _core.Gpu | None = None,
+    ) -> None:
+        """A collective. A flat gradient has `spare` values after those of the weights. With a
+        `gpu`, the core's flat arrays are tensors there."""
         require_known(options, SHARING, "RaCoM")
         settings = Settings(options)
         shape = {"number of weights": sum(sizes), "number of tensors": len(sizes)}
@@ -44,7 +52,7 @@ class Sharing(ABC):
         if ranks.world_size() > 1:
             weights = np.zeros(sum(sizes) + spare, np.float32)
             self._export(weights)
-            self.core = _core.start_sharing(settings.core, weights)
+            self.core = _core.start_sharing(settings.core, weights, gpu)
             self._adopt(self.core.weights())
 
     @abstractmethod
@@ -64,8 +72,8 @@ class Sharing(ABC):
     @abstractmethod
     def _go_back(self) -> None: ...
 
-    def _pieces(self, flat: Array) -> list[Array]:
-        return np.split(flat, self._ends[1:])[:-1]
+    def _pieces(self, flat: Any) -> list[Any]:
+        return [flat[begin:end] for begin, end in pairwise(self._ends)]
 
     def _update(self, gradient: Array, scale: float, true: bool) -> None:
         assert self.core

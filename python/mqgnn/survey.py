@@ -10,7 +10,6 @@ from torch import Tensor
 
 from mqgnn import _core
 from mqgnn.assembly import Assembler
-from mqgnn.backends import backend_named
 from mqgnn.batch import Batch
 from mqgnn.calling import in_mode
 from mqgnn.errors import InputError
@@ -49,7 +48,7 @@ class Survey:
 
     def _assembler(self, fanout: list[int]) -> Assembler:
         call, settings = self._call, Settings({"fanout": fanout})
-        return Assembler(call.graph, settings, call.form, self._types, backend_named("torch"))
+        return Assembler(call.graph, settings, call.form, self._types)
 
     def example(self, hops: int) -> Batch:
         """A small batch from the pipeline, the same on every rank."""

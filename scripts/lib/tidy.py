@@ -87,8 +87,8 @@ def main() -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     units: list[Unit] = []
     covered: set[Path] = set()
-    # The CPU build has the kernels too, as C++. The GPU core adds what only it compiles.
-    for unit in units_of("build") + units_of("build-gpu-check/toolchain"):
+    # The CPU build has the kernels too, as C++. The CUDA build adds what only it compiles.
+    for unit in units_of("build") + units_of("build-cuda"):
         if unit.sources() - covered:
             units.append(unit)
             covered |= unit.sources()

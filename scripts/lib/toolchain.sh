@@ -4,10 +4,10 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${MQGNN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mqgnn}
 
-# One that our CUDA build runs on: of compute capability 8.0 or later, with a driver for CUDA 13.
+# One that our CUDA build runs on: of compute capability 7.5 or later, with a driver for CUDA 12.
 has_gpu() {
   { nvidia-smi --query-gpu=compute_cap,driver_version --format=csv,noheader 2>/dev/null || true; } |
-    awk -F ', ' '$1 + 0 >= 8 && $2 + 0 >= 580 { found = 1 } END { exit !found }'
+    awk -F ', ' '$1 + 0 >= 7.5 && $2 + 0 >= 525 { found = 1 } END { exit !found }'
 }
 
 packages() {
@@ -111,7 +111,7 @@ show_package_to_python() {
 
 install_toolchain() {
   # The override lets a machine without a driver build for one that has it.
-  ((cuda == 0)) || local -x CONDA_OVERRIDE_CUDA=13.0
+  ((cuda == 0)) || local -x CONDA_OVERRIDE_CUDA=12.9
   install_environment "$prefix" packages "the toolchain (about $((3 + 3 * cuda)) GB)" show_package_to_python
 }
 
@@ -120,7 +120,7 @@ install_toolchain() {
 extend_toolchain() {
   local listed=$root/environment-$1.yml added=$prefix/.added-$1 wanted
   cmp -s "$listed" "$added" && return
-  ((cuda == 0)) || local -x CONDA_OVERRIDE_CUDA=13.0
+  ((cuda == 0)) || local -x CONDA_OVERRIDE_CUDA=12.9
   mapfile -t wanted < <(packages | sed -n 's/^  - \([^ ]*\).*/\1/p' - "$listed")
   # conda-forge has no PyTorch that goes with our LibTorch for CUDA, and the package builds without.
   ((cuda == 0)) || mapfile -t wanted < <(printf '%s\n' "${wanted[@]}" | grep -v '^pytorch\|^transformers\|^timm')

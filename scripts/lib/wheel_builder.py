@@ -23,8 +23,16 @@ PLATFORM = "manylinux_2_28_x86_64"
 MOST_BYTES = 50 << 20
 COMPUTE = "libmqgnn_compute.so"
 # What the user's other packages bring, and what python/_mqgnn_command finds.
-BORROWED = ("libtorch", "libc10", "libcudart", "libnccl", "libarrow", "libparquet", COMPUTE)
-COMPILED_IN = ("cli11", "cppzmq", "cuda-cccl_linux-64", "nanobind", "nlohmann_json", "tomlplusplus")
+BORROWED = ("libtorch", "libc10", "libnccl", "libarrow", "libparquet", COMPUTE)
+COMPILED_IN = (
+    "cli11",
+    "cppzmq",
+    "cuda-cccl_linux-64",
+    "cuda-cudart-static_linux-64",
+    "nanobind",
+    "nlohmann_json",
+    "tomlplusplus",
+)
 OF_THE_SYSTEM = re.compile(r"ld-linux|lib(c|m|dl|rt|util|resolv|pthread|gcc_s)\.so")
 # It keeps its name, so that PyTorch and we load the same one, whichever comes first.
 OPENMP = "libgomp.so.1"

@@ -18,7 +18,8 @@ std::mutex settings_mutex;
 thread_local int current_device = 0;
 
 Settings& Current() {
-  static Settings settings{.gpus = std::stoi(GetEnvironment("MQGNN_EMULATED_GPUS").value_or("1"))};
+  static Settings settings{.gpus = std::stoi(GetEnvironment("MQGNN_EMULATED_GPUS").value_or("1")),
+                           .pins = !GetEnvironment("MQGNN_EMULATED_NO_PINS")};
   return settings;
 }
 
@@ -58,6 +59,7 @@ const char* cudaGetErrorName(cudaError_t /*error*/) { return "emulated"; }
 
 const char* cudaGetErrorString(cudaError_t error) {
   if (error == cudaErrorMemoryAllocation) return "out of memory";
+  if (error == cudaErrorInvalidDevicePointer) return "it was given pageable memory";
   if (error == cudaErrorNotReady) return "device not ready";
   return error == cudaErrorNoDevice ? "no CUDA-capable device is detected" : "failure";
 }

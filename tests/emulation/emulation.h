@@ -17,6 +17,7 @@ struct Settings {
   int gpus = 1;  // Or MQGNN_EMULATED_GPUS. CUDA_VISIBLE_DEVICES picks among them.
   int64_t memory = int64_t{1} << 30;
   bool peer_access = true;  // Only ever within one process.
+  bool pins = true;  // Unless MQGNN_EMULATED_NO_PINS is set: whether it registers host memory.
   // Each operation is held back this long, unless something is waiting for it. So work that nothing
   // waits for is as late as it may be, and a missing wait reads stale data.
   Seconds delay{0.002};
@@ -48,11 +49,29 @@ struct Stalls {
 };
 Stalls CountStalls();
 
-// That copies have brought from any GPU's memory so far.
-int64_t CountBytesToHost();
+// Of the whole process so far.
+struct Counts {
+  int64_t launches = 0;          // Of our kernels, of CUB's calls, and of fills.
+  int64_t torch_operations = 0;  // On a stream, but for views and allocations.
+  int64_t copies = 0;
+  int64_t waits = 0;  // Of any host thread, for an event or a whole GPU.
+  int64_t bytes_to_device = 0;
+  int64_t bytes_to_host = 0;
+  int64_t peak_bytes = 0;  // On one GPU, with LibTorch's tensors.
+};
+Counts Count();
+void Add(int64_t Counts::* count);
+
+// Memory of the current GPU that the host can reach. Null if it is full.
+void* AllocateForTorch(size_t bytes);
+void ReleaseForTorch(void* memory);
+bool IsDeviceMemory(const void* memory);
 
 // Runs `work` on the stream's own thread, the only kind that may touch device memory. Called from
 // that thread, it runs at once. An exception is kept as the error of every later wait.
+//
+// The null stream is PyTorch's, in a script. A PyTorch for the CPU computes at once and in pageable
+// memory, so that stream does the same, and from its first use the host may touch device memory.
 void Enqueue(CUstream_st* stream, std::function<void()> work);
 
 }  // namespace mqgnn::emulation

@@ -115,6 +115,7 @@ cudaError_t LaunchGrid(const cudaLaunchConfig_t& config, std::function<void()> t
   cudaGetDevice(&current);
   cudaStreamGetDevice(config.stream, &owner);
   if (current != owner) return cudaErrorInvalidResourceHandle;
+  mqgnn::emulation::Add(&mqgnn::emulation::Counts::launches);
   mqgnn::emulation::Enqueue(config.stream, [=, thread = std::move(thread)] {
     const std::scoped_lock lock(grid_mutex);
     kernel = &thread;
@@ -139,6 +140,16 @@ unsigned long long __shfl_down_sync(unsigned /*mask*/, unsigned long long value,
   if (threadIdx.x % kLanes + distance < kLanes) value = fibers[threadIdx.x + distance].offered;
   __syncwarp();
   return value;
+}
+
+unsigned __ballot_sync(unsigned /*mask*/, bool holds) {
+  fibers[threadIdx.x].offered = holds ? 1 : 0;
+  __syncwarp();
+  unsigned lanes = 0;
+  for (unsigned lane = 0; lane < kLanes; ++lane)
+    lanes |= fibers[threadIdx.x / kLanes * kLanes + lane].offered << lane;
+  __syncwarp();
+  return lanes;
 }
 
 float __shfl_xor_sync(unsigned /*mask*/, float value, int lanes) {

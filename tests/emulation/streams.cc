@@ -51,7 +51,8 @@ struct Progress {
 
 thread_local const Progress* running = nullptr;
 
-void Serve(Progress& stream) {
+void Serve(Progress& stream, int device) {
+  cudaSetDevice(device);
   running = &stream;
   std::optional<mqgnn::emulation::DeviceAccess> access;
   std::unique_lock lock(stream.mutex);
@@ -103,7 +104,7 @@ int CurrentDevice() {
 struct CUstream_st {  // NOLINT(readability-identifier-naming)
   int device = CurrentDevice();
   std::shared_ptr<Progress> progress = std::make_shared<Progress>();
-  std::jthread thread{Serve, std::ref(*progress)};
+  std::jthread thread{Serve, std::ref(*progress), device};
 };
 
 struct CUevent_st {  // NOLINT(readability-identifier-naming)
@@ -114,11 +115,16 @@ struct CUevent_st {  // NOLINT(readability-identifier-naming)
 };
 
 void mqgnn::emulation::Enqueue(CUstream_st* stream, std::function<void()> work) {
+  if (stream == nullptr) {
+    static const auto* const always = new DeviceAccess;
+    return void(always), work();
+  }
   if (running == stream->progress.get()) return work();
   Push(*stream->progress, std::move(work));
 }
 
 cudaError_t cudaDeviceSynchronize() {
+  mqgnn::emulation::Add(&mqgnn::emulation::Counts::waits);
   std::unique_lock lock(registry_mutex);
   const auto streams = devices_of_streams;
   lock.unlock();
@@ -156,12 +162,12 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamGetDevice(cudaStream_t stream, int* device) {
-  *device = stream->device;
+  *device = stream != nullptr ? stream->device : CurrentDevice();
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
-  Push(*stream->progress, [copy = *event] { copy.stream->Await(copy.position); });
+  mqgnn::emulation::Enqueue(stream, [copy = *event] { copy.stream->Await(copy.position); });
   return cudaSuccess;
 }
 
@@ -176,6 +182,11 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  if (stream == nullptr) {
+    event->stream = std::make_shared<Progress>();
+    *event->time = Clock::now();
+    return cudaSuccess;
+  }
   if (event->device != stream->device) return cudaErrorInvalidResourceHandle;
   event->stream = stream->progress;
   event->position = Push(*stream->progress, [time = event->time] { *time = Clock::now(); });
@@ -189,6 +200,7 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  mqgnn::emulation::Add(&mqgnn::emulation::Counts::waits);
   return event->stream->Await(event->position);
 }
 

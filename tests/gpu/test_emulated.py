@@ -3,13 +3,11 @@
 import os
 import re
 import signal
-import subprocess
 
 import numpy as np
 import pytest
 
 from support.commands import (
-    PATIENCE,
     descendants,
     error_in,
     is_running,
@@ -22,7 +20,7 @@ from support.commands import (
     wait_for_steps,
     wait_until,
 )
-from support.gpus import BUILD, JOB, use_gpus
+from support.gpus import JOB, use_gpus
 from support.graphs import read_weights
 
 
@@ -167,10 +165,3 @@ def test_a_rank_lost_inside_nccl_ends_the_job_with_its_name(datasets, processes,
     assert job.wait(60) != 0
     assert "rank 1 " in (error_in(job.messages()) if fault == "SIGSTOP" else job.messages())
     wait_until(lambda: not any(map(is_running, ranks)))
-
-
-def test_the_gpu_check_passes_and_reaches_its_timings(tmp_path):
-    line = [BUILD / "tests/emulated_gpu_check", tmp_path, "100"]
-    done = subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE, check=True)
-    assert "ok      NCCL all-to-all" in done.stdout
-    assert "sage, bf16\t" in (tmp_path / "timings.tsv").read_text()

@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from support.commands import metrics, mqgnn, mqgnn_json, partition
+from support.commands import metrics, mqgnn, mqgnn_json, partition, predict
 from support.gpus import JOB, use_gpus
 from support.graphs import community_graph, write_arrays
+from support.service import Service, probabilities_of
 from support.shops import assert_same_embedding, embed, write_shop
 from support.tasks import many_graphs, shop_graph, with_words
 from support.tiers import slow
@@ -61,6 +62,10 @@ def dataset_of(kind, folder):
         shop_graph(source, 60, 20)
     elif kind == "graphs":
         write_arrays(source, many_graphs(30))
+    elif kind == "weighted":
+        graph = community_graph(150)
+        weights = np.random.default_rng(0).integers(0, 4, graph["edge_index"].size // 2) / 3
+        write_arrays(source, graph | {"edge_weight": weights.astype(np.float32)})
     elif kind == "words":
         write_arrays(source, with_words(200))
     else:
@@ -77,17 +82,23 @@ WIDE = "--heads 8 --hidden 128 --fanout 3,3,3"
 @pytest.mark.parametrize(
     ("kind", "options", "sampled_on", "inferred_on"),
     [
-        ("typed", "--model rgcn --class-weights balanced", "CPU", "GPU"),
-        slow("typed", "--model gat --residual", "CPU", "GPU"),
+        ("typed", "--model rgcn --class-weights balanced", "GPU", "GPU"),
+        slow("typed", "--model gat --residual", "GPU", "GPU"),
+        ("typed", "--model transformer --sampler labor --device-cache 300", "GPU", "GPU"),
+        slow("typed", "--model rgcn --sample-on host", "CPU", "GPU"),
+        ("weighted", "--by-weight", "GPU", "GPU"),
+        ("--float16", "--model gat", "GPU", "GPU"),
+        ("--float16", "--device-cache 900", "GPU", "GPU"),
+        ("--float16", "--device-cache 900 --sampler gns --sample-on host", "CPU", "GPU"),
         (LINKS, "--task link --decoder mlp", "GPU", "GPU"),
         (LINKS, "--task link --model gcn --metric recall@5", "GPU", "GPU"),
         ("--binary", "--binary --device-cache 500", "GPU", "GPU"),
         slow("", "--binary", "GPU", LATER),
         ("graphs", "--task graph", "GPU", "GPU"),
-        ("words", "--model gat --heads 2", "GPU", LATER),
-        slow("words", "--strategy split", None, LATER),
+        ("words", "--model gat --heads 2", "GPU", "GPU"),
+        slow("words", "--strategy split", None, "GPU"),
         slow("words", "--strategy full --model gcn", None, None),
-        slow("words", "--model sage-max", "GPU", LATER),
+        slow("words", "--model sage-max", "GPU", "GPU"),
         ("", f"--model gat {WIDE} --residual --layer-norm", "GPU", "GPU"),
         slow("", f"--model transformer {WIDE}", "GPU", "GPU"),
         ("", "--model gatv2 --fanout 4", "GPU", "GPU"),
@@ -141,6 +152,33 @@ def test_predict_gives_the_cpus_outputs(tmp_path, kind, model, options, ranks, i
     )
     assert np.nanstd(expected[:, -1]) > 1e-4
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "options"),
+    [
+        ("", "sage", ""),
+        ("", "gat", "--memory 1M"),  # All nodes are then too many for the pipeline.
+        ("--float16", "gcn", ""),
+        ("typed", "rgcn", ""),
+    ],
+)
+def test_the_service_gives_the_cpus_answers(processes, tmp_path, kind, model, options):
+    dataset = dataset_of(kind, tmp_path)
+    job = ["--model", model, "--hidden", 128, "--steps", 5, "--device", "cpu"]
+    mqgnn("train", dataset, "-o", run := tmp_path / "run", *job)
+    ids = [row["id"] for row in predict(run, dataset, "--device", "cpu")]
+    cpu = Service(processes, run, dataset, "--device", "cpu")
+    gpu = Service(processes, run, dataset, *options.split())
+    for some in (ids, ids[:1]):
+        answers = (each.ask("predict", ids=some, probabilities=True) for each in (gpu, cpu))
+        np.testing.assert_allclose(*map(probabilities_of, answers), atol=1e-5)
+        vectors = (
+            [row["embedding"] for row in each.ask("embeddings", ids=some)] for each in (gpu, cpu)
+        )
+        np.testing.assert_allclose(*vectors, atol=1e-4)
+    assert "computing on the GPU" in gpu.process.messages()
+    assert ("inferring on the GPU" in gpu.process.messages()) == bool(options)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """The package on GPUs."""
 
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,8 +8,11 @@ import pytest
 import torch
 
 from mqgnn.learner import choose_device
-from support.gpus import show_real_gpus
-from support.scripts import mpirun, results_of
+from support.commands import partition
+from support.gpus import show_real_gpus, use_gpus
+from support.scripts import mpirun, results_of, run, script_of, torchrun
+from support.tasks import shop_graph
+from support.tiers import slow
 
 
 @pytest.mark.parametrize(
@@ -24,7 +28,23 @@ def test_a_rank_takes_its_own_gpu_and_makes_it_current(monkeypatch, model_on, gi
     assert [choose_device(model, given, 6)] == current == [torch.device("cuda", chosen)]
 
 
-def train_each_model(dataset, device):
+@pytest.fixture(params=["emulated", "real"])
+def device(request, monkeypatch):
+    """What a script is to name."""
+    if request.param == "emulated":
+        with use_gpus("emulated", monkeypatch):
+            yield "emulated"
+        return
+    show_real_gpus(monkeypatch)
+    if torch.version.cuda is None:
+        pytest.skip("this PyTorch was built without CUDA")
+    yield "cuda"
+
+
+def train_each_model(dataset, device, options):
+    from support.gpus import device_in_script
+
+    device = device_in_script(device)
     import torch
     import torch_geometric.nn as peer
 
@@ -35,17 +55,128 @@ def train_each_model(dataset, device):
     for make, dropout in zip(makers, [0.5, 0.5, 0, 0], strict=True):
         torch.manual_seed(0)
         model = make(12, 16, 2, 4, dropout=dropout)
-        trainer = mqgnn.Trainer(model, graph, device=device, fanout=[-1, -1], sync="lockstep")
-        assert trainer.fit(3)["device"] == (device or "cuda")
+        trainer = mqgnn.Trainer(
+            model, graph, device=device, fanout=[3, 2], batch_size=100, sync="lockstep", **options
+        )
+        summary = trainer.fit(steps=5)
         results.append(trainer.predict([9, 1, 599]).tolist())
+    return results, summary["collectives"], summary["device_hit_rate"]
+
+
+@pytest.mark.parametrize(
+    ("start", "options", "collectives"),
+    [
+        ([], {}, None),
+        (mpirun(2), {"device_cache": "10K"}, "nccl"),
+        slow(torchrun(2), {"sample_on": "host"}, "nccl"),
+        slow(mpirun(3), {"device_cache": "0"}, "mpi"),
+    ],
+    ids=["alone", "nccl", "torchrun", "shared-gpus"],
+)
+def test_a_gpu_gives_the_cpus_model(datasets, tmp_path, device, start, options, collectives):
+    expected = results_of(train_each_model, tmp_path, datasets[3], "cpu", {}, start=start)[0][0]
+    results = results_of(train_each_model, tmp_path, datasets[3], device, options, start=start)
+    for found, carrier, hits in results:
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+        assert carrier == collectives or device == "cuda"
+        assert hits == 1 if "device_cache" not in options else hits < 1
+
+
+def compare_batches(dataset, device, cases):
+    from support.gpus import device_in_script
+
+    device = device_in_script(device)
+    import torch
+
+    import mqgnn
+
+    def arrays(store):
+        named = {name: store[name] for name in store.keys()}  # noqa: SIM118
+        for at, block in enumerate(named.pop("blocks", [])):
+            named |= {(at, "edge_index"): block.edge_index, at: arrays(block)}
+        stores = store.stores if isinstance(store, mqgnn.Batch) else {}
+        return named | {key: arrays(each) for key, each in stores.items()}
+
+    graph, drawn_there = mqgnn.Graph(dataset), []
+    for options in cases:
+        options |= {"batch_size": 8, "shuffle": True, "seed": 1, "drop_last": True}
+        # They are all kept, so none may share memory with a later one.
+        there, here = (
+            list(mqgnn.Loader(graph, [3, 2], "train", device=on, **options))
+            for on in (device, None)
+        )
+        assert len(there) > 1
+        for found, expected in zip(there, here, strict=True):
+            torch.testing.assert_close(
+                arrays(found), arrays(expected), rtol=0, atol=0, check_device=False
+            )
+        layers = there[0].delivery.layers()
+        drawn_there.append(layers[0].drawn_on_gpu if layers else there[0].delivery.edges_on_gpu)
+    return drawn_there
+
+
+def test_a_gpus_batches_are_the_hosts(datasets, tmp_path, device):
+    cases = [{}, {"form": "blocks"}, {"sampler": "labor"}, {"form": "blocks", "sample_on": "host"}]
+    assert results_of(compare_batches, tmp_path, datasets[3], device, cases) == [
+        [True, True, True, False]
+    ]
+
+
+def test_so_are_those_of_a_graph_with_types(tmp_path, device):
+    shop_graph(tmp_path / "in", 90, 20)
+    dataset = partition(tmp_path / "in", tmp_path / "set", 2)
+    assert results_of(compare_batches, tmp_path, dataset, device, [{}]) == [[True]]
+
+
+def differentiate_layers(device):
+    from support.gpus import device_in_script
+
+    device = device_in_script(device)
+    import torch
+
+    import mqgnn
+
+    torch.manual_seed(0)
+    edges, x, results = torch.randint(40, (2, 300)), torch.randn(40, 6), []
+    for model in mqgnn.nn.GraphSAGE(6, 8, 2, 3, 0.5), mqgnn.nn.GAT(6, 8, 2, 3, heads=2):
+        rows = x.to(device).clone().requires_grad_()
+        loss = model.to(device)(rows, edges.to(device)).square().sum()
+        kinds, open_steps = set(), [loss.grad_fn]
+        while open_steps:
+            kinds.add(type(step := open_steps.pop()).__name__)
+            open_steps += [each for each, _ in step.next_functions if each]
+        results.append([torch.autograd.grad(loss, rows)[0].tolist(), sorted(kinds)])
     return results
 
 
-@pytest.mark.parametrize("start", [[], mpirun(2)], ids=["alone", "two-ranks"])
-def test_a_real_gpu_gives_the_cpus_model(datasets, tmp_path, monkeypatch, start):
-    show_real_gpus(monkeypatch)
-    if torch.version.cuda is None:
-        pytest.skip("this PyTorch was built without CUDA")
-    (expected,) = results_of(train_each_model, tmp_path, datasets[3], "cpu")
-    for found in results_of(train_each_model, tmp_path, datasets[3], None, start=start):
-        np.testing.assert_allclose(found, expected, atol=1e-4)
+def test_the_layers_take_our_kernels_and_give_the_cpus_gradients(tmp_path, device):
+    (found,), (expected,) = (
+        results_of(differentiate_layers, tmp_path, on) for on in (device, "cpu")
+    )
+    np.testing.assert_allclose(
+        [each[0] for each in found], [each[0] for each in expected], atol=1e-4
+    )
+    assert {"AggregateBackward", "ActivateBackward"} < set(found[0][1])
+    assert "AttendBackward" in found[1][1]
+
+
+def leave_early():
+    from support.gpus import device_in_script
+
+    device_in_script("emulated")
+    import torch
+
+    import mqgnn
+
+    model = torch.nn.Linear(2, 1)
+    racom = mqgnn.RaCoM(torch.optim.SGD(model.parameters(), 0.1), sync="lockstep")
+    for _ in range(2 + mqgnn.rank()):
+        model(torch.ones(2)).mean().backward()
+        racom.step()
+
+
+def test_a_rank_that_leaves_is_named_to_one_that_waits_in_nccl(tmp_path, monkeypatch):
+    with use_gpus("emulated", monkeypatch):
+        done = run(*mpirun(2), sys.executable, script_of(leave_early, tmp_path), status=None)
+    assert done.returncode != 0
+    assert "rank 0 has left the script, and rank 1 waits for it" in done.stderr

@@ -25,7 +25,7 @@ def mqgnn(*words, ranks=None, status=0, **options):
     done = subprocess.run(
         line, capture_output=True, text=True, errors="replace", timeout=PATIENCE, **options
     )
-    assert done.returncode == status, f"{' '.join(line)}\n{done.stderr}"
+    assert status in (done.returncode, None), f"{' '.join(line)}\n{done.stderr}"
     return done
 
 

@@ -103,6 +103,7 @@ class DoctorCommand final : public Command {
                lone_nccl || gpu->collectives == "nccl" ? "NCCL" : "GPU-through-MPI");
       if (comm.size() > 1) DescribeSharing(comm, resources);
       add(GpuKernelChecks(*gpu->stream));
+      add(GpuSamplingChecks(*gpu->stream));
       add(TrainingChecks(comm, resources));
       add(EmbeddingChecks(*gpu->stream));
     }

@@ -13,7 +13,7 @@ constexpr int32_t kCheckedLength = 5;
 // The same small graph and walks on one device.
 struct Walked {
   explicit Walked(Stream& stream) : executor(stream) {
-    if (stream.on_gpu()) graph.CopyTo(stream);
+    if (stream.on_gpu()) graph.set_device_edges(DeviceEdges::Place(stream, stored));
     std::vector<WalkStart> starts;
     starts.reserve(kCheckedWalks);
     for (int64_t i = 0; i < kCheckedWalks; ++i)

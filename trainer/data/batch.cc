@@ -13,6 +13,14 @@ Targets Targets::TakeFrom(Seeds& seeds) {
   return targets;
 }
 
+void Batch::Send(BatchBuffer& buffer, bool drawn) {
+  ForEachArray(targets, buffer.Sender());
+  ForEachArray(inputs, buffer.Sender());
+  if (!drawn) return;
+  for (Block& block : blocks) buffer.Sender()(block.ordinals);
+  for (LayerEdges& plan : aggregations) ForEachArray(plan, buffer.Sender());
+}
+
 Footprint Batch::Measure(std::span<const LayerShape> layers) const {
   // An address for each input row, and perhaps a row of the matrix that picks it.
   Footprint size{.structure = blocks[0].nodes.bytes() *

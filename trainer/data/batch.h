@@ -44,6 +44,10 @@ struct Batch {
   // Without feature rows.
   Footprint Measure(std::span<const LayerShape> layers) const;
 
+  // Puts copies on the GPU in the place of the arrays that were `drawn` on the host, and of the
+  // others but for the input rows.
+  void Send(BatchBuffer& buffer, bool drawn);
+
   Targets targets;
   RandomKey dropout_key;
   std::vector<Block> blocks;  // Input layer first, as is the next.

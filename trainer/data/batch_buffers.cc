@@ -8,6 +8,19 @@ constexpr size_t kStreams = 4;
 
 }  // namespace
 
+void BatchBuffer::SendBytes(std::span<const std::byte> bytes, void* to) {
+  const std::span<std::byte> staged = TakePinned<std::byte>(std::ssize(bytes));
+  std::ranges::copy(bytes, staged.begin());
+  queue_.CopyBytes(staged.data(), to, staged.size());
+}
+
+const void* BatchBuffer::ReceiveBytes(std::span<const std::byte> bytes) {
+  const std::span<std::byte> copy = TakePinned<std::byte>(std::ssize(bytes));
+  queue_.Copy(bytes, copy.data());
+  queue_.Finish();
+  return copy.data();
+}
+
 // A sampling thread waits for each of its short kernels, which must not queue behind a step's.
 BatchBuffers::BatchBuffers(Stream& computing) : computing_(computing), streams_(kStreams) {
   for (std::unique_ptr<Stream>& stream : streams_) stream = computing.device().NewStream(true);

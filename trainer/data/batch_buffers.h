@@ -10,7 +10,7 @@
 namespace mqgnn {
 
 // The device memory and the pinned memory of one batch, and the stream that fills them.
-class BatchBuffer {
+class BatchBuffer final : public WaitingGpu {
  public:
   struct Bytes {
     int64_t device;
@@ -18,52 +18,39 @@ class BatchBuffer {
   };
 
   explicit BatchBuffer(Stream& stream, Bytes expected = {})
-      : work_(stream, expected.device),
+      : queue_(stream),
+        device_(stream.device(), Arena::Kind::kDevice, expected.device),
         pinned_(stream.device(), Arena::Kind::kPinned, expected.pinned) {}
 
-  Gpu& gpu() { return work_; }
-  Stream& stream() const { return work_.queue(); }
+  CudaStream stream() override { return queue_.Use(); }
+  Stream& queue() const { return queue_; }
 
   template <class T>
   std::span<T> TakePinned(int64_t count) {
     return pinned_.Take<T>(count);
   }
 
-  // Queues a copy to the device. `values` may be dropped at once.
-  template <class T>
-  Array<T> Send(std::span<const T> values) {
-    if (values.empty()) return {};
-    const std::span<T> staged = TakePinned<T>(std::ssize(values));
-    std::ranges::copy(values, staged.begin());
-    Array<T> copy = work_.Take<T>(std::ssize(values));
-    stream().Copy<T>(staged, copy.data());
-    return copy;
-  }
-
-  // For ForEachArray: puts such copies in the place of arrays.
+  // For ForEachArray: puts what Send gives in the place of arrays.
   auto Sender() {
     return [this]<class T>(Array<T>& array) { array = Send<T>(array); };
   }
 
-  // Waits for a copy from the device, which is valid until the buffer is reused.
-  template <class T>
-  std::span<const T> Receive(std::span<const T> values) {
-    const std::span<T> copy = TakePinned<T>(std::ssize(values));
-    stream().Copy(values, copy.data());
-    stream().Finish();
-    return copy;
-  }
-
-  Bytes taken() { return {work_.arena().taken(), pinned_.taken()}; }
+  Bytes taken() const { return {device_.taken(), pinned_.taken()}; }
   int64_t pinned_bytes() const { return pinned_.bytes(); }
 
+  // No queued work may still use it.
   void Reset() {
-    work_.arena().Reset();
+    device_.Reset();
     pinned_.Reset();
   }
 
  private:
-  ArenaGpu work_;
+  void* TakeBytes(int64_t bytes) override { return device_.TakeBytes(bytes); }
+  void SendBytes(std::span<const std::byte> bytes, void* to) override;
+  const void* ReceiveBytes(std::span<const std::byte> bytes) override;
+
+  Stream& queue_;
+  Arena device_;
   Arena pinned_;
 };
 

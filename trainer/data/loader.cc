@@ -42,9 +42,12 @@ Batch Loader::Draw(int64_t step) {
               .favourites = sampler_.Favourites(plan.epoch_key)};
   if (seeds.count == 0) return batch;
   const BatchKeys keys{plan.sampling_key, plan.epoch_key, seeds.hidden};
-  if (DeviceFeed* device = options_.device; device != nullptr && device->sampler) {
+  if (DeviceFeed* device = options_.device; device != nullptr && device->edges) {
     batch.shipment.buffer = &device->buffers.Acquire();
-    batch.blocks = device->sampler->Sample(*batch.shipment.buffer, seeds.nodes, keys);
+    batch.blocks = device->edges->Sample(*batch.shipment.buffer,
+                                         {sampler_, static_cast<int>(options_.layers.size()),
+                                          options_.layers[0].source_rows(), device->memory},
+                                         seeds.nodes, keys);
   } else {
     batch.blocks =
         kept_.Get(plan.round, plan.within, [&] { return sampler_.Sample(seeds.nodes, keys); });
@@ -77,10 +80,7 @@ StepSize Loader::Measure(int64_t step) {
 
 Batch Loader::Sample(int64_t step) {
   Batch batch = Draw(step);
-  BatchBuffer* buffer = batch.shipment.buffer;
-  batch.aggregations = buffer != nullptr
-                           ? PlanAggregations(buffer->gpu(), batch.blocks, options_.layers)
-                           : PlanAggregations(batch.blocks, options_.layers);
+  batch.aggregations = PlanAggregations(batch.blocks, options_.layers, true, batch.shipment.buffer);
   for (const Block& block : batch.blocks) batch.traffic.remote_bytes += block.remote_bytes;
   return batch;
 }
@@ -105,25 +105,15 @@ void Loader::Gather(Batch& batch) {
   }
   batch.shipment.size = Measure(batch);
   BatchBuffer* drawn_in = batch.shipment.buffer;
-  const std::optional<RowsView> table =
-      drawn_in != nullptr ? device->TableFor(options_.input) : std::nullopt;
-  if (!table) {
+  const RowRequest request{.favourites = batch.favourites, .traffic = &batch.traffic};
+  if (drawn_in != nullptr && rows_.FindsOnDevice(request)) {
+    batch.inputs = rows_.Find(*drawn_in, nodes, request);
+  } else {
     batch.on_host.structure = batch.shipment.size.structure;
     LoadInputs(batch, drawn_in != nullptr ? drawn_in->Receive(nodes) : nodes);
   }
-  device->Ship(
-      batch.shipment, options_.queue_depth, batch.inputs, batch.traffic, [&](BatchBuffer& buffer) {
-        ForEachArray(batch.targets, buffer.Sender());
-        ForEachArray(batch.inputs, buffer.Sender());
-        if (table) {
-          batch.inputs.types.push_back(
-              {.addresses = RowAddresses(buffer.gpu(), nodes, *table), .width = table->width});
-          batch.traffic.input_rows = batch.traffic.device_hits = std::ssize(nodes);
-        }
-        if (drawn_in != nullptr) return;
-        for (Block& block : batch.blocks) buffer.Sender()(block.ordinals);
-        for (LayerEdges& plan : batch.aggregations) ForEachArray(plan, buffer.Sender());
-      });
+  device->Ship(batch.shipment, options_.queue_depth, batch.inputs, batch.traffic,
+               [&](BatchBuffer& buffer) { batch.Send(buffer, drawn_in == nullptr); });
 }
 
 }  // namespace mqgnn

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -66,6 +67,8 @@ struct Inputs {
   std::vector<InputRows> types;  // Just one, but for kTyped.
   std::vector<Rows> received;    // This and the next hold some of the rows.
   std::shared_ptr<const void> favourites;
+  // Set if a GPU has found them, and so has all the arrays: what its copies of rows take.
+  std::optional<int64_t> brought_bytes;
 
   int64_t received_bytes() const {
     int64_t bytes = 0;
@@ -75,9 +78,10 @@ struct Inputs {
   }
 };
 
-// But for the addresses, which differ by device.
+// But for the addresses, which differ by device, and for what is on a GPU already.
 template <class Visit>
 void ForEachArray(Inputs& inputs, Visit visit) {
+  if (inputs.brought_bytes) return;
   for (InputRows& rows : inputs.types) {
     ForEachArray(rows.matrix, visit);
     visit(rows.values);

@@ -1,5 +1,6 @@
 #include "trainer/data/row_source.h"
 
+#include "common/base/chunks.h"
 #include "common/graph/node_types.h"
 #include "common/graph/packed_features.h"
 #include "common/graph/sparse_rows.h"
@@ -67,7 +68,7 @@ Inputs RowSource::Load(std::span<const NodeId> nodes, const RowRequest& request)
   Loading loading{
       {plan_.form == kSummed ? request.sums : nullptr, options_.wire, request.max_bytes},
       request.traffic != nullptr ? *request.traffic : ignored};
-  const DeviceFeed* device = options_.device;
+  const DeviceGraph* device = options_.device;
   if (request.favourites && !(device != nullptr ? device->caches_all : graph_.all_mapped())) {
     const std::shared_ptr<const DeviceCache> cache =
         favourites_.Get(graph_, options_.ids, device != nullptr ? device->computing : HostStream(),
@@ -82,6 +83,51 @@ Inputs RowSource::Load(std::span<const NodeId> nodes, const RowRequest& request)
   }
   if (!plan_.stored()) PackFeatures(plan_.scaling, loading.inputs);
   return std::move(loading.inputs);
+}
+
+bool RowSource::FindsOnDevice(const RowRequest& request) const {
+  const DeviceGraph* device = options_.device;
+  return device != nullptr && (!request.favourites || device->caches_all) &&
+         std::ranges::none_of(graph_.info().columns, &Column::sparse) &&
+         (device->cache.by_node() || graph_.WidestFeatures() == 0) &&
+         (device->edges || plan_.form != InputPlan::Form::kTyped);
+}
+
+Inputs RowSource::Find(WaitingGpu& gpu, std::span<const NodeId> nodes,
+                       const RowRequest& request) const {
+  const DeviceGraph& device = *options_.device;
+  const GraphInfo& info = graph_.info();
+  Inputs inputs{.brought_bytes = 0};
+  const auto find = [&](std::span<const NodeId> some, const Column& column) {
+    InputRows rows{.addresses = RowAddresses(gpu, some, device.cache.by_node().value()),
+                   .width = column.width};
+    const BroughtRows brought =
+        device.cache.marks() ? BringRows(gpu, rows.addresses, rows.width) : BroughtRows();
+    *inputs.brought_bytes += 4 * brought.rows * rows.width;
+    if (request.traffic != nullptr) {
+      *request.traffic =
+          *request.traffic + Traffic{.input_rows = std::ssize(some),
+                                     .device_hits = std::ssize(some) - brought.misses,
+                                     .bus_bytes = brought.from_host * column.row_bytes()};
+    }
+    return rows;
+  };
+  if (plan_.form != InputPlan::Form::kTyped) {
+    inputs.types.push_back(find(nodes, *FeaturesOfType(info, request.type)));
+    return inputs;
+  }
+  std::vector<int64_t> firsts(plan_.types.size());
+  for (int type = 0; int64_t& first : firsts) first = OrdinalsOfType(info, type++).begin;
+  TypedNodes sorted = SortByType(gpu, device.edges.value().view(), nodes, firsts);
+  for (int type = 0; type < std::ssize(firsts); ++type) {
+    const Range own{sorted.starts[type], sorted.starts[type + 1]};
+    InputRows& rows = inputs.types.emplace_back(
+        plan_.types[type].features > 0
+            ? find(Within(sorted.nodes, own), *FeaturesOfType(info, type))
+            : InputRows{.numbers = {nullptr, Within(sorted.numbers.span(), own)}});
+    rows.positions = {nullptr, Within(sorted.positions.span(), own)};
+  }
+  return inputs;
 }
 
 void RowSource::LoadByType(std::span<const NodeId> nodes, Loading& loading) const {

@@ -10,7 +10,7 @@ namespace mqgnn {
 
 struct RowOptions {
   Precision wire = Precision::kFloat32;
-  const DeviceFeed* device = nullptr;  // If the rows are bound for one, whose caches may serve.
+  const DeviceGraph* device = nullptr;  // If the rows are bound for one, whose caches may serve.
   std::vector<Range> ids = {{0, INT64_MAX}};  // All that will be asked for.
 };
 
@@ -19,6 +19,7 @@ struct RowRequest {
   std::optional<NodeLottery> favourites;  // Those of the sampler, whose rows are kept near.
   int64_t max_bytes = INT64_MAX;          // Of what is fetched; more is an InputError.
   Traffic* traffic = nullptr;             // It is added to.
+  int type = 0;                           // For Find: that of the nodes, unless the plan is kTyped.
 };
 
 // Where all input rows come from, for every strategy, for inference and for Python. A row that is
@@ -33,6 +34,10 @@ class RowSource {
 
   // Unless the plan is kTyped, the nodes must have one type, which has features.
   Inputs Load(std::span<const NodeId> nodes, const RowRequest& request = {}) const;
+
+  // Whether the device can do that without the host, and the same for `nodes` that are there.
+  bool FindsOnDevice(const RowRequest& request = {}) const;
+  Inputs Find(WaitingGpu& gpu, std::span<const NodeId> nodes, const RowRequest& request = {}) const;
 
  private:
   struct Loading;

@@ -44,19 +44,10 @@ void Embedding::Place(const Setup& setup) {
   std::vector<WalkGraph*> read = {other_graph_ ? &*other_graph_ : &graph_};
   if (other_graph_ && spec_.layers > 0) read.push_back(&graph_);
   for (WalkGraph* graph : read) {
-    if (setup.sample_on == SampleOn::kHost) break;
-    const int64_t room = memory.left();
-    const bool mapped = graph->graph().all_mapped();
-    if (mapped &&
-        graph->DeviceBytes() <= (setup.sample_on == SampleOn::kDevice ? room : room / 2)) {
-      memory.Grant("the edges", graph->DeviceBytes());
-      graph->CopyTo(setup.streams.computing);
-    } else if (setup.sample_on == SampleOn::kDevice) {
-      throw InputError("--sample-on device: {}",
-                       mapped ? Format("the edges need {} bytes on the GPU, and {} are available",
-                                       FormatCount(graph->DeviceBytes()), FormatCount(room))
-                              : "this rank has not mapped all parts");
-    }
+    std::optional<DeviceEdges> edges =
+        PlaceEdges(setup.streams.computing, graph->graph(), setup.sample_on, memory.left());
+    if (edges) memory.Grant("the edges", edges->bytes());
+    graph->set_device_edges(std::move(edges));
   }
   const int64_t room =
       std::min(memory.left() - 1, setup.slot_bytes.value_or(memory.Of(kCacheShare)));

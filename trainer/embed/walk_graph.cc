@@ -2,34 +2,6 @@
 
 namespace mqgnn {
 
-int64_t WalkGraph::DeviceBytes() const {
-  int64_t bytes = 0;
-  for (int part = 0; part < graph_.info().num_parts(); ++part) {
-    const StoredPart& stored = *graph_.Stored(part);
-    bytes += std::ssize(stored.edge_weights) / 4;
-    PartEdges::Of(stored, {}, [&](auto values) {
-      bytes += static_cast<int64_t>(values.size_bytes());
-      return values.data();
-    });
-  }
-  return bytes;
-}
-
-void WalkGraph::CopyTo(Stream& stream) {
-  const auto copy = [&]<class T>(std::span<const T> values) -> const T* {
-    if (values.empty()) return nullptr;
-    const Array<T> there = Upload(stream, values);
-    copies_.push_back(there.owner());
-    return there.data();
-  };
-  std::vector<PartEdges> parts;
-  for (int part = 0; part < graph_.info().num_parts(); ++part) {
-    const StoredPart& stored = *graph_.Stored(part);
-    parts.push_back(PartEdges::Of(stored, WeightSums(stored), copy));
-  }
-  edges_ = {copy(std::span<const PartEdges>(parts)), graph_.info().num_parts()};
-}
-
 Array<EdgeAnswer> WalkGraph::AskHere(std::span<const EdgeQuery> queries) const {
   EdgeAnswers found = graph_.Ask(queries);
   remote_bytes_ += found.remote_bytes;
@@ -40,7 +12,7 @@ Array<EdgeAnswer> WalkGraph::Ask(Executor& executor, std::span<const EdgeQuery> 
   if (!executor.stream().on_gpu()) return AskHere(queries);
   if (!on_device()) return executor.Send<EdgeAnswer>(AskHere(Download(executor.stream(), queries)));
   Array<EdgeAnswer> answers = executor.Take<EdgeAnswer>(std::ssize(queries));
-  executor.Each(answers.size(), AnswerQueries{edges_, queries.data(), answers.data()});
+  executor.Each(answers.size(), AnswerQueries{edges_->view(), queries.data(), answers.data()});
   return answers;
 }
 
@@ -77,7 +49,7 @@ Walks WalkGraph::Walk(Executor& executor, WalkRules rules, std::span<const int32
   rules.types = executor.Send(types).data();
   const int64_t places = std::ssize(starts) * rules.length;
   Walks walks{executor.Take<Key>(places), executor.Take<uint32_t>(places)};
-  executor.Each(std::ssize(starts), TakeWalks{edges_, rules, executor.Send(starts).data(),
+  executor.Each(std::ssize(starts), TakeWalks{edges_->view(), rules, executor.Send(starts).data(),
                                               walks.nodes.data(), walks.degrees.data()});
   return walks;
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "common/graph/dist_graph.h"
+#include "trainer/data/device_edges.h"
 #include "trainer/parallel/table/executor.h"
 
 namespace mqgnn {
@@ -22,10 +23,8 @@ class WalkGraph {
   const DistGraph& graph() const { return graph_; }
   int64_t remote_bytes() const { return remote_bytes_; }
 
-  // What CopyTo takes. Both need all parts mapped.
-  int64_t DeviceBytes() const;
-  void CopyTo(Stream& stream);
-  bool on_device() const { return edges_.count > 0; }
+  void set_device_edges(std::optional<DeviceEdges> edges) { edges_ = std::move(edges); }
+  bool on_device() const { return edges_.has_value(); }
 
   Array<EdgeAnswer> Ask(Executor& executor, std::span<const EdgeQuery> queries) const;
 
@@ -38,8 +37,7 @@ class WalkGraph {
   Walks WalkHere(const WalkRules& rules, std::span<const WalkStart> starts) const;
 
   const DistGraph& graph_;
-  std::vector<std::shared_ptr<void>> copies_;
-  GraphEdges edges_;
+  std::optional<DeviceEdges> edges_;
   mutable std::atomic<int64_t> remote_bytes_ = 0;
 };
 

@@ -14,14 +14,20 @@ constexpr int64_t kFloatsPerMessage = int64_t{16} << 20;
 // Copying a whole graph to the GPU pays if the first layer has one node in so many.
 constexpr int64_t kWorthCopying = 32;
 
-int64_t SpareMemory(const Job& job, const DeviceFeed* training) {
-  const Accelerator& gpu = *job.resources.gpu;
-  return std::min(gpu.device->FreeMemory() / gpu.ranks / 10 * 9,
+int64_t SpareMemory(const Job& job, const DeviceGraph* training) {
+  return std::min(job.SpareDeviceMemory(),
                   job.device_memory.left() - (training != nullptr ? training->needed.load() : 0));
 }
 
-std::vector<Range> IdsWithFeatures(const DistGraph& graph) {
-  return graph.WithFeatures(std::array{Range{0, graph.info().nodes()}});
+bool HasSparseFeatures(const GraphInfo& graph) {
+  return std::ranges::any_of(graph.columns, &Column::sparse);
+}
+
+// More than a sparse row takes on average, as the files have all of them.
+int64_t SparseRowFloats(const GraphInfo& graph) {
+  int64_t bytes = 0;
+  for (const PartInfo& part : graph.parts) bytes += part.bytes;
+  return HasSparseFeatures(graph) ? bytes / 2 / graph.nodes() : 0;
 }
 
 }  // namespace
@@ -39,6 +45,27 @@ std::unique_ptr<DeviceLayers> DeviceLayers::Open(const Setup& setup) {
   return layers;
 }
 
+bool DeviceLayers::FindSources(const Setup& setup, int layer, std::span<const NodeId> nodes,
+                               NodeBitmap& sources) {
+  if (setup.training == nullptr || !setup.training->edges) return false;
+  const int64_t most =
+      std::min(SpareMemory(setup.job, setup.training) / 3, kLargestStretchBytes / 8) /
+      kBytesPerEntry;
+  const Stretches edges(setup.job.graph, setup.model, layer, nodes, setup.options,
+                        [&](int64_t /*rows*/, int64_t entries) { return entries <= most; });
+  if (std::ranges::any_of(edges.all(), [&](const auto& one) { return one.entries > most; }))
+    return false;
+  BatchBuffer buffer(setup.training->computing);
+  for (const Stretches::Stretch& stretch : edges.all()) {
+    buffer.Reset();
+    const Block block = SampleBlock(
+        buffer, setup.training->edges->view(), buffer.Send(edges.NodesOf({&stretch, 1})),
+        setup.options.SamplingOf(setup.model, layer), SourceRows::kDistinct);
+    sources.Add(buffer.Receive<NodeId>(block.nodes));
+  }
+  return true;
+}
+
 DeviceLayers::DeviceLayers(const Setup& setup)
     : setup_(setup),
       model_(setup.model),
@@ -47,12 +74,6 @@ DeviceLayers::DeviceLayers(const Setup& setup)
       own_(stream_),
       levels_(setup.nodes.size()),
       buffer_(stream_) {}
-
-// Without a table the host looks each source up, so all its threads list edges if those repeat.
-bool DeviceLayers::DrawsOnDevice(int layer) const {
-  return edges_ != nullptr && options_.SamplingOf(model_, layer).plain() &&
-         (layer > 0 || in_table_ || SourceRowsOf(layer) == SourceRows::kDistinct);
-}
 
 // Above the first layer, rows that are only summed are read where they lie.
 SourceRows DeviceLayers::SourceRowsOf(int layer) const {
@@ -64,9 +85,12 @@ int64_t DeviceLayers::BytesOf(int layer, int64_t rows, int64_t entries) const {
   const DistGraph& graph = setup_.job.graph;
   const LayerShape& shape = model_.shapes()[layer];
   const int64_t sources = std::min(entries, graph.info().nodes());
-  // What the encoder gathers and gives.
+  // The rows that are brought, and those that the encoder gathers and gives.
+  const bool brings = !rows_->FindsOnDevice() || features_->cache.marks();
+  const int64_t encoded =
+      graph.WidestFeatures() + SparseRowFloats(graph.info()) + 2 * shape.input_width;
   const int64_t copies =
-      layer == 0 && model_.encodes() ? graph.WidestFeatures() + 2 * shape.input_width : 0;
+      layer > 0 ? 0 : (brings ? graph.WidestFeatures() : 0) + (model_.encodes() ? encoded : 0);
   const int64_t floats =
       shape.Floats(rows, sources, entries) + rows * shape.output_width + sources * copies;
   return entries * kBytesPerEntry + 2 * floats * int64_t{sizeof(float)};
@@ -74,7 +98,7 @@ int64_t DeviceLayers::BytesOf(int layer, int64_t rows, int64_t entries) const {
 
 Stretches DeviceLayers::Cut(int layer, std::span<const NodeId> nodes) const {
   const DistGraph& graph = setup_.job.graph;
-  const bool on_device = DrawsOnDevice(layer);
+  const bool on_device = edges_ != nullptr;
   const Stretches::Fits on_host =
       Stretches::OnHost(graph.info(), model_.shapes()[layer], options_.memory);
   return {graph, model_, layer, nodes, options_, [&](int64_t rows, int64_t entries) {
@@ -97,42 +121,42 @@ int64_t DeviceLayers::SizeTables() {
               model_.blueprint().parameters.back().values.end);
 }
 
-// Decides where the edges and the features are. Returns what they leave of `spare`.
+// Puts the edges and the features on the GPU, unless training has. Returns what they leave of
+// `spare`.
 int64_t DeviceLayers::PlaceGraph(int64_t spare) {
   const DistGraph& graph = setup_.job.graph;
   const GraphInfo& info = graph.info();
-  const DeviceFeed* training = setup_.training;
+  const DeviceGraph* training = setup_.training;
   const int64_t first_rows =
       levels_.empty() ? std::ssize(setup_.targets) : levels_[0].starts.back();
-  const auto bring = [&](int64_t bytes) -> const DeviceFeed* {
-    const bool pays = graph.all_mapped() && first_rows * kWorthCopying >= info.nodes();
-    if (bytes > 0 && (!pays || bytes > spare / 3)) return nullptr;
-    spare -= bytes;
-    return &own_;
-  };
+  const bool pays = graph.all_mapped() && first_rows * kWorthCopying >= info.nodes();
   const InputPlan input = model_.input_plan();
-  if (input.stored() && !options_.learned && std::ranges::none_of(info.columns, &Column::sparse)) {
-    int64_t rows = 0;
-    int64_t floats = 0;
-    for (const Range ids : IdsWithFeatures(graph)) {
-      rows += ids.size();
-      floats += ids.size() * graph.FeatureWidth(NodeId{ids.begin});
-    }
-    const bool cached = training != nullptr && training->cache.size() == rows;
-    features_ = cached ? training : bring(4 * floats);
-    in_table_ = cached ? training->TableFor(input).has_value()
-                       : features_ != nullptr && input.form != InputPlan::Form::kTyped;
+  const int64_t all = DeviceGraph::BytesOfAll(graph);
+  if (!input.stored() || options_.learned || (HasSparseFeatures(info) && !graph.all_mapped())) {
+    features_ = nullptr;
+  } else if (training != nullptr && (training->cache.by_node() || training->cache.has_all(graph))) {
+    features_ = training;
+  } else if (graph.WidestFeatures() == 0) {
+    features_ = &own_;
+  } else if (pays && 8 * info.nodes() <= spare / 3) {
+    all <= spare / 3 ? own_.CacheAll(graph) : own_.cache.IndexAll(stream_, graph);
+    spare -= own_.caches_all ? all : 8 * info.nodes();
+    if (own_.cache.by_node()) features_ = &own_;
   }
-  if (training != nullptr && training->sampler) {
+  if (training != nullptr && training->edges) {
     edges_ = training;
-  } else if (options_.SamplingOf(model_, 0).plain()) {
-    edges_ = bring(DeviceSampler::Bytes(info).value_or(INT64_MAX));
+  } else if (pays && (own_.edges = DeviceEdges::Place(stream_, graph, spare / 3))) {
+    edges_ = &own_;
+    spare -= own_.edges->bytes();
   }
+  // Sorting nodes by type on the GPU takes the edges' ordinals.
+  if (graph.WidestFeatures() == 0 && features_ != nullptr && edges_ != nullptr) features_ = edges_;
+  rows_.emplace(graph, input, RowOptions{.device = features_});
   return spare;
 }
 
 // A collective. Half of the spare memory may go to the layers' rows, and a third of what is left
-// to each of the features, the topology and a stretch.
+// to each of the features, the edges, a stretch, and the layer above.
 bool DeviceLayers::Plan() {
   const auto& [job, model, options, serve, training, nodes, targets] = setup_;
   const int64_t spare = SpareMemory(job, training);
@@ -157,12 +181,6 @@ bool DeviceLayers::Plan() {
 void DeviceLayers::Allocate() {
   const Job& job = setup_.job;
   const int64_t nodes = job.graph.info().nodes();
-  if (edges_ == &own_) own_.sampler.emplace(stream_, job.graph);
-  if (features_ == &own_) {
-    own_.cache = in_table_ ? DeviceCache(stream_, job.graph)
-                           : DeviceCache(stream_, job.graph, NodesIn(IdsWithFeatures(job.graph)));
-  }
-  rows_.emplace(job.graph, model_.input_plan(), RowOptions{.device = features_});
   for (const int i : {0, 1}) tables_[i] = stream_.device().Allocate<float>(table_floats_[i]);
   weights_ = stream_.device().Allocate<float>(model_.blueprint().parameters.back().values.end);
   for (size_t layer = 0; layer < levels_.size(); ++layer) {
@@ -178,12 +196,12 @@ void DeviceLayers::Allocate() {
 
 // On any thread.
 DeviceLayers::Work DeviceLayers::List(int layer, std::span<const NodeId> nodes) const {
-  if (DrawsOnDevice(layer)) return {};
+  if (edges_ != nullptr) return {};
   Work work{SampleBlock(setup_.job.graph, nodes, options_.SamplingOf(model_, layer),
                         SourceRowsOf(layer))};
   work.edges =
       std::move(PlanAggregations({&work.block, 1}, {&model_.shapes()[layer], 1}, false)[0]);
-  if (layer == 0 && !in_table_) work.inputs = rows_->Load(work.block.nodes);
+  if (layer == 0 && !rows_->FindsOnDevice()) work.inputs = rows_->Load(work.block.nodes);
   return work;
 }
 
@@ -191,37 +209,37 @@ DeviceLayers::Work DeviceLayers::List(int layer, std::span<const NodeId> nodes) 
 LayerRows DeviceLayers::InputOf(int layer, Work& work, std::span<const NodeId> sources,
                                 Runner& runner) {
   const int64_t count = std::ssize(sources);
-  if (layer > 0 || in_table_) {
-    const RowsView table = layer > 0 ? RowsOf(layer - 1) : features_->cache.table().value();
-    const Row* places = layer > 0 ? levels_[layer - 1].places.data() : nullptr;
-    const float* const* addresses = RowAddresses(buffer_.gpu(), sources, table, places).data();
+  if (layer > 0) {
+    const RowsView table = RowsOf(layer - 1);
+    const float* const* addresses =
+        RowAddresses(buffer_, sources, table, levels_[layer - 1].places.data()).data();
     return {{.rows = {.addresses = addresses, .width = table.width}}, count};
   }
-  if (work.inputs.types.empty()) work.inputs = rows_->Load(buffer_.Receive(sources));
-  SendRows(buffer_, work.inputs);
-  ForEachArray(work.inputs, buffer_.Sender());
+  if (rows_->FindsOnDevice()) {
+    work.inputs = rows_->Find(buffer_, sources);
+  } else {
+    if (work.inputs.types.empty()) work.inputs = rows_->Load(buffer_.Receive(sources));
+    SendRows(buffer_, work.inputs);
+    ForEachArray(work.inputs, buffer_.Sender());
+  }
   if (!model_.encodes()) return work.inputs.types[0].rows();
   const int64_t width = WidthOf(Runner::kInputs);
-  float* encoded = buffer_.gpu().Take<float>(count * width).data();
+  float* encoded = buffer_.Take<float>(count * width).data();
   runner.Encode(0, work.inputs, encoded);
   return {{.rows = {.data = encoded, .width = width}}, count};
 }
 
 void DeviceLayers::ComputeLayer(int layer, const Stretches& edges, float* out) {
-  const bool on_device = layer < std::ssize(levels_);
   const LayerShape& shape = model_.shapes()[layer];
-  const int64_t width = WidthOf(layer);
   Runner runner(model_, stream_, {.projects = options_.projects, .weights = weights_});
   const auto nodes_of = [&](int64_t at) { return edges.NodesOf(edges.all().subspan(at, 1)); };
   const auto list = [&](int64_t at) { return List(layer, nodes_of(at)); };
   InTurn(std::ssize(edges.all()), list, [&](int64_t at, Work work) {
     buffer_.Reset();
-    if (DrawsOnDevice(layer)) {
-      work.block =
-          edges_->sampler->SampleBlock(buffer_, buffer_.Send(nodes_of(at)),
-                                       options_.SamplingOf(model_, layer), SourceRowsOf(layer));
-      work.edges =
-          std::move(PlanAggregations(buffer_.gpu(), {&work.block, 1}, {&shape, 1}, false)[0]);
+    if (edges_ != nullptr) {
+      work.block = SampleBlock(buffer_, edges_->edges->view(), buffer_.Send(nodes_of(at)),
+                               options_.SamplingOf(model_, layer), SourceRowsOf(layer));
+      work.edges = std::move(PlanAggregations({&work.block, 1}, {&shape, 1}, false, &buffer_)[0]);
     } else {
       buffer_.Sender()(work.block.nodes);
       ForEachArray(work.edges, buffer_.Sender());
@@ -229,11 +247,8 @@ void DeviceLayers::ComputeLayer(int layer, const Stretches& edges, float* out) {
     LayerRows input = InputOf(layer, work, work.block.nodes, runner);
     if (shape.summed) input.rows.matrix = &work.edges.forward;
     const Range rows = edges.all()[at].positions;
-    float* to = out + rows.begin * width;
-    float* written = on_device ? to : buffer_.gpu().Take<float>(rows.size() * width).data();
     runner.Forward(layer, 0, {.rows = rows.size(), .edges = shape.summed ? nullptr : &work.edges},
-                   input, written);
-    if (!on_device) stream_.CopyBytes(written, to, rows.size() * width * sizeof(float));
+                   input, out + rows.begin * WidthOf(layer));
     stream_.Finish();  // Before the buffer and the host's arrays go.
   });
 }
@@ -272,19 +287,22 @@ void DeviceLayers::Compute(std::span<const float> weights) {
   setup_.job.gradients().Check();
 }
 
-void DeviceLayers::ComputeAbove(std::span<const NodeId> nodes, float* out) {
+LayerOnDevice DeviceLayers::Above() {
   const int layer = static_cast<int>(levels_.size());
-  ComputeLayer(layer, Cut(layer, nodes), out);
+  return {&stream_, stretch_bytes_, weights_,
+          [this, layer](std::span<const NodeId> nodes, float* out) {
+            ComputeLayer(layer, Cut(layer, nodes), out);
+          }};
 }
 
 void DeviceLayers::Fetch(std::span<const NodeId> nodes, float* out) {
   const RowsView table = RowsOf(static_cast<int>(levels_.size()) - 1);
   for (const Range some : Chunks(std::ssize(nodes), CeilDiv(stretch_bytes_ / 8, table.width + 4))) {
     buffer_.Reset();
-    const Array<const float*> addresses = RowAddresses(
-        buffer_.gpu(), buffer_.Send(Within(nodes, some)), table, levels_.back().places.data());
-    Array<float> rows = buffer_.gpu().Take<float>(some.size() * table.width);
-    GatherRows(buffer_.gpu(), {nullptr, addresses.data(), table.width}, some.size(), rows.data());
+    const Array<const float*> addresses = RowAddresses(buffer_, buffer_.Send(Within(nodes, some)),
+                                                       table, levels_.back().places.data());
+    Array<float> rows = buffer_.Take<float>(some.size() * table.width);
+    GatherRows(buffer_, {nullptr, addresses.data(), table.width}, some.size(), rows.data());
     stream_.Copy<float>(rows, out + some.begin * table.width);
     stream_.Finish();
   }

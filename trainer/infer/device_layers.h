@@ -10,8 +10,8 @@ namespace mqgnn {
 // SharedLayers on GPUs. Each rank computes its own nodes of a layer, a stretch at a time, and then
 // every GPU gets the rows of all ranks. So the layer above finds its sources where it runs.
 //
-// Features that are not all on the GPU would cross the bus for every stretch that reads them. The
-// host then computes the first layer, and only its rows cross.
+// Rows that servers hold, or that the host must work out, would be made anew for every stretch that
+// reads them. The host then computes the first layer, and only its rows cross the bus.
 class DeviceLayers {
  public:
   // What the references and the spans refer to must outlive the layers.
@@ -20,21 +20,24 @@ class DeviceLayers {
     const Model& model;
     const InferenceOptions& options;
     std::function<void()> serve_learned;  // As for SharedLayers.
-    const DeviceFeed* training;  // If set, its topology and rows are used, and its steps keep room.
+    const DeviceGraph* training;  // If set, its edges and rows are used, and its steps keep room.
     std::vector<std::span<const NodeId>> nodes;  // This rank's, by layer.
-    std::span<const NodeId> targets;             // All that ComputeAbove may be asked for.
+    std::span<const NodeId> targets;             // All that the layer above may be asked for.
   };
 
   // A collective. Null unless every rank has a GPU with room for two layers' rows, and for the
   // edges of any one node.
   static std::unique_ptr<DeviceLayers> Open(const Setup& setup);
 
+  // Adds some nodes and their sources in a layer, if the edges that training has put on the GPU
+  // serve. Only the first five fields of the setup are read.
+  static bool FindSources(const Setup& setup, int layer, std::span<const NodeId> nodes,
+                          NodeBitmap& sources);
+
   void Compute(std::span<const float> weights);  // A collective.
 
-  // These two write to the host. The first computes the layer above, and the second copies rows of
-  // the last.
-  void ComputeAbove(std::span<const NodeId> nodes, float* out);
-  void Fetch(std::span<const NodeId> nodes, float* out);
+  LayerOnDevice Above();
+  void Fetch(std::span<const NodeId> nodes, float* out);  // Rows of the last layer, to the host.
 
   explicit DeviceLayers(const Setup& setup);  // For Open.
 
@@ -55,7 +58,6 @@ class DeviceLayers {
   RowsView RowsOf(int layer) const {
     return {.data = tables_[layer % 2].data(), .width = WidthOf(layer)};
   }
-  bool DrawsOnDevice(int layer) const;
   SourceRows SourceRowsOf(int layer) const;
   int64_t BytesOf(int layer, int64_t rows, int64_t entries) const;
   Stretches Cut(int layer, std::span<const NodeId> nodes) const;
@@ -66,7 +68,6 @@ class DeviceLayers {
   void Allocate();
   Work List(int layer, std::span<const NodeId> nodes) const;
   LayerRows InputOf(int layer, Work& work, std::span<const NodeId> sources, Runner& runner);
-  // `out` is on the GPU, but for the layer above, whose rows go to the host.
   void ComputeLayer(int layer, const Stretches& edges, float* out);
   void ComputeFirstOnHost(std::span<const float> weights, float* out);
   void ShareRows(int layer);
@@ -75,10 +76,9 @@ class DeviceLayers {
   const Model& model_;
   const InferenceOptions& options_;
   Stream& stream_;
-  DeviceFeed own_;                        // What training has not put on the GPU.
-  const DeviceFeed* features_ = nullptr;  // Null if the host computes the first layer.
-  bool in_table_ = false;                 // Whether they are found by id, without the host.
-  const DeviceFeed* edges_ = nullptr;     // Null if the host lists them.
+  DeviceGraph own_;                        // What training has not put on the GPU.
+  const DeviceGraph* features_ = nullptr;  // Null if the host computes the first layer.
+  const DeviceGraph* edges_ = nullptr;     // Null if the host lists them.
   std::optional<RowSource> rows_;
   int64_t stretch_bytes_ = 0;
   std::vector<Level> levels_;

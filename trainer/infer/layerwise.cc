@@ -90,7 +90,7 @@ class Layerwise {
         runner_(model, HostStream(), {.projects = options.projects, .weights = weights}) {}
 
   void Compute(const LayerWork& work) {
-    if (options_.on_device) return ComputeOnDevice(work);
+    if (options_.on_device) return ComputeOnDevice(work, *options_.on_device);
     if (options_.first_sums != nullptr) return ComputeFromSums(work);
     const Stretches all(graph_, model_, work.layer, work.nodes, options_, work.memory);
     const bool in_place = work.layer > 0 ? bool{options_.below_in_place}
@@ -146,11 +146,18 @@ class Layerwise {
     work.sink(positions, {rows.data(), positions.size(), width});
   }
 
-  void ComputeOnDevice(const LayerWork& work) const {
-    const int64_t rows =
-        CeilDiv(std::min<int64_t>(work.memory / 32, 16 << 20), WidthOf(work.layer));
-    for (const Range some : Chunks(std::ssize(work.nodes), rows))
-      Emit(work, some, [&](float* to) { options_.on_device(Within(work.nodes, some), to); });
+  void ComputeOnDevice(const LayerWork& work, const LayerOnDevice& device) const {
+    const int64_t width = WidthOf(work.layer);
+    const int64_t most = std::min({work.memory / 32, device.memory / 4, int64_t{16} << 20});
+    const int64_t rows = std::min(CeilDiv(most, width), std::ssize(work.nodes));
+    Array<float> there = device.stream->device().Allocate<float>(rows * width);
+    for (const Range some : Chunks(std::ssize(work.nodes), rows)) {
+      device.compute(Within(work.nodes, some), there.data());
+      Emit(work, some, [&](float* to) {
+        device.stream->Copy<float>(there.span().first(some.size() * width), to);
+        device.stream->Finish();
+      });
+    }
   }
 
   void ComputeFromSums(const LayerWork& work) {

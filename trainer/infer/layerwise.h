@@ -13,6 +13,14 @@ namespace mqgnn {
 inline constexpr int64_t kIndexBytesPerNode =
     24;  // Its id, its address, and its place in an index.
 
+// A GPU that computes a layer, and has all that lies below.
+struct LayerOnDevice {
+  Stream* stream = nullptr;
+  int64_t memory = 0;              // That a caller may take there.
+  std::span<const float> weights;  // This and the rows that the next writes are there too.
+  std::function<void(std::span<const NodeId>, float*)> compute;
+};
+
 struct InferenceOptions {
   std::vector<int> fanouts;  // From the targets outward. Empty takes all neighbours.
   RandomKey key;             // Only matters with fan-outs.
@@ -22,8 +30,7 @@ struct InferenceOptions {
   std::function<Inputs(std::span<const NodeId>)> below;
   // Set too if those are all in memory here. It is safe to call from many threads.
   std::function<Inputs(std::span<const NodeId>)> below_in_place;
-  // If set, it writes the rows of the last of those layers for some nodes, and does all the work.
-  std::function<void(std::span<const NodeId>, float*)> on_device;
+  std::optional<LayerOnDevice> on_device;   // If set, it has the last of those layers.
   std::function<int64_t(NodeId)> place_of;  // If set, targets are best computed in this order.
   bool projects = false;                    // As in Runner.
   const float* first_sums = nullptr;  // If set, those of the targets, for the first layer alone.

@@ -3,6 +3,7 @@
 #include "common/graph/scan.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "trainer/data/row_source.h"
+#include "trainer/infer/shared_layers.h"
 #include "trainer/model/runner/runner.h"
 
 namespace mqgnn {
@@ -13,8 +14,9 @@ constexpr int64_t kLargestNeighborhood = int64_t{256} << 20;
 }  // namespace
 
 Neighborhood::Neighborhood(const DistGraph& graph, const Model& model, Array<NodeId> targets,
-                           InferenceOptions options)
-    : graph_(&graph),
+                           InferenceOptions options, const Device* device)
+    : device_(device),
+      graph_(&graph),
       model_(&model),
       targets_(std::move(targets)),
       options_(std::move(options)),
@@ -24,6 +26,7 @@ Neighborhood::Neighborhood(const DistGraph& graph, const Model& model, Array<Nod
 
 std::vector<Block> Neighborhood::Draw() const {
   int64_t room = std::min(options_.memory, kLargestNeighborhood);
+  if (device_ != nullptr) room = std::min(room, device_->job.device_memory.left() / 4);
   std::vector<Block> blocks(options_.layers.value_or(model_->spec().layers));
   std::span<const NodeId> frontier = targets_;
   const std::optional<DegreeSummary>& degrees = graph_->info().degrees;
@@ -38,7 +41,8 @@ std::vector<Block> Neighborhood::Draw() const {
       return {};
     const SourceRows rows = layer == 0 ? shape.source_rows() : SourceRows::kDistinct;
     const Block& block = blocks[layer] = SampleBlock(*graph_, frontier, sampling, rows);
-    const bool copies = rows == SourceRows::kDistinct || !graph_->features_in_place();
+    const bool copies =
+        rows == SourceRows::kDistinct || !graph_->features_in_place() || device_ != nullptr;
     const int64_t sources = std::min(block.num_sources(), graph_->info().nodes());
     room -= block.num_edges() * kBytesPerDrawnEdge +
             4 * shape.Floats(block.num_destinations(), sources, block.num_edges()) +
@@ -51,14 +55,27 @@ std::vector<Block> Neighborhood::Draw() const {
 
 void Neighborhood::Gather(bool server_sums) {
   if (batch_.blocks.empty()) return;
-  batch_.inputs = RowSource(*graph_, model_->input_plan())
+  batch_.inputs = RowSource(*graph_, model_->input_plan(),
+                            {.device = on_jobs_graph() ? &device_->graph : nullptr})
                       .Load(batch_.blocks[0].nodes,
                             {.sums = server_sums ? &batch_.aggregations[0].forward : nullptr});
 }
 
 Array<float> Neighborhood::Compute(std::span<const float> weights) {
-  return batch_.blocks.empty() ? InferRows(*graph_, *model_, weights, targets_, options_)
-                               : Runner(*model_, weights).Infer(batch_);
+  if (batch_.blocks.empty() && on_jobs_graph()) {
+    SharedLayers below({device_->job, *model_, options_, {}, nullptr, &device_->graph}, targets_);
+    if (below.on_device()) {
+      below.Compute(weights);
+      return InferRows(*graph_, *model_, weights, targets_, below.Above());
+    }
+  }
+  if (batch_.blocks.empty()) return InferRows(*graph_, *model_, weights, targets_, options_);
+  if (device_ == nullptr) return Runner(*model_, weights).Infer(batch_);
+  BatchBuffer& buffer = device_->buffer;
+  buffer.Reset();
+  SendRows(buffer, batch_.inputs);
+  batch_.Send(buffer, true);
+  return Runner(*model_, buffer.queue(), {.weights = device_->weights}).Infer(batch_);
 }
 
 }  // namespace mqgnn

@@ -19,20 +19,24 @@ std::span<const SparseMatrix::Entry> EntriesOf(const Model& model, const Seeds& 
 }
 
 // Passes on the outputs of some examples, a few at a time. `row_of` says where in `rows` the last
-// layer's row of each of the seeds' nodes is.
+// layer's row of each of the seeds' nodes is. Those and the weights are on the stream's device.
 template <class RowOf>
-void ApplyHeads(const Model& model, std::span<const float> weights, const Seeds& seeds, Range all,
-                std::span<const float> rows, RowOf row_of, int64_t memory, const LogitSink& sink) {
+void ApplyHeads(const Model& model, Stream& stream, std::span<const float> weights,
+                const Seeds& seeds, Range all, std::span<const float> rows, RowOf row_of,
+                int64_t memory, const LogitSink& sink) {
   const ModelSpec& spec = model.spec();
   const int64_t terms = spec.scores_links() ? 2 : 1;
   const int64_t at_once = CeilDiv(std::min(kLargestHeadBytes, memory / 8) + 1,
                                   4 * (4 * spec.hidden + kIndexBytesPerNode));
-  Runner runner(model, weights);
+  Runner runner(model, stream, {.weights = weights});
+  BatchBuffer buffer(stream);
   for (const Range examples : Chunks(all, at_once)) {
     Aggregation piece{SliceRows(seeds.readout, {terms * examples.begin, terms * examples.end})};
     piece.forward.columns = std::ssize(rows) / spec.hidden;
     piece.forward.entries = Array<SparseMatrix::Entry>::CopyOf(piece.forward.entries);
     for (auto& entry : piece.forward.entries) entry.column = row_of(entry.column);
+    buffer.Reset();
+    if (stream.on_gpu()) ForEachArray(piece, buffer.Sender());
     sink(examples, {runner.ApplyHead(piece, rows.data()).data(), examples.size(), spec.classes});
   }
 }
@@ -45,7 +49,10 @@ void InferOutputs(const DistGraph& graph, const Model& model, std::span<const fl
   if (spec.head == Head::kNone) return Infer(graph, model, weights, seeds.nodes, options, sink);
   // Examples are taken in groups whose nodes' rows fit in a quarter of the memory.
   const int64_t row_bytes = 4 * spec.hidden + kIndexBytesPerNode;
-  const int64_t most_rows = std::max<int64_t>(1, options.memory / 4 / row_bytes);
+  const std::optional<LayerOnDevice>& device = options.on_device;
+  const int64_t memory = std::min(options.memory, device ? device->memory : INT64_MAX);
+  const int64_t most_rows = std::max<int64_t>(1, memory / 4 / row_bytes);
+  Stream& stream = device ? *device->stream : HostStream();
   InferenceOptions inner = options;
   inner.memory = options.memory / 8 * 5;
   for (int64_t begin = 0, end = 0; begin < seeds.count; begin = end) {
@@ -54,9 +61,13 @@ void InferOutputs(const DistGraph& graph, const Model& model, std::span<const fl
       for (const auto& entry : EntriesOf(model, seeds, {end, end + 1}))
         index.Insert(seeds.nodes[Index(entry.column)]);
     }
-    const Array<float> rows = InferRows(graph, model, weights, index.nodes(), inner);
+    Array<float> rows =
+        device ? stream.device().Allocate<float>(std::ssize(index.nodes()) * spec.hidden)
+               : InferRows(graph, model, weights, index.nodes(), inner);
+    if (device) device->compute(index.nodes(), rows.data());
     const auto row_of = [&](Row seed) { return index.Insert(seeds.nodes[Index(seed)]); };
-    ApplyHeads(model, weights, seeds, {begin, end}, rows, row_of, options.memory, sink);
+    ApplyHeads(model, stream, device ? device->weights : weights, seeds, {begin, end}, rows, row_of,
+               memory, sink);
   }
 }
 
@@ -65,7 +76,7 @@ void OutputsFromRows(const Model& model, std::span<const float> weights, const S
   const Range all{0, seeds.count};
   if (model.spec().head == Head::kNone)
     return sink(all, {rows.data(), seeds.count, model.spec().classes});
-  ApplyHeads(model, weights, seeds, all, rows, std::identity(), memory, sink);
+  ApplyHeads(model, HostStream(), weights, seeds, all, rows, std::identity(), memory, sink);
 }
 
 }  // namespace mqgnn

@@ -3,49 +3,15 @@
 #include <cmath>
 
 #include "common/base/log.h"
-#include "common/base/parallel.h"
 #include "common/base/progress.h"
 #include "common/graph/held_out_links.h"
 #include "common/graph/node_types.h"
 #include "trainer/data/tasks/links.h"
 #include "trainer/infer/known_links.h"
-#include "trainer/model/runner/runtime.h"
+#include "trainer/infer/matching.h"
 
 namespace mqgnn {
 namespace {
-
-using Match = Ranker::Match;
-
-// A tile of scores stays in the second-level cache.
-constexpr int64_t kTileSources = 128;
-constexpr int64_t kTileTargets = 512;
-
-// Of equal scores, the target that comes first in the input wins.
-bool Better(const Match& one, const Match& other) {
-  return one.score > other.score || (one.score == other.score && one.target < other.target);
-}
-
-// `best` is a heap with the worst on top.
-void Offer(std::span<const float> scores, int64_t first, const std::vector<Ordinal>& known,
-           int64_t k, std::vector<Match>& best) {
-  constexpr size_t kRun = 32;
-  for (size_t begin = 0; begin < scores.size(); begin += kRun) {
-    const float bar = std::ssize(best) < k ? -INFINITY : best.front().score;
-    int above = begin + kRun > scores.size() ? 1 : 0;
-    if (above == 0) {
-      for (size_t i = 0; i < kRun; ++i) above += scores[begin + i] > bar ? 1 : 0;
-    }
-    for (size_t i = begin; above > 0 && i < std::min(begin + kRun, scores.size()); ++i) {
-      const Match match{scores[i], static_cast<Ordinal>(first + i)};
-      if (!(match.score > bar) || std::ranges::binary_search(known, match.target)) continue;
-      best.push_back(match);
-      std::ranges::push_heap(best, Better);
-      if (std::ssize(best) <= k) continue;
-      std::ranges::pop_heap(best, Better);
-      best.pop_back();
-    }
-  }
-}
 
 // Adds one source's recall, its NDCG, and 1.
 void AddScores(const std::vector<Match>& best, const std::vector<Ordinal>& truth, int64_t k,
@@ -115,38 +81,22 @@ std::vector<std::vector<Match>> Ranker::Best(const Question& question,
   if (question.split != Split::kValid) links.AddHeldOut(Split::kValid, known);
 
   const int64_t dim = vectors_.dim;
-  const Array<float> own = vectors_.of(sources);
-  std::vector<std::vector<Match>> best(sources.size());
+  Matching matching(job_, vectors_.of(sources), std::exchange(known, {}), question.k);
   const NodeList targets{OrdinalsOfType(job_.graph.info(), question.target_type)};
   const int64_t memory = job_.LeastMemory(kResultShare);
-  const int64_t at_once =
-      std::clamp<int64_t>(memory / (32 * dim + 256) / kTileTargets, 1, 256) * kTileTargets;
+  constexpr int64_t kStep = 512;  // So that the host's tiles do not depend on the memory.
+  const int64_t at_once = std::clamp<int64_t>(memory / (32 * dim + 256) / kStep, 1, 256) * kStep;
   for (const Range window : Chunks(targets.size(), at_once)) {
     const Array<float> share = vectors_.of(targets.At(ShareOf(window, job_.comm)));
     const std::vector<float> all = GatherAll(job_.comm, std::vector(share.begin(), share.end()));
-    const auto score = [&](Range some) {
-      Array<float> scores(kTileSources * kTileTargets);
-      for (int64_t tile = 0; tile < window.size(); tile += kTileTargets) {
-        const int64_t width = std::min(kTileTargets, window.size() - tile);
-        MultiplyByTranspose({&own[some.begin * dim], some.size(), dim},
-                            {&all[tile * dim], width, dim}, scores.data());
-        for (int64_t i = some.begin; i < some.end; ++i) {
-          Offer(scores.span().subspan((i - some.begin) * width, width),
-                targets.range.begin + window.begin + tile, known[i], question.k, best[i]);
-        }
-      }
-    };
-    const int64_t count = std::ssize(sources);
-    const int64_t round = 16 * kTileSources * job_.resources.threads;
-    for (int64_t done = 0; done < count; done += round) {
-      show((static_cast<double>(window.begin) + static_cast<double>(window.size() * done) / count) /
-           targets.size());
-      ParallelFor(std::min(round, count - done), kTileSources,
-                  [&](Range some) { score({done + some.begin, done + some.end}); });
-    }
+    matching.Offer({all.data(), window.size(), dim}, targets.range.begin + window.begin,
+                   [&](int64_t done) {
+                     show((static_cast<double>(window.begin) +
+                           static_cast<double>(window.size() * done) / sources.size()) /
+                          targets.size());
+                   });
   }
-  for (std::vector<Match>& matches : best) std::ranges::sort_heap(matches, Better);
-  return best;
+  return std::move(matching).Finish();
 }
 
 RankScores Ranker::Rank(const Question& question, const Sink& sink) const {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 
+#include "common/kernels/best_matches.h"
 #include "trainer/job/job.h"
 #include "trainer/model/metrics.h"
 #include "trainer/run/outcome.h"
@@ -47,10 +48,6 @@ class Ranker {
     int64_t k = 1;
     NodeList sources;
     Split split = Split::kTest;  // That is scored. Its own links are not left out.
-  };
-  struct Match {
-    float score;
-    Ordinal target;
   };
   // One rank's share of some consecutive sources, each with up to k matches, best first.
   using Sink = std::function<void(std::span<const Ordinal>, std::span<const std::vector<Match>>)>;

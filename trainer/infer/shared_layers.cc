@@ -51,19 +51,20 @@ SharedLayers::SharedLayers(Setup setup) : setup_(std::move(setup)), owners_(Owne
 SharedLayers::SharedLayers(Setup setup, std::span<const NodeId> targets)
     : setup_(std::move(setup)), owners_(OwnersOf(setup_.job)) {
   const auto& [job, model, options, folder, serve, training] = setup_;
-  const int last = static_cast<int>(model.spec().layers) - 1;
+  const int last = static_cast<int>(options.layers.value_or(model.spec().layers)) - 1;
   if (last == 0) {
     Settle(targets);
     return;
   }
   const Stretches edges(job.graph, model, last, targets, options, options.memory);
-  NodeBitmap needed = OwnSourcesOf(edges, std::ssize(targets));
+  NodeBitmap needed = OwnSourcesOf(last, targets, edges);
   std::vector<int64_t> counts = {0, 0};  // Of the sources, and of the edges.
   for (const uint64_t word : needed.words()) counts[0] += std::popcount(word);
   for (const Stretches::Stretch& stretch : edges.all()) counts[1] += stretch.entries;
   counts = SumOverRanks(job.comm, counts);
   // Then each source is multiplied once, to save more than that in reading it.
-  setup_.options.projects = Runner::GainsByProjecting(model) && counts[1] >= 8 * counts[0];
+  setup_.options.projects = last + 1 == model.spec().layers && Runner::GainsByProjecting(model) &&
+                            counts[1] >= 8 * counts[0];
   Plan(std::move(needed), last);
   Settle(targets);
 }
@@ -75,12 +76,14 @@ NodeBitmap SharedLayers::AllOwn() const {
 }
 
 // Where nearly all nodes are destinations, computing the others costs less than finding them.
-NodeBitmap SharedLayers::OwnSourcesOf(const Stretches& edges, int64_t destinations) const {
-  const Job& job = setup_.job;
-  const int64_t nodes = job.graph.info().nodes();
-  if (SumOverRanks(job.comm, std::vector{destinations})[0] >= nodes - nodes / 10) return AllOwn();
-  NodeBitmap needed(nodes);
-  edges.FindSources(edges.all(), needed);
+NodeBitmap SharedLayers::OwnSourcesOf(int layer, std::span<const NodeId> nodes,
+                                      const Stretches& edges) const {
+  const auto& [job, model, options, folder, serve, training] = setup_;
+  const int64_t all = job.graph.info().nodes();
+  if (SumOverRanks(job.comm, std::vector{std::ssize(nodes)})[0] >= all - all / 10) return AllOwn();
+  NodeBitmap needed(all);
+  if (!DeviceLayers::FindSources({job, model, options, serve, training}, layer, nodes, needed))
+    edges.FindSources(edges.all(), needed);
   KeepOwnOfAll(job.comm, owners_, needed);
   return needed;
 }
@@ -131,7 +134,7 @@ void SharedLayers::Plan(NodeBitmap needed, int layers) {
       return;
     }
     const Stretches edges(job.graph, setup_.model, layer, own, setup_.options, memory);
-    nodes_[layer - 1] = number(OwnSourcesOf(edges, std::ssize(own)));
+    nodes_[layer - 1] = number(OwnSourcesOf(layer, own, edges));
   }
 }
 
@@ -196,7 +199,7 @@ void SharedLayers::Compute(std::span<const float> weights) {
 InferenceOptions SharedLayers::Above() {
   InferenceOptions options = setup_.options;
   options.memory = LayerStore::LessExchanges(options.memory);
-  if (device_) options.on_device = std::bind_front(&DeviceLayers::ComputeAbove, device_.get());
+  if (device_) options.on_device = device_->Above();
   if (!top_) return options;
   options.below = std::bind_front(&LayerStore::Locate, top_.get());
   if (top_->in_place())

@@ -18,13 +18,13 @@ class SharedLayers {
     const Model& model;
     InferenceOptions options;
     Path folder;  // For a layer that does not fit in a quarter of the memory.
-    std::function<void()> serve_learned;   // What LearnedRows needs after `options.learned`.
-    const DeviceFeed* training = nullptr;  // As for DeviceLayers.
+    std::function<void()> serve_learned;    // What LearnedRows needs after `options.learned`.
+    const DeviceGraph* training = nullptr;  // As for DeviceLayers.
   };
 
   // The first `options.layers`, for all nodes.
   explicit SharedLayers(Setup setup);
-  // All but the last, as far as the ranks' `targets` depend on them.
+  // All of those but the last, as far as the ranks' `targets` depend on them.
   SharedLayers(Setup setup, std::span<const NodeId> targets);
 
   // Keeps the first layer's sums for all calls of Compute, if they do not change and fit in
@@ -42,11 +42,12 @@ class SharedLayers {
   // Rows of the last layer, one after another.
   Array<float> Fetch(std::span<const NodeId> nodes);
 
+  bool on_device() const { return device_ != nullptr; }
   int64_t spilled_bytes() const { return spilled_bytes_; }  // By this rank.
 
  private:
   NodeBitmap AllOwn() const;
-  NodeBitmap OwnSourcesOf(const Stretches& edges, int64_t destinations) const;
+  NodeBitmap OwnSourcesOf(int layer, std::span<const NodeId> nodes, const Stretches& edges) const;
   void Plan(NodeBitmap needed, int layers);
   void Settle(std::span<const NodeId> targets);
   void Reorder(OwnNodes& own, int layer) const;

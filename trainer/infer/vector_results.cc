@@ -76,7 +76,7 @@ class VectorWriter {
           0,
           request_.exact_text});
     const auto write = [&](std::span<const Ordinal> some,
-                           std::span<const std::vector<Ranker::Match>> best) {
+                           std::span<const std::vector<Match>> best) {
       std::vector<Line> own;
       for (size_t i = 0; i < some.size(); ++i) {
         for (int32_t place = 0; const auto [score, target] : best[i])

@@ -46,8 +46,10 @@ bool AgreeOnDevice(Communicator& comm, const std::string& problem, const JobOpti
   return false;
 }
 
-// A collective.
-void Connect(Communicator& comm, const JobOptions& options, Accelerator& gpu) {
+}  // namespace
+
+void ConnectGpus(Communicator& comm, Communicator& beside_nccl, const JobOptions& options,
+                 Stream& stream, Accelerator& gpu) {
   const std::vector<std::string> places = GatherStrings(comm, HostName() + " " + gpu.info.bus_id);
   const size_t distinct = std::set(places.begin(), places.end()).size();
   gpu.ranks = static_cast<int>(std::ranges::count(places, places[comm.rank()]));
@@ -59,17 +61,15 @@ void Connect(Communicator& comm, const JobOptions& options, Accelerator& gpu) {
   }
   const bool nccl = comm.size() > 1 && distinct == places.size() && !declined;
   if (comm.size() > 1) gpu.collectives = nccl ? "nccl" : "mpi";
-  gpu.comm = nccl ? MakeNcclCommunicator(comm, *gpu.stream, Seconds(options.timeout))
-                  : MakeStagedCommunicator(comm, *gpu.stream);
+  gpu.comm = nccl ? MakeNcclCommunicator(beside_nccl, stream, Seconds(options.timeout))
+                  : MakeStagedCommunicator(comm, stream);
 }
-
-}  // namespace
 
 std::unique_ptr<Accelerator> OpenAccelerator(Communicator& comm, int local_rank,
                                              const JobOptions& options) {
   auto gpu = std::make_unique<Accelerator>();
   if (!AgreeOnDevice(comm, TryToOpen(*gpu, local_rank, options), options)) return nullptr;
-  Connect(comm, options, *gpu);
+  ConnectGpus(comm, comm, options, *gpu->stream, *gpu);
   const int64_t share = gpu->device->FreeMemory() / gpu->ranks;
   Barrier(comm);  // All that share a GPU have measured before one of them allocates.
   if (options.device_memory > share) {

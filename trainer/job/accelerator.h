@@ -20,6 +20,11 @@ struct Accelerator {
   std::unique_ptr<Communicator> comm;  // For buffers on the GPU, in that stream's order.
 };
 
+// A collective: gives a GPU a communicator on that stream. NCCL's takes `beside_nccl` for the
+// same ranks on the host.
+void ConnectGpus(Communicator& comm, Communicator& beside_nccl, const JobOptions& options,
+                 Stream& stream, Accelerator& gpu);
+
 // A collective: gives each rank the visible GPU of its local rank, starting over if they run out.
 // Either all ranks get one, or none does; with `--device cuda` the latter is an InputError.
 std::unique_ptr<Accelerator> OpenAccelerator(Communicator& comm, int local_rank,

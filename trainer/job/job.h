@@ -29,6 +29,12 @@ struct Job {
 
   MemoryBudget& computing_memory() { return resources.gpu ? device_memory : memory; }
 
+  // What is neither granted nor taken by others. For a rank with a GPU.
+  int64_t SpareDeviceMemory() const {
+    const Accelerator& gpu = *resources.gpu;
+    return std::min(gpu.device->FreeMemory() / gpu.ranks / 10 * 9, device_memory.left());
+  }
+
   // A collective: the least that any rank has for a use.
   int64_t LeastMemory(MemoryShare share) const {
     return std::ranges::min(GatherValues(comm, memory.Of(share)));

@@ -18,6 +18,10 @@ void JobOptions::DeclareDevice(Options& options) {
 void JobOptions::DeclareGpuUse(Options& options) {
   options.Choice("--collectives", nccl, {{"auto", true}, {"mpi", false}},
                  "How GPUs share gradients; auto is NCCL, unless ranks share a GPU");
+  DeclareDeviceMemory(options);
+}
+
+void JobOptions::DeclareDeviceMemory(Options& options) {
   options.Size("--device-memory", device_memory, 1 << 10,
                "GPU memory per rank; auto divides what a GPU has free among its ranks");
 }

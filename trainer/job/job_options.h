@@ -38,6 +38,7 @@ struct JobOptions {
   void DeclareTimeout(Options& options);
   void DeclareDevice(Options& options);
   void DeclareGpuUse(Options& options);
+  void DeclareDeviceMemory(Options& options);
 };
 
 }  // namespace mqgnn

@@ -35,6 +35,17 @@ __device__ inline int64_t WarpInGrid() { return ThreadInGrid() / kLanes; }
 __device__ inline int Warp() { return static_cast<int>(threadIdx.x) / kLanes; }
 __device__ inline int Lane() { return static_cast<int>(threadIdx.x) % kLanes; }
 
+template <class Work>
+__global__ void RunEach(Work work, int64_t count) {
+  if (ThreadInGrid() < count) work(ThreadInGrid());
+}
+
+// Queues `work(i)` for each of `count` items, with a thread to each.
+template <class Work>
+void ForEach(Gpu& gpu, int64_t count, Work work) {
+  LaunchEach(gpu, count, RunEach<Work>, work, count);
+}
+
 // How many of `count` sorted values are at most `value`.
 template <class T>
 __device__ int64_t CountUpTo(const T* sorted, int64_t count, int64_t value) {

@@ -1,151 +1,120 @@
 #include <bit>
 #include <cub/device/device_scan.cuh>
 
-#include "common/graph/draw.h"
-#include "common/graph/sample_options.h"
+#include "common/base/error.h"
+#include "common/graph/edge_picker.h"
+#include "common/graph/part.h"
 #include "common/kernels/cuda/launch.cuh"
 #include "common/kernels/gpu_kernels.h"
 
 namespace mqgnn {
 namespace {
 
-struct Drawing {
-  Hop hop;
+// One hop, and the arrays of its block.
+struct Hop {
+  GraphEdges graph;
+  const NodeId* destinations;
+  int64_t count;
+  int64_t most;  // Edges of one destination.
   Ordinal* ordinals;
   uint32_t* degrees;
-  int64_t* offsets;
+  int64_t* rooms;    // Where each destination's draw goes in the next two, and their end.
+  int64_t* chosen;   // A plain draw leaves out the destinations that take all their edges.
+  float* weights;    // Null for a plain draw.
+  int64_t* offsets;  // Those of a plain draw are the rooms.
 
-  __device__ int64_t count() const { return static_cast<int64_t>(hop.destinations.size()); }
-  __device__ int64_t NodeAt(int64_t d) const { return Index(hop.destinations.data()[d]); }
-  __device__ int64_t fanout() const { return hop.fanout < 0 ? INT64_MAX : hop.fanout; }
-  __device__ bool hides() const { return !hop.hidden.empty(); }
-  // Whether a destination's edges are not simply all that it has.
-  __device__ bool Chooses(int64_t d) const { return hides() || degrees[d] > fanout(); }
-
-  __device__ uint32_t DegreeOf(int64_t node) const {
-    return static_cast<uint32_t>(hop.graph.offsets[node + 1] - hop.graph.offsets[node]);
-  }
-  __device__ int64_t SourceOf(int64_t node, int64_t position) const {
-    return hop.graph.sources[hop.graph.offsets[node] + position];
-  }
-
-  __device__ bool IsHidden(int64_t node, int64_t position) const {
-    const Ordinal* all = hop.graph.ordinals;
-    const int64_t bucket =
-        BucketOfEdge(hop.hidden_key, hop.buckets, all[SourceOf(node, position)], all[node]);
-    bool found = false;
-    for (size_t i = 0; i < hop.hidden.size(); ++i) found |= hop.hidden.data()[i] == bucket;
-    return found;
-  }
-  __device__ int64_t CountVisible(int64_t node, int64_t most) const {
-    int64_t visible = 0;
-    for (int64_t at = 0, end = DegreeOf(node); at < end && visible < most; ++at)
-      visible += IsHidden(node, at) ? 0 : 1;
-    return visible;
+  __device__ const PartEdges& PartOf(int64_t d) const { return graph.PartOf(destinations[d]); }
+  __device__ int64_t SlotOf(const PartEdges& part, int64_t d) const {
+    return Index(destinations[d]) - part.first;
   }
 };
 
-Drawing DrawingOf(const Hop& hop, Block& block) {
-  return {hop, block.ordinals.data(), block.degrees.data(), block.offsets.data()};
-}
+struct DrawnEdges {
+  NodeId* nodes;
+  Row* sources;
+  uint32_t* source_degrees;  // This and the rest may be null.
+  float* weights;
+  uint16_t* types;
+  float* edge_weights;
+};
 
-// A node with fewer visible edges than the fan-out has just those for its degree.
-__global__ void CountDraws(Drawing drawing) {
+__global__ void SizeRooms(Hop hop) {
   const int64_t d = ThreadInGrid();
-  if (d == drawing.count()) drawing.offsets[d] = 0;
-  if (d >= drawing.count()) return;
-  const int64_t node = drawing.NodeAt(d);
-  const int64_t stored = drawing.DegreeOf(node);
-  const int64_t seen = drawing.hides() ? drawing.CountVisible(node, drawing.fanout()) : stored;
-  drawing.ordinals[d] = drawing.hop.graph.ordinals[node];
-  drawing.degrees[d] = static_cast<uint32_t>(seen < drawing.fanout() ? seen : stored);
-  drawing.offsets[d] = seen < drawing.fanout() ? seen : drawing.fanout();
+  if (d == hop.count) hop.rooms[d] = 0;
+  if (d >= hop.count) return;
+  const PartEdges& part = hop.PartOf(d);
+  hop.ordinals[d] = part.ordinals[hop.SlotOf(part, d)];
+  hop.degrees[d] = part.DegreeAt(hop.SlotOf(part, d));
+  hop.rooms[d] = hop.degrees[d] < hop.most ? hop.degrees[d] : hop.most;
 }
 
-__device__ void Choose(int64_t population, RandomKey key, int64_t* positions, int64_t count) {
-  if (population > count) return DrawSmallSubset(population, key, positions, count);
-  for (int64_t i = 0; i < count; ++i) positions[i] = i;
-}
-
-// A thread to a destination: its work is bounded by the fan-out, whatever its degree. Only the few
-// that draw a hidden edge go through all their edges, and draw again among the visible ones.
-__global__ void ChooseEdges(Drawing drawing, NodeId* nodes, int64_t* chosen) {
+// A thread to a destination: its work is bounded by the fan-out, whatever its degree.
+__global__ void ChooseEdges(Hop hop, RandomKey key) {
   const int64_t d = ThreadInGrid();
-  if (d >= drawing.count()) return;
-  const int64_t node = drawing.NodeAt(d);
-  nodes[d] = NodeId{node};
-  if (!drawing.Chooses(d)) return;
-  int64_t* positions = chosen + drawing.offsets[d];
-  const int64_t count = drawing.offsets[d + 1] - drawing.offsets[d];
-  const int64_t stored = drawing.DegreeOf(node);
-  const RandomKey key = drawing.hop.key.With(Index(drawing.ordinals[d]));
-  if (drawing.degrees[d] < stored) {
-    for (int64_t at = 0; at < stored; ++at) {
-      if (!drawing.IsHidden(node, at)) *positions++ = at;
-    }
-    return;
-  }
-  Choose(stored, key, positions, count);
-  bool again = false;
-  for (int64_t i = 0; drawing.hides() && i < count; ++i)
-    again |= drawing.IsHidden(node, positions[i]);
-  if (!again) return;
-  Choose(drawing.CountVisible(node, INT64_MAX), key.With(-1), positions, count);
-  for (int64_t at = 0; at < stored; ++at) {
-    if (!drawing.IsHidden(node, at)) continue;
-    for (int64_t i = 0; i < count; ++i) positions[i] += positions[i] >= at ? 1 : 0;
-  }
+  if (d >= hop.count || hop.degrees[d] <= hop.most) return;
+  DrawSmallSubset(hop.degrees[d], key.With(Index(hop.ordinals[d])), hop.chosen + hop.rooms[d],
+                  hop.most);
 }
 
-// A thread to an edge.
-__global__ void ReadSources(Drawing drawing, const int64_t* chosen, NodeId* nodes, Row* sources,
-                            uint32_t* source_degrees) {
-  const int64_t e = ThreadInGrid();
-  if (e >= drawing.offsets[drawing.count()]) return;
-  const int64_t d = RowOf(drawing.offsets, drawing.count(), e);
-  const int64_t source =
-      drawing.SourceOf(drawing.NodeAt(d), drawing.Chooses(d) ? chosen[e] : e - drawing.offsets[d]);
-  nodes[drawing.count() + e] = NodeId{source};
-  sources[e] = static_cast<Row>(drawing.count() + e);
-  if (source_degrees != nullptr) source_degrees[e] = drawing.DegreeOf(source);
+__global__ void PickEdges(Hop hop, DrawRules rules, EdgePicker::Ranked* ranked) {
+  const int64_t d = ThreadInGrid();
+  if (d == hop.count) hop.offsets[d] = 0;
+  if (d >= hop.count) return;
+  const PartEdges part = hop.PartOf(d);
+  const int64_t room = hop.rooms[d];
+  EdgePicker picker(rules, part, hop.SlotOf(part, d),
+                    {hop.chosen + room, hop.weights + room, ranked ? ranked + room : nullptr});
+  hop.degrees[d] = picker.Pick(true);
+  hop.offsets[d] = picker.count();
 }
 
-__global__ void ReadDegrees(const uint32_t* degrees, const Row* sources, int64_t edges,
-                            uint32_t* source_degrees) {
+// A thread to an edge, and to a destination.
+__global__ void ReadSources(Hop hop, DrawnEdges out) {
   const int64_t e = ThreadInGrid();
-  if (e < edges) source_degrees[e] = degrees[Index(sources[e])];
+  if (e < hop.count) out.nodes[e] = hop.destinations[e];
+  if (e >= hop.offsets[hop.count]) return;
+  const int64_t d = RowOf(hop.offsets, hop.count, e);
+  const PartEdges& part = hop.PartOf(d);
+  const int64_t nth = e - hop.offsets[d];
+  const int64_t edge =
+      hop.weights != nullptr
+          ? hop.chosen[hop.rooms[d] + nth]
+          : part.offsets[hop.SlotOf(part, d)] + (hop.degrees[d] > hop.most ? hop.chosen[e] : nth);
+  const int64_t source = part.Slot(edge);
+  out.nodes[hop.count + e] = part.NodeAt(source);
+  out.sources[e] = static_cast<Row>(hop.count + e);
+  if (out.source_degrees != nullptr) out.source_degrees[e] = part.DegreeAt(source);
+  if (out.weights != nullptr) out.weights[e] = hop.weights[hop.rooms[d] + nth];
+  if (out.types != nullptr) out.types[e] = part.TypeOf(edge);
+  if (out.edge_weights != nullptr) out.edge_weights[e] = part.weights ? part.weights[edge] : 1;
 }
 
 constexpr unsigned kNone = ~0U;
 
-// A hash table of where each node first appears. Which slot a node gets depends on timing, but its
+// A hash table of where each key first appears. Which slot a key gets depends on timing, but its
 // first position does not, and that alone decides its row.
 struct Relabelling {
-  struct Slot {
-    unsigned node;
-    unsigned first;
-  };
-
-  const NodeId* nodes;
+  const NodeId* keys;
   int64_t count;
-  Slot* slots;
+  unsigned* slots;  // Each has a position of its key, and in the end the first.
   int slot_bits;
   unsigned* slot_of;  // By position.
   int64_t* rows;  // By position, and one more: whether it is a first, then the firsts before it.
 
-  __device__ int64_t FirstOf(int64_t i) const { return slots[slot_of[i]].first; }
+  __device__ int64_t FirstOf(int64_t i) const { return slots[slot_of[i]]; }
 };
 
-__global__ void InsertNodes(Relabelling table) {
+__global__ void InsertPositions(Relabelling table) {
   const int64_t i = ThreadInGrid();
   if (i >= table.count) return;
-  const auto node = static_cast<unsigned>(table.nodes[i]);
-  uint64_t at = MixBits(node) >> (64 - table.slot_bits);
+  uint64_t at = MixBits(Index(table.keys[i])) >> (64 - table.slot_bits);
   for (;; at = (at + 1) & ((uint64_t{1} << table.slot_bits) - 1)) {
-    const unsigned found = atomicCAS(&table.slots[at].node, kNone, node);
-    if (found == kNone || found == node) break;
+    const unsigned found = atomicCAS(&table.slots[at], kNone, static_cast<unsigned>(i));
+    if (found == kNone) break;
+    if (table.keys[found] != table.keys[i]) continue;
+    if (i < found) atomicMin(&table.slots[at], static_cast<unsigned>(i));
+    break;
   }
-  atomicMin(&table.slots[at].first, static_cast<unsigned>(i));
   table.slot_of[i] = static_cast<unsigned>(at);
 }
 
@@ -154,19 +123,32 @@ __global__ void MarkFirsts(Relabelling table) {
   if (i <= table.count) table.rows[i] = i < table.count && table.FirstOf(i) == i ? 1 : 0;
 }
 
-__global__ void WriteRows(Relabelling table, int64_t destinations, NodeId* distinct, Row* sources) {
+__global__ void WriteRows(Relabelling table, int64_t skipped, NodeId* distinct, Row* rows) {
   const int64_t i = ThreadInGrid();
   if (i >= table.count) return;
   const int64_t row = table.rows[table.FirstOf(i)];
-  if (table.FirstOf(i) == i) distinct[row] = table.nodes[i];
-  if (i >= destinations) sources[i - destinations] = static_cast<Row>(row);
+  if (table.FirstOf(i) == i) distinct[row] = table.keys[i];
+  if (i >= skipped) rows[i - skipped] = static_cast<Row>(row);
 }
 
-__global__ void LocateRows(const NodeId* nodes, int64_t count, RowsView table, const Row* places,
-                           const float** addresses) {
-  if (ThreadInGrid() >= count) return;
-  const int64_t node = Index(nodes[ThreadInGrid()]);
-  addresses[ThreadInGrid()] = table.row(places != nullptr ? Index(places[node]) : node);
+// Returns the sum of them all.
+int64_t AddUpAndWait(WaitingGpu& gpu, Array<int64_t>& counts) {
+  AddUp(gpu, counts);
+  return gpu.ReceiveCount(counts.end() - 1);
+}
+
+// Fills the rooms of a draw that is not plain, and gives the block offsets of its own. Returns the
+// number of edges.
+int64_t Pick(WaitingGpu& gpu, const SampleOptions& options, int64_t most, Hop& hop, Block& block) {
+  block.offsets = gpu.Take<int64_t>(hop.count + 1);
+  hop.offsets = block.offsets.data();
+  hop.weights = gpu.Take<float>(most).data();
+  const auto send = [&]<class T>(std::span<const T> list) -> std::span<const T> {
+    return gpu.Send(list).span();
+  };
+  LaunchEach(gpu, hop.count + 1, PickEdges, hop, DrawRules::Of(options, send),
+             options.draw == Draw::kUniform ? nullptr : gpu.Take<EdgePicker::Ranked>(most).data());
+  return AddUpAndWait(gpu, block.offsets);
 }
 
 }  // namespace
@@ -182,59 +164,85 @@ void AddUp(Gpu& gpu, Array<int64_t>& counts) {
   scan(gpu.Take<std::byte>(static_cast<int64_t>(bytes) + 1).data());
 }
 
-Block CountEdges(Gpu& gpu, const Hop& hop) {
-  const int64_t count = std::ssize(hop.destinations);
-  Block block{.ordinals = gpu.Take<Ordinal>(count),
-              .degrees = gpu.Take<uint32_t>(count),
-              .offsets = gpu.Take<int64_t>(count + 1)};
-  LaunchEach(gpu, count + 1, CountDraws, DrawingOf(hop, block));
-  AddUp(gpu, block.offsets);
-  return block;
-}
-
-void DrawEdges(Gpu& gpu, const Hop& hop, int64_t edges, Block& block) {
-  const Drawing drawing = DrawingOf(hop, block);
-  block.nodes = gpu.Take<NodeId>(block.num_destinations() + edges);
-  block.sources = gpu.Take<Row>(edges);
-  if (hop.source_degrees) block.source_degrees = gpu.Take<uint32_t>(edges);
-  int64_t* chosen = gpu.Take<int64_t>(hop.fanout < 0 && hop.hidden.empty() ? 0 : edges).data();
-  LaunchEach(gpu, block.num_destinations(), ChooseEdges, drawing, block.nodes.data(), chosen);
-  LaunchEach(gpu, edges, ReadSources, drawing, chosen, block.nodes.data(), block.sources.data(),
-             block.source_degrees.data());
-}
-
-const int64_t* Relabel(Gpu& gpu, Block& block) {
-  const int64_t count = block.nodes.size();
-  const int slot_bits = std::bit_width<uint64_t>(2 * count + 1);
-  Array<Relabelling::Slot> slots = gpu.Take<Relabelling::Slot>(int64_t{1} << slot_bits);
-  Array<int64_t> rows = gpu.Take<int64_t>(count + 1);
-  const Relabelling table{.nodes = block.nodes.data(),
+Array<NodeId> Relabel(WaitingGpu& gpu, std::span<const NodeId> keys, int64_t skipped, Row* rows) {
+  const int64_t count = std::ssize(keys);
+  const int slot_bits =
+      std::bit_width<uint64_t>(Narrow<int32_t>(2 * count + 1, "the number of rows in a batch"));
+  Array<unsigned> slots = gpu.Take<unsigned>(int64_t{1} << slot_bits);
+  Array<int64_t> firsts = gpu.Take<int64_t>(count + 1);
+  const Relabelling table{.keys = keys.data(),
                           .count = count,
                           .slots = slots.data(),
                           .slot_bits = slot_bits,
                           .slot_of = gpu.Take<unsigned>(count).data(),
-                          .rows = rows.data()};
+                          .rows = firsts.data()};
   CheckCuda(cudaMemsetAsync(slots.data(), 0xFF, slots.bytes(), gpu.stream()), "clear memory");
-  LaunchEach(gpu, count, InsertNodes, table);
+  LaunchEach(gpu, count, InsertPositions, table);
   LaunchEach(gpu, count + 1, MarkFirsts, table);
-  AddUp(gpu, rows);
-  block.nodes = gpu.Take<NodeId>(count);
-  LaunchEach(gpu, count, WriteRows, table, block.num_destinations(), block.nodes.data(),
-             block.sources.data());
-  return rows.data() + count;
+  Array<NodeId> distinct = gpu.Take<NodeId>(AddUpAndWait(gpu, firsts));
+  LaunchEach(gpu, count, WriteRows, table, skipped, distinct.data(), rows);
+  return distinct;
+}
+
+Block SampleBlock(WaitingGpu& gpu, GraphEdges graph, std::span<const NodeId> destinations,
+                  const SampleOptions& options, SourceRows rows) {
+  const int64_t count = std::ssize(destinations);
+  Block block{.ordinals = gpu.Take<Ordinal>(count),
+              .degrees = gpu.Take<uint32_t>(count),
+              .offsets = gpu.Take<int64_t>(count + 1)};
+  Hop hop{.graph = graph,
+          .destinations = destinations.data(),
+          .count = count,
+          .most = options.MostEdges(),
+          .ordinals = block.ordinals.data(),
+          .degrees = block.degrees.data(),
+          .rooms = block.offsets.data(),
+          .offsets = block.offsets.data()};
+  LaunchEach(gpu, count + 1, SizeRooms, hop);
+  int64_t edges = AddUpAndWait(gpu, block.offsets);
+  if (edges > options.memory / kBytesPerDrawnEdge) {
+    throw InputError(
+        "the edges of one hop need {} bytes on the GPU, and {} are available to this rank; lower "
+        "--batch-size, --fanout or --device-cache",
+        FormatCount(edges * kBytesPerDrawnEdge), FormatCount(options.memory));
+  }
+  Narrow<int32_t>(count + edges, "the number of rows in a batch");
+  if (!options.plain() || hop.most < INT64_MAX) hop.chosen = gpu.Take<int64_t>(edges).data();
+  if (!options.plain()) {
+    edges = Pick(gpu, options, edges, hop, block);
+    block.weights = gpu.Take<float>(edges);
+  } else if (hop.chosen != nullptr) {
+    LaunchEach(gpu, count, ChooseEdges, hop, options.key);
+  }
+  block.nodes = gpu.Take<NodeId>(count + edges);
+  block.sources = gpu.Take<Row>(edges);
+  if (options.source_degrees) block.source_degrees = gpu.Take<uint32_t>(edges);
+  if (!options.by_type.empty()) block.types = gpu.Take<uint16_t>(edges);
+  if (options.edge_weights) block.edge_weights = gpu.Take<float>(edges);
+  LaunchEach(gpu, std::max(count, edges), ReadSources, hop,
+             DrawnEdges{block.nodes.data(), block.sources.data(), block.source_degrees.data(),
+                        block.weights.data(), block.types.data(), block.edge_weights.data()});
+  if (rows == SourceRows::kDistinct)
+    block.nodes = Relabel(gpu, block.nodes, count, block.sources.data());
+  return block;
 }
 
 void AdoptDegrees(Gpu& gpu, const Block& below, Block& above) {
-  LaunchEach(gpu, above.source_degrees.size(), ReadDegrees, below.degrees.data(),
-             above.sources.data(), above.source_degrees.size(), above.source_degrees.data());
+  const uint32_t* degrees = below.degrees.data();
+  const Row* sources = above.sources.data();
+  uint32_t* out = above.source_degrees.data();
+  ForEach(gpu, above.source_degrees.size(),
+          [=] __device__(int64_t e) { out[e] = degrees[Index(sources[e])]; });
 }
 
-Array<const float*> RowAddresses(Gpu& gpu, std::span<const NodeId> nodes, RowsView table,
-                                 const Row* places) {
-  Array<const float*> addresses = gpu.Take<const float*>(std::ssize(nodes));
-  LaunchEach(gpu, addresses.size(), LocateRows, nodes.data(), addresses.size(), table, places,
-             addresses.data());
-  return addresses;
+void ListEnds(Gpu& gpu, const Block& block, int64_t first, int64_t* sources, int64_t* targets) {
+  const int64_t* offsets = block.offsets.data();
+  const Row* rows = block.sources.data();
+  const int64_t count = block.num_destinations();
+  ForEach(gpu, block.num_edges(), [=] __device__(int64_t e) {
+    sources[e] = Index(rows[e]);
+    targets[e] = first + RowOf(offsets, count, e);
+  });
 }
 
 }  // namespace mqgnn

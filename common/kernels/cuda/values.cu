@@ -7,19 +7,9 @@
 namespace mqgnn {
 namespace {
 
-template <class Work>
-__global__ void RunEach(Work work, int64_t count) {
-  if (ThreadInGrid() < count) work(ThreadInGrid());
-}
-
 // A warp to a row, so that its key is worked out once in each lane.
 __global__ void ActivateRows(Activating work) {
   if (WarpInGrid() < work.input.rows) work(WarpInGrid(), Lane(), kLanes);
-}
-
-template <class Work>
-void Queue(Gpu& gpu, const Work& work, int64_t count) {
-  LaunchEach(gpu, count, RunEach<Work>, work, count);
 }
 
 }  // namespace
@@ -28,19 +18,21 @@ void Run(Gpu& gpu, const Activating& work) {
   Launch(gpu, CeilDiv(work.input.rows, kWarps), 1, ActivateRows, work);
 }
 
-void Run(Gpu& gpu, const PassedGradient& work, int64_t values) { Queue(gpu, work, values); }
+void Run(Gpu& gpu, const PassedGradient& work, int64_t values) { ForEach(gpu, values, work); }
 
-void Run(Gpu& gpu, const ColumnMove& move) { Queue(gpu, move, move.table.rows * move.weight.rows); }
+void Run(Gpu& gpu, const ColumnMove& move) {
+  ForEach(gpu, move.table.rows * move.weight.rows, move);
+}
 
-void Run(Gpu& gpu, const Packing& packing) { Queue(gpu, packing, packing.input.rows); }
+void Run(Gpu& gpu, const Packing& packing) { ForEach(gpu, packing.input.rows, packing); }
 
 void Run(Gpu& gpu, const Unpacking& unpacking, int64_t rows) {
-  Queue(gpu, unpacking, rows * unpacking.input.width);
+  ForEach(gpu, rows * unpacking.input.width, unpacking);
 }
 
 // A warp shares an input row, and the packed weights are small enough to stay in its cache.
 void Run(Gpu& gpu, const PackedProduct& product) {
-  Queue(gpu, product, product.input.rows * product.weight.rows);
+  ForEach(gpu, product.input.rows * product.weight.rows, product);
 }
 
 }  // namespace mqgnn

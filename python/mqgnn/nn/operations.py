@@ -1,5 +1,5 @@
-"""The core's kernels under autograd. They take float32 on the CPU; for other tensors, each has a
-plain form in PyTorch's own operations."""
+"""The core's kernels under autograd. They take float32, on the CPU or on a GPU; for other tensors,
+each has a plain form in PyTorch's own operations."""
 
 from typing import Any
 
@@ -10,14 +10,28 @@ from torch.autograd.function import once_differentiable
 from torch.utils.dlpack import from_dlpack
 
 from mqgnn import _core
+from mqgnn.batch import GpuRows
+from mqgnn.gpus import Gpu, gpu_of, lent
+from mqgnn.nn import gpu_operations
 
-Rows = Tensor | _core.Rows
+Rows = Tensor | _core.Rows | GpuRows
+
+
+def _are_usual(tensors: list[Tensor]) -> bool:
+    return all(each.dtype == torch.float32 and each.numel() > 0 for each in tensors)
+
+
+def gpu_for(*given: Tensor) -> Gpu | None:
+    """That whose kernels take them."""
+    together = len({each.device for each in given}) == 1
+    return gpu_of(given[0].device) if together and _are_usual(list(given)) else None
 
 
 def has_kernels(*given: Rows) -> bool:
+    """On the CPU."""
     tensors = [each for each in given if isinstance(each, Tensor)]
-    usual = all(each.is_cpu and each.dtype == torch.float32 for each in tensors)
-    return usual and all(each.numel() > 0 for each in tensors)
+    here = all(each.is_cpu and not gpu_of(each.device) for each in tensors)
+    return here and _are_usual(tensors) and not any(isinstance(each, GpuRows) for each in given)
 
 
 def _lent(tensor: Tensor) -> Tensor:
@@ -26,6 +40,7 @@ def _lent(tensor: Tensor) -> Tensor:
 
 
 def _rows(rows: Rows) -> _core.Rows:
+    assert not isinstance(rows, GpuRows)
     return _core.rows_of_array(_lent(rows)) if isinstance(rows, Tensor) else rows
 
 
@@ -62,8 +77,14 @@ class _Aggregate(torch.autograd.Function):
 
 def aggregate(matrix: _core.Matrix, rows: Rows) -> Tensor:
     """A row for each destination, with the matrix's terms side by side."""
+    if isinstance(rows, GpuRows):
+        sums = rows.gpu.empty(matrix.rows, rows.width)
+        rows.gpu.core.multiply_in_place(matrix, rows.delivery, lent(sums))
+        return _side_by_side(matrix, sums)
     if not isinstance(rows, Tensor):
         return _side_by_side(matrix, _product(matrix, rows))
+    if gpu := gpu_for(rows):
+        return _side_by_side(matrix, gpu_operations.Aggregate.apply(gpu, matrix, rows))
     if has_kernels(rows):
         result: Tensor = _Aggregate.apply(rows, matrix)
         return result
@@ -76,8 +97,12 @@ def _seed_for(dropout: float) -> int:
     return int(torch.randint(1 << 62, (), device="cpu")) if dropout > 0 else 0
 
 
-def _drop(matrix: _core.Matrix, rows: Tensor, rate: float) -> Tensor:
-    """Drops the values that the kernels would, by the hash of Activation::Drops."""
+def _activate(matrix: _core.Matrix, rows: Tensor, rate: float) -> Tensor:
+    """ReLU and dropout. The plain form drops the same values, by the hash of Activation::Drops."""
+    if rate < 1 and (gpu := gpu_for(rows)):
+        result: Tensor = gpu_operations.Activate.apply(gpu, matrix, rows, rate, _seed_for(rate))
+        return result
+    rows = rows.relu()
     if rate in (0, 1):
         return F.dropout(rows, rate)
 
@@ -146,7 +171,7 @@ def hidden_layer(
         result: Tensor = _Hidden.apply(sums, *parameters, rows, (matrix, following), dropout)
         return result
     assert isinstance(rows, Tensor)
-    output = _drop(matrix, F.linear(rows.to(parameters[0]), *parameters).relu(), dropout)
+    output = _activate(matrix, F.linear(rows.to(parameters[0]), *parameters), dropout)
     return output if following is None else aggregate(following, output)
 
 
@@ -167,8 +192,12 @@ class _Attend(torch.autograd.Function):
 
 def attend(matrix: _core.Matrix, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
     """GAT's weighted means. Queries and keys have a number for each head."""
+    result: Tensor
+    if gpu := gpu_for(queries, keys, values):
+        result = gpu_operations.Attend.apply(gpu, matrix, queries, keys, values)
+        return result
     if has_kernels(queries, keys, values):
-        result: Tensor = _Attend.apply(matrix, queries, keys, values)
+        result = _Attend.apply(matrix, queries, keys, values)
         return result
     count, targets, sources, weights = _entries(matrix, values)
     heads = keys.shape[1]

@@ -1,8 +1,12 @@
+#include <numeric>
+
 #include "common/device/arena.h"
+#include "common/kernels/best_matches.h"
 #include "common/kernels/gpu_kernels.h"
 #include "tests/support/gpus.h"
 #include "tests/support/matrices.h"
 #include "trainer/commands/checks/check.h"
+#include "trainer/data/batch_buffers.h"
 
 namespace mqgnn {
 namespace {
@@ -12,6 +16,40 @@ TEST(CudaKernels, AgreeWithTheReferenceOnTheEmulatedGrid) {
   const EmulatedGpu gpu(1);
   for (const Check& check : GpuKernelChecks(*gpu.stream))
     EXPECT_NO_THROW(check.run()) << check.name;
+}
+
+TEST(CudaKernels, DrawAndLayOutWhatTheHostDoes) {
+  const emulation::Scope scope({.gpus = 2, .delay = kLongDelay});
+  const EmulatedGpu gpu(1);
+  for (const Check& check : GpuSamplingChecks(*gpu.stream))
+    EXPECT_NO_THROW(check.run()) << check.name;
+}
+
+TEST(CudaKernels, ALaunchWithPageableMemoryIsRefused) {
+  const EmulatedGpu gpu;
+  ArenaGpu work(*gpu.stream);
+  const std::vector<float> pageable(7);
+  float* out = work.Take<float>(7).data();
+  const auto gather = [&] { GatherRows(work, {.data = pageable.data(), .width = 7}, 1, out); };
+  EXPECT_THAT(gather, FailsWith("it was given pageable memory"));
+  const std::shared_ptr<void> pin = gpu.device->Pin(std::as_bytes(std::span(pageable)));
+  EXPECT_NO_THROW(gather());
+}
+
+TEST(CudaKernels, KeepEachSourcesBestTargetsButTheKnownOnes) {
+  const EmulatedGpu gpu;
+  BatchBuffer buffer(*gpu.stream);
+  std::vector<float> scores(600);  // The first source's rise, and the second's are all equal.
+  std::iota(scores.begin(), scores.begin() + 300, 0.0F);
+  Array<Match> heaps = buffer.Send<Match>(std::vector(6, Match::None()));
+  Offer(buffer, {buffer.Send<float>(scores).data(), 2, 300}, 1000,
+        {{heaps.data(), 2, 3},
+         buffer.Send<int64_t>(std::vector<int64_t>{0, 1, 2}).data(),
+         buffer.Send<Ordinal>(std::vector{Ordinal{1298}, Ordinal{1001}}).data()});
+  std::vector<int64_t> targets;
+  for (const Match& match : buffer.Receive<Match>(heaps)) targets.push_back(Index(match.target));
+  EXPECT_THAT(std::span(targets).first(3), testing::UnorderedElementsAre(1299, 1297, 1296));
+  EXPECT_THAT(std::span(targets).last(3), testing::UnorderedElementsAre(1000, 1002, 1003));
 }
 
 TEST(CudaKernels, AMatrixWithoutEntriesGivesZeros) {

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "common/base/kinds.h"
+#include "common/graph/edge_picker.h"
 #include "common/graph/mapped_part.h"
 #include "common/kernels/aggregation.h"
 #include "common/sampling/kinds/layer_sampler.h"
@@ -166,8 +167,10 @@ TEST(ByWeight, NeverDrawsAnEdgeOfWeightZeroAndTheOthersInProportion) {
 TEST(HiddenEdges, WithTheTargetExcludedBothOtherNeighboursAreDrawn) {
   HiddenEdges hidden{.key = {1}, .buckets = 1000};
   hidden.hidden = {hidden.BucketOf(Ordinal{0}, Ordinal{2})};
-  EXPECT_TRUE(hidden.Has(Ordinal{0}, Ordinal{2}, 0));
-  EXPECT_FALSE(hidden.Has(Ordinal{0}, Ordinal{2}, 1));
+  const SampleOptions hiding{.hidden = hidden};
+  const DrawRules rules = DrawRules::Of(hiding, std::identity());
+  EXPECT_TRUE(rules.Hides(Ordinal{0}, Ordinal{2}, 0));
+  EXPECT_FALSE(rules.Hides(Ordinal{0}, Ordinal{2}, 1));
   for (uint64_t key = 0; key < 20; ++key) {
     EXPECT_EQ(Star(3).Pick({.fanout = 2, .key = {key}, .hidden = hidden}),
               (std::map<int64_t, double>{{1, 1.5}, {3, 1.5}}));

@@ -10,7 +10,7 @@
 #include <functional>
 #include <tuple>
 
-#define CUDART_VERSION 13000
+#define CUDART_VERSION 12090
 
 enum cudaError_t {
   cudaSuccess = 0,
@@ -21,11 +21,15 @@ enum cudaError_t {
   cudaErrorInvalidResourceHandle,
   cudaErrorNotReady,
   cudaErrorLaunchFailure,
+  cudaErrorInvalidDevicePointer,
 };
 enum cudaMemcpyKind { cudaMemcpyDefault = 4 };
 inline constexpr unsigned cudaEventBlockingSync = 1;
 inline constexpr unsigned cudaEventWaitDefault = 0;
 inline constexpr unsigned cudaHostAllocDefault = 0;
+inline constexpr unsigned cudaHostRegisterPortable = 1;
+inline constexpr unsigned cudaHostRegisterMapped = 2;
+inline constexpr unsigned cudaHostRegisterReadOnly = 8;
 inline constexpr unsigned cudaIpcMemLazyEnablePeerAccess = 1;
 inline constexpr unsigned cudaStreamNonBlocking = 1;
 
@@ -67,6 +71,9 @@ cudaError_t cudaMalloc(void** memory, size_t bytes);
 cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned flags);
 cudaError_t cudaFree(void* memory);
 cudaError_t cudaFreeHost(void* memory);
+cudaError_t cudaHostRegister(void* memory, size_t bytes, unsigned flags);
+cudaError_t cudaHostUnregister(void* memory);
+cudaError_t cudaHostGetDevicePointer(void** seen, void* memory, unsigned flags);
 cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* memory);
 cudaError_t cudaIpcOpenMemHandle(void** memory, cudaIpcMemHandle_t handle, unsigned flags);
 cudaError_t cudaIpcCloseMemHandle(void* memory);
@@ -98,9 +105,22 @@ extern dim3 threadIdx;
 
 cudaError_t LaunchGrid(const cudaLaunchConfig_t& config, std::function<void()> thread);
 
+// Whether any word of it is the address of pageable memory.
+bool PointsToPageableMemory(const void* argument, size_t bytes);
+
+template <class T>
+bool PointsToPageableMemory(T argument) {
+#if __has_builtin(__builtin_clear_padding)
+  __builtin_clear_padding(&argument);
+#endif
+  return PointsToPageableMemory(static_cast<const void*>(&argument), sizeof(T));
+}
+
 template <class... Parameters, class... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
                                Arguments&&... arguments) {
+  if (config->stream != nullptr && (PointsToPageableMemory<Parameters>(arguments) || ...))
+    return cudaErrorInvalidDevicePointer;
   return LaunchGrid(*config, [kernel, copies = std::tuple<Parameters...>(arguments...)] {
     std::apply(kernel, copies);
   });
@@ -109,6 +129,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
 void __syncthreads();
 void __syncwarp();
 unsigned long long __shfl_down_sync(unsigned mask, unsigned long long value, unsigned distance);
+unsigned __ballot_sync(unsigned mask, bool holds);
 float __shfl_xor_sync(unsigned mask, float value, int lanes);
 
 template <class T>

@@ -111,14 +111,18 @@ class DeviceStages : public testing::Test {
 };
 
 TEST_F(DeviceStages, OnlyDistinctMissesCrossTheBusWhereverTheBatchIsSampled) {
-  for (const bool on_device : {false, true}) {
+  for (const std::string_view way : {"host", "device", "device, from pinned memory"}) {
     for (const int64_t cached : {int64_t{0}, int64_t{70}, kNodes}) {
-      SCOPED_TRACE(Format("sampled on the device: {}; {} rows cached", on_device, cached));
+      SCOPED_TRACE(Format("on the {}; {} rows cached", way, cached));
       DeviceFeed feed(*gpu_.stream);
-      if (on_device) feed.sampler.emplace(*gpu_.stream, graph_.mapped(), SamplerOptions{fanouts_});
+      if (way != "host") feed.edges = DeviceEdges::Place(*gpu_.stream, graph_.mapped());
       feed.cache = cached == kNodes ? DeviceCache(*gpu_.stream, graph_.mapped())
                                     : DeviceCache(*alone_, *gpu_.stream, graph_.mapped(),
                                                   NodesIn({0, cached}), {0});
+      if (way.ends_with("memory")) {
+        feed.cache.IndexAll(*gpu_.stream, graph_.mapped());
+        ASSERT_TRUE(feed.cache.by_node());
+      }
       const Counts counts = ExpectTheHostsSums(graph_.mapped(), feed);
       EXPECT_EQ(counts.bus_bytes, BytesOfMisses(cached));
       EXPECT_EQ(counts.hits == 0, cached == 0);
@@ -167,7 +171,7 @@ TEST_F(DeviceStages, NewSlotsStartLargeEnoughAndIdleOnesCanBeGivenBack) {
   BatchBuffers buffers(*gpu_.stream);
   const auto fill = [&] {
     BatchBuffer& buffer = buffers.Acquire();
-    for (int i = 0; i < 8; ++i) buffer.gpu().Take<float>(100'000);
+    for (int i = 0; i < 8; ++i) buffer.Take<float>(100'000);
     buffers.Release(buffer);
   };
   fill();
@@ -185,8 +189,28 @@ TEST_F(DeviceStages, ACacheLargerThanItsStagingBufferArrivesWhole) {
   const DistGraph wide = MakeMemoryGraph({.nodes = 45, .features = 100'000});
   const DeviceCache cache(*gpu_.stream, wide);
   const std::span<const float> rows(wide.LocateFeatures(NodesIn({0, 1})).addresses[0], 4'500'000);
-  EXPECT_TRUE(
-      std::ranges::equal(Download<float>(*gpu_.stream, {cache.table()->data, rows.size()}), rows));
+  EXPECT_TRUE(std::ranges::equal(
+      Download<float>(*gpu_.stream, {cache.by_node()->data, rows.size()}), rows));
+}
+
+TEST_F(DeviceStages, RowsOfFloat16TakeHalfTheMemory) {
+  const DistGraph graph = MakeMemoryGraph({.nodes = 50, .features = 12, .halves = true});
+  EXPECT_EQ(DeviceCache(*gpu_.stream, graph).own_bytes(), 50 * 12 * 2);
+  EXPECT_EQ(DeviceCache(*gpu_.stream, graph, NodesIn({3, 8})).own_bytes(), 5 * 12 * 2);
+}
+
+TEST_F(DeviceStages, EdgesThatDoNotFitArePinnedWhereTheGpuCanReadThemThere) {
+  const DistGraph& graph = graph_.mapped();
+  const int64_t least = DeviceEdges::Bytes(graph, DeviceEdges::Lists::kPinned);
+  EXPECT_LE(least + 2 * graph.info().edges(), DeviceEdges::Bytes(graph));
+  DeviceFeed feed(*gpu_.stream);
+  feed.edges = DeviceEdges::Place(*gpu_.stream, graph, least);
+  ASSERT_TRUE(feed.edges);
+  ExpectTheHostsSums(graph, feed);
+  feed.edges.reset();
+  EXPECT_FALSE(DeviceEdges::Place(*gpu_.stream, graph, least - 1));
+  const emulation::Scope scope({.pins = false});
+  EXPECT_FALSE(DeviceEdges::Place(*gpu_.stream, graph, least));
 }
 
 TEST_F(DeviceStages, TheHottestRowsMayBeMappedOnes) {

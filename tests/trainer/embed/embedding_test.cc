@@ -39,14 +39,14 @@ TEST(GpuEmbedding, APassCopiesOnlyItsSizesItsKeysAndItsLossesToTheHost) {
   Learner learner(job, embedding, options, tower, 0);
   Passes passes({job, batches, embedding.server(), *preparing, {0, 5}, options, 1 << 30});
 
-  const int64_t before = emulation::CountBytesToHost();
+  const int64_t before = emulation::Count().bytes_to_host;
   passes.Prepare(5);
   const WalkPass pass = passes.Begin();
   ASSERT_EQ(pass.steps.size(), 5);
-  const int64_t prepared = emulation::CountBytesToHost();
+  const int64_t prepared = emulation::Count().bytes_to_host;
   EXPECT_LE(prepared - before, 12 * pass.keys + 5L * 8 * 8);
   for (const auto [loss, pairs] : learner.Train(pass)) EXPECT_GT(loss * pairs, 0);
-  EXPECT_EQ(emulation::CountBytesToHost() - prepared, 5 * sizeof(PairSums));
+  EXPECT_EQ(emulation::Count().bytes_to_host - prepared, 5 * sizeof(PairSums));
 }
 
 // The encoder's output, weighed by noise, as a function of the rows and the tower's weights.

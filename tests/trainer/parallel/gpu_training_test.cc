@@ -3,6 +3,7 @@
 #include "tests/support/test_graph.h"
 #include "trainer/commands/checks/memory_graph.h"
 #include "trainer/commands/training_checks.h"
+#include "trainer/model/runner/runtime.h"
 
 namespace mqgnn {
 namespace {
@@ -111,6 +112,17 @@ TEST_F(GpuTraining, SteadyStepsAllocateNothingAndCopyOnlyPinnedMemory) {
                MakeMemoryGraph({}), options,
                [&](const StepWork&) { stalls.push_back(emulation::CountStalls()); });
   EXPECT_EQ(stalls[10], stalls.back());
+}
+
+TEST_F(GpuTraining, ATensorThatViewsPageableMemoryIsRefused) {
+  const EmulatedGpu gpu;
+  const std::vector<float> pageable = {2};
+  const Array<float> there = Upload<float>(*gpu.stream, pageable);
+  Array<float> out = gpu.device->Allocate<float>(1);
+  MultiplyByTranspose(*gpu.stream, {there.data(), 1, 1}, {there.data(), 1, 1}, out.data());
+  EXPECT_THAT(Download<float>(*gpu.stream, out), testing::ElementsAre(4));
+  MultiplyByTranspose(*gpu.stream, {there.data(), 1, 1}, {pageable.data(), 1, 1}, out.data());
+  EXPECT_THAT([&] { gpu.stream->Finish(); }, FailsWith("run queued work"));
 }
 
 }  // namespace

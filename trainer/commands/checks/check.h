@@ -72,4 +72,7 @@ Checks CpuKernelChecks();
 // stream must outlive them.
 Checks GpuKernelChecks(Stream& stream);
 
+// The same for each way to draw, for the matrices of the blocks, and for finding their rows.
+Checks GpuSamplingChecks(Stream& stream);
+
 }  // namespace mqgnn

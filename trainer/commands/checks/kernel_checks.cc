@@ -3,10 +3,7 @@
 #include "common/kernels/attention.h"
 #include "common/kernels/gpu_kernels.h"
 #include "common/kernels/plain.h"
-#include "common/sampling/neighbor_sampler.h"
 #include "trainer/commands/checks/check.h"
-#include "trainer/commands/checks/memory_graph.h"
-#include "trainer/data/device_feed.h"
 
 namespace mqgnn {
 namespace {
@@ -276,44 +273,6 @@ void CheckUpdate(Stream& stream) {
   RequireEqual("the digest", Download<uint64_t>(stream, digest), std::array{Digest(expected)});
 }
 
-void CheckSampling(Stream& stream, const std::vector<int>& fanouts, AggregationRule rule,
-                   const HiddenEdges& hidden = {}) {
-  const DistGraph graph = MakeMemoryGraph({});
-  const bool degrees = rule == AggregationRule::kSymmetric;
-  const DeviceSampler sampler(stream, graph, {fanouts, degrees});
-  BatchBuffer buffer(stream);
-  const auto same = [&](const char* what, const auto& found, const auto& expected) {
-    RequireEqual(what, Download(stream, found.span()), expected);
-  };
-  // With the hub; and only nodes without edges.
-  for (const std::vector<int64_t>& ids : {std::vector<int64_t>{5, 1, 17, 399, 0, 77}, {34, 0}}) {
-    std::vector<NodeId> seeds(ids.size());
-    std::ranges::transform(ids, seeds.begin(), [](int64_t id) { return NodeId{id}; });
-    const std::vector<Block> expected =
-        NeighborSampler(graph, {fanouts, degrees}).Sample(seeds, {.step = {11}, .hidden = hidden});
-    const std::vector<Block> found =
-        sampler.Sample(buffer, seeds, {.step = {11}, .hidden = hidden});
-    for (size_t layer = 0; layer < expected.size(); ++layer) {
-      same("the nodes", found[layer].nodes, expected[layer].nodes);
-      same("the ordinals", found[layer].ordinals, expected[layer].ordinals);
-      same("the edges", found[layer].sources, expected[layer].sources);
-      same("the degrees", found[layer].degrees, expected[layer].degrees);
-      same("the sources' degrees", found[layer].source_degrees, expected[layer].source_degrees);
-      if (!hidden.hidden.empty()) continue;  // The CPU's weights then round another way.
-      const SparseMatrix theirs = AggregationMatrix(buffer.gpu(), found[layer], rule);
-      const SparseMatrix ours = AggregationMatrix(expected[layer], rule);
-      same("the matrix's rows", theirs.offsets, ours.offsets);
-      same("the matrix", theirs.entries, ours.entries);
-      const SparseMatrix flipped = Transpose(buffer.gpu(), theirs);
-      same("the transpose's rows", flipped.offsets, Transpose(ours).offsets);
-      same("the transpose", flipped.entries, Transpose(ours).entries);
-    }
-    const DeviceCache cache(stream, graph);
-    same("the row addresses", RowAddresses(buffer.gpu(), found[0].nodes, *cache.table()),
-         cache.Locate(expected[0].nodes));
-  }
-}
-
 Check AtEveryWidth(std::string name, std::function<void(int64_t)> check) {
   return {std::move(name), [check = std::move(check)] {
             for (const int64_t width : kWidths) {
@@ -335,14 +294,6 @@ Checks CpuKernelChecks() {
 }
 
 Checks GpuKernelChecks(Stream& stream) {
-  const auto sampling = [&stream] {
-    CheckSampling(stream, {5, 3, 40}, AggregationRule::kSelfAndMean);
-    CheckSampling(stream, {3, 2}, AggregationRule::kSelfAndSum);
-    CheckSampling(stream, {-1, 0, 2}, AggregationRule::kSymmetric);
-    const HiddenEdges links{.key = {3}, .buckets = 7, .hidden = {5, 1}};
-    CheckSampling(stream, {5, 3, 8}, AggregationRule::kSymmetric, links);
-    CheckSampling(stream, {-1, 0, 1}, AggregationRule::kSymmetric, links);
-  };
   const auto attention = [&stream](Scoring scoring) {
     return std::bind_front(CheckAttention, std::ref(stream), scoring);
   };
@@ -352,8 +303,7 @@ Checks GpuKernelChecks(Stream& stream) {
           {"GPU dynamic attention", attention(Scoring::kDynamic)},
           {"GPU dot-product attention", attention(Scoring::kDotProduct)},
           AtEveryWidth("GPU maximum", std::bind_front(CheckMaximum, std::ref(stream))),
-          {"GPU update and digest", [&stream] { CheckUpdate(stream); }},
-          {"GPU sampling and matrices", sampling}};
+          {"GPU update and digest", [&stream] { CheckUpdate(stream); }}};
 }
 
 }  // namespace mqgnn

@@ -11,7 +11,10 @@ struct Arrays {
   std::vector<Ordinal> ordinals;
   std::vector<int64_t> offsets = {0};
   std::vector<uint32_t> sources;
+  std::vector<uint16_t> types;
+  std::vector<float> weights;
   std::vector<float> features;
+  std::vector<Float16> halves;
   std::vector<int32_t> labels;
   std::vector<NodeId> items;
   std::vector<int64_t> indices;
@@ -25,7 +28,11 @@ void AddNode(const MemoryGraphShape& shape, int64_t node, Arrays& arrays) {
   };
   int64_t degree = node % 17 == 0 ? 0 : 1 + skewed(-1, 3 * shape.mean_degree);
   if (node == 1) degree = kHubFactor * shape.mean_degree;
-  for (int64_t e = 0; e < degree; ++e) arrays.sources.push_back(skewed(e, shape.nodes));
+  for (int64_t e = 0; e < degree; ++e) {
+    arrays.sources.push_back(skewed(e, shape.nodes));
+    if (shape.relations > 1) arrays.types.push_back(e * shape.relations / degree);
+    if (shape.weighted) arrays.weights.push_back(static_cast<float>(key.With(0).Below(5, e)) / 3);
+  }
   arrays.offsets.push_back(std::ssize(arrays.sources));
   arrays.ordinals.push_back(Ordinal{shape.nodes - 1 - node});
   arrays.labels.push_back(static_cast<int32_t>(node % shape.classes));
@@ -43,22 +50,30 @@ MemoryGraph::MemoryGraph(const MemoryGraphShape& shape) {
   const auto arrays = std::make_shared<Arrays>();
   arrays->features.reserve(shape.nodes * shape.features);
   for (int64_t node = 0; node < shape.nodes; ++node) AddNode(shape, node, *arrays);
-  info_ = {
-      .directed = true,
-      .columns = {{.name = std::string(kFeatureColumn),
-                   .dtype = DType::Of<float>(),
-                   .width = shape.features},
-                  {.name = std::string(kLabelColumn),
-                   .dtype = DType::Of<int32_t>(),
-                   .categories = std::vector<std::string>(shape.classes)}},
-      .parts = {
-          {.nodes = shape.nodes, .edges = std::ssize(arrays->sources), .items = {shape.nodes}}}};
+  if (shape.halves)
+    std::ranges::transform(arrays->features, std::back_inserter(arrays->halves), NarrowWidened);
+  info_ = {.directed = true,
+           .columns = {{.name = std::string(kFeatureColumn),
+                        .dtype = shape.halves ? kFloat16Type : DType::Of<float>(),
+                        .width = shape.features},
+                       {.name = std::string(kLabelColumn),
+                        .dtype = DType::Of<int32_t>(),
+                        .categories = std::vector<std::string>(shape.classes)}},
+           .parts = {{.nodes = shape.nodes,
+                      .edges = std::ssize(arrays->sources),
+                      .items = {shape.nodes}}},
+           .edge_types = std::vector<EdgeType>(shape.relations),
+           .weighted = shape.weighted};
   const StoredPart part{
       .ids = {0, shape.nodes},
       .ordinals = arrays->ordinals,
       .offsets = arrays->offsets,
       .slots = arrays->sources.data(),
-      .columns = {{info_.columns[0].name, {std::as_bytes(std::span(arrays->features))}},
+      .edge_types = arrays->types,
+      .edge_weights = arrays->weights,
+      .columns = {{info_.columns[0].name,
+                   {shape.halves ? std::as_bytes(std::span(arrays->halves))
+                                 : std::as_bytes(std::span(arrays->features))}},
                   {info_.columns[1].name, {std::as_bytes(std::span(arrays->labels))}}},
       .splits = {{{arrays->items, arrays->indices}}},
       .owner = arrays};

@@ -9,6 +9,9 @@ struct MemoryGraphShape {
   int64_t mean_degree = 8;
   int64_t features = 7;
   int64_t classes = 3;
+  int64_t relations = 0;
+  bool weighted = false;  // A fifth of the weights are 0.
+  bool halves = false;    // Whether the features are float16. They are then cut to its precision.
 };
 
 // A random directed graph of one part, which needs no file. Its degrees are skewed both ways: node

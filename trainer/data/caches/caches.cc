@@ -12,22 +12,23 @@ namespace {
 constexpr int64_t kLeastInputs = 1024;
 constexpr int64_t kIdBytes = sizeof(NodeId);  // Kept with each hot row of a device.
 
-// The rows that this rank may read. They are cached as float32.
+// The rows that this rank may read.
 struct Candidates {
   Candidates(const DistGraph& graph, const Rehearsal& rehearsal)
       : ids(graph.WithFeatures(rehearsal.own.value_or(std::vector{Range{0, INT64_MAX}}))),
         widest_bytes(4 * graph.WidestFeatures()) {
     for (const Range some : ids) {
       rows += some.size();
-      bytes += 4 * some.size() * graph.FeatureWidth(NodeId{some.begin});
+      device_bytes +=
+          some.size() * DeviceCache::RowBytes(graph, graph.FeatureWidth(NodeId{some.begin}));
       remote |= !graph.IsMapped(NodeId{some.begin});
     }
   }
 
   std::vector<Range> ids;
-  int64_t widest_bytes;
+  int64_t widest_bytes;  // The host caches float32.
   int64_t rows = 0;
-  int64_t bytes = 0;
+  int64_t device_bytes = 0;
   bool remote = false;
 };
 
@@ -50,51 +51,83 @@ int64_t HostCacheBytes(MemoryBudget memory, const LoadingOptions& options, int64
   return options.cache.value_or(std::bit_floor<uint64_t>(spare));
 }
 
+// What --sample-on comes to for this sampler.
+SampleOn PlaceToSample(const LoadingOptions& options, const DeviceWishes& wishes) {
+  if (wishes.sampler == nullptr) return SampleOn::kHost;
+  bool fast = true;
+  for (int hop = 0; hop < wishes.hops; ++hop) {
+    const std::optional<SampleOptions> draw = wishes.sampler->DrawOf(hop, {});
+    if (!draw && options.sample_on == SampleOn::kDevice)
+      throw InputError("--sample-on device needs a sampler that draws node by node; leave it out");
+    if (!draw) return SampleOn::kHost;
+    const int most = draw->by_type.empty() ? draw->fanout : std::ranges::max(draw->by_type);
+    fast &= most <= DeviceEdges::kLargestFastFanout;
+  }
+  return fast || options.sample_on != SampleOn::kAuto ? options.sample_on : SampleOn::kHost;
+}
+
 }  // namespace
 
-void FillDeviceCache(Job& job, const LoadingOptions& options, const Rehearsal& rehearsal,
-                     DeviceFeed& device, const std::function<int64_t(int64_t)>& claim) {
-  const Candidates all(job.graph, rehearsal);
-  if (all.widest_bytes == 0) return;
+void FillDevice(Job& job, const LoadingOptions& options, const Rehearsal& rehearsal,
+                const DeviceWishes& wishes, DeviceGraph& device) {
+  const DistGraph& graph = job.graph;
+  const Candidates all(graph, rehearsal);
+  const bool caches = wishes.rows && graph.WidestFeatures() > 0;
+  const SampleOn place = PlaceToSample(options, wishes);
   const StepSize step = rehearsal.measure();
   const int64_t depth = rehearsal.depth.value_or(2);
-  // With all rows there, no buffer needs room for any.
-  const int64_t least = Footprint{step.bytes.structure, step.bytes.activations}.OnDevice(depth);
-  const bool fits =
-      (!all.remote || rehearsal.own) &&
-      all.bytes <= options.device_cache.value_or((job.device_memory.left() - least) / 10 * 9);
+  const int64_t row_bytes = DeviceCache::RowBytes(graph, graph.WidestFeatures()) + kIdBytes;
+  // With all rows there, a buffer needs room only for those that it widens.
+  const bool widens = DeviceCache::RowBytes(graph, 2) < 8;
+  const int64_t least =
+      Footprint{step.bytes.structure, step.bytes.activations, widens ? step.bytes.features : 0}
+          .OnDevice(depth);
+  const bool fits = caches && (!all.remote || rehearsal.own) &&
+                    all.device_bytes <=
+                        options.device_cache.value_or((job.device_memory.left() - least) / 10 * 9);
   device.caches_all = !OnAnyRank(job.comm, !fits);
-  const int64_t reserved = device.caches_all ? all.bytes
-                                             : std::min(all.rows * (all.widest_bytes + kIdBytes),
+  const int64_t reserved = device.caches_all ? all.device_bytes
+                                             : std::min(caches ? all.rows * row_bytes : 0,
                                                         options.device_cache.value_or(0));
   MemoryBudget trial = job.device_memory;
   trial.Grant("the device cache", reserved, "--device-cache");
   const int64_t spare =
       std::max<int64_t>(0, trial.left() - (device.caches_all ? least : step.bytes.OnDevice(depth)));
-  const int64_t claimed = claim(spare);
-  if (device.caches_all) {
-    const bool one_table = !rehearsal.own && job.graph.info().feature_width() > 0;
-    device.cache = one_table ? DeviceCache(device.computing, job.graph)
-                             : DeviceCache(device.computing, job.graph, NodesIn(all.ids));
-  } else {
+  const bool one_table = device.caches_all && !rehearsal.own && graph.info().feature_width() > 0;
+  const int64_t index = caches && !one_table ? 8 * graph.info().nodes() : 0;
+  device.edges = PlaceEdges(device.computing, graph, place, std::max<int64_t>(0, spare - index));
+  const int64_t claimed = device.edges ? device.edges->bytes() + index : 0;
+  job.device_memory.Grant("the edges", claimed);
+  if (wishes.sampler != nullptr) {
+    const bool pinned = device.edges && device.edges->lists() == DeviceEdges::Lists::kPinned;
+    LogInfo("sampling on the {}{}", device.edges ? "GPU" : "CPU",
+            pinned ? ", from edges in pinned memory" : "");
+  }
+  if (one_table) {
+    device.cache = DeviceCache(device.computing, graph);
+  } else if (device.caches_all) {
+    device.cache = DeviceCache(device.computing, graph, NodesIn(all.ids));
+  } else if (caches) {
     CacheOptions cache = CacheOf(job, rehearsal, step, options.shard_cache);
     // A quarter stays free for larger batches and deeper queues.
-    cache.rows = (options.device_cache ? reserved : (spare - claimed) / 4 * 3) /
-                 (all.widest_bytes + kIdBytes);
+    cache.rows = (options.device_cache ? reserved : (spare - claimed) / 4 * 3) / row_bytes;
     cache.sharers = DeviceCache::FindSharers(job.comm, device.computing.device(), cache.sharers);
     cache.mapped_too = true;
-    device.cache = {job.comm, device.computing, job.graph,
-                    ChooseHotRows(job.comm, job.graph, rehearsal.inputs, cache), cache.sharers};
+    device.cache = {job.comm, device.computing, graph,
+                    ChooseHotRows(job.comm, graph, rehearsal.inputs, cache), cache.sharers};
   }
-  job.device_memory.Grant("the edges", claimed);
   job.device_memory.Grant("the device cache", device.cache.own_bytes(), "--device-cache");
-  device.memory = job.device_memory.left();
-  LogInfo("the device cache has {} of {} ({} on this GPU)", FormatCount(device.cache.size()),
-          FormatCount(all.rows, "row"), FormatBytes(device.cache.own_bytes()));
+  if (!caches) return;
+  if (device.edges) device.cache.IndexAll(device.computing, graph);
+  LogInfo("the device cache has {} of {} ({} on this GPU){}", FormatCount(device.cache.size()),
+          FormatCount(all.rows, "row"), FormatBytes(device.cache.own_bytes()),
+          device.cache.by_node() && device.cache.size() < all.rows
+              ? "; it reads the others from pinned memory"
+              : "");
 }
 
 FeatureCache MakeHostCache(Job& job, const LoadingOptions& options, const Rehearsal& rehearsal,
-                           const DeviceFeed* device) {
+                           const DeviceGraph* device) {
   const Candidates all(job.graph, rehearsal);
   const bool wanted =
       all.remote && options.cache != 0 && (device == nullptr || !device->caches_all);

@@ -20,13 +20,20 @@ struct Rehearsal {
   std::optional<std::vector<Range>> own;
 };
 
-// Gives the GPU all rows if they fit, and else the hottest. Before that, `claim` is told the bytes
-// that the steps leave, and returns how many are for its edges.
-void FillDeviceCache(Job& job, const LoadingOptions& options, const Rehearsal& rehearsal,
-                     DeviceFeed& device, const std::function<int64_t(int64_t spare)>& claim);
+// What a GPU is to have of the graph.
+struct DeviceWishes {
+  const Sampler* sampler = nullptr;  // Null if the host draws in any case.
+  int hops = 0;
+  bool rows = true;  // Whether the model takes them as they are stored.
+};
+
+// Gives the GPU the edges, if it is to sample and they fit. It then gets all rows if those fit, and
+// else the hottest.
+void FillDevice(Job& job, const LoadingOptions& options, const Rehearsal& rehearsal,
+                const DeviceWishes& wishes, DeviceGraph& device);
 
 // The hottest remote rows that `device`, if any, lacks. It is for the graph to keep.
 FeatureCache MakeHostCache(Job& job, const LoadingOptions& options, const Rehearsal& rehearsal,
-                           const DeviceFeed* device);
+                           const DeviceGraph* device);
 
 }  // namespace mqgnn

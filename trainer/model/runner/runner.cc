@@ -372,10 +372,16 @@ void Runner::Gather(const LayerRows& input, float* out) {
   Queue([input, out](Work& work) { GatherInto(work.place(), input, out); });
 }
 
+Array<float> Runner::ToHost(const std::function<Array<float>(Work&)>& task) {
+  Array<float> made;
+  Queue([&](Work& work) { made = task(work); });
+  if (!stream_.on_gpu()) return made;
+  stream_.Finish();  // The task may not have run yet.
+  return Array<float>::CopyOf(Download<float>(stream_, made));
+}
+
 Array<float> Runner::Infer(const Batch& batch) {
-  Array<float> rows;
-  Queue([&](Work& work) { rows = ToArray(work.Forward(batch)); });
-  return rows;
+  return ToHost([&](Work& work) { return ToArray(work.Forward(batch)); });
 }
 
 Array<float> Runner::Encode(const Inputs& inputs, Array<float> lent) {
@@ -400,9 +406,7 @@ std::vector<Array<float>> Runner::Values(int layer, std::span<const int> operati
 }
 
 Array<float> Runner::ApplyHead(const Aggregation& readout, const float* rows) {
-  Array<float> outputs;
-  Queue([&](Work& work) { outputs = ToArray(work.Head(readout, rows)); });
-  return outputs;
+  return ToHost([&](Work& work) { return ToArray(work.Head(readout, rows)); });
 }
 
 }  // namespace mqgnn

@@ -86,21 +86,25 @@ class Runner {
   void Backward(int layer, int index, SummedRows upstream, float* input_gradient);
   void Gather(const LayerRows& input, float* out);  // Writes them one after another.
 
+  // These two wait for the stream, and their results are on the host. The first gives the rows of
+  // a batch's last block. The second gives the outputs of the links or graphs that `readout` picks
+  // from the last layer's `rows`.
+  Array<float> Infer(const Batch& batch);
+  Array<float> ApplyHead(const Aggregation& readout, const float* rows);
+
   // The rest is for inference on the host.
 
-  Array<float> Infer(const Batch& batch);                        // The rows of its last block.
   Array<float> Encode(const Inputs& inputs, Array<float> lent);  // As in a Loan, or empty.
   // The values of some operations of a layer. Those that cross the edges must be `given`, which is
   // by operation, if they are needed.
   std::vector<Array<float>> Values(int layer, std::span<const int> operations, const Piece& piece,
                                    const LayerRows& input,
                                    const std::map<int, std::span<const float>>& given = {});
-  // The outputs of the links or graphs that `readout` picks from the last layer's `rows`.
-  Array<float> ApplyHead(const Aggregation& readout, const float* rows);
 
  private:
   class Work;
   void Queue(std::function<void(Work&)> task);
+  Array<float> ToHost(const std::function<Array<float>(Work&)>& task);
 
   Stream& stream_;
   RowLender* lender_;

@@ -1,5 +1,6 @@
 #include "trainer/model/runner/runtime.h"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/mm.h>
 #include <c10/core/CPUAllocator.h>
@@ -8,7 +9,7 @@
 
 #include "common/base/memory_pool.h"
 #include "common/base/parallel.h"
-#include "trainer/model/runner/ops.h"
+#include "trainer/model/runner/forward.h"
 
 namespace mqgnn {
 namespace {
@@ -39,11 +40,14 @@ void ConfigureCompute(int threads) {
   SetParallelThreads(threads);
 }
 
-void MultiplyByTranspose(MatrixView<const float> left, MatrixView<const float> right, float* out) {
-  const Place host;
-  at::Tensor product = host.View(out, {left.rows, right.rows});
-  at::mm_out(product, host.View(left.data, {left.rows, left.columns}),
-             host.View(right.data, {right.rows, right.columns}).t());
+void MultiplyByTranspose(Stream& stream, MatrixView<const float> left,
+                         MatrixView<const float> right, float* out) {
+  RunOn(stream, [=](const Place& place) {
+    if (place.gpu != nullptr) at::globalContext().setAllowTF32CuBLAS(false);
+    at::Tensor product = place.View(out, {left.rows, right.rows});
+    at::mm_out(product, place.View(left.data, {left.rows, left.columns}),
+               place.View(right.data, {right.rows, right.columns}).t());
+  });
 }
 
 std::string TorchVersion() { return TORCH_VERSION; }

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "common/device/device.h"
 #include "common/kernels/views.h"
 
 namespace mqgnn {
@@ -10,8 +11,9 @@ namespace mqgnn {
 // tensors take their memory from the pool, so that a steady step touches no fresh page.
 void ConfigureCompute(int threads);
 
-// out = left x the transpose of right, on the host and by the calling thread.
-void MultiplyByTranspose(MatrixView<const float> left, MatrixView<const float> right, float* out);
+// out = left x the transpose of right, in float32. On the host, the calling thread does it alone.
+void MultiplyByTranspose(Stream& stream, MatrixView<const float> left,
+                         MatrixView<const float> right, float* out);
 
 std::string TorchVersion();
 

@@ -8,11 +8,11 @@
 namespace mqgnn {
 
 void Executor::Each(int64_t count, const ItemKernel& kernel) {
-  buffer_ ? RunItems(buffer_->gpu(), kernel, count) : RunItems(kernel, count);
+  buffer_ ? RunItems(*buffer_, kernel, count) : RunItems(kernel, count);
 }
 
 void Executor::EachRow(int64_t count, const TeamKernel& kernel) {
-  buffer_ ? RunTeams(buffer_->gpu(), kernel, count) : RunTeams(kernel, count);
+  buffer_ ? RunTeams(*buffer_, kernel, count) : RunTeams(kernel, count);
 }
 
 Array<float> Executor::Pick(int64_t count, PickedRows<const float> rows, int64_t width) {
@@ -24,13 +24,13 @@ Array<float> Executor::Pick(int64_t count, PickedRows<const float> rows, int64_t
 Array<float> Executor::Multiply(const SparseMatrix& matrix, const float* input, int64_t width) {
   Array<float> product = Take<float>(matrix.rows() * width);
   const RowsView rows{.data = input, .width = width};
-  buffer_ ? SparseProduct(buffer_->gpu(), matrix, rows, product.data())
+  buffer_ ? SparseProduct(*buffer_, matrix, rows, product.data())
           : SparseProduct(matrix, rows, product.data());
   return product;
 }
 
 SparseMatrix Executor::Transposed(const SparseMatrix& matrix) {
-  return buffer_ ? Transpose(buffer_->gpu(), matrix) : Transpose(matrix);
+  return buffer_ ? Transpose(*buffer_, matrix) : Transpose(matrix);
 }
 
 SparseMatrix Executor::Selection(std::span<const Row> rows, int64_t columns) {
@@ -42,7 +42,7 @@ SparseMatrix Executor::Selection(std::span<const Row> rows, int64_t columns) {
 
 int64_t Executor::PrefixSums(Array<int64_t>& counts) {
   if (buffer_) {
-    AddUp(buffer_->gpu(), counts);
+    AddUp(*buffer_, counts);
     return Read(counts.end() - 1);
   }
   counts[counts.size() - 1] = 0;
@@ -52,14 +52,13 @@ int64_t Executor::PrefixSums(Array<int64_t>& counts) {
 
 int64_t Executor::Insert(const KeyTable& table, int64_t held, std::span<const Key> keys,
                          Row* rows) {
-  return buffer_ ? Read(InsertKeys(buffer_->gpu(), table, held, keys, rows))
+  return buffer_ ? Read(InsertKeys(*buffer_, table, held, keys, rows))
                  : InsertKeys(table, held, keys, rows);
 }
 
 KeyTable::Slot* Executor::Clear(Array<KeyTable::Slot>& slots) {
   const std::span<std::byte> bytes = std::as_writable_bytes(slots.span());
-  buffer_ ? SetAllBits(buffer_->gpu(), bytes)
-          : std::fill(bytes.begin(), bytes.end(), std::byte{0xFF});
+  buffer_ ? SetAllBits(*buffer_, bytes) : std::fill(bytes.begin(), bytes.end(), std::byte{0xFF});
   return slots.data();
 }
 

@@ -24,7 +24,7 @@ class Executor {
 
   template <class T>
   Array<T> Take(int64_t count) {
-    return buffer_ ? buffer_->gpu().Take<T>(count) : Array<T>(count);
+    return buffer_ ? buffer_->Take<T>(count) : Array<T>(count);
   }
   template <class T>
   Array<T> Send(std::span<const T> values) {

@@ -1,4 +1,3 @@
-#include "common/base/log.h"
 #include "trainer/data/caches/caches.h"
 #include "trainer/data/loader.h"
 #include "trainer/data/queues/pipeline.h"
@@ -19,33 +18,6 @@ PipelineOptions SizePipeline(const Job& job, const LoadingOptions& options, int6
           .most_depth = most};
 }
 
-// The bytes of the topology on the GPU, or nothing if the host is to sample. It gets at most half
-// of `spare`, unless it is asked for; and then what stands in the way is an InputError.
-std::optional<int64_t> SizeTopology(const StrategySetup& setup, int64_t spare) {
-  const SamplingOptions& options = setup.sampling;
-  const DistGraph& graph = setup.job.graph;
-  const std::optional<int64_t> bytes = DeviceSampler::Bytes(graph.info());
-  std::string obstacle;
-  if (options.sampler != "neighbor" || options.by_weight || !options.edge_fanout.empty() ||
-      !setup.model.spec().relations.empty() || graph.info().edge_types.size() > 1) {
-    obstacle = "draws only uniform neighbours, and for models without relations; leave it out";
-  } else if (!graph.all_mapped()) {
-    obstacle = "needs all parts mapped on this host, and some are remote";
-  } else if (!bytes) {
-    obstacle = "needs a graph of fewer than 2^32 nodes";
-  } else if (*bytes > spare) {
-    obstacle = Format("needs {} bytes for the topology, and the GPU has {} to spare",
-                      FormatCount(*bytes), FormatCount(spare));
-  }
-  if (setup.loading.sample_on == SampleOn::kDevice) {
-    if (!obstacle.empty()) throw InputError("--sample-on device {}", obstacle);
-    return bytes;
-  }
-  const bool fast = std::ranges::max(options.fanout) <= DeviceSampler::kLargestFastFanout;
-  const bool pays = obstacle.empty() && fast && bytes <= spare / 2;
-  return pays && setup.loading.sample_on == SampleOn::kAuto ? bytes : std::nullopt;
-}
-
 class DataParallel final : public Strategy {
  public:
   explicit DataParallel(const StrategySetup& setup)
@@ -59,7 +31,14 @@ class DataParallel final : public Strategy {
                               .inputs = std::bind_front(&Loader::InputNodes, &on_host),
                               .measure = [&] { return on_host.Measure(0); },
                               .depth = options.queue_depth};
-    if (stream_.on_gpu()) FillDevice(rehearsal);
+    if (stream_.on_gpu()) {
+      device_ = std::make_unique<DeviceFeed>(stream_);
+      FillDevice(job_, options, rehearsal,
+                 {sampler_.get(), static_cast<int>(setup.model.spec().layers),
+                  setup.model.input_plan().stored()},
+                 *device_);
+      device_->memory = job_.device_memory.left();
+    }
     job_.graph.set_cache(MakeHostCache(job_, options, rehearsal, device_.get()));
     if (setup.sampling.reuse_epochs > 1)
       reuse_bytes_ = setup.sampling.reuse_memory.value_or(job_.memory.Of(kReuseShare));
@@ -117,31 +96,6 @@ class DataParallel final : public Strategy {
   }
 
  private:
-  // A collective: gives the GPU the topology if that fits, and then as many rows as fit.
-  void FillDevice(const Rehearsal& rehearsal) {
-    device_ = std::make_unique<DeviceFeed>(stream_);
-    device_->memory = job_.device_memory.left();
-    std::optional<int64_t> topology = SizeTopology(setup_, device_->memory);  // Before any cache.
-    if (setup_.model.input_plan().stored() && job_.graph.WidestFeatures() > 0) {
-      FillDeviceCache(job_, setup_.loading, rehearsal, *device_, [&](int64_t spare) {
-        topology = SizeTopology(setup_, spare);
-        return topology.value_or(0);
-      });
-    } else {
-      job_.device_memory.Grant("the edges", topology.value_or(0));
-      device_->memory = job_.device_memory.left();
-    }
-    if (topology) {
-      device_->sampler.emplace(
-          stream_, job_.graph,
-          SamplerOptions{.fanouts = setup_.sampling.fanout,
-                         .source_degrees = setup_.model.spec().NeedsSourceDegrees(),
-                         .input_rows = setup_.model.shapes()[0].source_rows(),
-                         .memory = device_->memory});
-    }
-    LogInfo("sampling on the {}", topology ? "GPU" : "CPU");
-  }
-
   LoaderOptions LoaderOf() const {
     return {.layers = setup_.model.shapes(),
             .input = setup_.model.input_plan(),

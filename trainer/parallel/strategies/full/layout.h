@@ -36,7 +36,7 @@ template <class Holder>
 void MoveToDevice(Stream& stream, Holder& holder) {
   if (!stream.on_gpu()) return;
   ForEachArray(holder, [&]<class T>(Array<T>& array) {
-    if (!array.empty()) array = Upload<T>(stream, array);
+    array = array.empty() ? Array<T>() : Upload<T>(stream, array);
   });
 }
 

@@ -139,8 +139,8 @@ class SplitParallel final : public Strategy {
         .depth = loader_.depth,
         .own = owners_.IdsOf(job_.comm.rank())};
     DeviceFeed* device = CachingDevice(model);
-    if (device != nullptr)
-      FillDeviceCache(job_, options, rehearsal, *device, [](int64_t) { return 0; });
+    if (device != nullptr) FillDevice(job_, options, rehearsal, {}, *device);
+    if (device_) device_->memory = job_.device_memory.left();
     job_.graph.set_cache(MakeHostCache(job_, options, rehearsal, device));
   }
 

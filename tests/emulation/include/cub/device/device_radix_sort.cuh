@@ -18,6 +18,7 @@ struct DeviceRadixSort {
       bytes = count * sizeof(int64_t);
       return cudaSuccess;
     }
+    mqgnn::emulation::Add(&mqgnn::emulation::Counts::launches);
     mqgnn::emulation::Enqueue(stream, [=] {
       auto* order = static_cast<int64_t*>(scratch);
       std::iota(order, order + count, 0);

@@ -17,6 +17,7 @@ struct DeviceScan {
       bytes = 100 + count / 10;
       return cudaSuccess;
     }
+    mqgnn::emulation::Add(&mqgnn::emulation::Counts::launches);
     mqgnn::emulation::Enqueue(stream, [=] {
       std::memset(scratch, 0xFF, bytes);
       T sum = 0;

@@ -1,5 +1,0 @@
-mqgnn_library(gpu_check OBJECT SOURCES gpu_check.cc PUBLIC mqgnn_commands)
-if(MQGNN_CUDA)
-  add_executable(gpu_check)
-  target_link_libraries(gpu_check PRIVATE mqgnn_gpu_check mqgnn_cuda mqgnn_runner mqgnn_torch_stream)
-endif()
