@@ -58,7 +58,10 @@ if(MQGNN_CUDA)
   endforeach()
   set_target_properties(mqgnn_cuda PROPERTIES CUDA_STANDARD 20 UNITY_BUILD OFF)
   target_compile_options(mqgnn_cuda PRIVATE
-    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --extended-lambda -lineinfo -Xfatbin=-compress-all>)
+    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr --extended-lambda -Xfatbin=-compress-all>)
+  if(NOT SKBUILD)  # It would double the kernels' size, of which the wheel has three copies.
+    target_compile_options(mqgnn_cuda PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-lineinfo>)
+  endif()
 endif()
 mqgnn_library(no_cuda OBJECT SOURCES comm/no_nccl.cc device/no_cuda.cc PUBLIC mqgnn_comm)
 

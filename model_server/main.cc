@@ -120,10 +120,10 @@ int ServeModel(const Arguments& arguments) {
   // Loading can take minutes. Threads that it starts must not take the signals, so this one only
   // waits.
   auto loading = std::async(std::launch::async, [&] {
-    const std::shared_ptr<Accelerator> gpu = OpenAccelerator(*alone, 0, serve.job);
-    serve.job.device = JobOptions::Processor::kCpu;
-    keeper.emplace(Deployment::Source{serve.job, gpu, std::bind_front(LoadEmbedding, serve.table)},
-                   serve.run, serve.watch);
+    Deployment::Source source{serve.job, OpenAccelerator(*alone, 0, serve.job),
+                              std::bind_front(LoadEmbedding, serve.table)};
+    source.job.device = JobOptions::Processor::kCpu;
+    keeper.emplace(std::move(source), serve.run, serve.watch);
   });
   pthread_sigmask(SIG_UNBLOCK, &stop, nullptr);
   loading.get();
@@ -138,6 +138,8 @@ int ServeModel(const Arguments& arguments) {
                                    serve.run, FormatCount(first->graph().info().nodes(), "node"),
                                    speaking.key.empty() ? "http" : "https", http->address());
   if (first->device() != nullptr) LogInfo("computing on the GPU");
+  if (first->device() == nullptr && serve.job.device == JobOptions::Processor::kCuda)
+    LogWarning("the vectors of `embed` are computed on the CPU, also with --device cuda");
   LogInfo("{}", state);
   if (options.json())
     PrintLine(

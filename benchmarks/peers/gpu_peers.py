@@ -1,160 +1,141 @@
-"""Times PyTorch and PyTorch Geometric on the batch that gpu_check timed, and prints both.
+"""One job in Python for gpu_jobs.py: PyTorch Geometric's, or that of mqgnn.Trainer.
 
-The peers get that batch ready on the device, so their step has no sampling in it. Ours has.
+The peer's job is the cheaper one: it never validates, and tests on a sample of neighbours.
 """
 
 import argparse
 import importlib.util
+import json
+import os
 import time
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
 
-HEADS = 4
-MODELS = ("sage", "gin", "sage-max", "gat", "gatv2", "transformer")  # GCNConv takes no blocks.
+import mqgnn
 
-
-@dataclass
-class Block:
-    offsets: Tensor
-    sources: Tensor
-
-    @property
-    def rows(self) -> int:
-        return len(self.offsets) - 1
-
-    def edge_index(self, loops: bool = False) -> Tensor:
-        edges = torch.stack([self.sources, torch.repeat_interleave(self.offsets.diff())])
-        own = torch.arange(self.rows if loops else 0, device=edges.device)
-        return torch.cat([edges, own.expand(2, -1)], 1)
-
-    def self_and_mean(self, columns: int, own: Tensor) -> Tensor:
-        """Two rows per destination, as a COO matrix. `own` is each destination's column."""
-        sources, targets = self.edge_index()
-        rows = torch.cat([2 * torch.arange(self.rows, device=own.device), 2 * targets + 1])
-        weights = torch.cat([torch.ones_like(own), 1 / self.offsets.diff()[targets]])
-        places = torch.stack([rows, torch.cat([own, sources])])
-        return torch.sparse_coo_tensor(places, weights, (2 * self.rows, columns))
+HEADS, BATCH, DROPOUT = 4, 1024, 0.5
 
 
-class Batch:
-    def __init__(self, folder: Path, device: str) -> None:
-        def load(name: str) -> Tensor:
-            kind = torch.int64 if name.endswith("i64") else torch.int32
-            data = bytearray((folder / name).read_bytes())
-            return torch.frombuffer(data, dtype=kind).long().to(device)
-
-        nodes, width, self.hidden, self.classes = map(
-            int, (folder / "shape.txt").read_text().split()
-        )
-        self.table = torch.randn(nodes, width, device=device)
-        self.nodes = load("nodes.i64")
-        self.blocks = [Block(load(f"offsets-{i}.i64"), load(f"sources-{i}.i32")) for i in range(3)]
+def describe_machine(options: argparse.Namespace) -> dict[str, Any]:
+    gpu = torch.cuda.get_device_name() if options.device == "cuda" else "No GPU"
+    cores = len(os.sched_getaffinity(0))
+    name = f"{gpu}, {cores} cores, PyTorch {torch.__version__}"
+    return {"name": name, "has_peer": importlib.util.find_spec("torch_geometric") is not None}
 
 
-def kernels(batch: Batch) -> dict[str, Callable[[], object]]:
-    first, second = batch.blocks[:2]
-    device = batch.table.device
-    in_table = Block(first.offsets, batch.nodes[first.sources])
-    forward = in_table.self_and_mean(len(batch.table), batch.nodes[: first.rows]).to_sparse_csr()
-    own = torch.arange(second.rows, device=device)
-    backward = second.self_and_mean(first.rows, own).t().to_sparse_csr()
-    above = torch.randn(2 * second.rows, batch.hidden, device=device)
-    return {
-        "gathering product": lambda: torch.sparse.mm(forward, batch.table),
-        "transposed product": lambda: torch.sparse.mm(backward, above),
-    }
+def widths_of(graph: mqgnn.Graph, options: argparse.Namespace) -> tuple[int, int, int, int]:
+    return graph.num_features, options.hidden, len(options.fanout), graph.num_classes
 
 
-def geometric_layer(model: str, inputs: int, outputs: int, hidden: int) -> torch.nn.Module:
+def run_trainer(options: argparse.Namespace) -> dict[str, Any]:
+    graph = mqgnn.Graph(options.dataset)
+    widths = widths_of(graph, options)
+    sage = options.model == "sage"
+    model = mqgnn.nn.GraphSAGE(*widths, DROPOUT) if sage else mqgnn.nn.GAT(*widths, DROPOUT, HEADS)
+    drawing = {"fanout": options.fanout, "eval_fanout": options.fanout}
+    trainer = mqgnn.Trainer(model, graph, device=options.device, lr=options.lr, **drawing)
+    return trainer.fit(options.epochs)
+
+
+def geometric_model(name: str, widths: tuple[int, int, int, int]) -> torch.nn.Module:
     from torch_geometric import nn
 
-    heads = HEADS if outputs == hidden else 1
-    linear = torch.nn.Linear
-    makers: dict[str, Callable[[], torch.nn.Module]] = {
-        "sage": lambda: nn.SAGEConv(inputs, outputs),
-        "gin": lambda: nn.GINConv(
-            torch.nn.Sequential(linear(inputs, hidden), torch.nn.ReLU(), linear(hidden, outputs))
-        ),
-        "sage-max": lambda: nn.SAGEConv(inputs, outputs, "max"),
-        "gat": lambda: nn.GATConv(inputs, outputs // heads, heads, add_self_loops=False),
-        "gatv2": lambda: nn.GATv2Conv(inputs, outputs // heads, heads, add_self_loops=False),
-        "transformer": lambda: nn.TransformerConv(inputs, outputs // heads, heads),
-    }
-    return makers[model]()
+    class Transformer(nn.models.GraphSAGE):  # type: ignore[misc]
+        def init_conv(self, inputs: int, outputs: int, **_: Any) -> torch.nn.Module:
+            heads = HEADS if outputs == widths[1] else 1
+            layer: torch.nn.Module = nn.TransformerConv(inputs, outputs // heads, heads)
+            return layer
+
+    kind, options = {
+        "sage": (nn.GraphSAGE, {}),
+        "sage-max": (nn.GraphSAGE, {"aggr": "max"}),
+        "gcn": (nn.GCN, {}),
+        "gin": (nn.GIN, {}),
+        "gat": (nn.GAT, {"heads": HEADS}),
+        "gatv2": (nn.GAT, {"heads": HEADS, "v2": True}),
+        "transformer": (Transformer, {}),
+    }[name]
+    model: torch.nn.Module = kind(*widths, dropout=DROPOUT, **options)
+    return model
 
 
-def geometric_step(batch: Batch, model: str) -> Callable[[], object]:
-    device = batch.table.device
-    distinct, places = batch.nodes.unique(return_inverse=True)
-    edges = [block.edge_index(loops=model in ("gat", "gatv2")) for block in batch.blocks]
-    edges[0][0] = places[edges[0][0]]
-    own = places[: batch.blocks[0].rows]
-    widths = [batch.table.shape[1], batch.hidden, batch.hidden, batch.classes]
-    layers = torch.nn.ModuleList(
-        geometric_layer(model, *sizes, batch.hidden) for sizes in pairwise(widths)
-    ).to(device)
-    optimizer = torch.optim.Adam(layers.parameters(), fused=True)
-    labels = torch.randint(batch.classes, (batch.blocks[-1].rows,), device=device)
+def geometric_loaders(graph: mqgnn.Graph, options: argparse.Namespace) -> tuple[str, list[Any]]:
+    """For training and for the test. Without pyg-lib it has no sampler that counts hops."""
+    import torch_geometric as peer
 
-    def step() -> None:
-        x = batch.table[distinct]
-        x = layers[0]((x, x[own]), edges[0])
-        for i in (1, 2):
-            x = torch.dropout(x.relu(), 0.5, True)
-            x = layers[i]((x, x[: batch.blocks[i].rows]), edges[i])
-        optimizer.zero_grad()
-        torch.nn.functional.cross_entropy(x, labels).backward()
-        optimizer.step()
+    splits = ("train", "test")
+    if not peer.typing.WITH_PYG_LIB:
+        shared = {"batch_size": BATCH, "shuffle": True, "device": options.device}
+        return "our loader", [
+            mqgnn.Loader(graph, options.fanout, each, **shared) for each in splits
+        ]
 
-    return step
+    def load(name: str) -> torch.Tensor:
+        return torch.from_numpy(np.load(options.arrays / f"{name}.npy"))
+
+    edges = peer.utils.to_undirected(load("edge_index").long())
+    data = peer.data.Data(load("features"), edges, y=load("labels").long())
+    data = data.to(options.device, "x", "y")
+    shared = {"batch_size": BATCH, "shuffle": True, "persistent_workers": True}
+    shared["num_workers"] = max(len(os.sched_getaffinity(0)) * 3 // 4, 1)
+    make = peer.loader.NeighborLoader
+    loaders = [
+        make(data, options.fanout, input_nodes=load(f"{each}_idx").long(), **shared)
+        for each in splits
+    ]
+    return "`NeighborLoader`", loaders
 
 
-def milliseconds(work: Callable[[], object], device: str, repeats: int) -> float:
-    def run() -> float:
-        for _ in range(repeats):
-            work()
-        if device == "cuda":
-            torch.cuda.synchronize()
-        return time.perf_counter()
+def run_geometric(options: argparse.Namespace) -> dict[str, Any]:
+    graph = mqgnn.Graph(options.dataset, no_verify=True)
+    model = geometric_model(options.model, widths_of(graph, options)).to(options.device)
+    optimizer = torch.optim.Adam(model.parameters(), options.lr, fused=True)
+    loader, (training, test) = geometric_loaders(graph, options)
 
-    warmed = run()
-    return 1000 * (run() - warmed) / repeats
+    def outputs_and_labels(batch: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        rows = model(
+            batch.x,
+            batch.edge_index.to(options.device),
+            num_sampled_nodes_per_hop=batch.num_sampled_nodes,
+            num_sampled_edges_per_hop=batch.num_sampled_edges,
+        )
+        return rows[: batch.batch_size], batch.y[: batch.batch_size]
+
+    ends = []
+    for _ in range(options.epochs):
+        for batch in training:
+            optimizer.zero_grad()
+            loss = torch.nn.functional.cross_entropy(*outputs_and_labels(batch))
+            loss.backward()
+            optimizer.step()
+        loss.item()  # It waits for the GPU.
+        ends.append(time.perf_counter())
+    model.eval()
+    with torch.no_grad():
+        hits = [rows.argmax(1) == labels for rows, labels in map(outputs_and_labels, test)]
+    step = (ends[-1] - ends[0]) / (len(ends) - 1) / len(training)
+    return {"loader": loader, "step_seconds": step, "test": torch.cat(hits).float().mean().item()}
 
 
 def main() -> None:
+    systems = {"machine": describe_machine, "mqgnn": run_trainer, "pyg": run_geometric}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("arrays", type=Path)
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("--system", choices=systems, required=True)
+    parser.add_argument("--model", default="sage")
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--repeats", type=int, default=20)
+    parser.add_argument(
+        "--fanout", type=lambda text: list(map(int, text.split(","))), required=True
+    )
+    parser.add_argument("--hidden", type=int, required=True)
+    parser.add_argument("--lr", type=float, required=True)
+    parser.add_argument("--epochs", type=int, required=True, help="at least 2; the first warms up")
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", message="Sparse")
-
-    batch = Batch(options.folder, options.device)
-    lines = (options.folder / "timings.tsv").read_text().splitlines()
-    ours = dict(line.split("\t") for line in lines)
-
-    def compare(name: str, work: Callable[[], object], peer: str) -> None:
-        if name in ours:
-            mine, theirs = float(ours[name]), milliseconds(work, options.device, options.repeats)
-            print(f"{name:20}{mine:10.3f}{theirs:10.3f}{theirs / mine:8.2f}  {peer}", flush=True)
-
-    print(f"\n{'':20}{'mqgnn ms':>10}{'peer ms':>10}{'ratio':>8}")
-    for name, work in kernels(batch).items():
-        compare(name, work, "torch.sparse.mm")
-    if not importlib.util.find_spec("torch_geometric"):
-        print("PyTorch Geometric is not installed, so its steps are not timed")
-        return
-    for model in MODELS:
-        step = geometric_step(batch, model)
-        for name, precision in (("fp32", "highest"), ("tf32", "high")):
-            torch.set_float32_matmul_precision(precision)
-            compare(f"{model}, {name}", step, "PyTorch Geometric, without sampling")
+    print(json.dumps(systems[options.system](options)))
 
 
 if __name__ == "__main__":

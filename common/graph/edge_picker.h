@@ -181,21 +181,26 @@ class EdgePicker {
     }
   }
 
-  // Returns how many edges were `eligible`.
+  // Returns how many edges were `eligible`. No rank is negative.
   template <class Eligible, class RankOf>
   MQGNN_PORTABLE int64_t TakeLowest(int64_t most, Eligible eligible, RankOf rank_of) {
     Ranked* heap = room_.ranked;
     int64_t population = 0;
-    for (int64_t edge = list_.begin; list_.size() > most && edge < list_.end; ++edge) {
-      if (!eligible(edge)) continue;
-      const Ranked next{rank_of(edge), edge};
-      const int64_t size = std::min(++population, most);
-      if (population > most) {
-        if (!(next < heap[0])) continue;
-        std::pop_heap(heap, heap + most);
+    // A few ranks are worked out before any is compared, so that their reads overlap.
+    constexpr int64_t kAtOnce = 32;
+    std::array<double, kAtOnce> ranks;
+    for (int64_t first = list_.begin; list_.size() > most && first < list_.end; first += kAtOnce) {
+      const int64_t count = list_.end - first < kAtOnce ? list_.end - first : kAtOnce;
+      for (int64_t at = 0; at < count; ++at)
+        ranks[at] = eligible(first + at) ? rank_of(first + at) : -1;
+      for (int64_t at = 0; at < count; ++at) {
+        const Ranked next{ranks[at], first + at};
+        if (next.rank < 0 || (++population > most && !(next < heap[0]))) continue;
+        if (population > most) std::pop_heap(heap, heap + most);
+        const int64_t size = std::min(population, most);
+        heap[size - 1] = next;
+        std::push_heap(heap, heap + size);
       }
-      heap[size - 1] = next;
-      std::push_heap(heap, heap + size);
     }
     if (population > most) {
       std::sort_heap(heap, heap + most);

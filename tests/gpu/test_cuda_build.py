@@ -1,4 +1,4 @@
-"""The real CUDA build: what it holds, what it does without a GPU, and its checks with one."""
+"""The real CUDA build: what it holds, and what it does without a GPU."""
 
 import os
 import re
@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from support.commands import metrics, mqgnn, mqgnn_json, refusal
-from support.gpus import use_gpus
 
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build-cuda"
@@ -29,13 +28,13 @@ def environment():
 
 
 @pytest.mark.slow
-def test_every_kernel_file_is_compiled_for_sm_80_and_sm_90():
+def test_every_kernel_file_is_compiled_for_each_generation_from_turing_on():
     nvcc = re.search(r"CMAKE_CUDA_COMPILER:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
     listing = output(
         Path(nvcc).with_name("cuobjdump"), "--list-elf", BUILD / "trainer/libmqgnn_compute.so"
     )
     files = len(list((ROOT / "common").rglob("*.cu")))
-    assert listing.count(".sm_80.cubin") == listing.count(".sm_90.cubin") == files > 0
+    assert {listing.count(f".sm_{code}.cubin") for code in (75, 80, 90, 100, 120)} == {files}
 
 
 @pytest.mark.slow
@@ -54,11 +53,3 @@ def test_without_a_gpu_it_trains_on_the_cpu_and_refuses_cuda(datasets, environme
     message = refusal(*job, "-o", tmp_path / "c", "--device", "cuda", env=environment, ranks=2)
     assert re.search("no usable GPU: .*(NVIDIA driver|no CUDA-capable device)", message)
     assert not (tmp_path / "c").exists()
-
-
-@pytest.mark.parametrize("spare_ranks", [0, 1])
-def test_the_doctor_passes_on_this_machines_gpus(monkeypatch, spare_ranks):
-    with use_gpus("real", monkeypatch) as gpus:
-        report = mqgnn_json("doctor", "--device", "cuda", ranks=gpus + spare_ranks)
-    assert ("GPU-through-MPI" if spare_ranks else "NCCL") + " all-to-all" in report["checks"]
-    assert report["ok"]

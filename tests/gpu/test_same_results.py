@@ -216,6 +216,22 @@ def test_embed_learns_what_the_cpu_does(tmp_path, ranks, options, sampled_on):
     assert_same_embedding(tmp_path / "gpu", tmp_path / "cpu")
 
 
+@pytest.mark.parametrize("learner", ["train", "embed"])
+def test_recommendations_are_the_cpus(tmp_path, learner):
+    dataset = dataset_of(LINKS, tmp_path)
+    job = ["--task", "link", "--hidden", 8] if learner == "train" else ["--dim", 8]
+    mqgnn(learner, dataset, "-o", run := tmp_path / "run", "--steps", 5, *job, "--device", "cpu")
+    job = ["predict", run, dataset, "--top-k", 4, "--device"]
+    mqgnn(*job, "cpu", "-o", tmp_path / "cpu.csv")
+    mqgnn(*job, "cuda", "-o", tmp_path / "cuda.csv", "--device-memory", "16K", ranks=2)  # In tiles.
+    found, expected = (
+        np.genfromtxt(tmp_path / f"{device}.csv", delimiter=",", skip_header=1)
+        for device in ("cuda", "cpu")
+    )
+    assert len(found) == 4 * 150
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def test_train_keeps_its_embeddings_in_the_table_on_gpus(tmp_path):
     shop_graph(tmp_path / "in", 90, 100)
     dataset = partition("--schema=" + str(tmp_path / "in/schema.toml"), tmp_path / "dataset", 2)

@@ -15,6 +15,8 @@ import pytest
 BUILD = Path(os.environ["MQGNN_BUILD"])
 CUDA_BUILD = Path(__file__).parents[2] / "build-cuda"
 VISIBLE = os.environ.get("CUDA_VISIBLE_DEVICES")  # Before the tests hide them.
+# Set by scripts/gpu-check, which has put the programs on the PATH: "gpu", or "emulation".
+CHECKED = os.environ.get("MQGNN_CHECKED")
 JOB = ["--hidden", 16, "--fanout", "4,3", "--batch-size", 64, "--steps", 14, "--sync", "lockstep"]
 
 
@@ -45,7 +47,7 @@ def device_in_script(name):
 def show_real_gpus(monkeypatch):
     """Returns how many there are, or skips the test."""
     listing = subprocess.getoutput("nvidia-smi -L") if shutil.which("nvidia-smi") else ""
-    gpus = sum(line.startswith("GPU ") for line in listing.splitlines())
+    gpus = 1 if CHECKED else sum(line.startswith("GPU ") for line in listing.splitlines())
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     if VISIBLE is not None:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", VISIBLE)
@@ -60,9 +62,10 @@ def use_gpus(kind, monkeypatch):
     """Yields how many there are."""
     if kind == "real":
         gpus = show_real_gpus(monkeypatch)
-        if not (CUDA_BUILD / "bin/mqgnn-train").exists():
-            pytest.skip("needs `scripts/build --cuda`")
-        monkeypatch.setenv("PATH", f"{CUDA_BUILD / 'bin'}:{os.environ['PATH']}")
+        if not CHECKED:
+            if not (CUDA_BUILD / "bin/mqgnn-train").exists():
+                pytest.skip("needs `scripts/build --cuda`")
+            monkeypatch.setenv("PATH", f"{CUDA_BUILD / 'bin'}:{os.environ['PATH']}")
         yield gpus
         return
     # It also takes the emulated NCCL's messages, which a killed rank leaves behind.

@@ -14,15 +14,6 @@
 namespace mqgnn {
 namespace {
 
-void WarnOfIdleGpu() {
-  try {
-    ListGpus();
-  } catch (const Error& error) {
-    throw InputError("--device cuda: no usable GPU: {}", error.what());
-  }
-  LogWarning("the vectors of `embed` are computed on the CPU, also with --device cuda");
-}
-
 class PredictCommand final : public Command {
  public:
   const JobOptions* Parse(const Arguments& arguments, bool silent) override {
@@ -64,9 +55,9 @@ class PredictCommand final : public Command {
                   comm.rank() == 0 && TensorFile::Is(ModelFileOf(run_), FileKind::kEmbedding))) {
       if (!wants_vectors())
         throw InputError("{} is a run of `embed`; pass --embeddings or --top-k", run_);
-      if (std::exchange(job_.device, JobOptions::Processor::kCpu) == JobOptions::Processor::kCuda)
-        WarnOfIdleGpu();
       Job job = OpenJob(comm, job_);
+      if (embeddings_ && job_.device == JobOptions::Processor::kCuda)
+        LogWarning("the vectors of `embed` are computed on the CPU, also with --device cuda");
       return WriteVectors(
           job, [&](const Path* file) { return PredictVectors(job, source, request_, file); });
     }

@@ -88,7 +88,6 @@ void DeviceFeed::Ship(Shipment& shipment, int64_t depth, Inputs& inputs, Traffic
     rows.held = {};
   }
   shipment.size.RequireOnDevice(depth, memory);
-  needed = std::max(needed.load(), shipment.size.OnDevice(depth));
   if (shipment.buffer == nullptr) shipment.buffer = &buffers.Acquire();
   for (size_t type = 0; type < missing.size(); ++type)
     missing[type].Send(*shipment.buffer, inputs.types[type]);

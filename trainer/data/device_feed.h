@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <functional>
 #include <optional>
 
@@ -25,7 +24,6 @@ struct DeviceGraph {
   DeviceCache cache;
   bool caches_all = false;           // Of the rows that this rank loads.
   std::optional<DeviceEdges> edges;  // Without them the host samples.
-  std::atomic<int64_t> needed = 0;   // Beside those, by the largest step so far.
 };
 
 // The same, with what the stages keep there.

@@ -33,7 +33,10 @@ LoadedEmbedding::LoadedEmbedding(Job& job, const VectorSource& source) {
 
 VectorResults PredictVectors(Job& job, const VectorSource& source, const VectorRequest& request,
                              const Path* file) {
+  // The table stays on the host, and only the ranking takes the GPU.
+  std::shared_ptr<Accelerator> gpu = std::exchange(job.resources.gpu, nullptr);
   const LoadedEmbedding loaded(job, source);
+  job.resources.gpu = std::move(gpu);
   const EmbeddingState& state = loaded.state;
   if (request.top_k > 0) state.spec.RequireRanks("");
   const auto of = [&](std::span<const Ordinal> nodes) {

@@ -14,11 +14,6 @@ constexpr int64_t kFloatsPerMessage = int64_t{16} << 20;
 // Copying a whole graph to the GPU pays if the first layer has one node in so many.
 constexpr int64_t kWorthCopying = 32;
 
-int64_t SpareMemory(const Job& job, const DeviceGraph* training) {
-  return std::min(job.SpareDeviceMemory(),
-                  job.device_memory.left() - (training != nullptr ? training->needed.load() : 0));
-}
-
 bool HasSparseFeatures(const GraphInfo& graph) {
   return std::ranges::any_of(graph.columns, &Column::sparse);
 }
@@ -49,8 +44,7 @@ bool DeviceLayers::FindSources(const Setup& setup, int layer, std::span<const No
                                NodeBitmap& sources) {
   if (setup.training == nullptr || !setup.training->edges) return false;
   const int64_t most =
-      std::min(SpareMemory(setup.job, setup.training) / 3, kLargestStretchBytes / 8) /
-      kBytesPerEntry;
+      std::min(setup.job.SpareDeviceMemory() / 3, kLargestStretchBytes / 8) / kBytesPerEntry;
   const Stretches edges(setup.job.graph, setup.model, layer, nodes, setup.options,
                         [&](int64_t /*rows*/, int64_t entries) { return entries <= most; });
   if (std::ranges::any_of(edges.all(), [&](const auto& one) { return one.entries > most; }))
@@ -74,6 +68,8 @@ DeviceLayers::DeviceLayers(const Setup& setup)
       own_(stream_),
       levels_(setup.nodes.size()),
       buffer_(stream_) {}
+
+DeviceLayers::~DeviceLayers() { setup_.job.resources.gpu->for_inference -= held_; }
 
 // Above the first layer, rows that are only summed are read where they lie.
 SourceRows DeviceLayers::SourceRowsOf(int layer) const {
@@ -159,10 +155,13 @@ int64_t DeviceLayers::PlaceGraph(int64_t spare) {
 // to each of the features, the edges, a stretch, and the layer above.
 bool DeviceLayers::Plan() {
   const auto& [job, model, options, serve, training, nodes, targets] = setup_;
-  const int64_t spare = SpareMemory(job, training);
+  const int64_t spare = job.SpareDeviceMemory();
   const int64_t kept = SizeTables();
   if (kept > spare / 2 || job.graph.info().nodes() > INT32_MAX) return false;
-  stretch_bytes_ = std::min(PlaceGraph(spare - kept) / 3, kLargestStretchBytes);
+  const int64_t left = PlaceGraph(spare - kept);
+  stretch_bytes_ = std::min(left / 3, kLargestStretchBytes);
+  held_ = spare - left + 2 * stretch_bytes_;
+  job.resources.gpu->for_inference += held_;
   if (features_ == nullptr && levels_.empty()) return false;
 
   const auto fits = [&](int layer, const Stretches& edges) {

@@ -19,8 +19,8 @@ class DeviceLayers {
     const Job& job;
     const Model& model;
     const InferenceOptions& options;
-    std::function<void()> serve_learned;  // As for SharedLayers.
-    const DeviceGraph* training;  // If set, its edges and rows are used, and its steps keep room.
+    std::function<void()> serve_learned;         // As for SharedLayers.
+    const DeviceGraph* training;                 // If set, its edges and rows are used.
     std::vector<std::span<const NodeId>> nodes;  // This rank's, by layer.
     std::span<const NodeId> targets;             // All that the layer above may be asked for.
   };
@@ -40,6 +40,9 @@ class DeviceLayers {
   void Fetch(std::span<const NodeId> nodes, float* out);  // Rows of the last layer, to the host.
 
   explicit DeviceLayers(const Setup& setup);  // For Open.
+  DeviceLayers(const DeviceLayers&) = delete;
+  DeviceLayers& operator=(const DeviceLayers&) = delete;
+  ~DeviceLayers();
 
  private:
   struct Level {
@@ -81,6 +84,7 @@ class DeviceLayers {
   const DeviceGraph* edges_ = nullptr;     // Null if the host lists them.
   std::optional<RowSource> rows_;
   int64_t stretch_bytes_ = 0;
+  int64_t held_ = 0;  // The most that it takes of the GPU.
   std::vector<Level> levels_;
   std::array<int64_t, 2> table_floats_{};
   std::array<Array<float>, 2> tables_;  // For the even layers, and for the odd ones.

@@ -69,13 +69,13 @@ void Matching::OfferOnHost(Range sources, MatrixView<const float> targets, int64
   }
 }
 
-// A sixteenth of the memory that the steps leave goes to each of the sources, the targets and the
+// An eighth of the spare memory goes to each of the sources, the targets and the
 // scores.
 void Matching::OfferOnGpu(MatrixView<const float> targets, int64_t first,
                           const std::function<void(int64_t)>& show) {
   Stream& stream = *job_.resources.gpu->stream;
   const int64_t dim = targets.columns;
-  const int64_t room = std::min(job_.SpareDeviceMemory() / 16, kLargestGpuTileBytes);
+  const int64_t room = std::min(job_.SpareDeviceMemory() / 8, kLargestGpuTileBytes);
   const int64_t source_bytes = 4 * dim + k_ * int64_t{sizeof(Match)} + 8 * starts_.back() / count_;
   const int64_t rows =
       std::clamp<int64_t>(room / source_bytes, 1, std::min(count_, kGpuTileSources));

@@ -29,10 +29,11 @@ struct Job {
 
   MemoryBudget& computing_memory() { return resources.gpu ? device_memory : memory; }
 
-  // What is neither granted nor taken by others. For a rank with a GPU.
+  // What is not granted, kept or taken by other programs. For a rank with a GPU.
   int64_t SpareDeviceMemory() const {
     const Accelerator& gpu = *resources.gpu;
-    return std::min(gpu.device->FreeMemory() / gpu.ranks / 10 * 9, device_memory.left());
+    return std::min(gpu.device->FreeMemory() / gpu.ranks / 10 * 9,
+                    device_memory.left() - gpu.for_steps - gpu.for_inference);
   }
 
   // A collective: the least that any rank has for a use.

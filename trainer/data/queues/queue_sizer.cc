@@ -18,7 +18,9 @@ int64_t QueuedBytes(const Batch& batch) {
 
 int64_t QueueSizer::Observe(const Batch& batch, const StageTimes& stages, const Interval& wait,
                             const Interval& compute) {
-  if (!host_allows_ || since_memory_check_.seconds() > kSecondsBetweenMemoryChecks) {
+  const int64_t for_inference = budget_.gpu != nullptr ? budget_.gpu->for_inference.load() : 0;
+  if (std::exchange(for_inference_, for_inference) != for_inference || !host_allows_ ||
+      since_memory_check_.seconds() > kSecondsBetweenMemoryChecks) {
     CheckFreeMemory(batch);
   }
   const int64_t spare = budget_.memory - batch.on_host.OnHost(0) / 10 * 11;
@@ -51,9 +53,10 @@ void QueueSizer::CheckFreeMemory(const Batch& batch) {
 int64_t QueueSizer::DepthThatFitsDevice(const Footprint& size) const {
   const DeviceFeed& device = *budget_.device;
   const int64_t per_buffer = std::max<int64_t>(size.PerBuffer(), 1);
-  const int64_t free = device.computing.device().FreeMemory() / budget_.device_ranks;
+  const int64_t free =
+      device.computing.device().FreeMemory() / (budget_.gpu != nullptr ? budget_.gpu->ranks : 1);
   const int64_t buffers =
-      std::min((device.memory - 2 * size.activations) / per_buffer,
+      std::min((device.memory - for_inference_ - 2 * size.activations) / per_buffer,
                device.buffers.size() + (free - size.activations / 10) / per_buffer);
   return std::clamp<int64_t>((buffers - Footprint::Buffers(0)) / 2, 1, DepthController::kMostDepth);
 }

@@ -8,6 +8,7 @@
 #include "trainer/data/device_feed.h"
 #include "trainer/data/queues/depth_controller.h"
 #include "trainer/data/step_work.h"
+#include "trainer/job/accelerator.h"
 
 namespace mqgnn {
 
@@ -19,7 +20,7 @@ class QueueSizer {
     int64_t memory = INT64_MAX;  // On the host.
     int host_ranks = 1;          // That share its free memory.
     DeviceFeed* device = nullptr;
-    int device_ranks = 1;
+    const Accelerator* gpu = nullptr;  // If it is shared with other ranks, or with inference.
   };
 
   QueueSizer(const Budget& budget, int64_t depth) : budget_(budget), depth_(depth) {}
@@ -44,6 +45,7 @@ class QueueSizer {
   std::deque<Unfinished> unfinished_;
   std::optional<int64_t> host_allows_;  // Bytes in the queues.
   int64_t device_allows_ = DepthController::kMostDepth;
+  int64_t for_inference_ = 0;  // At the last check.
   Stopwatch since_memory_check_;
 };
 

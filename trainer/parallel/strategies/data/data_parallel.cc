@@ -49,7 +49,7 @@ class DataParallel final : public Strategy {
       sizer_.emplace(QueueSizer::Budget{.memory = job_.memory.left(),
                                         .host_ranks = job_.resources.local_size(),
                                         .device = device_.get(),
-                                        .device_ranks = device_ ? job_.resources.gpu->ranks : 1},
+                                        .gpu = job_.resources.gpu.get()},
                      depth_);
     }
     loader_.emplace(job_.graph, *sampler_, setup.training, LoaderOf());
@@ -85,6 +85,7 @@ class DataParallel final : public Strategy {
       depth_ = sizer_->Observe(*batch, work.stages, work.batch_wait, work.compute);
       pipeline_->SetDepth(depth_);
     }
+    if (device_) job_.resources.gpu->KeepForSteps(batch->shipment.size.OnDevice(depth_));
     return work;
   }
 

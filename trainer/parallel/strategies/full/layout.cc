@@ -92,6 +92,7 @@ void RequireRoom(const Job& job, const Model& model, StepPlan& plan) {
   const Footprint size = FootprintOf(model, plan, job.resources.gpu != nullptr);
   RequireRoom(job, plan.top.own_rows(), size.structure + size.activations,
               job.resources.gpu != nullptr);
+  if (job.resources.gpu) job.resources.gpu->KeepForSteps(size.structure + size.activations);
 }
 
 std::shared_ptr<StepPlan> LayOutNodes(const Job& job, const Model& model,

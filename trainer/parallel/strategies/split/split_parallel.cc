@@ -81,6 +81,7 @@ class SplitParallel final : public Strategy {
     if (device_) device_->BeginUse(batch.shipment);
     StepWork work = runner_.Train(batch.plan, batch.dropout_key, weights, output);
     if (device_) device_->EndUse(batch.shipment);
+    if (device_) job_.resources.gpu->KeepForSteps(batch.shipment.size.OnDevice(loader_.depth));
     work.batch_wait.begin = asked;
     work.stages = pipeline_->times();
     work.queue_depth = loader_.depth;
