@@ -17,8 +17,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 WAIT = re.compile(
-    r"^ +(\S+(WaitFor\(.*\)|Await\(\)|HandOver\(\))|\S*(stream|queue|own_)\S*Finish\(\)"
-    r"|HandOver\(.*\)|Quiesce\S+|__sync\w+\(\));",
+    r"^ +(?:if \(\w+\) )?(\S*(WaitFor\(.*\)|Await\(\)|HandOver\(.*\)|\.Sync\(\))"
+    r"|\S*(stream|queue|own_|preparing)\S*Finish\(\)|Quiesce\S+|__sync\w+\(\));",
     re.MULTILINE,
 )
 SWITCH = """#pragma once

@@ -160,6 +160,7 @@ def test_predict_gives_the_cpus_outputs(tmp_path, kind, model, options, ranks, i
         ("", "sage", ""),
         ("", "gat", "--memory 1M"),  # All nodes are then too many for the pipeline.
         ("--float16", "gcn", ""),
+        ("words", "sage", ""),
         ("typed", "rgcn", ""),
     ],
 )

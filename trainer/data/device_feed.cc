@@ -60,6 +60,7 @@ class MissingRows {
 }  // namespace
 
 void DeviceGraph::CacheAll(const DistGraph& graph) {
+  if (graph.WidestFeatures() == 0) return;
   const Range all{0, graph.info().nodes()};
   cache = graph.info().feature_width() > 0
               ? DeviceCache(computing, graph)

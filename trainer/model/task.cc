@@ -41,6 +41,18 @@ const Column& LabelsOf(const GraphInfo& graph, int type, const TaskOptions& opti
   throw InputError("the dataset has no labels; partition it with labels.npy or a label column");
 }
 
+// A layer is a sum over the edge types that lead to a node's type. Without any, it gives zeros.
+void RequireEdgesInto(const GraphInfo& graph, int type, const ModelSpec& spec) {
+  const bool keeps_own_row = spec.kind().relational || (spec.residual && spec.scores_links());
+  if (spec.relations.empty() || keeps_own_row ||
+      std::ranges::count(graph.edge_types, type, &EdgeType::target) > 0)
+    return;
+  throw InputError(
+      "no edge type leads to the nodes of type {}, so --model {} would give them all the same "
+      "output; partition without making their edges directed, or pass --model rgcn",
+      graph.node_types[type], spec.name);
+}
+
 ModelSpec ModelFor(const GraphInfo& graph, int target_type, const Task::Setup& setup) {
   const auto& [model, task, sampling, full_batch, scored] = setup;
   ModelSpec spec{.name = model.name,
@@ -69,6 +81,7 @@ ModelSpec ModelFor(const GraphInfo& graph, int target_type, const Task::Setup& s
     spec.head = task.pooling;
   }
   FitToGraph(graph, spec);
+  RequireEdgesInto(graph, spec.scores_links() ? LinkType(graph).source_type : target_type, spec);
   return spec;
 }
 

@@ -41,6 +41,7 @@ std::vector<ChainTask> CutChain(const Chain& chain, const std::function<int64_t(
   std::vector<ChainTask> tasks;
   for (int64_t group = 0; group < std::ssize(chain.groups); ++group) {
     const Range all = chain.groups[group].rows;
+    if (all.size() == 0) continue;
     for (const Range rows : Chunks(all, length(all.size()))) tasks.push_back({group, rows});
   }
   return tasks;
