@@ -91,12 +91,17 @@ void BindTask(nb::module_& module) {
       });
 }
 
+HeldBatch Deliver(Delivery batch) {
+  if (batch.buffer) batch.buffer->HandOver();
+  return {std::make_shared<Delivery>(std::move(batch))};
+}
+
 std::optional<HeldBatch> TakePiece(const HeldFeed& feed, const HeldExamples& examples,
                                    int64_t first, int64_t count,
                                    std::optional<int64_t> most_edges) {
   if (first < 0 || count < 0 || first + count > std::ssize(examples->items().indices))
     throw Error("a piece lies outside this rank's examples");
-  return Interruptibly([=]() -> std::optional<HeldBatch> {
+  std::optional<Delivery> piece = Interruptibly([=] {
     const RandomKey key = RandomKey::For(Purpose::kEvaluation, feed->sampling().seed);
     BatchPlan::Step step{.items = std::vector<int64_t>(count),
                          .global_size = examples->items().total,
@@ -104,10 +109,11 @@ std::optional<HeldBatch> TakePiece(const HeldFeed& feed, const HeldExamples& exa
                          .epoch_key = key};
     std::iota(step.items.begin(), step.items.end(), first);
     std::optional<Delivery> batch = feed->Sample(*examples.shared, step, most_edges);
-    if (!batch) return std::nullopt;
-    feed->Gather(*batch);
-    return HeldBatch{std::make_shared<Delivery>(std::move(*batch))};
+    if (batch) feed->Gather(*batch);
+    return batch;
   });
+  if (!piece) return std::nullopt;
+  return Deliver(std::move(*piece));
 }
 
 void BindFeed(nb::module_& module) {
@@ -146,8 +152,7 @@ void BindFeed(nb::module_& module) {
                                                      : kByIndex))};
       });
   nb::class_<Stream>(module, "Stream").def("next", [](const Stream& stream) {
-    return HeldBatch{
-        Interruptibly([stream] { return std::make_shared<Delivery>(stream->Next()); })};
+    return Deliver(Interruptibly([stream] { return stream->Next(); }));
   });
 }
 

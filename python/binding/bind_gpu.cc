@@ -42,15 +42,13 @@ void MultiplyTensor(ScriptGpu& gpu, const Weighing& weighing, bool transposed, c
   MultiplyThere(gpu, matrix, {.data = data, .width = WidthOf(rows)}, out);
 }
 
-SharedBuffer& HandOver(const ScriptGpu& gpu, const HeldBatch& batch) {
+void RequireOn(const ScriptGpu& gpu, const HeldBatch& batch) {
   if (!batch->buffer || &batch->buffer->gpu() != &gpu) throw Error("the batch is not on this GPU");
-  batch->buffer->HandOver();
-  return *batch->buffer;
 }
 
 void MultiplyInPlace(ScriptGpu& gpu, const Weighing& weighing, const HeldBatch& batch,
                      const There& out) {
-  HandOver(gpu, batch);
+  RequireOn(gpu, batch);
   const InputRows& rows = batch->in_place.types.at(0);
   const SparseMatrix& matrix = MatrixOf(gpu, weighing, false);
   RequireSize(rows.addresses.size(), matrix.columns, "rows to aggregate");
@@ -109,7 +107,7 @@ void AttendThere(ScriptGpu& gpu, const Weighing& weighing, const AttentionArrays
 
 // Each is to be copied at once, as the batch's memory goes to another.
 TorchView EdgesOfBatch(const ScriptGpu& gpu, const HeldBatch& batch) {
-  HandOver(gpu, batch);
+  RequireOn(gpu, batch);
   const Array<int64_t>& edges = batch->subgraph.edges;
   return ViewOf<TorchView>(batch->buffer, edges.data(), DType::Of<int64_t>(), {2, edges.size() / 2},
                            gpu.whereabouts());
@@ -129,7 +127,7 @@ TorchView EdgesOfLayer(ScriptGpu& gpu, const Held<LayerGraph>& layer) {
 
 void GatherFeatures(ScriptGpu& gpu, const HeldBatch& batch, const std::string& column,
                     const There& out) {
-  HandOver(gpu, batch);
+  RequireOn(gpu, batch);
   const InputRows& rows = batch->features.at(column).types.at(0);
   const int64_t count = rows.addresses.size();
   GatherRows(gpu.Scratch(), rows.view(), count, Checked(gpu, out, count, rows.width, "features"));

@@ -4,7 +4,6 @@ from functools import cache
 
 import torch
 from torch import Tensor
-from torch.utils.dlpack import to_dlpack
 
 from mqgnn import _core, ranks
 from mqgnn.errors import Error, InputError
@@ -74,4 +73,4 @@ def gpu_of(device: torch.device) -> Gpu | None:
 
 def lent(tensor: Tensor) -> object:
     """For a kernel that is queued at once, on the stream that frees the tensor."""
-    return to_dlpack(tensor.detach().contiguous())
+    return torch.to_dlpack(tensor.detach().contiguous())

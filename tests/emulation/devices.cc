@@ -18,8 +18,12 @@ std::mutex settings_mutex;
 thread_local int current_device = 0;
 
 Settings& Current() {
-  static Settings settings{.gpus = std::stoi(GetEnvironment("MQGNN_EMULATED_GPUS").value_or("1")),
-                           .pins = !GetEnvironment("MQGNN_EMULATED_NO_PINS")};
+  static Settings settings{
+      .gpus = std::stoi(GetEnvironment("MQGNN_EMULATED_GPUS").value_or("1")),
+      .pins = !GetEnvironment("MQGNN_EMULATED_NO_PINS"),
+      .delay = Seconds(std::stod(GetEnvironment("MQGNN_EMULATED_DELAY").value_or("2")) / 1000),
+      .link =
+          GetEnvironment("MQGNN_EMULATED_BAD_LINK") ? Link::kBreaksInBroadcast : Link::kWorking};
   return settings;
 }
 

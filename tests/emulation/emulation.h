@@ -11,7 +11,7 @@ struct CUstream_st;
 // include/ has their headers, with just the calls that we use. docs/gpu.md says what it can show.
 namespace mqgnn::emulation {
 
-enum class Link : uint8_t { kWorking, kSilent, kBroken };
+enum class Link : uint8_t { kWorking, kSilent, kBroken, kBreaksInBroadcast };
 
 struct Settings {
   int gpus = 1;  // Or MQGNN_EMULATED_GPUS. CUDA_VISIBLE_DEVICES picks among them.
@@ -19,10 +19,11 @@ struct Settings {
   bool peer_access = true;  // Only ever within one process.
   bool pins = true;  // Unless MQGNN_EMULATED_NO_PINS is set: whether it registers host memory.
   // Each operation is held back this long, unless something is waiting for it. So work that nothing
-  // waits for is as late as it may be, and a missing wait reads stale data.
+  // waits for is as late as it may be, and a missing wait reads stale data. Or
+  // MQGNN_EMULATED_DELAY, in ms.
   Seconds delay{0.002};
   bool urgent_streams_rush = false;  // They are then as early as they may be.
-  Link link = Link::kWorking;        // Between NCCL's ranks.
+  Link link = Link::kWorking;  // Between NCCL's ranks. MQGNN_EMULATED_BAD_LINK gives the last.
 };
 
 Settings GetSettings();
@@ -57,10 +58,12 @@ struct Counts {
   int64_t waits = 0;  // Of any host thread, for an event or a whole GPU.
   int64_t bytes_to_device = 0;
   int64_t bytes_to_host = 0;
-  int64_t peak_bytes = 0;  // On one GPU, with LibTorch's tensors.
+  int64_t most_queued = 0;  // Operations that waited in one stream at once.
+  int64_t peak_bytes = 0;   // On one GPU, with LibTorch's tensors.
 };
 Counts Count();
 void Add(int64_t Counts::* count);
+void NoteQueued(int64_t operations);
 
 // Memory of the current GPU that the host can reach. Null if it is full.
 void* AllocateForTorch(size_t bytes);

@@ -152,11 +152,20 @@ unsigned __ballot_sync(unsigned /*mask*/, bool holds) {
   return lanes;
 }
 
-float __shfl_xor_sync(unsigned /*mask*/, float value, int lanes) {
-  fibers[threadIdx.x].offered = std::bit_cast<unsigned>(value);
+int64_t __shfl_sync(unsigned /*mask*/, int64_t value, int lane) {
+  fibers[threadIdx.x].offered = value;
   __syncwarp();
-  value = std::bit_cast<float>(static_cast<unsigned>(fibers[threadIdx.x ^ lanes].offered));
+  value = static_cast<int64_t>(fibers[threadIdx.x / kLanes * kLanes + lane].offered);
   __syncwarp();
   return value;
+}
+
+float __shfl_sync(unsigned mask, float value, int lane) {
+  const int64_t bits = std::bit_cast<int32_t>(value);
+  return std::bit_cast<float>(static_cast<int32_t>(__shfl_sync(mask, bits, lane)));
+}
+
+float __shfl_xor_sync(unsigned mask, float value, int lanes) {
+  return __shfl_sync(mask, value, static_cast<int>(threadIdx.x % kLanes) ^ lanes);
 }
 // NOLINTEND(bugprone-reserved-identifier)

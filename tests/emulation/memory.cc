@@ -12,6 +12,8 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <optional>
+#include <string>
 
 #include "tests/emulation/device_access.h"
 #include "tests/emulation/emulation.h"
@@ -115,6 +117,11 @@ mqgnn::emulation::Counts mqgnn::emulation::Count() {
 void mqgnn::emulation::Add(int64_t Counts::* count) {
   const std::scoped_lock lock(memory_mutex);
   ++(counts.*count);
+}
+
+void mqgnn::emulation::NoteQueued(int64_t operations) {
+  const std::scoped_lock lock(memory_mutex);
+  counts.most_queued = std::max(counts.most_queued, operations);
 }
 
 void* mqgnn::emulation::AllocateForTorch(size_t bytes) {
@@ -238,6 +245,8 @@ cudaError_t cudaIpcCloseMemHandle(void* memory) {
 // A real copy of pageable memory may block. This one never does, so nothing can count on it.
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/,
                             cudaStream_t stream) {
+  const std::string_view source(static_cast<const char*>(from), bytes);
+  std::optional<std::string> as_queued;
   {
     const std::scoped_lock lock(memory_mutex);
     if (Holding(to) == nullptr || Holding(from) == nullptr) ++stalls.pageable_copies;
@@ -246,8 +255,15 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
       (on_gpu(Holding(to)) ? counts.bytes_to_device : counts.bytes_to_host) +=
           static_cast<int64_t>(bytes);
     ++counts.copies;
+    if (!on_gpu(Holding(from)) && on_gpu(Holding(to))) as_queued = source;
   }
-  mqgnn::emulation::Enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+  mqgnn::emulation::Enqueue(stream, [=, as_queued = std::move(as_queued)] {
+    if (as_queued && as_queued != source) {
+      std::fputs("the host has changed memory that a queued copy was to read\n", stderr);
+      std::abort();
+    }
+    std::memcpy(to, from, bytes);
+  });
   return cudaSuccess;
 }
 

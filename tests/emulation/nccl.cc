@@ -184,6 +184,8 @@ ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataTyp
 ncclResult_t ncclBroadcast(const void* from, void* to, size_t count, ncclDataType_t type, int root,
                            ncclComm_t comm, cudaStream_t stream) {
   return comm->Launch(stream, [=](Mailbox& mailbox) {
+    if (GetSettings().link == Link::kBreaksInBroadcast)
+      return void(mailbox.error = ncclRemoteError);
     if (mailbox.rank == root) mailbox.SendToAll(from, Bytes(count, type));
     mailbox.Receive(root, to, Bytes(count, type));
   });

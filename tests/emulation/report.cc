@@ -36,6 +36,7 @@ void WriteReport() {
                                  {"waits", counts.waits},
                                  {"bytes_to_device", counts.bytes_to_device},
                                  {"bytes_to_host", counts.bytes_to_host},
+                                 {"most_queued", counts.most_queued},
                                  {"peak_bytes", counts.peak_bytes},
                                  {"host_kernels", host_kernels.load()},
                                  {"host_edges", host_edges.load()}};

@@ -86,6 +86,7 @@ int64_t Push(Progress& stream, std::function<void()> work) {
                      (stream.urgent && settings.urgent_streams_rush ? 0 : 1);
   const std::scoped_lock lock(stream.mutex);
   stream.operations.push_back({std::move(work), Clock::now() + delay});
+  mqgnn::emulation::NoteQueued(std::ssize(stream.operations));
   if (stream.operations.size() == 1) stream.changed.notify_all();
   return ++stream.queued;
 }

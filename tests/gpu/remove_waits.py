@@ -17,7 +17,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 WAIT = re.compile(
-    r"^ +(?:if \(\w+\) )?(\S*(WaitFor\(.*\)|Await\(\)|HandOver\(.*\)|\.Sync\(\))"
+    r"^ +(?:if \(\w+\) )?(\S*(WaitFor\(.*\)|Await\(\)|HandOver\(.*\)|team\.Sync\(\))"
     r"|\S*(stream|queue|own_|preparing)\S*Finish\(\)|Quiesce\S+|__sync\w+\(\));",
     re.MULTILINE,
 )
@@ -40,7 +40,6 @@ template <int kWait>
 CPP_TESTS = "Cuda|Device|Gpu|Nccl|Communicator"
 PYTHON_TESTS = ["tests/gpu", "tests/python/test_gpus.py", "-m", "not slow", "-k"]
 PYTHON_TESTS += ["not real and not test_counts and not test_toolchain and not test_gpu_check"]
-MOST_TRIES = 12
 
 
 def copy_with_switches(folder):
@@ -110,8 +109,8 @@ def main():
 
     def is_missed(wait):
         tries = [each for each in tests if wait in each[2]]
-        if len(tries) > MOST_TRIES:  # Of all kinds.
-            tries = tries[:: len(tries) // MOST_TRIES]
+        stride = len(tries) // 12 + 1  # So that each kind of test has an early turn.
+        tries = [each for first in range(stride) for each in tries[first::stride]]
         removed = {"MQGNN_REMOVED_WAIT": str(wait)}
         missed = all(passes(folder, test, 30 + 10 * took, **removed) for took, test, _ in tries)
         print(f"MISSED by {len(tries)} tests" if missed else "caught", places[wait], flush=True)

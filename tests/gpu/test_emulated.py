@@ -20,8 +20,9 @@ from support.commands import (
     wait_for_steps,
     wait_until,
 )
-from support.gpus import JOB, use_gpus
+from support.gpus import JOB, counts_of, use_gpus
 from support.graphs import read_weights
+from support.shops import assert_same_embedding, embed, write_shop
 
 
 @pytest.fixture(autouse=True)
@@ -165,3 +166,59 @@ def test_a_rank_lost_inside_nccl_ends_the_job_with_its_name(datasets, processes,
     assert job.wait(60) != 0
     assert "rank 1 " in (error_in(job.messages()) if fault == "SIGSTOP" else job.messages())
     wait_until(lambda: not any(map(is_running, ranks)))
+
+
+@pytest.fixture
+def lazy_gpus(monkeypatch):
+    """They do next to nothing until something waits for it."""
+    monkeypatch.setenv("MQGNN_EMULATED_DELAY", "300")
+
+
+def test_no_score_and_no_prediction_comes_of_a_broken_link(
+    lazy_gpus, on_cpu, datasets, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MQGNN_EMULATED_BAD_LINK", "1")
+    job = ["predict", on_cpu[0], datasets[4], "-o", tmp_path / "p.csv"]
+    assert "NCCL failed" in refusal(*job, status=1, ranks=2)
+    assert not (tmp_path / "p.csv").exists()
+    job = ["train", datasets[4], "-o", tmp_path / "run", *JOB, "--steps", 2]
+    assert "NCCL failed" in refusal(*job, status=1, ranks=2)
+    assert metrics(tmp_path / "run", "loss") and not metrics(tmp_path / "run", "valid")
+
+
+def test_a_lazy_gpu_gets_many_wide_rows(lazy_gpus, tmp_path):
+    mqgnn("generate", "-o", tmp_path / "in", "--nodes", 1100, "--features", 4000)  # Over 16 MiB.
+    job = ["train", partition(tmp_path / "in", tmp_path / "set", 1), "--steps", 2, "--hidden", 2]
+    job += ["--fanout", 2, "--batch-size", 8, "--no-eval", "--sync", "lockstep"]
+    for device in ("cpu", "cuda"):
+        mqgnn(*job, "-o", tmp_path / device, "--device", device)
+    found, expected = (metrics(tmp_path / device, "loss") for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+def test_a_lazy_gpu_gets_a_first_layer_from_the_host_in_pieces(lazy_gpus, datasets, tmp_path):
+    job = [
+        "train",
+        datasets[1],
+        *JOB[:-4],
+        "--steps",
+        1,
+        "--binary",
+        "--memory",
+        "1M",
+        "--hidden",
+        64,
+    ]
+    mqgnn(*job, "-o", tmp_path / "cpu", "--device", "cpu")
+    assert "from the second layer on" in mqgnn(*job, "-o", tmp_path / "cuda").stderr
+    found, expected = (metrics(tmp_path / device, "valid_loss") for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(found, expected, rtol=1e-2)
+
+
+def test_embed_keeps_a_few_steps_ahead_of_a_lazy_gpu(lazy_gpus, tmp_path):
+    dataset = partition(write_shop(tmp_path / "in"), tmp_path / "set", 1)
+    job = ["--dim", 4, "--batch-size", 8, "--walk-length", 3, "--steps", 21, "--pass-steps", 20]
+    embed(dataset, tmp_path / "cpu", *job, "--device", "cpu")
+    (counts,), _ = counts_of(mqgnn, tmp_path, "embed", dataset, "-o", tmp_path / "gpu", *job)
+    assert_same_embedding(tmp_path / "gpu", tmp_path / "cpu")
+    assert counts["most_queued"] < 60

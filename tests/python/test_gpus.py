@@ -131,6 +131,41 @@ def test_so_are_those_of_a_graph_with_types(tmp_path, device):
     assert results_of(compare_batches, tmp_path, dataset, device, [{}]) == [[True]]
 
 
+def drop_batches(dataset):
+    from support.gpus import device_in_script
+
+    device = device_in_script("emulated")
+    import time
+
+    import mqgnn
+
+    loader = mqgnn.Loader(
+        mqgnn.Graph(dataset),
+        [3],
+        "train",
+        batch_size=8,
+        shuffle=True,
+        device=device,
+        sample_on="host",
+    )
+    sums = []
+    for _ in range(4):
+        for batch in loader:
+            sums.append(batch.x.sum().item())
+            time.sleep(0.02)  # For the batches that are made ahead.
+            break
+    return sums
+
+
+def test_the_buffers_of_batches_that_were_never_taken_are_reused_safely(
+    datasets, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MQGNN_EMULATED_DELAY", "300")
+    with use_gpus("emulated", monkeypatch):
+        (sums,) = results_of(drop_batches, tmp_path, datasets[1])
+    assert np.isfinite(sums).all() and len(set(sums)) == 4
+
+
 def differentiate_layers(device):
     from support.gpus import device_in_script
 

@@ -15,10 +15,8 @@ Learner::Learner(const Job& job, Embedding& embedding, const EmbedOptions& optio
       gradients_(stream_.device().Allocate<float>(2 * tower_.weights.size())),
       encoder_(spec_, embedding.tower(), tower_.weights,
                gradients_.span().first(tower_.weights.size())),
-      for_sums_(stream_) {
-  for (int64_t i = 0; i <= StepsAhead(stream_); ++i)
-    rounds_.push_back({std::make_unique<Executor>(stream_)});
-}
+      for_sums_(stream_),
+      for_step_(stream_) {}
 
 Array<float> Learner::VectorGradient(Executor& executor, const WalkBatch& batch,
                                      const float* vectors, float* sums) const {
@@ -65,11 +63,13 @@ void Learner::Step(Executor& executor, const std::shared_ptr<WalkBatch>& batch, 
 std::vector<PairSums> Learner::Train(const WalkPass& pass) {
   for_sums_.Reset();
   Array<PairSums> sums = for_sums_.Take<PairSums>(std::ssize(pass.steps));
+  // A launch into a full queue blocks, and one of NCCL's could then not be aborted.
+  std::vector<Event> ahead(StepsAhead(stream_) + 1);
   for (int64_t i = 0; i < sums.size(); ++i) {
-    auto& [executor, done] = rounds_[i % rounds_.size()];
+    Event& done = ahead[i % ahead.size()];
     if (done) done->Await();
-    executor->Reset();
-    Step(*executor, pass.steps[i].batch, reinterpret_cast<float*>(sums.data() + i));
+    for_step_.Reset();
+    Step(for_step_, pass.steps[i].batch, reinterpret_cast<float*>(sums.data() + i));
     done = stream_.Record();
   }
   std::vector<PairSums> own = Download<PairSums>(stream_, sums);

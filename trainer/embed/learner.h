@@ -27,11 +27,6 @@ class Learner {
   std::vector<float> Tower() const;
 
  private:
-  struct Round {
-    std::unique_ptr<Executor> executor;
-    Event done;
-  };
-
   void Step(Executor& executor, const std::shared_ptr<WalkBatch>& batch, float* sums);
   Array<float> VectorGradient(Executor& executor, const WalkBatch& batch, const float* vectors,
                               float* sums) const;
@@ -46,7 +41,7 @@ class Learner {
   Array<float> gradients_;  // The tower's: this rank's, and then the sum of all.
   Encoder encoder_;
   Executor for_sums_;
-  std::vector<Round> rounds_;  // A ring, so that the host can queue ahead.
+  Executor for_step_;
 };
 
 }  // namespace mqgnn

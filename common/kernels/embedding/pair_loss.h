@@ -131,9 +131,16 @@ struct ScorePairs : PairTerms {
     float* positives = slopes + index * layout.room();
     float* negatives = positives + ups;
     const float* own = vectors.row(index);
-    const auto score = [&](int64_t other, bool positive, float& out) {
+    const auto row_of = [&](int64_t other, bool positive) {
       const float* row = own == nullptr || other < 0 ? nullptr : vectors.row(other);
-      if (row == nullptr || (positive && row == own)) return;
+      return positive && row == own ? nullptr : row;
+    };
+    const float pairs = team.Total(2 * layout.window, [&](int64_t j) {
+      return row_of(layout.Positive(place, j), true) == nullptr ? 0.0F : 1.0F;
+    });
+    const auto score = [&](int64_t other, bool positive, float& out) {
+      const float* row = row_of(other, positive);
+      if (row == nullptr) return;
       out = scale * team.Dot(own, row + context, dim) - (offsets != nullptr ? offsets[other] : 0);
     };
     // A missing term has a score so good that it adds nothing.
@@ -144,8 +151,6 @@ struct ScorePairs : PairTerms {
     team.Apart(layout.negatives,
                [&](int64_t k) { score(layout.Negative(place, k, 1), false, negatives[k]); });
     team.Sync();
-    const float pairs =
-        team.Total(ups, [=](int64_t j) { return positives[j] == kPerfect ? 0.0F : 1.0F; });
     const float total = loss == PairLoss::kSigmoid   ? Sigmoid(team, positives, negatives, pairs)
                         : loss == PairLoss::kSoftmax ? Softmax(team, positives, negatives)
                                                      : Hinge(team, positives, negatives, index);

@@ -131,6 +131,8 @@ void __syncwarp();
 unsigned long long __shfl_down_sync(unsigned mask, unsigned long long value, unsigned distance);
 unsigned __ballot_sync(unsigned mask, bool holds);
 float __shfl_xor_sync(unsigned mask, float value, int lanes);
+int64_t __shfl_sync(unsigned mask, int64_t value, int lane);
+float __shfl_sync(unsigned mask, float value, int lane);
 
 template <class T>
 T atomicAdd(T* place, T value) {

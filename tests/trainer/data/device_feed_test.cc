@@ -21,6 +21,17 @@ constexpr int64_t kNodes = 200;
 constexpr int64_t kSteps = 24;
 constexpr int64_t kFeatureBytes = 4 * kTestFeatures;
 
+TEST(DeviceStreams, OneThatIsFollowedWaitsForTheOneBefore) {
+  const emulation::Scope scope({.delay = kLongDelay});
+  const EmulatedGpu gpu;
+  const std::unique_ptr<Stream> second = gpu.device->NewStream(false);
+  const std::unique_ptr<FollowingStream> stream = FollowStream(*gpu.device, gpu.stream->Use());
+  Array<float> value = gpu.device->Allocate<float>(1);
+  stream->Zero(value);
+  stream->Follow(second->Use());
+  EXPECT_EQ(Download<float>(*stream, value), std::vector{0.F});
+}
+
 class DeviceStages : public testing::Test {
  protected:
   struct Counts {

@@ -4,6 +4,7 @@
 #include "trainer/commands/checks/memory_graph.h"
 #include "trainer/commands/training_checks.h"
 #include "trainer/model/runner/runtime.h"
+#include "trainer/run/step_meter.h"
 
 namespace mqgnn {
 namespace {
@@ -112,6 +113,14 @@ TEST_F(GpuTraining, SteadyStepsAllocateNothingAndCopyOnlyPinnedMemory) {
                MakeMemoryGraph({}), options,
                [&](const StepWork&) { stalls.push_back(emulation::CountStalls()); });
   EXPECT_EQ(stalls[10], stalls.back());
+}
+
+TEST_F(GpuTraining, TheClocksAreComparedOnceTheGpuHasCaughtUp) {
+  const emulation::Scope scope({.delay = Seconds(1000)});
+  const EmulatedGpu gpu;
+  const Event earlier = gpu.stream->Record();
+  const StepMeter meter(1, *gpu.stream, nullptr, true);
+  EXPECT_TRUE(earlier->Reached());
 }
 
 TEST_F(GpuTraining, ATensorThatViewsPageableMemoryIsRefused) {

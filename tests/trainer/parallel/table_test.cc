@@ -115,6 +115,23 @@ TEST(EmbeddingTable, AGpuGivesTheSameFromAllThreeTiers) {
       Pointwise(FloatNear(1e-6), Train({.host = 72'000}, HostStream(), HostStream(), 30)));
 }
 
+TEST(EmbeddingTable, AGpuTakesALargeTableAndItsWritesPieceByPiece) {
+  const emulation::Scope scope({.delay = kLongDelay});
+  const auto written = [](Stream& stream) {
+    EmbeddingTable table({5000, 1023, SparseRule::kAdagrad}, {RandomKey{1}, 1}, 0, 1,
+                         {.host = 1 << 25, .device = 1 << 25}, {stream, stream});
+    std::vector<float> rows(4 * table.layout().stride());
+    for (const Key key : {Key{1}, Key{2}}) {
+      std::ranges::fill(rows, key);
+      table.Write(std::array{key}, rows.data());
+    }
+    table.Read(std::array<Key, 4>{0, 1, 2, 4999}, rows.data());
+    return rows;
+  };
+  const EmulatedGpu gpu;
+  EXPECT_EQ(written(*gpu.stream), written(HostStream()));
+}
+
 // A row that starts at 0, after the gradients (3, -4) and then (1, 2), at a rate of 0.1.
 std::vector<float> TwoUpdates(SparseRule rule) {
   EmbeddingTable table({1, 2, rule}, {}, 0, 1, {.host = 1000}, {HostStream(), HostStream()});

@@ -17,7 +17,7 @@ class Executor {
 
   Stream& stream() const { return stream_; }
   int64_t device_bytes() { return buffer_ ? buffer_->taken().device : 0; }
-  // No queued work may still use an array.
+  // No other stream may still use an array, and what was sent must have arrived.
   void Reset() {
     if (buffer_) buffer_->Reset();
   }

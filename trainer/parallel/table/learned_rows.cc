@@ -146,7 +146,6 @@ void LearnedRows::Serve() {
 
 // Each step is a pass of its own, since the pipeline's batches are not known far ahead.
 RowLender::Loan LearnedRows::Lend(const Inputs& inputs) {
-  stream_.Finish();
   executor_.Reset();
   plan_ =
       KeyPlan(executor_, job_.gradients(), *lane_, server_->routes(), KeysOf(executor_, inputs));

@@ -98,8 +98,7 @@ class FullBatch final : public Strategy {
   }
 
   void LayOut(const HiddenEdges& hidden) {
-    stream_.Finish();  // The last step may still read the old plan.
-    plan_.reset();
+    plan_.reset();  // This waits for the last step, which may still read it.
     plan_ = LayOutNodes(job_, model_, owners_.NodesOf(job_.comm.rank()), RoutesOver(&job_.comm),
                         hidden, wire_);
     unreported_ = plan_->traffic;
