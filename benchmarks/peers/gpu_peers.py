@@ -49,7 +49,7 @@ def geometric_model(name: str, widths: tuple[int, int, int, int]) -> torch.nn.Mo
             layer: torch.nn.Module = nn.TransformerConv(inputs, outputs // heads, heads)
             return layer
 
-    kind, options = {
+    kinds: dict[str, tuple[Any, dict[str, Any]]] = {
         "sage": (nn.GraphSAGE, {}),
         "sage-max": (nn.GraphSAGE, {"aggr": "max"}),
         "gcn": (nn.GCN, {}),
@@ -57,7 +57,8 @@ def geometric_model(name: str, widths: tuple[int, int, int, int]) -> torch.nn.Mo
         "gat": (nn.GAT, {"heads": HEADS}),
         "gatv2": (nn.GAT, {"heads": HEADS, "v2": True}),
         "transformer": (Transformer, {}),
-    }[name]
+    }
+    kind, options = kinds[name]
     model: torch.nn.Module = kind(*widths, dropout=DROPOUT, **options)
     return model
 

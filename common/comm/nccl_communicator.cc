@@ -84,9 +84,11 @@ class NcclCommunicator final : public Communicator {
     });
   }
 
+  // An operation that has failed may end before the watching thread next looks.
   void Check() override {
     const std::scoped_lock lock(mutex_);
     if (failure_) std::rethrow_exception(failure_);
+    if (!open_.empty()) Require(State(), open_.front().name);
   }
 
   void Finish() override {
@@ -212,12 +214,13 @@ class NcclCommunicator final : public Communicator {
     if (operation.started.valid() && operation.started.wait_for(0s) == std::future_status::ready) {
       operation.started.get();
     }
+    const bool done = operation.done && operation.done->Reached();
     Require(State(), operation.name);
     if (operation.started.valid() || !reached) {
       operation.waiting.Heard();
       return false;
     }
-    if (operation.done && operation.done->Reached()) {
+    if (done) {
       if (open_.size() > 1) std::next(open_.begin())->waiting.Heard();
       return true;
     }

@@ -73,4 +73,4 @@ def gpu_of(device: torch.device) -> Gpu | None:
 
 def lent(tensor: Tensor) -> object:
     """For a kernel that is queued at once, on the stream that frees the tensor."""
-    return torch.to_dlpack(tensor.detach().contiguous())
+    return torch.to_dlpack(tensor.detach().contiguous())  # type: ignore[attr-defined]

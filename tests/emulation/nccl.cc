@@ -40,7 +40,8 @@ struct Mailbox {
   }
 
   void Send(int peer, const void* data, size_t bytes) {
-    if (GetSettings().link != Link::kWorking || aborted) return;
+    const Link link = GetSettings().link;
+    if (link == Link::kSilent || link == Link::kBroken || aborted) return;
     const std::string path = PathOf(rank, peer, sent[peer]++);
     const std::string message(static_cast<const char*>(data), bytes);
     std::ofstream(path + ".part", std::ios::binary) << message;

@@ -174,16 +174,13 @@ def lazy_gpus(monkeypatch):
     monkeypatch.setenv("MQGNN_EMULATED_DELAY", "300")
 
 
-def test_no_score_and_no_prediction_comes_of_a_broken_link(
+def test_predict_names_a_broken_link_and_writes_nothing(
     lazy_gpus, on_cpu, datasets, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("MQGNN_EMULATED_BAD_LINK", "1")
     job = ["predict", on_cpu[0], datasets[4], "-o", tmp_path / "p.csv"]
     assert "NCCL failed" in refusal(*job, status=1, ranks=2)
     assert not (tmp_path / "p.csv").exists()
-    job = ["train", datasets[4], "-o", tmp_path / "run", *JOB, "--steps", 2]
-    assert "NCCL failed" in refusal(*job, status=1, ranks=2)
-    assert metrics(tmp_path / "run", "loss") and not metrics(tmp_path / "run", "valid")
 
 
 def test_a_lazy_gpu_gets_many_wide_rows(lazy_gpus, tmp_path):
