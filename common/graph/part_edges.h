@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "common/base/portable.h"
 #include "common/graph/edge_query.h"
 #include "common/graph/stored_part.h"
 
@@ -118,8 +119,8 @@ struct PartEdges {
     if (type < 0 || types == nullptr || list.begin == list.end) return list;
     if (types[list.begin] == types[list.end - 1])
       return {list.begin, types[list.begin] == type ? list.end : list.begin};
-    const int64_t begin = Search(list.begin, list.end, [&](int64_t e) { return types[e] < type; });
-    return {begin, Search(begin, list.end, [&](int64_t e) { return types[e] <= type; })};
+    const int64_t begin = Bisect(list.begin, list.end, [&](int64_t e) { return types[e] < type; });
+    return {begin, Bisect(begin, list.end, [&](int64_t e) { return types[e] <= type; })};
   }
 
   // The weight of a node's edges from its first, `start`, up to `end`.
@@ -137,7 +138,7 @@ struct PartEdges {
   // The edge of a list, which starts at the weight `low`, at which that passes `goal`.
   constexpr Weighed EdgeAtWeight(Range list, double low, double goal) const {
     const int64_t first_mark = list.begin / kEdgesPerSum + 1;
-    const int64_t past = Search(first_mark, (list.end - 1) / kEdgesPerSum + 1,
+    const int64_t past = Bisect(first_mark, (list.end - 1) / kEdgesPerSum + 1,
                                 [&](int64_t mark) { return sums[mark] <= goal; });
     Weighed at{list.begin, low};
     if (past > first_mark) at = {(past - 1) * kEdgesPerSum, sums[past - 1]};
@@ -171,21 +172,11 @@ struct PartEdges {
   const uint32_t* halo_degrees;
 
  private:
-  // The first number in the range for which `before` is false.
-  template <class Before>
-  static constexpr int64_t Search(int64_t low, int64_t high, Before before) {
-    while (low < high) {
-      const int64_t middle = low + (high - low) / 2;
-      before(middle) ? low = middle + 1 : high = middle;
-    }
-    return low;
-  }
-
   constexpr int64_t Find(Range list, uint64_t ordinal) const {
     const auto source = [&](int64_t edge) { return static_cast<uint64_t>(OrdinalAt(Slot(edge))); };
     while (list.begin < list.end) {
       const Range run = OfType(list, types == nullptr ? -1 : types[list.begin]);
-      const int64_t at = Search(run.begin, run.end, [&](int64_t e) { return source(e) < ordinal; });
+      const int64_t at = Bisect(run.begin, run.end, [&](int64_t e) { return source(e) < ordinal; });
       if (at < run.end && source(at) == ordinal) return at;
       list.begin = run.end > list.begin ? run.end : list.end;
     }

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "common/base/ids.h"
+#include "common/base/portable.h"
 #include "common/kernels/gpu.h"
 #include "common/kernels/views.h"
 
@@ -28,9 +29,11 @@ struct BestMatches {
   constexpr const Match& WorstOf(int64_t source) const { return heaps.row(source)[0]; }
 
   constexpr void Offer(int64_t source, const Match& match) const {
-    if (!(match < WorstOf(source)) ||
-        std::binary_search(known + starts[source], known + starts[source + 1], match.target))
-      return;
+    if (!(match < WorstOf(source))) return;
+    const int64_t end = starts[source + 1];
+    const int64_t at =
+        Bisect(starts[source], end, [&](int64_t i) { return known[i] < match.target; });
+    if (at < end && known[at] == match.target) return;
     Match* heap = heaps.row(source);
     std::pop_heap(heap, heap + heaps.columns);
     heap[heaps.columns - 1] = match;

@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include "common/base/ids.h"
+#include "common/base/portable.h"
 #include "common/kernels/cuda/status.h"
 #include "common/kernels/gpu.h"
 
@@ -49,16 +50,7 @@ void ForEach(Gpu& gpu, int64_t count, Work work) {
 // How many of `count` sorted values are at most `value`.
 template <class T>
 __device__ int64_t CountUpTo(const T* sorted, int64_t count, int64_t value) {
-  int64_t low = 0;
-  while (low < count) {
-    const int64_t middle = low + (count - low) / 2;
-    if (sorted[middle] <= value) {
-      low = middle + 1;
-    } else {
-      count = middle;
-    }
-  }
-  return low;
+  return Bisect(0, count, [&](int64_t at) { return sorted[at] <= value; });
 }
 
 // The row of a CSR structure that holds an entry.

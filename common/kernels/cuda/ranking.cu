@@ -1,5 +1,3 @@
-#include <bit>
-
 #include "common/kernels/best_matches.h"
 #include "common/kernels/cuda/launch.cuh"
 
@@ -26,7 +24,8 @@ __global__ void OfferScores(MatrixView<const float> scores, int64_t first, BestM
     for (int k = 0; k < kPerLane; ++k) beats |= match(k, Lane()) < worst;
     for (unsigned lanes = __ballot_sync(~0U, beats); Lane() == 0 && lanes != 0;
          lanes &= lanes - 1) {
-      for (int k = 0; k < kPerLane; ++k) best.Offer(source, match(k, std::countr_zero(lanes)));
+      for (int k = 0; k < kPerLane; ++k)
+        best.Offer(source, match(k, __ffs(static_cast<int>(lanes)) - 1));
     }
   }
 }

@@ -133,6 +133,7 @@ unsigned __ballot_sync(unsigned mask, bool holds);
 float __shfl_xor_sync(unsigned mask, float value, int lanes);
 int64_t __shfl_sync(unsigned mask, int64_t value, int lane);
 float __shfl_sync(unsigned mask, float value, int lane);
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
 
 template <class T>
 T atomicAdd(T* place, T value) {
