@@ -87,6 +87,14 @@ void AwaitStop(DeploymentKeeper& keeper, Batcher& batcher, ServiceManager& manag
   }
 }
 
+void LogDevice(const Deployment& deployment, const JobOptions& job) {
+  if (deployment.device() != nullptr) {
+    LogInfo("computing on the GPU");
+  } else if (job.device == JobOptions::Processor::kCuda) {
+    LogWarning("the vectors of `embed` are computed on the CPU, also with --device cuda");
+  }
+}
+
 int ServeModel(const Arguments& arguments) {
   ServeModelOptions serve;
   Options options(
@@ -137,9 +145,7 @@ int ServeModel(const Arguments& arguments) {
   const std::string state = Format("serving model {} of {} on {} at {}://{}", first->version(),
                                    serve.run, FormatCount(first->graph().info().nodes(), "node"),
                                    speaking.key.empty() ? "http" : "https", http->address());
-  if (first->device() != nullptr) LogInfo("computing on the GPU");
-  if (first->device() == nullptr && serve.job.device == JobOptions::Processor::kCuda)
-    LogWarning("the vectors of `embed` are computed on the CPU, also with --device cuda");
+  LogDevice(*first, serve.job);
   LogInfo("{}", state);
   if (options.json())
     PrintLine(

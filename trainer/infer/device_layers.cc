@@ -141,7 +141,10 @@ int64_t DeviceLayers::PlaceGraph(int64_t spare) {
   }
   if (training != nullptr && training->edges) {
     edges_ = training;
-  } else if (pays && (own_.edges = DeviceEdges::Place(stream_, graph, spare / 3))) {
+  } else if (pays) {
+    own_.edges = DeviceEdges::Place(stream_, graph, spare / 3);
+  }
+  if (own_.edges) {
     edges_ = &own_;
     spare -= own_.edges->bytes();
   }

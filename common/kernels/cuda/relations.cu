@@ -123,6 +123,7 @@ LayerEdges PairsOf(WaitingGpu& gpu, const Block& block, const LayerShape& shape)
   const RelationShape& relations = shape.relations;
   std::vector<RowGroups::Group> groups = relations.ByTarget();
   std::vector<Range> ranges;
+  ranges.reserve(groups.size());
   for (const auto& group : groups) ranges.push_back(relations.targets[group.relations[0]]);
   SparseMatrix by_type = SortByRanges(gpu, block, ranges, 1);
   const auto count = static_cast<int>(relations.targets.size());
@@ -147,6 +148,7 @@ LayerEdges PairsOf(WaitingGpu& gpu, const Block& block, const LayerShape& shape)
 RowGroups Spread(WaitingGpu& gpu, SparseMatrix& edges, const RowGroups& pairs) {
   const int64_t groups = std::ssize(pairs.groups);
   std::vector<int64_t> first_pairs;
+  first_pairs.reserve(groups);
   for (const auto& group : pairs.groups) first_pairs.push_back(group.rows.begin);
   const int64_t* firsts = gpu.Send<int64_t>(first_pairs).data();
   const int64_t rows = edges.rows();
