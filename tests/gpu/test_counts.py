@@ -68,7 +68,8 @@ def test_a_steady_step_costs_no_more_than_the_manual_says(datasets, tmp_path):
     stated = re.findall(r"^\| `(\w+)` \|.*\| ([\d,]+) \|$", manual, re.MULTILINE)
     stated = {name: int(count.replace(",", "")) for name, count in stated}
     steady = {name: round((long[name] - short[name]) / 20) for name in short}
-    assert stated.keys() == steady.keys() - {"peak_bytes", "host_kernels", "host_edges"}, steady
+    others = {"peak_bytes", "most_queued", "host_kernels", "host_edges"}
+    assert stated.keys() == steady.keys() - others, steady
     assert all(0 < steady[name] <= count for name, count in stated.items()), steady
 
 
