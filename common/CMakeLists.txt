@@ -14,7 +14,7 @@ set_property(SOURCE base/log.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 set_property(SOURCE base/program.cc PROPERTY COMPILE_DEFINITIONS MQGNN_VERSION="${PROJECT_VERSION}")
 
 mqgnn_library(graph
-  SOURCES graph/dist_graph.cc graph/draw.cc graph/feature_cache.cc
+  SOURCES graph/dist_graph.cc graph/draw.cc graph/edge_data.cc graph/feature_cache.cc
           graph/graph_info.cc graph/mapped_draws.cc graph/mapped_part.cc graph/scan.cc
   PUBLIC mqgnn_base)
 

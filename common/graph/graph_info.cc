@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "common/base/error.h"
+#include "common/graph/edge_data.h"
 
 namespace mqgnn {
 namespace {
@@ -56,6 +57,13 @@ int64_t GraphInfo::feature_width() const {
   return column == nullptr ? 0 : column->width;
 }
 
+int64_t GraphInfo::edge_feature_width() const {
+  const Column* column = FindEdgeColumn(kFeatureColumn);
+  return column == nullptr ? 0 : column->width;
+}
+
+bool GraphInfo::timed() const { return FindEdgeColumn(kTimeColumn) != nullptr; }
+
 int64_t GraphInfo::classes() const {
   const Column* column = FindColumn(kLabelColumn);
   if (column == nullptr || column->label_kind() != LabelKind::kClass) return 0;
@@ -76,6 +84,11 @@ int64_t GraphInfo::NodesOfType(int node_type) const {
 const Column* GraphInfo::FindColumn(std::string_view name) const {
   const auto found = std::ranges::find(columns, name, &Column::name);
   return found == columns.end() ? nullptr : &*found;
+}
+
+const Column* GraphInfo::FindEdgeColumn(std::string_view name) const {
+  const auto found = std::ranges::find(edge_columns, name, &Column::name);
+  return found == edge_columns.end() ? nullptr : &*found;
 }
 
 const Column& GraphInfo::GetColumn(std::string_view name) const {

@@ -72,6 +72,9 @@ inline constexpr std::string_view kSelfLoops = "self-loops";
 inline constexpr std::string_view kDrawnSplit = "split";
 inline constexpr std::string_view kDrawnLinkSplit = "link-split";
 inline constexpr std::string_view kGivenOptions = "options";
+// Its column is the type of edge that is split. If that is by time, its values are the two starts.
+inline constexpr std::string_view kEdgeSplit = "edge-split";
+inline constexpr std::string_view kTimeSpan = "time-span";  // The first and the last time.
 
 // A step by which the input was prepared, with what it learnt from it.
 struct Transform {
@@ -83,7 +86,8 @@ struct Transform {
   bool operator==(const Transform&) const = default;
 
   bool changes_inputs() const {
-    return kind != kDrawnSplit && kind != kDrawnLinkSplit && kind != kGivenOptions;
+    return kind != kDrawnSplit && kind != kDrawnLinkSplit && kind != kGivenOptions &&
+           kind != kEdgeSplit && kind != kTimeSpan;
   }
 };
 
@@ -124,6 +128,7 @@ struct GraphInfo {
   std::vector<Transform> transforms;
   std::optional<DegreeSummary> degrees;
   std::string content;  // A digest of the graph, whatever its parts. Format version 1 has none.
+  std::vector<Column> edge_columns;  // Those of edge_data.h, with features and labels.
 
   // Equal for two datasets on which a job does the same.
   const std::string& identity() const { return content.empty() ? fingerprint : content; }
@@ -135,10 +140,13 @@ struct GraphInfo {
   double edge_cut() const;         // The share of edges between parts.
   double train_imbalance() const;  // Training nodes of the largest part over the mean.
   int64_t feature_width() const;   // 0 without features.
+  int64_t edge_feature_width() const;
+  bool timed() const;  // If so, a node's edges lie by type, direction, time and row.
   int64_t classes() const;         // 0 unless each node has one class.
 
   const Column* FindColumn(std::string_view name) const;  // Null if absent.
   const Column& GetColumn(std::string_view name) const;   // Throws if absent.
+  const Column* FindEdgeColumn(std::string_view name) const;
 
   // Which of a part's nodes, counted from its first, have that type.
   Range SlotsOfType(int part, int node_type) const;

@@ -23,6 +23,11 @@ struct StoredPart {
     int64_t first_slot = 0;            // Of its first row, as it may cover one node type only.
   };
 
+  struct EdgeColumnData {
+    const std::byte* data = nullptr;
+    int64_t row_bytes = 0;
+  };
+
   struct SplitData {
     std::span<const NodeId> nodes;
     std::span<const int64_t> indices;
@@ -76,7 +81,7 @@ struct StoredPart {
   int index = 0;
   Range ids;
   std::span<const Ordinal> ordinals;
-  std::span<const int64_t> offsets;  // CSR of in-edges; each list is in its sources' ordinal order.
+  std::span<const int64_t> offsets;  // CSR of in-edges. Without times, each list is by ordinal.
   const void* slots = nullptr;
   int slot_bytes = 4;
   std::span<const uint16_t> edge_types;  // With several; lists are then in order of type first.
@@ -88,6 +93,7 @@ struct StoredPart {
   std::array<SplitData, 3> splits;
   std::shared_ptr<const void> owner;
   bool paged = false;  // Whether the dataset is too large for the memory.
+  std::map<std::string, EdgeColumnData, std::less<>> edge_columns;
 };
 
 }  // namespace mqgnn

@@ -192,6 +192,11 @@ StoredPart Dataset::MapPart(int index, bool paged) const {
     part.columns[column.name] =
         MapColumn(*files, column, info_.SlotsOfType(index, column.node_type));
   }
+  for (const Column& column : info_.edge_columns) {
+    const NpyFile& file =
+        files->Open(EdgeColumnFile(column.name), column.dtype, counts.edges * column.width);
+    part.edge_columns[column.name] = {file.bytes().data(), column.row_bytes()};
+  }
   for (const Split split : kSplits) {
     const int64_t size = counts.items[Index(split)];
     part.splits[Index(split)] = {.nodes = files->View<NodeId>(SplitNodesFile(split), size),

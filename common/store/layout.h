@@ -28,6 +28,10 @@ inline std::string ColumnFile(std::string_view column) {
   return Format("node.column.{}.npy", column);
 }
 
+inline std::string EdgeColumnFile(std::string_view column) {
+  return Format("edge.column.{}.npy", column);
+}
+
 inline std::string ColumnOffsetsFile(std::string_view column) {
   return Format("node.column.{}.offsets.npy", column);
 }

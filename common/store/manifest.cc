@@ -10,6 +10,7 @@
 #include "common/graph/packed_features.h"
 #include "common/store/layout.h"
 #include "proto/manifest.pb.h"
+#include "common/graph/edge_data.h"
 
 namespace mqgnn {
 namespace {
@@ -59,6 +60,7 @@ void EncodeTypes(const GraphInfo& info, proto::Manifest& manifest) {
   };
   proto::EdgeType* all = add({std::string(kEdgeType), kAllTypes, kAllTypes, info.directed});
   if (info.weighted) Encode({.name = "weight", .dtype = DType::Of<float>()}, *all->add_columns());
+  for (const Column& column : info.edge_columns) Encode(column, *all->add_columns());
   for (const EdgeType& type : info.edge_types) add(type);
 }
 
@@ -107,6 +109,9 @@ void RequirePlausibleCounts(const GraphInfo& info) {
   }
   for (const Column& column : info.columns) {
     if (info.nodes() > kMost / column.row_bytes()) throw InputError("its columns are too large");
+  }
+  for (const Column& column : info.edge_columns) {
+    if (info.edges() > kMost / column.row_bytes()) throw InputError("its columns are too large");
   }
 }
 
@@ -170,6 +175,27 @@ void DecodeTypes(const proto::Manifest& manifest, GraphInfo& info) {
   }
 }
 
+void DecodeEdgeColumns(const proto::EdgeType& all, GraphInfo& info) {
+  const std::map<std::string_view, DType> scalars = {
+      {kTimeColumn, DType::Of<double>()},      {kOwnTimeColumn, DType::Of<double>()},
+      {kReversedColumn, DType::Of<uint8_t>()}, {kRowColumn, DType::Of<int64_t>()},
+      {kSplitColumn, DType::Of<int8_t>()},     {kBySourceColumn, DType::Of<uint32_t>()}};
+  for (const proto::ColumnEntry& entry : all.columns()) {
+    info.weighted |= entry.name() == "weight";
+    if (entry.name() == "weight") continue;
+    const Column& column = info.edge_columns.emplace_back(Decode(entry, kAllTypes));
+    const auto scalar = scalars.find(column.name);
+    if (column.ragged || (column.name == kFeatureColumn && column.dtype != DType::Of<float>()) ||
+        (scalar != scalars.end() && (column.dtype != scalar->second || column.width != 1))) {
+      throw InputError("the edges' column \"{}\" has no valid type and width", column.name);
+    }
+  }
+  for (const std::string_view name : {kReversedColumn, kBySourceColumn}) {
+    if (info.timed() && info.FindEdgeColumn(name) == nullptr)
+      throw InputError("its timed edges lack the column \"{}\"", name);
+  }
+}
+
 GraphInfo Decode(const proto::Manifest& manifest) {
   if (manifest.node_types_size() == 0 || manifest.edge_types_size() == 0) {
     throw InputError("it describes no nodes or no edges");
@@ -177,9 +203,9 @@ GraphInfo Decode(const proto::Manifest& manifest) {
   GraphInfo info{.fingerprint = manifest.fingerprint(),
                  .directed = manifest.edge_types(0).directed(),
                  .method = manifest.method(),
-                 .weighted = manifest.edge_types(0).columns_size() > 0,
                  .content = manifest.content()};
   DecodeTypes(manifest, info);
+  DecodeEdgeColumns(manifest.edge_types(0), info);
   for (const auto& part : manifest.parts()) info.parts.push_back(Decode(part, manifest));
   for (const proto::TransformEntry& entry : manifest.transforms()) {
     info.transforms.push_back({entry.kind(),
@@ -216,14 +242,16 @@ std::string Fingerprint(const GraphInfo& info) {
     }
   };
   add(info.directed, info.method, info.columns.size(), info.parts.size());
-  for (const Column& column : info.columns) {
+  const auto add_column = [&](const Column& column) {
     add(column.name, column.dtype.code(), column.width, column.ragged, column.field_names.size(),
         column.categories.size());
     for (const std::string& name : column.field_names) add(name);
     for (const std::string& name : column.categories) add(name);
     if (!column.counts.empty()) add("counts", Join(column.counts, ","));
     if (column.node_type != kAllTypes) add("of type", column.node_type);
-  }
+  };
+  std::ranges::for_each(info.columns, add_column);
+  std::ranges::for_each(info.edge_columns, add_column);
   for (const PartInfo& part : info.parts) {
     add(part.nodes, part.edges, part.cut_edges, part.items[0], part.items[1], part.items[2]);
     for (const auto& [name, sum] : part.checksums) add(name, sum);

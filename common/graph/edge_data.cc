@@ -1,0 +1,45 @@
+#include "common/graph/edge_data.h"
+
+#include "common/graph/node_types.h"
+
+namespace mqgnn {
+namespace {
+
+const std::vector<double>& TwoValuesOf(const GraphInfo& graph, std::string_view kind) {
+  const Transform* found = FindTransform(graph.transforms, kind);
+  if (found == nullptr || found->values.size() != 2)
+    throw InputError("the dataset does not describe its times");
+  return found->values;
+}
+
+}  // namespace
+
+EdgeFields::EdgeFields(const GraphInfo& graph, int type) {
+  const int given = std::min(type, ReverseOf(graph, type).value_or(type));
+  const auto count = [&](std::string_view kind) {
+    const Transform* fields = FindTransform(
+        graph.transforms, kind, graph.edge_types.empty() ? "" : graph.edge_types[given].name);
+    return fields == nullptr ? 0 : std::ssize(fields->names);
+  };
+  features = count(kEdgeFeatures);
+  outcomes = count(kEdgeOutcomes);
+  if (size() > graph.edge_feature_width())
+    throw InputError("the dataset names more features of edges than it has");
+}
+
+Clock Clock::Of(const GraphInfo& graph) {
+  const std::vector<double>& values = TwoValuesOf(graph, kTimes);
+  return {values[0], values[1]};
+}
+
+double AfterAllEvents(const GraphInfo& graph) {
+  return std::nextafter(TwoValuesOf(graph, kTimeSpan)[1], INFINITY);
+}
+
+std::optional<int> SplitEdgeType(const GraphInfo& graph) {
+  const auto found = std::ranges::find(graph.transforms, kEdgeSplit, &Transform::kind);
+  if (found == graph.transforms.end()) return std::nullopt;
+  return found->column.empty() ? 0 : EdgeTypeNamed(graph, found->column);
+}
+
+}  // namespace mqgnn

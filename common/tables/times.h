@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+// Times and durations as people write them, for every command that reads one.
+namespace mqgnn {
+
+// The time that a cell means to a dataset that counts `per_second` units since 1970, or plain
+// numbers if that is 0. Throws InputError, with the cause but without the place, for a cell that is
+// empty, no time, open to two readings, a date beside plain numbers, or a Unix time in another unit.
+double ParseTime(std::string_view cell, double per_second);
+
+// A number in the dataset's own unit, or one with a unit such as 90s, 15m, 12h or 30d. Throws
+// likewise.
+double ParseDuration(std::string_view text, double per_second);
+
+}  // namespace mqgnn
