@@ -95,10 +95,11 @@ set_property(SOURCE ${widths_only} APPEND PROPERTY COMPILE_OPTIONS -UHWY_DISABLE
 
 mqgnn_library(tables
   SOURCES tables/arrow_module.cc tables/cells.cc tables/id_columns.cc tables/input_files.cc
-          tables/keyed_table.cc tables/spool.cc tables/table.cc tables/text_blocks.cc
-          tables/text_layout.cc tables/text_table.cc tables/workspace.cc
+          tables/keyed_table.cc tables/label_kinds.cc tables/labels.cc tables/spool.cc
+          tables/table.cc tables/text_blocks.cc tables/text_layout.cc tables/text_table.cc
+          tables/times.cc tables/workspace.cc
   PUBLIC mqgnn_base
-  PRIVATE ${CMAKE_DL_LIBS})
+  PRIVATE absl::time ${CMAKE_DL_LIBS})
 mqgnn_library(arrow_table
   SOURCES tables/arrow_table.cc
   PUBLIC mqgnn_tables

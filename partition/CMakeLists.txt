@@ -26,7 +26,7 @@ mqgnn_library(layouts COLD
   PRIVATE tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp)
 
 mqgnn_library(prepare
-  SOURCES prepare/feature_rows.cc prepare/features.cc prepare/label_kinds.cc
+  SOURCES prepare/feature_rows.cc prepare/features.cc
           prepare/label_leaks.cc prepare/labels.cc prepare/links.cc
           prepare/named_columns.cc prepare/prepare.cc prepare/recipe.cc prepare/splits.cc prepare/text_columns.cc
   PUBLIC mqgnn_readers

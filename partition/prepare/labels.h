@@ -5,8 +5,6 @@
 
 namespace mqgnn {
 
-inline constexpr int64_t kMostClasses = 100'000;
-
 struct Labels {
   std::optional<NodeColumn> column;  // It reads from the nodes, which must outlive it.
   std::vector<bool> labelled;        // By node, as is the next.
@@ -15,7 +13,6 @@ struct Labels {
   bool has_classes() const { return column && column->column.label_kind() == LabelKind::kClass; }
 };
 
-// Works out whether the texts are classes, several classes or numbers, and reports which.
 Labels PrepareLabels(const NodeSet& nodes, const std::string& name, const Recipe& recipe,
                      const Workspace& workspace);
 

@@ -53,9 +53,10 @@ Fitted Fitted::Read(const Path& run, const Workspace& workspace) {
     model.at("directed").get_to(fitted.directed);
     model.at("transforms").get_to(fitted.transforms);
     ReadFeatures(model, fitted);
-    if (const json& types = model.at("target_types"); types.size() == 1)
-      fitted.labels = {ColumnOfType(types.at(0), kLabelColumn), model.at("label_kind"),
-                       model.at("label_names")};
+    if (const json& types = model.at("target_types"); types.size() == 1) {
+      fitted.label_column = ColumnOfType(types.at(0), kLabelColumn);
+      fitted.labels = {model.at("label_kind"), model.at("label_names")};
+    }
   } catch (const json::exception&) {
     throw InputError("{} is not a model that `mqgnn train` wrote", file.string());
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/graph/graph_info.h"
+#include "common/tables/labels.h"
 #include "common/tables/workspace.h"
 
 namespace mqgnn {
@@ -19,11 +20,6 @@ struct Fitted {
     int64_t count = 0;
     std::vector<std::string> names;  // Empty if the input did not name them.
   };
-  struct Labels {
-    std::string column;
-    LabelKind kind = LabelKind::kClass;
-    std::vector<std::string> names;
-  };
 
   // From a run folder or a model file.
   static Fitted Read(const Path& run, const Workspace& workspace);
@@ -35,7 +31,8 @@ struct Fitted {
   std::string run;
   bool directed = false;
   std::map<std::string, Features> features;  // By column, without any vector of an encoder.
-  std::optional<Labels> labels;
+  std::string label_column;
+  std::optional<KnownLabels> labels;
   std::vector<Transform> transforms;
 };
 

@@ -9,7 +9,6 @@
 namespace mqgnn {
 
 inline constexpr int64_t kMostCategories = 10'000;
-inline constexpr size_t kLongestName = 1024;  // Of a category or a class.
 
 // Collects a column's values, one for each node in order, and codes them one-hot.
 class Categories {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/tables/labels.h"
 #include "common/tables/workspace.h"
 #include "partition/readers/id_index.h"
 
@@ -44,15 +45,6 @@ struct FeatureBlock {
   bool from_table = false;     // Whether its columns may each have a unit of their own.
   std::vector<bool> constant;  // By column, if known from before they were rounded to 32 bits.
   bool open_ended = false;     // Whether the width is merely that of the largest index seen.
-};
-
-// Labels as they were written. Several are in brackets, or between semicolons or bars.
-struct LabelTexts {
-  std::string origin;
-  std::shared_ptr<TextSpool> texts;  // Null without labels.
-  std::string kind = "auto";
-  bool guessed = false;  // Whether only a column's name says that these are labels.
-  std::string no_label;  // As in NodeSpec.
 };
 
 // The nodes of one type, as read so far. Either they have ids, or their ids are their positions.

@@ -1,4 +1,4 @@
-#include "partition/prepare/label_kinds.h"
+#include "common/tables/label_kinds.h"
 
 #include <algorithm>
 #include <cmath>
@@ -11,14 +11,13 @@
 namespace mqgnn {
 namespace {
 
-constexpr int64_t kFewClasses =
-    20;  // Up to so many whole numbers are classes, if nodes share them.
+constexpr int64_t kFewClasses = 20;  // Up to so many whole numbers are classes, if rows share them.
 
 void RefuseWordForNone(const std::string& origin, const LabelCounts& counts,
                        std::string_view kind) {
   static const std::set<std::string> marks = {"?",       "-",         "missing",   "unk",
                                               "unknown", "unlabeled", "unlabelled"};
-  for (const auto& [text, nodes] : counts) {
+  for (const auto& [text, rows] : counts) {
     if (marks.contains(ToLower(text))) RefuseLabelMark(origin, text, kind);
   }
 }
@@ -27,14 +26,14 @@ void RefuseWordForNone(const std::string& origin, const LabelCounts& counts,
 
 void RefuseLabelMark(const std::string& origin, std::string_view mark, std::string_view kind) {
   throw InputError(
-      "{0}: the label {1:.60} may mark nodes without one; pass --no-label={1:.60} if it does, and "
+      "{0}: the label {1:.60} may mark rows without one; pass --no-label={1:.60} if it does, and "
       "else --label-kind {2}",
       origin, mark, kind);
 }
 
 void RequireOneSpelling(const std::string& origin, const LabelCounts& counts, bool of_words) {
   std::map<std::string, std::string_view> spellings;
-  for (const auto& [text, nodes] : counts) {
+  for (const auto& [text, rows] : counts) {
     const std::optional<double> number = ParseNumber(text);
     if (!number && !of_words) continue;
     const auto [other, fresh] = spellings.emplace(
@@ -52,11 +51,11 @@ void RequirePlainClasses(const std::string& origin, const LabelCounts& counts) {
   std::vector<std::string_view> negatives;
   std::vector<double> numbers;
   int64_t labelled = 0;
-  for (const auto& [text, nodes] : counts) {
+  for (const auto& [text, rows] : counts) {
     const std::optional<double> number = ParseNumber(text);
     number ? numbers.push_back(*number) : words.push_back(text);
     if (number.value_or(0) < 0) negatives.push_back(text);
-    labelled += nodes;
+    labelled += rows;
   }
   if (negatives.size() == 1 && counts.size() > 2) RefuseLabelMark(origin, negatives[0], "class");
   if (!words.empty() &&
@@ -79,7 +78,7 @@ void RequirePlainClasses(const std::string& origin, const LabelCounts& counts) {
 
 void RequirePlainLists(const std::string& origin, const LabelCounts& counts) {
   RefuseWordForNone(origin, counts, "several");
-  for (const auto& [text, nodes] : counts) {
+  for (const auto& [text, rows] : counts) {
     const double number = ParseNumber(text).value_or(0);
     if (number == std::floor(number)) continue;
     throw InputError(

@@ -8,7 +8,7 @@
 namespace mqgnn {
 
 // Labels that may be meant in two ways. Each throws, naming the option that settles it. `counts`
-// has the nodes that have each text.
+// has the rows that have each text.
 using LabelCounts = std::map<std::string_view, int64_t>;
 
 // For one class each: a mark for no label such as -1 or unknown, and quantities such as prices.
