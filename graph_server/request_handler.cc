@@ -22,6 +22,19 @@ Array<NodeId> NodesOf(const Frames& arrays) {
   return FromFrame<NodeId>(arrays[0]);
 }
 
+Array<EventQuery> EventQueriesOf(const Frames& arrays) {
+  if (arrays.empty()) throw InputError("the request has no array of queries");
+  return FromFrame<EventQuery>(arrays[0]);
+}
+
+// A request only names its columns.
+SampleOptions WithSizes(const GraphInfo& info, SampleOptions options) {
+  const std::vector<std::string> names = std::move(options.columns.names);
+  options.columns = EdgeColumnList::Of(info, {names.begin(), names.end()});
+  if (options.columns.names != names) throw InputError("the edges have no such column");
+  return options;
+}
+
 int64_t CountIds(const Frames& arrays, size_t frame) {
   return frame < arrays.size() ? arrays[frame].size() / int64_t{sizeof(NodeId)} : 0;
 }
@@ -69,7 +82,7 @@ int64_t RequestHandler::CostOfSample(const Frames& arrays, const SampleOptions& 
   const int64_t nodes = CountIds(arrays, 0);
   const auto cost = [&](int64_t edges, int64_t most) {
     const int64_t per_edge = kBytesPerEdge + (options.plain() ? 0 : kBytesPerWeightAndType) +
-                             (options.edge_weights ? 4 : 0);
+                             (options.edge_weights ? 4 : 0) + options.columns.bytes;
     return nodes * kBytesPerNode + edges * per_edge + most * kBytesPerEdgeOfOneNode;
   };
   const int fanout = options.fanout;
@@ -80,13 +93,28 @@ int64_t RequestHandler::CostOfSample(const Frames& arrays, const SampleOptions& 
   return cost(count.total, count.most);
 }
 
+int64_t RequestHandler::CostOfRecall(const Frames& arrays, const EventOptions& options) const {
+  const Array<EventQuery> queries = EventQueriesOf(arrays);
+  Array<NodeId> nodes(queries.size());
+  std::ranges::transform(queries, nodes.begin(), &EventQuery::node);
+  const auto types = static_cast<int>(std::max<size_t>(info_.edge_types.size(), 1));
+  const auto at_most = [&](int64_t most) {
+    return parts_.CountEdges(nodes, {.fanout = most > INT32_MAX ? -1 : static_cast<int>(most)})
+        .total;
+  };
+  return (nodes.size() + 2 * at_most(2L * types)) * kBytesPerNode +
+         at_most(options.MostEvents(types)) * (24 + 4 * info_.edge_feature_width());
+}
+
 int64_t RequestHandler::Cost(const RequestHeader& request, const Frames& arrays) const noexcept {
   if (request.fingerprint != info_.fingerprint) return 0;
   const int64_t count = CountIds(arrays, 0);
   try {
     switch (request.call) {
       case Call::kSample:
-        return CostOfSample(arrays, request.sample);
+        return CostOfSample(arrays, WithSizes(info_, request.sample));
+      case Call::kRecall:
+        return CostOfRecall(arrays, request.recall);
       case Call::kRead: {
         const Column& column = info_.GetColumn(request.column);
         return count * kBytesPerNode + (column.ragged ? parts_.CountBytes(NodesOf(arrays), column)
@@ -160,7 +188,9 @@ Array<std::byte> RequestHandler::ReadPiece(const FilePiece& piece) const {
 Frames RequestHandler::Arrays(const RequestHeader& request, const Frames& arrays) {
   switch (request.call) {
     case Call::kSample:
-      return ToFrames(parts_.Sample(NodesOf(arrays), request.sample).get());
+      return ToFrames(parts_.Sample(NodesOf(arrays), WithSizes(info_, request.sample)).get());
+    case Call::kRecall:
+      return ToFrames(parts_.Recall(EventQueriesOf(arrays), request.recall).get());
     case Call::kRead:
       return ToFrames(parts_.Read(NodesOf(arrays), info_.GetColumn(request.column)).get());
     case Call::kList:

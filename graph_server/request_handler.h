@@ -40,6 +40,7 @@ class RequestHandler {
   virtual Answer Handle(const RequestHeader& request, const Frames& arrays);
 
  private:
+  int64_t CostOfRecall(const Frames& arrays, const EventOptions& options) const;
   int64_t CostOfSample(const Frames& arrays, const SampleOptions& options) const;
   Frames Arrays(const RequestHeader& request, const Frames& arrays);
   Array<float> WorkOut(Sums sums, const Column& column) const;

@@ -82,6 +82,11 @@ class WithNode final : public Part {
     throw Error("no walk can reach a new node");
   }
 
+  std::future<Events> Recall(std::span<const EventQuery> /*queries*/,
+                             const EventOptions& /*options*/) override {
+    throw Error("a new node has no events");
+  }
+
  private:
   std::vector<NodeId> Old(std::span<const NodeId> nodes) const {
     std::vector<NodeId> old;

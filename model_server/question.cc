@@ -97,7 +97,7 @@ class QuestionReader {
         question_.ids.push_back(pair[end].dump());
       }
     }
-    query_.seeds = SeedsOfLinks(ends);
+    query_.seeds = SeedsOfPairs(ends);
   }
 
   void ReadFanouts() {

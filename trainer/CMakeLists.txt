@@ -8,14 +8,15 @@ mqgnn_library(job COLD
 mqgnn_library(data
   SOURCES data/batch.cc data/batch_buffers.cc data/batch_plan.cc data/caches/caches.cc
           data/caches/device_cache.cc data/caches/favourite_rows.cc data/caches/hot_rows.cc
-          data/device_edges.cc data/device_feed.cc data/fetch_plan.cc data/footprint.cc
+          data/device_edges.cc data/device_feed.cc data/examples.cc data/fetch_plan.cc data/footprint.cc
           data/loader.cc data/options.cc data/queues/depth_controller.cc data/queues/queue_sizer.cc
-          data/row_source.cc data/tasks/labelled.cc data/tasks/links.cc
-  PUBLIC mqgnn_job)
+          data/row_source.cc data/tasks/edge_encoder.cc data/tasks/edges.cc data/tasks/labelled.cc data/tasks/links.cc
+          data/tasks/listed.cc data/tasks/node_list.cc
+  PUBLIC mqgnn_job mqgnn_tables)
 
 file(GLOB model_kinds CONFIGURE_DEPENDS model/kinds/*.cc)
 mqgnn_library(model
-  SOURCES model/baseline.cc model/curves.cc model/drawing.cc model/fusion.cc model/layer.cc
+  SOURCES model/baseline.cc model/curves.cc model/drawing.cc model/fitting.cc model/fusion.cc model/history.cc model/layer.cc
           model/layer_relations.cc model/metrics.cc model/model_kinds.cc model/model_spec.cc
           model/options.cc model/sparse_input.cc model/task.cc ${model_kinds}
   PUBLIC mqgnn_data)
@@ -77,13 +78,13 @@ mqgnn_texts(mqgnn_run kReportPage run/report/page.html kReportStyle run/report/p
 
 mqgnn_library(infer
   SOURCES infer/answers.cc infer/communities.cc infer/device_layers.cc
-          infer/known_links.cc
+          infer/in_time.cc infer/known_links.cc
           infer/layer_store.cc infer/layerwise.cc infer/matching.cc
-          infer/neighborhood.cc infer/node_selection.cc infer/outputs.cc infer/partial_layer.cc
+          infer/neighborhood.cc  infer/outputs.cc infer/partial_layer.cc
           infer/prediction.cc infer/prediction_table.cc infer/questions.cc infer/ranking.cc
           infer/result_file.cc infer/transfer.cc infer/vector_results.cc
           infer/shared_layers.cc infer/stretches.cc infer/validation.cc
-  PUBLIC mqgnn_run mqgnn_tables)
+  PUBLIC mqgnn_run)
 
 add_library(mqgnn-parquet MODULE infer/parquet_file.cc)
 set_target_properties(mqgnn-parquet PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

@@ -40,7 +40,8 @@ class Array {
     return copy;
   }
 
-  // The same memory as bytes; it lives for as long as either array does.
+  // The same memory, as it is or as bytes; it lives for as long as either array does.
+  Array Share() const { return {owner_, values_}; }
   Array<std::byte> ShareBytes() const { return {owner_, std::as_writable_bytes(values_)}; }
   const std::shared_ptr<void>& owner() const { return owner_; }
 

@@ -20,8 +20,8 @@ int64_t RowsPerRequest(const Column& column) {
   return std::clamp<int64_t>(kPreferredReplyBytes / bytes, 1, kMaxRequestNodes);
 }
 
-int64_t NodesPerRequest(int64_t most_edges) {
-  const int64_t bytes = 32 + 12 * (most_edges == INT64_MAX ? 32 : most_edges);
+int64_t NodesPerRequest(int64_t most_edges, int64_t more_bytes) {
+  const int64_t bytes = 32 + (12 + more_bytes) * (most_edges == INT64_MAX ? 32 : most_edges);
   return std::max<int64_t>(kPreferredReplyBytes / bytes, 1);
 }
 
@@ -134,7 +134,8 @@ DistGraph::Routes DistGraph::Route(std::span<const NodeId> nodes, int64_t most_p
 
 Neighbors DistGraph::Sample(std::span<const NodeId> nodes, const SampleOptions& options) const {
   const int64_t count = std::ssize(nodes);
-  const int64_t most = all_mapped() ? kMaxRequestNodes : NodesPerRequest(options.MostEdges());
+  const int64_t most =
+      all_mapped() ? kMaxRequestNodes : NodesPerRequest(options.MostEdges(), options.columns.bytes);
   if (holders_.size() == 1 && count > 0 && count <= most) {
     return holders_[0]->Sample(nodes, options).get();
   }
@@ -165,8 +166,13 @@ Neighbors DistGraph::Sample(std::span<const NodeId> nodes, const SampleOptions& 
   if (!options.by_type.empty()) out.types = Array<uint16_t>(out.offsets[count]);
   if (!options.plain()) out.weights = Array<float>(out.offsets[count]);
   if (options.edge_weights) out.edge_weights = Array<float>(out.offsets[count]);
+  const int64_t bytes = options.columns.bytes;
+  if (bytes > 0) out.edge_data = Array<std::byte>(out.offsets[count] * bytes);
   for (size_t r = 0; r < answers.size(); ++r) {
     for (int64_t from = 0; const int64_t at : routes.requests[r].positions) {
+      std::copy_n(answers[r].edge_data.data() + from * bytes,
+                  (out.offsets[at + 1] - out.offsets[at]) * bytes,
+                  out.edge_data.data() + out.offsets[at] * bytes);
       for (int64_t to = out.offsets[at]; to < out.offsets[at + 1]; ++to, ++from) {
         out.sources[to] = answers[r].sources[from];
         if (options.source_degrees) out.source_degrees[to] = answers[r].source_degrees[from];
@@ -179,28 +185,51 @@ Neighbors DistGraph::Sample(std::span<const NodeId> nodes, const SampleOptions& 
   return out;
 }
 
+template <class Query, class Send>
+auto DistGraph::Distribute(std::span<const Query> queries, int64_t most, Routes& routes,
+                           Send send) const {
+  Array<NodeId> nodes(std::ssize(queries));
+  std::ranges::transform(queries, nodes.begin(), &Query::node);
+  routes = Route(nodes, most);
+  Array<Query> routed(nodes.size());
+  for (int64_t i = 0; i < nodes.size(); ++i) routed[i] = queries[routes.positions[i]];
+  std::vector<decltype(send(*holders_[0], queries))> futures;
+  futures.reserve(routes.requests.size());
+  for (const Request& request : routes.requests) {
+    const int64_t first = request.nodes.data() - routes.nodes.data();
+    futures.push_back(send(*request.holder, routed.span().subspan(first, request.nodes.size())));
+  }
+  return Collect(std::move(futures));
+}
+
 EdgeAnswers DistGraph::Ask(std::span<const EdgeQuery> queries) const {
   const int64_t count = std::ssize(queries);
   const int64_t most = kPreferredReplyBytes / int64_t{sizeof(EdgeAnswer)} / 4;
+  const auto send = [](Part& holder, std::span<const EdgeQuery> some) { return holder.Ask(some); };
   if (holders_.size() == 1 && count > 0 && (all_mapped() || count <= most))
-    return holders_[0]->Ask(queries).get();
-  Array<NodeId> nodes(count);
-  std::ranges::transform(queries, nodes.begin(), &EdgeQuery::node);
-  const Routes routes = Route(nodes, most);
-  Array<EdgeQuery> routed(count);
-  for (int64_t i = 0; i < count; ++i) routed[i] = queries[routes.positions[i]];
-  std::vector<std::future<EdgeAnswers>> futures;
-  futures.reserve(routes.requests.size());
-  for (const Request& request : routes.requests) {
-    futures.push_back(request.holder->Ask(
-        routed.span().subspan(request.nodes.data() - routes.nodes.data(), request.nodes.size())));
-  }
+    return send(*holders_[0], queries).get();
+  Routes routes;
   EdgeAnswers out{Array<EdgeAnswer>(count)};
-  for (int64_t next = 0; const EdgeAnswers& some : Collect(std::move(futures))) {
+  for (int64_t next = 0; const EdgeAnswers& some : Distribute(queries, most, routes, send)) {
     for (const EdgeAnswer& answer : some.answers) out.answers[routes.positions[next++]] = answer;
     out.remote_bytes += some.remote_bytes;
   }
   return out;
+}
+
+Events DistGraph::Recall(std::span<const EventQuery> queries, const EventOptions& options) const {
+  const int64_t count = std::ssize(queries);
+  const int64_t width = info_.edge_feature_width();
+  const int64_t most =
+      NodesPerRequest(options.MostEvents(static_cast<int>(info_.edge_types.size())), 4 + 4 * width);
+  const auto send = [&](Part& holder, std::span<const EventQuery> some) {
+    return holder.Recall(some, options);
+  };
+  if (holders_.size() == 1 && count > 0 && (all_mapped() || count <= most))
+    return send(*holders_[0], queries).get();
+  Routes routes;
+  const std::vector<Events> answers = Distribute(queries, most, routes, send);
+  return Events::Merge(answers, routes.positions, width);
 }
 
 std::vector<Rows> DistGraph::Fetch(const Routes& routes, const Column& column) const {

@@ -89,6 +89,7 @@ class DistGraph {
   Neighbors Sample(std::span<const NodeId> nodes, const SampleOptions& options) const;
 
   EdgeAnswers Ask(std::span<const EdgeQuery> queries) const;
+  Events Recall(std::span<const EventQuery> queries, const EventOptions& options) const;
 
   // For nodes of one type. It copies no cached row, nor a mapped one that it can use as it is, and
   // fetches each other row once.
@@ -139,6 +140,9 @@ class DistGraph {
   };
 
   Routes Route(std::span<const NodeId> nodes, int64_t most_per_request) const;
+  // Passes each holder its share of some queries, and returns the answers by request.
+  template <class Query, class Send>
+  auto Distribute(std::span<const Query> queries, int64_t most, Routes& routes, Send send) const;
   std::vector<Rows> Fetch(const Routes& routes, const Column& column) const;
   int64_t ReadDistinct(std::span<const NodeId> nodes, std::span<const int64_t> positions,
                        FeatureRows& out) const;

@@ -1,6 +1,7 @@
 #include "common/graph/edge_data.h"
 
 #include "common/graph/node_types.h"
+#include "common/graph/sample_options.h"
 
 namespace mqgnn {
 namespace {
@@ -13,6 +14,18 @@ const std::vector<double>& TwoValuesOf(const GraphInfo& graph, std::string_view 
 }
 
 }  // namespace
+
+EdgeColumnList EdgeColumnList::Of(const GraphInfo& graph,
+                                  const std::vector<std::string_view>& names) {
+  EdgeColumnList list;
+  for (const std::string_view name : names) {
+    const Column* column = graph.FindEdgeColumn(name);
+    if (column == nullptr) continue;
+    list.names.push_back(column->name);
+    list.bytes += column->row_bytes();
+  }
+  return list;
+}
 
 EdgeFields::EdgeFields(const GraphInfo& graph, int type) {
   const int given = std::min(type, ReverseOf(graph, type).value_or(type));
@@ -34,6 +47,14 @@ Clock Clock::Of(const GraphInfo& graph) {
 
 double AfterAllEvents(const GraphInfo& graph) {
   return std::nextafter(TwoValuesOf(graph, kTimeSpan)[1], INFINITY);
+}
+
+void RefuseTimes(const GraphInfo& graph, std::string_view what) {
+  if (!graph.timed()) return;
+  throw InputError(
+      "the dataset has times, and {} would see each example's future; for that, partition the "
+      "edges up to some moment with --time-column none",
+      what);
 }
 
 std::optional<int> SplitEdgeType(const GraphInfo& graph) {

@@ -12,8 +12,8 @@ namespace mqgnn {
 // been there.
 inline constexpr double kAlways = -INFINITY;
 
-// Float64: from when the edge is visible, which is the later of its own time and its source's. Timed
-// nodes have a column of this name too.
+// Float64: from when the edge is visible, which is the later of its own time and its source's.
+// Timed nodes have a column of this name too.
 inline constexpr std::string_view kTimeColumn = "time";
 // Float64, only where some nodes have times: the edge's own.
 inline constexpr std::string_view kOwnTimeColumn = "own_time";
@@ -56,6 +56,9 @@ struct Clock {
 
 // The first moment at which all of a timed dataset's edges and nodes are visible.
 double AfterAllEvents(const GraphInfo& graph);
+
+// Throws InputError if the graph has times, which `what` cannot honour.
+void RefuseTimes(const GraphInfo& graph, std::string_view what);
 
 // The type of edge that has labels or is split. Nothing if there is none.
 std::optional<int> SplitEdgeType(const GraphInfo& graph);

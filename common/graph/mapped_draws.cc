@@ -155,6 +155,7 @@ class PickedEdges {
 
   // Writes a node's edges from `to` on, and returns their end.
   int64_t Write(int64_t node, int64_t to, Neighbors& out) const {
+    if (ends_[node] < ends_[node + 1]) WriteColumns(node, to, out);
     for (int64_t at = ends_[node]; at < ends_[node + 1]; ++at, ++to) {
       const StoredPart& part = *drawn_[at].part;
       const int64_t edge = edges_[at];
@@ -169,6 +170,17 @@ class PickedEdges {
   }
 
  private:
+  void WriteColumns(int64_t node, int64_t first, Neighbors& out) const {
+    const int64_t stride = options_.columns.bytes;
+    std::byte* start = out.edge_data.data() + first * stride;
+    for (const std::string& name : options_.columns.names) {
+      const auto [data, bytes] = drawn_[ends_[node]].part->edge_columns.at(name);
+      for (int64_t at = ends_[node]; at < ends_[node + 1]; ++at)
+        std::copy_n(data + edges_[at] * bytes, bytes, start + (at - ends_[node]) * stride);
+      start += bytes;
+    }
+  }
+
   bool leaves_hidden() const { return rules_.hides() && rules_.draw == Draw::kUniform; }
 
   const SampleOptions& options_;
@@ -212,6 +224,8 @@ void MappedPart::PickEdges(std::span<const Place> places, const SampleOptions& o
   out.weights = Array<float>(out.sources.size());
   if (!options.by_type.empty()) out.types = Array<uint16_t>(out.sources.size());
   if (options.edge_weights) out.edge_weights = Array<float>(out.sources.size());
+  if (options.columns.bytes > 0)
+    out.edge_data = Array<std::byte>(out.sources.size() * options.columns.bytes);
   const bool weighs = options.draw == Draw::kByWeight;
   const std::vector<PartEdges>& edges = EdgesFor(weighs);
   PickedEdges some(options);
@@ -246,9 +260,18 @@ void MappedPart::PickEdges(std::span<const Place> places, const SampleOptions& o
   }
   out.sources.Truncate(next);
   out.weights.Truncate(next);
+  out.edge_data.Truncate(next * options.columns.bytes);
   if (options.edge_weights) out.edge_weights.Truncate(next);
   if (!out.types.empty()) out.types.Truncate(next);
   if (options.source_degrees) out.source_degrees.Truncate(next);
+}
+
+void MappedPart::RequireRoomForEdges(int64_t edges, int64_t bytes_each, int64_t memory) {
+  if (edges <= memory / bytes_each) return;
+  throw InputError(
+      "the edges of one hop need {} bytes, and {} are available to this rank; lower --batch-size "
+      "or --fanout, or raise --memory",
+      FormatCount(edges * bytes_each), FormatCount(memory));
 }
 
 Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const {
@@ -279,13 +302,9 @@ Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptio
     out.degrees[i] = part->DegreeAt(slot);
     out.offsets[i + 1] = out.offsets[i] + std::min<int64_t>(fanout, out.degrees[i]);
   }
-  CheckReplySize(out.offsets[count] * int64_t{sizeof(NodeId)});
-  if (out.offsets[count] > options.memory / kBytesPerDrawnEdge) {
-    throw InputError(
-        "the edges of one hop need {} bytes, and {} are available to this rank; lower --batch-size "
-        "or --fanout, or raise --memory",
-        FormatCount(out.offsets[count] * kBytesPerDrawnEdge), FormatCount(options.memory));
-  }
+  CheckReplySize(out.offsets[count] * (int64_t{sizeof(NodeId)} + options.columns.bytes));
+  RequireRoomForEdges(out.offsets[count], kBytesPerDrawnEdge + options.columns.bytes,
+                      options.memory);
   out.sources = Array<NodeId>(out.offsets[count]);
   if (options.source_degrees) out.source_degrees = Array<uint32_t>(out.offsets[count]);
   options.plain() ? DrawUniformly(places, first_edges, options, out)

@@ -21,6 +21,8 @@ class MappedPart : public Part {
   std::future<Rows> Read(std::span<const NodeId> nodes, const Column& column) override;
   std::future<Items> List(const ItemRange& items) override;
   std::future<EdgeAnswers> Ask(std::span<const EdgeQuery> queries) override;
+  std::future<Events> Recall(std::span<const EventQuery> queries,
+                             const EventOptions& options) override;
   const StoredPart* Stored(int part) const override;
 
   // Where the nodes' rows of a feature column start. They are float16 if it is.
@@ -44,6 +46,7 @@ class MappedPart : public Part {
     int64_t slot;
   };
 
+  static void RequireRoomForEdges(int64_t edges, int64_t bytes_each, int64_t memory);
   Place PlaceOf(NodeId node) const;
   Array<Place> Locate(std::span<const NodeId> nodes) const;
   const std::vector<PartEdges>& EdgesFor(bool weights) const;
@@ -53,6 +56,7 @@ class MappedPart : public Part {
   void DrawUniformly(std::span<const Place> places, std::span<const int64_t> first_edges,
                      const SampleOptions& options, Neighbors& out) const;
   Neighbors SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const;
+  Events RecallNow(std::span<const EventQuery> queries, const EventOptions& options) const;
   Rows ReadNow(std::span<const NodeId> nodes, const Column& column) const;
   Items ListNow(const ItemRange& items) const;
   EdgeAnswers AskNow(std::span<const EdgeQuery> queries);

@@ -6,6 +6,7 @@
 #include "common/base/array.h"
 #include "common/base/error.h"
 #include "common/base/ids.h"
+#include "common/base/random.h"
 
 namespace mqgnn {
 
@@ -70,5 +71,19 @@ class NodeIndex {
   Array<NodeId> nodes_;
   int32_t count_ = 0;
 };
+
+// Equal times get equal numbers.
+inline Array<Row> NumberMoments(std::span<const double> times) {
+  NodeIndex index(std::ssize(times));
+  Array<Row> moments(std::ssize(times));
+  for (int64_t i = 0; const double time : times)
+    moments[i++] = index.Insert(std::bit_cast<NodeId>(MixBits(std::bit_cast<uint64_t>(time))));
+  return moments;
+}
+
+// What stands in a NodeIndex for a node at one of those.
+constexpr NodeId KeyAt(NodeId node, Row moment) {
+  return NodeId{Index(node) | Index(moment) << 32};
+}
 
 }  // namespace mqgnn

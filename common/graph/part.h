@@ -11,6 +11,7 @@
 #include "common/base/ids.h"
 #include "common/base/random.h"
 #include "common/graph/edge_query.h"
+#include "common/graph/events.h"
 #include "common/graph/graph_info.h"
 #include "common/graph/sample_options.h"
 
@@ -34,9 +35,10 @@ struct Neighbors {
   Array<uint32_t> source_degrees;  // Empty unless asked for.
   // By edge, unless the draw is plain: how many of the node's neighbours each stands for.
   Array<float> weights;
-  Array<uint16_t> types;      // By edge, if each type was drawn on its own.
-  int64_t remote_bytes = 0;   // What came over the network for this answer.
-  Array<float> edge_weights;  // As stored; empty unless asked for.
+  Array<uint16_t> types;       // By edge, if each type was drawn on its own.
+  int64_t remote_bytes = 0;    // What came over the network for this answer.
+  Array<float> edge_weights;   // As stored; empty unless asked for.
+  Array<std::byte> edge_data;  // By edge: its values of the EdgeColumnList asked for, side by side.
 };
 
 // One column's values for some nodes, in the order asked.
@@ -97,6 +99,10 @@ class Part {
   virtual std::future<Items> List(const ItemRange& items) = 0;
 
   virtual std::future<EdgeAnswers> Ask(std::span<const EdgeQuery> queries) = 0;
+
+  // For a timed graph, in O(log degree + fan-out) for each query, type and direction.
+  virtual std::future<Events> Recall(std::span<const EventQuery> queries,
+                                     const EventOptions& options) = 0;
 
   // One float32 row for each sum, rounded to `wire` on the way. Only servers are asked for it.
   virtual std::future<Rows> Sum(const Sums& /*sums*/, const Column& /*features*/,

@@ -4,10 +4,13 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "common/base/ids.h"
 #include "common/base/random.h"
+#include "common/graph/graph_info.h"
 
 namespace mqgnn {
 
@@ -54,6 +57,15 @@ struct HiddenEdges {
   }
 };
 
+// Some of a graph's `edge_columns`.
+struct EdgeColumnList {
+  // Leaves out those that it does not have.
+  static EdgeColumnList Of(const GraphInfo& graph, const std::vector<std::string_view>& names);
+
+  std::vector<std::string> names;
+  int64_t bytes = 0;  // For one edge.
+};
+
 struct SampleOptions {
   int fanout = kAllNeighbors;  // 0 asks only for the nodes' ordinals and degrees.
   RandomKey key;
@@ -64,10 +76,12 @@ struct SampleOptions {
   std::vector<int> by_type;  // In place of `fanout`: one for each edge type, drawn on its own.
   HiddenEdges hidden;
   bool edge_weights = false;  // Whether to give those that the dataset stores.
+  EdgeColumnList columns;
 
   // Any other draw gives weights.
   bool plain() const {
-    return draw == Draw::kUniform && by_type.empty() && hidden.hidden.empty() && !edge_weights;
+    return draw == Draw::kUniform && by_type.empty() && hidden.hidden.empty() && !edge_weights &&
+           columns.names.empty();
   }
 
   // The most that it draws for one node.

@@ -26,7 +26,11 @@ SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule) {
 namespace {
 
 // `gpu` is one, or none for the host.
-LayerEdges PlanLayer(const Block& block, const LayerShape& shape, bool training, auto&... gpu) {
+LayerEdges PlanLayer(const Block& drawn, const LayerShape& shape, bool training, auto&... gpu) {
+  EdgeRows rows;
+  const Block block = shape.edge_width > 0 ? ByEdge(drawn, shape.edge_width, rows) : drawn.Share();
+  if (shape.edge_width > 0 && training && !shape.fixed_input)
+    rows.sources.backward = Transpose(rows.sources.forward);
   LayerEdges plan;
   if (shape.typed()) {
     plan = PairsOf(gpu..., block, shape);
@@ -40,6 +44,8 @@ LayerEdges PlanLayer(const Block& block, const LayerShape& shape, bool training,
     plan.forward = AggregationMatrix(gpu..., block, shape.rule);
   }
   if (training && shape.learns_sources) plan.backward = Transpose(gpu..., plan.forward);
+  plan.by_edge = std::move(rows);
+  if (shape.summary_width > 0) plan.summaries = SummariesOf(drawn, shape);
   return plan;
 }
 

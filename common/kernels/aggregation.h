@@ -72,6 +72,8 @@ struct LayerShape {
   bool summed = false;         // Whether it needs nothing of its sources but their aggregation.
   bool fixed_input = false;    // Whether those are stored features, which get no gradient.
   bool learns_sources = true;  // Whether any gradient crosses the edges.
+  int64_t summary_width = 0;   // Of what each destination is told of its edges.
+  int64_t edge_width = 0;      // If not 0, its sources' rows are EdgeRows, with so many features.
 
   bool typed() const { return !relations.targets.empty(); }
   // Rows that are only summed in place need not be distinct.
@@ -82,6 +84,7 @@ struct LayerShape {
   // What is kept between the pieces of a layer, or for its backward pass: at most, for a block of
   // these sizes.
   int64_t KeptFloats(int64_t destinations, int64_t sources, int64_t edges) const {
+    if (edge_width > 0) sources = std::max(sources, destinations + edges);
     return destinations * destination_floats + sources * source_floats +
            relations.Floats(destinations, sources, edges);
   }
@@ -115,6 +118,13 @@ struct RowGroups {
   std::vector<Group> groups;
 };
 
+// For a layer whose messages depend on their edges' features: a row for each destination's own
+// loop, which has the mean of its edges' features, and then one for each edge.
+struct EdgeRows {
+  Aggregation sources;  // Picks the source of each.
+  Array<float> features;
+};
+
 // A layer's edges. With relations, the matrix has a row for each pair; and if the layer spreads, a
 // column for each of `sources`.
 struct LayerEdges : Aggregation {
@@ -122,18 +132,24 @@ struct LayerEdges : Aggregation {
   RowGroups types;  // The destinations by type, each with all relations that lead to it.
   RowGroups sources;
   Aggregation selves;  // Picks each pair's own column.
+  EdgeRows by_edge;    // If there are any, the columns of all the above stand for these.
+  Array<float> summaries;
 
   int64_t total_bytes() const {
     return Aggregation::bytes() + pairs.picks.bytes() + types.picks.bytes() +
-           sources.picks.bytes() + selves.bytes();
+           sources.picks.bytes() + selves.bytes() + by_edge.sources.bytes() +
+           by_edge.features.bytes() + summaries.bytes();
   }
 };
 
 template <class Visit>
 void ForEachArray(LayerEdges& edges, Visit visit) {
-  for (Aggregation* each : {static_cast<Aggregation*>(&edges), &edges.pairs.picks,
-                            &edges.types.picks, &edges.sources.picks, &edges.selves})
+  for (Aggregation* each :
+       {static_cast<Aggregation*>(&edges), &edges.pairs.picks, &edges.types.picks,
+        &edges.sources.picks, &edges.selves, &edges.by_edge.sources})
     ForEachArray(*each, visit);
+  visit(edges.by_edge.features);
+  visit(edges.summaries);
 }
 
 SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule);
@@ -144,6 +160,11 @@ SparseMatrix AggregationMatrix(const Block& block, AggregationRule rule);
 LayerEdges PairsOf(const Block& block, const LayerShape& shape);
 RowGroups Spread(SparseMatrix& edges, const RowGroups& pairs);
 SparseMatrix SelvesOf(const SparseMatrix& edges);
+
+// Those of the block, or else the means of its edges' features, for each relation.
+Array<float> SummariesOf(const Block& block, const LayerShape& shape);
+// Fills in `rows`, and returns the block whose sources they are.
+Block ByEdge(const Block& block, int64_t width, EdgeRows& rows);
 
 // By layer. Only for `training` are there backward matrices. The blocks are on `gpu`, if given.
 std::vector<LayerEdges> PlanAggregations(std::span<const Block> blocks,

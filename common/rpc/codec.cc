@@ -84,6 +84,7 @@ void Encode(const SampleOptions& options, proto::Request::Sample& sample) {
   sample.set_cache_rate(options.cached.rate);
   for (const int fanout : options.by_type) sample.add_fanout_by_type(fanout);
   sample.set_edge_weights(options.edge_weights);
+  for (const std::string& name : options.columns.names) sample.add_columns(name);
   proto::Request::Hidden& hidden = *sample.mutable_hidden();
   hidden.set_key(options.hidden.key.value);
   hidden.set_buckets(options.hidden.buckets);
@@ -106,7 +107,22 @@ SampleOptions Decode(const proto::Request::Sample& sample) {
                      .hidden = {hidden.hidden().begin(), hidden.hidden().end()},
                      .types = {hidden.type(), hidden.reverse_type()},
                      .mirrors = {hidden.mirror_types().begin(), hidden.mirror_types().end()}},
-          .edge_weights = sample.edge_weights()};
+          .edge_weights = sample.edge_weights(),
+          .columns = {{sample.columns().begin(), sample.columns().end()}}};
+}
+
+void Encode(const EventOptions& options, proto::Request::Recall& recall) {
+  for (const int fanout : options.fanouts) recall.add_fanouts(fanout);
+  recall.set_uniform(options.uniform);
+  recall.set_key(options.key.value);
+  recall.set_window(options.window);
+}
+
+EventOptions Decode(const proto::Request::Recall& recall) {
+  return {{recall.fanouts().begin(), recall.fanouts().end()},
+          recall.uniform(),
+          {recall.key()},
+          recall.window()};
 }
 
 }  // namespace
@@ -148,6 +164,9 @@ Array<std::byte> Encode(const RequestHeader& header) {
     case Call::kAsk:
       request.mutable_ask();
       break;
+    case Call::kRecall:
+      Encode(header.recall, *request.mutable_recall());
+      break;
     case Call::kUnknown:
       break;
   }
@@ -167,6 +186,10 @@ RequestHeader DecodeRequest(std::span<const std::byte> frame) {
   if (request.has_sample() && request.sample().draw() <= Index(Draw::kOneUncached)) {
     header.call = Call::kSample;
     header.sample = Decode(request.sample());
+  }
+  if (request.has_recall()) {
+    header.call = Call::kRecall;
+    header.recall = Decode(request.recall());
   }
   if (request.has_read()) {
     header.call = Call::kRead;
@@ -215,7 +238,13 @@ Frames ToFrames(const Neighbors& neighbors) {
   if (!neighbors.weights.empty()) frames.push_back(neighbors.weights.ShareBytes());
   if (!neighbors.types.empty()) frames.push_back(neighbors.types.ShareBytes());
   if (!neighbors.edge_weights.empty()) frames.push_back(neighbors.edge_weights.ShareBytes());
+  if (!neighbors.edge_data.empty()) frames.push_back(neighbors.edge_data.ShareBytes());
   return frames;
+}
+
+Frames ToFrames(const Events& events) {
+  return FramesOf(events.ordinals, events.offsets, events.runs, events.sources, events.times,
+                  events.features);
 }
 
 Frames ToFrames(const Rows& rows) { return FramesOf(rows.data, rows.offsets); }
@@ -291,8 +320,34 @@ Neighbors NeighborsFromFrames(const Frames& frames, int64_t count, const SampleO
     out.edge_weights = FromFrame<float>(frames[at]);
     Require(out.edge_weights.size() == out.sources.size());
   }
+  if (options.columns.bytes > 0 && !out.sources.empty()) {
+    out.edge_data = FromFrame<std::byte>(frames.back());
+    Require(out.edge_data.size() == out.sources.size() * options.columns.bytes);
+  }
   RequireOffsets(out.offsets, count, out.sources.size());
   RequireNodes(out.sources, ranges);
+  return out;
+}
+
+Events EventsFromFrames(const Frames& frames, int64_t count, const GraphInfo& graph,
+                        const PartRanges& ranges) {
+  Require(frames.size() >= 6);
+  Events out{FromFrame<Ordinal>(frames[0]),
+             FromFrame<int64_t>(frames[1]),
+             FromFrame<EventRun>(frames[2]),
+             FromFrame<NodeId>(frames[3]),
+             FromFrame<double>(frames[4]),
+             FromFrame<float>(frames[5]),
+             TotalBytes(frames)};
+  RequireOffsets(out.offsets, count, out.runs.size());
+  RequireNodes(out.sources, ranges);
+  const int64_t events = out.Starts()[count];
+  const auto known = [&](EventRun run) {
+    return run.type < std::max<size_t>(graph.edge_types.size(), 1) && run.reversed < 2;
+  };
+  Require(out.ordinals.size() == count && out.sources.size() == events &&
+          out.times.size() == events && std::ranges::all_of(out.runs, known) &&
+          out.features.size() == events * graph.edge_feature_width());
   return out;
 }
 

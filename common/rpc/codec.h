@@ -24,12 +24,13 @@ enum class Call : uint8_t {
   kHello,   // none -> the manifest's text
   kProbe,   // ids of requests -> those of them that the server does not have
   kSample,  // nodes -> ordinals, degrees, offsets, sources, source degrees; any weights, types
-            // and stored weights
+            // stored weights and columns
   kRead,    // nodes -> data, offsets
   kList,    // none -> nodes, indices
   kSum,     // offsets, nodes, weights -> a row of features for each sum
   kFile,    // none -> bytes
   kAsk,     // EdgeQuery structs -> EdgeAnswer structs
+  kRecall,  // EventQuery structs -> ordinals, offsets, EventRun structs, sources, times, features
 };
 
 struct FilePiece {
@@ -49,6 +50,7 @@ struct RequestHeader {
   ItemRange items;
   Precision wire = Precision::kFloat32;
   FilePiece file;
+  EventOptions recall;
 };
 
 enum class Status : uint8_t {
@@ -103,6 +105,7 @@ RequestHeader DecodeRequest(std::span<const std::byte> frame);
 ReplyHeader DecodeReply(std::span<const std::byte> frame);
 
 Frames ToFrames(const Neighbors& neighbors);
+Frames ToFrames(const Events& events);
 Frames ToFrames(const Rows& rows);
 Frames ToFrames(const Items& items);
 Frames ToFrames(const Sums& sums);
@@ -112,6 +115,8 @@ Frames ToFrames(const Array<float>& values, Precision wire);
 // make its reader go out of bounds.
 Neighbors NeighborsFromFrames(const Frames& frames, int64_t count, const SampleOptions& options,
                               const PartRanges& ranges);
+Events EventsFromFrames(const Frames& frames, int64_t count, const GraphInfo& graph,
+                        const PartRanges& ranges);
 Rows RowsFromFrames(const Frames& frames, int64_t count, const Column& column);
 Items ItemsFromFrames(const Frames& frames, int64_t count, const PartRanges& ranges);
 EdgeAnswers AnswersFromFrames(const Frames& frames, int64_t count, const PartRanges& ranges);

@@ -54,6 +54,15 @@ std::future<EdgeAnswers> RemotePart::Ask(std::span<const EdgeQuery> queries) {
                  });
 }
 
+std::future<Events> RemotePart::Recall(std::span<const EventQuery> queries,
+                                       const EventOptions& options) {
+  return Request({.call = Call::kRecall, .recall = options},
+                 FramesOf(Array<EventQuery>::CopyOf(queries)),
+                 [this, count = std::ssize(queries)](const Frames& frames) {
+                   return EventsFromFrames(frames, count, edges_, ranges_);
+                 });
+}
+
 std::future<Array<std::byte>> RemotePart::ReadFile(const FilePiece& piece) {
   return Request({.call = Call::kFile, .file = piece}, {}, [](const Frames& frames) {
     if (frames.empty()) throw InputError("it has no bytes");

@@ -15,6 +15,7 @@ class RemotePart : public Part {
  public:
   RemotePart(const GraphInfo& info, std::shared_ptr<Channel> channel, Replicas replicas)
       : fingerprint_(info.fingerprint),
+        edges_{.edge_types = info.edge_types, .edge_columns = info.edge_columns},
         ranges_(info),
         channel_(std::move(channel)),
         replicas_(std::make_shared<Replicas>(std::move(replicas))) {}
@@ -24,6 +25,8 @@ class RemotePart : public Part {
   std::future<Rows> Read(std::span<const NodeId> nodes, const Column& column) override;
   std::future<Items> List(const ItemRange& items) override;
   std::future<EdgeAnswers> Ask(std::span<const EdgeQuery> queries) override;
+  std::future<Events> Recall(std::span<const EventQuery> queries,
+                             const EventOptions& options) override;
   std::future<Rows> Sum(const Sums& sums, const Column& column, Precision wire) override;
 
   // Up to kFilePieceBytes of one of a part's files; fewer only at its end.
@@ -34,6 +37,7 @@ class RemotePart : public Part {
   auto Request(RequestHeader header, Frames arrays, Decode decode);
 
   std::string fingerprint_;
+  GraphInfo edges_;  // Just the types and columns of those.
   PartRanges ranges_;
   std::shared_ptr<Channel> channel_;
   std::shared_ptr<const Replicas> replicas_;

@@ -2,11 +2,24 @@
 
 namespace mqgnn {
 
-Block Block::Share() {
-  const auto share = []<class T>(Array<T>& array) { return Array<T>(array.owner(), array.span()); };
-  return {share(nodes),          share(ordinals), share(degrees), share(offsets), share(sources),
-          share(source_degrees), share(weights),  share(types),   own_rows,       0,
-          share(edge_weights)};
+Block Block::Share() const {
+  return {nodes.Share(),
+          ordinals.Share(),
+          degrees.Share(),
+          offsets.Share(),
+          sources.Share(),
+          source_degrees.Share(),
+          weights.Share(),
+          types.Share(),
+          own_rows,
+          0,
+          edge_weights.Share(),
+          edge_features.Share(),
+          times.Share(),
+          summaries.Share(),
+          pair_rows.Share(),
+          edge_times.Share(),
+          reversed.Share()};
 }
 
 }  // namespace mqgnn

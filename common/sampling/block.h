@@ -26,18 +26,27 @@ struct Block {
   // drawn.
   bool own_rows = true;
   int64_t remote_bytes = 0;
-  Array<float> edge_weights;  // As stored; empty unless asked for.
+  Array<float> edge_weights;   // As stored; empty unless asked for.
+  Array<float> edge_features;  // A row for each edge, if asked for.
+  // The rest is for a timed graph. A model gets the two of an EventCode, and Python the last two.
+  Array<double> times;     // By source row: as of when it stands for its node.
+  Array<float> summaries;  // A row for each destination.
+  Array<float> pair_rows;  // In the last block: a row for each of the batch's pairs.
+  Array<double> edge_times;
+  Array<uint8_t> reversed;
 
   int64_t num_destinations() const { return ordinals.size(); }
   int64_t num_sources() const { return nodes.size(); }
   int64_t num_edges() const { return sources.size(); }
   int64_t bytes() const {
     return nodes.bytes() + ordinals.bytes() + degrees.bytes() + offsets.bytes() + sources.bytes() +
-           source_degrees.bytes() + weights.bytes() + types.bytes() + edge_weights.bytes();
+           source_degrees.bytes() + weights.bytes() + types.bytes() + edge_weights.bytes() +
+           edge_features.bytes() + times.bytes() + summaries.bytes() + pair_rows.bytes() +
+           edge_times.bytes() + reversed.bytes();
   }
 
   // A block over the same memory.
-  Block Share();
+  Block Share() const;
 };
 
 }  // namespace mqgnn

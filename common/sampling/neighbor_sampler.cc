@@ -18,7 +18,10 @@ Block SampleBlock(const DistGraph& graph, std::span<const NodeId> destinations,
               .weights = std::move(drawn.weights),
               .types = std::move(drawn.types),
               .remote_bytes = drawn.remote_bytes,
-              .edge_weights = std::move(drawn.edge_weights)};
+              .edge_weights = std::move(drawn.edge_weights),
+              .edge_features = {drawn.edge_data.owner(),
+                                {reinterpret_cast<float*>(drawn.edge_data.data()),
+                                 drawn.edge_data.size() / sizeof(float)}}};
   if (rows == SourceRows::kPerEdge) {
     block.nodes = Array<NodeId>(Narrow<int32_t>(most_rows, "the number of rows in a batch"));
     std::ranges::copy(drawn.sources, std::ranges::copy(destinations, block.nodes.begin()).out);
@@ -47,6 +50,7 @@ std::optional<SampleOptions> NeighborSampler::DrawOf(int hop, const BatchKeys& k
                         .draw = options_.by_weight ? Draw::kByWeight : Draw::kUniform,
                         .hidden = keys.hidden,
                         .edge_weights = options_.edge_weights};
+  if (options_.edge_features) options.columns = EdgeColumnList::Of(graph_.info(), {kFeatureColumn});
   if (!options_.by_type.empty()) options.by_type = options_.by_type[hop];
   Adjust(static_cast<int>(options_.fanouts.size()) - 1 - hop, keys, options);
   return options;

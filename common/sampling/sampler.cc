@@ -1,6 +1,7 @@
 #include "common/sampling/sampler.h"
 
 #include "common/base/kinds.h"
+#include "common/sampling/history_sampler.h"
 
 namespace mqgnn {
 
@@ -20,6 +21,14 @@ std::vector<SamplerKind>& SamplerKinds() {
     return kinds;
   }();
   return all;
+}
+
+std::unique_ptr<Sampler> SamplerNamed(const std::string& name, const DistGraph& graph,
+                                      const SamplerOptions& options) {
+  const SamplerKind& kind = KindNamed(SamplerKinds(), name, "sampler");
+  if (!graph.info().timed()) return kind.make(graph, options);
+  if (name != "neighbor") RefuseTimes(graph.info(), "--sampler " + name);
+  return std::make_unique<HistorySampler>(graph, options);
 }
 
 }  // namespace mqgnn

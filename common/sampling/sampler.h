@@ -8,6 +8,7 @@
 
 #include "common/graph/dist_graph.h"
 #include "common/sampling/block.h"
+#include "common/sampling/event_code.h"
 
 namespace mqgnn {
 
@@ -16,6 +17,9 @@ struct BatchKeys {
   RandomKey step;
   RandomKey epoch;
   HiddenEdges hidden;  // Which no block may have.
+  // On a timed graph: the time of each seed, and the rows of each pair's source and target.
+  std::span<const double> times;
+  std::span<const Row> pairs;
 };
 
 // Turns a batch's seeds into the blocks that compute them.
@@ -41,6 +45,13 @@ class Sampler {
   virtual std::optional<NodeLottery> Favourites(RandomKey /*epoch*/) const { return std::nullopt; }
 };
 
+// Which of a node's earlier events are drawn, and how their ages are coded.
+struct History {
+  bool uniform = false;  // Or the latest.
+  double window = 0;     // The greatest age that counts, or 0 for any.
+  AgeRange ages;
+};
+
 struct SamplerOptions {
   std::vector<int> fanouts;                      // From the seeds outward, one for each layer.
   bool source_degrees = false;                   // Whether the blocks need them.
@@ -53,6 +64,9 @@ struct SamplerOptions {
   bool flat = false;
   bool debias = false;
   bool edge_weights = false;  // Whether the blocks of a node-wise sampler need them.
+  bool edge_features = false;
+  History history;         // This and the next are for a timed graph.
+  bool summaries = false;  // Whether events are coded for a model, or else left as they are.
 };
 
 struct SamplerKind {
@@ -65,5 +79,9 @@ struct SamplerKind {
 
 // What --sampler chooses from.
 std::vector<SamplerKind>& SamplerKinds();
+
+// Throws InputError for one that would ignore the graph's times.
+std::unique_ptr<Sampler> SamplerNamed(const std::string& name, const DistGraph& graph,
+                                      const SamplerOptions& options);
 
 }  // namespace mqgnn

@@ -19,7 +19,7 @@ class KnownLinks final : public Examples {
       taken.insert(taken.end(), {ends[2 * item], ends[2 * item + 1]});
       wanted.push_back(targets.empty() ? 1 : targets[item]);
     }
-    Seeds seeds = SeedsOfLinks(taken);
+    Seeds seeds = SeedsOfPairs(taken);
     seeds.targets = Array<float>::CopyOf(wanted);
     seeds.global_count = step.global_size;
     return seeds;

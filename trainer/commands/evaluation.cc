@@ -3,6 +3,7 @@
 #include "common/base/log.h"
 #include "common/base/memory_pool.h"
 #include "common/graph/scan.h"
+#include "trainer/infer/in_time.h"
 #include "trainer/infer/validation.h"
 
 namespace mqgnn {
@@ -12,7 +13,7 @@ Evaluation::Evaluation(Setup setup)
       schedule_(setup_.options.run),
       by_ordinal_(setup_.metric.ranks_all() ? NodesByOrdinal(setup_.job.graph) : Array<NodeId>()),
       ranking_(setup_.job, by_ordinal_, setup_.metric, schedule_.eval_users) {
-  if (Has(Split::kValid)) Schedule();
+  if (Has(Split::kValid) && !setup_.model.spec().timed) Schedule();
 }
 
 const Seeds& Evaluation::SeedsOf(Split split) {
@@ -72,6 +73,8 @@ std::unique_ptr<SharedLayers> Evaluation::Plan(std::span<const Split> splits,
                                                const Strategy& strategy) {
   const auto& [job, task, model, learned, options, metric] = setup_;
   LimitIdleMemory(job.memory.Of(kIdleShare));
+  fanouts_ = fanouts;
+  if (model.spec().timed) return nullptr;
   const int64_t seed = options.sampling.by_weight ? 0 : options.sampling.seed;
   SharedLayers::Setup setup{
       job,
@@ -132,6 +135,13 @@ std::optional<Score> Evaluation::ScoreOf(Split split, Strategy& strategy, Shared
     for (int64_t i = 0; i < outputs.rows; ++i)
       scorer.Add(examples.begin + i, std::span(outputs.row(i), outputs.columns));
   };
+  if (model.spec().timed) {
+    const InferenceInTime inference(
+        job.graph, model, {.fanouts = fanouts_, .memory = job.memory.Of(kEvaluationShare)});
+    return scorer.Run(job.comm, [&] {
+      inference.Run(seeds, job.gradients().stream(), weights, job.resources.threads, score);
+    });
+  }
   const std::vector<float> rows =
       layers == nullptr ? strategy.LastRows(weights, seeds.nodes) : std::vector<float>();
   return scorer.Run(job.comm, [&] {

@@ -41,7 +41,7 @@ class Evaluation {
  private:
   const Seeds& SeedsOf(Split split);
   void Schedule();
-  // Null if the strategy evaluates by itself.
+  // Null if the strategy evaluates by itself, or the graph has times.
   std::unique_ptr<SharedLayers> Plan(std::span<const Split> splits, const std::vector<int>& fanouts,
                                      const Strategy& strategy);
   std::optional<Score> ScoreOf(Split split, Strategy& strategy, SharedLayers* layers,
@@ -53,6 +53,7 @@ class Evaluation {
   Array<NodeId> by_ordinal_;                   // This and the next are for ranking all nodes.
   LinkRanking ranking_;
   int64_t kept_bytes_ = 0;
+  std::vector<int> fanouts_;  // Of the latest plan.
   std::unique_ptr<SharedLayers> validation_;
 };
 

@@ -30,9 +30,9 @@ class PredictCommand final : public Command {
                   "Put no ' before ids and labels that a spreadsheet would run as formulas");
     options_.Text("--nodes", "FILE", nodes_,
                   "A row for each of these: one id per line, or a table with an id column");
-    options_.Text(
-        "--pairs", "FILE", pairs_,
-        "For a model of links: two ids per line, or a table with source and target columns");
+    options_.Text("--pairs", "FILE", pairs_,
+                  "For a model of links or edges: two ids per line, or a table with source and "
+                  "target columns");
     list_.Declare(options_);
     DeclareVectors();
     job_.DeclareResources(options_);
@@ -56,6 +56,7 @@ class PredictCommand final : public Command {
       if (!wants_vectors())
         throw InputError("{} is a run of `embed`; pass --embeddings or --top-k", run_);
       Job job = OpenJob(comm, job_);
+      RefuseTimes(job.graph.info(), "a model of `embed`");
       if (embeddings_ && job_.device == JobOptions::Processor::kCuda)
         LogWarning("the vectors of `embed` are computed on the CPU, also with --device cuda");
       return WriteVectors(
@@ -68,6 +69,9 @@ class PredictCommand final : public Command {
     const Job job = OpenJob(comm, job_);
     trained = TransferTo(job.graph, std::move(trained));
     if (!wants_vectors()) return WritePredictions(job, trained);
+    RefuseTimes(job.graph.info(), "a fixed vector for each node");
+    if (trained.spec.head == Head::kPair && request_.top_k > 0)
+      throw InputError("--top-k needs a model of links, and this one labels edges");
     return WriteVectors(job, [&](const Path* file) {
       return PredictVectors(job, trained, source, request_, file);
     });
@@ -180,15 +184,19 @@ class PredictCommand final : public Command {
     const ModelSpec& spec = trained.spec;
     if (table_.probabilities && trained.label_names.empty())
       throw InputError("--probabilities adds a column for each class, and this model has none");
-    if (spec.scores_links() == pairs_.empty()) {
-      throw InputError("{}", pairs_.empty()
-                                 ? "the model scores links; list them with --pairs FILE"
-                                 : "--pairs needs a model that was trained with --task link");
+    if (pairs_.empty() ? spec.scores_links() : !spec.takes_pairs()) {
+      throw InputError(
+          "{}", pairs_.empty() ? "the model scores links; list them with --pairs FILE"
+                               : "--pairs needs a model that was trained with --task link or edge");
     }
     if (spec.head != Head::kNone && !nodes_.empty()) {
       throw InputError("--nodes needs a model of nodes, and this one is of {}",
-                       spec.pools() ? "graphs" : "links");
+                       spec.pools()        ? "graphs"
+                       : spec.labels_edges ? "edges"
+                                           : "links");
     }
+    if (!list_.time_column.empty() && (!spec.timed || list_.file.empty()))
+      throw InputError("--time-column describes --nodes or --pairs, for a dataset with times");
   }
 
   void CheckOutput() const {

@@ -14,8 +14,12 @@ std::string DescribeOutputs(const ModelSpec& spec) {
 }
 
 std::string Describe(const ModelSpec& spec) {
-  constexpr std::array kHeads = {"", ", --task link", ", --task link --decoder mlp",
-                                 ", --task graph", ", --task graph --pooling sum"};
+  constexpr std::array kHeads = {"",
+                                 ", --task link",
+                                 ", --task link --decoder mlp",
+                                 ", --task graph",
+                                 ", --task graph --pooling sum",
+                                 ", a decoder of pairs"};
   return Format("{} with {}, --hidden {}, {} and {}{}{}{}{}{}", spec.name,
                 FormatCount(spec.layers, "layer"), spec.hidden,
                 FormatCount(spec.features, "feature"), DescribeOutputs(spec),

@@ -22,14 +22,9 @@ TrainedModel Describe(Job& job, const Task& task) {
                      .directed = info.directed,
                      .transforms = info.transforms,
                      .calibration = task.calibration()};
-  const auto name = [&](int type) {
-    return info.node_types.size() > 1 ? info.node_types[type] : "";
-  };
-  model.target_types = {name(task.target_type())};
-  if (model.spec.scores_links()) {
-    const LinkType links(info);
-    model.target_types = {name(links.source_type), name(links.target_type)};
-  }
+  model.target_types.clear();
+  for (const int type : task.seed_types())
+    model.target_types.push_back(info.node_types.size() > 1 ? info.node_types[type] : "");
   if (job.comm.rank() == 0) model.ids = EmbeddedIds(job.graph, model.spec);
   model.ids.shrink_to_fit();
   job.memory.Grant("the list of ids", std::ssize(model.ids));

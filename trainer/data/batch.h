@@ -27,12 +27,14 @@ struct Targets {
   Aggregation readout;
   int64_t count = 0;
   int64_t global_count = 0;
+  Array<float> known;  // A row for each pair: its own features, and then its block's `pair_rows`.
 };
 
 template <class Visit>
 void ForEachArray(Targets& targets, Visit visit) {
   visit(targets.labels);
   visit(targets.values);
+  visit(targets.known);
   ForEachArray(targets.readout, visit);
 }
 
@@ -41,6 +43,9 @@ void ForEachArray(Targets& targets, Visit visit) {
 // For a GPU, the gathering stage leaves all that the model reads in the buffer's device memory: the
 // targets, ordinals, matrices and inputs. Of the other arrays, only the sizes may be used.
 struct Batch {
+  // Takes the blocks that the host has drawn, and lays out no aggregation yet.
+  void Adopt(std::vector<Block> drawn);
+
   // Without feature rows.
   Footprint Measure(std::span<const LayerShape> layers) const;
 

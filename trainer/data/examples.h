@@ -4,6 +4,7 @@
 
 #include "common/graph/sample_options.h"
 #include "common/kernels/sparse_matrix.h"
+#include "common/sampling/sampler.h"
 #include "trainer/data/batch_plan.h"
 
 namespace mqgnn {
@@ -11,7 +12,7 @@ namespace mqgnn {
 // Some examples, which are nodes, links or graphs, and the nodes that must be computed for them.
 struct Seeds {
   int64_t count = 0;
-  Array<NodeId> nodes;  // Distinct.
+  Array<NodeId> nodes;  // Distinct, unless they have times.
   // From those nodes: a row for each end of a link, or for each graph. Empty for nodes.
   SparseMatrix readout;
   Array<int64_t> labels;  // By example, if each has one class.
@@ -21,7 +22,20 @@ struct Seeds {
 
   int64_t global_count = 0;  // In a step: on all ranks together.
   HiddenEdges hidden;
+  Array<double> times;    // On a timed graph: as of when each of the nodes is seen.
+  Array<Row> pairs;       // There, the readout's rows once more if the examples are pairs.
+  Array<float> features;  // A row for each edge that is to be labelled, if it has its own.
+
+  BatchKeys KeysAt(RandomKey step, RandomKey epoch) const {
+    return {step, epoch, hidden, times, pairs};
+  }
 };
+
+// The seeds of some pairs, each given by two consecutive `ends`, and on a timed graph by a time.
+Seeds SeedsOfPairs(std::span<const NodeId> ends, std::span<const double> times = {});
+
+// Some of the examples of seeds with times, without what is wanted of them.
+Seeds SliceInTime(const Seeds& seeds, Range examples);
 
 // One rank's share of the training examples. Safe to call from many threads.
 class Examples {

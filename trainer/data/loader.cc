@@ -41,7 +41,7 @@ Batch Loader::Draw(int64_t step) {
               .dropout_key = plan.dropout_key,
               .favourites = sampler_.Favourites(plan.epoch_key)};
   if (seeds.count == 0) return batch;
-  const BatchKeys keys{plan.sampling_key, plan.epoch_key, seeds.hidden};
+  const BatchKeys keys = seeds.KeysAt(plan.sampling_key, plan.epoch_key);
   if (DeviceFeed* device = options_.device; device != nullptr && device->edges) {
     batch.shipment.buffer = &device->buffers.Acquire();
     batch.blocks = device->edges->Sample(*batch.shipment.buffer,
@@ -49,8 +49,8 @@ Batch Loader::Draw(int64_t step) {
                                           options_.layers[0].source_rows(), device->memory},
                                          seeds.nodes, keys);
   } else {
-    batch.blocks =
-        kept_.Get(plan.round, plan.within, [&] { return sampler_.Sample(seeds.nodes, keys); });
+    batch.Adopt(
+        kept_.Get(plan.round, plan.within, [&] { return sampler_.Sample(seeds.nodes, keys); }));
   }
   return batch;
 }

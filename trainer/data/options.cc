@@ -52,6 +52,9 @@ void SamplingOptions::Declare(Options& options) {
                .set = [this](const std::string& text) { edge_fanout = ParseEdgeFanouts(text); },
                .get = [this] { return EdgeFanoutText(edge_fanout); }});
   options.Flag("--by-weight", by_weight, "Draw neighbours in proportion to the edges' weights");
+  options.Choice("--history", uniform_history, {{"latest", false}, {"uniform", true}},
+                 "With times: which of a node's earlier edges are drawn");
+  options.Text("--window", "TIME", window, "With times: see no edge that is older, such as 30d");
   options.Number("--gns-share", gns_share, 0, 1, "Of the nodes, in each epoch's cache under gns");
   options.Integer("--layer-size", layer_size, 1, INT32_MAX,
                   "Nodes per layer and rank, for fastgcn and ladies");

@@ -25,6 +25,8 @@ struct SamplingOptions {
   bool debias = false;
   int64_t reuse_epochs = 1;
   std::optional<int64_t> reuse_memory;
+  bool uniform_history = false;
+  std::string window;
 
   void Declare(Options& options);
   // Fills in the fan-out, and throws InputError for options that contradict each other.

@@ -157,6 +157,10 @@ void RowSource::LoadByType(std::span<const NodeId> nodes, Loading& loading) cons
 
 InputRows RowSource::LoadFeatures(std::span<const NodeId> nodes, Loading& loading) const {
   if (nodes.empty()) return {.width = graph_.info().feature_width()};
+  if (FeaturesOfType(graph_.info(), graph_.TypeOf(nodes[0])) == nullptr) {
+    static constexpr float kOne = 1;
+    return {.addresses = Array<const float*>(std::ssize(nodes), &kOne), .width = 1};
+  }
   FeatureRows found = graph_.LocateFeaturesHere(nodes);
   Array<const float*> held;
   for (const DeviceCache* cache :

@@ -32,7 +32,8 @@ class RowSource {
 
   const InputPlan& plan() const { return plan_; }
 
-  // Unless the plan is kTyped, the nodes must have one type, which has features.
+  // Unless the plan is kTyped, the nodes must have one type. One that has no features, and no
+  // learned rows in the plan, gets the single feature 1.
   Inputs Load(std::span<const NodeId> nodes, const RowRequest& request = {}) const;
 
   // Whether the device can do that without the host, and the same for `nodes` that are there.

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "common/graph/edge_data.h"
 #include "common/kernels/embedding/pair_loss.h"
 #include "common/kernels/embedding/sparse_update.h"
 #include "trainer/data/options.h"
@@ -61,6 +62,10 @@ struct EmbedOptions {
   // Fills in the defaults that depend on other options, and throws InputError for options that
   // contradict each other.
   void Resolve(const Options& options);
+
+  static void FitTo(const GraphInfo& graph, const Options& /*options*/) {
+    RefuseTimes(graph, "a walk");
+  }
 
   EmbeddingSpec Spec(const GraphInfo& graph) const;
   int64_t group() const { return std::max<int64_t>(negatives + 1, 16); }  // As in PairLayout.

@@ -4,6 +4,7 @@
 
 #include "common/base/memory_pool.h"
 #include "common/comm/lists.h"
+#include "trainer/infer/in_time.h"
 #include "trainer/infer/shared_layers.h"
 
 namespace mqgnn {
@@ -18,27 +19,37 @@ Answers::Answers(const Job& job, const TrainedModel& model, const Questions& que
   const InferenceOptions options{.fanouts = fanouts,
                                  .key = RandomKey::For(Purpose::kEvaluation, 0),
                                  .memory = job.memory.Of(kPredictionShare)};
+  const LogitSink keep = [&](Range examples, MatrixView<const float> rows) {
+    outputs_.Write(examples.begin, rows);
+  };
+  if (model.spec.timed) {
+    InferenceInTime(job.graph, layers, options)
+        .Run(questions.seeds, job.gradients().stream(), model.weights, job.resources.threads, keep);
+    return;
+  }
   SharedLayers hidden({job, layers, options, folder}, questions.seeds.nodes);
   hidden.Compute(model.weights);
   ReleaseIdleMemory();  // That of the layers below the top, which nothing will fit again.
   spilled_bytes_ += hidden.spilled_bytes();
-  InferOutputs(
-      job.graph, layers, model.weights, questions.seeds, hidden.Above(),
-      [&](Range examples, MatrixView<const float> rows) { outputs_.Write(examples.begin, rows); });
+  InferOutputs(job.graph, layers, model.weights, questions.seeds, hidden.Above(), keep);
   hidden.Serve();
 }
 
 std::vector<std::string> Answers::IdsOf(std::span<const int64_t> examples) const {
-  if (questions_.ids.empty()) {
-    std::vector<NodeId> nodes;
-    for (const int64_t example : examples) nodes.push_back(questions_.seeds.nodes[example]);
-    return job_.graph.UserIds(nodes);
-  }
-  const int64_t ends = std::ssize(questions_.ids) / questions_.seeds.count;
+  const Seeds& seeds = questions_.seeds;
   std::vector<std::string> ids;
-  for (const int64_t example : examples)
-    std::copy_n(questions_.ids.begin() + example * ends, ends, std::back_inserter(ids));
-  return ids;
+  std::vector<NodeId> nodes;
+  for (const int64_t example : examples) {
+    if (!questions_.ids.empty()) {
+      ids.push_back(questions_.ids[example]);
+    } else if (seeds.readout.offsets.empty()) {
+      nodes.push_back(seeds.nodes[example]);
+    } else {
+      for (const int end : {0, 1})
+        nodes.push_back(seeds.nodes[Index(seeds.readout.entries[2 * example + end].column)]);
+    }
+  }
+  return nodes.empty() ? ids : job_.graph.UserIds(nodes);
 }
 
 void Answers::WriteWindow(std::span<const int64_t> rows, PredictionTable* table) {

@@ -3,6 +3,7 @@
 #include "common/graph/scan.h"
 #include "common/sampling/neighbor_sampler.h"
 #include "trainer/data/row_source.h"
+#include "trainer/infer/in_time.h"
 #include "trainer/infer/shared_layers.h"
 #include "trainer/model/runner/runner.h"
 
@@ -70,12 +71,8 @@ Array<float> Neighborhood::Compute(std::span<const float> weights) {
     }
   }
   if (batch_.blocks.empty()) return InferRows(*graph_, *model_, weights, targets_, options_);
-  if (device_ == nullptr) return Runner(*model_, weights).Infer(batch_);
-  BatchBuffer& buffer = device_->buffer;
-  buffer.Reset();
-  SendRows(buffer, batch_.inputs);
-  batch_.Send(buffer, true);
-  return Runner(*model_, buffer.queue(), {.weights = device_->weights}).Infer(batch_);
+  if (device_ == nullptr) return InferBatch(*model_, batch_, weights, nullptr);
+  return InferBatch(*model_, batch_, device_->weights, &device_->buffer);
 }
 
 }  // namespace mqgnn

@@ -13,7 +13,7 @@ constexpr int64_t kLargestHeadBytes = int64_t{64} << 20;
 // The entries of the readout that some examples have.
 std::span<const SparseMatrix::Entry> EntriesOf(const Model& model, const Seeds& seeds,
                                                Range examples) {
-  const int64_t terms = model.spec().scores_links() ? 2 : 1;
+  const int64_t terms = model.spec().takes_pairs() ? 2 : 1;
   const auto& [columns, offsets, entries] = seeds.readout;
   return Within(entries, {offsets[terms * examples.begin], offsets[terms * examples.end]});
 }
@@ -25,16 +25,22 @@ void ApplyHeads(const Model& model, Stream& stream, std::span<const float> weigh
                 const Seeds& seeds, Range all, std::span<const float> rows, RowOf row_of,
                 int64_t memory, const LogitSink& sink) {
   const ModelSpec& spec = model.spec();
-  const int64_t terms = spec.scores_links() ? 2 : 1;
+  const int64_t terms = spec.takes_pairs() ? 2 : 1;
   const int64_t at_once = CeilDiv(std::min(kLargestHeadBytes, memory / 8) + 1,
                                   4 * (4 * spec.hidden + kIndexBytesPerNode));
   Runner runner(model, stream, {.weights = weights});
   BatchBuffer buffer(stream);
   for (const Range examples : Chunks(all, at_once)) {
-    Aggregation piece{SliceRows(seeds.readout, {terms * examples.begin, terms * examples.end})};
-    piece.forward.columns = std::ssize(rows) / spec.hidden;
-    piece.forward.entries = Array<SparseMatrix::Entry>::CopyOf(piece.forward.entries);
-    for (auto& entry : piece.forward.entries) entry.column = row_of(entry.column);
+    const int64_t own = spec.own_features;
+    Targets piece{
+        .readout = {SliceRows(seeds.readout, {terms * examples.begin, terms * examples.end})},
+        .count = examples.size(),
+        .known = Array<float>::CopyOf(
+            Within(seeds.features, {own * examples.begin, own * examples.end}))};
+    SparseMatrix& picks = piece.readout.forward;
+    picks.columns = std::ssize(rows) / spec.hidden;
+    picks.entries = Array<SparseMatrix::Entry>::CopyOf(picks.entries);
+    for (auto& entry : picks.entries) entry.column = row_of(entry.column);
     buffer.Reset();
     if (stream.on_gpu()) ForEachArray(piece, buffer.Sender());
     sink(examples, {runner.ApplyHead(piece, rows.data()).data(), examples.size(), spec.classes});

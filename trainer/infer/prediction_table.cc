@@ -16,13 +16,13 @@ PredictionTable::PredictionTable(const TrainedModel& model, const Options& optio
       has_labels_(!model.label_names.empty()),
       has_value_(!has_labels_ || has_texts_) {
   const bool links = model.spec.scores_links();
-  ResultShape shape{.labels = {{links ? "source" : "id", options.integer_ids}},
+  ResultShape shape{.labels = {{model.spec.takes_pairs() ? "source" : "id", options.integer_ids}},
                     .rows = options.rows,
                     .exact_text = options.exact_text,
                     .digits = links         ? 9
                               : has_labels_ ? 6
                                             : 8};
-  if (links) shape.labels.push_back({"target", options.integer_ids});
+  if (model.spec.takes_pairs()) shape.labels.push_back({"target", options.integer_ids});
   if (has_labels_) shape.labels.push_back({"prediction"});
   if (has_value_) shape.numbers.emplace_back(links || has_labels_ ? "score" : "prediction");
   for (size_t i = 0; probabilities_ && i < model.label_names.size(); ++i)

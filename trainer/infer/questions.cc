@@ -1,6 +1,8 @@
 #include "trainer/infer/questions.h"
 
 #include "common/graph/node_types.h"
+#include "trainer/data/tasks/edge_encoder.h"
+#include "trainer/data/tasks/edges.h"
 #include "trainer/data/tasks/links.h"
 
 namespace mqgnn {
@@ -18,7 +20,8 @@ Questions AboutListedNodes(const Job& job, const TrainedModel& model, const Node
   const std::vector<int> types = TypesOf(job, model);
   const std::vector<Range> own = job.OwnIds(types[0]);
   std::vector<std::pair<NodeId, int64_t>> lines;
-  for (int64_t line = 0; const NodeId node : FindListedNodes(job, list, types)) {
+  const ListedRows rows(job, list, types);
+  for (int64_t line = 0; const NodeId node : rows.nodes) {
     const auto has_it = [node](Range ids) {
       return Index(node) >= ids.begin && Index(node) < ids.end;
     };
@@ -46,18 +49,58 @@ Questions AboutAllNodes(const Job& job, const TrainedModel& model) {
     const Rows ordinals = job.graph.Read(Within(nodes, some), kOrdinalColumn);
     std::ranges::copy(ordinals.As<int64_t>(), std::back_inserter(questions.positions));
   }
+  if (model.spec.timed)
+    questions.seeds.times = Array<double>(nodes.size(), AfterAllEvents(job.graph.info()));
   return questions;
 }
 
-Questions AboutLinks(const Job& job, const TrainedModel& model, const NodeListFile& list) {
-  const std::vector<NodeId> all = FindListedNodes(job, list, TypesOf(job, model));
-  const Range own = ShareOf({0, std::ssize(all) / 2}, job.comm);
-  const std::span ends = std::span(all).subspan(2 * own.begin, 2 * own.size());
-  Questions questions{.seeds = SeedsOfLinks(ends),
-                      .ids = job.graph.UserIds(ends),
-                      .integer_ids = !job.graph.info().GetColumn(kIdColumn).ragged};
+Array<float> FeaturesOfPairs(const EdgeEncoder& encoder, const ListedRows& rows, Range own) {
+  for (const std::string& column : encoder.feature_columns()) {
+    if (rows.Find(column) == nullptr)
+      throw InputError("{} has no column \"{}\", which the model takes of each edge", rows.file,
+                       column);
+  }
+  std::vector<float> features;
+  // All of them, so that every rank refuses the same row.
+  for (int64_t row = 0; row < rows.size(); ++row) {
+    try {
+      encoder.AppendFeatures([&](const std::string& column) { return (*rows.Find(column))[row]; },
+                             features);
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", rows.Where(row), error.what());
+    }
+  }
+  const int64_t width = std::ssize(features) / rows.size();
+  return Array<float>::CopyOf(Within(features, {own.begin * width, own.end * width}));
+}
+
+// For pairs, and for nodes at times. Each rank takes some consecutive rows.
+Questions AboutRows(const Job& job, const TrainedModel& model, const NodeListFile& list) {
+  const GraphInfo& info = job.graph.info();
+  std::optional<EdgeEncoder> encoder;
+  if (model.spec.own_features > 0) encoder.emplace(info, EdgeTarget(info).type);
+  const ListedRows rows(job, list, TypesOf(job, model),
+                        encoder ? encoder->feature_columns() : std::vector<std::string>());
+  const Range own = ShareOf({0, rows.size()}, job.comm);
+  const int64_t each = std::ssize(model.target_types);
+  const std::span<const NodeId> nodes = Within(rows.nodes, {each * own.begin, each * own.end});
+  const std::vector<double> all_times = rows.Times(info);
+  const std::span<const double> times = Within(all_times, all_times.empty() ? Range() : own);
+  Questions questions{.seeds = each == 2 ? SeedsOfPairs(nodes, times)
+                                         : Seeds{.count = own.size(),
+                                                 .nodes = Array<NodeId>::CopyOf(nodes),
+                                                 .times = Array<double>::CopyOf(times)},
+                      .integer_ids = !info.GetColumn(kIdColumn).ragged};
+  if (encoder) questions.seeds.features = FeaturesOfPairs(*encoder, rows, own);
   for (int64_t at = own.begin; at < own.end; ++at) questions.positions.push_back(at);
   return questions;
+}
+
+Questions AboutAllEdges(const Job& job, const TrainedModel& model) {
+  const Labelled edges = OwnEdges(job, {.features = model.spec.own_features > 0});
+  return {.seeds = edges.All(),
+          .positions = edges.indices,
+          .integer_ids = !job.graph.info().GetColumn(kIdColumn).ragged};
 }
 
 Questions AboutGraphs(const Job& job, const TrainedModel& model) {
@@ -80,7 +123,9 @@ Graphs GraphsToPredict(const Job& job, const ModelSpec& spec) {
 }
 
 Questions AskAbout(const Job& job, const TrainedModel& model, const NodeListFile& list) {
-  if (model.spec.scores_links()) return AboutLinks(job, model, list);
+  if (!list.file.empty() && (model.spec.takes_pairs() || model.spec.timed))
+    return AboutRows(job, model, list);
+  if (model.spec.labels_edges) return AboutAllEdges(job, model);
   if (model.spec.pools()) return AboutGraphs(job, model);
   return list.file.empty() ? AboutAllNodes(job, model) : AboutListedNodes(job, model, list);
 }

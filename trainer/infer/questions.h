@@ -5,7 +5,7 @@
 
 #include "trainer/data/examples.h"
 #include "trainer/data/tasks/labelled.h"
-#include "trainer/infer/node_selection.h"
+#include "trainer/data/tasks/node_list.h"
 #include "trainer/job/job.h"
 #include "trainer/run/model_file.h"
 
@@ -16,7 +16,7 @@ struct Questions {
   Seeds seeds;
   std::vector<int64_t> positions;  // Of each of this rank's rows, in the output.
   std::vector<int64_t> examples;   // That of each row, ascending. Empty if each has its own.
-  std::vector<std::string> ids;    // Two for each link. None for nodes, whose ids the graph has.
+  std::vector<std::string> ids;    // Those of graphs. The dataset has the others.
   bool integer_ids = false;
 };
 

@@ -125,7 +125,7 @@ class VectorWriter {
     const Range all = type == kAllTypes ? Range{0, info_.nodes()} : OrdinalsOfType(info_, type);
     if (request_.nodes.file.empty()) return Ranker::SampleOf(all, request_.sample);
     const Rows listed =
-        job_.graph.Read(FindListedNodes(job_, request_.nodes, std::array{type}), kOrdinalColumn);
+        job_.graph.Read(ListedRows(job_, request_.nodes, std::array{type}).nodes, kOrdinalColumn);
     return {all, std::vector(listed.As<Ordinal>().begin(), listed.As<Ordinal>().end())};
   }
 

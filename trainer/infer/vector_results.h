@@ -1,6 +1,6 @@
 #pragma once
 
-#include "trainer/infer/node_selection.h"
+#include "trainer/data/tasks/node_list.h"
 #include "trainer/infer/ranking.h"
 #include "trainer/infer/result_file.h"
 

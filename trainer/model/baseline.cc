@@ -27,6 +27,18 @@ std::vector<float> Task::UsualOutputs() const {
 
 double Task::BaselineScore(const Seeds& seeds, const Metric& metric) const {
   Scorer scorer(metric, spec_, seeds, calibration_.label_scale, job_.memory.Of(kResultShare));
+  if (next_links_) {
+    const std::vector<double> ages = AgesOfPairs(job_.graph, seeds);
+    return metric.ValueOf(scorer.Run(job_.comm, [&] {
+      for (int64_t link = 0; link < seeds.count; ++link)
+        scorer.Add(
+            link,
+            std::array{static_cast<float>(
+                std::isinf(ages[link])
+                    ? -1
+                    : 1 / (1 + std::log1p(ages[link] / calibration_.history.ages.shortest)))});
+    }));
+  }
   if (!links_) {
     const std::vector<float> row = UsualOutputs();
     return metric.ValueOf(scorer.Run(job_.comm, [&] {
@@ -46,7 +58,8 @@ double Task::BaselineScore(const Seeds& seeds, const Metric& metric) const {
 }
 
 std::string Task::baseline_name() const {
-  return links_                                   ? "popularity"
+  return next_links_                              ? "the latest contact"
+         : links_                                 ? "popularity"
          : spec_.label_kind == LabelKind::kNumber ? "the mean"
                                                   : "the commonest class";
 }

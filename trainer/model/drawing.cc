@@ -2,11 +2,24 @@
 
 #include "common/base/kinds.h"
 #include "common/graph/node_types.h"
+#include "trainer/model/history.h"
 
 namespace mqgnn {
+namespace {
+
+void AskForInputs(const Model& model, SamplerOptions& drawing) {
+  drawing.source_degrees = model.spec().NeedsSourceDegrees();
+  drawing.input_rows = model.shapes()[0].source_rows();
+  drawing.summaries = model.spec().timed;
+  drawing.edge_features = model.spec().edge_features > 0;
+  drawing.history = model.calibration().history;
+}
+
+}  // namespace
 
 SamplerOptions DrawingOf(const Job& job, const SamplingOptions& options, bool by_type) {
   const GraphInfo& graph = job.graph.info();
+  if (options.by_weight) RefuseTimes(graph, "--by-weight");
   if (options.by_weight && !graph.weighted)
     throw InputError("--by-weight needs edge weights, and the dataset has none");
   SamplerOptions drawing{.fanouts = options.fanout,
@@ -15,7 +28,8 @@ SamplerOptions DrawingOf(const Job& job, const SamplingOptions& options, bool by
                          .cache_share = options.gns_share,
                          .layer_size = options.layer_size,
                          .flat = options.flat,
-                         .debias = options.debias};
+                         .debias = options.debias,
+                         .history = HistoryOf(graph, options)};
   if (by_type || !options.edge_fanout.empty()) {
     for (const int fanout : options.fanout)
       drawing.by_type.emplace_back(graph.edge_types.size(), fanout);
@@ -30,24 +44,35 @@ SamplerOptions DrawingOf(const Job& job, const SamplingOptions& options, bool by
 // A uniform draw stands for all edges. One by weight stands only for itself.
 Reach ReachOf(const Job& job, const ModelSpec& spec, const SamplingOptions& options) {
   Reach reach{DrawingOf(job, options, true).by_type, options.by_weight};
-  bool limited = options.by_weight;
+  bool limited = options.by_weight || spec.timed;
   for (size_t hop = 0; std::vector<int>& fanouts : reach.fanouts) {
     fanouts.resize(std::max<size_t>(spec.relations.size(), 1), options.fanout[hop++]);
     for (int& fanout : fanouts) {
       limited |= fanout == 0;
-      if (fanout > 0 && !options.by_weight) fanout = kAllNeighbors;
+      if (fanout > 0 && !options.by_weight && !spec.timed) fanout = kAllNeighbors;
     }
   }
   return limited ? reach : Reach();
 }
 
+SamplerOptions DrawingInTime(const Model& model, const std::vector<int>& fanouts, int64_t memory) {
+  SamplerOptions drawing{.memory = memory};
+  for (std::vector<int> by_type : model.calibration().reach.fanouts) {
+    for (int& fanout : by_type) {
+      if (fanout != 0 && !fanouts.empty()) fanout = fanouts[drawing.fanouts.size()];
+    }
+    drawing.fanouts.push_back(by_type[0]);
+    if (!model.spec().relations.empty()) drawing.by_type.push_back(by_type);
+  }
+  AskForInputs(model, drawing);
+  return drawing;
+}
+
 std::unique_ptr<Sampler> SamplerFor(const Job& job, const Model& model,
                                     const SamplingOptions& options) {
-  const ModelSpec& spec = model.spec();
-  SamplerOptions drawing = DrawingOf(job, options, !spec.relations.empty());
-  drawing.source_degrees = spec.NeedsSourceDegrees();
-  drawing.input_rows = model.shapes()[0].source_rows();
-  return KindNamed(SamplerKinds(), options.sampler, "sampler").make(job.graph, drawing);
+  SamplerOptions drawing = DrawingOf(job, options, !model.spec().relations.empty());
+  AskForInputs(model, drawing);
+  return SamplerNamed(options.sampler, job.graph, drawing);
 }
 
 }  // namespace mqgnn

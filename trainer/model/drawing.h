@@ -15,6 +15,9 @@ SamplerOptions DrawingOf(const Job& job, const SamplingOptions& options, bool by
 // The edges that such draws can reach.
 Reach ReachOf(const Job& job, const ModelSpec& spec, const SamplingOptions& options);
 
+// How a model of a timed graph draws in inference: as in training, unless there are `fanouts`.
+SamplerOptions DrawingInTime(const Model& model, const std::vector<int>& fanouts, int64_t memory);
+
 // Throws InputError for a sampler that cannot serve the model on this graph.
 std::unique_ptr<Sampler> SamplerFor(const Job& job, const Model& model,
                                     const SamplingOptions& options);

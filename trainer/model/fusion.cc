@@ -19,7 +19,7 @@ bool AttendsFirst(const Fusion::Setup& setup, const Operation& step) {
   const Operation& values = setup.layer[step.inputs[0]];
   const Operation& keys = setup.layer[step.inputs[1]];
   const bool dot = step.scoring == Scoring::kDotProduct;
-  if (step.grouping != Grouping::kNone || step.scoring == Scoring::kDynamic ||
+  if (setup.alone || step.grouping != Grouping::kNone || step.scoring == Scoring::kDynamic ||
       values.kind != kLinear || keys.kind != (dot ? kLinear : kHeadScores) ||
       keys.inputs[0] != values.inputs[0] || dot == (keys.parameters[1] >= 0))
     return false;
@@ -286,6 +286,7 @@ void Fusion::AddProduct(const Operation& step, Operand input, Chain::Combine& su
 // Groups need no rows of their own if one has all destinations, or if most destinations have an
 // edge of each relation, whose sums then stand side by side.
 bool Fusion::AddAcrossGroups(const Operation& step, Chain::Combine& sum) {
+  if (setup_.alone) return false;
   const Operation& terms = At(step.inputs[0]);
   const std::vector<RowGroups::Group>& groups = terms.GroupsIn(*setup_.edges).groups;
   if (terms.grouping == Grouping::kByType) {

@@ -32,6 +32,9 @@ class Fusion {
     const LayerEdges* edges;
     Dropout dropout;
     Precision precision;
+    const float* summaries;
+    // Whether a row's bits must not depend on the other rows, so that no size may pick a method.
+    bool alone;
     std::function<bool(int)> known;  // Whether an operation has its value already.
     std::function<Source(int)> source_of;
   };

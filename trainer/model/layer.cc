@@ -45,6 +45,11 @@ Layer::Layer(const Sizes& sizes, std::vector<Relation> relations, std::string pr
         std::max<int64_t>(shape_.relations.most_of_a_type, std::ranges::count(targets, type));
   if (shape_.typed() && TermsOf(sizes.rule) == 2) shape_.rule = AggregationRule::kMean;
   shape_.fixed_input = sizes.fixed_input;
+  shape_.edge_width = sizes.edge_width;
+  if (sizes.edge_width > 0) {
+    Record(Kind::kToEdges, {0}, sizes.inputs, true);
+    Append({.kind = Kind::kEdgeFeatures, .width = sizes.edge_width, .on_sources = true});
+  }
   if (!sizes.sums) return;
   shape_.summed = true;
   shape_.rule = *sizes.sums;
@@ -220,6 +225,16 @@ Value Layer::Combine(Kind kind, Value one, Value other, int64_t width) {
 Value Layer::Add(Value one, Value other) {
   Require(At(one).width == At(other).width, "Add takes rows of one width");
   return Combine(Kind::kAdd, one, other, At(one).width);
+}
+
+Value Layer::Subtract(Value one, Value other) {
+  Require(At(one).width == At(other).width, "Subtract takes rows of one width");
+  return Combine(Kind::kSubtract, one, other, At(one).width);
+}
+
+Value Layer::Summary(int64_t width) {
+  shape_.summary_width = width;
+  return Append({.kind = Kind::kSummary, .width = width});
 }
 
 Value Layer::Join(Value left, Value right) {

@@ -44,7 +44,10 @@ struct Operation {
     kNormalize,
     kActivate,
     kGroup,  // This and the next lead into the rows of a RowGroups, and out of them.
-    kSumGroups
+    kSumGroups,
+    kSummary,  // These three are as in LayerEdges.
+    kToEdges,
+    kEdgeFeatures
   };
   // Which RowGroups of LayerEdges its rows follow. By relation those are `sources` or `pairs`.
   enum class Grouping : uint8_t { kNone, kByRelation, kByType };
@@ -103,6 +106,7 @@ class Layer {
     bool fixed_input = false;  // As in LayerShape.
     // If set, the layer is `summed` by this rule, which is its own or that WithSelf.
     std::optional<AggregationRule> sums;
+    int64_t edge_width = 0;  // As in LayerShape.
   };
   static constexpr int kSums = 1;  // The operation that a summed layer starts from.
 
@@ -110,7 +114,12 @@ class Layer {
   Layer(const Sizes& sizes, std::vector<Relation> relations, std::string prefix,
         std::vector<Parameter>& parameters);
 
-  Value input() const { return {0}; }
+  Value input() const { return {sizes_.edge_width > 0 ? 1 : 0}; }
+  // If the edges have features, the input has a row for each edge, and this gives theirs.
+  std::optional<Value> edge_features() const {
+    return sizes_.edge_width > 0 ? std::optional(Value{2}) : std::nullopt;
+  }
+  int64_t inputs() const { return sizes_.inputs; }
   int64_t outputs() const { return sizes_.outputs; }
   bool binary() const { return sizes_.binary; }
   int relations() const { return static_cast<int>(relations_.size()); }
@@ -121,6 +130,7 @@ class Layer {
   Value Linear(const std::string& name, Value rows, Start start, bool bias = true);
   // The same, but to the model's hidden width. A ReLU on just a few outputs would soon die.
   Value HiddenLinear(const std::string& name, Value rows, Start start);
+  Value LinearTo(int64_t outputs, const std::string& name, Value rows, Start start, bool bias);
   Value BinaryLinear();  // Of the input's signs and the weight's, by xor and popcount.
   // A number for each head: its piece of a Linear without bias, times a learned vector.
   Value HeadScores(const std::string& name, Value linear);
@@ -130,7 +140,10 @@ class Layer {
   Value Maximum(Value rows);
   Value Attend(Scoring scoring, Value queries, Value keys, Value values);
 
+  Value Summary(int64_t width);  // What each destination is told of its edges.
+
   Value Add(Value one, Value other);
+  Value Subtract(Value one, Value other);
   Value Join(Value left, Value right);
   Value Relu(Value rows);
   Value Bias(Value rows);
@@ -152,7 +165,6 @@ class Layer {
   Value Record(Operation::Kind kind, Value from, int64_t width, bool on_sources);
   Value Enter(Value rows);
   Value Term(int index);
-  Value LinearTo(int64_t outputs, const std::string& name, Value rows, Start start, bool bias);
   Value Across(Operation::Kind kind, Value rows, int64_t width);
   Value Combine(Operation::Kind kind, Value one, Value other, int64_t width);
   Value EachRow(int parameter, Value like);
@@ -183,7 +195,8 @@ struct ModelKind {
   Layer::Value (*build)(Layer& layer);
   bool has_heads = false;
   bool has_binary_form = false;
-  bool relational = false;  // Whether `build` goes through the relations itself.
+  bool relational = false;   // Whether `build` goes through the relations itself.
+  bool takes_edges = false;  // Whether it uses `edge_features`. Others get each node's mean.
 };
 
 // What --model chooses from.

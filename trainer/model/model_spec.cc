@@ -37,11 +37,16 @@ std::vector<Operation> BuildLayer(const ModelSpec& spec, int64_t index,
   const bool gives_outputs = last && spec.head == Head::kNone;
   const int64_t inputs = index == 0 && spec.inputs.empty() ? spec.features : spec.hidden;
   Layer layer({inputs, gives_outputs ? spec.classes : spec.hidden, gives_outputs ? 1 : spec.heads,
-               spec.binary, kind.rule, spec.hidden, false, index == 0 && spec.inputs.empty(), sums},
+               spec.binary, kind.rule, spec.hidden, false, index == 0 && spec.inputs.empty(), sums,
+               kind.takes_edges ? spec.edge_features : 0},
               spec.relations, Format("layers.{}.", index), parameters);
   Layer::Value rows = spec.relations.empty() || kind.relational
                           ? kind.build(layer)
                           : layer.SumOverRelations([&] { return kind.build(layer); });
+  if (spec.summary > 0) {
+    rows = layer.Add(
+        rows, layer.Linear("edges.", layer.Summary(spec.summary), Layer::Start::kFanIn, false));
+  }
   if (spec.residual && !gives_outputs) {
     Layer::Value own = layer.Own(layer.input());
     if (inputs != layer.outputs())
@@ -55,6 +60,19 @@ std::vector<Operation> BuildLayer(const ModelSpec& spec, int64_t index,
   return record;
 }
 
+// Its input has the rows of the two ends, their product, and what is known of the pair.
+std::vector<Operation> BuildPairHead(const ModelSpec& spec, std::vector<Parameter>& parameters) {
+  constexpr Layer::Start kStart = Layer::Start::kFanIn;
+  Layer head({.inputs = 3 * spec.hidden + spec.own_features + spec.pair_history,
+              .outputs = spec.classes,
+              .hidden = spec.hidden},
+             {}, "head.", parameters);
+  Layer::Value rows = head.Own(head.input());
+  for (const char* name : {"hidden.0.", "hidden.1."})
+    rows = head.Relu(head.HiddenLinear(name, rows, kStart));
+  return head.Finish(head.Linear("output.", rows, kStart));
+}
+
 }  // namespace
 
 const ModelKind& ModelSpec::kind() const { return KindNamed(ModelKinds(), name, "model"); }
@@ -66,9 +84,11 @@ int64_t ModelSpec::learned_rows() const {
 }
 
 void ModelSpec::RequirePlausible(int64_t most_tensors) const {
-  int64_t widest = std::max({features, hidden, classes});
+  int64_t widest =
+      std::max({features, hidden, classes, edge_features, summary, own_features, pair_history});
   bool sound = std::min({layers, hidden, classes, heads}) >= 1 && hidden % heads == 0 &&
-               features >= 0 && (features == 0) != inputs.empty() && head <= Head::kSumPool &&
+               features >= 0 && (features == 0) != inputs.empty() && head <= Head::kPair &&
+               std::min({edge_features, summary, own_features, pair_history}) >= 0 &&
                label_kind <= LabelKind::kNumber &&
                (!binary || (kind().has_binary_form && inputs.empty())) &&
                (!kind().relational || !relations.empty());
@@ -106,6 +126,7 @@ Blueprint ModelSpec::LayOut() const {
   build(std::nullopt);
   if (const std::optional<AggregationRule> sums = SumsFor(plan)) build(sums);
   plan.first_of_head = static_cast<int>(plan.parameters.size());
+  if (head == Head::kPair) plan.pair_head = BuildPairHead(*this, plan.parameters);
   if (head == Head::kMlp) AddLinear(plan.parameters, "head.hidden", hidden, hidden);
   if (head == Head::kMlp || pools()) AddLinear(plan.parameters, "head.output", hidden, classes);
   return plan;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/base/random.h"
+#include "common/sampling/sampler.h"
 #include "trainer/data/model_input.h"
 #include "trainer/model/layer.h"
 
@@ -16,6 +17,7 @@ enum class Head : uint8_t {
   kMlp = 2,
   kMeanPool = 3,  // This and the next classify a graph, by a linear layer on its pooled rows.
   kSumPool = 4,
+  kPair = 5,  // An MLP on an ordered pair's rows, and on what is known of the pair.
 };
 
 // That of number `at` in the flat buffer.
@@ -39,6 +41,7 @@ struct Blueprint {
       first_of_input;  // By node type: its embeddings, or its weight and then its bias.
   std::vector<std::vector<Operation>> layers;  // Input layer first, as is the next.
   std::vector<LayerShape> shapes;
+  std::vector<Operation> pair_head;        // For Head::kPair.
   int first_of_head = 0;                   // Weights and biases in turn.
   bool learns_inputs = false;              // Whether the first layer's rows need a gradient.
   std::vector<InputFactor> input_factors;  // If any, the first layer starts from their products.
@@ -60,11 +63,18 @@ struct ModelSpec {
   // With several node types, or without features: how each type gets rows that are `hidden` wide.
   std::vector<NodeInput> inputs;
   std::vector<Relation> relations;  // Empty if all edges are treated alike.
+  bool timed = false;               // Whether it sees each example's graph as of its time.
+  bool labels_edges = false;        // Or else a pair's output says whether it is a link.
+  int64_t edge_features = 0;        // Of a block, for each edge.
+  int64_t summary = 0;              // What a destination is told of its edges.
+  int64_t own_features = 0;         // This and the next: what Head::kPair is told of a pair.
+  int64_t pair_history = 0;
 
   bool operator==(const ModelSpec&) const = default;
 
   const ModelKind& kind() const;  // Throws for an unknown name.
-  bool scores_links() const { return head == Head::kDot || head == Head::kMlp; }
+  bool takes_pairs() const { return head != Head::kNone && !pools(); }
+  bool scores_links() const { return takes_pairs() && !labels_edges; }
   bool pools() const { return head == Head::kMeanPool || head == Head::kSumPool; }
   int64_t learned_rows() const;  // The nodes without features.
   bool NeedsSourceDegrees() const { return kind().rule == AggregationRule::kSymmetric; }
@@ -80,7 +90,8 @@ struct ModelSpec {
   }
 };
 
-// The edges that a model's training drew from, where those are not all. It is shown no others.
+// The edges that a model's training drew from, where those are not all. It is shown no others. On
+// a timed graph, it is always shown as many as in training.
 struct Reach {
   // By hop, and then by relation if there are any: the most that are drawn, or -1 for no limit.
   std::vector<std::vector<int>> fanouts;
@@ -94,6 +105,7 @@ struct Calibration {
   // For a binary model on float features: each one's mean and standard deviation in turn.
   std::vector<float> feature_scaling;
   Reach reach;
+  History history;
 };
 
 }  // namespace mqgnn

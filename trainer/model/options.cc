@@ -71,19 +71,32 @@ void TaskOptions::Declare(Options& options) {
   options.Group("Task", Options::Scope::kJob);
   options
       .Choice("--task", kind,
-              {{"node", Kind::kNode}, {"link", Kind::kLink}, {"graph", Kind::kGraph}},
+              {{"node", Kind::kNode},
+               {"edge", Kind::kEdge},
+               {"link", Kind::kLink},
+               {"graph", Kind::kGraph}},
               "What is predicted")
       .Usual();
   options
       .Text("--target-type", "NAME", target_type,
             "The type of node to label, if several have labels")
       .Fixed("decides the batches");
+  options
+      .Text("--examples", "FILE", examples.file,
+            "Labels of nodes, in place of the dataset's: a table with id, label, and perhaps time "
+            "and split")
+      .For(Options::Scope::kKept);
+  options.Choice("--label-kind", examples.label_kind, {"auto", "class", "several", "number"},
+                 "Whether each of those has a class, several classes, or a number");
+  options.Text("--no-label", "TEXT", examples.no_label,
+               "What marks one without a label, such as -1");
   DeclareMetric(
       options, metric,
       "auto, accuracy, micro-f1, macro-f1, auc, ap, rmse, mrr, hits@K, recall@K or ndcg@K");
   options.Text("--class-weights", "balanced|X,X...", class_weights, "Of each class in the loss");
-  options.Choice("--decoder", decoder, {{"dot", Head::kDot}, {"mlp", Head::kMlp}},
-                 "Scores a link from its ends");
+  options.Choice(
+      "--decoder", decoder, {{"dot", Head::kDot}, {"mlp", Head::kMlp}, {"pair", Head::kPair}},
+      "Scores a link from its ends; with times, pair is the default and sees their own past");
   options.Integer("--negatives", negatives, 1, 1000, "Random pairs for each training link");
   options
       .AutoInteger("--eval-negatives", eval_negatives, 1, 100'000,
@@ -100,8 +113,11 @@ void TaskOptions::Check(const Options& options) const {
   options.RefuseUnless(!ranks_all,
                        Format("--eval-negatives is not for {}, which ranks all nodes", metric));
   options.RefuseUnless(ranks_all, "--eval-users is for --metric recall@K and ndcg@K");
-  options.RefuseUnless(kind != Kind::kLink,
-                       "--target-type is for labels; partition --link-type picks the links");
+  options.RefuseUnless(
+      kind != Kind::kLink && kind != Kind::kEdge,
+      "--target-type is for labels of nodes; partition --link-type picks the links");
+  options.RefuseUnless(kind == Kind::kNode, "--examples is for --task node");
+  options.RefuseUnless(!examples.file.empty(), "--label-kind and --no-label describe --examples");
   options.RefuseUnless(kind == Kind::kGraph, "--pooling is for --task graph");
 }
 

@@ -5,6 +5,7 @@
 
 #include "common/base/options.h"
 #include "trainer/data/options.h"
+#include "trainer/data/tasks/listed.h"
 #include "trainer/model/model_spec.h"
 
 namespace mqgnn {
@@ -40,10 +41,11 @@ struct ModelOptions {
 };
 
 struct TaskOptions {
-  enum class Kind : uint8_t { kNode, kLink, kGraph };
+  enum class Kind : uint8_t { kNode, kLink, kGraph, kEdge };
 
   Kind kind = Kind::kNode;
   std::string target_type;
+  ExampleFile examples;
   std::string metric = "auto";
   std::string class_weights;
   Head decoder = Head::kDot;

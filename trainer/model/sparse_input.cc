@@ -20,7 +20,8 @@ std::optional<std::vector<bool>> FindRawInput(const std::vector<Operation>& laye
                       : count == 1 && (step.kind == kOwn || step.kind == kColumns));
     const bool multiplies =
         step.kind == kLinear || step.kind == kHeadScores || step.kind == kParameter;
-    if (step.grouping != Operation::Grouping::kNone || (count > 0 && !raw.back() && !multiplies))
+    if (step.grouping != Operation::Grouping::kNone || step.kind == kSummary ||
+        (count > 0 && !raw.back() && !multiplies))
       return std::nullopt;
   }
   return raw.back() ? std::nullopt : std::optional(raw);

@@ -9,15 +9,21 @@
 #include "common/graph/node_types.h"
 #include "common/graph/packed_features.h"
 #include "trainer/model/drawing.h"
+#include "trainer/model/history.h"
 
 namespace mqgnn {
 namespace {
 
+constexpr int64_t kMostScoredPairs = int64_t{1} << 21;  // Of a split's timed links and negatives.
 constexpr double kLargestBalancedShare =
     0.75;  // Of the commonest class, for accuracy to tell much.
 
 int FindTargetType(const GraphInfo& graph, const TaskOptions& options) {
   if (!options.target_type.empty()) return NodeTypeNamed(graph, options.target_type);
+  if (!options.examples.file.empty() && graph.node_types.size() > 1) {
+    throw InputError("say with --target-type which nodes the examples are: {}",
+                     Join(graph.node_types, ", "));
+  }
   std::vector<std::string> names;
   int found = 0;
   for (int type = 0; type < std::ssize(graph.node_types); ++type) {
@@ -35,7 +41,10 @@ const Column& LabelsOf(const GraphInfo& graph, int type, const TaskOptions& opti
     return *labels;
   if (!options.target_type.empty())
     throw InputError("the nodes of type {} have no labels", options.target_type);
-  if (graph.FindColumn(kLinkColumns[Index(Split::kTest)]) != nullptr) {
+  if (graph.FindEdgeColumn(kLabelColumn) != nullptr)
+    throw InputError(
+        "the dataset's nodes have no labels; to learn those of its edges, pass --task edge");
+  if (graph.FindColumn(kLinkColumns[Index(Split::kTest)]) != nullptr || SplitEdgeType(graph)) {
     throw InputError("the dataset has no labels; to predict its links, pass --task link");
   }
   throw InputError("the dataset has no labels; partition it with labels.npy or a label column");
@@ -43,7 +52,7 @@ const Column& LabelsOf(const GraphInfo& graph, int type, const TaskOptions& opti
 
 // A layer is a sum over the edge types that lead to a node's type. Without any, it gives zeros.
 void RequireEdgesInto(const GraphInfo& graph, int type, const ModelSpec& spec) {
-  const bool keeps_own_row = spec.kind().relational || (spec.residual && spec.scores_links());
+  const bool keeps_own_row = spec.kind().relational || (spec.residual && spec.takes_pairs());
   if (spec.relations.empty() || keeps_own_row ||
       std::ranges::count(graph.edge_types, type, &EdgeType::target) > 0)
     return;
@@ -51,38 +60,6 @@ void RequireEdgesInto(const GraphInfo& graph, int type, const ModelSpec& spec) {
       "no edge type leads to the nodes of type {}, so --model {} would give them all the same "
       "output; partition without making their edges directed, or pass --model rgcn",
       graph.node_types[type], spec.name);
-}
-
-ModelSpec ModelFor(const GraphInfo& graph, int target_type, const Task::Setup& setup) {
-  const auto& [model, task, sampling, full_batch, scored] = setup;
-  ModelSpec spec{.name = model.name,
-                 .layers = std::ssize(sampling.fanout),
-                 .hidden = model.hidden,
-                 .classes = 1,
-                 .residual = model.residual,
-                 .layer_norm = model.layer_norm,
-                 .binary = model.binary,
-                 .label_kind = LabelKind::kSeveral};
-  if (spec.kind().has_heads) spec.heads = model.heads.value_or(std::gcd<int64_t>(spec.hidden, 4));
-  if (task.kind == TaskOptions::Kind::kLink) {
-    spec.head = task.decoder;
-  } else {
-    const Column& labels = LabelsOf(graph, target_type, task);
-    spec.label_kind = labels.label_kind();
-    if (spec.label_kind == LabelKind::kClass) spec.classes = std::ssize(labels.categories);
-    if (spec.label_kind == LabelKind::kSeveral) spec.classes = labels.width;
-  }
-  if (task.kind == TaskOptions::Kind::kGraph) {
-    if (graph.FindColumn(kGraphColumn) == nullptr) {
-      throw InputError(
-          "--task graph needs nodes of one type, each with its graph; partition with "
-          "--graph-column or --graph-ids");
-    }
-    spec.head = task.pooling;
-  }
-  FitToGraph(graph, spec);
-  RequireEdgesInto(graph, spec.scores_links() ? LinkType(graph).source_type : target_type, spec);
-  return spec;
 }
 
 // A collective: each column's mean and standard deviation in turn. `scan` passes this rank's rows
@@ -108,18 +85,15 @@ std::vector<double> MeansAndDeviations(Communicator& comm, int64_t width, int64_
   return both;
 }
 
-int64_t EvalNegatives(const TaskOptions& options, const Metric& metric) {
-  return options.eval_negatives.value_or(metric.ranks_links() ? 100 : 1);
+int64_t EvalNegatives(const TaskOptions& options, const Metric& metric, bool timed = false) {
+  return options.eval_negatives.value_or(!metric.ranks_links() ? 1 : timed ? 20 : 100);
 }
 
-void RequireScorable(const Links& links, const TaskOptions& options) {
-  const Metric metric = Metric::Named(options.metric == "auto" ? "auc" : options.metric);
-  const int64_t negatives = EvalNegatives(options, metric);
+void RequireRankable(const Metric& metric, int64_t negatives) {
   if (metric.ranks_links() && metric.top > negatives) {
     throw InputError("--metric {} is always 1 among {}; raise --eval-negatives", metric.name,
                      FormatCount(negatives, "negative"));
   }
-  links.RequireRoom(negatives);
 }
 
 std::vector<float> FeatureScaling(const Job& job) {
@@ -136,56 +110,91 @@ std::vector<float> FeatureScaling(const Job& job) {
 
 }  // namespace
 
-void FitToGraph(const GraphInfo& graph, ModelSpec& spec) {
-  const bool typed = graph.node_types.size() > 1;
-  spec.features = CountFeatures(graph);
-  spec.inputs.clear();
-  spec.relations.clear();
-  for (int type = 0; spec.features == 0 && type < CountNodeTypes(graph); ++type) {
-    const Column* features = FeaturesOfType(graph, type);
-    spec.inputs.push_back({typed ? graph.node_types[type] : "", OrdinalsOfType(graph, type).size(),
-                           features == nullptr ? 0 : features->width});
+const Column& Task::LabelColumn() const {
+  const GraphInfo& graph = job_.graph.info();
+  if (listed_) return listed_->labels();
+  if (!spec_.labels_edges) return LabelsOf(graph, target_type_, setup_.task);
+  if (const Column* labels = graph.FindEdgeColumn(kLabelColumn)) return *labels;
+  throw InputError("the dataset's edges have no labels; partition it with --edge-label-column");
+}
+
+void Task::Shape() {
+  using enum TaskOptions::Kind;
+  const auto& [model, task, sampling, full_batch, scored] = setup_;
+  const GraphInfo& graph = job_.graph.info();
+  spec_ = {.name = model.name,
+           .layers = std::ssize(sampling.fanout),
+           .hidden = model.hidden,
+           .classes = 1,
+           .residual = model.residual,
+           .layer_norm = model.layer_norm,
+           .binary = model.binary,
+           .head = task.kind == kLink    ? task.decoder
+                   : task.kind == kEdge  ? Head::kPair
+                   : task.kind == kGraph ? task.pooling
+                                         : Head::kNone,
+           .label_kind = LabelKind::kSeveral,
+           .labels_edges = task.kind == kEdge};
+  if (spec_.kind().has_heads)
+    spec_.heads = model.heads.value_or(std::gcd<int64_t>(spec_.hidden, 4));
+  if (task.kind != kLink) {
+    const Column& labels = LabelColumn();
+    spec_.label_kind = labels.label_kind();
+    if (spec_.label_kind == LabelKind::kClass) spec_.classes = std::ssize(labels.categories);
+    if (spec_.label_kind == LabelKind::kSeveral) spec_.classes = labels.width;
+  } else if (task.decoder == Head::kPair && !graph.timed()) {
+    throw InputError("--decoder pair reads a pair's past, and the dataset has no times");
   }
-  for (const EdgeType& type : graph.edge_types) {
-    if (typed || graph.edge_types.size() > 1 || spec.kind().relational)
-      spec.relations.push_back({type.name, OrdinalsOfType(graph, type.target)});
-  }
-  if (spec.kind().relational && spec.relations.empty()) {
+  if (task.kind == kGraph && graph.FindColumn(kGraphColumn) == nullptr) {
     throw InputError(
-        "--model {} has weights for each edge type, and the dataset has no types; use sage, or "
-        "partition with --schema",
-        spec.name);
+        "--task graph needs nodes of one type, each with its graph; partition with "
+        "--graph-column or --graph-ids");
   }
-  if (spec.NeedsSourceDegrees() && !spec.relations.empty()) {
-    throw InputError(
-        "--model {} scales by the degrees of a graph with one type of node and of edge, and the "
-        "dataset has more; use sage or rgcn, without --binary or a layer-wise sampler",
-        spec.name);
+  FitToGraph(graph, spec_);
+  RequireEdgesInto(graph, seed_types()[0], spec_);
+}
+
+std::vector<int> Task::seed_types() const {
+  if (!spec_.takes_pairs()) return {target_type_};
+  if (spec_.timed || spec_.labels_edges) {
+    const EdgeTarget edges(job_.graph.info());
+    return {edges.source_type, edges.target_type};
   }
-  if (spec.binary && !spec.inputs.empty())
-    throw InputError("--binary takes the signs of features, and the dataset has none");
-  if (!spec.binary && FindPacking(graph) != nullptr) {
-    throw InputError(
-        "the dataset was partitioned with --binary, so only a model with --binary can read it");
+  const LinkType links(job_.graph.info());
+  return {links.source_type, links.target_type};
+}
+
+void Task::LoadTraining() {
+  const TaskOptions& options = setup_.task;
+  const int64_t negatives =
+      spec_.scores_links() ? EvalNegatives(options, metric(), spec_.timed) : 0;
+  if (spec_.scores_links() && setup_.scored) RequireRankable(metric(), negatives);
+  if (spec_.scores_links() && !spec_.timed) {
+    links_ = std::make_unique<Links>(job_, Links::Options{setup_.per_step(), options.negatives});
+    if (links_->edges() == 0) throw InputError("the dataset has no edges left to train on");
+    if (setup_.scored) links_->RequireRoom(negatives);
+    return;
   }
+  labelled_ = Load(Split::kTrain);
+  if (labelled_.total == 0) {
+    throw InputError("the {} no training {}; mark some, or partition it with --split",
+                     listed_ ? "examples have" : "dataset has",
+                     labelled_.pairs ? "edges" : "nodes");
+  }
+  if (spec_.scores_links())
+    next_links_ =
+        std::make_unique<NextLinks>(job_.graph, std::exchange(labelled_, {}), options.negatives);
 }
 
 Task::Task(const Job& job, Setup setup) : job_(job), setup_(std::move(setup)) {
   const TaskOptions& options = setup_.task;
   const GraphInfo& info = job.graph.info();
-  if (options.kind != TaskOptions::Kind::kLink) target_type_ = FindTargetType(info, options);
-  spec_ = ModelFor(info, target_type_, setup_);
-  if (spec_.scores_links()) {
-    links_ = std::make_unique<Links>(job, Links::Options{setup_.per_step(), options.negatives});
-    if (links_->edges() == 0) throw InputError("the dataset has no edges left to train on");
-    if (setup_.scored) RequireScorable(*links_, options);
-  } else {
-    labelled_ = Load(Split::kTrain);
-    if (labelled_.total == 0) {
-      throw InputError(
-          "the dataset has no training nodes; mark some, or partition it with --split");
-    }
-  }
+  if (options.kind == TaskOptions::Kind::kNode || options.kind == TaskOptions::Kind::kGraph)
+    target_type_ = FindTargetType(info, options);
+  if (!options.examples.file.empty())
+    listed_.emplace(job, options.examples, target_type_, setup_.sampling.seed);
+  Shape();
+  LoadTraining();
   if (spec_.label_kind == LabelKind::kNumber) {
     const std::vector<double> scaling =
         MeansAndDeviations(job.comm, 1, labelled_.total, [&](const auto& visit) {
@@ -198,13 +207,16 @@ Task::Task(const Job& job, Setup setup) : job_(job), setup_(std::move(setup)) {
   if (spec_.binary && FindPacking(info) == nullptr)
     calibration_.feature_scaling = FeatureScaling(job);
   if (!setup_.full_batch) calibration_.reach = ReachOf(job, spec_, setup_.sampling);
+  calibration_.history = HistoryOf(info, setup_.sampling);
+  if (spec_.timed) calibration_.history.ages = FitAges(job, training());
 }
 
 void Task::Adopt(const Calibration& scales) {
   if (scales.feature_scaling.size() != calibration_.feature_scaling.size())
     throw InputError("the weights to start from have scales for other features");
-  calibration_ = {scales.label_mean, scales.label_scale, scales.feature_scaling,
-                  calibration_.reach};
+  calibration_ = {scales.label_mean, scales.label_scale, scales.feature_scaling, calibration_.reach,
+                  calibration_.history};
+  calibration_.history.ages = scales.history.ages;
   if (spec_.label_kind != LabelKind::kNumber) return;
   labelled_ = Load(Split::kTrain);
   ScaleNumbers(labelled_);
@@ -212,12 +224,22 @@ void Task::Adopt(const Calibration& scales) {
 
 const Examples& Task::training() const {
   if (links_) return *links_;
+  if (next_links_) return *next_links_;
   return labelled_;
 }
 
 Labelled Task::Load(Split split) const {
+  const bool links = spec_.scores_links();
   Labelled examples =
-      spec_.pools() ? OwnLabelledGraphs(job_, split) : OwnLabelledNodes(job_, target_type_, split);
+      listed_         ? listed_->Own(split)
+      : spec_.pools() ? OwnLabelledGraphs(job_, split)
+      : spec_.takes_pairs()
+          ? OwnEdges(job_,
+                     {split, !links, spec_.own_features > 0,
+                      links && split != Split::kTrain
+                          ? kMostScoredPairs / (1 + EvalNegatives(setup_.task, metric(), true))
+                          : INT64_MAX})
+          : OwnLabelledNodes(job_, target_type_, split);
   examples.batch_size = setup_.per_step();
   examples.mean_pool = spec_.head == Head::kMeanPool;
   return examples;
@@ -234,7 +256,7 @@ void Task::WeighClasses() {
   const std::string& given = setup_.task.class_weights;
   if (spec_.label_kind != LabelKind::kClass) {
     if (given.empty()) return;
-    throw InputError("--class-weights needs one class for each node or graph");
+    throw InputError("--class-weights needs one class for each node, edge or graph");
   }
   class_counts_.resize(spec_.classes);
   for (const int64_t label : labelled_.labels) ++class_counts_.at(label);
@@ -264,13 +286,15 @@ void Task::WeighClasses() {
 }
 
 std::vector<std::string> Task::label_names() const {
-  if (links_ || spec_.label_kind == LabelKind::kNumber) return {};
-  return LabelsOf(job_.graph.info(), target_type_, setup_.task).categories;
+  if (spec_.scores_links() || spec_.label_kind == LabelKind::kNumber) return {};
+  return LabelColumn().categories;
 }
 
 std::string Task::Describe() const {
   if (links_) return FormatCount(links_->edges(), "link");
-  if (spec_.pools()) return FormatCount(labelled_.total, "graph");
+  if (next_links_) return FormatCount(next_links_->items().total, "link");
+  if (spec_.head != Head::kNone || listed_)
+    return FormatCount(labelled_.total, listed_ ? "example" : spec_.pools() ? "graph" : "edge");
   return Format("{} of {}", FormatCount(labelled_.total),
                 FormatCount(job_.graph.info().nodes(), "node"));
 }
@@ -280,7 +304,7 @@ Metric Task::metric() const {
 }
 
 std::string Task::DefaultMetric() const {
-  if (links_) return "auc";
+  if (spec_.scores_links()) return spec_.timed ? "mrr" : "auc";
   if (spec_.label_kind != LabelKind::kClass)
     return spec_.label_kind == LabelKind::kNumber ? "rmse" : "micro-f1";
   const int64_t commonest = std::ranges::max(class_counts_);
@@ -292,6 +316,12 @@ Seeds Task::HeldOut(Split split, const Metric& metric) const {
   if (links_)
     return links_->HeldOut(split, EvalNegatives(setup_.task, metric), metric.ranks_links());
   Labelled examples = Load(split);
+  if (next_links_) {
+    const NextLinks links(job_.graph, std::move(examples),
+                          EvalNegatives(setup_.task, metric, true));
+    return links.Take(
+        EveryItem(links.items(), {.sampling_key = RandomKey::For(Purpose::kEvaluation, 0)}));
+  }
   if (spec_.label_kind == LabelKind::kNumber) ScaleNumbers(examples);
   return examples.All();
 }

@@ -3,8 +3,10 @@
 #include <memory>
 
 #include "common/sampling/sampler.h"
+#include "trainer/data/tasks/edges.h"
 #include "trainer/data/tasks/labelled.h"
 #include "trainer/data/tasks/links.h"
+#include "trainer/data/tasks/listed.h"
 #include "trainer/job/job.h"
 #include "trainer/model/metrics.h"
 #include "trainer/model/options.h"
@@ -32,6 +34,7 @@ class Task {
   const Calibration& calibration() const { return calibration_; }
   const Examples& training() const;
   int target_type() const { return target_type_; }
+  std::vector<int> seed_types() const;  // That one, or those of a pair's ends.
   std::vector<std::string> label_names() const;
   std::string Describe() const;  // Such as "140 of 2,708 nodes".
 
@@ -50,6 +53,9 @@ class Task {
 
  private:
   std::string DefaultMetric() const;
+  const Column& LabelColumn() const;
+  void Shape();
+  void LoadTraining();
   Labelled Load(Split split) const;
   std::vector<float> UsualOutputs() const;
   void WeighClasses();
@@ -61,11 +67,14 @@ class Task {
   ModelSpec spec_;
   Calibration calibration_;
   Labelled labelled_;
-  std::unique_ptr<Links> links_;
+  std::optional<ListedExamples> listed_;
+  std::unique_ptr<Links> links_;  // A task of links has one of these two.
+  std::unique_ptr<NextLinks> next_links_;
   std::vector<int64_t> class_counts_;  // Of the training examples.
 };
 
-// How a model takes this graph's nodes and edges: its `features`, `inputs` and `relations`.
+// How a model takes this graph's nodes and edges: its `features`, `inputs`, `relations`, and all
+// from `timed` on.
 void FitToGraph(const GraphInfo& graph, ModelSpec& spec);
 
 }  // namespace mqgnn

@@ -15,8 +15,7 @@ namespace {
 using nlohmann::json;
 
 TrainedModel Describe(const std::string& description) {
-  json fields = json::parse(description);
-  fields.emplace("reach", Reach());  // Version 2 has none.
+  const json fields = json::parse(description);
   TrainedModel model{.spec = fields,
                      .label_names = fields.at("label_names"),
                      .feature_names = fields.at("feature_names"),
@@ -32,7 +31,7 @@ TrainedModel Describe(const std::string& description) {
   const auto fits = [&](const std::vector<int>& hop) {
     return hop.size() == std::max<size_t>(spec.relations.size(), 1);
   };
-  if (model.target_types.size() != (spec.scores_links() ? 2 : 1) ||
+  if (model.target_types.size() != (spec.takes_pairs() ? 2 : 1) || (spec.timed && reach.empty()) ||
       (!reach.empty() && std::ssize(reach) != spec.layers) || !std::ranges::all_of(reach, fits) ||
       (scaling > 0 && (!spec.binary || scaling % 2 != 0 || scaling / 2 != spec.features))) {
     throw Error("its description contradicts itself");
@@ -98,8 +97,13 @@ void RequireSameTransforms(const std::vector<Transform>& model,
 }  // namespace
 
 void TrainedModel::CheckFits(const GraphInfo& graph) const {
+  if (graph.timed() != spec.timed) {
+    throw InputError(
+        "the model's graph had {}; partition this one with --like RUN",
+        spec.timed ? "times, and this one has none" : "no times, and this one has some");
+  }
   RequireSameTransforms(transforms, graph.transforms);
-  if (CountFeatures(graph) != spec.features) {
+  if (CountFeatures(graph) != spec.features && !(spec.timed && spec.features == 1)) {
     throw InputError("the model takes {}, but the graph has {}; partition it with --like RUN",
                      FormatCount(spec.features, "feature"), CountFeatures(graph));
   }

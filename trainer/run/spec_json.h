@@ -9,10 +9,15 @@ namespace mqgnn {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Range, begin, end)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Relation, name, targets)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(NodeInput, type, nodes, features)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ModelSpec, name, layers, features, hidden, classes, heads,
-                                   residual, layer_norm, binary, head, label_kind, inputs,
-                                   relations)
+// Version 2 lacks all from `timed` on, and from `reach` on.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(ModelSpec, name, layers, features, hidden, classes,
+                                                heads, residual, layer_norm, binary, head,
+                                                label_kind, inputs, relations, timed, labels_edges,
+                                                edge_features, summary, own_features, pair_history)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reach, fanouts, by_weight)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Calibration, label_mean, label_scale, feature_scaling, reach)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AgeRange, shortest, longest)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(History, uniform, window, ages)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Calibration, label_mean, label_scale,
+                                                feature_scaling, reach, history)
 
 }  // namespace mqgnn

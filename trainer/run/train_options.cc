@@ -1,6 +1,7 @@
 #include "trainer/run/train_options.h"
 
 #include "common/base/error.h"
+#include "common/graph/edge_data.h"
 
 namespace mqgnn {
 namespace {
@@ -91,6 +92,29 @@ void TrainOptions::Resolve(const Options& options) {
         "the table of embeddings is for --strategy data and --optimizer adam, without --embeddings "
         "dense");
   table.embeddings = kTable;
+}
+
+void TrainOptions::FitTo(const GraphInfo& graph, const Options& options) {
+  if (strategy.kind != StrategyOptions::Kind::kData) {
+    RefuseTimes(graph, "--strategy " + options.TextOf("strategy"));
+    if (task.kind == TaskOptions::Kind::kEdge || graph.edge_feature_width() > 0)
+      throw InputError("labels and features of edges are for --strategy data");
+  }
+  if (!graph.timed()) return;
+  const auto prefer = [&](const char* option, auto& setting, auto value) {
+    if (!options.Given(option)) setting = value;
+  };
+  const bool pairs = task.kind != TaskOptions::Kind::kNode;
+  if (!options.Given("fanout")) {
+    sampling.fanout.assign(sampling.layers.value_or(pairs ? 1 : 2), 8);
+    sampling.fanout[0] = 32;
+  }
+  prefer("dropout", model.dropout, 0.1);
+  prefer("lr", update.learning_rate, 0.002);
+  if (task.kind == TaskOptions::Kind::kLink) {
+    prefer("decoder", task.decoder, Head::kPair);
+    prefer("negatives", task.negatives, 4);
+  }
 }
 
 }  // namespace mqgnn

@@ -26,6 +26,9 @@ struct TrainOptions {
   // contradict each other.
   void Resolve(const Options& options);
 
+  // The same for those that depend on the dataset.
+  void FitTo(const GraphInfo& graph, const Options& options);
+
   bool may_have_table() const {
     return strategy.kind == StrategyOptions::Kind::kData && update.rule == UpdateRule::kAdam &&
            table.embeddings != TableSettings::Embeddings::kDense;

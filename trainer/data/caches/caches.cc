@@ -57,9 +57,13 @@ SampleOn PlaceToSample(const LoadingOptions& options, const DeviceWishes& wishes
   bool fast = true;
   for (int hop = 0; hop < wishes.hops; ++hop) {
     const std::optional<SampleOptions> draw = wishes.sampler->DrawOf(hop, {});
-    if (!draw && options.sample_on == SampleOn::kDevice)
-      throw InputError("--sample-on device needs a sampler that draws node by node; leave it out");
-    if (!draw) return SampleOn::kHost;
+    const bool possible = draw && draw->columns.bytes == 0;
+    if (!possible && options.sample_on == SampleOn::kDevice) {
+      throw InputError(
+          "--sample-on device needs a sampler that draws node by node, and edges without times or "
+          "features; leave it out");
+    }
+    if (!possible) return SampleOn::kHost;
     const int most = draw->by_type.empty() ? draw->fanout : std::ranges::max(draw->by_type);
     fast &= most <= DeviceEdges::kLargestFastFanout;
   }

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "common/base/chunks.h"
+#include "common/graph/edge_data.h"
 #include "common/graph/node_types.h"
 #include "common/graph/scan.h"
 
@@ -13,17 +14,29 @@ namespace {
 void ReadLabels(const DistGraph& graph, int node_type, std::span<const NodeId> nodes,
                 Labelled& out) {
   const std::string name = ColumnNameOf(graph.info(), node_type, kLabelColumn);
-  const Rows rows = graph.Read(nodes, name);
-  switch (graph.info().GetColumn(name).label_kind()) {
-    case LabelKind::kClass:
-      return out.labels.assign(rows.As<int32_t>().begin(), rows.As<int32_t>().end());
-    case LabelKind::kSeveral:
-      out.targets.assign(rows.As<uint8_t>().begin(), rows.As<uint8_t>().end());
-      std::ranges::replace(out.targets, float{kUnknownLabel}, NAN);
-      return;
-    case LabelKind::kNumber:
-      return out.targets.assign(rows.As<float>().begin(), rows.As<float>().end());
+  out.TakeLabels(graph.info().GetColumn(name), graph.Read(nodes, name).data);
+}
+
+// A node without a time is an event itself if all its edges have the same. Returns false otherwise.
+bool ReadTimes(const DistGraph& graph, int node_type, Labelled& out) {
+  const std::string name = ColumnNameOf(graph.info(), node_type, kTimeColumn);
+  if (graph.info().FindColumn(name) != nullptr) {
+    const Rows rows = graph.Read(out.nodes, name);
+    out.times.assign(rows.As<double>().begin(), rows.As<double>().end());
+    return true;
   }
+  std::vector<EventQuery> queries;
+  for (const NodeId node : out.nodes) queries.push_back({node, AfterAllEvents(graph.info())});
+  const Events latest = graph.Recall(queries, {.fanouts = {1}});
+  const Array<int64_t> starts = latest.Starts();
+  for (int64_t i = 0; EventQuery& query : queries) {
+    const std::span<const double> own = Within(latest.times, {starts[i], starts[i + 1]});
+    if (!own.empty()) query.time = std::ranges::max(own);
+    out.times.push_back(query.time);
+    ++i;
+  }
+  return graph.Recall(queries, {.fanouts = {0}}).runs.empty() &&
+         std::ranges::count(out.times, kAlways) == 0;
 }
 
 // A collective: the first, over all ranks, of some messages.
@@ -35,25 +48,41 @@ void ThrowIfAny(Communicator& comm, const std::string& message) {
 
 }  // namespace
 
+void Labelled::TakeLabels(const Column& column, std::span<const std::byte> rows) {
+  const auto take = [&]<class T>(T /*stored*/, auto& to) {
+    const auto* first = reinterpret_cast<const T*>(rows.data());
+    to.assign(first, first + rows.size() / sizeof(T));
+  };
+  if (column.label_kind() == LabelKind::kClass) return take(int32_t{}, labels);
+  if (column.label_kind() == LabelKind::kNumber) return take(float{}, targets);
+  take(uint8_t{}, targets);
+  std::ranges::replace(targets, float{kUnknownLabel}, NAN);
+}
+
 Seeds Labelled::Take(const BatchPlan::Step& step) const {
   const int64_t count = std::ssize(step.items);
-  const int64_t width = size() > 0 ? std::ssize(targets) / size() : 0;
-  Seeds seeds{.count = count,
-              .labels = Array<int64_t>(labels.empty() ? 0 : count),
-              .targets = Array<float>(count * width),
-              .global_count = step.global_size};
+  const auto pick = [&]<class T>(const std::vector<T>& all) {
+    const int64_t width = size() > 0 ? std::ssize(all) / size() : 0;
+    Array<T> some(count * width);
+    for (T* to = some.data(); const int64_t item : step.items)
+      to = std::copy_n(all.begin() + item * width, width, to);
+    return some;
+  };
+  Seeds seeds =
+      pairs ? SeedsOfPairs(pick(nodes), pick(times)) : Seeds{.count = count, .times = pick(times)};
+  seeds.labels = pick(labels);
+  seeds.targets = pick(targets);
+  seeds.features = pick(features);
+  seeds.global_count = step.global_size;
+  if (offsets.empty() && !pairs) seeds.nodes = pick(nodes);
+  if (offsets.empty()) return seeds;
   std::vector<NodeId> members;
   std::vector<int64_t> ends = {0};
-  for (int64_t i = 0; const int64_t item : step.items) {
-    if (!labels.empty()) seeds.labels[i] = labels[item];
-    std::copy_n(targets.begin() + item * width, width, seeds.targets.begin() + i++ * width);
-    const Range own =
-        offsets.empty() ? Range{item, item + 1} : Range{offsets[item], offsets[item + 1]};
-    members.insert(members.end(), nodes.begin() + own.begin, nodes.begin() + own.end);
+  for (const int64_t item : step.items) {
+    members.insert(members.end(), nodes.begin() + offsets[item], nodes.begin() + offsets[item + 1]);
     ends.push_back(std::ssize(members));
   }
   seeds.nodes = Array<NodeId>::CopyOf(members);
-  if (offsets.empty()) return seeds;
   seeds.readout = Identity(seeds.nodes.size());
   seeds.readout.offsets = Array<int64_t>::CopyOf(ends);
   for (int64_t i = 0; mean_pool && i < count; ++i) {
@@ -93,11 +122,19 @@ Labelled OwnLabelledNodes(const Job& job, int node_type, Split split) {
     own.total = counts[1];
   }
   ReadLabels(job.graph, node_type, own.nodes, own);
+  if (info.timed() && OnAnyRank(job.comm, !ReadTimes(job.graph, node_type, own))) {
+    throw InputError(
+        "the edges have times and the labelled nodes have none, so it is not known which edges "
+        "came "
+        "after a label; give the nodes a column `time`, or list id, time and label in a file for "
+        "--examples; if all edges came before the labels, partition with --time-column none");
+  }
   return own;
 }
 
 // A graph's nodes may lie in any part, so every rank reads the graph id of every node.
 Graphs OwnGraphs(const Job& job) {
+  RefuseTimes(job.graph.info(), "a model of whole graphs");
   constexpr int64_t kAtOnce = int64_t{1} << 20;
   const Array<NodeId> by_ordinal = NodesByOrdinal(job.graph);
   std::unordered_map<std::string, int64_t> numbers;

@@ -5,12 +5,18 @@
 
 namespace mqgnn {
 
-// Nodes or whole graphs, each with its label.
+// Nodes, edges or whole graphs, each with its label.
 class Labelled final : public Examples {
  public:
   Items items() const override { return {indices, total, batch_size}; }
   Seeds Take(const BatchPlan::Step& step) const override;
   Seeds All() const;
+  int64_t bytes() const override {
+    return Examples::bytes() + (pairs ? 8 * size() : 0) + 8 * std::ssize(times) +
+           4 * std::ssize(features);
+  }
+
+  void TakeLabels(const Column& column, std::span<const std::byte> rows);  // As it stores them.
 
   int64_t size() const { return std::ssize(indices); }
 
@@ -22,6 +28,9 @@ class Labelled final : public Examples {
   bool mean_pool = true;
   std::vector<int64_t> labels;  // This and the next are as in Seeds.
   std::vector<float> targets;
+  bool pairs = false;           // Whether each has two of the nodes.
+  std::vector<double> times;    // On a timed graph: one for each.
+  std::vector<float> features;  // As in Seeds.
 };
 
 // Both are collectives, which give this rank's share of a split.

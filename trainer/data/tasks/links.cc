@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/base/chunks.h"
+#include "common/graph/edge_data.h"
 #include "common/graph/held_out_links.h"
 #include "common/graph/node_index.h"
 #include "common/graph/node_types.h"
@@ -38,6 +39,7 @@ std::span<const Ordinal> ListAt(const Rows& rows, int64_t i) {
 }  // namespace
 
 LinkType::LinkType(const GraphInfo& graph) : directed(graph.directed) {
+  RefuseTimes(graph, "ranking all nodes by fixed vectors");
   const Column* column = graph.FindColumn(kLinkColumns[Index(Split::kTest)]);
   if (column == nullptr) {
     throw InputError(
@@ -68,14 +70,6 @@ Array<float> PopularityOf(const DistGraph& graph, std::span<const NodeId> nodes)
       counts[i] += static_cast<float>(found.answers[i].edges);
   }
   return counts;
-}
-
-Seeds SeedsOfLinks(std::span<const NodeId> ends) {
-  NodeIndex index(std::ssize(ends));
-  Array<Row> rows(std::ssize(ends));
-  index.Insert(ends, rows.span());
-  const int64_t distinct = std::ssize(index.nodes());
-  return {std::ssize(ends) / 2, index.TakeNodes(), Picking(rows, distinct)};
 }
 
 Links::Links(const Job& job, const Options& options)
@@ -144,7 +138,7 @@ Seeds Links::SeedsOf(std::span<const Pair> pairs, std::span<const float> targets
   for (const auto [anchor, other] : pairs) {
     ends.insert(ends.end(), {by_ordinal_[Index(anchor)], by_ordinal_[Index(other)]});
   }
-  Seeds seeds = SeedsOfLinks(ends);
+  Seeds seeds = SeedsOfPairs(ends);
   seeds.targets = Array<float>::CopyOf(targets);
   return seeds;
 }

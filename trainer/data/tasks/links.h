@@ -21,9 +21,6 @@ struct LinkType {
 // How popular each node is: one more than the links of that type that lead to it.
 Array<float> PopularityOf(const DistGraph& graph, std::span<const NodeId> nodes);
 
-// The seeds of some links, each given by two consecutive `ends`.
-Seeds SeedsOfLinks(std::span<const NodeId> ends);
-
 // This rank's share of the edges to predict.
 //
 // A hash puts each edge in a bucket, and a step takes some buckets, which its sampler hides on all

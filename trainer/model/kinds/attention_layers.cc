@@ -11,23 +11,35 @@ using enum Layer::Start;
 
 Value Gat(Layer& layer) {
   const Value values = layer.Linear("", layer.input(), kGlorot, false);
-  const Value keys = layer.HeadScores("attention.source", values);
+  Value keys = layer.HeadScores("attention.source", values);
   const Value queries = layer.Own(layer.HeadScores("attention.target", values));
+  if (const std::optional<Value> edges = layer.edge_features()) {
+    const Value product = layer.Linear("edge.", *edges, kGlorot, false);
+    keys = layer.Add(keys, layer.HeadScores("attention.edge", product));
+  }
   return layer.Bias(layer.Attend(Scoring::kAdditive, queries, keys, values));
 }
 
 Value Gatv2(Layer& layer) {
   const Value sources = layer.Linear("source.", layer.input(), kGlorot);
   const Value targets = layer.Linear("target.", layer.Own(layer.input()), kGlorot);
-  return layer.Bias(layer.Attend(Scoring::kDynamic, targets, sources, sources));
+  Value keys = sources;
+  if (const std::optional<Value> edges = layer.edge_features())
+    keys = layer.Add(keys, layer.Linear("edge.", *edges, kGlorot, false));
+  return layer.Bias(layer.Attend(Scoring::kDynamic, targets, keys, sources));
 }
 
 Value Transformer(Layer& layer) {
   const Value own = layer.Own(layer.input());
   const Value queries = layer.Linear("query.", own, kFanIn);
   // A bias of the keys would add the same to all of a node's scores.
-  const Value keys = layer.Linear("key.", layer.input(), kFanIn, false);
-  const Value values = layer.Linear("value.", layer.input(), kFanIn);
+  Value keys = layer.Linear("key.", layer.input(), kFanIn, false);
+  Value values = layer.Linear("value.", layer.input(), kFanIn);
+  if (const std::optional<Value> edges = layer.edge_features()) {
+    const Value product = layer.Linear("edge.", *edges, kFanIn, false);
+    keys = layer.Add(keys, product);
+    values = layer.Add(values, product);
+  }
   const Value attended = layer.Attend(Scoring::kDotProduct, queries, keys, values);
   return layer.Add(attended, layer.Linear("skip.", own, kFanIn));
 }
@@ -35,17 +47,25 @@ Value Transformer(Layer& layer) {
 }  // namespace
 
 ModelKind GatKind() {
-  return {.name = "gat", .rule = AggregationRule::kSelfPlusSum, .build = Gat, .has_heads = true};
+  return {.name = "gat",
+          .rule = AggregationRule::kSelfPlusSum,
+          .build = Gat,
+          .has_heads = true,
+          .takes_edges = true};
 }
 ModelKind Gatv2Kind() {
-  return {
-      .name = "gatv2", .rule = AggregationRule::kSelfPlusSum, .build = Gatv2, .has_heads = true};
+  return {.name = "gatv2",
+          .rule = AggregationRule::kSelfPlusSum,
+          .build = Gatv2,
+          .has_heads = true,
+          .takes_edges = true};
 }
 ModelKind TransformerKind() {
   return {.name = "transformer",
           .rule = AggregationRule::kMean,
           .build = Transformer,
-          .has_heads = true};
+          .has_heads = true,
+          .takes_edges = true};
 }
 
 }  // namespace mqgnn

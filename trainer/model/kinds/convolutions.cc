@@ -21,8 +21,18 @@ Value Gcn(Layer& layer) {
   return layer.Linear("", layer.Aggregate(layer.input()), kGlorot);
 }
 
+// GINE (Hu et al., 2020). The sum has a message on the node's own loop, in the place of its row.
+Value SumWithEdges(Layer& layer, Value edges) {
+  const Value product = layer.LinearTo(layer.inputs(), "edge.", edges, kFanIn, true);
+  const Value messages = layer.Relu(layer.Add(layer.input(), product));
+  const Value others = layer.Subtract(layer.Aggregate(messages), layer.Own(messages));
+  return layer.Add(others, layer.Own(layer.input()));
+}
+
 Value Gin(Layer& layer) {
-  const Value first = layer.HiddenLinear("mlp.0.", layer.Aggregate(layer.input()), kFanIn);
+  const std::optional<Value> edges = layer.edge_features();
+  const Value sum = edges ? SumWithEdges(layer, *edges) : layer.Aggregate(layer.input());
+  const Value first = layer.HiddenLinear("mlp.0.", sum, kFanIn);
   return layer.Linear("mlp.1.", layer.Relu(first), kFanIn);
 }
 
@@ -37,7 +47,9 @@ Value Rgcn(Layer& layer) {
 
 ModelKind SageKind() { return {"sage", AggregationRule::kSelfAndMean, Sage}; }
 ModelKind SageMaxKind() { return {"sage-max", AggregationRule::kMean, SageMax}; }
-ModelKind GinKind() { return {"gin", AggregationRule::kSelfPlusSum, Gin}; }
+ModelKind GinKind() {
+  return {.name = "gin", .rule = AggregationRule::kSelfPlusSum, .build = Gin, .takes_edges = true};
+}
 ModelKind GcnKind() {
   return {
       .name = "gcn", .rule = AggregationRule::kSymmetric, .build = Gcn, .has_binary_form = true};

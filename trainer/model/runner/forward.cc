@@ -71,10 +71,21 @@ at::Tensor DenseRows(const Place& place, const LayerRows& input) {
   return out;
 }
 
-at::Tensor ApplyHead(const Place& place, const Model& model, const Weights& weights,
-                     const Aggregation& readout, const at::Tensor& rows) {
+at::Tensor ApplyHead(const Place& place, const Model& model, LayerRun::Context pairs,
+                     const Targets& examples, const at::Tensor& rows) {
   const ModelSpec& spec = model.spec();
+  const Weights& weights = pairs.weights;
+  const Aggregation& readout = examples.readout;
   if (spec.head == Head::kNone) return rows;
+  if (spec.head == Head::kPair) {
+    const at::Tensor ends = Aggregate(place, readout, rows.relu()).view({-1, 2 * spec.hidden});
+    const at::Tensor known =
+        place.View(examples.known.data(), {ends.size(0), spec.own_features + spec.pair_history});
+    const std::vector<at::Tensor> each = ends.chunk(2, 1);
+    LayerRun run(place, std::move(pairs));
+    run.Give(0, at::cat({ends, each[0].mul(each[1]), known}, 1));
+    return run.Output();
+  }
   const auto linear = [&](int index, const at::Tensor& input) {
     const int first = model.blueprint().first_of_head + 2 * index;
     return at::linear(input, weights[first], weights[first + 1]);
@@ -85,10 +96,9 @@ at::Tensor ApplyHead(const Place& place, const Model& model, const Weights& weig
   return spec.head == Head::kDot ? product.sum(1, true) : linear(1, linear(0, product).relu());
 }
 
-at::Tensor LossOf(const Place& place, const Model& model, const Weights& weights,
-                  const at::Tensor& rows, const Targets& targets) {
-  const at::Tensor outputs = ApplyHead(place, model, weights, targets.readout, rows);
-  return Loss(place, model.spec().label_kind, outputs, targets).div(targets.global_count);
+at::Tensor LossOf(const Place& place, LabelKind kind, const at::Tensor& outputs,
+                  const Targets& targets) {
+  return Loss(place, kind, outputs, targets).div(targets.global_count);
 }
 
 LayerRun::LayerRun(const Place& place, Context context)
@@ -198,6 +208,12 @@ at::Tensor LayerRun::Compute(const Operation& step) {
       return terms.kind == kLinear ? ByGroup(terms, &picks)
                                    : AggregateBackward(place_, picks, input(0));
     }
+    case kSummary:
+      return place_.View(context_.layer.summaries, {context_.layer.destinations, step.width});
+    case kToEdges:
+      return Aggregate(place_, edges_->by_edge.sources, input(0));
+    case kEdgeFeatures:
+      return place_.View(edges_->by_edge.features.data(), {context_.layer.sources, step.width});
     case kActivate:
       return Activate(place_, input(0), context_.layer.dropout);
   }

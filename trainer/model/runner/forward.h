@@ -17,13 +17,9 @@ void GatherInto(const Place& place, const LayerRows& input, float* out);
 // As one matrix, which only views rows that are consecutive already.
 at::Tensor DenseRows(const Place& place, const LayerRows& input);
 
-// The outputs, from the last layer's rows. `readout` gives a link two rows, and a graph one.
-at::Tensor ApplyHead(const Place& place, const Model& model, const Weights& weights,
-                     const Aggregation& readout, const at::Tensor& rows);
-
-// The examples' terms of the global mean loss, from the last layer's rows.
-at::Tensor LossOf(const Place& place, const Model& model, const Weights& weights,
-                  const at::Tensor& rows, const Targets& targets);
+// The examples' terms of the global mean loss.
+at::Tensor LossOf(const Place& place, LabelKind kind, const at::Tensor& outputs,
+                  const Targets& targets);
 
 // Works out a layer's operations on demand, each once: on the host in chains, and on a GPU one by
 // one.
@@ -58,5 +54,10 @@ class LayerRun {
   const LayerEdges* edges_;
   std::vector<at::Tensor> values_;
 };
+
+// The outputs, from the last layer's rows. The readout gives a pair two rows, and a graph one.
+// `pairs` is for the record of Head::kPair.
+at::Tensor ApplyHead(const Place& place, const Model& model, LayerRun::Context pairs,
+                     const Targets& examples, const at::Tensor& rows);
 
 }  // namespace mqgnn

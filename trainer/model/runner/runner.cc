@@ -48,6 +48,7 @@ class Runner::Work {
   }
 
   const Place& place() const { return place_; }
+  const Model& model() const { return model_; }
 
   at::Tensor Encode(int index, const Inputs& inputs, RowLender::Loan loan = {}) {
     auto encoded = std::make_unique<InputEncoder>(
@@ -67,7 +68,10 @@ class Runner::Work {
     if (piece.edges == nullptr && IsOneChain(layer)) {
       Fusion::Setup setup = SetupOf(layer, piece, input);
       setup.known = [](int operation) { return operation == Layer::kSums; };
-      setup.source_of = [&](int) { return Fusion::Source{input.rows, piece.rows, Learns(layer)}; };
+      setup.source_of = [&](int operation) -> Fusion::Source {
+        if (operation == Layer::kSums) return {input.rows, piece.rows, Learns(layer)};
+        return {{.rows = {.data = piece.summaries, .width = model_.spec().summary}}, piece.rows};
+      };
       saved.whole = std::make_unique<Fusion>(std::move(setup), LastOf(layer));
       if (paired) saved.whole->PairResult();
       const bool direct = to != nullptr && !(Projects(layer) && trains());
@@ -97,7 +101,7 @@ class Runner::Work {
 
   // Adds to the step's loss and gradient. Returns the gradient of `rows`, which are a leaf.
   at::Tensor Loss(const Targets& targets, const at::Tensor& rows) {
-    const at::Tensor loss = LossOf(place_, model_, weights_, rows, targets);
+    const at::Tensor loss = LossOf(place_, model_.spec().label_kind, Head(targets, rows), targets);
     at::Tensor gradient = Differentiate(loss, {}, rows);
     const c10::NoGradGuard adding;
     place_.View(options_.output->loss, {}).add_(loss);
@@ -146,7 +150,8 @@ class Runner::Work {
       const Piece piece{
           batch.blocks[layer].num_destinations(), batch.blocks[layer].ordinals,
           layer > 0 ? batch.blocks[layer - 1].ordinals.span() : std::span<const Ordinal>(),
-          sums != nullptr ? nullptr : &batch.aggregations[layer]};
+          sums != nullptr ? nullptr : &batch.aggregations[layer],
+          batch.aggregations[layer].summaries.data()};
       LayerRows input = batch.inputs.types[0].rows();
       if (rows.defined()) {
         rows = rows.contiguous();
@@ -178,9 +183,10 @@ class Runner::Work {
              DropoutAfter(layer - 1, piece.source_ordinals), weights_, gradients_}};
   }
 
-  at::Tensor Head(const Aggregation& readout, const float* rows) const {
-    return mqgnn::ApplyHead(place_, model_, weights_, readout,
-                            place_.View(rows, {readout.forward.columns, model_.spec().hidden}));
+  at::Tensor Head(const Targets& examples, const at::Tensor& rows) const {
+    Fusion::Setup pairs = SetupOf(model_.blueprint().pair_head, examples.count);
+    return mqgnn::ApplyHead(place_, model_, {std::move(pairs), {}, false, {}, weights_, gradients_},
+                            examples, rows);
   }
 
   const std::vector<Operation>& StepsOf(int layer) const {
@@ -256,16 +262,25 @@ class Runner::Work {
     return out.add_(ParameterOf(weights_, layer, 1));
   }
 
+  Fusion::Setup SetupOf(const std::vector<Operation>& record, int64_t rows) const {
+    return {.layer = record,
+            .parameters = model_.blueprint().parameters,
+            .weights = options_.weights.data(),
+            .gradients = trains() ? options_.output->gradient.data() : nullptr,
+            .destinations = rows,
+            .sources = rows,
+            .alone = model_.spec().timed && !trains()};
+  }
+
   Fusion::Setup SetupOf(int layer, const Piece& piece, const LayerRows& input) const {
-    return {StepsOf(layer),
-            model_.blueprint().parameters,
-            options_.weights.data(),
-            trains() ? options_.output->gradient.data() : nullptr,
-            piece.rows,
-            input.count,
-            piece.edges,
-            DropoutAfter(layer, piece.ordinals),
-            layer + 1 < layers() ? options_.mode.precision : Precision::kFloat32};
+    Fusion::Setup setup = SetupOf(StepsOf(layer), piece.rows);
+    const bool by_edge = piece.edges != nullptr && model_.shapes()[layer].edge_width > 0;
+    setup.sources = by_edge ? piece.edges->by_edge.sources.forward.rows() : input.count;
+    setup.edges = piece.edges;
+    setup.dropout = DropoutAfter(layer, piece.ordinals);
+    setup.precision = layer + 1 < layers() ? options_.mode.precision : Precision::kFloat32;
+    setup.summaries = piece.summaries;
+    return setup;
   }
 
   // `leaf` is the input, if that learns.
@@ -381,7 +396,11 @@ Array<float> Runner::ToHost(const std::function<Array<float>(Work&)>& task) {
 }
 
 Array<float> Runner::Infer(const Batch& batch) {
-  return ToHost([&](Work& work) { return ToArray(work.Forward(batch)); });
+  return ToHost([&](Work& work) {
+    const at::Tensor rows = work.Forward(batch);
+    return ToArray(batch.targets.readout.forward.offsets.empty() ? rows
+                                                                 : work.Head(batch.targets, rows));
+  });
 }
 
 Array<float> Runner::Encode(const Inputs& inputs, Array<float> lent) {
@@ -405,8 +424,11 @@ std::vector<Array<float>> Runner::Values(int layer, std::span<const int> operati
   return values;
 }
 
-Array<float> Runner::ApplyHead(const Aggregation& readout, const float* rows) {
-  return ToHost([&](Work& work) { return ToArray(work.Head(readout, rows)); });
+Array<float> Runner::ApplyHead(const Targets& examples, const float* rows) {
+  return ToHost([&](Work& work) {
+    const std::array shape{examples.readout.forward.columns, work.model().spec().hidden};
+    return ToArray(work.Head(examples, work.place().View(rows, shape)));
+  });
 }
 
 }  // namespace mqgnn

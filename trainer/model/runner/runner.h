@@ -39,6 +39,7 @@ struct Piece {
   std::span<const Ordinal> ordinals;         // Only dropout needs them.
   std::span<const Ordinal> source_ordinals;  // For a binary layer, whose dropout is on its input.
   const LayerEdges* edges = nullptr;
+  const float* summaries = nullptr;  // As in those, which a summed layer lacks.
 };
 
 // Executes a model's record with one set of weights: for one step, or for inference. It chooses the
@@ -86,11 +87,11 @@ class Runner {
   void Backward(int layer, int index, SummedRows upstream, float* input_gradient);
   void Gather(const LayerRows& input, float* out);  // Writes them one after another.
 
-  // These two wait for the stream, and their results are on the host. The first gives the rows of
-  // a batch's last block. The second gives the outputs of the links or graphs that `readout` picks
-  // from the last layer's `rows`.
+  // These two wait for the stream, and their results are on the host. The first gives the outputs
+  // of a batch's examples, or without a readout the rows of its last block. The second gives the
+  // outputs of pairs or graphs from the last layer's `rows`.
   Array<float> Infer(const Batch& batch);
-  Array<float> ApplyHead(const Aggregation& readout, const float* rows);
+  Array<float> ApplyHead(const Targets& examples, const float* rows);
 
   // The rest is for inference on the host.
 

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <span>
+#include <vector>
+
+#include "common/base/array.h"
+#include "common/base/ids.h"
+#include "common/base/random.h"
+
+// Questions about a timed graph as it was at some moment. An *event* is an in-edge with its time.
+namespace mqgnn {
+
+inline constexpr Ordinal kAnySource{-1};
+
+// Asks for the events of a node that are strictly earlier than `time`. This struct and EventRun go
+// on the wire as they are.
+struct EventQuery {
+  NodeId node{};
+  double time = 0;
+  Ordinal source = kAnySource;
+};
+
+struct EventOptions {
+  // By edge type, or one for all: the most to draw in each direction. -1 takes all, and 0 counts.
+  std::vector<int> fanouts = {-1};
+  bool uniform = false;  // Or it takes the latest.
+  RandomKey key;
+  double window = INFINITY;    // No older event counts, but for those without a time.
+  int64_t memory = INT64_MAX;  // A mapped part refuses to draw more events than fit in it.
+
+  int64_t FanoutOf(int type) const {
+    const size_t at = fanouts.size() == 1 ? 0 : type;
+    return at >= fanouts.size() ? 0 : fanouts[at] < 0 ? INT64_MAX : fanouts[at];
+  }
+  // The most that it draws for one query, in a graph with so many types of edge.
+  int64_t MostEvents(int types) const;
+
+  // Which of so many events a query at `time` draws, as places from the latest backward, ascending.
+  // Neither the node's number nor a later event has a part in that.
+  void Draw(double time, int64_t visible, std::span<int64_t> places) const;
+};
+
+// The visible events of one type and direction.
+struct EventRun {
+  uint16_t type = 0;
+  uint16_t reversed = 0;
+  uint32_t visible = 0;  // At least one.
+  uint32_t drawn = 0;
+};
+
+// The answers to some queries, in the order asked.
+struct Events {
+  Array<Ordinal> ordinals;  // Of the asked nodes.
+  Array<int64_t> offsets;   // By query, into the runs; and one more.
+  Array<EventRun> runs;     // A query's are by type and direction.
+  Array<NodeId> sources;    // This and the next two are by drawn event; in each run, latest first.
+  Array<double> times;
+  Array<float> features;  // As stored, so with outcomes that may not be known yet.
+  int64_t remote_bytes = 0;
+
+  // Of all their queries in turn, each of which goes to its place in `positions`.
+  static Events Merge(std::span<const Events> pieces, std::span<const int64_t> positions,
+                      int64_t width);
+
+  // By query: where its drawn events start; and one more.
+  Array<int64_t> Starts() const;
+};
+
+}  // namespace mqgnn

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "trainer/data/tasks/labelled.h"
+
+namespace mqgnn {
+
+// The edges that have labels or a split: their type, and those of their ends.
+struct EdgeTarget {
+  // Throws InputError if there are none.
+  explicit EdgeTarget(const GraphInfo& graph);
+
+  int type = 0;
+  int source_type = 0;
+  int target_type = 0;
+};
+
+struct EdgeSelection {
+  std::optional<Split> split;  // Without one it takes all.
+  bool labelled = false;       // Whether to take just those with a label, and their labels.
+  bool features = false;       // Whether to read their own.
+  int64_t most = INT64_MAX;    // Of all ranks. Those that it takes are evenly spaced.
+};
+
+// A collective: this rank's share of those edges, as pairs. Their indices follow the input.
+Labelled OwnEdges(const Job& job, const EdgeSelection& selection);
+
+// Timed edges as links to predict. Each is followed by its negatives: pairs with the same source
+// and time, whose targets are in turn any node that exists by then, and an earlier partner.
+class NextLinks final : public Examples {
+ public:
+  // The graph must outlive it.
+  NextLinks(const DistGraph& graph, Labelled links, int64_t negatives);
+
+  Items items() const override { return links_.items(); }
+  int64_t bytes() const override { return links_.bytes() + 16 * std::ssize(targets_); }
+  Seeds Take(const BatchPlan::Step& step) const override;
+
+ private:
+  // For each link: the distinct ones among a sample of its source's events, but for its target.
+  std::vector<std::vector<NodeId>> PartnersOf(const BatchPlan::Step& step) const;
+  NodeId DrawTarget(int64_t link, RandomKey key) const;
+
+  const DistGraph& graph_;
+  EdgeTarget type_;
+  Labelled links_;
+  int64_t negatives_;
+  std::vector<NodeId> targets_;  // All of that type, by time and then by ordinal.
+  std::vector<double> starts_;   // Their times, if they have any.
+};
+
+// For each pair of some seeds: the time since its latest event in either direction, or infinity.
+std::vector<double> AgesOfPairs(const DistGraph& graph, const Seeds& seeds);
+
+}  // namespace mqgnn

@@ -1,0 +1,189 @@
+#include "trainer/data/tasks/node_list.h"
+
+#include <map>
+
+#include "common/base/csv.h"
+#include "common/base/error.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/tables/arrow_module.h"
+#include "common/tables/cells.h"
+#include "common/tables/id_columns.h"
+#include "common/tables/times.h"
+
+namespace mqgnn {
+namespace {
+
+void Pack(std::string_view text, std::string& packed) {
+  packed += Format("{} {}", text.size(), text);
+}
+
+std::string Unpack(std::string_view& rest) {
+  const size_t blank = rest.find(' ');
+  const std::string text(rest.substr(blank + 1, ParseInteger(rest.substr(0, blank)).value()));
+  rest.remove_prefix(blank + 1 + text.size());
+  return text;
+}
+
+// The dataset's own name for it counts too, or a list in the form of its edges would see the
+// future.
+std::optional<size_t> TimeColumnOf(const Table& table, const NodeListFile& list,
+                                   const GraphInfo& graph) {
+  if (!list.time_column.empty()) return FindTimeColumn(table, list.time_column);
+  constexpr std::string_view kKey = "time-column=";
+  std::string name;
+  const Transform* given = FindTransform(graph.transforms, kGivenOptions);
+  for (const std::string& option : given != nullptr ? given->names : std::vector<std::string>()) {
+    if (option.starts_with(kKey) && graph.timed()) name = option.substr(kKey.size());
+  }
+  return FindTimeColumn(table, ParseInteger(name) ? "" : name, /*required=*/false);
+}
+
+// The names of the columns that it found and an empty text; then each row's line, ids and cells.
+std::string PackRows(const NodeListFile& list, const GraphInfo& graph, std::span<const int> types,
+                     const std::vector<std::string>& wanted) {
+  const Workspace workspace{
+      .folder = list.scratch, .stream = {.encoding = list.encoding}, .open_arrow = LoadArrowTable};
+  EndQueries ends(list.source_column, list.target_column);
+  if (types.front() != types.back())
+    ends.types = {graph.node_types[types[0]], graph.node_types[types[1]]};
+  const std::unique_ptr<Table> table =
+      OpenTable(list.file, types.size() == 1 ? std::vector{IdQuery(list.id_column)} : ends.ends,
+                {.list = true}, workspace);
+  std::string packed;
+  std::vector<size_t> columns;
+  const auto keep = [&](std::string_view name, std::optional<size_t> column) {
+    if (!column) return;
+    Pack(name, packed);
+    columns.push_back(*column);
+  };
+  if (graph.timed() || !wanted.empty()) keep(kTimeColumn, TimeColumnOf(*table, list, graph));
+  for (const std::string& name : wanted) keep(name, table->Find({.usual = {name}}));
+  Pack("", packed);
+  size_t ids = 0;
+  const IdVisitor add = [&](std::string_view id, const TableBlock& block, int64_t row) {
+    if (ids++ % types.size() == 0) Pack(std::to_string(block.line(row)), packed);
+    Pack(id, packed);
+    std::string scratch;
+    for (size_t i = 0; ids % types.size() == 0 && i < columns.size(); ++i)
+      Pack(block.Cell(row, columns[i], scratch), packed);
+  };
+  types.size() == 1 ? ScanIdList(list.file, IdQuery(list.id_column), workspace, add)
+                    : ScanPairList(list.file, ends, workspace, add);
+  if (ids == 0)
+    throw InputError("{} lists no {}", list.file, types.size() == 1 ? "nodes" : "pairs");
+  return packed;
+}
+
+// Without the apostrophe of our own CSV, or the fraction that floating point has added.
+std::string OtherSpelling(const std::string& id) {
+  if (id.size() > 1 && GuardFormula(id.substr(1)) == id) return id.substr(1);
+  return WholeNumberIn(id).value_or(id);
+}
+
+struct Found {
+  int64_t nodes = 0;
+  int64_t sum = 0;  // Of their internal ids.
+};
+
+// A collective: fills in the nodes of that type that have each id, on all ranks.
+void LookUpIds(const Job& job, int type, std::map<std::string, Found>& wanted) {
+  const Array<NodeId> own = job.OwnNodes(type);
+  for (int64_t i = 0; const std::string& id : job.graph.UserIds(own)) {
+    const NodeId node = own[i++];
+    if (const auto entry = wanted.find(id); entry != wanted.end())
+      entry->second = {entry->second.nodes + 1, entry->second.sum + Index(node)};
+  }
+  std::vector<int64_t> all;
+  for (const auto& [id, found] : wanted) all.insert(all.end(), {found.nodes, found.sum});
+  all = SumOverRanks(job.comm, all);
+  for (size_t at = 0; auto& [id, found] : wanted) {
+    found = {all[at], all[at + 1]};
+    at += 2;
+  }
+}
+
+}  // namespace
+
+void NodeListFile::Declare(Options& options) {
+  options.Text("--id-column", "NAME", id_column, "Of --nodes, if not id");
+  options.Text("--source-column", "NAME", source_column, "Of --pairs, if not source, src or from");
+  options.Text("--target-column", "NAME", target_column, "Of --pairs, if not target, dst or to");
+  options.Text("--time-column", "NAME", time_column,
+               "Of either, if not time, timestamp, ts or date");
+  options.Text("--encoding", "NAME", encoding,
+               "Of either, if it is not UTF-8 or UTF-16, such as windows-1252");
+}
+
+ListedRows::ListedRows(const Job& job, const NodeListFile& list, std::span<const int> types,
+                       const std::vector<std::string>& columns)
+    : file(list.file) {
+  const std::string packed = BroadcastString(
+      job.comm, job.comm.rank() == 0 ? PackRows(list, job.graph.info(), types, columns) : "");
+  std::string_view rest = packed;
+  std::vector<std::vector<std::string>*> kept;
+  for (std::string name = Unpack(rest); !name.empty(); name = Unpack(rest))
+    kept.push_back(&cells[name]);
+  std::vector<std::string> listed;
+  while (!rest.empty()) {
+    lines.push_back(ParseInteger(Unpack(rest)).value());
+    for (size_t end = 0; end < types.size(); ++end) listed.push_back(Unpack(rest));
+    for (std::vector<std::string>* column : kept) column->push_back(Unpack(rest));
+  }
+  std::vector<Found> found(listed.size());
+  for (size_t end = 0; end < types.size(); ++end) {
+    std::map<std::string, Found> wanted;
+    for (size_t at = end; at < listed.size(); at += types.size())
+      wanted.insert({{listed[at], {}}, {OtherSpelling(listed[at]), {}}});
+    LookUpIds(job, types[end], wanted);
+    for (size_t at = end; at < listed.size(); at += types.size()) {
+      found[at] = wanted[listed[at]];
+      if (found[at].nodes == 0) found[at] = wanted[OtherSpelling(listed[at])];
+    }
+  }
+  for (const std::string& id : listed) {
+    const size_t at = nodes.size();
+    const int64_t line = lines[at / types.size()];
+    if (found[at].nodes > 1)
+      throw InputError("{}:{}: several types have a node \"{}\"; name one with --target-type",
+                       list.file, line, id);
+    if (found[at].nodes == 0) {
+      const bool pairs = types.size() == 2;
+      const std::string hint = Format(
+          "; if the file has a header, name its {}",
+          pairs ? "columns with --source-column and --target-column" : "column with --id-column");
+      throw InputError(
+          "{}:{}: {} \"{:.100}\" is not in the graph ({}){}", list.file, line,
+          !pairs        ? "node"
+          : at % 2 == 0 ? "the source"
+                        : "the target",
+          id,
+          FormatCount(std::ranges::count(found, 0, &Found::nodes), pairs ? "such id" : "such line"),
+          at < types.size() ? hint : "");
+    }
+    nodes.push_back(NodeId{found[at].sum});
+  }
+}
+
+const std::vector<std::string>* ListedRows::Find(std::string_view column) const {
+  const auto found = cells.find(column);
+  return found == cells.end() ? nullptr : &found->second;
+}
+
+std::vector<double> ListedRows::Times(const GraphInfo& graph) const {
+  if (!graph.timed()) return {};
+  const std::vector<std::string>* given = Find(kTimeColumn);
+  if (given == nullptr) LogInfo("{} has no column of times, so its rows see all events", file);
+  std::vector<double> times(size(), AfterAllEvents(graph));
+  const double per_second = Clock::Of(graph).per_second;
+  for (int64_t row = 0; given != nullptr && row < size(); ++row) {
+    try {
+      times[row] = ParseTime((*given)[row], per_second);
+    } catch (const InputError& error) {
+      throw InputError("{}: {}", Where(row), error.what());
+    }
+  }
+  return times;
+}
+
+}  // namespace mqgnn
