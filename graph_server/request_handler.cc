@@ -103,7 +103,7 @@ int64_t RequestHandler::CostOfRecall(const Frames& arrays, const EventOptions& o
         .total;
   };
   return (nodes.size() + 2 * at_most(2L * types)) * kBytesPerNode +
-         at_most(options.MostEvents(types)) * (24 + 4 * info_.edge_feature_width());
+         at_most(options.MostEvents(info_)) * (24 + 4 * info_.edge_feature_width());
 }
 
 int64_t RequestHandler::Cost(const RequestHeader& request, const Frames& arrays) const noexcept {

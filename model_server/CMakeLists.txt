@@ -1,5 +1,6 @@
 mqgnn_library(model_server
-  SOURCES access.cc answer_text.cc batcher.cc deployment.cc given_features.cc keeper.cc new_node.cc
+  SOURCES access.cc answer_text.cc batcher.cc deployment.cc extension.cc given_edges.cc given_features.cc keeper.cc
+          new_events.cc
           node_directory.cc query_queue.cc question.cc service.cc
   PUBLIC mqgnn_daemon mqgnn_embed)
 mqgnn_texts(mqgnn_model_server kOpenApi openapi.json)

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/graph/node_types.h"
-#include "model_server/new_node.h"
+#include "model_server/extension.h"
 #include "trainer/infer/prediction.h"
 
 namespace mqgnn {
@@ -51,7 +51,7 @@ std::string JsonString(std::string_view text) {
 std::string AnswerText(const Question& question, const Deployment& deployment,
                        std::span<const float> rows) {
   constexpr std::array kKeys = {"predictions", "embeddings", "links"};
-  const size_t ends = question.asked == Asked::kLinks ? 2 : 1;
+  const size_t ends = question.pairs ? 2 : 1;
   const size_t count = question.ids.size() / ends;
   const TrainedModel* trained = deployment.trained();
   std::string text = Format(R"({{"{}":[)", kKeys[Index(question.asked)]);
@@ -61,10 +61,12 @@ std::string AnswerText(const Question& question, const Deployment& deployment,
     if (!AllFinite(row))
       throw Error("the model's output for {} is not finite; check the scale of the features", id);
     text += (ends == 2 ? R"({"source":)" : R"({"id":)") + id;
-    if (question.asked == Asked::kPredictions) {
+    if (ends == 2) text += R"(,"target":)" + question.ids[i * ends + 1];
+    if (question.asked == Asked::kPredictions ||
+        (ends == 2 && trained != nullptr && trained->spec.labels_edges)) {
       AppendPrediction(*trained, row, question.probabilities, text);
     } else if (question.asked == Asked::kLinks) {
-      text += R"(,"target":)" + question.ids[i * ends + 1] + R"(,"score":)";
+      text += R"(,"score":)";
       trained != nullptr ? AppendNumber(Sigmoid(row[0]), text) : AppendNumber(row[0], text);
     } else {
       text += R"(,"embedding":[)";
@@ -86,6 +88,7 @@ std::string DescriptionOf(const Deployment& deployment) {
   const TrainedModel* trained = deployment.trained();
   const char* task = trained == nullptr             ? "embed"
                      : trained->spec.scores_links() ? "link"
+                     : trained->spec.labels_edges   ? "edge"
                      : trained->spec.pools()        ? "graph"
                                                     : "node";
   Json features = Json::array();
@@ -110,7 +113,8 @@ std::string DescriptionOf(const Deployment& deployment) {
               {"dataset", graph.fingerprint},
               {"nodes", graph.nodes()},
               {"node_types", graph.node_types},
-              {"edge_types", edge_types}}
+              {"edge_types", edge_types},
+              {"timed", graph.timed()}}
       .dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

@@ -2,9 +2,11 @@
 
 #include <numeric>
 
+#include "common/base/chunks.h"
 #include "common/base/parallel.h"
 #include "common/graph/node_index.h"
 #include "model_server/refusal.h"
+#include "trainer/infer/in_time.h"
 #include "trainer/model/runner/runtime.h"
 
 namespace mqgnn {
@@ -48,6 +50,27 @@ Array<float> OutputsOf(const Query& query, Array<float> rows) {
   return outputs;
 }
 
+// The examples of some queries on a timed graph, end to end.
+Seeds JoinInTime(const QueryQueue::Group& queries) {
+  std::vector<NodeId> nodes;
+  std::vector<double> times;
+  std::vector<float> features;
+  bool pairs = false;
+  for (const auto& each : queries) {
+    const Seeds& seeds = each->query.seeds;
+    pairs = !seeds.pairs.empty();
+    for (int64_t end = 0; end < (pairs ? 2 : 1) * seeds.count; ++end) {
+      const int64_t row = pairs ? Index(seeds.pairs[end]) : end;
+      nodes.push_back(seeds.nodes[row]);
+      if (!pairs || end % 2 == 0) times.push_back(seeds.times[row]);
+    }
+    features.insert(features.end(), seeds.features.begin(), seeds.features.end());
+  }
+  Seeds all = pairs ? SeedsOfPairs(nodes, times) : SeedsOfNodes(nodes, times);
+  all.features = Array<float>::CopyOf(features);
+  return all;
+}
+
 }  // namespace
 
 Batcher::Batcher(const Options& options)
@@ -58,11 +81,25 @@ Batcher::Batcher(const Options& options)
           [this](int64_t step) { return Sample(queue_.Take(step, options_.most_nodes)); }, Gather),
       thread_([this] { Run(); }) {}
 
+InferenceOptions Batcher::OptionsOf(const Query& query) const {
+  return {.fanouts = query.fanouts,
+          .key = RandomKey::For(Purpose::kEvaluation, 0),
+          .memory = query.deployment->memory().left() / (2 * options_.depth + 2),
+          .layers = query.layers};
+}
+
 Batcher::Work Batcher::Sample(QueryQueue::Group queries) const {
   Work work{std::move(queries)};
   if (work.queries.empty()) return work;
   const Query& first = work.queries[0]->query;
   Attempt(work.failure, first, [&] {
+    if (first.graph().info().timed()) {
+      const InferenceInTime inference(first.graph(), *first.deployment->model(), OptionsOf(first));
+      work.examples = JoinInTime(work.queries);
+      if (work.examples.count <= inference.ExamplesAtOnce(1))
+        work.batch = inference.Prepare(std::exchange(work.examples, {}));
+      return;
+    }
     int64_t count = 0;
     for (const auto& each : work.queries) count += each->query.seeds.nodes.size();
     NodeIndex index(count);
@@ -73,13 +110,8 @@ Batcher::Work Batcher::Sample(QueryQueue::Group queries) const {
     work.nodes = index.TakeNodes();
     const Model* model = first.deployment->model();
     if (model == nullptr) return;
-    work.neighborhood.emplace(
-        first.graph(), *model, Array<NodeId>::CopyOf(work.nodes),
-        InferenceOptions{.fanouts = first.fanouts,
-                         .key = RandomKey::For(Purpose::kEvaluation, 0),
-                         .memory = first.deployment->memory().left() / (2 * options_.depth + 2),
-                         .layers = first.layers},
-        first.deployment->device());
+    work.neighborhood.emplace(first.graph(), *model, Array<NodeId>::CopyOf(work.nodes),
+                              OptionsOf(first), first.deployment->device());
   });
   return work;
 }
@@ -89,14 +121,40 @@ void Batcher::Gather(Work& work) {
   const Query& first = work.queries[0]->query;
   Attempt(work.failure, first, [&] {
     if (work.neighborhood) return work.neighborhood->Gather(/*server_sums=*/!first.extended);
-    work.ordinals = first.graph().Read(work.nodes, kOrdinalColumn);
+    if (!work.nodes.empty()) work.ordinals = first.graph().Read(work.nodes, kOrdinalColumn);
   });
 }
 
-void Batcher::Compute(Work& work) {
+std::vector<Array<float>> Batcher::ComputeInTime(Work& work) const {
+  const Query& first = work.queries[0]->query;
+  const Model& model = *first.deployment->model();
+  const std::span<const float> weights = first.deployment->trained()->weights;
+  const Neighborhood::Device* device = first.deployment->device();
+  const int64_t width = model.spec().classes;
+  Array<float> all(work.examples.count * width);
+  if (work.batch) {
+    all = device != nullptr ? InferBatch(model, *work.batch, device->weights, &device->buffer)
+                            : InferBatch(model, *work.batch, weights, nullptr);
+  } else {
+    InferenceInTime(first.graph(), model, OptionsOf(first))
+        .Run(work.examples, device != nullptr ? device->buffer.queue() : HostStream(), weights,
+             options_.threads, [&](Range examples, MatrixView<const float> some) {
+               std::copy(some.data, some.row(some.rows), &all[examples.begin * width]);
+             });
+  }
+  std::vector<Array<float>> answers;
+  for (int64_t end = 0; const auto& each : work.queries) {
+    const int64_t begin = std::exchange(end, end + each->query.seeds.count * width);
+    answers.push_back(Array<float>::CopyOf(Within(all, {begin, end})));
+  }
+  return answers;
+}
+
+void Batcher::Compute(Work& work) const {
   const Query& first = work.queries[0]->query;
   std::vector<Array<float>> answers;
   Attempt(work.failure, first, [&] {
+    if (first.graph().info().timed()) return void(answers = ComputeInTime(work));
     const Deployment& deployment = *first.deployment;
     const Array<float> all =
         work.neighborhood
@@ -122,7 +180,9 @@ void Batcher::Run() {
     if (work.queries.empty()) return;
     ++batches_;
     queries_ += std::ssize(work.queries);
-    const int64_t rows = work.neighborhood ? work.neighborhood->rows() : work.nodes.size();
+    const int64_t rows = work.neighborhood ? work.neighborhood->rows()
+                         : work.batch      ? work.batch->blocks[0].num_destinations()
+                                           : work.nodes.size() + work.examples.count;
     SetParallelThreads(
         static_cast<int>(std::clamp<int64_t>(rows / kRowsPerThread, 1, options_.threads)));
     Compute(work);

@@ -39,13 +39,17 @@ class Batcher {
     Array<NodeId> nodes;  // Distinct.
     Array<Row> rows;      // Among those, of each query's nodes in turn.
     std::optional<Neighborhood> neighborhood;
-    Rows ordinals;  // For a model of `embed`, in place of that.
+    Rows ordinals;   // For a model of `embed`, in place of that.
+    Seeds examples;  // On a timed graph, in place of all those; and their batch, if one holds them.
+    std::optional<Batch> batch;
     std::exception_ptr failure;
   };
 
   Work Sample(QueryQueue::Group queries) const;
+  InferenceOptions OptionsOf(const Query& query) const;
   static void Gather(Work& work);
-  static void Compute(Work& work);
+  std::vector<Array<float>> ComputeInTime(Work& work) const;
+  void Compute(Work& work) const;
   void Run();
 
   Options options_;

@@ -17,6 +17,7 @@ Deployment::Deployment(const Source& source, const Path& model_file, const Deplo
     : Deployment(source.job, earlier) {
   embedding_ = source.load_embedding(job_, model_file);
   if (embedding_) {
+    RefuseTimes(graph().info(), "a model of `embed`");
     table_file_ = std::make_shared<FileReader>(model_file);
     version_ = FileChecksum(model_file);
     return;

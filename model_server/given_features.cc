@@ -6,7 +6,7 @@
 
 #include "common/base/text.h"
 #include "common/tables/cells.h"
-#include "model_server/new_node.h"
+#include "model_server/extension.h"
 
 namespace mqgnn {
 

@@ -11,7 +11,7 @@ namespace mqgnn {
 // What one request wants computed: a row for each of the seeds' examples.
 struct Query {
   std::shared_ptr<const Deployment> deployment;
-  std::shared_ptr<const DistGraph> extended;  // The graph with a new node, if it is about one.
+  std::shared_ptr<const DistGraph> extended;  // The graph with what it brings, if anything.
   std::optional<int64_t> layers;              // To stop after, for vectors in place of outputs.
   std::vector<int> fanouts;
   Seeds seeds;  // Whose nodes may repeat.

@@ -1,11 +1,14 @@
 #include "model_server/question.h"
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "common/base/text.h"
 #include "common/graph/node_types.h"
+#include "model_server/given_edges.h"
 #include "model_server/given_features.h"
 #include "model_server/refusal.h"
+#include "trainer/data/tasks/edges.h"
 #include "trainer/data/tasks/links.h"
 #include "trainer/infer/layerwise.h"
 
@@ -40,14 +43,6 @@ const json& Member(const json& object, const char* key, std::string_view name) {
   return object[key];
 }
 
-std::string IdText(const json& id, std::string_view list) {
-  if (id.is_string()) return id;
-  if (id.is_number_integer()) return id.dump();
-  throw InputError(
-      "an id in \"{}\" is {}; write it as a string, or a whole number of at most 64 bits", list,
-      id.is_structured() ? Format("an {}", id.type_name()) : id.dump());
-}
-
 class QuestionReader {
  public:
   QuestionReader(Question& question, const json& body, int64_t most_ids)
@@ -60,44 +55,29 @@ class QuestionReader {
         most_ids_(most_ids) {}
 
   void ReadPredictions() {
-    RequireKeys(body_, "the body", {"ids", "node", "probabilities", "fanout"});
+    const bool pairs = trained_ != nullptr && trained_->spec.labels_edges;
+    Begin(pairs ? Keys{"pairs", "probabilities"} : Keys{"ids", "node", "probabilities"});
     if (trained_ == nullptr)
       throw InputError("this is a model of `embed`; ask /v1/embeddings or /v1/links");
     if (trained_->spec.scores_links()) throw InputError("this model scores links; ask /v1/links");
-    if (body_.contains("probabilities")) {
-      if (!body_["probabilities"].is_boolean())
-        throw InputError("\"probabilities\" must be true or false");
-      question_.probabilities = body_["probabilities"];
-      if (question_.probabilities && trained_->label_names.empty())
-        throw InputError("the model predicts a number, so it has no probabilities");
-    }
-    trained_->spec.pools() ? ReadGraphs() : ReadNodes(TypeIn("type", 0));
+    ReadProbabilities();
+    pairs ? ReadPairs() : trained_->spec.pools() ? ReadGraphs() : ReadNodes(TypeIn("type", 0));
   }
 
   void ReadEmbeddings() {
-    RequireKeys(body_, "the body", {"ids", "node", "type", "fanout"});
+    Begin({"ids", "node", "type"});
+    RefuseTimes(info_, "a fixed vector for each node");
     if (trained_ != nullptr) query_.layers = LayersOfVectors(trained_->spec);
     ReadNodes(TypeIn("type", 0));
   }
 
   void ReadLinks() {
-    RequireKeys(body_, "the body", {"pairs", "source_type", "target_type", "fanout"});
-    if (trained_ != nullptr && !trained_->spec.scores_links())
+    const bool labels = trained_ != nullptr && trained_->spec.labels_edges;
+    Begin(labels ? Keys{"pairs", "probabilities"} : Keys{"pairs", "source_type", "target_type"});
+    if (trained_ != nullptr && !trained_->spec.takes_pairs())
       throw InputError("this model was not trained with --task link; ask /v1/predict");
-    const std::array types = {TypeIn("source_type", 0), TypeIn("target_type", 1)};
-    if (trained_ != nullptr && types != std::array{OwnType(0), OwnType(1)})
-      throw InputError("the model scores links from {}", Join(trained_->target_types, " to "));
-    std::vector<NodeId> ends;
-    for (const json& pair : ListIn(Member(body_, "pairs", "the body"), "pairs", 2)) {
-      if (!pair.is_array() || pair.size() != 2)
-        throw InputError(
-            "each of \"pairs\" must be an array of two ids, the source and the target");
-      for (const int end : {0, 1}) {
-        ends.push_back(Find(pair[end], types[end], "pairs"));
-        question_.ids.push_back(pair[end].dump());
-      }
-    }
-    query_.seeds = SeedsOfPairs(ends);
+    if (labels) ReadProbabilities();
+    ReadPairs();
   }
 
   void ReadFanouts() {
@@ -110,13 +90,70 @@ class QuestionReader {
     if (!given.is_array() || !std::ranges::all_of(given, fits))
       throw InputError(
           "\"fanout\" must be an array of whole numbers, where -1 takes all neighbours");
-    if (question_.new_node)
-      throw InputError("a new node is always scored exactly; leave out \"fanout\"");
+    if (question_.extension && !info_.timed())
+      throw InputError("a new node or edge is always scored exactly; leave out \"fanout\"");
     query_.fanouts = given.get<std::vector<int>>();
     InferenceOptions::RequireFanouts(query_.fanouts, deployment_.layers(), "\"fanout\"");
   }
 
  private:
+  using Keys = std::vector<std::string_view>;
+
+  // Reads what any query may have.
+  void Begin(Keys keys) {
+    keys.insert(keys.end(), {"fanout", "edges", "time"});
+    RequireKeys(body_, "the body", keys);
+    if (info_.timed()) time_ = AfterAllEvents(info_);
+    if (body_.contains("edges") && !ListIn(body_["edges"], "edges", 2).empty()) {
+      if (trained_ == nullptr) throw InputError("a model of `embed` cannot take new edges");
+      question_.extension = std::move(given_.emplace(deployment_, body_["edges"]).extension());
+      for (const NewEdge& edge : question_.extension->edges)
+        time_ = std::max(time_, std::nextafter(edge.time, INFINITY));
+    }
+    if (body_.contains("time")) time_ = mqgnn::TimeIn(body_["time"], info_);
+  }
+
+  void ReadProbabilities() {
+    if (!body_.contains("probabilities")) return;
+    if (!body_["probabilities"].is_boolean())
+      throw InputError("\"probabilities\" must be true or false");
+    question_.probabilities = body_["probabilities"];
+    if (question_.probabilities && trained_->label_names.empty())
+      throw InputError("the model predicts a number, so it has no probabilities");
+  }
+
+  void ReadPairs() {
+    const std::array types = {TypeIn("source_type", 0), TypeIn("target_type", 1)};
+    if (trained_ != nullptr && types != std::array{OwnType(0), OwnType(1)})
+      throw InputError("the model scores links from {}", Join(trained_->target_types, " to "));
+    std::optional<EdgeEncoder> encoder;
+    if (trained_ != nullptr && trained_->spec.labels_edges)
+      encoder.emplace(info_, EdgeTarget(info_).type);
+    std::vector<NodeId> ends;
+    std::vector<double> times;
+    std::vector<float> features;
+    const json no_columns = json::object();
+    for (const json& pair : ListIn(Member(body_, "pairs", "the body"), "pairs", 2)) {
+      if (!pair.is_object() && (!pair.is_array() || pair.size() != 2)) {
+        throw InputError(
+            R"(each of "pairs" must be an array of two ids, or an object with a "source" and a "target")");
+      }
+      for (const int end : {0, 1}) {
+        const json& id =
+            pair.is_array() ? pair[end] : Member(pair, end == 0 ? "source" : "target", "a pair");
+        ends.push_back(Find(id, types[end], "pairs"));
+        question_.ids.push_back(id.dump());
+      }
+      const json& columns = pair.is_array() ? no_columns : pair;
+      RequireEdgeKeys(columns, info_, encoder ? &*encoder : nullptr);
+      if (info_.timed()) times.push_back(OwnTimeOf(columns, info_).value_or(time_));
+      if (encoder) encoder->AppendFeatures(CellsOf(columns), features);
+    }
+    question_.pairs = true;
+    query_.seeds = SeedsOfPairs(ends, times);
+    query_.seeds.features = Array<float>::CopyOf(features);
+  }
+
   // The type that the model labels, or that one end of its links has.
   int OwnType(size_t end) const {
     const std::string& name = trained_->target_types.at(end);
@@ -147,6 +184,7 @@ class QuestionReader {
   NodeId Find(const json& id, int type, std::string_view list) const {
     const std::string text = IdText(id, list);
     if (const std::optional<NodeId> node = deployment_.directory().Find(type, text)) return *node;
+    if (const auto node = given_ ? given_->FindNew(type, text) : std::nullopt) return *node;
     throw Refusal(HttpCode::kNotFound, "{} \"{:.200}\" of \"{}\" is not in the graph",
                   info_.node_types.size() > 1 ? info_.node_types[type] : "node", text, list);
   }
@@ -165,6 +203,7 @@ class QuestionReader {
       }
     }
     query_.seeds = {.count = std::ssize(nodes), .nodes = Array<NodeId>::CopyOf(nodes)};
+    if (info_.timed()) query_.seeds.times = Array<double>(std::ssize(nodes), time_);
   }
 
   void ReadGraphs() {
@@ -193,13 +232,22 @@ class QuestionReader {
   void ReadNewNode(const json& given, int type) {
     RequireKeys(given, "\"node\"", {"id", "features", "neighbors"});
     if (trained_ == nullptr) throw InputError("a model of `embed` has no vector for a new node");
+    if (info_.timed() || info_.edge_feature_width() > 0 || question_.extension) {
+      throw InputError(
+          R"(a new "node" cannot go with "edges", nor with edges that have times or features)");
+    }
     if (given.contains("id")) IdText(given["id"], "node");
     question_.ids.push_back(given.value("id", json()).dump());
-    NewNode node{type, FeaturesIn(Member(given, "features", "\"node\""), info_, type)};
+    Extension& extension = question_.extension.emplace();
+    extension.nodes = {{type, FeaturesIn(Member(given, "features", "\"node\""), info_, type)}};
+    std::set<std::pair<NodeId, int>> seen;
     const auto add = [&](const json& ids, int edge_type) {
       const int source = info_.edge_types.empty() ? 0 : info_.edge_types[edge_type].source;
-      for (const json& id : ListIn(ids, "neighbors"))
-        node.edges.push_back({Find(id, source, "neighbors"), edge_type});
+      for (const json& id : ListIn(ids, "neighbors")) {
+        const NodeId neighbor = Find(id, source, "neighbors");
+        if (seen.emplace(neighbor, edge_type).second)
+          extension.edges.push_back({neighbor, NodeId{info_.nodes()}, edge_type});
+      }
     };
     std::vector<std::string_view> incoming;
     for (const EdgeType& edges : info_.edge_types) {
@@ -213,7 +261,6 @@ class QuestionReader {
       for (const auto& item : neighbors.items())
         add(item.value(), EdgeTypeNamed(info_, item.key()));
     }
-    question_.new_node = std::move(node);
   }
 
   static constexpr int64_t kNodesPerGraphId = 16;
@@ -226,6 +273,8 @@ class QuestionReader {
   const json& body_;
   int64_t most_ids_;
   int64_t ids_ = 0;
+  std::optional<GivenEdges> given_;
+  double time_ = kAlways;  // As of when the query asks.
 };
 
 }  // namespace

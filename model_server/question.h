@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "model_server/new_node.h"
+#include "model_server/extension.h"
 #include "model_server/query.h"
 
 namespace mqgnn {
@@ -19,9 +19,10 @@ struct Question {
 
   Asked asked;
   Query query;
-  std::optional<NewNode> new_node;  // By which the query's graph is still to be extended.
-  std::vector<std::string> ids;     // As JSON, the way they were written. Two for each link.
+  std::optional<Extension> extension;  // By which the query's graph is still to be extended.
+  std::vector<std::string> ids;        // As JSON, the way they were written. Two for each pair.
   bool probabilities = false;
+  bool pairs = false;
 };
 
 }  // namespace mqgnn

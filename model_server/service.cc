@@ -151,8 +151,8 @@ ModelService::Outcome ModelService::Compute(const Call& call) {
     const Question& question =
         call->question.emplace(kAsked, call->request.body, call->deployment, limits_.ids);
     call->room->RaiseTo(std::max(question.query.seeds.nodes.size(), std::ssize(question.ids)));
-    // A new node's neighbours are read, perhaps from servers.
-    return OnWorkerIf(question.new_node.has_value(), call, [this, call] { return Ask(call); });
+    // The ends of new edges are read, perhaps from servers.
+    return OnWorkerIf(question.extension.has_value(), call, [this, call] { return Ask(call); });
   });
 }
 
@@ -164,8 +164,9 @@ ModelService::Outcome ModelService::Ask(const Call& call) {
                      .headers = {{"Mqgnn-Model", call->deployment->version()}}};
   };
   if (question.ids.empty()) return reply({});
-  if (question.new_node)
-    question.query.extended = ExtendGraph(call->deployment->graph(), std::move(*question.new_node));
+  if (question.extension)
+    question.query.extended =
+        ExtendGraph(call->deployment->graph(), std::move(*question.extension));
   batcher_->Ask(std::move(question.query), [this, call, reply](Array<float> answer,
                                                                const std::exception_ptr& failure) {
     Advance(*call, [&] {

@@ -220,8 +220,7 @@ EdgeAnswers DistGraph::Ask(std::span<const EdgeQuery> queries) const {
 Events DistGraph::Recall(std::span<const EventQuery> queries, const EventOptions& options) const {
   const int64_t count = std::ssize(queries);
   const int64_t width = info_.edge_feature_width();
-  const int64_t most =
-      NodesPerRequest(options.MostEvents(static_cast<int>(info_.edge_types.size())), 4 + 4 * width);
+  const int64_t most = NodesPerRequest(options.MostEvents(info_), 4 + 4 * width);
   const auto send = [&](Part& holder, std::span<const EventQuery> some) {
     return holder.Recall(some, options);
   };

@@ -1,5 +1,6 @@
 #include "common/graph/edge_data.h"
 
+#include "common/base/text.h"
 #include "common/graph/node_types.h"
 #include "common/graph/sample_options.h"
 
@@ -47,6 +48,18 @@ Clock Clock::Of(const GraphInfo& graph) {
 
 double AfterAllEvents(const GraphInfo& graph) {
   return std::nextafter(TwoValuesOf(graph, kTimeSpan)[1], INFINITY);
+}
+
+std::vector<std::string> TimeNamesOf(const GraphInfo& graph) {
+  constexpr std::string_view kKey = "time-column=";
+  std::vector<std::string> names = {"time", "timestamp", "ts", "date"};
+  const Transform* given = FindTransform(graph.transforms, kGivenOptions);
+  for (const std::string& option : given != nullptr ? given->names : std::vector<std::string>()) {
+    // A number is a place in another table.
+    if (option.starts_with(kKey) && graph.timed() && !ParseInteger(option.substr(kKey.size())))
+      names.insert(names.begin(), option.substr(kKey.size()));
+  }
+  return names;
 }
 
 void RefuseTimes(const GraphInfo& graph, std::string_view what) {

@@ -57,6 +57,9 @@ struct Clock {
 // The first moment at which all of a timed dataset's edges and nodes are visible.
 double AfterAllEvents(const GraphInfo& graph);
 
+// What a column of times may be called: as --time-column said, and then by the usual names.
+std::vector<std::string> TimeNamesOf(const GraphInfo& graph);
+
 // Throws InputError if the graph has times, which `what` cannot honour.
 void RefuseTimes(const GraphInfo& graph, std::string_view what);
 

@@ -3,16 +3,19 @@
 #include <numeric>
 
 #include "common/graph/draw.h"
+#include "common/graph/node_types.h"
 
 namespace mqgnn {
 
-int64_t EventOptions::MostEvents(int types) const {
-  int64_t most = 0;
-  for (int type = 0; type < std::max(types, 1); ++type) {
-    if (FanoutOf(type) == INT64_MAX) return INT64_MAX;
-    most += 2 * FanoutOf(type);
+int64_t EventOptions::MostEvents(const GraphInfo& graph) const {
+  const std::vector<EdgeType> alone = {{.directed = graph.directed}};
+  std::vector<int64_t> into(CountNodeTypes(graph));
+  for (int type = 0; const EdgeType& edges : graph.edge_types.empty() ? alone : graph.edge_types) {
+    const int64_t fanout = FanoutOf(type++);
+    if (fanout == INT64_MAX) return INT64_MAX;
+    into[edges.target] += fanout * (!edges.directed && edges.source == edges.target ? 2 : 1);
   }
-  return most;
+  return std::ranges::max(into);
 }
 
 void EventOptions::Draw(double time, int64_t visible, std::span<int64_t> places) const {

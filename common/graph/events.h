@@ -8,6 +8,7 @@
 #include "common/base/array.h"
 #include "common/base/ids.h"
 #include "common/base/random.h"
+#include "common/graph/graph_info.h"
 
 // Questions about a timed graph as it was at some moment. An *event* is an in-edge with its time.
 namespace mqgnn {
@@ -19,7 +20,8 @@ inline constexpr Ordinal kAnySource{-1};
 struct EventQuery {
   NodeId node{};
   double time = 0;
-  Ordinal source = kAnySource;
+  Ordinal source = kAnySource;  // If given, only events from that node count.
+  NodeId source_node{};         // The same node.
 };
 
 struct EventOptions {
@@ -34,8 +36,8 @@ struct EventOptions {
     const size_t at = fanouts.size() == 1 ? 0 : type;
     return at >= fanouts.size() ? 0 : fanouts[at] < 0 ? INT64_MAX : fanouts[at];
   }
-  // The most that it draws for one query, in a graph with so many types of edge.
-  int64_t MostEvents(int types) const;
+  // The most that it draws for one query.
+  int64_t MostEvents(const GraphInfo& graph) const;
 
   // Which of so many events a query at `time` draws, as places from the latest backward, ascending.
   // Neither the node's number nor a later event has a part in that.

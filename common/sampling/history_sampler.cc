@@ -254,6 +254,7 @@ void HistorySampler::DescribePairs(const Recalled& hop, std::span<const Row> pai
     const int64_t first = 2 * (i / asked);
     queries[i] = hop.queries[Index(pairs[first + 1 - i % asked])];
     queries[i].source = block.ordinals[Index(pairs[first + i % asked])];
+    queries[i].source_node = hop.queries[Index(pairs[first + i % asked])].node;
   }
   EventOptions latest = hop.options;
   latest.uniform = false;

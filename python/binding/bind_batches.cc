@@ -48,12 +48,6 @@ void BindExamples(nb::module_& module) {
   });
 }
 
-std::vector<int> SeedTypes(const HeldTask& open) {
-  if (!open->task.spec().scores_links()) return {open->task.target_type()};
-  const LinkType links(open->graph->job.graph.info());
-  return {links.source_type, links.target_type};
-}
-
 void BindTask(nb::module_& module) {
   module.def("open_task", [](const HeldGraph& graph, const Settings& settings) {
     return HeldTask{Interruptibly([graph, options = settings.train] {
@@ -61,7 +55,7 @@ void BindTask(nb::module_& module) {
     })};
   });
   nb::class_<HeldTask>(module, "Task")
-      .def_prop_ro("seed_types", SeedTypes)
+      .def_prop_ro("seed_types", [](const HeldTask& open) { return open->task.seed_types(); })
       .def_prop_ro("metric", [](const HeldTask& open) { return open->task.metric().name; })
       .def_prop_ro("description", [](const HeldTask& open) { return open->task.Describe(); })
       .def("require_metric",

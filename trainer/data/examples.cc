@@ -5,6 +5,12 @@
 
 namespace mqgnn {
 
+Seeds SeedsOfNodes(std::span<const NodeId> nodes, std::span<const double> times) {
+  return {.count = std::ssize(nodes),
+          .nodes = Array<NodeId>::CopyOf(nodes),
+          .times = Array<double>::CopyOf(times)};
+}
+
 Seeds SeedsOfPairs(std::span<const NodeId> ends, std::span<const double> times) {
   Array<NodeId> keys = Array<NodeId>::CopyOf(ends);
   const Array<Row> moments = NumberMoments(times);
@@ -26,11 +32,8 @@ Seeds SeedsOfPairs(std::span<const NodeId> ends, std::span<const double> times) 
 }
 
 Seeds SliceInTime(const Seeds& seeds, Range examples) {
-  if (seeds.pairs.empty()) {
-    return {.count = examples.size(),
-            .nodes = Array<NodeId>::CopyOf(Within(seeds.nodes, examples)),
-            .times = Array<double>::CopyOf(Within(seeds.times, examples))};
-  }
+  if (seeds.pairs.empty())
+    return SeedsOfNodes(Within(seeds.nodes, examples), Within(seeds.times, examples));
   std::vector<NodeId> ends;
   std::vector<double> times;
   for (const Row row : Within(seeds.pairs, {2 * examples.begin, 2 * examples.end})) {

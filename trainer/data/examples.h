@@ -31,6 +31,9 @@ struct Seeds {
   }
 };
 
+// With a time for each, or with none if the graph has none.
+Seeds SeedsOfNodes(std::span<const NodeId> nodes, std::span<const double> times);
+
 // The seeds of some pairs, each given by two consecutive `ends`, and on a timed graph by a time.
 Seeds SeedsOfPairs(std::span<const NodeId> ends, std::span<const double> times = {});
 

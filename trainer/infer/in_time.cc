@@ -1,5 +1,6 @@
 #include "trainer/infer/in_time.h"
 
+#include "common/graph/node_types.h"
 #include "trainer/data/device_feed.h"
 #include "trainer/data/queues/pipeline.h"
 #include "trainer/data/row_source.h"
@@ -27,9 +28,8 @@ Batch InferenceInTime::Prepare(Seeds seeds) const {
 
 // As if every node had all the events that it may draw.
 int64_t InferenceInTime::ExamplesAtOnce(int64_t batches) const {
-  constexpr double kPreferredBytes = 64 << 20;
+  constexpr double kPreferredBytes = 128 << 20;
   const GraphInfo& info = graph_.info();
-  const auto types = static_cast<int>(info.edge_types.size());
   double rows = 2;
   double bytes = 0;
   for (size_t hop = 0; hop < drawing_.fanouts.size(); ++hop) {
@@ -37,7 +37,7 @@ int64_t InferenceInTime::ExamplesAtOnce(int64_t batches) const {
     const EventOptions draw{drawing_.by_type.empty() ? std::vector{drawing_.fanouts[hop]}
                                                      : drawing_.by_type[hop]};
     const int64_t edges =
-        std::min(draw.MostEvents(types), info.degrees ? info.degrees->most : INT32_MAX);
+        std::min(draw.MostEvents(info), info.degrees ? info.degrees->most : INT32_MAX);
     const int64_t each = kBytesPerDrawnEdge + 8 * (info.edge_feature_width() + shape.edge_width);
     bytes += rows * static_cast<double>(edges * each + 4 * shape.Floats(1, edges + 1, edges));
     rows *= static_cast<double>(1 + edges);
@@ -55,7 +55,7 @@ void InferenceInTime::Run(const Seeds& seeds, Stream& stream, std::span<const fl
   };
   const int64_t steps = CeilDiv(seeds.count, at_once);
   PipelineOf<Batch> batches(
-      {.steps = steps, .depth = threads, .workers = threads},
+      {.steps = steps, .depth = steps > 1 ? threads : 0, .workers = threads},
       [&](int64_t step) { return Prepare(SliceInTime(seeds, examples(step))); }, [](Batch&) {});
   const Array<float> there = stream.on_gpu() ? Upload(stream, weights) : Array<float>();
   BatchBuffer buffer(stream);

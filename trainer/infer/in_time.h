@@ -1,5 +1,6 @@
 #pragma once
 
+#include "trainer/data/batch.h"
 #include "trainer/data/batch_buffers.h"
 #include "trainer/infer/layerwise.h"
 
@@ -20,9 +21,10 @@ class InferenceInTime {
   void Run(const Seeds& seeds, Stream& stream, std::span<const float> weights, int threads,
            const LogitSink& sink) const;
 
- private:
+  // How many fit a batch, where so many batches share the memory.
   int64_t ExamplesAtOnce(int64_t batches) const;
 
+ private:
   const DistGraph& graph_;
   const Model& model_;
   int64_t memory_;

@@ -86,10 +86,7 @@ Questions AboutRows(const Job& job, const TrainedModel& model, const NodeListFil
   const std::span<const NodeId> nodes = Within(rows.nodes, {each * own.begin, each * own.end});
   const std::vector<double> all_times = rows.Times(info);
   const std::span<const double> times = Within(all_times, all_times.empty() ? Range() : own);
-  Questions questions{.seeds = each == 2 ? SeedsOfPairs(nodes, times)
-                                         : Seeds{.count = own.size(),
-                                                 .nodes = Array<NodeId>::CopyOf(nodes),
-                                                 .times = Array<double>::CopyOf(times)},
+  Questions questions{.seeds = each == 2 ? SeedsOfPairs(nodes, times) : SeedsOfNodes(nodes, times),
                       .integer_ids = !info.GetColumn(kIdColumn).ragged};
   if (encoder) questions.seeds.features = FeaturesOfPairs(*encoder, rows, own);
   for (int64_t at = own.begin; at < own.end; ++at) questions.positions.push_back(at);

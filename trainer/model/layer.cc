@@ -48,7 +48,7 @@ Layer::Layer(const Sizes& sizes, std::vector<Relation> relations, std::string pr
   shape_.edge_width = sizes.edge_width;
   if (sizes.edge_width > 0) {
     Record(Kind::kToEdges, {0}, sizes.inputs, true);
-    Append({.kind = Kind::kEdgeFeatures, .width = sizes.edge_width, .on_sources = true});
+    Append({.kind = Kind::kEdgeRows, .width = sizes.edge_width, .on_sources = true});
   }
   if (!sizes.sums) return;
   shape_.summed = true;

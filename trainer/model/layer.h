@@ -47,7 +47,7 @@ struct Operation {
     kSumGroups,
     kSummary,  // These three are as in LayerEdges.
     kToEdges,
-    kEdgeFeatures
+    kEdgeRows
   };
   // Which RowGroups of LayerEdges its rows follow. By relation those are `sources` or `pairs`.
   enum class Grouping : uint8_t { kNone, kByRelation, kByType };

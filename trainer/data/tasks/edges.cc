@@ -250,8 +250,9 @@ std::vector<double> AgesOfPairs(const DistGraph& graph, const Seeds& seeds) {
   std::vector<EventQuery> queries;
   for (int64_t end = 0; end < seeds.pairs.size(); ++end) {
     const int64_t row = Index(seeds.pairs[end]);
+    const int64_t other = Index(seeds.pairs[end ^ 1]);
     queries.push_back(
-        {seeds.nodes[row], seeds.times[row], ordinals.As<Ordinal>()[Index(seeds.pairs[end ^ 1])]});
+        {seeds.nodes[row], seeds.times[row], ordinals.As<Ordinal>()[other], seeds.nodes[other]});
   }
   const Events events = graph.Recall(queries, {.fanouts = {1}});
   const Array<int64_t> starts = events.Starts();

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "common/base/text.h"
 #include "common/tables/cells.h"
 #include "common/tables/labels.h"
 #include "trainer/data/tasks/node_list.h"

@@ -30,13 +30,7 @@ std::string Unpack(std::string_view& rest) {
 std::optional<size_t> TimeColumnOf(const Table& table, const NodeListFile& list,
                                    const GraphInfo& graph) {
   if (!list.time_column.empty()) return FindTimeColumn(table, list.time_column);
-  constexpr std::string_view kKey = "time-column=";
-  std::string name;
-  const Transform* given = FindTransform(graph.transforms, kGivenOptions);
-  for (const std::string& option : given != nullptr ? given->names : std::vector<std::string>()) {
-    if (option.starts_with(kKey) && graph.timed()) name = option.substr(kKey.size());
-  }
-  return FindTimeColumn(table, ParseInteger(name) ? "" : name, /*required=*/false);
+  return FindTimeColumn(table, TimeNamesOf(graph)[0], /*required=*/false);
 }
 
 // The names of the columns that it found and an empty text; then each row's line, ids and cells.

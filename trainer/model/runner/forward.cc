@@ -212,7 +212,7 @@ at::Tensor LayerRun::Compute(const Operation& step) {
       return place_.View(context_.layer.summaries, {context_.layer.destinations, step.width});
     case kToEdges:
       return Aggregate(place_, edges_->by_edge.sources, input(0));
-    case kEdgeFeatures:
+    case kEdgeRows:
       return place_.View(edges_->by_edge.features.data(), {context_.layer.sources, step.width});
     case kActivate:
       return Activate(place_, input(0), context_.layer.dropout);
