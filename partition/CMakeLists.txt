@@ -1,13 +1,14 @@
 mqgnn_library(partition
-  SOURCES adjacency.cc content_digest.cc dataset_writer.cc edge_sorter.cc synthetic_graph.cc
-          methods/annealing.cc methods/level.cc methods/method.cc methods/metis_method.cc methods/presample.cc
+  SOURCES adjacency.cc content_digest.cc dataset_writer.cc edge_order.cc edge_sorter.cc
+          synthetic_graph.cc methods/annealing.cc methods/level.cc methods/method.cc
+          methods/metis_method.cc methods/presample.cc
           methods/propagation.cc methods/rebalance.cc methods/stream_method.cc
   PUBLIC mqgnn_store mqgnn_tables
   PRIVATE metis::metis)
 
 mqgnn_library(readers
   SOURCES methods/assignment_file.cc methods/earlier_parts.cc
-          readers/archive.cc readers/categories.cc
+          readers/archive.cc readers/categories.cc readers/edge_cells.cc
           readers/dataset_input.cc readers/edge_arrays.cc readers/edge_columns.cc
           readers/edge_list.cc readers/edge_table.cc readers/headings.cc readers/id_index.cc
           readers/id_rules.cc readers/input_array.cc readers/matrix_market.cc readers/metis_graph.cc
@@ -15,7 +16,7 @@ mqgnn_library(readers
           readers/node_values.cc readers/number_columns.cc readers/pglbox_nodes.cc
           readers/read_graph.cc readers/scipy_matrix.cc readers/side_table.cc
           readers/sparse_features.cc readers/sparse_input.cc readers/split_columns.cc
-          readers/split_files.cc readers/zip_file.cc
+          readers/split_files.cc readers/time_list.cc readers/zip_file.cc
   PUBLIC mqgnn_partition
   PRIVATE nlohmann_json::nlohmann_json zip::zip)
 
@@ -26,9 +27,11 @@ mqgnn_library(layouts COLD
   PRIVATE tomlplusplus::tomlplusplus yaml-cpp::yaml-cpp)
 
 mqgnn_library(prepare
-  SOURCES prepare/feature_rows.cc prepare/features.cc
+  SOURCES prepare/edge_examples.cc prepare/edge_fields.cc prepare/edge_rows.cc
+          prepare/feature_rows.cc prepare/features.cc
           prepare/label_leaks.cc prepare/labels.cc prepare/links.cc
-          prepare/named_columns.cc prepare/prepare.cc prepare/recipe.cc prepare/splits.cc prepare/text_columns.cc
+          prepare/named_columns.cc prepare/prepare.cc prepare/recipe.cc prepare/splits.cc
+          prepare/text_columns.cc prepare/timeline.cc
   PUBLIC mqgnn_readers
   PRIVATE nlohmann_json::nlohmann_json)
 

@@ -30,13 +30,15 @@ struct ListBlock {
   std::vector<Edge> Edges() const;
 };
 
-// Each node's in-edges, by type and then by source, without repeats. Only the offsets are in
+// Each node's in-edges, in the order of docs/formats.md. Only the offsets are in
 // memory. For one thread at a time.
 struct Adjacency {
   std::vector<int64_t> offsets{0};
   std::unique_ptr<Spool> neighbors;
   std::unique_ptr<Spool> types;  // These two may be null.
   std::unique_ptr<Spool> weights;
+  std::vector<std::unique_ptr<Spool>> columns;  // As in SortOptions.
+  bool parallel = false;  // Whether an edge may be there twice, or out of its source's order.
 
   int64_t nodes() const { return std::ssize(offsets) - 1; }
   int64_t edges() const { return offsets.back(); }

@@ -16,6 +16,7 @@ class ContentDigest {
 
   void Add(const ListBlock& block);
   void Add(const Column& column, const RowBlock& block);
+  void AddEdgeValues(std::span<const std::byte> values) { rows_.Add(values); }
 
   std::string Finish(GraphInfo info) const;
 

@@ -1,6 +1,7 @@
 #include "partition/dataset_writer.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "common/base/error.h"
@@ -32,6 +33,16 @@ DegreeSummary SummarizeDegrees(const Adjacency& edges) {
   };
   return {percentile(0), percentile(50), percentile(99), percentile(100),
           std::ranges::count(degrees, 0)};
+}
+
+// Of the edges that are stored, so without those that were merged or dropped.
+void CountCategories(std::span<const std::byte> rows, Column& column) {
+  for (size_t at = 0; at < rows.size() && !column.counts.empty(); at += column.dtype.size) {
+    auto index = std::to_integer<uint32_t>(rows[at]);
+    if (column.dtype.size == sizeof(index)) std::memcpy(&index, &rows[at], sizeof(index));
+    if (column.dtype == DType::Of<uint8_t>()) index = index == 1 ? at % column.width : UINT32_MAX;
+    if (index < column.counts.size()) ++column.counts[index];
+  }
 }
 
 // An array of a part, which enters the manifest when it is finished.
@@ -98,6 +109,8 @@ class DatasetWriter {
       for (int64_t part = first; part < open_.end; ++part) MakeFolders(FolderOf(part));
       WriteTopology();
       for (const NodeColumn& column : input_.columns) WriteColumn(column);
+      for (size_t i = 0; i < info_.edge_columns.size(); ++i)
+        WriteEdgeColumn(info_.edge_columns[i], *graph_.edges.columns[i]);
     }
     info_.content = digest_.Finish(info_);
     info_.fingerprint = Fingerprint(info_);
@@ -323,6 +336,38 @@ class DatasetWriter {
     }
     ScanRows(source, open_.begin == 0,
              [&](int64_t place, std::span<const std::byte> row) { arrays[place].Append(row); });
+    ForEachOpen([&](int64_t place) { arrays[place].Finish(); });
+  }
+
+  void WriteEdgeColumn(Column& column, Spool& values) {
+    std::vector<PartArray> arrays;
+    for (int64_t part = open_.begin; part < open_.end; ++part) {
+      std::vector shape = {info_.parts[part].edges};
+      if (column.width > 1 || column.name == kFeatureColumn) shape.push_back(column.width);
+      arrays.push_back(Open(part, EdgeColumnFile(column.name), column.dtype, shape));
+    }
+    const std::vector<int64_t>& offsets = graph_.edges.offsets;
+    const int64_t bytes = column.row_bytes();
+    Progress activity("writing the edges' " + column.name, offsets.back());
+    if (open_.begin == 0) std::ranges::fill(column.counts, 0);
+    std::vector<std::byte> data;
+    int64_t node = 0;
+    for (const Range edges : Chunks(offsets.back(), kBlockBytes / bytes)) {
+      data.resize(edges.size() * bytes);
+      values.Read<std::byte>(edges.begin * bytes, data);
+      if (open_.begin == 0) {
+        digest_.AddEdgeValues(data);
+        CountCategories(data, column);
+      }
+      for (int64_t at = edges.begin, end = 0; at < edges.end; at = end) {
+        while (offsets[node + 1] <= at) ++node;
+        end = std::min(offsets[node + 1], edges.end);
+        if (const int64_t place = PlaceOf(node); place >= 0)
+          arrays[place].Append(
+              std::span(data).subspan((at - edges.begin) * bytes, (end - at) * bytes));
+      }
+      activity.Reach(edges.end);
+    }
     ForEachOpen([&](int64_t place) { arrays[place].Finish(); });
   }
 

@@ -4,20 +4,12 @@
 #include <atomic>
 #include <cfloat>
 #include <mutex>
-#include <numeric>
 
-#include "common/base/error.h"
 #include "common/base/parallel.h"
-#include "common/base/progress.h"
-#include "partition/background_writer.h"
+#include "partition/edge_spill.h"
 
 namespace mqgnn {
 namespace {
-
-// Buckets are made of groups of 2^kGroupBits targets, so that their table stays in the cache.
-constexpr int kGroupBits = 4;
-constexpr int64_t kPreferredEntries = int64_t{1} << 21;
-constexpr int64_t kMostBucketNodes = int64_t{1} << 18;
 
 struct PlainEntry {
   Vertex source;
@@ -50,148 +42,47 @@ bool IsWeighted(std::span<const EdgeSet> sets) {
   return std::ranges::any_of(sets, &EdgeSet::weighted);
 }
 
+bool IsParallel(std::span<const EdgeSet> sets, std::span<const Column> columns) {
+  return !columns.empty() || std::ranges::any_of(sets, &EdgeSet::parallel);
+}
+
 template <class Entry>
 class Sorter {
  public:
   Sorter(std::span<const EdgeSet> sets, const SortOptions& options, const Workspace& workspace)
-      : sets_(sets), options_(options), workspace_(workspace), spill_(workspace.folder) {
+      : options_(options),
+        row_(options.columns),
+        order_(sets, row_),
+        spill_(sets, options, workspace) {
     Adjacency& out = result_.adjacency;
     out.offsets.reserve(options.nodes + 1);
     out.neighbors = std::make_unique<Spool>(workspace.folder);
     if (IsTyped(sets)) out.types = std::make_unique<Spool>(workspace.folder);
     if (IsWeighted(sets)) out.weights = std::make_unique<Spool>(workspace.folder);
+    while (out.columns.size() < options.columns.size())
+      out.columns.push_back(std::make_unique<Spool>(workspace.folder));
+    out.parallel = kParallel;
   }
 
   SortedEdges Run() {
-    PlanBuckets();
-    Distribute();
-    Progress activity(options_.activity + ", step 3 of 3", options_.nodes);
-    for (const Bucket& bucket : buckets_) {
-      Load(bucket);
-      spill_.Discard({bucket.start * kRecordBytes, bucket.next * kRecordBytes});
-      Merge(bucket);
-      activity.Reach(bucket.nodes.end);
-    }
+    result_.loops = spill_.loops();
+    spill_.Drain([&](Lists& lists) {
+      std::vector<int64_t> degrees(lists.nodes.size());
+      if constexpr (kParallel) {
+        Order(lists, degrees);
+        WriteColumns(lists, degrees);
+      } else {
+        Merge(lists, degrees);
+      }
+      for (int64_t node = 0; node < lists.nodes.size(); ++node)
+        Write(std::span(lists.given(node), degrees[node]));
+    });
     return std::move(result_);
   }
 
  private:
-  // A node has two lists: its edges as given, and the reverses of those that start at it.
-  struct Record {
-    uint32_t list;  // In its bucket.
-    Entry entry;
-  };
-
-  static constexpr int64_t kRecordBytes = sizeof(Record);
-
-  struct Bucket {
-    Range nodes;
-    int64_t entries = 0;
-    int64_t start = 0;  // Of its records in the spill.
-    int64_t next = 0;
-    std::vector<Record> buffer;
-  };
-
-  // Returns the number of loops.
-  template <class Take>
-  int64_t ForEachEntry(int step, Take take) const {
-    int64_t total = 0;
-    for (const EdgeSet& set : sets_) total += set.count;
-    Progress activity(Format("{}, step {} of 3", options_.activity, step), total);
-    int64_t loops = 0;
-    for (const EdgeSet& set : sets_) {
-      const int reverse = set.reverse_type.value_or(-1);
-      set.scan([&](std::span<const Edge> edges, std::span<const float> weights) {
-        for (size_t i = 0; i < edges.size(); ++i) {
-          const auto [source, target] = edges[i];
-          const float weight = weights.empty() ? 1 : weights[i];
-          const bool loop = source == target;
-          loops += loop ? 1 : 0;
-          if (loop && options_.loops == Loops::kDrop) continue;
-          take(target, set.implied ? 1 : 0, Entry::Of(source, set.type, weight));
-          if (reverse >= 0 && !loop) take(source, 1, Entry::Of(target, reverse, weight));
-        }
-        activity.Advance(std::ssize(edges));
-      });
-    }
-    return loops;
-  }
-
-  void PlanBuckets() {
-    const int64_t held = std::max(options_.nodes, options_.nodes_held);
-    std::vector<int64_t> counts(CeilDiv(options_.nodes, 1 << kGroupBits) + 1);
-    result_.loops =
-        ForEachEntry(1, [&](Vertex target, int, Entry) { ++counts[target >> kGroupBits]; });
-    const int64_t entry_bytes = 2 * sizeof(Entry);  // A list is merged through a copy.
-    const int64_t spare = workspace_.Spare(held, std::ranges::max(counts) * entry_bytes,
-                                           " to sort the edges of its largest hubs");
-    const int64_t total = std::reduce(counts.begin(), counts.end());
-    // Small buckets are sorted in the cache, but each needs a buffer of a useful size.
-    const int64_t most = std::min(spare / 2 / entry_bytes,
-                                  std::max(kPreferredEntries, total / (spare / (128 << 10))));
-    for (int64_t group = 0, start = 0; group << kGroupBits < options_.nodes; ++group) {
-      const int64_t first = group << kGroupBits;
-      if (buckets_.empty() || buckets_.back().entries + counts[group] > most ||
-          buckets_.back().nodes.size() >= kMostBucketNodes) {
-        buckets_.push_back({.nodes = {first, first}, .start = start, .next = start});
-      }
-      buckets_.back().nodes.end = std::min(options_.nodes, first + (1 << kGroupBits));
-      buckets_.back().entries += counts[group];
-      bucket_of_.push_back(static_cast<uint32_t>(buckets_.size() - 1));
-      start += counts[group];
-    }
-    const int64_t each = spare / 2 / std::max<int64_t>(std::ssize(buckets_), 1);
-    buffered_ = std::clamp<int64_t>(each, 256, 128 << 10) / sizeof(Record);
-  }
-
-  static void Flush(Bucket& bucket, BackgroundWriter& writer) {
-    writer.WriteAt(bucket.next * kRecordBytes, std::as_bytes(std::span(bucket.buffer)));
-    bucket.next += std::ssize(bucket.buffer);
-    bucket.buffer.clear();
-  }
-
-  void Distribute() {
-    BackgroundWriter writer(spill_);
-    for (Bucket& bucket : buckets_) bucket.buffer.reserve(buffered_);
-    ForEachEntry(2, [&](Vertex target, int reversed, Entry entry) {
-      Bucket& bucket = buckets_[bucket_of_[target >> kGroupBits]];
-      bucket.buffer.push_back(
-          {static_cast<uint32_t>(2 * (target - bucket.nodes.begin) + reversed), entry});
-      if (bucket.buffer.size() == buffered_) Flush(bucket, writer);
-    });
-    for (Bucket& bucket : buckets_) {
-      Flush(bucket, writer);
-      bucket.buffer.shrink_to_fit();
-      if (bucket.next != bucket.start + bucket.entries) {
-        throw InputError("the edges changed while they were being read");
-      }
-    }
-    writer.Finish();
-  }
-
-  template <class Take>
-  void ForEachRecord(const Bucket& bucket, Take take) {
-    std::vector<Record> records;
-    for (int64_t first = bucket.start; first < bucket.next; first += std::ssize(records)) {
-      records.resize(std::min<int64_t>(bucket.next - first, 1 << 14));
-      spill_.Read<Record>(first, records);
-      for (const Record& record : records) take(record);
-    }
-  }
-
-  // Afterwards list l is entries_[starts_[l], starts_[l + 1]).
-  void Load(const Bucket& bucket) {
-    starts_.assign(2 * bucket.nodes.size() + 2, 0);
-    ForEachRecord(bucket, [&](const Record& record) { ++starts_[record.list + 2]; });
-    std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-    if (std::ssize(entries_) < bucket.entries) {
-      entries_ = {};
-      entries_.shrink_to_fit();
-      entries_.resize(bucket.entries);
-    }
-    ForEachRecord(
-        bucket, [&](const Record& record) { entries_[starts_[record.list + 1]++] = record.entry; });
-  }
+  using Lists = EdgeSpill<Entry>::Lists;
+  static constexpr bool kParallel = std::is_same_v<Entry, ParallelEntry>;
 
   // Writes each run of equal edges in `sorted` as one, and returns how many there are.
   int64_t Collapse(std::span<const Entry> sorted, Entry* out) const {
@@ -225,22 +116,21 @@ class Sorter {
     if (options_.repeats == Repeats::kOwn && (!first || edge.target < first->target)) first = edge;
   }
 
-  void Merge(const Bucket& bucket) {
-    std::vector<int64_t> degrees(bucket.nodes.size());
+  void Merge(Lists& lists, std::span<int64_t> degrees) {
     std::atomic<int64_t> repeats = 0;
-    ParallelFor(bucket.nodes.size(), 512, [&](Range nodes) {
+    ParallelFor(lists.nodes.size(), 512, [&](Range nodes) {
       std::vector<Entry> merged;
       int64_t found = 0;
       for (int64_t node = nodes.begin; node < nodes.end; ++node) {
-        Entry* given = entries_.data() + starts_[2 * node];
-        Entry* reversed = entries_.data() + starts_[2 * node + 1];
-        Entry* end = entries_.data() + starts_[2 * node + 2];
+        Entry* given = lists.given(node);
+        Entry* reversed = lists.added(node);
+        Entry* end = lists.given(node + 1);
         if (!std::is_sorted(given, reversed)) std::sort(given, reversed);
         if (!std::is_sorted(reversed, end)) std::sort(reversed, end);
         for (Entry* it = given; reversed - it > 1; ++it) {
           if (it[0].key() != it[1].key()) continue;
           ++found;
-          if (it[0] < it[1]) Dispute({it->source, static_cast<Vertex>(bucket.nodes.begin + node)});
+          if (it[0] < it[1]) Dispute({it->source, static_cast<Vertex>(lists.nodes.begin + node)});
         }
         if (options_.repeats == Repeats::kOwn)
           end = WithoutGiven({given, reversed}, {reversed, end});
@@ -251,9 +141,46 @@ class Sorter {
       repeats += found;
     });
     result_.repeats += repeats;
-    for (int64_t node = 0; node < bucket.nodes.size(); ++node) {
-      Write(std::span(entries_).subspan(starts_[2 * node], degrees[node]));
-    }
+  }
+
+  void Order(Lists& lists, std::span<int64_t> degrees) {
+    by_source_ = std::vector<uint32_t>();
+    by_source_.resize(lists.starts.back());
+    std::atomic<int64_t> repeats = 0;
+    ParallelFor(lists.nodes.size(), 64, [&](Range nodes) {
+      std::vector<EdgeOrder::Key> keys;
+      for (int64_t node = nodes.begin; node < nodes.end; ++node) {
+        const EdgeOrder::Result sorted = order_.Sort(
+            {lists.given(node), lists.given(node + 1)}, lists.added(node) - lists.given(node),
+            lists.rows.data(), by_source_.data() + lists.starts[2 * node], keys);
+        degrees[node] = sorted.kept;
+        if (sorted.repeats > 0) repeats += sorted.repeats;
+      }
+    });
+    result_.repeats += repeats;
+  }
+
+  void WriteColumns(Lists& lists, std::span<const int64_t> degrees) {
+    ParallelFor(std::ssize(options_.columns), 1, [&](Range one) {
+      Spool& out = *result_.adjacency.columns[one.begin];
+      const EdgeRow::Field field = row_[options_.columns[one.begin].name];
+      std::vector<std::byte> values(std::max<int64_t>(kBlockBytes / 8, field.bytes));
+      int64_t used = 0;
+      for (int64_t node = 0; node < lists.nodes.size(); ++node) {
+        if (field.bytes == 0) {
+          out.Append(std::span(by_source_).subspan(lists.starts[2 * node], degrees[node]));
+          continue;
+        }
+        for (const Entry& entry : std::span(lists.given(node), degrees[node])) {
+          if (used + field.bytes > std::ssize(values))
+            out.Append(std::span(values).first(std::exchange(used, 0)));
+          std::memcpy(&values[used], &lists.rows[entry.place * row_.bytes() + field.offset],
+                      field.bytes);
+          used += field.bytes;
+        }
+      }
+      out.Append(std::span(values).first(used));
+    });
   }
 
   void Write(std::span<const Entry> list) {
@@ -273,15 +200,11 @@ class Sorter {
     }
   }
 
-  std::span<const EdgeSet> sets_;
   const SortOptions& options_;
-  const Workspace& workspace_;
-  Spool spill_;
-  std::vector<Bucket> buckets_;
-  std::vector<uint32_t> bucket_of_;  // By group.
-  size_t buffered_ = 0;              // Records per bucket.
-  std::vector<int64_t> starts_;
-  std::vector<Entry> entries_;
+  EdgeRow row_;
+  EdgeOrder order_;
+  EdgeSpill<Entry> spill_;
+  std::vector<uint32_t> by_source_;  // Beside a bucket's entries.
   ListBlock list_;
   std::mutex disputing_;
   SortedEdges result_;
@@ -291,12 +214,16 @@ class Sorter {
 
 SortedEdges SortEdges(std::span<const EdgeSet> sets, const SortOptions& options,
                       const Workspace& workspace) {
+  if (IsParallel(sets, options.columns))
+    return Sorter<ParallelEntry>(sets, options, workspace).Run();
   if (IsTyped(sets) || IsWeighted(sets)) return Sorter<RichEntry>(sets, options, workspace).Run();
   return Sorter<PlainEntry>(sets, options, workspace).Run();
 }
 
-int64_t SpillBytes(std::span<const EdgeSet> sets) {
-  const int64_t entry = IsTyped(sets) || IsWeighted(sets) ? sizeof(RichEntry) : sizeof(PlainEntry);
+int64_t SpillBytes(std::span<const EdgeSet> sets, std::span<const Column> columns) {
+  const int64_t entry = IsParallel(sets, columns) ? sizeof(ParallelEntry) + EdgeRow(columns).bytes()
+                        : IsTyped(sets) || IsWeighted(sets) ? sizeof(RichEntry)
+                                                            : sizeof(PlainEntry);
   int64_t bytes = 0;
   for (const EdgeSet& set : sets) bytes += set.count * (set.reverse_type ? 2 : 1) * (4 + 2 * entry);
   return bytes;

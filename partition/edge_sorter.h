@@ -19,11 +19,12 @@ struct SortOptions {
   Loops loops = Loops::kDrop;
   Repeats repeats = Repeats::kMax;
   std::string activity = "sorting edges";
+  std::span<const Column> columns;  // Of the edges.
 };
 
 struct SortedEdges {
   Adjacency adjacency;
-  int64_t repeats = 0;  // Edges that the input had already listed in the same direction.
+  int64_t repeats = 0;  // Edges that the input had already listed in the same direction, if merged.
   int64_t loops = 0;
   std::optional<Edge> disputed;  // Under Repeats::kOwn, the first repeat with another weight.
 };
@@ -34,6 +35,6 @@ SortedEdges SortEdges(std::span<const EdgeSet> sets, const SortOptions& options,
                       const Workspace& workspace);
 
 // The most that SortEdges has on disk at once.
-int64_t SpillBytes(std::span<const EdgeSet> sets);
+int64_t SpillBytes(std::span<const EdgeSet> sets, std::span<const Column> columns);
 
 }  // namespace mqgnn

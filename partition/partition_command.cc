@@ -51,12 +51,14 @@ Workspace WorkspaceFor(const PartitionJob& job) {
 }
 
 void StateSpace(const PartitionJob& job, const InputGraph& input, const Workspace& workspace) {
-  const int64_t spill = SpillBytes(input.edges);
+  const int64_t spill = SpillBytes(input.edges, input.info.edge_columns);
   int64_t stored = input.nodes * kStoredBytesPerNode;
   for (const NodeColumn& column : input.columns) stored += column.bytes;
+  int64_t values = 0;
+  for (const Column& column : input.info.edge_columns) values += column.row_bytes();
   for (const EdgeSet& set : input.edges) {
     stored += set.count * (set.reverse_type ? 2 : 1) *
-              (4 + (set.weighted ? 4 : 0) + (input.info.edge_types.size() > 1 ? 2 : 0));
+              (4 + values + (set.weighted ? 4 : 0) + (input.info.edge_types.size() > 1 ? 2 : 0));
   }
   LogInfo("needs about {} more of temporary space in {}, and {} for the dataset",
           FormatBytes(spill), workspace.folder.string(), FormatBytes(stored));
@@ -69,8 +71,8 @@ void StateSpace(const PartitionJob& job, const InputGraph& input, const Workspac
 
 // Whether each edge will have its reverse, and nothing but its ends.
 bool IsSimple(const InputGraph& input, const SortedEdges& edges, Loops loops) {
-  return !input.info.directed && !edges.adjacency.weights && !edges.adjacency.types &&
-         (loops == Loops::kDrop || edges.loops == 0);
+  return !input.info.directed && !edges.adjacency.parallel && !edges.adjacency.weights &&
+         !edges.adjacency.types && (loops == Loops::kDrop || edges.loops == 0);
 }
 
 SortedEdges MergeEdges(const PartitionJob& job, InputGraph& input, Loops loops,
@@ -78,16 +80,34 @@ SortedEdges MergeEdges(const PartitionJob& job, InputGraph& input, Loops loops,
   const Repeats repeats = job.merge_weights == "sum"   ? Repeats::kSum
                           : job.merge_weights == "max" ? Repeats::kMax
                                                        : Repeats::kOwn;
+  if (repeats != Repeats::kOwn &&
+      (!input.info.edge_columns.empty() || std::ranges::any_of(input.edges, &EdgeSet::parallel))) {
+    throw InputError(
+        "--merge-weights merges edges that have nothing but weights, and these have times, "
+        "features, "
+        "labels or negative weights, or keep their repeats; leave it out, or pass --time-column "
+        "none "
+        "or --edge-feature-columns none");
+  }
   for (EdgeSet& set : input.edges) set.weighted |= repeats == Repeats::kSum;
   StateSpace(job, input, workspace);
-  SortedEdges edges =
-      SortEdges(input.edges, {.nodes = input.nodes, .loops = loops, .repeats = repeats}, workspace);
-  if (!edges.disputed) return edges;
+  const SortOptions options{
+      .nodes = input.nodes, .loops = loops, .repeats = repeats, .columns = input.info.edge_columns};
+  SortedEdges edges = SortEdges(input.edges, options, workspace);
+  // Only sorting tells whether repeats differ, and merging is quicker where they do not.
+  const bool stored = !input.info.fingerprint.empty();
+  if (stored ? edges.repeats == 0 : !edges.disputed) return edges;
+  for (EdgeSet& set : input.edges)
+    set.parallel = stored || (set.weighted && set.parallel_if_weights_differ);
+  if (std::ranges::any_of(input.edges, &EdgeSet::parallel)) {
+    edges = {};
+    return SortEdges(input.edges, options, workspace);
+  }
   throw InputError(
       R"(the edge from "{:.100}" to "{:.100}" is repeated with different weights; pass )"
       "--merge-weights sum or --merge-weights max",
-      IdAt(input.columns[0], edges.disputed->source),
-      IdAt(input.columns[0], edges.disputed->target));
+      IdAt(input.columns[0], edges.disputed.value().source),
+      IdAt(input.columns[0], edges.disputed.value().target));
 }
 
 void CutAndWrite(const PartitionJob& job, InputGraph input, Loops loops, const Workspace& workspace,
@@ -117,8 +137,10 @@ void CutAndWrite(const PartitionJob& job, InputGraph input, Loops loops, const W
                      FormatCount(parts, "part"), job.parts);
   }
   const SortedEdges edges = MergeEdges(job, input, loops, workspace);
+  const bool dropped =
+      loops == Loops::kDrop && std::ranges::none_of(input.edges, &EdgeSet::keeps_loops);
   LogInfo("read {}; merged {} and {} {}", FormatCount(input.nodes, "node"),
-          FormatCount(edges.repeats, "repeated edge"), loops == Loops::kDrop ? "dropped" : "kept",
+          FormatCount(edges.repeats, "repeated edge"), dropped ? "dropped" : "kept",
           FormatCount(edges.loops, "self-loop"));
   if (assignment.empty()) {
     const PartitionProblem problem{edges.adjacency,
@@ -170,7 +192,9 @@ int RunPartition(const Arguments& arguments) {
     const GraphSpec spec = job.Resolve(options, workspace);
     Reading reading{workspace, job.reading};
     const ReadGraph read = Read(spec, job.recipe.directed, reading);
-    const auto has_weights = [](const ReadEdges& edges) { return edges.list.has_weights(); };
+    const auto has_weights = [](const ReadEdges& edges) {
+      return edges.list.has_weights() || edges.list.values.events;
+    };
     if (job.merge_weights != "none" && !options.Inherited("merge-weights") &&
         std::ranges::none_of(read.edges, has_weights))
       throw InputError("--merge-weights is for edges with weights, and these have none");

@@ -1,7 +1,10 @@
 #include "partition/partition_job.h"
 
 #include "common/base/error.h"
+#include "common/base/text.h"
+#include "common/graph/edge_data.h"
 #include "common/store/layout.h"
+#include "common/tables/input_files.h"
 #include "partition/layouts/layouts.h"
 #include "partition/layouts/spec_fields.h"
 #include "partition/methods/method.h"
@@ -28,8 +31,9 @@ void RefuseFields(const Options& options, std::string_view reason) {
 // Those that say what the data means, and so hold for a newer graph in any form of file.
 std::vector<std::string> LastingOptions() {
   std::vector<std::string> keys = {
-      "label-kind", "unknown-nodes", "damaged-ids", "float-ids", "negative-edges", "split-index",
-      "split",      "link-split",    "link-type",   "seed",      "directed",       "merge-weights"};
+      "label-kind",  "unknown-nodes", "damaged-ids", "float-ids", "negative-edges",
+      "split-index", "split",         "link-split",  "link-type", "seed",
+      "directed",    "merge-weights", "split-at"};
   const auto add = [&](const auto& field) {
     if (!field.is_file()) keys.emplace_back(field.option);
   };
@@ -37,6 +41,9 @@ std::vector<std::string> LastingOptions() {
   std::ranges::for_each(kEdgeFields, add);
   return keys;
 }
+
+// These last too, if edges have columns. A graph without any tells them by its transforms.
+constexpr auto kEdgeOptions = std::to_array<std::string_view>({"fill-missing", "self-loops"});
 
 Options::Option SharesOption(std::string name, std::string help, std::optional<SplitShares>& shares,
                              SplitShares (*parse)(const std::string&)) {
@@ -48,7 +55,7 @@ Options::Option SharesOption(std::string name, std::string help, std::optional<S
       .get = [&shares] { return shares ? Options::Value(Join(*shares, ",")) : Options::Value(); }};
 }
 
-// Tells each type's readers what the model took from its table.
+// Tells each type's readers what the model took from its files.
 void FollowModel(const Fitted& model, GraphSpec& spec) {
   for (NodeSpec& nodes : spec.nodes) {
     const std::string column = spec.nodes.size() > 1 ? Format("{}.{}", nodes.name, kFeatureColumn)
@@ -56,7 +63,22 @@ void FollowModel(const Fitted& model, GraphSpec& spec) {
     if (const auto known = model.features.find(column); known != model.features.end())
       nodes.model_features = known->second.names;
     const Transform* categories = model.Find(kCategoricalColumns, column);
-    nodes.categorical_columns = categories != nullptr ? Join(categories->names, ",") : "";
+    if (categories == nullptr) nodes.coded_features.clear();
+    if (nodes.coded_features.empty())
+      nodes.categorical_columns = categories != nullptr ? Join(categories->names, ",") : "";
+    if (model.Find(kTimes) == nullptr) nodes.time_column = "none";
+    nodes.features_from_edges &=
+        model.features.contains(column) && model.features.at(column).count > 0;
+  }
+  for (EdgeSpec& edges : spec.edges) {
+    const auto names = [&](std::string_view kind) {
+      const Transform* fields = model.Find(kind, edges.name);
+      return fields != nullptr ? fields->names : std::vector<std::string>();
+    };
+    edges.model = {names(kEdgeFeatures), names(kEdgeOutcomes),
+                   model.Find(kEdgeSplit, edges.name) != nullptr};
+    if (model.Find(kTimes) == nullptr) edges.time_column = "none";
+    if (edges.model->features.empty()) edges.feature_columns = "none";
   }
 }
 
@@ -130,7 +152,7 @@ void PartitionJob::DeclareInput(Options& options) {
   options.Text("--store-files", "DIR", store_files,
                "Keep the file at each node's path below DIR, such as its image, in the dataset");
   options.Choice("--label-kind", nodes.label_kind, {kLabelKinds.begin(), kLabelKinds.end()},
-                 "Whether a node has a class, several classes, or a number");
+                 "Whether a node or edge has a class, several classes, or a number");
   options.Choice("--unknown-nodes", reading.unknown_nodes, {"error", "drop", "add"},
                  "For an edge whose node is not in --nodes: stop, drop the edge, or add the node");
   options.Choice(
@@ -156,16 +178,23 @@ void PartitionJob::DeclareInput(Options& options) {
 
 void PartitionJob::DeclareTransforms(Options& options) {
   options.Group("Preparing");
-  options.Add(SharesOption("--split",
-                           "Split the labelled nodes at random into train, valid and test "
-                           "(default: the input's split, or 0.8,0.1,0.1)",
-                           recipe.split, ParseSplitShares));
+  options.Add(SharesOption(
+      "--split",
+      "Split the labelled nodes or edges into train, valid and test, at random or by time "
+      "(default: the input's split; or 0.8,0.1,0.1, and by time 0.7,0.15,0.15)",
+      recipe.split, ParseSplitShares));
+  options.Text("--split-at", "T1,T2", recipe.split_at,
+               "Split by time: validation starts at T1, and the test at T2");
+  options.Text("--label-delay", "TIME", recipe.label_delay,
+               "How long after an edge its label and outcomes become known, such as 30d");
   options.Flag("--directed", recipe.directed,
                "Add no reverse edges; messages flow from source to target");
   options.Choice("--self-loops", recipe.self_loops, {"drop", "keep", "add"},
-                 "Drop them, keep the input's, or give every node one");
-  options.Choice("--merge-weights", merge_weights, {"none", "max", "sum"},
-                 "Of an edge that is repeated with another weight; none refuses it");
+                 "Drop them, keep the input's, or give every node one; edges with times or labels "
+                 "keep theirs by default");
+  options.Choice(
+      "--merge-weights", merge_weights, {"none", "max", "sum"},
+      "Merge repeated edges, with this of their weights; none keeps them apart if those differ");
   options.Choice("--fill-missing", recipe.fill_missing, {"none", "mean", "zero"},
                  "What an empty or NaN feature becomes; none refuses it");
   options.Flag(
@@ -178,7 +207,8 @@ void PartitionJob::DeclareTransforms(Options& options) {
   options.Flag("--binary", recipe.binary,
                "Standardise the features and store only their signs, for train --binary");
   options.Add(SharesOption(
-      "--link-split", "Split the edges at random into train, valid and test, for train --task link",
+      "--link-split",
+      "Split the edges into train, valid and test, at random or by time, for train --task link",
       recipe.link_split, ParseLinkShares));
   options.Text("--link-type", "NAME", recipe.link_type,
                "The type of edge that it splits, if there are several");
@@ -210,7 +240,8 @@ bool PartitionJob::Repartitions(const Options& options) const {
                         "split",          "directed",      "self-loops",     "merge-weights",
                         "fill-missing",   "standardize",   "normalize-rows", "float16",
                         "binary",         "link-split",    "link-type",      "like",
-                        "no-standardize", "damaged-ids",   "float-ids",      "negative-edges"},
+                        "no-standardize", "damaged-ids",   "float-ids",      "negative-edges",
+                        "split-at",       "label-delay"},
               reason);
   return true;
 }
@@ -219,19 +250,27 @@ void PartitionJob::FollowRun(Options& options, const Workspace& workspace) {
   constexpr std::string_view kReason = "cannot go with --like, which takes that from the run";
   RefuseGiven(options,
               {"self-loops", "standardize", "no-standardize", "normalize-rows", "float16", "binary",
-               "categorical-columns"},
+               "categorical-columns", "edge-feature-columns", "outcome-columns", "label-delay"},
               kReason);
   Fitted model = Fitted::Read(like, workspace);
+  if (model.Find(kTimes) == nullptr && edges.time_column != "none")
+    RefuseGiven(options, {"time-column", "edge-times"}, "cannot go with a run that had no times");
   // With types, each type of edge may have a direction of its own.
   if (model.features.size() == 1) {
     RefuseGiven(options, {"directed"}, kReason);
     recipe.directed = model.directed;
   }
   const bool lists_links = options.Given("valid-edges") || options.Given("test-edges");
+  const bool gives_shares = options.Given("split") || options.Given("link-split");
+  const bool gives_starts = options.Given("split-at");
   const Transform* given = model.Find(kGivenOptions);
   for (const std::string& option : given != nullptr ? given->names : std::vector<std::string>()) {
     const std::string key = option.substr(0, option.find('='));
-    if (!(lists_links && key == "link-split") && std::ranges::count(LastingOptions(), key) > 0)
+    const bool replaced = (key == "link-split" && lists_links) ||
+                          (key == "split-at" && (lists_links || gives_shares)) ||
+                          ((key == "split" || key == "link-split") && gives_starts);
+    if (!replaced &&
+        std::ranges::count(LastingOptions(), key) + std::ranges::count(kEdgeOptions, key) > 0)
       options.Inherit(key, option.substr(std::min(key.size() + 1, option.size())), like);
   }
   recipe.Follow(std::move(model));
@@ -244,13 +283,26 @@ void PartitionJob::CompleteRecipe(const Options& options) {
     RefuseGiven(options, {"no-standardize"}, "cannot go with --standardize or --binary");
   if (!recipe.like && (no_standardize || recipe.normalize_rows)) recipe.scaling = Scaling::kNone;
   if (!recipe.like && (standardize || recipe.binary)) recipe.scaling = Scaling::kAll;
+  recipe.edge_scaling = no_standardize ? Scaling::kNone
+                        : standardize  ? Scaling::kAll
+                                       : Scaling::kAuto;
+  recipe.drops_all_loops = options.Given("self-loops") && recipe.self_loops == "drop";
+  if (!recipe.split_at.empty())
+    RefuseGiven(options, {"split", "link-split", "valid-edges", "test-edges"},
+                "cannot go with --split-at; give either");
+  if (!edges.repeats.empty()) RequireRepeats(edges.repeats, "--repeats");
+  for (const std::string_view name : kEdgeOptions) {
+    if (const std::string key(name); options.Given(key))
+      recipe.edge_options.push_back(Format("{}={}", key, options.TextOf(key)));
+  }
   reading.gaps_allowed = recipe.fill_missing != "none";
   for (const std::string& key : LastingOptions()) {
     if (options.Given(key)) recipe.options.push_back(Format("{}={}", key, options.TextOf(key)));
   }
 }
 
-void PartitionJob::Override(const Options& options, GraphSpec& spec) const {
+void PartitionJob::Override(const Options& options, GraphSpec& spec,
+                            const Workspace& workspace) const {
   const auto copy = [&](const auto& fields, const auto& given, auto& found) {
     for (const auto& field : fields) {
       if (!(given.*field.member).empty()) found.*field.member = given.*field.member;
@@ -260,7 +312,44 @@ void PartitionJob::Override(const Options& options, GraphSpec& spec) const {
   };
   copy(kNodeFields, nodes, spec.nodes[0]);
   copy(kEdgeFields, edges, spec.edges[0]);
-  spec.nodes[0].label_kind = nodes.label_kind;
+  NodeSpec& own = spec.nodes[0];
+  own.label_kind = spec.edges[0].label_kind = nodes.label_kind;
+  spec.edges[0].no_label = nodes.no_label;
+  if (!edges.label_column.empty() && (own.table + own.labels).empty()) own.no_label.clear();
+  // Either table may have a column of that name. A place is one among the edges, if they have any.
+  const bool of_edges = !edges.time_column.empty() && edges.time_column != "none" &&
+                        IsTable(KindOfSource(spec.edges[0].file, workspace));
+  if (of_edges && ParseInteger(edges.time_column)) return;
+  own.time_column = edges.time_column;
+  if (of_edges || options.Inherited("time-column")) own.inherited.emplace("time-column");
+  if (!of_edges && edges.time_column != "none") spec.edges[0].time_column.clear();
+  spec.shares_time_column = of_edges;
+}
+
+// With types, only what holds for all of them, and what a layout's only type of edge carries.
+void PartitionJob::OverrideTypes(const Options& options, GraphSpec& spec) const {
+  const std::string_view reason = "is for a graph without types; set it for one type in a --schema";
+  const bool one = schema.empty() && spec.edges.size() == 1;
+  for (const auto& field : kEdgeFields) {
+    const std::string& value = edges.*field.member;
+    const bool for_all = field.option == "repeats" || (field.on_values && value == "none");
+    if (value.empty() || !(for_all || (one && field.on_values))) {
+      RefuseGiven(options, {field.option}, reason);
+      continue;
+    }
+    for (EdgeSpec& type : spec.edges) type.*field.member = value;
+  }
+  for (NodeSpec& type : spec.nodes) {
+    if (edges.time_column == "none") type.time_column = "none";
+  }
+  const bool labels = one && !edges.label_column.empty();
+  for (const auto& field : kNodeFields) {
+    if (!labels || field.option != "no-label") RefuseGiven(options, {field.option}, reason);
+  }
+  RefuseGiven(options, {"header"}, reason);
+  if (!labels) return RefuseGiven(options, {"label-kind"}, reason);
+  spec.edges[0].label_kind = nodes.label_kind;
+  spec.edges[0].no_label = nodes.no_label;
 }
 
 GraphSpec PartitionJob::Resolve(Options& options, const Workspace& workspace) {
@@ -275,10 +364,10 @@ GraphSpec PartitionJob::Resolve(Options& options, const Workspace& workspace) {
                    : input.empty() ? GraphSpec{.nodes = {{}}, .edges = {{}}}
                                    : Recognize(input, workspace);
   if (spec.nodes[0].name.empty()) {
-    Override(options, spec);
+    Override(options, spec, workspace);
     InferTypes(spec, workspace);
   } else {
-    RefuseFields(options, "is for a graph without types; set it for one type in a --schema");
+    OverrideTypes(options, spec);
   }
   if (recipe.like) FollowModel(*recipe.like, spec);
   if (recipe.link_split) DrawLinksAnew(options, schema.empty(), spec);

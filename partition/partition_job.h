@@ -60,7 +60,8 @@ struct PartitionJob {
   void DeclareTransforms(Options& options);
   void FollowRun(Options& options, const Workspace& workspace);
   void CompleteRecipe(const Options& options);
-  void Override(const Options& options, GraphSpec& spec) const;
+  void Override(const Options& options, GraphSpec& spec, const Workspace& workspace) const;
+  void OverrideTypes(const Options& options, GraphSpec& spec) const;
 };
 
 }  // namespace mqgnn

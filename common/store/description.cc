@@ -1,10 +1,12 @@
 #include "common/store/description.h"
 
 #include <algorithm>
+#include <chrono>
 #include <nlohmann/json.hpp>
 #include <span>
 
 #include "common/base/format.h"
+#include "common/graph/edge_data.h"
 #include "common/graph/held_out_links.h"
 #include "common/graph/node_types.h"
 #include "common/graph/packed_features.h"
@@ -42,7 +44,7 @@ std::string DescribeLabels(const Column* column) {
   for (size_t i = 0; i < std::min(names.size(), column->counts.size()); ++i)
     names[i] += ": " + FormatCount(column->counts[i]);
   return CountAndNames(std::ssize(names), names) +
-         (column->label_kind() == LabelKind::kSeveral ? ", several for a node" : "");
+         (column->label_kind() == LabelKind::kSeveral ? ", several each" : "");
 }
 
 const Column* ColumnOfType(const GraphInfo& info, size_t type, std::string_view name) {
@@ -64,10 +66,76 @@ double Balance(const GraphInfo& info, const PartInfo& part, int64_t nodes) {
   return Share(part.nodes, nodes) * info.num_parts();
 }
 
+bool IsOnEdges(const Transform& transform) {
+  return transform.kind == kEdgeFeatures || transform.kind == kEdgeOutcomes;
+}
+
+std::string DescribeTime(double time, const Clock& clock) {
+  const double seconds = time / clock.per_second;
+  if (clock.per_second == 0 || std::abs(seconds) > 2e11) return Format("{}", time);
+  return std::format("{:%F %T}", std::chrono::sys_seconds(
+                                     std::chrono::seconds(std::llround(std::floor(seconds)))));
+}
+
+std::string DescribeTimes(const GraphInfo& info, const Transform& span) {
+  const Clock clock = Clock::Of(info);
+  std::string text =
+      Format("{} to {}", DescribeTime(span.values[0], clock), DescribeTime(span.values[1], clock));
+  if (clock.per_second != 0) text += " UTC";
+  if (info.FindEdgeColumn(kOwnTimeColumn) != nullptr) text += "; nodes have times";
+  if (clock.label_delay > 0) {
+    text += "; outcomes are known after " +
+            (clock.per_second == 0 ? Format("{}", clock.label_delay)
+                                   : FormatDuration(clock.label_delay / clock.per_second));
+  }
+  return text;
+}
+
+// Null unless it has two values.
+const Transform* FindPair(const GraphInfo& info, std::string_view kind) {
+  const auto found = std::ranges::find(info.transforms, kind, &Transform::kind);
+  return found != info.transforms.end() && found->values.size() == 2 ? &*found : nullptr;
+}
+
+// By Split. Empty unless edges are split.
+std::vector<int64_t> EdgeSplitCounts(const GraphInfo& info) {
+  const Column* column = info.FindEdgeColumn(kSplitColumn);
+  return column != nullptr && column->counts.size() == kSplits.size() ? column->counts
+                                                                      : std::vector<int64_t>();
+}
+
+template <class Line>
+void DescribeEdgeValues(const GraphInfo& info, Line line) {
+  const auto whose = [](const std::string& type) { return type.empty() ? "" : type + ": "; };
+  if (const Transform* span = FindPair(info, kTimeSpan)) line("times", DescribeTimes(info, *span));
+  for (const Transform& fields : info.transforms) {
+    if (!IsOnEdges(fields)) continue;
+    line(fields.kind == kEdgeFeatures ? "on edges" : "outcomes",
+         whose(fields.column) + CountAndNames(std::ssize(fields.names), fields.names));
+  }
+  const std::vector<int64_t> counts = EdgeSplitCounts(info);
+  if (counts.empty()) return;
+  const std::string type =
+      info.edge_types.empty() ? "" : info.edge_types[SplitEdgeType(info).value_or(0)].name;
+  if (const Column* labels = info.FindEdgeColumn(kLabelColumn)) {
+    line("edge labels",
+         whose(type) +
+             (labels->label_kind() == LabelKind::kNumber ? "numbers" : DescribeLabels(labels)));
+  }
+  std::array<std::string, 2> starts;
+  for (size_t i = 0; i < starts.size(); ++i) {
+    if (const Transform* split = FindPair(info, kEdgeSplit))
+      starts[i] = " from " + DescribeTime(split->values[i], Clock::Of(info));
+  }
+  line("edge split",
+       Format("{}{} train, {} valid{}, {} test{}", whose(type), FormatCount(counts[0]),
+              FormatCount(counts[1]), starts[0], FormatCount(counts[2]), starts[1]));
+}
+
 std::vector<std::string> TransformNames(const GraphInfo& info) {
   std::vector<std::string> names;
   for (const Transform& transform : info.transforms) {
-    if (!transform.changes_inputs()) continue;
+    if (!transform.changes_inputs() || transform.kind == kTimes || IsOnEdges(transform)) continue;
     const std::string name = Format("{} {}", transform.kind, Join(transform.names, ","));
     const std::string whose =
         info.node_types.size() > 1 && !transform.column.empty() ? " on " + transform.column : "";
@@ -103,6 +171,28 @@ ordered_json LabelCounts(const Column* column) {
   return counts;
 }
 
+void AddEdgeValues(const GraphInfo& info, ordered_json& report) {
+  report["timed"] = info.timed();
+  if (const Transform* span = FindPair(info, kTimeSpan)) {
+    const Clock clock = Clock::Of(info);
+    report["times"] = {{"first", span->values[0]},
+                       {"last", span->values[1]},
+                       {"per_second", clock.per_second},
+                       {"label_delay", clock.label_delay}};
+  }
+  for (const Column& column : info.edge_columns) report["edge_columns"].push_back(column.name);
+  for (const Transform& fields : info.transforms) {
+    if (!IsOnEdges(fields)) continue;
+    ordered_json& own = fields.column.empty() ? report : report["edge_types"][fields.column];
+    own[fields.kind == kEdgeFeatures ? "edge_features" : "edge_outcomes"] = fields.names;
+  }
+  if (const Column* labels = info.FindEdgeColumn(kLabelColumn))
+    report["edge_label_counts"] = LabelCounts(labels);
+  for (size_t split = 0; const int64_t count : EdgeSplitCounts(info))
+    report[Format("{}_edges", kSplitNames[split++])] = count;
+  if (const Transform* split = FindPair(info, kEdgeSplit)) report["split_at"] = split->values;
+}
+
 void AddTypes(const GraphInfo& info, ordered_json& report) {
   for (size_t type = 0; type < info.node_types.size(); ++type) {
     const Column* features = ColumnOfType(info, type, kFeatureColumn);
@@ -135,6 +225,7 @@ std::string DescribeAsText(const GraphInfo& info) {
     line("  " + type.name, Format("{} from {} to {}", FormatCount(EdgesOfType(info, index++)),
                                   info.node_types[type.source], info.node_types[type.target]));
   }
+  DescribeEdgeValues(info, line);
   if (const auto& degrees = info.degrees) {
     line("in-degrees",
          Format("{} to {}; median {}, 99% up to {}; {} without any", FormatCount(degrees->least),
@@ -154,7 +245,7 @@ std::string DescribeAsText(const GraphInfo& info) {
   if (links) line("links", "some are held out, for --task link");
   if (const auto names = TransformNames(info); !names.empty())
     line("transforms", Join(names, "; "));
-  if (!links ||
+  if ((!links && EdgeSplitCounts(info).empty()) ||
       info.items(Split::kTrain) + info.items(Split::kValid) + info.items(Split::kTest) > 0) {
     line("split",
          Format("{} train, {} valid, {} test", FormatCount(info.items(Split::kTrain)),
@@ -203,6 +294,7 @@ ordered_json DescribeAsJson(const GraphInfo& info) {
                          {"none", degrees->none}};
   }
   AddTypes(info, report);
+  AddEdgeValues(info, report);
   return report;
 }
 

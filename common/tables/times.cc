@@ -58,9 +58,13 @@ void RequireUnixTime(double number, std::string_view cell, double per_second) {
 
 }  // namespace
 
+ColumnQuery TimeQuery(const std::string& given, bool required) {
+  return {"--time-column", given, {"time", "timestamp", "ts", "date"}, required};
+}
+
 std::optional<size_t> FindTimeColumn(const Table& table, const std::string& given, bool required) {
   if (given == "none") return std::nullopt;
-  return table.Find({"--time-column", given, {"time", "timestamp", "ts", "date"}, required});
+  return table.Find(TimeQuery(given, required));
 }
 
 double UnixUnitOf(double number) {

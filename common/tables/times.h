@@ -9,6 +9,8 @@
 // Times and durations as people write them, for every command that reads one.
 namespace mqgnn {
 
+ColumnQuery TimeQuery(const std::string& given, bool required = true);
+
 // The column that --time-column names or places, or else the one called time, timestamp, ts or
 // date. Nothing if `given` is "none". `required` is as in ColumnQuery.
 std::optional<size_t> FindTimeColumn(const Table& table, const std::string& given,

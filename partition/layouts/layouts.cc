@@ -107,8 +107,12 @@ void InferTypes(GraphSpec& spec, const Workspace& workspace) {
   std::array types = {std::exchange(edges.source_type, ""), std::exchange(edges.target_type, "")};
   if (types[0].empty() != types[1].empty())
     throw InputError("give both --source-type and --target-type");
-  if (types[0].empty() && edges.graph_sizes.empty() && IsTable(KindOfSource(edges.file, workspace)))
-    types = IdSpacesOf(edges, workspace);
+  if (types[0].empty() && edges.graph_sizes.empty() &&
+      IsTable(KindOfSource(edges.file, workspace))) {
+    EdgeSpec lenient = edges;
+    if (spec.shares_time_column) lenient.inherited.emplace("time-column");
+    types = IdSpacesOf(lenient, workspace);
+  }
   const auto& [source, target] = types;
   if (source.empty() || target.empty()) return;
   edges.one_kind = source == target;
@@ -126,6 +130,11 @@ void InferTypes(GraphSpec& spec, const Workspace& workspace) {
   edges.target_type = target;
   spec.notes.push_back(Format("{} joins two types of node, {} and {}, each with its own ids",
                               edges.file, source, target));
+}
+
+void RequireRepeats(const std::string& value, std::string_view where) {
+  if (value != "keep" && value != "merge")
+    throw InputError("{} is \"{:.60}\"; expected keep or merge", where, value);
 }
 
 std::string RequireTypeName(std::string name, std::string_view where) {

@@ -24,6 +24,9 @@ GraphSpec ReadNamedArrays(const Path& archive, const Workspace& workspace);
 std::optional<GraphSpec> FindPglboxFolder(const Path& folder, const Workspace& workspace);
 GraphSpec ReadNamedFiles(const Path& folder, const Workspace& workspace);
 
+// Throws, starting with `where`, unless it is keep or merge.
+void RequireRepeats(const std::string& value, std::string_view where);
+
 // Types' names become parts of files' names. Throws, starting with `where`, unless it is fit to.
 std::string RequireTypeName(std::string name, std::string_view where);
 

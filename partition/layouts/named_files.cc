@@ -57,6 +57,8 @@ GraphSpec TakeUsualNames(std::vector<Member>& members) {
   return {.nodes = {nodes},
           .edges = {{.file = Take(members, kEdgeNames),
                      .weights = Take(members, kWeightNames),
+                     .features = Take(members, kEdgeFeatureNames),
+                     .times = Take(members, kTimeNames),
                      .valid = Take(members, kValidEdgeNames),
                      .test = Take(members, kTestEdgeNames)}}};
 }

@@ -48,6 +48,7 @@ class OgbFolder {
       first.labels = Find(raw_ / "graph-label");
       first.labels_by_graph = !first.labels.empty();
     }
+    if (first.name.empty() && !spec_.edges[0].features.empty()) InterpretFeatures();
     for (NodeSpec& nodes : spec_.nodes) {
       for (const Split split : kSplits) {
         if (!split_.empty())
@@ -79,7 +80,35 @@ class OgbFolder {
   EdgeSpec EdgesIn(const Path& folder) {
     return {.file = Require(folder / "edge"),
             .weights = Find(folder / "edge_weight"),
+            .features = Find(folder / "edge-feat"),
             .graph_sizes = Require(folder / "num-edge-list")};
+  }
+
+  // The folders do not say which set they are, but only the molecules have such columns, and only
+  // ogbn-proteins has labelled nodes with features on its edges alone.
+  void InterpretFeatures() {
+    NodeSpec& nodes = spec_.nodes[0];
+    EdgeSpec& edges = spec_.edges[0];
+    if (nodes.features.empty() && !nodes.labels.empty() && !nodes.labels_by_graph) {
+      nodes.features_from_edges = true;
+      if (WidthOf(nodes.labels) > 1) spec_.metric = "auc";
+    }
+    if (nodes.features.empty() || !nodes.labels_by_graph || WidthOf(nodes.features) != 9 ||
+        WidthOf(edges.features) != 3)
+      return;
+    nodes.coded_features = {"atomic_number", "chirality",     "degree",   "charge", "hydrogens",
+                            "radicals",      "hybridization", "aromatic", "in_ring"};
+    edges.coded_features = {"bond_type", "stereo", "conjugated"};
+    spec_.notes.emplace_back("read as molecules, whose atoms and bonds have categories");
+  }
+
+  // The whole numbers on a file's first line. 0 if it has others, or is no text.
+  size_t WidthOf(const std::string& file) const {
+    if (!PlainName(file).ends_with(".csv")) return 0;
+    LineReader lines(file, workspace_.stream);
+    const std::vector<std::string> cells = SplitText(lines.Next() ? lines.text() : "", ',');
+    const auto is_whole = [](const std::string& cell) { return ParseInteger(cell).has_value(); };
+    return std::ranges::all_of(cells, is_whole) ? cells.size() : 0;
   }
 
   void ReadBinary() {
@@ -89,7 +118,9 @@ class OgbFolder {
     spec_.nodes = {{.features = arrays->Has("node_feat") ? member("node_feat") : "",
                     .labels = Find(raw_ / "node-label"),
                     .graph_sizes = member("num_nodes_list")}};
-    spec_.edges = {{.file = member("edge_index"), .graph_sizes = member("num_edges_list")}};
+    spec_.edges = {{.file = member("edge_index"),
+                    .features = arrays->Has("edge_feat") ? member("edge_feat") : "",
+                    .graph_sizes = member("num_edges_list")}};
   }
 
   std::vector<std::vector<std::string>> RowsOf(const std::string& file) const {

@@ -56,6 +56,11 @@ bool Truth(const Setting& setting) {
                    setting.value);
 }
 
+std::string LabelKindOf(const Setting& setting) {
+  if (std::ranges::count(kLabelKinds, setting.value) > 0) return setting.value;
+  throw InputError("{}: label-kind must be one of {}", setting.where, Join(kLabelKinds, ", "));
+}
+
 template <class Spec, size_t kCount>
 void SetField(const Setting& setting, const std::array<SpecField<Spec>, kCount>& fields,
               std::string_view other_keys, const Path& folder, Spec& spec) {
@@ -82,12 +87,11 @@ NodeSpec NodesOf(const Section& section, const Path& folder) {
       if (nodes.count.value_or(-1) < 0)
         throw InputError("{}: the count must be a whole number", setting.where);
     } else if (setting.key == "label-kind") {
-      nodes.label_kind = setting.value;
-      if (std::ranges::count(kLabelKinds, setting.value) == 0)
-        throw InputError("{}: label-kind must be one of {}", setting.where,
-                         Join(kLabelKinds, ", "));
+      nodes.label_kind = LabelKindOf(setting);
+    } else if (setting.key == "time-column") {
+      nodes.time_column = setting.value;
     } else {
-      SetField(setting, kNodeFields, "count, label-kind", folder, nodes);
+      SetField(setting, kNodeFields, "count, label-kind, time-column", folder, nodes);
     }
   }
   return nodes;
@@ -102,8 +106,14 @@ EdgeSpec EdgesOf(const Section& section, const Path& folder) {
       edges.target_type = setting.value;
     } else if (setting.key == "directed") {
       edges.directed = Truth(setting);
+    } else if (setting.key == "label-kind") {
+      edges.label_kind = LabelKindOf(setting);
+    } else if (setting.key == "no-label") {
+      edges.no_label = setting.value;
     } else {
-      SetField(setting, kEdgeFields, "source, target, directed", folder, edges);
+      if (setting.key == "repeats") RequireRepeats(setting.value, setting.where + ": repeats");
+      SetField(setting, kEdgeFields, "source, target, directed, label-kind, no-label", folder,
+               edges);
     }
   }
   if (edges.file.empty() || edges.source_type.empty() || edges.target_type.empty()) {

@@ -14,6 +14,7 @@ struct SpecField {
   std::string_view placeholder;  // FILE for a source.
   std::string Spec::* member;
   std::string_view help;
+  bool on_values = false;  // Whether it names a column of the edges' times, features or labels.
 
   std::string_view key() const { return option == "nodes" || option == "edges" ? "file" : option; }
   bool is_file() const { return placeholder == "FILE"; }
@@ -22,12 +23,25 @@ struct SpecField {
 inline constexpr auto kEdgeFields = std::to_array<SpecField<EdgeSpec>>({
     {"edges", "FILE", &EdgeSpec::file, "A table, array or matrix of edges, in place of INPUT"},
     {"weights", "FILE", &EdgeSpec::weights, "A weight for each edge of an array"},
+    {"edge-features", "FILE", &EdgeSpec::features, "A matrix with a row for each edge of an array"},
+    {"edge-times", "FILE", &EdgeSpec::times, "A time for each edge of an array"},
     {"valid-edges", "FILE", &EdgeSpec::valid,
-     "Edges to validate link prediction on, in the form of the others; they leave the graph"},
+     "Edges to validate link prediction on, in the form of the others"},
     {"test-edges", "FILE", &EdgeSpec::test, "Likewise, to test it on"},
     {"source-column", "NAME", &EdgeSpec::source_column, "If not source, src or from"},
     {"target-column", "NAME", &EdgeSpec::target_column, "If not target, dst or to"},
     {"weight-column", "NAME", &EdgeSpec::weight_column, "If not weight; none leaves weights out"},
+    {"time-column", "NAME", &EdgeSpec::time_column,
+     "Of edges or nodes, if not time, timestamp, ts or date; none leaves times out", true},
+    {"edge-feature-columns", "NAME,...", &EdgeSpec::feature_columns,
+     "Numbers or categories that are known with the edge; none leaves features out", true},
+    {"edge-label-column", "NAME", &EdgeSpec::label_column,
+     "Classes or numbers to learn, for train --task edge", true},
+    {"outcome-columns", "NAME,...", &EdgeSpec::outcome_columns,
+     "Features that only later examples see (default: the other numbers of timed edges), or none",
+     true},
+    {"repeats", "keep|merge", &EdgeSpec::repeats,
+     "Of repeated edges (default: keep those with times, features, labels or differing weights)"},
     {"edge-split-column", "NAME", &EdgeSpec::split_column,
      "If not split; none keeps all edges in the graph"},
     {"source-type", "NAME", &EdgeSpec::source_type,
@@ -51,7 +65,8 @@ inline constexpr auto kNodeFields = std::to_array<SpecField<NodeSpec>>({
     {"id-column", "NAME", &NodeSpec::id_column,
      "If not id; none for --features or --labels in the nodes' order"},
     {"label-column", "NAME", &NodeSpec::label_column, "If not label"},
-    {"no-label", "TEXT", &NodeSpec::no_label, "What marks a node without a label, such as -1"},
+    {"no-label", "TEXT", &NodeSpec::no_label,
+     "What marks a node or edge without a label, such as -1"},
     {"split-column", "NAME", &NodeSpec::split_column, "If not split; none leaves it out"},
     {"text-column", "NAME", &NodeSpec::text_column, "Text to keep with each node"},
     {"path-column", "NAME", &NodeSpec::path_column, "A file's path to keep with each node"},

@@ -11,9 +11,9 @@
 
 namespace mqgnn {
 
-FeatureRows::FeatureRows(const NodeSet& nodes)
-    : nodes_(nodes), as_read_(nodes.features.size() == 1) {
-  for (const FeatureBlock& block : nodes.features) {
+FeatureRows::FeatureRows(std::span<const FeatureBlock> blocks, int64_t count)
+    : blocks_(blocks), count_(count), as_read_(blocks.size() == 1) {
+  for (const FeatureBlock& block : blocks) {
     RequireWidth(width() + block.width, block.origin);
     named_ |= !block.names.empty();
     for (int64_t column = 0; column < block.width; ++column) {
@@ -24,7 +24,7 @@ FeatureRows::FeatureRows(const NodeSet& nodes)
 }
 
 bool FeatureRows::MayLack(const std::string& name) const {
-  return std::ranges::any_of(nodes_.features, [&](const FeatureBlock& block) {
+  return std::ranges::any_of(blocks_, [&](const FeatureBlock& block) {
     if (block.open_ended) return ParseInteger(name).has_value();
     return !block.category_of.empty() &&
            ToLower(name).starts_with(ToLower(block.category_of) + "=");
@@ -43,8 +43,7 @@ void FeatureRows::Follow(const Fitted::Features& model, const std::string& run) 
   const bool by_place = wanted.empty() || !named_;
   if (by_place ? width() == model.count : std::ranges::equal(features_, wanted, {}, &Feature::name))
     return;
-  if (by_place && model.count > 0 &&
-      !std::ranges::any_of(nodes_.features, &FeatureBlock::open_ended)) {
+  if (by_place && model.count > 0 && !std::ranges::any_of(blocks_, &FeatureBlock::open_ended)) {
     throw InputError("the model of {} takes {}, but the input has {}", run,
                      FormatCount(model.count, "feature"), width());
   }
@@ -86,15 +85,15 @@ void FeatureRows::Follow(const Fitted::Features& model, const std::string& run) 
           FormatCount(std::ssize(unused), "feature"), Join(unused, ", "));
 }
 
-void FeatureRows::Scan(const std::function<void(Range, std::span<float>)>& visit) const {
+void FeatureRows::Scan(Range wanted, const Visitor& visit) const {
   int64_t widest = width();
-  for (const FeatureBlock& block : nodes_.features) widest = std::max(widest, block.width);
+  for (const FeatureBlock& block : blocks_) widest = std::max(widest, block.width);
   const int64_t at_once = CeilDiv(kBlockBytes / 4, widest);
   std::vector<float> values;
   std::vector<float> read;
-  for (const Range rows : Chunks(nodes_.count(), at_once)) {
+  for (const Range rows : Chunks(wanted, at_once)) {
     values.assign(rows.size() * width(), 0);
-    for (const FeatureBlock& block : nodes_.features) {
+    for (const FeatureBlock& block : blocks_) {
       const Range present{rows.begin, std::min(rows.end, block.rows)};
       if (present.size() <= 0 || block.width == 0) continue;
       read.resize(as_read_ ? 0 : present.size() * block.width);

@@ -7,7 +7,7 @@
 
 namespace mqgnn {
 
-// The features of one type of node, side by side and as they were read.
+// The features of one type of node or edge, side by side and as they were read.
 class FeatureRows {
  public:
   struct Feature {
@@ -16,7 +16,8 @@ class FeatureRows {
     int64_t column = 0;                   // In that block.
   };
 
-  explicit FeatureRows(const NodeSet& nodes);
+  // The blocks must outlive it.
+  FeatureRows(std::span<const FeatureBlock> blocks, int64_t count);
 
   // Keeps the features that the model takes, in its order. Throws if the input lacks one, unless it
   // is merely a category or an index that no node has.
@@ -26,15 +27,19 @@ class FeatureRows {
 
   const std::vector<Feature>& features() const { return features_; }
   int64_t width() const { return std::ssize(features_); }
+  int64_t count() const { return count_; }
   bool named() const { return named_; }
 
-  // Passes all rows in order, which `visit` may change.
-  void Scan(const std::function<void(Range, std::span<float>)>& visit) const;
+  // Passes the rows in order, which `visit` may change.
+  using Visitor = std::function<void(Range, std::span<float>)>;
+  void Scan(const Visitor& visit) const { Scan({0, count_}, visit); }
+  void Scan(Range wanted, const Visitor& visit) const;
 
  private:
   bool MayLack(const std::string& name) const;
 
-  const NodeSet& nodes_;
+  std::span<const FeatureBlock> blocks_;
+  int64_t count_;
   std::vector<Feature> features_;
   bool named_ = false;
   bool as_read_ = false;  // Whether they are just those of the only block.

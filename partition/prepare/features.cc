@@ -15,34 +15,18 @@
 #include "common/graph/sparse_rows.h"
 #include "partition/prepare/feature_rows.h"
 #include "partition/prepare/label_leaks.h"
+#include "partition/prepare/moments.h"
 
 namespace mqgnn {
 namespace {
 
-// Beside features of size 1, one of this root mean square leaves a model little else to see.
-constexpr double kLargeFeature = 30;
-
-// Of one feature, by Welford's method.
-struct Moments {
-  void Add(double value) {
-    const double step = value - mean;
-    mean += step / static_cast<double>(++count);
-    squares += step * (value - mean);
-    bits &= value == 0 || value == 1;
-  }
-
-  double variance() const { return squares / static_cast<double>(std::max<int64_t>(count, 1)); }
-
-  int64_t count = 0;
-  double mean = 0;
-  double squares = 0;
-  bool bits = true;
-};
-
 class FeatureColumn {
  public:
   FeatureColumn(const NodeSet& nodes, std::string name, const Recipe& recipe)
-      : nodes_(nodes), name_(std::move(name)), rows_(nodes), recipe_(recipe) {
+      : nodes_(nodes),
+        name_(std::move(name)),
+        rows_(nodes.features, nodes.count()),
+        recipe_(recipe) {
     for (const FeatureBlock& block : nodes.features) described_ = std::max(described_, block.rows);
     if (!recipe.like) return;
     const auto known = recipe.like->features.find(name_);
@@ -192,11 +176,12 @@ class FeatureColumn {
   // Refuses what is not a number, and what gives the labels away.
   Extent Check(const Labels& labels) const {
     Progress activity("checking features", nodes_.count());
-    LabelLeaks leaks(rows_, labels);
+    LabelLeaks leaks(rows_, labels.column ? &labels.column->column : nullptr,
+                     std::ranges::count(labels.labelled, true), "list it in --ignore-columns");
     Extent extent;
     rows_.Scan([&](Range rows, std::span<float> values) {
       activity.Reach(rows.end);
-      leaks.Add(rows, values);
+      if (!labels.values.empty()) leaks.Add(rows, values, Within(labels.values, rows));
       extent.nonzeros += std::ssize(values) - std::ranges::count(values, 0.0F);
       const auto is_small = [](float value) {
         return std::abs(value) <= static_cast<float>(kLargeFeature);
@@ -259,8 +244,7 @@ class FeatureColumn {
   std::vector<bool> FindScaled(const std::vector<Moments>& moments) const {
     std::set<const FeatureBlock*> large;
     for (size_t at = 0; at < moments.size(); ++at) {
-      if (std::hypot(moments[at].mean, std::sqrt(moments[at].variance())) > kLargeFeature)
-        large.insert(rows_.features()[at].block);
+      if (moments[at].large()) large.insert(rows_.features()[at].block);
     }
     std::vector<bool> scaled(moments.size());
     for (size_t at = 0; at < moments.size() && recipe_.scaling != Scaling::kNone; ++at) {

@@ -8,16 +8,18 @@
 namespace mqgnn {
 namespace {
 
-constexpr int64_t kLeastEvidence = 20;  // Among fewer labelled nodes, a feature may fit by chance.
+constexpr int64_t kLeastEvidence = 20;  // Among fewer labelled rows, a feature may fit by chance.
 constexpr int64_t kMostKeptValues = int64_t{1} << 21;
 
 }  // namespace
 
-LabelLeaks::LabelLeaks(const FeatureRows& rows, const Labels& labels)
-    : rows_(rows), labels_(labels) {
-  const int64_t classes = labels.has_classes() ? std::ssize(labels.column->column.categories) : 0;
-  if (labels.values.empty() || classes == 1 || classes * rows.width() > kMostKeptValues ||
-      std::ranges::count(labels.labelled, true) < std::max(kLeastEvidence, 2 * classes)) {
+LabelLeaks::LabelLeaks(const FeatureRows& rows, const Column* label, int64_t labelled,
+                       std::string_view remedy)
+    : rows_(rows), remedy_(remedy) {
+  if (label == nullptr || label->label_kind() == LabelKind::kSeveral) return;
+  const int64_t classes = std::ssize(label->categories);
+  if (classes == 1 || classes * rows.width() > kMostKeptValues ||
+      labelled < std::max(kLeastEvidence, 2 * classes)) {
     return;
   }
   by_class_.resize(classes);
@@ -28,15 +30,16 @@ LabelLeaks::LabelLeaks(const FeatureRows& rows, const Labels& labels)
   }
 }
 
-void LabelLeaks::Add(Range nodes, std::span<const float> values) {
-  for (int64_t node = nodes.begin; node < nodes.end && !(copies_.empty() && counters_.empty());
-       ++node) {
-    const std::span row = values.subspan((node - nodes.begin) * rows_.width(), rows_.width());
-    if (node == 0) first_.assign(row.begin(), row.end());
+void LabelLeaks::Add(Range rows, std::span<const float> values, std::span<const float> labels) {
+  for (int64_t place = rows.begin; place < rows.end && !(copies_.empty() && counters_.empty());
+       ++place) {
+    const std::span row = values.subspan((place - rows.begin) * rows_.width(), rows_.width());
+    if (place == 0) first_.assign(row.begin(), row.end());
     std::erase_if(counters_,
-                  [&](int64_t at) { return row[at] != first_[at] + static_cast<float>(node); });
-    if (!labels_.labelled[node]) continue;
-    const float label = labels_.values[node];
+                  [&](int64_t at) { return row[at] != first_[at] + static_cast<float>(place); });
+    const float label = labels[place - rows.begin];
+    if (std::isnan(label)) continue;
+    runs_ += label == std::exchange(last_, label) ? 0 : 1;
     if (by_class_.empty()) {
       std::erase_if(copies_, [&](int64_t at) { return row[at] != label; });
       continue;
@@ -57,15 +60,6 @@ bool LabelLeaks::TellsClassesApart(Range features) const {
   return true;
 }
 
-bool LabelLeaks::IsSorted() const {
-  std::vector<float> runs;
-  for (size_t node = 0; node < labels_.values.size() && runs.size() <= by_class_.size(); ++node) {
-    if (labels_.labelled[node] && (runs.empty() || runs.back() != labels_.values[node]))
-      runs.push_back(labels_.values[node]);
-  }
-  return runs.size() <= by_class_.size();
-}
-
 void LabelLeaks::Finish() const {
   for (const int64_t at : copies_) {
     const auto& [name, block, column] = rows_.features()[at];
@@ -79,14 +73,12 @@ void LabelLeaks::Finish() const {
     throw InputError(
         "{}: the feature {} is the label over again, so every score would be perfect; {}",
         block->origin, category ? block->category_of : name,
-        block->names.empty() && !block->from_table ? "take that column out"
-                                                   : "list it in --ignore-columns");
+        block->names.empty() && !block->from_table ? "take that column out" : remedy_);
   }
-  if (counters_.empty() || !IsSorted()) return;
+  if (counters_.empty() || runs_ > std::ssize(by_class_)) return;
   const FeatureRows::Feature& counter = rows_.features()[counters_[0]];
-  throw InputError(
-      "{}: the feature {} numbers the rows, which are sorted by label; list it in --ignore-columns",
-      counter.block->origin, counter.name);
+  throw InputError("{}: the feature {} numbers the rows, which are sorted by label; {}",
+                   counter.block->origin, counter.name, remedy_);
 }
 
 }  // namespace mqgnn

@@ -1,9 +1,16 @@
 #include "partition/prepare/labels.h"
 
+#include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 namespace mqgnn {
+
+void AsClassValue(float& value) {
+  const auto index = std::bit_cast<int32_t>(value);
+  value = index == kNoLabel ? NAN : static_cast<float>(index);
+}
 
 Labels PrepareLabels(const NodeSet& nodes, const std::string& name, const Recipe& recipe,
                      const Workspace& workspace) {
@@ -24,8 +31,7 @@ Labels PrepareLabels(const NodeSet& nodes, const std::string& name, const Recipe
   encoded->scan([&](const RowBlock& block) {
     std::memcpy(&labels.values[block.rows.begin], block.data.data(), block.data.size());
   });
-  if (!labels.has_classes()) return labels;
-  for (float& value : labels.values) value = static_cast<float>(std::bit_cast<int32_t>(value));
+  if (labels.has_classes()) std::ranges::for_each(labels.values, AsClassValue);
   return labels;
 }
 

@@ -8,10 +8,14 @@ namespace mqgnn {
 struct Labels {
   std::optional<NodeColumn> column;  // It reads from the nodes, which must outlive it.
   std::vector<bool> labelled;        // By node, as is the next.
-  std::vector<float> values;         // The class's place, or the number. Empty for several classes.
+  // The class's place, the number, or NaN. Empty for several classes.
+  std::vector<float> values;
 
   bool has_classes() const { return column && column->column.label_kind() == LabelKind::kClass; }
 };
+
+// Makes such a value of the bits of a stored class.
+void AsClassValue(float& value);
 
 Labels PrepareLabels(const NodeSet& nodes, const std::string& name, const Recipe& recipe,
                      const Workspace& workspace);

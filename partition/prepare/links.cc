@@ -1,6 +1,7 @@
 #include "partition/prepare/links.h"
 
 #include <algorithm>
+#include <cstring>
 #include <unordered_set>
 
 #include "common/base/checksum.h"
@@ -39,10 +40,14 @@ PairHash HashOfIds(const ReadGraph& read) {
 }
 
 // So a model that starts from yesterday's is never tested on links that it has learned.
-SplitOf ByHash(const PairHash& hash, const SplitShares& shares, int64_t seed) {
+std::function<double(Edge)> DrawsOf(const PairHash& hash, int64_t seed) {
   const RandomKey key = RandomKey::For(Purpose::kSplit, seed).With(1);
-  return [=](Edge edge) {
-    const double draw = key.Uniform(static_cast<int64_t>(hash(edge)));
+  return [=](Edge edge) { return key.Uniform(static_cast<int64_t>(hash(edge))); };
+}
+
+SplitOf ByHash(const PairHash& hash, const SplitShares& shares, int64_t seed) {
+  return [shares, draw_of = DrawsOf(hash, seed)](Edge edge) {
+    const double draw = draw_of(edge);
     if (edge.source == edge.target || draw >= shares[1] + shares[2]) return Split::kTrain;
     return draw < shares[1] ? Split::kValid : Split::kTest;
   };
@@ -67,17 +72,28 @@ SplitOf ByLists(const std::array<EdgeSet, 3>& sets) {
 
 EdgeSet Only(Split split, const SplitOf& split_of, EdgeSet set) {
   set.weighted &= split == Split::kTrain;
-  set.scan = [=, all = set.scan, weighted = set.weighted](const EdgeVisitor& visit) {
-    all([&](std::span<const Edge> edges, std::span<const float> weights) {
+  const auto filter = [=, weighted = set.weighted](const EdgeRowVisitor& visit) {
+    return [&visit, split, split_of, weighted](std::span<const Edge> edges,
+                                               std::span<const float> weights,
+                                               std::span<std::byte> rows) {
       std::vector<Edge> kept;
       std::vector<float> kept_weights;
+      const size_t bytes = rows.empty() ? 0 : rows.size() / edges.size();
       for (size_t i = 0; i < edges.size(); ++i) {
         if (split_of(edges[i]) != split) continue;
+        if (bytes > 0) std::memmove(&rows[kept.size() * bytes], &rows[i * bytes], bytes);
         kept.push_back(edges[i]);
         if (weighted && !weights.empty()) kept_weights.push_back(weights[i]);
       }
-      visit(kept, kept_weights);
-    });
+      visit(kept, kept_weights, rows.first(kept.size() * bytes));
+    };
+  };
+  set.scan = [filter, all = set.scan](const EdgeVisitor& visit) {
+    const EdgeRowVisitor plain = [&](auto edges, auto weights, auto) { visit(edges, weights); };
+    all([some = filter(plain)](auto edges, auto weights) { some(edges, weights, {}); });
+  };
+  set.scan_rows = [filter, all = set.scan_rows](const EdgeRowVisitor& visit) {
+    all(filter(visit));
   };
   set.count = 0;
   set.scan(
@@ -153,12 +169,12 @@ std::optional<size_t> FindLinkSet(const ReadGraph& read, const Recipe& recipe) {
   std::vector<std::string> names;
   bool any_given = false;
   for (size_t i = 0; i < read.edges.size(); ++i) {
-    const auto& [list, type, held_out] = read.edges[i];
+    const auto& [list, type, held_out, repeats] = read.edges[i];
     const bool given = held_out[Index(Split::kValid)] || held_out[Index(Split::kTest)];
     if (given && recipe.link_split)
       throw InputError("give either --link-split, or --valid-edges and --test-edges");
     any_given |= given;
-    if (!given && !recipe.link_split) continue;
+    if (!given && (!recipe.link_split || list.values.events)) continue;
     if (recipe.link_type.empty() || recipe.link_type == type.name) found.push_back(i);
     names.push_back(type.name);
   }
@@ -179,6 +195,10 @@ SplitShares ParseLinkShares(const std::string& text) {
     throw InputError("expected three shares that add up to 1, such as 0.85,0.05,0.1");
   }
   return shares;
+}
+
+std::function<double(Edge)> LinkDraws(const ReadGraph& read, int64_t seed) {
+  return DrawsOf(HashOfIds(read), seed);
 }
 
 void HoldOutLinks(const ReadGraph& read, const Recipe& recipe, const Workspace& workspace,
@@ -206,7 +226,7 @@ void HoldOutLinks(const ReadGraph& read, const Recipe& recipe, const Workspace& 
   std::vector<std::string> types = {edges.type.name};
   sets[*index] = Only(Split::kTrain, split_of, sets[*index]);
   for (size_t other = 0; other < sets.size(); ++other) {
-    if (!Mirrors(read.edges[other], edges, graph, hash)) continue;
+    if (sets[other].events || !Mirrors(read.edges[other], edges, graph, hash)) continue;
     sets[other] = Only(Split::kTrain, split_of, sets[other]);
     LogInfo("{} mirrors {}, so the held-out links leave it too",
             types.emplace_back(read.edges[other].type.name), edges.type.name);
@@ -215,6 +235,7 @@ void HoldOutLinks(const ReadGraph& read, const Recipe& recipe, const Workspace& 
     EdgeSet held = Only(split, split_of, listed[Index(split)]);
     any_held |= held.count > 0;
     held.type = 0;
+    held.parallel = false;
     held.reverse_type = edges.type.directed ? std::nullopt : std::optional(0);
     const auto lists = std::make_shared<Adjacency>(
         SortEdges({&held, 1}, {.nodes = graph.nodes, .activity = "sorting links"}, workspace)

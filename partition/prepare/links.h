@@ -8,6 +8,9 @@ namespace mqgnn {
 
 SplitShares ParseLinkShares(const std::string& text);
 
+// A number from 0 to 1 by the seed and the ids of an edge's ends, in either order.
+std::function<double(Edge)> LinkDraws(const ReadGraph& read, int64_t seed);
+
 // If the recipe or the input asks for that, takes the validation and test links out of their type,
 // in both directions, and out of every type that mirrors it; and adds the columns that list them.
 // `sets` are those of the edges of `read`, in order.

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "common/base/chunks.h"
 #include "common/base/error.h"
 #include "common/base/log.h"
+#include "partition/prepare/edge_rows.h"
 #include "partition/prepare/features.h"
 #include "partition/prepare/labels.h"
 #include "partition/prepare/links.h"
@@ -14,8 +16,49 @@
 namespace mqgnn {
 namespace {
 
-void AddNodes(const NodeSet& nodes, int type, const Recipe& recipe, const Workspace& workspace,
-              InputGraph& graph) {
+// What is known of the whole graph before its nodes and edges are prepared.
+struct Context {
+  const ReadGraph& read;
+  const Recipe& recipe;
+  const Workspace& workspace;
+  std::vector<int64_t> starts;
+  std::optional<Timeline> timeline;
+  std::optional<EdgeExamples> examples;
+};
+
+// The nodes of a graph in a set share its split.
+bool HasTimedLabels(const NodeSet& nodes) {
+  return nodes.times && nodes.labels.texts && !nodes.texts.contains(kGraphColumn);
+}
+
+NodeColumn TimeColumn(std::string name, const std::shared_ptr<const std::vector<double>>& all,
+                      Range nodes) {
+  const auto scan = [all, nodes](const RowVisitor& visit) {
+    for (const Range rows : Chunks(nodes.size(), kBlockBytes / 8))
+      visit({rows, std::as_bytes(Within(Within(*all, nodes), rows))});
+  };
+  return {{.name = std::move(name), .dtype = DType::Of<double>()}, scan, 8 * nodes.size()};
+}
+
+// Timed nodes without a split of their own are training data until the edges' validation starts.
+std::vector<int8_t> FittedOn(std::vector<int8_t> splits, std::span<const double> times,
+                             const std::optional<EdgeExamples>& examples) {
+  if (!examples || !examples->training_end || std::ranges::count(splits, Index(Split::kTrain)) > 0)
+    return splits;
+  for (size_t node = 0; node < times.size(); ++node) {
+    if (times[node] < *examples->training_end) splits[node] = Index(Split::kTrain);
+  }
+  return splits;
+}
+
+void AddNodes(const Context& context, int index, InputGraph& graph) {
+  const NodeSet& nodes = context.read.nodes[index];
+  const Recipe& recipe = context.recipe;
+  const Workspace& workspace = context.workspace;
+  const int type = context.read.nodes.size() > 1 ? index : kAllTypes;
+  const Timeline timeline = context.timeline.value_or(Timeline{});
+  const Range ordinals{context.starts[index], context.starts[index + 1]};
+  const auto times = nodes.times ? Within(*timeline.nodes, ordinals) : std::span<const double>();
   const auto name = [&](std::string_view column) {
     return type == kAllTypes ? std::string(column) : Format("{}.{}", nodes.name(), column);
   };
@@ -25,12 +68,16 @@ void AddNodes(const NodeSet& nodes, int type, const Recipe& recipe, const Worksp
     graph.columns.push_back(std::move(*column));
   };
   const Labels labels = PrepareLabels(nodes, name(kLabelColumn), recipe, workspace);
-  const std::vector<int8_t> splits = nodes.has_split && !recipe.split
-                                         ? GivenSplits(nodes, labels)
-                                         : DrawSplits(nodes, labels, recipe, graph.info.transforms);
-  add(PrepareFeatures({nodes, labels, splits}, name(kFeatureColumn), recipe, workspace,
-                      graph.info.transforms));
+  const bool by_time = labels.column && HasTimedLabels(nodes);
+  const std::vector<int8_t> splits =
+      nodes.has_split && !recipe.split && (recipe.split_at.empty() || !by_time)
+          ? GivenSplits(nodes, labels)
+      : by_time ? SplitsByTime(times, labels, recipe, timeline.clock)
+                : DrawSplits(nodes, labels, recipe, graph.info.transforms);
+  add(PrepareFeatures({nodes, labels, FittedOn(splits, times, context.examples)},
+                      name(kFeatureColumn), recipe, workspace, graph.info.transforms));
   add(labels.column);
+  if (nodes.times) add(TimeColumn(name(kTimeColumn), timeline.nodes, ordinals));
   for (const auto& [column, texts] : nodes.texts) {
     const TextScan scan = [&nodes, &texts](const auto& visit) {
       texts->ForEach([&](int64_t, std::string_view text) { visit(text); });
@@ -53,15 +100,13 @@ EdgeSet LoopsOf(Range nodes, int type) {
 }
 
 // Undirected edges between two types of node get their reverses as a type of its own.
-void AddEdges(const ReadGraph& read, const std::vector<int64_t>& starts, const Recipe& recipe,
-              const Workspace& workspace, InputGraph& graph) {
+void AddEdges(const Context& context, InputGraph& graph) {
+  const auto& [read, recipe, workspace, starts, timeline, examples] = context;
+  const EdgeRows rows(read, timeline, examples, recipe, graph.info);
   std::vector<EdgeType> types;
   std::vector<EdgeSet> sets;
-  sets.reserve(read.edges.size());
-  for (const auto& [list, type, held_out] : read.edges)
-    sets.push_back(list.AsSet(
-        {static_cast<Vertex>(starts[type.source]), static_cast<Vertex>(starts[type.target])}));
-  HoldOutLinks(read, recipe, workspace, sets, graph);
+  while (sets.size() < read.edges.size()) sets.push_back(rows.SetOf(sets.size()));
+  if (!examples) HoldOutLinks(read, recipe, workspace, sets, graph);
   for (size_t index = 0; EdgeSet& set : sets) {
     const EdgeType& type = read.edges[index++].type;
     set.type = static_cast<int>(types.size());
@@ -75,6 +120,8 @@ void AddEdges(const ReadGraph& read, const std::vector<int64_t>& starts, const R
     graph.edges.push_back(set);
     if (recipe.self_loops == "add" && type.source == type.target) {
       graph.edges.push_back(LoopsOf({starts[type.source], starts[type.source + 1]}, set.type));
+      graph.edges.back().events = set.events;
+      rows.AddBlankRows(graph.edges.back());
     }
   }
   if (recipe.self_loops != "drop")
@@ -88,12 +135,20 @@ void AddEdges(const ReadGraph& read, const std::vector<int64_t>& starts, const R
   if (!graph.info.node_types.empty()) graph.info.edge_types = types;
 }
 
-void CheckResult(const ReadGraph& read, const InputGraph& graph, const Recipe& recipe) {
+void CheckResult(const Context& context, const InputGraph& graph) {
+  const auto& [read, recipe, workspace, starts, timeline, examples] = context;
+  const bool timed_examples = examples && read.edges[examples->index].list.values.times;
+  if (!recipe.split_at.empty() && !timed_examples &&
+      std::ranges::none_of(read.nodes, HasTimedLabels)) {
+    throw InputError(
+        "--split-at divides labelled nodes that have times, or one type of timed edge; label some, "
+        "or pass --link-type");
+  }
   const auto has = [&](std::string_view name) {
     return std::ranges::any_of(
         graph.columns, [&](const NodeColumn& each) { return each.column.name.ends_with(name); });
   };
-  if (recipe.split && !recipe.like && !has(kLabelColumn))
+  if (recipe.split && !recipe.like && !has(kLabelColumn) && !(examples && !recipe.link_split))
     throw InputError("--split divides the labelled nodes, and the input has none");
   if (!read.unread_split.empty() && !recipe.split &&
       std::ranges::count(graph.info.transforms, kDrawnSplit, &Transform::kind) > 0) {
@@ -107,7 +162,9 @@ void CheckResult(const ReadGraph& read, const InputGraph& graph, const Recipe& r
     LogWarning("the split has no training nodes; --split draws one at random");
   }
   if ((recipe.scaling == Scaling::kAll || recipe.normalize_rows || recipe.float16) &&
-      !recipe.like && !has(kFeatureColumn)) {
+      !recipe.like && !has(kFeatureColumn) &&
+      (recipe.binary || recipe.normalize_rows || recipe.float16 ||
+       graph.info.edge_feature_width() == 0)) {
     throw InputError(
         "--binary, --standardize, --normalize-rows and --float16 change features, and the input "
         "has none");
@@ -124,18 +181,25 @@ InputGraph Prepare(const ReadGraph& read, const Recipe& recipe, const Workspace&
   graph.columns.push_back(IdColumn(std::string(kIdColumn), [&read](const auto& visit) {
     for (const NodeSet& nodes : read.nodes) nodes.ForEachId(visit);
   }));
-  std::vector<int64_t> starts = {0};
+  Context context{read, recipe, workspace, FirstNodes(read)};
+  std::vector<Transform>& transforms = graph.info.transforms;
+  context.timeline = Timeline::Of(read, recipe, transforms);
+  context.examples = EdgeExamples::Of(read, context.timeline, recipe, workspace, transforms);
   for (int type = 0; const NodeSet& nodes : read.nodes) {
-    AddNodes(nodes, read.nodes.size() > 1 ? type++ : kAllTypes, recipe, workspace, graph);
+    AddNodes(context, type++, graph);
     if (!nodes.name().empty()) {
       graph.info.node_types.push_back(nodes.name());
       graph.type_starts.push_back(graph.nodes);
     }
-    starts.push_back(graph.nodes += nodes.count());
+    graph.nodes += nodes.count();
   }
-  AddEdges(read, starts, recipe, workspace, graph);
-  graph.info.transforms.push_back({.kind = std::string(kGivenOptions), .names = recipe.options});
-  CheckResult(read, graph, recipe);
+  AddEdges(context, graph);
+  std::vector<std::string> options = recipe.options;
+  if (!graph.info.edge_columns.empty())
+    std::ranges::copy(recipe.edge_options, std::back_inserter(options));
+  if (!read.metric.empty()) options.push_back("metric=" + read.metric);
+  transforms.push_back({.kind = std::string(kGivenOptions), .names = options});
+  CheckResult(context, graph);
   return graph;
 }
 

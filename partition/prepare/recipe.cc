@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/base/error.h"
+#include "common/graph/edge_data.h"
 #include "common/graph/packed_features.h"
 #include "common/store/transform_json.h"
 #include "partition/readers/archive.h"
@@ -41,6 +42,17 @@ void ReadFeatures(const json& model, Fitted& fitted) {
   }
 }
 
+bool IsSound(const Transform& transform, const Fitted& fitted) {
+  const auto& [kind, column, names, values] = transform;
+  if (kind == kDrawnSplit) return !names.empty() && values.size() == 3 * names.size();
+  if (kind == kTimes) return values.size() == 2;
+  if (kind == kEdgeFeatures || kind == kEdgeOutcomes) return values.size() == 2 * names.size();
+  if (kind != kStandardize && kind != kFillMissing) return true;
+  const auto features = fitted.features.find(column);
+  return features != fitted.features.end() &&
+         std::ssize(values) == (kind == kStandardize ? 2 : 1) * features->second.count;
+}
+
 }  // namespace
 
 Fitted Fitted::Read(const Path& run, const Workspace& workspace) {
@@ -53,7 +65,9 @@ Fitted Fitted::Read(const Path& run, const Workspace& workspace) {
     model.at("directed").get_to(fitted.directed);
     model.at("transforms").get_to(fitted.transforms);
     ReadFeatures(model, fitted);
-    if (const json& types = model.at("target_types"); types.size() == 1) {
+    if (model.value("labels_edges", false)) {
+      fitted.edge_labels = {model.at("label_kind"), model.at("label_names")};
+    } else if (const json& types = model.at("target_types"); types.size() == 1) {
       fitted.label_column = ColumnOfType(types.at(0), kLabelColumn);
       fitted.labels = {model.at("label_kind"), model.at("label_names")};
     }
@@ -61,16 +75,7 @@ Fitted Fitted::Read(const Path& run, const Workspace& workspace) {
     throw InputError("{} is not a model that `mqgnn train` wrote", file.string());
   }
   for (const Transform& transform : fitted.transforms) {
-    const int64_t each = transform.kind == kStandardize   ? 2
-                         : transform.kind == kFillMissing ? 1
-                                                          : 0;
-    const auto features = fitted.features.find(transform.column);
-    const bool sound =
-        transform.kind == kDrawnSplit
-            ? !transform.names.empty() && transform.values.size() == 3 * transform.names.size()
-            : each == 0 || (features != fitted.features.end() &&
-                            std::ssize(transform.values) == each * features->second.count);
-    if (!sound)
+    if (!IsSound(transform, fitted))
       throw InputError("{} is damaged: --{} has the wrong number of values", file.string(),
                        transform.kind);
   }
@@ -91,7 +96,9 @@ void Recipe::Follow(Fitted model) {
     } else if (transform.kind == kToBinary) {
       binary = true;
     } else if (transform.changes_inputs() && transform.kind != kStandardize &&
-               transform.kind != kCategoricalColumns && transform.kind != kEncode) {
+               transform.kind != kCategoricalColumns && transform.kind != kEncode &&
+               transform.kind != kTimes && transform.kind != kEdgeFeatures &&
+               transform.kind != kEdgeOutcomes) {
       throw InputError("{} was trained with --{:.60}, which this version lacks; upgrade mqgnn",
                        model.run, transform.kind);
     }

@@ -33,6 +33,7 @@ struct Fitted {
   std::map<std::string, Features> features;  // By column, without any vector of an encoder.
   std::string label_column;
   std::optional<KnownLabels> labels;
+  std::optional<KnownLabels> edge_labels;
   std::vector<Transform> transforms;
 };
 
@@ -47,16 +48,21 @@ enum class Scaling : uint8_t {
 struct Recipe {
   bool directed = false;
   std::string self_loops = "drop";    // Or "keep", or "add".
+  bool drops_all_loops = false;       // Those of events too.
   std::string fill_missing = "none";  // Or "mean", or "zero".
   Scaling scaling = Scaling::kAuto;
+  Scaling edge_scaling = Scaling::kAuto;
   bool normalize_rows = false;
   bool float16 = false;
   bool binary = false;  // It needs Scaling::kAll.
   std::optional<SplitShares> split;
   std::optional<SplitShares> link_split;
   std::string link_type;
+  std::string split_at;  // These two are as written, since their unit is that of the input.
+  std::string label_delay;
   int64_t seed = 0;
-  std::vector<std::string> options;  // Those to repeat for a newer graph, as NAME=VALUE.
+  std::vector<std::string> options;       // Those to repeat for a newer graph, as NAME=VALUE.
+  std::vector<std::string> edge_options;  // And those, if edges have columns.
   std::optional<Fitted> like;
 
   // Takes the transforms from a model.

@@ -191,4 +191,19 @@ std::vector<int8_t> DrawSplits(const NodeSet& nodes, const Labels& labels, const
   return splits;
 }
 
+std::vector<int8_t> SplitsByTime(std::span<const double> times, const Labels& labels,
+                                 const Recipe& recipe, const Clock& clock) {
+  std::vector<double> labelled;
+  for (size_t node = 0; node < times.size(); ++node) {
+    if (labels.labelled[node]) labelled.push_back(times[node]);
+  }
+  const TimeSplit split([&](const auto& visit) { visit(labelled); }, recipe.split, recipe, clock);
+  std::vector<int8_t> splits(times.size(), kNoSplit);
+  for (size_t node = 0; node < times.size(); ++node) {
+    if (labels.labelled[node]) splits[node] = split.Of(times[node]);
+  }
+  LogInfo("split the labelled nodes by time");
+  return splits;
+}
+
 }  // namespace mqgnn

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "partition/prepare/labels.h"
-#include "partition/prepare/recipe.h"
+#include "partition/prepare/timeline.h"
 #include "partition/readers/node_set.h"
 
 namespace mqgnn {
@@ -18,5 +18,9 @@ std::vector<int8_t> GivenSplits(const NodeSet& nodes, const Labels& labels);
 // thresholds of its own on that hash. It appends those to `transforms`, for --like.
 std::vector<int8_t> DrawSplits(const NodeSet& nodes, const Labels& labels, const Recipe& recipe,
                                std::vector<Transform>& transforms);
+
+// The same by each labelled node's time.
+std::vector<int8_t> SplitsByTime(std::span<const double> times, const Labels& labels,
+                                 const Recipe& recipe, const Clock& clock);
 
 }  // namespace mqgnn

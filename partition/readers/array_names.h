@@ -11,6 +11,10 @@ inline constexpr auto kEdgeNames =
     std::to_array<std::string_view>({"edge_index", "edges", "adj", "adj_matrix", "adjacency"});
 inline constexpr auto kWeightNames =
     std::to_array<std::string_view>({"edge_weight", "edge_weights", "weights"});
+inline constexpr auto kEdgeFeatureNames =
+    std::to_array<std::string_view>({"edge_attr", "edge_feat", "edge_features"});
+inline constexpr auto kTimeNames =
+    std::to_array<std::string_view>({"edge_time", "edge_times", "t"});
 inline constexpr auto kFeatureNames = std::to_array<std::string_view>(
     {"features", "node_features", "x", "feat", "node_feat", "attr", "attr_matrix"});
 inline constexpr auto kLabelNames =

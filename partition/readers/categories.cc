@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/base/chunks.h"
 #include "common/base/error.h"
 #include "common/tables/cells.h"
 
@@ -13,8 +14,9 @@ void Categories::Add(std::string_view value) {
   auto found = seen_.find(value);
   if (found == seen_.end() && !value.empty()) {
     if (std::ssize(seen_) == kMostCategories || value.size() > kLongestName) {
-      throw InputError("{}: the column \"{}\" is over the limit of {} categories of {} bytes",
-                       origin_, column_, FormatCount(kMostCategories), kLongestName);
+      throw InputError("{}: the column \"{}\" is over the limit of {} categories of {} bytes{}{}",
+                       origin_, column_, FormatCount(kMostCategories), kLongestName,
+                       remedy_.empty() ? "" : "; ", remedy_);
     }
     found = seen_.emplace(value, static_cast<int32_t>(seen_.size())).first;
   }
@@ -41,6 +43,25 @@ FeatureBlock Categories::Block() const {
     }
   };
   return block;
+}
+
+std::vector<FeatureBlock> AsCategories(const FeatureBlock& codes,
+                                       std::span<const std::string> columns, const Path& folder) {
+  if (codes.width != std::ssize(columns))
+    throw InputError("{} has {}; expected {}", codes.origin, FormatCount(codes.width, "column"),
+                     columns.size());
+  std::vector<Categories> all;
+  for (const std::string& column : columns) all.emplace_back(codes.origin, column, folder);
+  std::vector<float> values;
+  for (const Range rows : Chunks(codes.rows, kBlockBytes / 4 / codes.width)) {
+    values.resize(rows.size() * codes.width);
+    codes.read(rows, values.data());
+    for (size_t at = 0; at < values.size(); ++at)
+      all[at % all.size()].Add(std::isnan(values[at]) ? "" : Format("{}", values[at]));
+  }
+  std::vector<FeatureBlock> blocks(all.size());
+  std::ranges::transform(all, blocks.begin(), &Categories::Block);
+  return blocks;
 }
 
 }  // namespace mqgnn

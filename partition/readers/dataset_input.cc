@@ -1,6 +1,7 @@
 #include "partition/readers/dataset_input.h"
 
 #include "common/base/error.h"
+#include "common/graph/edge_data.h"
 #include "common/store/dataset.h"
 
 namespace mqgnn {
@@ -13,7 +14,7 @@ class StoredGraph {
         ranges_(info()),
         window_(workspace.Spare(Narrow<Vertex>(info().nodes(), "the node count")) / 8) {
     dataset_.Verify(dataset_.AllParts());
-    parts_ = dataset_.Map(dataset_.AllParts());
+    Map();
     internal_.resize(info().nodes());
     for (const StoredPart& part : parts_) {
       for (int64_t slot = 0; slot < part.ids.size(); ++slot)
@@ -34,25 +35,34 @@ class StoredGraph {
     return splits;
   }
 
-  void ScanEdges(int type, const EdgeVisitor& visit) {
+  // Without `with_rows`, the rows are empty.
+  void ScanEdges(int type, bool with_rows, const EdgeRowVisitor& visit) {
+    std::vector<std::byte> rows;
     std::vector<Edge> edges;
     std::vector<float> weights;
     for (size_t index = 0; index < parts_.size(); ++index) {
       for (int64_t slot = 0; slot < parts_[index].ids.size(); ++slot) {
-        const StoredPart& part = parts_[index];
-        for (int64_t edge = part.offsets[slot]; edge < part.offsets[slot + 1]; ++edge) {
+        const Range list{parts_[index].offsets[slot], parts_[index].offsets[slot + 1]};
+        for (int64_t edge = list.begin; edge < list.end; ++edge) {
+          const StoredPart& part = parts_[index];
           if (!part.edge_types.empty() && part.edge_types[edge] != type) continue;
           const int64_t own = part.ids.size();
           const Ordinal source = part.Slot(edge) < own ? part.ordinals[part.Slot(edge)]
                                                        : part.halo_ordinals[part.Slot(edge) - own];
           edges.push_back({static_cast<Vertex>(source), static_cast<Vertex>(part.ordinals[slot])});
           if (info().weighted) weights.push_back(part.edge_weights[edge]);
+          if (with_rows) AppendRow(index, edge, rows);
+          if (edges.size() < 1 << 15 && std::ssize(rows) < kBlockBytes) continue;
+          visit(edges, weights, rows);
+          Touch(std::ssize(rows));
+          edges.clear();
+          weights.clear();
+          rows.clear();
         }
-        if (edges.size() >= 1 << 15) visit(std::exchange(edges, {}), std::exchange(weights, {}));
-        Touch(16 + 10 * (part.offsets[slot + 1] - part.offsets[slot]));
+        Touch(16 + 10 * list.size());
       }
     }
-    visit(edges, weights);
+    visit(edges, weights, rows);
   }
 
   void ScanColumn(const Column& column, Range nodes, const RowVisitor& visit) {
@@ -84,12 +94,28 @@ class StoredGraph {
   }
 
  private:
+  void Map() {
+    parts_.clear();
+    parts_ = dataset_.Map(dataset_.AllParts());
+    fields_.assign(parts_.size(), {});
+    for (size_t index = 0; index < parts_.size(); ++index) {
+      for (const Column& column : info().edge_columns) {
+        if (column.name != kBySourceColumn)
+          fields_[index].push_back(parts_[index].edge_columns.at(column.name));
+      }
+    }
+  }
+
+  void AppendRow(size_t part, int64_t edge, std::vector<std::byte>& rows) const {
+    for (const auto [data, bytes] : fields_[part])
+      rows.insert(rows.end(), data + edge * bytes, data + (edge + 1) * bytes);
+  }
+
   // What has been read of a mapping counts as resident, until it is mapped anew.
   void Touch(int64_t bytes) {
     touched_ += bytes;
     if (touched_ < window_) return;
-    parts_.clear();
-    parts_ = dataset_.Map(dataset_.AllParts());
+    Map();
     touched_ = 0;
   }
 
@@ -98,7 +124,8 @@ class StoredGraph {
   int64_t window_;
   int64_t touched_ = 0;
   std::vector<StoredPart> parts_;
-  std::vector<uint32_t> internal_;  // By ordinal.
+  std::vector<std::vector<StoredPart::EdgeColumnData>> fields_;  // Of each part's EdgeRow.
+  std::vector<uint32_t> internal_;                               // By ordinal.
 };
 
 }  // namespace
@@ -124,9 +151,19 @@ InputGraph ReadDataset(const Path& folder, const Workspace& workspace) {
     int64_t count = 0;
     for (const PartInfo& part : info.parts)
       count += info.edge_types.empty() ? part.edges : part.edges_by_type[type];
-    graph.edges.push_back(
-        {[stored, type](const EdgeVisitor& visit) { stored->ScanEdges(type, visit); }, count,
-         info.weighted, type});
+    const auto scan = [stored, type](const EdgeVisitor& visit) {
+      stored->ScanEdges(type, false,
+                        [&](auto edges, auto weights, auto) { visit(edges, weights); });
+    };
+    const auto scan_rows = [stored, type](const EdgeRowVisitor& visit) {
+      stored->ScanEdges(type, true, visit);
+    };
+    graph.edges.push_back({.scan = scan,
+                           .count = count,
+                           .weighted = info.weighted,
+                           .type = type,
+                           .parallel = !info.edge_columns.empty(),
+                           .scan_rows = scan_rows});
   }
   return graph;
 }

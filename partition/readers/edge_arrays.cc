@@ -8,6 +8,7 @@
 #include "common/base/progress.h"
 #include "common/base/text.h"
 #include "partition/readers/array_names.h"
+#include "partition/readers/categories.h"
 #include "partition/readers/id_rules.h"
 
 namespace mqgnn {
@@ -94,16 +95,69 @@ std::optional<GraphCursor> OpenGraphs(const EdgeSpec& spec, const std::string& n
   return GraphCursor(std::move(nodes), std::move(edges));
 }
 
-std::optional<InputArray> OpenWeights(const EdgeSpec& spec, int64_t edges,
-                                      const Workspace& workspace) {
-  if (spec.weights.empty()) return std::nullopt;
-  InputArray weights(OpenArrays(spec.weights, kWeightNames, workspace));
-  weights.RequireVector();
-  if (weights.rows() != edges) {
-    throw InputError("{} has {}, but there are {}", weights.name(),
-                     FormatCount(weights.rows(), "weight"), FormatCount(edges, "edge"));
+// An array with a row of `noun`s for each edge, or nothing if there is no `source`.
+std::optional<InputArray> OpenBeside(const std::string& source,
+                                     std::span<const std::string_view> names, std::string_view noun,
+                                     int64_t edges, const Workspace& workspace) {
+  if (source.empty()) return std::nullopt;
+  InputArray array(OpenArrays(source, names, workspace));
+  if (noun != "row") array.RequireVector();
+  if (array.rows() != edges) {
+    throw InputError("{} has {}, but there are {}", array.name(), FormatCount(array.rows(), noun),
+                     FormatCount(edges, "edge"));
   }
-  return weights;
+  return array;
+}
+
+// Passes the rows of the array, but for the `dropped` ones, which ascend.
+template <class Visit>
+void ForEachKept(const InputArray& array, Spool& dropped, Visit visit) {
+  int64_t passed = 0;
+  std::array<int64_t, 1> next = {-1};
+  array.ForEachRow([&](int64_t row, std::span<const double> values) {
+    if (next[0] < row && passed < dropped.size() / 8) dropped.Read<int64_t>(passed++, next);
+    if (next[0] != row) visit(row, values);
+  });
+}
+
+EdgeValues ReadValuesBeside(const EdgeSpec& spec, int64_t edges, Spool& dropped,
+                            const Workspace& workspace) {
+  EdgeValues values;
+  if (const auto times = OpenBeside(spec.time_column == "none" ? "" : spec.times, kTimeNames,
+                                    "time", edges, workspace)) {
+    LogInfo("{}: a time for each edge; --time-column none leaves them out", times->name());
+    values.events = true;
+    TimeList& list = values.times.emplace(times->name(), workspace.folder);
+    ForEachKept(*times, dropped, [&](int64_t row, std::span<const double> time) {
+      if (!std::isfinite(time[0]))
+        throw InputError("{}: entry {} is {}; a time must be finite", times->name(), row, time[0]);
+      list.Add(time[0]);
+    });
+  }
+  const auto features = OpenBeside(spec.feature_columns == "none" ? "" : spec.features,
+                                   kEdgeFeatureNames, "row", edges, workspace);
+  if (!features || features->columns() == 0) return values;
+  const int64_t width = features->columns();
+  RequireWidth(width, features->name());
+  LogInfo("{}: {}, with a row for each edge", features->name(), FormatCount(width, "feature"));
+  FeatureBlock block{
+      .origin = features->name(),
+      .rows = edges - dropped.size() / 8,
+      .width = width,
+      .read = [array = *features](Range rows, float* out) { array.Read(rows, out); }};
+  if (dropped.size() > 0) {
+    const auto kept = std::make_shared<Spool>(workspace.folder);
+    ForEachKept(*features, dropped, [&](int64_t, std::span<const double> row) {
+      kept->Append(std::vector<float>(row.begin(), row.end()));
+    });
+    block.read = [kept, width](Range rows, float* out) {
+      kept->Read(rows.begin * width, std::span(out, rows.size() * width));
+    };
+  }
+  values.features = spec.coded_features.empty()
+                        ? std::vector{block}
+                        : AsCategories(block, spec.coded_features, workspace.folder);
+  return values;
 }
 
 }  // namespace
@@ -116,7 +170,8 @@ EdgeList ReadEdgeArray(const EdgeSpec& spec, const std::string& node_sizes, Read
         "{} has shape {}; expected (2, E) or (E, 2){}", array.name(), array.shape_text(),
         array.rows() == array.columns() ? ", so save an adjacency matrix with scipy.sparse.save_npz"
                                         : "");
-  const std::optional<InputArray> weight_array = OpenWeights(spec, array.rows(), reading.workspace);
+  const std::optional<InputArray> weight_array =
+      OpenBeside(spec.weights, kWeightNames, "weight", array.rows(), reading.workspace);
   std::optional<GraphCursor> graphs = OpenGraphs(spec, node_sizes, array.rows(), reading.workspace);
   IdRules unknown(reading.options, "edge");
   const bool lenient = reading.options.unknown_nodes != "error";
@@ -125,6 +180,7 @@ EdgeList ReadEdgeArray(const EdgeSpec& spec, const std::string& node_sizes, Read
   LogInfo("{}: edges, as pairs of node {}{}", array.name(), ends[0].by_id() ? "ids" : "positions",
           weight_array ? ", with weights from " + weight_array->name() : "");
   EdgeList list(reading.workspace.folder);
+  Spool dropped(reading.workspace.folder);
   Progress activity("reading edges", array.rows());
   const double exact = array.dtype().kind != 'f' || array.dtype().size == 8 ? INFINITY
                        : array.dtype().size == 4                            ? 0x1p24
@@ -155,6 +211,7 @@ EdgeList ReadEdgeArray(const EdgeSpec& spec, const std::string& node_sizes, Read
       const Edge edge{find(0), find(1)};
       if (edge.source == kNoVertex || edge.target == kNoVertex) {
         unknown.Skip();
+        dropped.Append(std::array{first + i});
         continue;
       }
       if (weight_array) weights[edges.size()] = weights[i];
@@ -168,6 +225,7 @@ EdgeList ReadEdgeArray(const EdgeSpec& spec, const std::string& node_sizes, Read
     activity.Reach(piece.end);
   }
   unknown.Finish(list.count());
+  list.values = ReadValuesBeside(spec, array.rows(), dropped, reading.workspace);
   return list;
 }
 

@@ -18,6 +18,7 @@ void EdgeList::Append(std::span<const Edge> edges, std::span<const float> weight
     weights_->Append(weights);
   }
   has_weights_ |= !weights.empty();
+  has_negative_weights_ |= std::ranges::any_of(weights, [](float weight) { return weight < 0; });
   edges_->Append(edges);
 }
 
@@ -29,6 +30,25 @@ void EdgeList::Append(std::span<const SparseEntry> entries) {
     weights.push_back(value);
   }
   Append(edges, weights);
+}
+
+FeatureBlock EdgeList::WeightsAsBlock() const {
+  const auto read = [weights = weights_](Range rows, float* out) {
+    std::fill_n(out, rows.size(), 1.0F);
+    if (weights->size() > 0) weights->Read(rows.begin, std::span(out, rows.size()));
+  };
+  return {.origin = "the weights",
+          .rows = count(),
+          .width = 1,
+          .names = {values.weight_name},
+          .read = read,
+          .from_table = true};
+}
+
+Edge EdgeList::At(int64_t row) const {
+  Edge edge{};
+  edges_->Read(row, std::span(&edge, 1));
+  return edge;
 }
 
 EdgeSet EdgeList::AsSet(Edge first) const {

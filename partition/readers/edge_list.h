@@ -10,6 +10,19 @@
 
 namespace mqgnn {
 
+// What the edges of a list have beside their ends and weights, as it was read.
+struct EdgeValues {
+  // With times or labels, each row is an edge of its own, and held-out ones are in the list too.
+  bool events = false;
+  std::shared_ptr<Spool> splits;  // Then an int8 for each edge, if the input has a split.
+  std::optional<TimeList> times;
+  LabelTexts labels;
+  std::string label_name;
+  std::string weight_name = "weight";
+  std::vector<FeatureBlock> features;
+  std::vector<FeatureBlock> outcomes;
+};
+
 // The edges of one type, on disk. Each end is numbered within its own node type.
 class EdgeList {
  public:
@@ -24,14 +37,22 @@ class EdgeList {
 
   bool has_weights() const { return has_weights_; }  // Also if all are 1.
 
+  bool has_negative_weights() const { return has_negative_weights_; }
+  FeatureBlock WeightsAsBlock() const;
+
+  Edge At(int64_t row) const;
+
   // `first` has the number that the first node of each end's type gets. It is weighted unless all
   // weights are 1.
   EdgeSet AsSet(Edge first) const;
+
+  EdgeValues values;
 
  private:
   std::shared_ptr<Spool> edges_;
   std::shared_ptr<Spool> weights_;  // Empty until a weight is not 1.
   bool has_weights_ = false;
+  bool has_negative_weights_ = false;
 };
 
 // What a file of edges holds, by Split. Those to train on are always there.

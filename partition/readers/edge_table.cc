@@ -1,11 +1,12 @@
 #include "partition/readers/edge_table.h"
 
 #include <cmath>
+#include <set>
 
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "common/tables/cells.h"
-#include "partition/readers/edge_columns.h"
+#include "partition/readers/edge_cells.h"
 #include "partition/readers/headings.h"
 #include "partition/readers/id_rules.h"
 
@@ -20,7 +21,9 @@ class EdgeTableReader {
         spec_(spec),
         reading_(reading),
         nodes_(nodes),
-        columns_(table, spec, reading.options),
+        columns_(FindEdgeColumns(table, spec, reading.options)),
+        cells_(table, columns_, spec, reading),
+        events_(columns_.time || columns_.label || (spec.model && spec.model->events)),
         has_split_(!columns_.split.all().empty()),
         rules_(reading.options, "edge") {
     lists_[Index(Split::kTrain)].emplace(reading.workspace.folder);
@@ -30,11 +33,17 @@ class EdgeTableReader {
   }
 
   EdgeLists Read() {
-    table_.Scan([this](const TableBlock& block) {
-      return [this, &block, found = LookUp(block), weights = Weigh(block)]() mutable {
-        Add(block, found, weights);
-      };
-    });
+    const bool held = !(spec_.valid + spec_.test).empty();
+    if (events_ && (has_split_ || held))
+      splits_ = std::make_shared<Spool>(reading_.workspace.folder);
+    Scan(table_, has_split_ ? std::nullopt : std::optional(Split::kTrain));
+    const int64_t own = kept_;
+    if (events_ && !spec_.valid.empty()) ReadHeldEvents(spec_.valid, Split::kValid);
+    if (events_ && !spec_.test.empty()) ReadHeldEvents(spec_.test, Split::kTest);
+    EdgeValues& values = lists_[Index(Split::kTrain)].value().values = cells_.Finish();
+    values.events = events_;
+    values.splits = splits_;
+    if (own < kept_) RefuseListedTwice(own);
     rules_.Finish(kept_);
     if (negatives_ > 0)
       LogInfo("dropped {} whose label says that they are no edge", FormatCount(negatives_, "row"));
@@ -45,6 +54,62 @@ class EdgeTableReader {
   }
 
  private:
+  // Without a `split` for all rows, its columns say which each is in.
+  void Scan(Table& table, std::optional<Split> split) {
+    table.Scan([this, split](const TableBlock& block) {
+      return [this, split, &block, found = LookUp(block), weights = Weigh(block),
+              cells = cells_.Parse(block)]() mutable {
+        cells_.Add(block, cells, Add(block, split, found, weights));
+      };
+    });
+  }
+
+  void ReadHeldEvents(const std::string& file, Split split) {
+    if (has_split_) {
+      throw InputError(
+          "both {} and a column of {} give a split; leave the file out, or pass "
+          "--edge-split-column none",
+          file, table_.name());
+    }
+    const std::unique_ptr<Table> table =
+        OpenTable(file, EndQueriesOf(spec_).ends, spec_.format, reading_.workspace);
+    if (!std::ranges::equal(table->columns(), table_.columns(), {}, &TableColumn::heading,
+                            &TableColumn::heading)) {
+      throw InputError(
+          "{} must have the columns of {}, which are {}, as the edges have times or labels; for "
+          "plain links, pass --time-column none",
+          file, table_.name(), table_.Headings());
+    }
+    Scan(*table, split);
+  }
+
+  // Plain links may be listed among all edges too. An event would then be trained on.
+  void RefuseListedTwice(int64_t own) const {
+    const EdgeList& list = lists_[Index(Split::kTrain)].value();
+    std::vector<double> times;
+    const auto read_times = [&](int64_t first, int64_t count) {
+      times.assign(count, 0);
+      if (list.values.times) list.values.times->Read(first, times, 0);
+    };
+    std::set<std::tuple<Vertex, Vertex, double>> unseen;
+    read_times(own, std::min<int64_t>(kept_ - own, 1000));
+    for (int64_t row = own; const double time : times) {
+      const Edge edge = list.At(row++);
+      unseen.emplace(edge.source, edge.target, time);
+    }
+    int64_t row = 0;
+    list.AsSet({0, 0}).scan([&](std::span<const Edge> edges, std::span<const float>) {
+      read_times(row, std::ssize(edges));
+      for (size_t i = 0; i < edges.size() && row < own; ++i, ++row)
+        unseen.erase({edges[i].source, edges[i].target, times[i]});
+    });
+    if (!unseen.empty()) return;
+    throw InputError(
+        "{} lists the edges of {} too, which would be trained on; leave them out of it, or give it "
+        "a column split instead",
+        table_.name(), spec_.valid.empty() ? spec_.test : spec_.valid);
+  }
+
   std::string_view IdAt(const TableBlock& block, int64_t row, int end, std::string& scratch) const {
     const std::string_view id = block.Cell(row, columns_.ends[end], scratch);
     if (!columns_.graph) return id;
@@ -93,14 +158,18 @@ class EdgeTableReader {
     if (reading_.options.negative_edges == "drop") return true;
     throw InputError(
         "{}: the label is {}, which may mark a pair that is no edge; pass --negative-edges drop to "
-        "leave such rows out, or --negative-edges keep if they are edges too",
-        block.Where(row), cell);
+        "leave such rows out, --negative-edges keep if they are edges too, or --edge-label-column "
+        "{} to learn it",
+        block.Where(row), cell, table_.columns()[columns_.exists.value()].name);
   }
 
-  void Add(const TableBlock& block, std::array<std::vector<Vertex>, 2>& found,
-           std::vector<float>& weights) {
+  // Returns the rows that enter the graph.
+  std::vector<int64_t> Add(const TableBlock& block, std::optional<Split> of_all,
+                           std::array<std::vector<Vertex>, 2>& found, std::vector<float>& weights) {
     std::array<std::vector<Edge>, 3> edges;
     std::vector<Edge>& training = edges[Index(Split::kTrain)];
+    std::vector<int64_t> rows;
+    rows.reserve(block.rows());
     std::string scratch;
     for (int64_t row = 0; row < block.rows(); ++row) {
       if (IsNegative(block, row)) {
@@ -116,8 +185,10 @@ class EdgeTableReader {
         rules_.Skip();
         continue;
       }
-      const Split split =
-          has_split_ ? columns_.split.Of(block, row).value_or(Split::kTrain) : Split::kTrain;
+      const std::optional<Split> named = of_all ? of_all : columns_.split.Of(block, row);
+      if (splits_) splits_->Append(std::array{named ? static_cast<int8_t>(*named) : kNoSplit});
+      const Split split = events_ ? Split::kTrain : named.value_or(Split::kTrain);
+      if (split == Split::kTrain) rows.push_back(row);
       if (columns_.weight) weights[training.size()] = weights[row];
       edges[Index(split)].push_back({found[0][row], found[1][row]});
       ++kept_;
@@ -130,6 +201,7 @@ class EdgeTableReader {
       list->Append(edges[split],
                    std::span(weights).first(split == Index(Split::kTrain) ? weights.size() : 0));
     }
+    return rows;
   }
 
   template <class Visit>
@@ -186,7 +258,10 @@ class EdgeTableReader {
   const Reading& reading_;
   std::array<NodeSet*, 2> nodes_;
   EdgeColumns columns_;
+  EdgeCells cells_;
+  bool events_;
   bool has_split_;
+  std::shared_ptr<Spool> splits_;
   IdRules rules_;
   EdgeLists lists_;
   int64_t kept_ = 0;

@@ -21,6 +21,7 @@ struct NodeSpec {
   std::string id_column;
   std::string label_column;
   std::string split_column;
+  std::string time_column;
   std::string text_column;
   std::string path_column;
   std::string graph_column;
@@ -44,6 +45,8 @@ struct NodeSpec {
 
   std::string graph_sizes;       // The nodes of each graph.
   bool labels_by_graph = false;  // Whether labels and splits have a row for each of those instead.
+  std::vector<std::string> coded_features;  // The columns of `features`, if they are categories.
+  bool features_from_edges = false;         // Whether a node has the mean of its edges' features.
   std::optional<int64_t> count;
   std::string label_kind = "auto";
   std::string no_label;  // A text that marks a node without one, beside the usual ones.
@@ -67,12 +70,30 @@ struct EdgeSpec {
   std::string target_column;
   std::string weight_column;
   std::string split_column;
+  std::string time_column;
+  std::string label_column;
+  std::string feature_columns;  // These two are lists, with commas.
+  std::string outcome_columns;
+  std::string label_kind = "auto";
+  std::string no_label;
+  std::string repeats;
   std::string graph_column;      // With ids within graphs.
   bool third_is_weight = false;  // If the table has a third column.
   bool one_kind = false;  // Whether both ends are known to be of one kind, whatever their headings.
   std::set<std::string> inherited;  // As for nodes.
 
-  std::string weights;      // With a row for each edge.
+  // What the model of such a run takes.
+  struct Model {
+    std::vector<std::string> features;
+    std::vector<std::string> outcomes;
+    bool events = false;
+  };
+  std::optional<Model> model;
+
+  std::string weights;  // These three have a row for each edge.
+  std::string features;
+  std::string times;
+  std::vector<std::string> coded_features;  // As for nodes.
   std::string graph_sizes;  // The edges of each graph, whose nodes are then numbered from 0.
   std::optional<bool> directed;
   std::string valid;  // These two are edges to hold out, in the form of `file`.
@@ -84,6 +105,8 @@ struct GraphSpec {
   std::vector<EdgeSpec> edges;
   std::vector<std::string> notes;  // For the report.
   std::string unread_split;        // A file that is not read, and whose name suggests a split.
+  std::string metric;  // That the graph's authors score it by, if that is not the usual one.
+  bool shares_time_column = false;  // Whether the edges may lack it, if the nodes have times.
 };
 
 }  // namespace mqgnn

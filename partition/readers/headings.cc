@@ -42,6 +42,13 @@ bool NamesIdsOrRows(std::string_view heading) {
          (!words.empty() && words.back() == "id");
 }
 
+bool NamesEdgeTypes(std::string_view heading) {
+  static const WordSet names = {"type",         "etype",        "edgetype",
+                                "linktype",     "reltype",      "relation",
+                                "relationtype", "relationship", "relationshiptype"};
+  return heading == "~label" || names.contains(Join(WordsOf(heading), ""));
+}
+
 bool NameOneKind(std::string_view source, std::string_view target) {
   static const WordSet blank = {"id", "idx", "index", "key", "name", "code", "no", "number"};
   static const WordSet roles = {

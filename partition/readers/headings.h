@@ -14,6 +14,9 @@ std::vector<std::string> WordsOf(std::string_view name);
 // Ids of anything, or the numbers that pandas, R and Spark give to rows.
 bool NamesIdsOrRows(std::string_view heading);
 
+// Such as type and relation, and the headings that graph databases give the types of edges.
+bool NamesEdgeTypes(std::string_view heading);
+
 // Whether they are two roles of one kind of node, as sender and receiver are, and not user and
 // film.
 bool NameOneKind(std::string_view source, std::string_view target);

@@ -9,6 +9,7 @@
 #include "common/tables/cells.h"
 #include "common/tables/id_columns.h"
 #include "common/tables/input_files.h"
+#include "common/tables/times.h"
 #include "partition/readers/headings.h"
 
 namespace mqgnn {
@@ -58,6 +59,7 @@ class RoleFinder {
     FindSplits();
     for (const std::string& name : SplitText(spec_.feature_columns, ','))
       std::ranges::copy(Named("feature-columns", name), std::inserter(chosen_, chosen_.end()));
+    FindTimes();
     for (NodeTable* table : all_)
       FindFeatures(*table,
                    table == (spec_.features.empty() && found_.nodes ? &*found_.nodes : features));
@@ -187,6 +189,35 @@ class RoleFinder {
       std::ranges::for_each(table->split.masks, release);
       for (const size_t column : table->split.all()) Take(*table, column, "split from");
       has_split_ |= !table->split.all().empty();
+    }
+  }
+
+  // A column that is only called like one yields to any role that it was given.
+  void FindTimes() {
+    const std::string& given = spec_.time_column;
+    if (given == "none") return;
+    const bool named = found_.has_named_times = !Named("time-column", given).empty();
+    bool found = false;
+    for (NodeTable* own : all_) {
+      const Table& table = *own->table;
+      if (found && ParseInteger(given)) break;
+      const auto is_free = [&](size_t at) {
+        return !IsTaken(*own, at) && !chosen_.contains({own, at});
+      };
+      bool any_free = false;
+      for (size_t at = 0; at < table.columns().size(); ++at)
+        any_free |= is_free(at) && table.columns()[at].Matches(TimeQuery(""));
+      std::optional<size_t> column;
+      if (named || any_free)
+        column = table.Find(named ? ColumnQuery{"--time-column", given, {}, false} : TimeQuery(""));
+      if (!column || !is_free(*column)) {
+        if (column && !spec_.inherited.contains("time-column"))
+          throw InputError("{}: {} has another role, and cannot give the times too", table.name(),
+                           table.Describe(*column));
+        continue;
+      }
+      Take(*own, *column, found ? "other times replace" : "times from");
+      if (!std::exchange(found, true)) own->time = column;
     }
   }
 

@@ -16,6 +16,7 @@ struct NodeTable {
   std::unique_ptr<Table> table;
   std::optional<size_t> id;  // Without one, it has a row for each node in order.
   std::optional<size_t> label;
+  std::optional<size_t> time;
   SplitColumns split;
   std::map<std::string_view, size_t> texts;  // By the name of the dataset's column.
   std::vector<size_t> categorical;
@@ -29,6 +30,7 @@ struct NodeTables {
   std::vector<NodeTable> sides;  // Any others, from --features and --labels.
   bool has_features = false;     // Whether the file of that option is among these tables.
   bool has_labels = false;
+  bool has_named_times = false;  // Whether a table has the column that --time-column names.
 };
 
 // Gives each column of all of a type's tables one role. One that holds ids, labels or a split is a

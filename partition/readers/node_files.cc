@@ -8,6 +8,7 @@
 #include "common/tables/cells.h"
 #include "common/tables/input_files.h"
 #include "partition/readers/array_names.h"
+#include "partition/readers/categories.h"
 #include "partition/readers/input_array.h"
 #include "partition/readers/node_table.h"
 #include "partition/readers/node_values.h"
@@ -56,6 +57,8 @@ NodeFiles::NodeFiles(const NodeSpec& spec, Reading& reading, NodeSet& nodes)
   if (!spec.features.empty() && !tables_.has_features && !HasJsonFeatures()) {
     counted_surely_ = nodes.fixed();
     nodes.features.insert(nodes.features.begin(), ReadFeatureRows());
+    if (!spec.coded_features.empty())
+      nodes.features = AsCategories(nodes.features[0], spec.coded_features, workspace.folder);
   }
   counted_surely_ |= nodes.fixed() && nodes.doubt.empty();
   for (NodeTable& side : tables_.sides) {

@@ -17,6 +17,8 @@ class NodeFiles {
   // Reads those that name nodes.
   void ReadById();
 
+  bool has_named_times() const { return tables_.has_named_times; }
+
  private:
   bool HasHeading(const std::string& source);
   FeatureBlock ReadFeatureRows();

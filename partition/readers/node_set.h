@@ -9,6 +9,7 @@
 #include "common/tables/labels.h"
 #include "common/tables/workspace.h"
 #include "partition/readers/id_index.h"
+#include "partition/readers/time_list.h"
 
 namespace mqgnn {
 
@@ -83,6 +84,7 @@ class NodeSet {
 
   std::vector<FeatureBlock> features;
   LabelTexts labels;
+  std::optional<TimeList> times;                                 // May be shorter than the nodes.
   std::map<std::string_view, std::shared_ptr<TextSpool>> texts;  // By column name.
   std::vector<int8_t> splits;                                    // May be shorter than the nodes.
   bool has_split = false;

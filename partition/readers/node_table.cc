@@ -40,6 +40,7 @@ class NodeTableReader {
     if (columns_.label)
       nodes.labels = {table_.name(), std::make_shared<TextSpool>(folder), spec.label_kind,
                       spec.label_column.empty()};
+    if (columns_.time) nodes.times.emplace(table_.name(), folder);
     nodes.has_split = !columns_.split.all().empty();
   }
 
@@ -107,7 +108,12 @@ class NodeTableReader {
     for (size_t i = 0; i < categories_.size(); ++i)
       categories_[i].Add(block.Cell(row, columns_.categorical[i], scratch_));
     if (!columns_.slots.empty()) AddSlots(block, row);
-    if (columns_.label) AddLabel(block.Cell(row, *columns_.label, scratch_));
+    if (columns_.label) {
+      nodes_.labels.texts->Append(WithDecimalPoint(block.Cell(row, *columns_.label, scratch_),
+                                                   columns_.numbers.decimal_comma));
+    }
+    if (const std::optional<size_t> time = columns_.time; time && nodes_.times)
+      nodes_.times->Add(TimeList::Parse(block, row, *time), block, row, *time);
     if (const std::optional<Split> split = columns_.split.Of(block, row))
       nodes_.SetSplit(node, *split);
     return true;
@@ -133,13 +139,6 @@ class NodeTableReader {
         "{}: the last row is called \"{}\"; delete it if it sums the others, or pass --damaged-ids "
         "keep if it is a node",
         table_.name(), last);
-  }
-
-  void AddLabel(std::string_view cell) {
-    std::string label(cell);
-    if (columns_.numbers.decimal_comma && ParseCell(cell, true))
-      std::ranges::replace(label, ',', '.');
-    nodes_.labels.texts->Append(label);
   }
 
   std::string PlaceOf(Vertex node) {

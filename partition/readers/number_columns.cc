@@ -138,8 +138,15 @@ TableSurvey SurveyColumns(Table& table, const std::vector<size_t>& columns, bool
   return survey;
 }
 
-NumberColumns::NumberColumns(const Table& table, TableSurvey survey, bool gaps_allowed)
-    : table_(table), survey_(std::move(survey)), gaps_allowed_(gaps_allowed) {
+std::string WithDecimalPoint(std::string_view cell, bool decimal_comma) {
+  std::string text(cell);
+  if (decimal_comma && ParseCell(cell, true)) std::ranges::replace(text, ',', '.');
+  return text;
+}
+
+NumberColumns::NumberColumns(const Table& table, TableSurvey survey, bool gaps_allowed,
+                             std::string_view remedy)
+    : table_(table), survey_(std::move(survey)), gaps_allowed_(gaps_allowed), remedy_(remedy) {
   for (const ColumnSurvey& column : survey_.columns) width_ += column.width;
   RequireWidth(width_, table.name());
 }
@@ -182,10 +189,9 @@ void NumberColumns::Refuse(const TableBlock& block, int64_t row, std::string_vie
   if (!survey_.decimal_comma && !ParseCell(cell, false) && ParseCell(cell, true))
     remedy = "correct it, pass --decimal comma";
   const std::string column = table_.Describe(survey.column);
-  throw InputError(
-      "{}: node \"{:.100}\" has \"{:.60}\" in {}{}; {}, so {} or list the column in "
-      "--ignore-columns",
-      block.Where(row), id, cell, column.starts_with('"') ? "column " : "", column, rule, remedy);
+  throw InputError("{}: {} has \"{:.60}\" in {}{}; {}, so {} or {}", block.Where(row),
+                   id.empty() ? "the edge" : Format("node \"{:.100}\"", id), cell,
+                   column.starts_with('"') ? "column " : "", column, rule, remedy, remedy_);
 }
 
 std::string NumberColumns::Describe() const {
@@ -203,19 +209,25 @@ std::string NumberColumns::Describe() const {
   return Format("{}{}", Join(names, ", "), survey_.decimal_comma ? ", with decimal commas" : "");
 }
 
+std::vector<std::string> NumberColumns::Names() const {
+  std::vector<std::string> names;
+  for (const ColumnSurvey& survey : survey_.columns) {
+    const std::string& name = table_.columns()[survey.column].name;
+    for (int64_t i = 0; i < survey.width; ++i)
+      names.push_back(survey.lists ? Format("{}[{}]", name, i) : name);
+  }
+  return names;
+}
+
 FeatureBlock NumberColumns::BlockOn(std::shared_ptr<Spool> spool, int64_t rows) const {
   FeatureBlock block{.origin = table_.name(),
                      .rows = rows,
                      .width = width_,
                      .gaps_expected = gaps_allowed_,
                      .from_table = true};
-  for (const ColumnSurvey& survey : survey_.columns) {
-    const std::string& name = table_.columns()[survey.column].name;
+  if (table_.has_header()) block.names = Names();
+  for (const ColumnSurvey& survey : survey_.columns)
     block.constant.resize(block.constant.size() + survey.width, survey.least == survey.most);
-    for (int64_t i = 0; table_.has_header() && i < survey.width; ++i) {
-      block.names.push_back(survey.lists ? Format("{}[{}]", name, i) : name);
-    }
-  }
   block.read = [spool = std::move(spool), width = width_](Range wanted, float* out) {
     spool->Read(wanted.begin * width, std::span(out, wanted.size() * width));
   };

@@ -37,18 +37,25 @@ struct TableSurvey {
 TableSurvey SurveyColumns(Table& table, const std::vector<size_t>& columns, bool bare_lists,
                           const ReadOptions& options);
 
+// The cell, with a point for the `decimal_comma` of a number.
+std::string WithDecimalPoint(std::string_view cell, bool decimal_comma);
+
 // Reads some columns of each row as one row of features.
 class NumberColumns {
  public:
-  NumberColumns(const Table& table, TableSurvey survey, bool gaps_allowed);
+  // `remedy` says how to leave a column out.
+  NumberColumns(const Table& table, TableSurvey survey, bool gaps_allowed,
+                std::string_view remedy = "list the column in --ignore-columns");
 
   int64_t width() const { return width_; }
 
-  // Appends the row's features. Errors name the node `id`.
+  // Appends the row's features. Errors name the node `id`, or if that is empty, an edge.
   void Parse(const TableBlock& block, int64_t row, std::string_view id,
              std::vector<float>& out) const;
 
   std::string Describe() const;  // For the report.
+
+  std::vector<std::string> Names() const;  // Of each feature. Without a header, those are places.
 
   // Over the parsed rows, which `spool` holds in the nodes' order.
   FeatureBlock BlockOn(std::shared_ptr<Spool> spool, int64_t rows) const;
@@ -60,6 +67,7 @@ class NumberColumns {
   const Table& table_;
   TableSurvey survey_;
   bool gaps_allowed_;
+  std::string_view remedy_;
   int64_t width_ = 0;
 };
 

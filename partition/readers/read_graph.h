@@ -10,15 +10,26 @@ namespace mqgnn {
 struct ReadEdges {
   EdgeList list;
   EdgeType type;
-  EdgeLists held_out;  // But for those to train on.
+  EdgeLists held_out;   // But for those to train on.
+  std::string repeats;  // As in EdgeSpec.
+
+  // `starts` has the first node of each type.
+  EdgeSet AsSet(std::span<const int64_t> starts) const {
+    return list.AsSet(
+        {static_cast<Vertex>(starts[type.source]), static_cast<Vertex>(starts[type.target])});
+  }
 };
 
 // A graph as its files have it. Without types, it has one set of nodes and one of edges, unnamed.
 struct ReadGraph {
   std::deque<NodeSet> nodes;
   std::vector<ReadEdges> edges;
-  std::string unread_split;  // As in GraphSpec.
+  std::string unread_split;  // These two are as in GraphSpec.
+  std::string metric;
 };
+
+// The ordinal of each type's first node, and then the number of all nodes.
+std::vector<int64_t> FirstNodes(const ReadGraph& graph);
 
 // Of all nodes together, up to 2^60. A small file may describe far more than any disk holds.
 int64_t FeatureCount(const ReadGraph& graph);

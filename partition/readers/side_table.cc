@@ -75,6 +75,7 @@ void JoinSideTable(NodeTable& table, const NodeSpec& spec, Reading& reading, Nod
   if (rows.labels.texts)
     nodes.labels = {rows.origin(), by_node(*rows.labels.texts), rows.labels.kind};
   for (const auto& [name, texts] : rows.texts) nodes.texts[name] = by_node(*texts);
+  if (rows.times) nodes.times = rows.times->Picked(*row_of, reading.workspace.folder);
   nodes.has_split |= rows.has_split;
   for (int64_t node = 0; const Vertex row : *row_of) {
     if (row < rows.splits.size() && rows.splits[row] != kNoSplit)
