@@ -120,7 +120,7 @@ class EdgeSpill {
         1, [&](Vertex target, int, Entry, const std::byte*) { ++counts[target >> kGroupBits]; });
     // A list is sorted through a copy.
     const int64_t entry_bytes =
-        sizeof(Entry) + (kHasRows ? sizeof(EdgeOrder::Key) + 4 + row_bytes_ : sizeof(Entry));
+        sizeof(Entry) + (kHasRows ? sizeof(EdgeOrder::Key) + 16 + row_bytes_ : sizeof(Entry));
     const int64_t largest = Narrow<uint32_t>(std::ranges::max(counts), "a node's degree");
     const int64_t spare =
         workspace.Spare(held, largest * entry_bytes, " to sort the edges of its largest hubs");

@@ -42,9 +42,6 @@ std::vector<std::string> LastingOptions() {
   return keys;
 }
 
-// These last too, if edges have columns. A graph without any tells them by its transforms.
-constexpr auto kEdgeOptions = std::to_array<std::string_view>({"fill-missing", "self-loops"});
-
 Options::Option SharesOption(std::string name, std::string help, std::optional<SplitShares>& shares,
                              SplitShares (*parse)(const std::string&)) {
   return {
@@ -269,8 +266,7 @@ void PartitionJob::FollowRun(Options& options, const Workspace& workspace) {
     const bool replaced = (key == "link-split" && lists_links) ||
                           (key == "split-at" && (lists_links || gives_shares)) ||
                           ((key == "split" || key == "link-split") && gives_starts);
-    if (!replaced &&
-        std::ranges::count(LastingOptions(), key) + std::ranges::count(kEdgeOptions, key) > 0)
+    if (!replaced && (key == "self-loops" || std::ranges::count(LastingOptions(), key) > 0))
       options.Inherit(key, option.substr(std::min(key.size() + 1, option.size())), like);
   }
   recipe.Follow(std::move(model));
@@ -291,10 +287,6 @@ void PartitionJob::CompleteRecipe(const Options& options) {
     RefuseGiven(options, {"split", "link-split", "valid-edges", "test-edges"},
                 "cannot go with --split-at; give either");
   if (!edges.repeats.empty()) RequireRepeats(edges.repeats, "--repeats");
-  for (const std::string_view name : kEdgeOptions) {
-    if (const std::string key(name); options.Given(key))
-      recipe.edge_options.push_back(Format("{}={}", key, options.TextOf(key)));
-  }
   reading.gaps_allowed = recipe.fill_missing != "none";
   for (const std::string& key : LastingOptions()) {
     if (options.Given(key)) recipe.options.push_back(Format("{}={}", key, options.TextOf(key)));

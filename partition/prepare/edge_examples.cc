@@ -46,6 +46,9 @@ std::optional<size_t> FindExampleType(const ReadGraph& read, const Recipe& recip
     return found[0];
   }
   if (!recipe.link_type.empty()) {
+    find([](const EdgeValues&, const EdgeType& type) { return !type.name.empty(); });
+    if (timed && !names.empty() && std::ranges::count(names, recipe.link_type) == 0)
+      throw InputError("--link-type must name one of {}", Join(names, ", "));
     find([&](const EdgeValues& values, const EdgeType& type) {
       return values.events && type.name == recipe.link_type;
     });

@@ -71,15 +71,31 @@ EdgeFieldSet::EdgeFieldSet(std::string_view kind, std::vector<FeatureBlock> bloc
                            const Recipe& recipe)
     : blocks_(std::move(blocks)),
       rows_(blocks_, edges.list.count()),
-      transform_{std::string(kind), edges.type.name},
-      gaps_are_zero_(kind == kEdgeFeatures && recipe.fill_missing == "zero") {
+      transform_{std::string(kind), edges.type.name} {
   if (recipe.like) {
     if (const Transform* known = recipe.like->Find(kind, edges.type.name)) transform_ = *known;
+    if (blocks_.empty() && !transform_.names.empty()) {
+      throw InputError("the model of {} takes \"{:.100}\" of the edges, which the input lacks",
+                       recipe.like->run, transform_.names[0]);
+    }
     rows_.Follow({std::ssize(transform_.names), transform_.names}, recipe.like->run);
   }
   if (width() == 0) return;
   if (kind == kEdgeFeatures) Check(recipe.like ? nullptr : examples, recipe);
+  if (kind == kEdgeFeatures && recipe.fill_missing != "none")
+    fill_ = {std::string(kFillMissing),
+             std::string(kFilledEdges) + edges.type.name,
+             {recipe.fill_missing}};
   if (!recipe.like) Fit(examples, recipe);
+  if (!recipe.like || !fill_) return;
+  for (size_t at = 0; at < transform_.names.size(); ++at)
+    fill_->values.push_back(recipe.fill_missing == "zero" ? 0 : transform_.values[2 * at]);
+  if (const Transform* known = recipe.like->Find(kFillMissing, fill_->column)) fill_ = *known;
+}
+
+std::vector<Transform> EdgeFieldSet::transforms() const {
+  if (width() == 0) return {};
+  return fill_ ? std::vector{*fill_, transform_} : std::vector{transform_};
 }
 
 void EdgeFieldSet::Check(const EdgeExamples* examples, const Recipe& recipe) const {
@@ -103,12 +119,13 @@ void EdgeFieldSet::Check(const EdgeExamples* examples, const Recipe& recipe) con
 void EdgeFieldSet::Fit(const EdgeExamples* examples, const Recipe& recipe) {
   Progress activity("measuring the edges' values", rows_.count());
   std::vector<Moments> moments(width());
+  const bool zeros = fill_ && recipe.fill_missing == "zero";
   rows_.Scan([&](Range edges, std::span<float> values) {
     activity.Reach(edges.end);
     for (int64_t row = 0; const int8_t split : SplitsOf(examples, edges)) {
       for (int64_t at = 0; at < width() && split == Index(Split::kTrain); ++at) {
         const float value = values[row * width() + at];
-        if (!std::isnan(value) || gaps_are_zero_) moments[at].Add(std::isnan(value) ? 0 : value);
+        if (!std::isnan(value) || zeros) moments[at].Add(std::isnan(value) ? 0 : value);
       }
       ++row;
     }
@@ -127,6 +144,7 @@ void EdgeFieldSet::Fit(const EdgeExamples* examples, const Recipe& recipe) {
     const bool scaled =
         recipe.edge_scaling != Scaling::kNone && !own.bits &&
         (recipe.edge_scaling == Scaling::kAll || block->from_table || large.contains(block));
+    if (fill_) fill_->values.push_back(zeros ? 0 : own.mean);
     transform_.values.push_back(scaled ? own.mean : 0);
     transform_.values.push_back(scaled && own.variance() > 0 ? std::sqrt(own.variance()) : 1);
   }
@@ -139,11 +157,11 @@ void EdgeFieldSet::Write(Range edges, std::byte* out, int64_t stride) const {
   if (width() == 0) return;
   rows_.Scan(edges, [&](Range some, std::span<float> values) {
     for (const Range row : Chunks(some.size() * width(), width())) {
-      for (const double* fitted = transform_.values.data(); float& value : Within(values, row)) {
-        const double raw = !std::isnan(value) ? value : gaps_are_zero_ ? 0 : fitted[0];
-        value = static_cast<float>(
-            std::clamp<double>((raw - fitted[0]) / fitted[1], -FLT_MAX, FLT_MAX));
-        fitted += 2;
+      for (size_t at = 0; float& value : Within(values, row)) {
+        const double mean = transform_.values[2 * at];
+        const double raw = !std::isnan(value) ? value : fill_ ? fill_->values[at] : mean;
+        const double scaled = (raw - mean) / transform_.values[2 * at++ + 1];
+        value = static_cast<float>(std::clamp<double>(scaled, -FLT_MAX, FLT_MAX));
       }
       std::memcpy(out, &values[row.begin], width() * sizeof(float));
       out += stride;

@@ -16,7 +16,7 @@ class EdgeFieldSet {
   EdgeFieldSet& operator=(const EdgeFieldSet&) = delete;
 
   int64_t width() const { return rows_.width(); }
-  const Transform& transform() const { return transform_; }
+  std::vector<Transform> transforms() const;
 
   // Writes the values of each of those edges, with `stride` bytes from one's to the next.
   void Write(Range edges, std::byte* out, int64_t stride) const;
@@ -28,7 +28,7 @@ class EdgeFieldSet {
   std::vector<FeatureBlock> blocks_;
   FeatureRows rows_;
   Transform transform_;
-  bool gaps_are_zero_;  // Before scaling. Otherwise they are the mean.
+  std::optional<Transform> fill_;  // Without it, a gap is stored as 0.
 };
 
 // The labels as an outcome: the number, or a field for each of the commonest classes in training.

@@ -24,8 +24,8 @@ struct TypeValues {
 
 namespace {
 
-// Weights are chances and factors only if they are not negative, and have no past.
-std::string_view KindOfWeights(const ReadEdges& edges, bool timed, const Recipe& recipe) {
+// Empty if they stay weights.
+std::string_view KindOfWeights(const ReadEdges& edges, bool as_features, const Recipe& recipe) {
   const EdgeValues& values = edges.list.values;
   if (!edges.list.has_weights()) return "";
   if (recipe.like) {
@@ -36,17 +36,15 @@ std::string_view KindOfWeights(const ReadEdges& edges, bool timed, const Recipe&
     return "";
   }
   if (values.times) return kEdgeOutcomes;
-  if (edges.list.has_negative_weights())
-    LogInfo("some weights are negative, so the weights are a feature of the edges");
-  return timed || edges.list.has_negative_weights() ? kEdgeFeatures : "";
+  return as_features ? kEdgeFeatures : "";
 }
 
-TypeValues Fit(const ReadEdges& edges, bool timed, const EdgeExamples* examples,
+TypeValues Fit(const ReadEdges& edges, bool timed, bool signs, const EdgeExamples* examples,
                const Recipe& recipe) {
   const EdgeValues& values = edges.list.values;
   std::vector<FeatureBlock> features = values.features;
   std::vector<FeatureBlock> outcomes = values.outcomes;
-  const std::string_view weights = KindOfWeights(edges, timed, recipe);
+  const std::string_view weights = KindOfWeights(edges, timed || signs, recipe);
   if (!weights.empty())
     (weights == kEdgeFeatures ? features : outcomes).push_back(edges.list.WeightsAsBlock());
   if (timed && examples != nullptr && values.labels.texts)
@@ -184,14 +182,18 @@ EdgeRows::EdgeRows(const ReadGraph& read, const std::optional<Timeline>& timelin
                    const std::optional<EdgeExamples>& examples, const Recipe& recipe,
                    GraphInfo& info)
     : starts_(FirstNodes(read)), drops_loops_(recipe.drops_all_loops) {
+  const bool signs = std::ranges::any_of(
+      read.edges, [](const ReadEdges& edges) { return edges.list.has_negative_weights(); });
+  if (signs && !timeline && !recipe.like)
+    LogInfo("some weights are negative, so the weights are a feature of the edges");
   std::vector<TypeValues> types;
   for (int64_t rows = 0; const ReadEdges& edges : read.edges) {
     const bool own = examples && examples->index == types.size();
-    TypeValues& type =
-        types.emplace_back(Fit(edges, timeline.has_value(), own ? &*examples : nullptr, recipe));
+    TypeValues& type = types.emplace_back(
+        Fit(edges, timeline.has_value(), signs, own ? &*examples : nullptr, recipe));
     type.first_row = std::exchange(rows, rows + edges.list.count());
     for (const EdgeFieldSet* fields : {type.features.get(), type.outcomes.get()}) {
-      if (fields->width() > 0) info.transforms.push_back(fields->transform());
+      std::ranges::copy(fields->transforms(), std::back_inserter(info.transforms));
     }
   }
   if (!recipe.label_delay.empty() &&

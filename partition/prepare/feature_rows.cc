@@ -15,7 +15,7 @@ FeatureRows::FeatureRows(std::span<const FeatureBlock> blocks, int64_t count)
     : blocks_(blocks), count_(count), as_read_(blocks.size() == 1) {
   for (const FeatureBlock& block : blocks) {
     RequireWidth(width() + block.width, block.origin);
-    named_ |= !block.names.empty();
+    named_ |= !block.names.empty() || !block.category_of.empty();
     for (int64_t column = 0; column < block.width; ++column) {
       features_.push_back(
           {block.names.empty() ? std::to_string(column) : block.names[column], &block, column});

@@ -6,6 +6,7 @@
 #include "common/base/chunks.h"
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "common/graph/edge_data.h"
 #include "partition/prepare/text_columns.h"
 #include "partition/readers/input_array.h"
 #include "partition/readers/stored_ids.h"
@@ -17,7 +18,7 @@ constexpr std::string_view kFileColumn = "file";
 constexpr int64_t kLargestFile = int64_t{16} << 20;
 constexpr auto kOwnNames = std::to_array<std::string_view>(
     {kOrdinalColumn, kIdColumn, kLabelColumn, kTextColumn, kPathColumn, kGraphColumn, kFileColumn,
-     "slots", "time", "valid_links", "test_links"});
+     "slots", "valid_links", "test_links"});
 
 Range OrdinalsOf(const InputGraph& graph, int type) {
   if (type == kAllTypes) return {0, graph.nodes};
@@ -43,7 +44,7 @@ Column ColumnCalled(const std::string& name, const GraphInfo& info) {
     throw InputError(
         "--columns: a column is called \"{:.100}\"; use up to 100 letters, digits and _", own);
   }
-  if (std::ranges::count(kOwnNames, own) > 0)
+  if (std::ranges::count(kOwnNames, own) > 0 || (own == kTimeColumn && info.timed()))
     throw InputError("--columns: a dataset has its own use for the name {}; choose another", own);
   return column;
 }

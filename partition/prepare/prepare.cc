@@ -26,6 +26,10 @@ struct Context {
   std::optional<EdgeExamples> examples;
 };
 
+std::string ColumnOf(const ReadGraph& read, const NodeSet& nodes, std::string_view name) {
+  return read.nodes.size() > 1 ? Format("{}.{}", nodes.name(), name) : std::string(name);
+}
+
 // The nodes of a graph in a set share its split.
 bool HasTimedLabels(const NodeSet& nodes) {
   return nodes.times && nodes.labels.texts && !nodes.texts.contains(kGraphColumn);
@@ -59,9 +63,7 @@ void AddNodes(const Context& context, int index, InputGraph& graph) {
   const Timeline timeline = context.timeline.value_or(Timeline{});
   const Range ordinals{context.starts[index], context.starts[index + 1]};
   const auto times = nodes.times ? Within(*timeline.nodes, ordinals) : std::span<const double>();
-  const auto name = [&](std::string_view column) {
-    return type == kAllTypes ? std::string(column) : Format("{}.{}", nodes.name(), column);
-  };
+  const auto name = [&](std::string_view column) { return ColumnOf(context.read, nodes, column); };
   const auto add = [&](std::optional<NodeColumn> column) {
     if (!column) return;
     column->column.node_type = type;
@@ -195,8 +197,14 @@ InputGraph Prepare(const ReadGraph& read, const Recipe& recipe, const Workspace&
   }
   AddEdges(context, graph);
   std::vector<std::string> options = recipe.options;
-  if (!graph.info.edge_columns.empty())
-    std::ranges::copy(recipe.edge_options, std::back_inserter(options));
+  if (recipe.drops_all_loops && !graph.info.edge_columns.empty())
+    options.emplace_back("self-loops=drop");
+  for (const NodeSet& nodes : read.nodes) {
+    const std::string name = ColumnOf(read, nodes, kFeatureColumn);
+    const auto is_it = [&](const NodeColumn& each) { return each.column.name == name; };
+    if (context.timeline && std::ranges::none_of(graph.columns, is_it))
+      options.push_back(std::string(kLacks) + name);
+  }
   if (!read.metric.empty()) options.push_back("metric=" + read.metric);
   transforms.push_back({.kind = std::string(kGivenOptions), .names = options});
   CheckResult(context, graph);

@@ -24,8 +24,12 @@ void ReadFeatures(const json& model, Fitted& fitted) {
   if (widths.empty()) widths.emplace_back("", model.at("features"));
   const std::vector<std::string> names = model.at("feature_names");
   int64_t total = 0;
-  for (const auto& [type, width] : widths)
+  const Transform* options = fitted.Find(kGivenOptions);
+  for (auto& [type, width] : widths) {
+    const std::string mark = Format("{}{}", kLacks, ColumnOfType(type, kFeatureColumn));
+    if (width == 1 && options != nullptr && std::ranges::count(options->names, mark) > 0) width = 0;
     total += Narrow<uint32_t>(width, "a model's number of features");
+  }
   for (auto next = names.begin(); const auto& [type, width] : widths) {
     const std::string column = ColumnOfType(type, kFeatureColumn);
     Fitted::Features& own = fitted.features[column] = {.count = width};
@@ -47,6 +51,10 @@ bool IsSound(const Transform& transform, const Fitted& fitted) {
   if (kind == kDrawnSplit) return !names.empty() && values.size() == 3 * names.size();
   if (kind == kTimes) return values.size() == 2;
   if (kind == kEdgeFeatures || kind == kEdgeOutcomes) return values.size() == 2 * names.size();
+  if (kind == kFillMissing && column.starts_with(kFilledEdges)) {
+    const Transform* fields = fitted.Find(kEdgeFeatures, column.substr(kFilledEdges.size()));
+    return fields != nullptr && values.size() == fields->names.size();
+  }
   if (kind != kStandardize && kind != kFillMissing) return true;
   const auto features = fitted.features.find(column);
   return features != fitted.features.end() &&

@@ -14,6 +14,12 @@ namespace mqgnn {
 
 using SplitShares = std::array<double, 3>;
 
+// The column of the transform kFillMissing of an edge type's features is this and the type's name.
+inline constexpr std::string_view kFilledEdges = "edges:";
+// Among kGivenOptions, before the name of a column of features that a timed graph lacks. A model
+// counts a constant in its place.
+inline constexpr std::string_view kLacks = "lacks=";
+
 // What a model remembers of the graph that it was trained on.
 struct Fitted {
   struct Features {
@@ -61,8 +67,7 @@ struct Recipe {
   std::string split_at;  // These two are as written, since their unit is that of the input.
   std::string label_delay;
   int64_t seed = 0;
-  std::vector<std::string> options;       // Those to repeat for a newer graph, as NAME=VALUE.
-  std::vector<std::string> edge_options;  // And those, if edges have columns.
+  std::vector<std::string> options;  // Those to repeat for a newer graph, as NAME=VALUE.
   std::optional<Fitted> like;
 
   // Takes the transforms from a model.

@@ -73,9 +73,8 @@ class EdgeRoleFinder {
     for (const std::optional<size_t> column : {found_.weight, found_.label}) {
       if (column) columns.push_back(*column);
     }
-    if (!spec_.model && spec_.feature_columns.empty()) {
-      if (found_.time && spec_.outcome_columns.empty())
-        std::ranges::copy(OtherValues(), std::back_inserter(columns));
+    if (!spec_.model && spec_.feature_columns.empty() && spec_.outcome_columns.empty()) {
+      if (found_.time) std::ranges::copy(OtherValues(), std::back_inserter(columns));
       FindType();
     }
     const TableSurvey survey = SurveyColumns(table_, columns, false, options);
@@ -193,9 +192,8 @@ class EdgeRoleFinder {
   void FindType() {
     for (size_t at = 0; at < table_.columns().size() && !found_.type; ++at) {
       if (roles_.contains(at) || !NamesEdgeTypes(table_.columns()[at].heading)) continue;
-      const bool outcome = found_.time && spec_.outcome_columns.empty();
-      found_.type = Give(at, outcome ? kOutcomes : kFeatures);
-      (outcome ? found_.outcomes : found_.features).categories.push_back(at);
+      found_.type = Give(at, found_.time ? kOutcomes : kFeatures);
+      (found_.time ? found_.outcomes : found_.features).categories.push_back(at);
     }
   }
 

@@ -8,6 +8,7 @@
 #include "common/base/error.h"
 #include "common/base/log.h"
 #include "common/tables/arrow_table.h"
+#include "partition/edge_row.h"
 #include "partition/layouts/layouts.h"
 #include "partition/prepare/prepare.h"
 
@@ -23,6 +24,11 @@ void Check(const InputGraph& graph) {
       for (const auto [source, target] : edges) {
         if (std::max(source, target) >= graph.nodes) std::abort();
       }
+    });
+    const size_t bytes = EdgeRow(graph.info.edge_columns).bytes();
+    if (bytes == 0) continue;
+    set.scan_rows([&](std::span<const Edge> edges, auto, std::span<std::byte> rows) {
+      if (rows.size() != edges.size() * bytes) std::abort();
     });
   }
   for (const NodeColumn& column : graph.columns) {

@@ -84,7 +84,7 @@ def test_a_replaced_label_column_is_no_feature(folder):
     ],
 )
 def test_what_is_likely_a_slip_is_refused(folder, edges, words, cause):
-    folder.write({"e.csv": edges, "times.csv": "id,time\n0,1700000001\n1,1700000002\n"})
+    folder.write({"e.csv": edges, "times.csv": "id,born\n0,1700000001\n1,1700000002\n"})
     assert cause in folder.refusal("--edges", "e.csv", *words)
 
 

@@ -144,14 +144,16 @@ def test_a_row_with_the_label_zero_is_no_link(folder):
         assert folder.cut("--edges", "e.csv", "--negative-edges", choice)["edges"] == edges
 
 
-def test_opposite_edges_keep_their_weights_and_repeats_that_differ_are_refused(folder):
-    rows = "src,dst,weight\na,b,-10\nb,a,1\nb,c,2\nb,c,2\n"
+def test_opposite_edges_keep_their_weights_and_repeats_that_differ_stay_apart(folder):
+    rows = "src,dst,weight\na,b,10\nb,a,1\nb,c,2\nb,c,2\n"
     folder.write({"e.csv": rows}).cut("--edges", "e.csv")
-    assert folder.edges("weight") == [(0, 1, -10), (1, 0, 1), (1, 2, 2), (2, 1, 2)]
-    folder.write({"e.csv": rows + "b,c,5\n"})
-    assert '"b" to "c" is repeated with different weights' in folder.refusal("--edges", "e.csv")
+    assert folder.edges("weight") == [(0, 1, 10), (1, 0, 1), (1, 2, 2), (2, 1, 2)]
+    folder.write({"e.csv": rows + "b,c,5\n"}).cut("--edges", "e.csv", "--directed")
+    assert folder.edges("weight") == [(0, 1, 10), (1, 0, 1), (1, 2, 2), (1, 2, 2), (1, 2, 5)]
+    refusal = folder.refusal("--edges", "e.csv", "--repeats", "merge")
+    assert '"b" to "c" is repeated with different weights' in refusal
     folder.cut("--edges", "e.csv", "--merge-weights", "max", "--directed")
-    assert folder.edges("weight") == [(0, 1, -10), (1, 0, 1), (1, 2, 5)]
+    assert folder.edges("weight") == [(0, 1, 10), (1, 0, 1), (1, 2, 5)]
     folder.write({"e.csv": ring(IDS)})
     assert "these have none" in folder.refusal("--edges", "e.csv", "--merge-weights", "max")
 
