@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "common/tables/times.h"
 #include "python/binding/batch_stream.h"
 #include "python/binding/bindings.h"
 #include "python/binding/column_view.h"
@@ -19,13 +20,15 @@ HeldExamples MakeExamples(Make make) {
   return {Interruptibly(std::move(make))};
 }
 
-// For ListedNodes and ListedLinks.
-template <ExampleSet (*kList)(OpenGraph&, std::span<const int64_t>, int64_t, bool)>
-HeldExamples List(const HeldGraph& graph, const Given<int64_t>& given, int64_t batch_size,
-                  bool shared) {
-  return MakeExamples([=, ordinals = std::vector(given.data(), given.data() + given.size())] {
-    return kList(*graph.shared, ordinals, batch_size, shared);
-  });
+template <bool kPairs>
+HeldExamples List(const HeldGraph& graph, const Given<int64_t>& ordinals,
+                  const Given<double>& times, int64_t batch_size, bool shared) {
+  const ExampleList list{{ordinals.data(), ordinals.data() + ordinals.size()},
+                         kPairs,
+                         {times.data(), times.data() + times.size()},
+                         batch_size,
+                         shared};
+  return MakeExamples([=] { return Listed(*graph.shared, list); });
 }
 
 void BindExamples(nb::module_& module) {
@@ -37,8 +40,18 @@ void BindExamples(nb::module_& module) {
     return MakeExamples(
         [=] { return NodesOfSplit(*graph.shared, type, kSplits.at(split), batch_size); });
   });
-  module.def("listed_nodes", List<ListedNodes>);
-  module.def("listed_links", List<ListedLinks>);
+  module.def("listed_nodes", List<false>);
+  module.def("listed_links", List<true>);
+  module.def("split_edges", [](const HeldGraph& graph, size_t split, int64_t batch_size) {
+    return MakeExamples([=] { return EdgesOfSplit(*graph.shared, kSplits.at(split), batch_size); });
+  });
+  module.def("ends_of_split_edges", [](const HeldGraph& graph) {
+    const EdgeTarget edges(graph->job.graph.info());
+    return std::vector{edges.source_type, edges.target_type};
+  });
+  module.def("parse_time", [](const HeldGraph& graph, const std::string& text) {
+    return ParseTime(text, Clock::Of(graph->job.graph.info()).per_second);
+  });
   module.def("own_ordinals", [](const HeldGraph& graph, const HeldExamples& set) {
     return ViewOf(Interruptibly([=] {
       const Rows rows =
@@ -183,6 +196,8 @@ void BindDelivery(nb::module_& module) {
       .def_prop_ro("everywhere", [](Self batch) { return batch->global_count; })
       .def("examples", [](Self batch) { return ViewOf(batch->examples); })
       .def("links", [](Self batch) { return PairsView(batch->links); })
+      .def("labels", [](Self batch) { return ViewOf(batch->labels); })
+      .def("own_features", [](Self batch) { return ViewOf(batch->own_features); })
       .def("targets", [](Self batch) { return ViewOf(batch->targets); })
       .def("ordinals",
            [](Self batch) {
@@ -200,6 +215,14 @@ void BindDelivery(nb::module_& module) {
            })
       .def("edge_types", [](Self batch) { return ViewOf(batch->subgraph.types); })
       .def("edge_weights", [](Self batch) { return ViewOf(batch->subgraph.weights); })
+      .def("times",
+           [](Self batch) {
+             return ViewOf(batch->layers.empty() ? batch->subgraph.times
+                                                 : batch->layers[0]->drawn().times);
+           })
+      .def("edge_features", [](Self batch) { return ViewOf(batch->subgraph.edge_features); })
+      .def("edge_times", [](Self batch) { return ViewOf(batch->subgraph.edge_times); })
+      .def("reversed", [](Self batch) { return ViewOf(batch->subgraph.reversed); })
       .def("nodes_per_hop", [](Self batch) { return batch->subgraph.nodes_per_hop; })
       .def("edges_per_hop", [](Self batch) { return batch->subgraph.edges_per_hop; })
       .def("layers", [](Self batch) {

@@ -65,6 +65,8 @@ void BindDescription(nb::module_& module) {
       .def_ro("node_types", &GraphInfo::node_types)
       .def_ro("edge_types", &GraphInfo::edge_types, nb::rv_policy::copy)
       .def_ro("weighted", &GraphInfo::weighted)
+      .def_prop_ro("timed", &GraphInfo::timed)
+      .def_prop_ro("edge_feature_width", &GraphInfo::edge_feature_width)
       .def_prop_ro("edges", &GraphInfo::edges)
       .def_prop_ro("type_starts", [](const GraphInfo& info) {
         std::vector<int64_t> starts = {0};

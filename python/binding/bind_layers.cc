@@ -242,6 +242,9 @@ void BindBlocks(nb::module_& module) {
       .def("sources", [](Self layer) { return ViewOf(layer->block().sources); })
       .def("edge_types", [](Self layer) { return ViewOf(layer->block().types); })
       .def("edge_weights", [](Self layer) { return ViewOf(layer->block().edge_weights); })
+      .def("edge_features", [](Self layer) { return ViewOf(layer->block().edge_features); })
+      .def("edge_times", [](Self layer) { return ViewOf(layer->block().edge_times); })
+      .def("reversed", [](Self layer) { return ViewOf(layer->block().reversed); })
       .def("weigh", Weigh);
   module.def("whole_graph", WholeGraph);
 }

@@ -7,31 +7,6 @@
 namespace mqgnn {
 namespace {
 
-// Links that are known beforehand, with their ends in the order in which Links gives them.
-class KnownLinks final : public Examples {
- public:
-  Items items() const override { return {indices, total, batch_size}; }
-
-  Seeds Take(const BatchPlan::Step& step) const override {
-    std::vector<NodeId> taken;
-    std::vector<float> wanted;
-    for (const int64_t item : step.items) {
-      taken.insert(taken.end(), {ends[2 * item], ends[2 * item + 1]});
-      wanted.push_back(targets.empty() ? 1 : targets[item]);
-    }
-    Seeds seeds = SeedsOfPairs(taken);
-    seeds.targets = Array<float>::CopyOf(wanted);
-    seeds.global_count = step.global_size;
-    return seeds;
-  }
-
-  std::vector<int64_t> indices;
-  int64_t total = 0;
-  int64_t batch_size = 1;
-  std::vector<NodeId> ends;
-  std::vector<float> targets;
-};
-
 // The ranks take turns, so that each has a part of any run of consecutive items.
 std::vector<int64_t> OwnTurns(const Communicator& comm, int64_t total, bool shared) {
   std::vector<int64_t> indices;
@@ -52,44 +27,50 @@ ExampleSet NodesOfSplit(const OpenGraph& graph, int node_type, Split split, int6
   return nodes;
 }
 
+ExampleSet EdgesOfSplit(const OpenGraph& graph, Split split, int64_t batch_size) {
+  if (graph.job.graph.info().FindEdgeColumn(kLabelColumn) == nullptr)
+    throw InputError("the dataset's edges have no labels; partition it with edge_label_column");
+  const auto edges = std::make_shared<Labelled>(OwnEdges(graph.job, {split, true, true}));
+  edges->batch_size = batch_size;
+  return edges;
+}
+
 ExampleSet LinksOfSplit(const OpenTask& task, Split split, const Metric& metric) {
   const Seeds seeds = task.task.HeldOut(split, metric);
   Communicator& comm = task.graph->job.comm;
   const std::vector<int64_t> counts = GatherValues(comm, seeds.count);
-  const auto links = std::make_shared<KnownLinks>();
+  const auto links = std::make_shared<Labelled>();
+  links->pairs = true;
   links->indices.resize(seeds.count);
   std::iota(links->indices.begin(), links->indices.end(),
             std::reduce(counts.begin(), counts.begin() + comm.rank()));
   links->total = seeds.global_count;
   links->batch_size = task.options.sampling.batch_size;
   for (const SparseMatrix::Entry& end : seeds.readout.entries)
-    links->ends.push_back(seeds.nodes[Index(end.column)]);
+    links->nodes.push_back(seeds.nodes[Index(end.column)]);
+  for (int64_t end = 0; end < seeds.pairs.size(); end += 2)
+    links->times.push_back(seeds.times[Index(seeds.pairs[end])]);
   links->targets.assign(seeds.targets.begin(), seeds.targets.end());
   return links;
 }
 
-ExampleSet ListedNodes(OpenGraph& graph, std::span<const int64_t> ordinals, int64_t batch_size,
-                       bool shared) {
-  const std::vector<NodeId> all = graph.Find(ordinals);
-  const auto nodes = std::make_shared<Labelled>();
-  nodes->total = std::ssize(all);
-  nodes->batch_size = batch_size;
-  nodes->indices = OwnTurns(graph.job.comm, nodes->total, shared);
-  for (const int64_t index : nodes->indices) nodes->nodes.push_back(all[index]);
-  return nodes;
-}
-
-ExampleSet ListedLinks(OpenGraph& graph, std::span<const int64_t> ends, int64_t batch_size,
-                       bool shared) {
-  const std::vector<NodeId> all = graph.Find(ends);
-  const int first = LinksRunBackward(graph.job.graph.info()) ? 1 : 0;
-  const auto links = std::make_shared<KnownLinks>();
-  links->total = std::ssize(all) / 2;
-  links->batch_size = batch_size;
-  links->indices = OwnTurns(graph.job.comm, links->total, shared);
-  for (const int64_t index : links->indices)
-    links->ends.insert(links->ends.end(), {all[2 * index + first], all[2 * index + 1 - first]});
-  return links;
+ExampleSet Listed(OpenGraph& graph, const ExampleList& list) {
+  const GraphInfo& info = graph.job.graph.info();
+  const std::vector<NodeId> all = graph.Find(list.ordinals);
+  const int first = LinksRunBackward(info) ? 1 : 0;
+  const auto own = std::make_shared<Labelled>();
+  own->pairs = list.pairs;
+  own->total = std::ssize(all) / (list.pairs ? 2 : 1);
+  own->batch_size = list.batch_size;
+  own->indices = OwnTurns(graph.job.comm, own->total, list.shared);
+  for (const int64_t index : own->indices) {
+    own->nodes.push_back(all[list.pairs ? 2 * index + first : index]);
+    if (list.pairs) own->nodes.push_back(all[2 * index + 1 - first]);
+    if (list.pairs) own->targets.push_back(1);
+    if (info.timed())
+      own->times.push_back(list.times.empty() ? AfterAllEvents(info) : list.times.at(index));
+  }
+  return own;
 }
 
 }  // namespace mqgnn

@@ -20,16 +20,20 @@ struct OpenTask {
   Task task;
 };
 
-// The first two are collectives.
+// The first three are collectives.
 ExampleSet NodesOfSplit(const OpenGraph& graph, int node_type, Split split, int64_t batch_size);
+ExampleSet EdgesOfSplit(const OpenGraph& graph, Split split, int64_t batch_size);
 ExampleSet LinksOfSplit(const OpenTask& task, Split split, const Metric& metric);
 
-// Of these ordinals; a link is its source and then its target. If they are `shared`, all ranks give
-// them alike and each gets some. Otherwise this rank gets all.
-ExampleSet ListedNodes(OpenGraph& graph, std::span<const int64_t> ordinals, int64_t batch_size,
-                       bool shared);
-ExampleSet ListedLinks(OpenGraph& graph, std::span<const int64_t> ends, int64_t batch_size,
-                       bool shared);
+struct ExampleList {
+  std::vector<int64_t> ordinals;
+  bool pairs = false;         // Each is then a source and its target.
+  std::vector<double> times;  // One for each. On a timed graph, none means after all events.
+  int64_t batch_size = 1;
+  bool shared =
+      false;  // Whether all ranks give them alike and each gets some. Or this one gets all.
+};
+ExampleSet Listed(OpenGraph& graph, const ExampleList& list);
 
 // Whether the ends of this dataset's links are given target first.
 bool LinksRunBackward(const GraphInfo& graph);

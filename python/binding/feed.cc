@@ -46,7 +46,8 @@ Feed::Feed(std::shared_ptr<OpenGraph> graph, const TrainOptions& options, BatchF
   drawing.source_degrees = form_.source_degrees;
   drawing.input_rows = form_.in_place ? SourceRows::kPerEdge : SourceRows::kDistinct;
   drawing.edge_weights = form_.edge_weights;
-  sampler_ = kind.make(job.graph, drawing);
+  drawing.edge_features = job.graph.info().edge_feature_width() > 0;
+  sampler_ = SamplerNamed(kind.name, job.graph, drawing);
 }
 
 std::optional<Delivery> Feed::Sample(const Examples& examples, const BatchPlan::Step& step,
@@ -62,10 +63,12 @@ std::optional<Delivery> Feed::Draw(const Examples& examples, const BatchPlan::St
   const DistGraph& graph = graph_->job.graph;
   const bool there = buffer && device_->edges && loading_.sample_on != SampleOn::kHost;
   Seeds seeds = examples.Take(step);
-  const BatchKeys keys{step.sampling_key, step.epoch_key, seeds.hidden};
+  const BatchKeys keys = seeds.KeysAt(step.sampling_key, step.epoch_key);
   Delivery out{.graph = graph_,
                .examples = Array<int64_t>(std::ssize(step.items)),
                .links = RowsOfLinks(seeds.readout, LinksRunBackward(graph.info())),
+               .labels = std::move(seeds.labels),
+               .own_features = std::move(seeds.features),
                .targets = std::move(seeds.targets),
                .count = seeds.count,
                .global_count = seeds.global_count,

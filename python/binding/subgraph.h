@@ -16,7 +16,11 @@ struct Subgraph {
   std::vector<int64_t> nodes_per_hop;
   std::vector<int64_t> edges_per_hop;
   int64_t remote_bytes = 0;
-  bool on_gpu = false;  // Whether the edges are. The rest is on the host.
+  bool on_gpu = false;         // Whether the edges are. The rest is on the host.
+  Array<float> edge_features;  // These four as in a Block.
+  Array<double> times;
+  Array<double> edge_times;
+  Array<uint8_t> reversed;
 };
 
 // Nothing if it would have over `most_edges`, which is known before they are drawn.

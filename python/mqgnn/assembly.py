@@ -38,7 +38,8 @@ class Form:
 class _Rows:
     """Where each row of a batch lies among those of its type."""
 
-    def __init__(self, graph: Graph, ordinals: Array) -> None:
+    def __init__(self, graph: Graph, ordinals: Array, times: Array) -> None:
+        self.times = times
         self.single = len(graph.types) == 1
         self.numbers = ordinals
         if self.single:
@@ -122,7 +123,7 @@ class Assembler:
         return core
 
     def __call__(self, delivery: _core.Delivery) -> Batch:
-        graph, rows = self.graph, _Rows(self.graph, delivery.ordinals())
+        graph, rows = self.graph, _Rows(self.graph, delivery.ordinals(), delivery.times())
         share = delivery.own / max(delivery.everywhere, 1)
         batch = Batch(delivery, batch_size=delivery.own, share=share)
         nodes = self._nodes(delivery, rows)
@@ -176,6 +177,8 @@ class Assembler:
         for index, about in enumerate(self.graph.types):
             store = Store(n_id=rows.of_type(index, rows.numbers))
             store.num_nodes = len(store.n_id)
+            if self.graph.info.timed:
+                store.as_of = rows.of_type(index, rows.times[: len(rows.numbers)])
             for name, column in self._wanted(index):
                 values = about.values(name, read[column.name])
                 setattr(
@@ -202,6 +205,13 @@ class Assembler:
         store = Store(edge_index=ends, num_edges=index.shape[1])
         if self.graph.info.weighted:
             store.edge_weight = source.edge_weights()[chosen]
+        if width := self.graph.info.edge_feature_width:
+            store.edge_attr = source.edge_features().reshape(-1, width)[chosen]
+        if self.graph.info.timed:
+            store.edge_time = source.edge_times()[chosen]
+            ages = rows.times[index[1]] - store.edge_time
+            store.edge_age = np.nan_to_num(ages, posinf=0).astype(np.float32)
+            store.edge_reversed = source.reversed()[chosen].astype(bool)
         if self.graph.edge_types and kind is None:
             store.edge_type = (source.edge_types() if several else 0 * index[0]).astype(np.int64)
         data = self.graph.edge_data.get(kind or 0)
@@ -236,17 +246,32 @@ class Assembler:
                 shared = seeds.keys() if self.form.seed_labels else ()
                 vars(batch).update({name: seeds[name] for name in shared})
             return
-        batch.edge_label_index = rows.within(delivery.links())
-        batch.edge_label = delivery.targets()
+        pairs = self._pairs(delivery, rows)
+        vars(batch).update(pairs)
         ends = tuple(self.graph.types[index].name for index in self.seed_types)
         for key, store in batch.stores.items():
             if key[::2] == ends:
-                store.edge_label_index, store.edge_label = batch.edge_label_index, batch.edge_label
+                vars(store).update(pairs)
         batch.input_id = delivery.examples()
+
+    def _pairs(self, delivery: _core.Delivery, rows: _Rows) -> dict[str, Array]:
+        links, own = delivery.links(), delivery.own
+        labels = delivery.labels() if len(delivery.labels()) else delivery.targets()
+        pairs = {
+            "edge_label_index": rows.within(links),
+            "edge_label": labels.reshape(own, -1) if len(labels) > own else labels,
+        }
+        if self.graph.info.timed:
+            pairs["edge_label_time"] = rows.times[links[0]]
+        if len(features := delivery.own_features()):
+            pairs["edge_label_attr"] = features.reshape(own, -1)
+        return pairs
 
     def _block(self, layer: _core.Layer, rows: _Rows) -> Block:
         block = Block(layer, lambda array: array, self.gpu if self._edges_stay else None)
-        if self.graph.info.weighted or self.graph.edge_types or self.graph.edge_data:
+        info = self.graph.info
+        has_columns = info.weighted or info.timed or info.edge_feature_width
+        if has_columns or self.graph.edge_types or self.graph.edge_data:
             vars(block).update(vars(self._edges(layer, block.edge_index, rows)))
         return block
 
@@ -271,13 +296,9 @@ class Assembler:
         counts = [dict(zip(names, each, strict=True)) for each in (sources, targets) if each]
         made = dgl.create_block(ends, *counts) if targets else dgl.heterograph(ends, *counts)
         for key, own in zip(keys, edges, strict=True):
-            for name in set(own.keys()) - {
-                "edge_index",
-                "num_edges",
-                "num_sampled_edges",
-                "edge_label_index",
-                "edge_label",
-            }:
+            for name in set(own.keys()) - {"edge_index", "num_edges", "num_sampled_edges"}:
+                if name.startswith("edge_label"):
+                    continue
                 made.edges[key].data[_DGL_NAMES.get(name, name)] = tensor(own[name])
         for side, sizes in zip((made.srcnodes, made.dstnodes), counts, strict=False):
             for (kind, count), own in zip(sizes.items(), nodes, strict=True):

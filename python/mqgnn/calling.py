@@ -26,7 +26,7 @@ _BY_HOP = {
     "num_sampled_edges_per_hop": "num_sampled_edges",
 }
 
-_OF_LINKS = ("edge_label_index", "edge_label")
+_OF_LINKS = ("edge_label_index", "edge_label", "edge_label_time")
 
 Alter = Callable[[Tensor, int], Tensor]  # Changes the inputs of the nodes of one type.
 
@@ -114,6 +114,8 @@ class Caller:
             n: a.shape[1:] for d in self.graph.edge_data.values() for n, a in d.arrays.items()
         }
         offered |= {"edge_weight": ()} if self.graph.info.weighted else {}
+        if width := self.graph.info.edge_feature_width:
+            offered["edge_attr"] = (width,)
         # Stock models have both arguments, whichever their layers take.
         asked = [name.removesuffix("_dict") for name in self._further]
         takes = {name for name in asked if getattr(model, f"supports_{name}", True)}
@@ -122,6 +124,7 @@ class Caller:
             takes.discard("edge_attr")
         for wanted, other in (("edge_weight", "edge_attr"), ("edge_attr", "edge_weight")):
             fits = other not in takes and offered.get(other) in ((), (1,))
+            fits &= not self.graph.info.edge_feature_width
             if wanted in takes and wanted not in offered and fits:
                 raise InputError(
                     f"the model takes {wanted}, and the graph has a number for each edge in "

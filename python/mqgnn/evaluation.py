@@ -32,12 +32,12 @@ def joined(pieces: list[Array]) -> Array:
     return np.concatenate(filled) if filled else np.zeros(0, np.float32)
 
 
-def _drawing(settings: Settings, hops: int) -> dict[str, Any]:
+def _drawing(settings: Settings, hops: int, timed: bool) -> dict[str, Any]:
     """All neighbours or the `eval_fanout`, but none that training cannot draw."""
     asked = settings.numbers("eval_fanout") or [-1] * hops
 
     def within(trained: list[int]) -> list[int]:
-        limits = [n if n == 0 or settings["by_weight"] else -1 for n in trained]
+        limits = [n if n == 0 or timed or settings["by_weight"] else -1 for n in trained]
         limits += limits[-1:] * len(asked)
         return [
             min(a, n) if min(a, n) >= 0 else max(a, n) for a, n in zip(asked, limits, strict=False)
@@ -46,7 +46,8 @@ def _drawing(settings: Settings, hops: int) -> dict[str, Any]:
     pairs = (each.rpartition("=") for each in (settings["edge_fanout"] or "").split(";") if each)
     by_type = {name: within([int(n) for n in text.split(",")]) for name, _, text in pairs}
     drawing = {"fanout": within(settings.numbers("fanout")), "edge_fanout": by_type or None}
-    return drawing | {name: settings[name] for name in ("by_weight", "seed", "sample_on")}
+    kept = ("by_weight", "seed", "sample_on", "history", "window")
+    return drawing | {name: settings[name] for name in kept}
 
 
 class Evaluator:
@@ -64,7 +65,7 @@ class Evaluator:
         call = objective.call
         self._model, self._objective, self._device = model, objective, device
         self._node_type = call.graph.types[seed_types[0]].name
-        drawing = _drawing(settings, hops)
+        drawing = _drawing(settings, hops, call.graph.info.timed)
         own, fanout = Settings(drawing), drawing["fanout"]
         fanout = fanout + [n for each in (drawing["edge_fanout"] or {}).values() for n in each]
         self._assemble = Assembler(call.graph, own, call.form, seed_types, device=device)

@@ -218,6 +218,27 @@ class Graph:
             raise InputError(f"there is no node {outside[0]} among {about.count}")
         return numbers.astype(np.int64) + about.start
 
+    def times(self, given: Any, count: int) -> Array:
+        """One for each of so many examples, from one or from as many; none if none is given.
+
+        They are numbers in the dataset's unit, texts in ISO 8601, or dates of Python or NumPy.
+        """
+        if given is None:
+            return np.zeros(0)
+        if not self.info.timed:
+            raise InputError("the graph has no times, so nothing can be sampled as of one")
+        values = to_numpy(given)
+        if values.size != 1 and values.shape != (count,):
+            raise InputError(f"expected one time or {count}, and got the shape {values.shape}")
+        if values.dtype.kind == "f" and np.any(np.spacing(abs(values)) > 1) and values.itemsize < 8:
+            raise InputError(f"times of {values.dtype} are rounded; give integers or float64")
+        if values.dtype.kind not in "iuf":
+            parsed = [_core.parse_time(self.core, str(each)) for each in values.ravel()]
+            values = np.array(parsed)
+        for extreme in (values.min(), values.max()) if values.size else ():
+            _core.parse_time(self.core, str(extreme))  # Refuses a gap, or another unit.
+        return np.broadcast_to(values.astype(np.float64).ravel(), count).copy()
+
     def read(self, column: str, nodes: Any = None, node_type: str | None = None) -> Any:
         """A column, such as `x`, `y`, `id` or `text`, of some nodes or of all."""
         index = self.type_index(node_type)

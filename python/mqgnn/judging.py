@@ -51,6 +51,7 @@ def judge(
         return math.nan if score is None else score, _baseline_score(trainer, split), total
 
     name = "the mean" if trainer.objective.kind == NUMBER else "the commonest class"
-    name = "popularity" if trainer.objective.links else name
+    if trainer.objective.links:
+        name = "the latest contact" if trainer.graph.info.timed else "popularity"
     summary = run.summarize((trainer.metric, name), (of("valid"), of("test")), json.dumps(figures))
     return dict(json.loads(summary))

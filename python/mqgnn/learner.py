@@ -199,7 +199,8 @@ class Learner:
         types = seed_types or self.task.seed_types
         if tuple(types) not in self._evaluators:
             hops = len(self._settings.numbers("fanout"))
-            if not (self.objective.call.form.layered or self._settings["eval_fanout"]):
+            sampled = self._settings["eval_fanout"] or self.graph.info.timed
+            if not (self.objective.call.form.layered or sampled):
                 hops = max(ranks.gather(self._survey(types).reach()))
             made = Evaluator(self.trained, self.objective, self._settings, types, self.device, hops)
             self._evaluators[tuple(types)] = made
@@ -228,6 +229,8 @@ class Learner:
             self.task.require_metric(name, self.objective.kind)
         if self.objective.links and not (isinstance(split, str) and split_index(split) > 0):
             raise InputError("links are evaluated on the split valid or test")
+        if self.graph.info.timed and not isinstance(split, str):
+            raise InputError("on a graph with times, evaluate a split, whose examples have theirs")
         examples = self._nodes(split, self.task.seed_types[0])
         if examples.total == 0:
             raise InputError(f"there is nothing to evaluate in {split}")
@@ -235,18 +238,24 @@ class Learner:
         values = [None if math.isnan(value) else value for value, _ in scores]
         return dict(zip(metrics, values, strict=True))
 
-    def _nodes(self, nodes: Any, type_index: int) -> _core.Examples:
-        if isinstance(nodes, str) and type_index == self.task.seed_types[0]:
+    def _nodes(self, nodes: Any, type_index: int, time: Any = None) -> _core.Examples:
+        if isinstance(nodes, str) and type_index == self.task.seed_types[0] and time is None:
             return self.examples(nodes)
-        return node_examples(self.graph, nodes, type_index, 1)
+        return node_examples(self.graph, nodes, type_index, 1, time)
 
     def predict(
-        self, nodes: Any = None, *, node_type: str | None = None, links: Any = None
+        self,
+        nodes: Any = None,
+        *,
+        node_type: str | None = None,
+        links: Any = None,
+        time: Any = None,
     ) -> torch.Tensor:
         """The model's outputs, on every rank.
 
         They are those of all nodes, a split's, a mask's, or some numbers', in that order; or the
-        scores of `links`, which are 2 x E.
+        scores of `links`, which are 2 x E. On a graph with times, a split's nodes are seen as of
+        their own, and all else as of `time`, or after all events.
         """
         ranks.agree("predict")
         types = self.task.seed_types
@@ -256,13 +265,14 @@ class Learner:
             ):
                 raise InputError("this model scores links; pass them as links=")
             index = types[0] if node_type is None else self.graph.type_index(node_type)
-            return self.evaluator([index]).predict(self._nodes(nodes, index))
+            return self.evaluator([index]).predict(self._nodes(nodes, index, time))
         pairs = to_numpy(links)
         if not self.objective.links or pairs.ndim != 2 or len(pairs) != 2:
             raise InputError("links are 2 x E numbers of nodes, for a model of task='link'")
         ends = np.stack([self.graph.ordinals(*each) for each in zip(pairs, types, strict=True)], 1)
+        times = self.graph.times(time, len(ends))
         return self.evaluator().predict(
-            _core.listed_links(self.graph.core, ends.reshape(-1), 1, True)
+            _core.listed_links(self.graph.core, ends.reshape(-1), times, 1, True)
         )
 
 

@@ -72,27 +72,36 @@ def split_index(split: str) -> int:
     return SPLITS.index(name)
 
 
-def node_examples(graph: Graph, nodes: Any, type_index: int, batch_size: int) -> _core.Examples:
+def node_examples(
+    graph: Graph, nodes: Any, type_index: int, batch_size: int, time: Any = None
+) -> _core.Examples:
     """A collective. `nodes` are a split's name, numbers, a mask, or None for all."""
     if isinstance(nodes, str):
+        if time is not None:
+            raise InputError("a split's examples have times of their own")
         split = split_index(nodes)
         if graph.types[type_index].labels is None:
             raise InputError("the nodes have no labels, and so no splits; give their numbers")
         return _core.split_nodes(graph.core, type_index, split, batch_size)
     ordinals = graph.ordinals(nodes, type_index)
-    ranks.agree("list of nodes", {"digest of the nodes": _core.checksum(ordinals.tobytes())})
+    times = graph.times(time, len(ordinals))
+    digest = _core.checksum(ordinals.tobytes() + times.tobytes())
+    ranks.agree("list of nodes", {"digest of the nodes": digest})
     distinct, uses = np.unique(ordinals, return_counts=True)
-    if len(distinct) < len(ordinals):
+    if len(distinct) < len(ordinals) and not graph.info.timed:
         twice = distinct[uses > 1][0] - graph.types[type_index].start
         raise InputError(f"node {twice} is listed twice")
-    return _core.listed_nodes(graph.core, ordinals, batch_size, True)
+    return _core.listed_nodes(graph.core, ordinals, times, batch_size, True)
 
 
 def open_task(graph: Graph, settings: Settings) -> _core.Task:
     """A collective."""
     if settings["task"] == "graph":
         raise InputError("the task must be node or link; whole graphs are for `mqgnn train`")
-    if settings["task"] == "link" and all(each.name != "test_links" for each in graph.info.columns):
+    if settings["task"] == "edge":
+        raise InputError("the task must be node or link; labels of edges are for a Loader")
+    splits_links = graph.info.timed or any(each.name == "test_links" for each in graph.info.columns)
+    if settings["task"] == "link" and not splits_links:
         raise InputError(
             "the graph holds no links out; pass link_split=[0.85, 0.05, 0.1] to from_pyg, "
             "from_dgl, from_arrays or partition, with all of its edges"
@@ -127,7 +136,8 @@ class Loader:
 
     `batch_size` counts the seeds of all ranks, and each rank gets its part of every batch, which
     may be empty. `input_nodes` are a split's name, numbers, a mask or None for all; with types, a
-    type's name or a pair of one and any of those. With `task="link"`, they are a split of links.
+    type's name or a pair of one and any of those. With `task="link"` or `"edge"`, they are a split.
+    On a graph with times, listed nodes are seen as of `input_time`, or else after all events.
     With a `device` of PyTorch, the batches are made there.
     """
 
@@ -137,6 +147,7 @@ class Loader:
         num_neighbors: Any = None,
         input_nodes: Any = None,
         *,
+        input_time: Any = None,
         shuffle: bool = False,
         drop_last: bool = False,
         form: str = "subgraph",
@@ -156,7 +167,13 @@ class Loader:
             options["seed"] = _default_seed(shuffle)
         settings = Settings(options | fanout_options(graph, fanout))
         ranks.agree("Loader", {name: settings[name] for name in (*DRAWING, *TASK, "batch_size")})
-        if settings["task"] != "node":
+        if settings["task"] != "node" and input_time is not None:
+            raise InputError("input_time is for nodes; a split's edges have times of their own")
+        if settings["task"] == "edge":
+            split = split_index(input_nodes or "train")
+            self._examples = _core.split_edges(graph.core, split, settings["batch_size"])
+            types = _core.ends_of_split_edges(graph.core)
+        elif settings["task"] != "node":
             task = open_task(graph, settings)
             types, self._examples = task.seed_types, link_examples(task, input_nodes or "train")
         else:
@@ -166,7 +183,9 @@ class Loader:
             elif isinstance(input_nodes, str) and input_nodes in graph.node_types:
                 node_type, input_nodes = input_nodes, None
             types = [graph.type_index(node_type)]
-            self._examples = node_examples(graph, input_nodes, types[0], settings["batch_size"])
+            self._examples = node_examples(
+                graph, input_nodes, types[0], settings["batch_size"], input_time
+            )
         if device is not None:
             if backend != "torch":
                 raise InputError("a device is for the backend torch")

@@ -55,6 +55,18 @@ class _Delivery:
     def edge_weights(self) -> Array:
         return np.array([each.weight for each in self._edges], np.float32)
 
+    def edge_features(self) -> Array:
+        return np.ones(len(self._edges) * self._graph.info.edge_feature_width, np.float32)
+
+    def edge_times(self) -> Array:
+        return np.zeros(len(self._edges))
+
+    def reversed(self) -> Array:
+        return np.zeros(len(self._edges), np.uint8)
+
+    def times(self) -> Array:
+        return np.ones(len(self.rows))
+
     def nodes_per_hop(self) -> list[int]:
         return [self._seeds, len(self.rows) - self._seeds]
 
@@ -66,6 +78,12 @@ class _Delivery:
 
     def links(self) -> Array:
         return np.array([[0], [self._seeds - 1]])
+
+    def labels(self) -> Array:
+        return np.zeros(0, np.int64)
+
+    def own_features(self) -> Array:
+        return np.zeros(0, np.float32)
 
     def targets(self) -> Array:
         return np.ones(1, np.float32)
@@ -95,7 +113,7 @@ class Miniature:
     def _in_edges(self, ordinals: list[int]) -> list[_Edge]:
         """Between ordinals. Of a hub's, a few of each type, and those from the tree's nodes."""
         distinct = np.unique(ordinals)
-        nodes = _core.listed_nodes(self.graph.core, distinct, 1, False)
+        nodes = _core.listed_nodes(self.graph.core, distinct, np.zeros(0), 1, False)
         piece = self._feed.piece(nodes, 0, len(distinct), None)
         assert piece
         sources, targets = piece.ordinals()[piece.edges()]

@@ -10,7 +10,16 @@ from mqgnn import _core
 from mqgnn.errors import Error, InputError
 
 GRAPH = ("map", "threads", "memory", "timeout", "interface", "key", "server_key", "no_verify")
-DRAWING = ("fanout", "sampler", "edge_fanout", "by_weight", "gns_share", "seed")
+DRAWING = (
+    "fanout",
+    "sampler",
+    "edge_fanout",
+    "by_weight",
+    "gns_share",
+    "seed",
+    "history",
+    "window",
+)
 GPU_USE = ("device_cache", "sample_on")
 BATCHES = ("batch_size", "queue_depth", "cache", "server_sums", *GPU_USE)
 TASK = ("task", "target_type", "metric", "negatives", "eval_negatives")

@@ -54,7 +54,7 @@ class Survey:
         """A small batch from the pipeline, the same on every rank."""
         assemble, graph = self._assembler([2] * min(hops, 2) + [1] * (hops - 2)), self._call.graph
         listed = _core.listed_links if len(self._types) == 2 else _core.listed_nodes
-        examples = listed(graph.core, np.array(self._tree.roots), 1, False)
+        examples = listed(graph.core, np.array(self._tree.roots), np.zeros(0), 1, False)
         delivery = assemble.feed.piece(examples, 0, examples.own, None)
         assert delivery
         return assemble(delivery).to(self._device)
