@@ -100,6 +100,8 @@ void TrainOptions::FitTo(const GraphInfo& graph, const Options& options) {
     if (task.kind == TaskOptions::Kind::kEdge || graph.edge_feature_width() > 0)
       throw InputError("labels and features of edges are for --strategy data");
   }
+  if (task.metric != "auto" && Metric::Named(task.metric).ranks_all())
+    RefuseTimes(graph, Format("--metric {}, which ranks fixed vectors,", task.metric));
   if (!graph.timed()) return;
   const auto prefer = [&](const char* option, auto& setting, auto value) {
     if (!options.Given(option)) setting = value;

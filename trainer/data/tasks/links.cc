@@ -4,7 +4,6 @@
 #include <set>
 
 #include "common/base/chunks.h"
-#include "common/graph/edge_data.h"
 #include "common/graph/held_out_links.h"
 #include "common/graph/node_index.h"
 #include "common/graph/node_types.h"
@@ -39,7 +38,6 @@ std::span<const Ordinal> ListAt(const Rows& rows, int64_t i) {
 }  // namespace
 
 LinkType::LinkType(const GraphInfo& graph) : directed(graph.directed) {
-  RefuseTimes(graph, "ranking all nodes by fixed vectors");
   const Column* column = graph.FindColumn(kLinkColumns[Index(Split::kTest)]);
   if (column == nullptr) {
     throw InputError(

@@ -1,0 +1,107 @@
+"""What cannot honour time is refused, and so are bad questions."""
+
+import pytest
+
+from support.commands import mqgnn, mqgnn_json, refusal
+from support.events import COLUMNS, JOB, answers, dataset_of, examples, payments, write
+
+FUTURE = "would see each example's future"
+
+
+@pytest.fixture(scope="module")
+def graph(tmp_path_factory):
+    return dataset_of(payments(), tmp_path_factory.mktemp("events") / "graph", *COLUMNS)
+
+
+@pytest.fixture(scope="module")
+def run(graph):
+    mqgnn("train", graph, "-o", graph.parent / "run", *JOB, "--task", "edge")
+    return graph.parent / "run"
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("train --task link --strategy full", FUTURE),
+        ("train --task edge --strategy split", FUTURE),
+        ("train --task edge --sampler ladies", FUTURE),
+        ("train --task link --sampler gns", FUTURE),
+        ("train --task link --metric recall@5", FUTURE),
+        ("embed", FUTURE),
+        ("train", "pass --task edge"),
+        ("train --task edge --window 0", "longer than 0"),
+        ("train --task edge --window 3d", "--window"),
+    ],
+)
+def test_on_a_graph_with_times(graph, words, cause, tmp_path):
+    command, *options = words.split()
+    assert cause in refusal(command, graph, "-o", tmp_path / "run", *options)
+
+
+def test_on_a_graph_without(datasets, tmp_path):
+    timed = write(tmp_path / "timed.csv", [{"id": 1, "time": 5, "label": "a"}])
+    twice = write(tmp_path / "twice.csv", [{"id": 1, "label": label} for label in "aba"])
+    for options, cause in [
+        (["--window", 5], "this one has none"),
+        (["--task", "edge"], "--edge-label-column"),
+        (["--examples", timed], "would see its future"),
+        (["--examples", twice], "twice.csv:3: this node is already on line 2"),
+    ]:
+        assert cause in refusal("train", datasets[1], "-o", tmp_path / "run", *options)
+
+
+def test_labels_of_nodes_need_a_time_where_edges_have_them(tmp_path):
+    nodes = [{"id": f"n{node}", "label": "ab"[node % 2]} for node in range(40)]
+    graph = dataset_of(payments(), tmp_path / "graph", "--nodes", write(tmp_path / "n.csv", nodes))
+    assert "--examples" in refusal("train", graph, "-o", tmp_path / "run")
+
+
+def test_examples_are_split_by_time_or_as_they_say(graph, tmp_path):
+    rows = [{"id": "n1", "time": at // 2, "label": at % 2} for at in range(200)]
+    given = [row | {"split": "test" if row["time"] < 5 else "train"} for row in rows]
+    for table, trained in (rows, 140), (given, 190):
+        file = write(tmp_path / "examples.csv", table)
+        done = mqgnn(
+            "train", graph, "-o", tmp_path / "run", "--overwrite", *JOB, "--examples", file
+        )
+        assert f"on {trained} examples" in done.stderr
+    for change, cause in [
+        ({"time": ""}, "examples.csv:5"),
+        ({"id": "nobody"}, 'examples.csv:5: node "nobody"'),
+        ({"split": "tset"}, 'examples.csv:5: the split is "tset"'),
+    ]:
+        file = write(tmp_path / "examples.csv", [*given[:3], given[3] | change, *given[4:]])
+        assert cause in refusal("train", graph, "-o", tmp_path / "other", "--examples", file)
+
+
+def test_examples_replace_the_labels_of_a_graph_without_times(datasets, tmp_path):
+    rows = [{"id": node, "label": "yes" if node % 10 else "no"} for node in range(600)]
+    file = write(tmp_path / "examples.csv", rows)
+    job = [*JOB, "--examples", file, "--metric", "accuracy"]
+    summary = mqgnn_json("train", datasets[3], "-o", tmp_path / "run", *job, ranks=2)
+    assert summary["baseline"]["test"] == pytest.approx(0.9, abs=0.08)
+
+
+def test_questions_name_their_line_and_what_they_lack(graph, run, tmp_path):
+    edge = payments()[0]
+    for rows, cause in [
+        ([edge, edge | {"time": "3/4/2021"}], "pairs.csv:3"),
+        ([edge, edge | {"amount": ""}], 'pairs.csv:3: the edge\'s feature "amount" is missing'),
+        ([{"source": "n1", "target": "n2"}], 'has no column "amount"'),
+    ]:
+        pairs = write(tmp_path / "pairs.csv", rows)
+        assert cause in refusal("predict", run, graph, "--pairs", pairs, "-o", tmp_path / "o.csv")
+    assert FUTURE in refusal("predict", run, graph, "--embeddings", "-o", tmp_path / "o.npy")
+    plain = dataset_of(payments(), tmp_path / "plain", "--time-column", "none")
+    assert "had times" in refusal("predict", run, plain, "-o", tmp_path / "o.csv")
+
+
+def test_questions_have_their_times_under_the_datasets_own_name(tmp_path):
+    rows = [{"paid" if key == "time" else key: row[key] for key in row} for row in payments()]
+    graph, run = dataset_of(rows, tmp_path / "graph", "--time-column", "paid"), tmp_path / "run"
+    mqgnn("train", graph, "-o", run, *JOB, "--examples", examples(tmp_path / "examples.csv"))
+    asked = [{"id": "n0", "paid": 20}], [{"id": "n0", "time": 20}], [{"id": "n0"}]
+    late = [{"id": "n0", "time": max(row["paid"] for row in rows) + 1e-9}]
+    own, usual, default, after = (answers(run, graph, each).item() for each in (*asked, late))
+    assert own == usual != default
+    assert default == pytest.approx(after, abs=1e-5)
