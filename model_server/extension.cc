@@ -119,6 +119,10 @@ void MergeRepeats(const DistGraph& graph, AddedEdges& added) {
   }
 }
 
+bool IsDrawn(const NewEdge& edge, const SampleOptions& options) {
+  return (options.by_type.empty() ? options.fanout : options.by_type[edge.type]) != 0;
+}
+
 class Extended final : public Part {
  public:
   Extended(const DistGraph& graph, Extension extension)
@@ -170,6 +174,38 @@ class Extended final : public Part {
     return old;
   }
 
+  // The weight of a node's stored edges, and that with its added ones, for each type drawn alone.
+  std::vector<std::array<double, 2>> WeightsOf(NodeId node, const SampleOptions& options) const {
+    std::vector<std::array<double, 2>> totals(std::max<size_t>(options.by_type.size(), 1));
+    const Neighbors all = graph_.Sample(
+        Old({&node, 1}),
+        {.by_type = std::vector(options.by_type.size(), kAllNeighbors), .edge_weights = true});
+    for (int64_t e = 0; e < all.sources.size(); ++e) {
+      for (double& total : totals[all.types.empty() ? 0 : all.types[e]])
+        total += all.edge_weights[e];
+    }
+    for (const NewEdge& edge : EdgesInto(added_, node))
+      totals[options.by_type.empty() ? 0 : edge.type][1] += edge.weight;
+    return totals;
+  }
+
+  // For WeightUse::kMean: the stored edges of a node give up some of their shares to added ones.
+  void ShareMeans(std::span<const NodeId> nodes, const SampleOptions& options,
+                  Neighbors& out) const {
+    for (int64_t i = 0; i < std::ssize(nodes); ++i) {
+      const std::span<const NewEdge> added = EdgesInto(added_, nodes[i]);
+      if (added.empty()) continue;
+      const std::vector<std::array<double, 2>> totals = WeightsOf(nodes[i], options);
+      const int64_t first_added =
+          out.offsets[i + 1] -
+          std::ranges::count_if(added, [&](const NewEdge& edge) { return IsDrawn(edge, options); });
+      for (int64_t e = out.offsets[i]; e < out.offsets[i + 1]; ++e) {
+        const auto [stored, all] = totals[out.types.empty() ? 0 : out.types[e]];
+        if (all > 0) out.weights[e] *= static_cast<float>((e < first_added ? stored : 1) / all);
+      }
+    }
+  }
+
   Neighbors SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const {
     SampleOptions plain = options;
     plain.source_degrees = false;
@@ -177,6 +213,8 @@ class Extended final : public Part {
     const int64_t count = std::ssize(nodes);
     const int64_t bytes = options.columns.bytes;
     Neighbors out{Array<Ordinal>(count), Array<uint32_t>(count, 0), Array<int64_t>(count + 1, 0)};
+    const bool sums = options.weight_use == WeightUse::kSum;
+    if (sums) out.weighted_degrees = Array<float>(count, 0);
     std::vector<NodeId> sources;
     std::vector<uint16_t> types;
     std::vector<float> weights;
@@ -195,14 +233,16 @@ class Extended final : public Part {
         copy(old.weights, weights, 1);
         copy(old.edge_weights, edge_weights, 1);
         copy(old.edge_data, data, bytes);
+        if (sums) out.weighted_degrees[i] = old.weighted_degrees[at];
         out.degrees[i] = old.degrees[at++];
       }
       for (const NewEdge& edge : EdgesInto(added_, nodes[i])) {
         ++out.degrees[i];
-        if ((options.by_type.empty() ? options.fanout : options.by_type[edge.type]) == 0) continue;
+        if (sums) out.weighted_degrees[i] += edge.weight;
+        if (!IsDrawn(edge, options)) continue;
         sources.push_back(edge.source);
         types.push_back(static_cast<uint16_t>(edge.type));
-        weights.push_back(1);
+        weights.push_back(options.weight_use == WeightUse::kNone ? 1 : edge.weight);
         edge_weights.push_back(edge.weight);
         std::ranges::copy(std::as_bytes(std::span(edge.features)).first(bytes),
                           std::back_inserter(data));
@@ -214,6 +254,7 @@ class Extended final : public Part {
     if (!options.plain()) out.weights = Array<float>::CopyOf(weights);
     if (!options.by_type.empty()) out.types = Array<uint16_t>::CopyOf(types);
     if (options.edge_weights) out.edge_weights = Array<float>::CopyOf(edge_weights);
+    if (options.weight_use == WeightUse::kMean) ShareMeans(nodes, options, out);
     return out;
   }
 

@@ -22,7 +22,7 @@ target_link_libraries(rank_tests PUBLIC mqgnn_checks mqgnn_parallel mqgnn_test_s
 add_executable(unit_tests
   common/base/cgroup_test.cc common/base/files_test.cc common/base/ordered_queue_test.cc
   common/base/values_test.cc common/comm/nccl_test.cc common/graph/paged_test.cc
-  common/graph/sampling_test.cc
+  common/graph/sampling_test.cc common/sampling/weights_test.cc
   common/sampling/samplers_test.cc common/kernels/binary_test.cc trainer/model/metrics_test.cc
   trainer/parallel/optimizer_test.cc trainer/parallel/mapping_test.cc
   common/kernels/pair_loss_test.cc trainer/parallel/key_plan_test.cc
@@ -41,7 +41,7 @@ gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
 
 add_executable(model_tests
   support/thread_ranks.cc trainer/model/inference_test.cc trainer/model/layers_test.cc
-  trainer/model/model_test.cc
+  trainer/model/edge_inputs_test.cc trainer/model/model_test.cc
   trainer/parallel/gpu_training_test.cc trainer/embed/embedding_test.cc trainer/embed/walks_test.cc
   trainer/parallel/strategies_test.cc ../docs/examples/outer_labor.cc ../docs/examples/spread.cc)
 target_link_libraries(model_tests PRIVATE

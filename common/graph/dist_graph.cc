@@ -150,11 +150,13 @@ Neighbors DistGraph::Sample(std::span<const NodeId> nodes, const SampleOptions& 
   Neighbors out{.ordinals = Array<Ordinal>(count),
                 .degrees = Array<uint32_t>(count),
                 .offsets = Array<int64_t>(count + 1, 0)};
+  if (options.weight_use == WeightUse::kSum) out.weighted_degrees = Array<float>(count);
   for (size_t r = 0; r < answers.size(); ++r) {
     const Neighbors& answer = answers[r];
     for (int64_t i = 0; const int64_t at : routes.requests[r].positions) {
       out.ordinals[at] = answer.ordinals[i];
       out.degrees[at] = answer.degrees[i];
+      if (!out.weighted_degrees.empty()) out.weighted_degrees[at] = answer.weighted_degrees[i];
       out.offsets[at + 1] = answer.offsets[i + 1] - answer.offsets[i];
       ++i;
     }

@@ -25,7 +25,8 @@ struct DrawRules {
             .buckets = hidden.buckets,
             .hidden = place(std::span(hidden.hidden)),
             .hidden_types = hidden.types,
-            .mirrors = place(std::span(hidden.mirrors))};
+            .mirrors = place(std::span(hidden.mirrors)),
+            .weight_use = options.weight_use};
   }
 
   constexpr bool hides() const { return !hidden.empty(); }
@@ -39,16 +40,39 @@ struct DrawRules {
     return found;
   }
 
+  struct Weight {
+    int64_t edges = 0;
+    double total = 0;
+  };
+  // Of some consecutive edges of the part's own node in `slot`, from which `most` are drawn. Hidden
+  // ones count only in a list that is too long to go through, where one of them matters little.
+  constexpr Weight WeightOf(const PartEdges& part, int64_t slot, Range list, int64_t most) const {
+    constexpr int64_t kLongestRead = 64;
+    if (list.size() > kLongestRead && list.size() > most) {
+      const int64_t start = part.offsets[slot];
+      return {list.size(), part.WeightUpTo(start, list.end) - part.WeightUpTo(start, list.begin)};
+    }
+    Weight weight;
+    for (int64_t edge = list.begin; edge < list.end; ++edge) {
+      if (hides() && Hides(part.OrdinalAt(part.Slot(edge)), part.ordinals[slot], part.TypeOf(edge)))
+        continue;
+      ++weight.edges;
+      weight.total += part.WeightOf(edge);
+    }
+    return weight;
+  }
+
   int fanout;
   RandomKey key;
   Draw draw;
   NodeLottery cached;
   std::span<const int> by_type;
-  RandomKey hidden_key;  // This and the rest as in HiddenEdges.
+  RandomKey hidden_key;  // This and the next four as in HiddenEdges.
   int64_t buckets;
   std::span<const int64_t> hidden;
   std::array<int, 2> hidden_types;
   std::span<const int> mirrors;
+  WeightUse weight_use;
 };
 
 // One node's draw, if that is not plain, on the host or on a GPU. One that is uniform or by weight
@@ -84,6 +108,7 @@ class EdgePicker {
     const std::span<const int> by_type = rules_.by_type;
     int64_t degree = 0;
     count_ = 0;
+    weighted_degree_ = 0;
     for (Range left{part_.offsets[slot_], part_.offsets[slot_ + 1]}; left.size() > 0;) {
       const uint16_t type = by_type.empty() ? 0 : part_.TypeOf(left.begin);
       const int fanout = by_type.empty()         ? rules_.fanout
@@ -93,17 +118,20 @@ class EdgePicker {
       list_ = {left.begin, std::max(end, left.begin + 1)};
       fanout_ = fanout < 0 ? INT64_MAX : fanout;
       key_ = by_type.empty() ? key : key.With(type);
+      const int64_t first = count_;
       degree += fanout == 0                      ? list_.size()
                 : rules_.draw == Draw::kUniform  ? PickUniformly(careful)
                 : rules_.draw == Draw::kByWeight ? PickByWeight()
                 : rules_.draw == Draw::kShared   ? PickShared()
                                                  : PickCachedFirst();
+      if (rules_.weight_use != WeightUse::kNone) ApplyStoredWeights(first);
       left.begin = list_.end;
     }
     return static_cast<uint32_t>(degree);
   }
 
   constexpr int64_t count() const { return count_; }  // Of the edges that it has picked.
+  constexpr float weighted_degree() const { return static_cast<float>(weighted_degree_); }
 
  private:
   enum class Kind : uint8_t { kOther, kCached, kHidden };
@@ -143,6 +171,34 @@ class EdgePicker {
   constexpr void Weigh(int64_t first, int64_t population) const {
     for (int64_t at = first; at < count_; ++at)
       room_.weights[at] = static_cast<float>(population) / static_cast<float>(count_ - first);
+  }
+
+  // To those that are picked from `first` on. Draws by weight have used them once already, and get
+  // the factors of Des Raj (1956): each draw estimates the whole by those before it, and by itself
+  // for all that they have left.
+  constexpr void ApplyStoredWeights(int64_t first) {
+    const DrawRules::Weight all = rules_.WeightOf(part_, slot_, list_, fanout_);
+    weighted_degree_ += all.total;
+    double drawn = 0;
+    double stood_for = 0;
+    for (int64_t at = first; at < count_; ++at) {
+      drawn += part_.WeightOf(room_.edges[at]);
+      stood_for += room_.weights[at];
+    }
+    const double divisor = rules_.weight_use == WeightUse::kMean && all.total > 0 ? all.total : 1;
+    double left = all.total;
+    for (int64_t at = first; at < count_; ++at) {
+      const double weight = part_.WeightOf(room_.edges[at]);
+      double factor = weight;
+      if (rules_.draw != Draw::kByWeight) {
+        factor *= room_.weights[at] * static_cast<double>(all.edges) / stood_for;
+      } else if (drawn < all.total * (1 - 1e-9)) {
+        factor = (left + static_cast<double>(count_ - 1 - at) * weight) /
+                 static_cast<double>(count_ - first);
+      }
+      left -= weight;
+      room_.weights[at] = static_cast<float>(factor / divisor);
+    }
   }
 
   // Leaves them positions within the population, and returns them.
@@ -303,6 +359,7 @@ class EdgePicker {
   int64_t slot_;
   Room room_;
   int64_t count_ = 0;
+  double weighted_degree_ = 0;
   Range list_;  // The edges that are drawn from together, for which the next two are.
   int64_t fanout_ = 0;
   RandomKey key_;

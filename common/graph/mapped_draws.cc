@@ -119,8 +119,9 @@ class PickedEdges {
     ends_ = {0};
   }
 
-  // Adds a node, and returns its degree as in Neighbors.
-  uint32_t Pick(const StoredPart& part, const PartEdges& edges, int64_t slot, bool careful) {
+  // Adds a node, and writes its degrees as those of number `node`.
+  void Pick(const StoredPart& part, const PartEdges& edges, int64_t slot, bool careful,
+            int64_t node, Neighbors& out) {
     const int64_t degree = edges.DegreeAt(slot);
     const int64_t most = std::min(degree, most_);
     const auto room = [](auto& values, int64_t size) {
@@ -132,10 +133,10 @@ class PickedEdges {
         {room(edges_, size() + most) + size(), room(weights_, size() + most) + size(),
          room(ranked_, rules_.draw == Draw::kUniform ? 0 : most),
          careful || rules_.draw >= Draw::kCachedFirst ? room(listed_, 2 * degree) : nullptr});
-    const uint32_t counted = picker.Pick(careful);
+    out.degrees[node] = picker.Pick(careful);
+    if (!out.weighted_degrees.empty()) out.weighted_degrees[node] = picker.weighted_degree();
     for (int64_t at = 0; at < picker.count(); ++at) drawn_.push_back({&part, edges_[size() + at]});
     ends_.push_back(size() + picker.count());
-    return counted;
   }
 
   // Brings what is about to be needed of each into the cache.
@@ -212,7 +213,7 @@ void MappedPart::RequestLists(std::span<const Place> places, int64_t next,
     pages.Add(part->SlotBytes(first), count * part->slot_bytes);
     if (!part->edge_types.empty() && !options.plain())
       pages.Add(part->edge_types.data() + first, count);
-    if (!part->edge_weights.empty() && (options.edge_weights || options.draw == Draw::kByWeight))
+    if (!part->edge_weights.empty() && (options.edge_weights || options.needs_weights()))
       pages.Add(part->edge_weights.data() + first, count);
   }
   pages.Send();
@@ -226,7 +227,9 @@ void MappedPart::PickEdges(std::span<const Place> places, const SampleOptions& o
   if (options.edge_weights) out.edge_weights = Array<float>(out.sources.size());
   if (options.columns.bytes > 0)
     out.edge_data = Array<std::byte>(out.sources.size() * options.columns.bytes);
-  const bool weighs = options.draw == Draw::kByWeight;
+  if (options.weight_use == WeightUse::kSum)
+    out.weighted_degrees = Array<float>(std::ssize(places));
+  const bool weighs = options.needs_weights();
   const std::vector<PartEdges>& edges = EdgesFor(weighs);
   PickedEdges some(options);
   PickedEdges again(options);
@@ -243,14 +246,14 @@ void MappedPart::PickEdges(std::span<const Place> places, const SampleOptions& o
       const auto [part, slot] = places[end];
       if (weighs && part->edge_weights.empty() && part->DegreeAt(slot) > 0)
         throw InputError("the dataset has no edge weights");
-      out.degrees[end] = some.Pick(*part, edges[part - held_.data()], slot, false);
+      some.Pick(*part, edges[part - held_.data()], slot, false, end, out);
     }
     some.Read();
     for (int64_t i = begin; i < end; ++i) {
       if (some.HasHidden(i - begin, out.ordinals[i])) {
         const auto [part, slot] = places[i];
         again.Clear();
-        out.degrees[i] = again.Pick(*part, edges[part - held_.data()], slot, true);
+        again.Pick(*part, edges[part - held_.data()], slot, true, i, out);
         next = again.Write(0, next, out);
       } else {
         next = some.Write(i - begin, next, out);

@@ -54,6 +54,12 @@ const std::vector<PartEdges>& MappedPart::EdgesFor(bool weights) const {
     for (const StoredPart& part : held_)
       weighed_edges_.push_back(EdgesInPlace(part, weight_indices_.emplace_back(part)));
   });
+  if (std::ranges::any_of(weight_indices_, &WeightIndex::has_negative)) {
+    throw InputError(
+        "some of the dataset's edge weights are negative, so they can be neither chances nor "
+        "shares of a mean; partition its input again, which makes them a feature of the edges, or "
+        "with --weight-column none");
+  }
   return weighed_edges_;
 }
 

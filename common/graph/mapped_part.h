@@ -69,7 +69,7 @@ class MappedPart : public Part {
   std::vector<PartEdges> edges_;  // By held part; so are the next two.
   mutable std::vector<WeightIndex> weight_indices_;
   mutable std::vector<PartEdges> weighed_edges_;
-  mutable std::once_flag weighed_;  // Those two wait for the first draw by weight.
+  mutable std::once_flag weighed_;  // Those two wait for the first use of the weights.
 };
 
 }  // namespace mqgnn

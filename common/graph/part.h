@@ -33,12 +33,14 @@ struct Neighbors {
   Array<int64_t> offsets;
   Array<NodeId> sources;
   Array<uint32_t> source_degrees;  // Empty unless asked for.
-  // By edge, unless the draw is plain: how many of the node's neighbours each stands for.
+  // By edge, unless the draw is plain: its factor in the estimate that the WeightUse names. Without
+  // one, that is how many of the node's neighbours it stands for.
   Array<float> weights;
   Array<uint16_t> types;       // By edge, if each type was drawn on its own.
   int64_t remote_bytes = 0;    // What came over the network for this answer.
   Array<float> edge_weights;   // As stored; empty unless asked for.
   Array<std::byte> edge_data;  // By edge: its values of the EdgeColumnList asked for, side by side.
+  Array<float> weighted_degrees;  // By node, for WeightUse::kSum: the sum of its edges' weights.
 };
 
 // One column's values for some nodes, in the order asked.

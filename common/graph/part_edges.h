@@ -8,7 +8,7 @@
 
 namespace mqgnn {
 
-// What a draw by weight needs of a part, for every kEdgesPerSum-th edge.
+// What a draw by weight, or a weighted degree, needs of a part, for every kEdgesPerSum-th edge.
 struct WeightIndex {
   static constexpr int64_t kEdgesPerSum = 32;
 
@@ -22,6 +22,7 @@ struct WeightIndex {
           sums.push_back(sum);
           weightless.push_back(without);
         }
+        has_negative |= part.edge_weights[edge] < 0;
         part.edge_weights[edge] > 0 ? void(sum += part.edge_weights[edge]) : void(++without);
       }
     }
@@ -33,6 +34,7 @@ struct WeightIndex {
   std::vector<double> sums;
   // How many of the part's edges before it have no weight, and one more. Empty if all have some.
   std::vector<int64_t> weightless;
+  bool has_negative = false;  // Only a dataset of version 2 or less can.
 };
 
 // The edges of a StoredPart as plain pointers, so that one piece of code draws among them in a

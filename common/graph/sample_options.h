@@ -26,6 +26,14 @@ enum class Draw : uint8_t {
   kOneUncached = 4,  // The same, but just one other if any is cached.
 };
 
+// What the drawn edges of a node estimate, without bias, from the stored weights w of all its edges
+// and any values x of their sources. The values go on the wire.
+enum class WeightUse : uint8_t {
+  kNone = 0,  // The sum of x.
+  kSum = 1,   // The sum of w x.
+  kMean = 2,  // That over the sum of w, or 0 if there is none; for each type that is drawn alone.
+};
+
 // A random set of nodes that every process can test without a list. A node is in it with a
 // probability of `rate` times the square of its in-degree.
 struct NodeLottery {
@@ -77,12 +85,14 @@ struct SampleOptions {
   HiddenEdges hidden;
   bool edge_weights = false;  // Whether to give those that the dataset stores.
   EdgeColumnList columns;
+  WeightUse weight_use = WeightUse::kNone;
 
   // Any other draw gives weights.
   bool plain() const {
     return draw == Draw::kUniform && by_type.empty() && hidden.hidden.empty() && !edge_weights &&
-           columns.names.empty();
+           columns.names.empty() && weight_use == WeightUse::kNone;
   }
+  bool needs_weights() const { return draw == Draw::kByWeight || weight_use != WeightUse::kNone; }
 
   // The most that it draws for one node.
   int64_t MostEdges() const {

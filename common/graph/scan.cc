@@ -29,6 +29,16 @@ int64_t CountEdges(const DistGraph& graph, std::span<const NodeId> nodes, int64_
   return edges;
 }
 
+// A holder looks at all its weights when it first needs any.
+void RequireUsableWeights(const DistGraph& graph) {
+  std::vector<NodeId> firsts;
+  for (int part = 0; part < graph.info().num_parts(); ++part) {
+    const Range ids = graph.ranges().range(part);
+    if (ids.size() > 0) firsts.push_back(NodeId{ids.begin});
+  }
+  graph.Sample(firsts, {.fanout = 0, .weight_use = WeightUse::kSum});
+}
+
 Array<NodeId> NodesByOrdinal(const DistGraph& graph) {
   Array<NodeId> all(graph.info().nodes(), NodeId{0});
   ScanNeighbors(graph, {0, all.size()}, {.fanout = 0}, [&](auto nodes, const Neighbors& sizes) {

@@ -16,6 +16,9 @@ void ScanNeighbors(const DistGraph& graph, Range ids, const SampleOptions& optio
 // Their edges, with at most `most` for each.
 int64_t CountEdges(const DistGraph& graph, std::span<const NodeId> nodes, int64_t most = INT64_MAX);
 
+// Throws InputError if any edge has a negative weight. A GPU's draws do not check that.
+void RequireUsableWeights(const DistGraph& graph);
+
 Array<NodeId> NodesByOrdinal(const DistGraph& graph);
 
 }  // namespace mqgnn

@@ -13,7 +13,7 @@ enum class AggregationRule : uint8_t {
   // Two terms: the node itself, and the mean of the drawn. For GraphSAGE.
   kSelfAndMean,
   // One term: a row of D^-1/2 (A + I) D^-1/2, with drawn edges scaled by degree / drawn. For GCN.
-  // The block needs its source degrees.
+  // The block needs its source degrees, or WeightUse::kSum.
   kSymmetric,
   // One term: the node itself, plus an estimate of the sum of all its neighbours.
   kSelfPlusSum,
@@ -76,6 +76,14 @@ struct LayerShape {
   int64_t edge_width = 0;      // If not 0, its sources' rows are EdgeRows, with so many features.
 
   bool typed() const { return !relations.targets.empty(); }
+  // Of each edge of a graph without times, whose summaries are their means.
+  int64_t summarized_features() const {
+    return summary_width / std::max<int64_t>(std::ssize(relations.targets), 1);
+  }
+  // What a listed edge of such a graph takes for its features, at most.
+  int64_t EdgeFeatureBytes() const {
+    return edge_width > 0 ? 32 + 8 * edge_width : 4 * summarized_features();
+  }
   // Rows that are only summed in place need not be distinct.
   SourceRows source_rows() const {
     return summed && fixed_input ? SourceRows::kPerEdge : SourceRows::kDistinct;
@@ -165,6 +173,9 @@ SparseMatrix SelvesOf(const SparseMatrix& edges);
 Array<float> SummariesOf(const Block& block, const LayerShape& shape);
 // Fills in `rows`, and returns the block whose sources they are.
 Block ByEdge(const Block& block, int64_t width, EdgeRows& rows);
+EdgeRows SliceRows(const EdgeRows& all, Range rows, int64_t width);
+// The matrix, and any EdgeRows of that `width`, for just some sources, which are numbered from 0.
+LayerEdges SliceSources(const LayerEdges& all, Range sources, int64_t width);
 
 // By layer. Only for `training` are there backward matrices. The blocks are on `gpu`, if given.
 std::vector<LayerEdges> PlanAggregations(std::span<const Block> blocks,

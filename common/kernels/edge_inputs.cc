@@ -4,36 +4,10 @@
 #include "common/kernels/aggregation.h"
 
 namespace mqgnn {
-namespace {
-
-// Adds up each destination's edge features into `width` values, as their mean. If that is wider
-// than one edge's, each type of edge has a mean of its own.
-void TakeMeans(const Block& block, int64_t features, int64_t width, float* out) {
-  std::fill_n(out, block.num_destinations() * width, 0);
-  std::vector<float> totals(width / features);
-  const auto group_of = [&](int64_t e) { return totals.size() > 1 ? block.types[e] : 0; };
-  const auto weight_of = [&](int64_t e) { return block.weights.empty() ? 1 : block.weights[e]; };
-  for (int64_t d = 0; d < block.num_destinations(); ++d, out += width) {
-    std::ranges::fill(totals, 0);
-    for (int64_t e = block.offsets[d]; e < block.offsets[d + 1]; ++e)
-      totals[group_of(e)] += weight_of(e);
-    for (int64_t e = block.offsets[d]; e < block.offsets[d + 1]; ++e) {
-      const float share = weight_of(e) > 0 ? weight_of(e) / totals[group_of(e)] : 0;
-      float* mean = out + group_of(e) * features;
-      for (int64_t i = 0; i < features; ++i)
-        mean[i] += share * block.edge_features[e * features + i];
-    }
-  }
-}
-
-}  // namespace
 
 Array<float> SummariesOf(const Block& block, const LayerShape& shape) {
   if (!block.summaries.empty()) return block.summaries.Share();
-  Array<float> means(block.num_destinations() * shape.summary_width);
-  const int64_t types = std::max<int64_t>(std::ssize(shape.relations.targets), 1);
-  TakeMeans(block, shape.summary_width / types, shape.summary_width, means.data());
-  return means;
+  return MeansOfEdges(block, shape.summarized_features(), shape.summary_width);
 }
 
 Block ByEdge(const Block& block, int64_t width, EdgeRows& rows) {
@@ -49,9 +23,37 @@ Block ByEdge(const Block& block, int64_t width, EdgeRows& rows) {
     by_edge.sources[e] = static_cast<Row>(count + e);
   }
   rows.features = Array<float>(all * width);
-  TakeMeans(block, width, width, rows.features.data());
+  std::ranges::copy(MeansOfEdges(block, width, width), rows.features.begin());
   std::ranges::copy(block.edge_features, rows.features.begin() + count * width);
   return by_edge;
+}
+
+EdgeRows SliceRows(const EdgeRows& all, Range rows, int64_t width) {
+  EdgeRows some{{SliceRows(all.sources.forward, rows)}, all.features.Share()};
+  some.features = {some.features.owner(),
+                   some.features.span().subspan(rows.begin * width, rows.size() * width)};
+  return some;
+}
+
+LayerEdges SliceSources(const LayerEdges& all, Range sources, int64_t width) {
+  if (width == 0) return {{SliceColumns(all.forward, sources)}};
+  const Array<SparseMatrix::Entry>& picks = all.by_edge.sources.forward.entries;
+  std::vector<Row> picked;
+  std::vector<float> features;
+  SparseMatrix renumbered{picks.size(), all.forward.offsets.Share(),
+                          Array<SparseMatrix::Entry>::CopyOf(all.forward.entries)};
+  Array<Row> places(picks.size(), Row{-1});
+  for (int64_t row = 0; row < picks.size(); ++row) {
+    const int64_t source = Index(picks[row].column);
+    if (source < sources.begin || source >= sources.end) continue;
+    places[row] = static_cast<Row>(picked.size());
+    picked.push_back(static_cast<Row>(source - sources.begin));
+    std::copy_n(&all.by_edge.features[row * width], width, std::back_inserter(features));
+  }
+  for (auto& entry : renumbered.entries) entry.column = places[Index(entry.column)];
+  LayerEdges some{{SliceColumns(renumbered, {0, std::ssize(picked)})}};
+  some.by_edge = {{Picking(picked, sources.size())}, Array<float>::CopyOf(features)};
+  return some;
 }
 
 }  // namespace mqgnn

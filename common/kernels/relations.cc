@@ -59,7 +59,8 @@ LayerEdges PairsOf(const Block& block, const LayerShape& shape) {
   for (const uint16_t type : block.types) ++ends[type + 1];
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
   Block sorted{.sources = Array<Row>(block.num_edges()),
-               .weights = Array<float>(block.num_edges())};
+               .weights = Array<float>(block.num_edges()),
+               .weight_use = block.weight_use};
   Array<Row> destinations(block.num_edges());
   for (int64_t d = 0; d < block.num_destinations(); ++d) {
     for (int64_t e = block.offsets[d]; e < block.offsets[d + 1]; ++e) {

@@ -84,6 +84,7 @@ void Encode(const SampleOptions& options, proto::Request::Sample& sample) {
   sample.set_cache_rate(options.cached.rate);
   for (const int fanout : options.by_type) sample.add_fanout_by_type(fanout);
   sample.set_edge_weights(options.edge_weights);
+  sample.set_weight_use(Index(options.weight_use));
   for (const std::string& name : options.columns.names) sample.add_columns(name);
   proto::Request::Hidden& hidden = *sample.mutable_hidden();
   hidden.set_key(options.hidden.key.value);
@@ -108,7 +109,8 @@ SampleOptions Decode(const proto::Request::Sample& sample) {
                      .types = {hidden.type(), hidden.reverse_type()},
                      .mirrors = {hidden.mirror_types().begin(), hidden.mirror_types().end()}},
           .edge_weights = sample.edge_weights(),
-          .columns = {{sample.columns().begin(), sample.columns().end()}}};
+          .columns = {{sample.columns().begin(), sample.columns().end()}},
+          .weight_use = static_cast<WeightUse>(sample.weight_use())};
 }
 
 void Encode(const EventOptions& options, proto::Request::Recall& recall) {
@@ -183,7 +185,8 @@ RequestHeader DecodeRequest(std::span<const std::byte> frame) {
   if (request.has_hello()) header.call = Call::kHello;
   if (request.has_probe()) header.call = Call::kProbe;
   if (request.has_ask()) header.call = Call::kAsk;
-  if (request.has_sample() && request.sample().draw() <= Index(Draw::kOneUncached)) {
+  if (request.has_sample() && request.sample().draw() <= Index(Draw::kOneUncached) &&
+      request.sample().weight_use() <= Index(WeightUse::kMean)) {
     header.call = Call::kSample;
     header.sample = Decode(request.sample());
   }
@@ -239,6 +242,8 @@ Frames ToFrames(const Neighbors& neighbors) {
   if (!neighbors.types.empty()) frames.push_back(neighbors.types.ShareBytes());
   if (!neighbors.edge_weights.empty()) frames.push_back(neighbors.edge_weights.ShareBytes());
   if (!neighbors.edge_data.empty()) frames.push_back(neighbors.edge_data.ShareBytes());
+  if (!neighbors.weighted_degrees.empty())
+    frames.push_back(neighbors.weighted_degrees.ShareBytes());
   return frames;
 }
 
@@ -304,26 +309,20 @@ Neighbors NeighborsFromFrames(const Frames& frames, int64_t count, const SampleO
                 .remote_bytes = TotalBytes(frames)};
   Require(out.ordinals.size() == count && out.degrees.size() == count &&
           out.source_degrees.size() == (options.source_degrees ? out.sources.size() : 0));
-  if (!options.plain() && !out.sources.empty()) {
-    Require(frames.size() >= 6);
-    out.weights = FromFrame<float>(frames[5]);
-    Require(out.weights.size() == out.sources.size());
-  }
-  if (!options.by_type.empty() && !out.sources.empty()) {
-    Require(frames.size() >= 7);
-    out.types = FromFrame<uint16_t>(frames[6]);
-    Require(out.types.size() == out.sources.size());
-  }
-  if (options.edge_weights && !out.sources.empty()) {
-    const size_t at = options.by_type.empty() ? 6 : 7;
-    Require(frames.size() > at);
-    out.edge_weights = FromFrame<float>(frames[at]);
-    Require(out.edge_weights.size() == out.sources.size());
-  }
-  if (options.columns.bytes > 0 && !out.sources.empty()) {
-    out.edge_data = FromFrame<std::byte>(frames.back());
-    Require(out.edge_data.size() == out.sources.size() * options.columns.bytes);
-  }
+  size_t next = 5;
+  // An array without values is not sent.
+  const auto take = [&]<class T>(bool asked, int64_t size, Array<T>& values) {
+    if (!asked || size == 0) return;
+    Require(next < frames.size());
+    values = FromFrame<T>(frames[next++]);
+    Require(values.size() == size);
+  };
+  const int64_t edges = out.sources.size();
+  take(!options.plain(), edges, out.weights);
+  take(!options.by_type.empty(), edges, out.types);
+  take(options.edge_weights, edges, out.edge_weights);
+  take(true, edges * options.columns.bytes, out.edge_data);
+  take(options.weight_use == WeightUse::kSum, count, out.weighted_degrees);
   RequireOffsets(out.offsets, count, out.sources.size());
   RequireNodes(out.sources, ranges);
   return out;

@@ -23,7 +23,7 @@ enum class Call : uint8_t {
   kUnknown,
   kHello,   // none -> the manifest's text
   kProbe,   // ids of requests -> those of them that the server does not have
-  kSample,  // nodes -> ordinals, degrees, offsets, sources, source degrees; any weights, types
+  kSample,  // nodes -> ordinals, degrees, offsets, sources, source degrees; the rest if any
             // stored weights and columns
   kRead,    // nodes -> data, offsets
   kList,    // none -> nodes, indices

@@ -21,7 +21,9 @@ Block SampleBlock(const DistGraph& graph, std::span<const NodeId> destinations,
               .edge_weights = std::move(drawn.edge_weights),
               .edge_features = {drawn.edge_data.owner(),
                                 {reinterpret_cast<float*>(drawn.edge_data.data()),
-                                 drawn.edge_data.size() / sizeof(float)}}};
+                                 drawn.edge_data.size() / sizeof(float)}},
+              .weight_use = options.weight_use,
+              .weighted_degrees = std::move(drawn.weighted_degrees)};
   if (rows == SourceRows::kPerEdge) {
     block.nodes = Array<NodeId>(Narrow<int32_t>(most_rows, "the number of rows in a batch"));
     std::ranges::copy(drawn.sources, std::ranges::copy(destinations, block.nodes.begin()).out);
@@ -33,6 +35,12 @@ Block SampleBlock(const DistGraph& graph, std::span<const NodeId> destinations,
     for (const NodeId node : destinations) index.Insert(node);
     index.Insert(drawn.sources, block.sources.span());
     block.nodes = index.TakeNodes();
+  }
+  if (options.weight_use == WeightUse::kSum) {  // A part stores none for its halo.
+    Neighbors sources = graph.Sample(
+        block.nodes, {.fanout = 0, .hidden = options.hidden, .weight_use = WeightUse::kSum});
+    block.source_weighted_degrees = std::move(sources.weighted_degrees);
+    block.remote_bytes += sources.remote_bytes;
   }
   return block;
 }
@@ -49,7 +57,8 @@ std::optional<SampleOptions> NeighborSampler::DrawOf(int hop, const BatchKeys& k
                         .memory = options_.memory,
                         .draw = options_.by_weight ? Draw::kByWeight : Draw::kUniform,
                         .hidden = keys.hidden,
-                        .edge_weights = options_.edge_weights};
+                        .edge_weights = options_.edge_weights,
+                        .weight_use = options_.weight_use};
   if (options_.edge_features) options.columns = EdgeColumnList::Of(graph_.info(), {kFeatureColumn});
   if (!options_.by_type.empty()) options.by_type = options_.by_type[hop];
   Adjust(static_cast<int>(options_.fanouts.size()) - 1 - hop, keys, options);

@@ -67,6 +67,7 @@ struct SamplerOptions {
   bool edge_features = false;
   History history;         // This and the next are for a timed graph.
   bool summaries = false;  // Whether events are coded for a model, or else left as they are.
+  WeightUse weight_use = WeightUse::kNone;
 };
 
 struct SamplerKind {

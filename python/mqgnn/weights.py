@@ -38,6 +38,9 @@ _UNMATCHED = {
     "binary": "--binary",
     "inputs": "node types or learned embeddings",
     "relations": "edge types",
+    "timed": "times",
+    "edge_features": "features on edges",
+    "weighted": "edge weights",
 }
 
 
@@ -114,7 +117,7 @@ def _load_trained(run: str, model: torch.nn.Module | None) -> torch.nn.Module:
         kind not in _CONVS
     )
     if causes:
-        raise InputError(f"{run} has {causes[0]}, which no module of PyTorch Geometric matches")
+        raise InputError(f"{run} has {causes[0]}, for which load_run has no matching module")
     model = _matching_model(spec) if model is None else model
     convs = [each for each in model.modules() if type(each).__name__ == _CONVS[kind]]
     if len(convs) != spec["layers"]:

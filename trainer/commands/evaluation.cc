@@ -59,7 +59,7 @@ void Evaluation::Schedule() {
     schedule_.patience = std::max(CeilDiv(schedule_.patience, plan.epochs),
                                   std::min<int64_t>(schedule_.patience, 3));
   }
-  if (full || model.input_plan().form != InputPlan::Form::kSummed) return;
+  if (full || !model.starts_from_sums()) return;
   const double rows = 2 * FirstLayerRows(graph, model, valid_nodes, schedule_.eval_fanout);
   const int64_t bytes = 4 * model.blueprint().layers[0][Layer::kSums].width *
                         static_cast<int64_t>(std::min(rows, 1.25 * all) / job.comm.size() + 1);

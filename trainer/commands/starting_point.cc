@@ -20,9 +20,12 @@ std::string Describe(const ModelSpec& spec) {
                                  ", --task graph",
                                  ", --task graph --pooling sum",
                                  ", a decoder of pairs"};
-  return Format("{} with {}, --hidden {}, {} and {}{}{}{}{}{}", spec.name,
+  return Format("{} with {}, --hidden {}, {} and {}{}{}{}{}{}{}", spec.name,
                 FormatCount(spec.layers, "layer"), spec.hidden,
                 FormatCount(spec.features, "feature"), DescribeOutputs(spec),
+                spec.edge_features > 0 && !spec.timed
+                    ? ", " + FormatCount(spec.edge_features, "edge feature")
+                    : "",
                 spec.heads > 1 ? Format(", --heads {}", spec.heads) : "",
                 spec.residual ? ", --residual" : "", spec.layer_norm ? ", --layer-norm" : "",
                 spec.binary ? ", --binary" : "", kHeads.at(Index(spec.head)));
@@ -45,7 +48,9 @@ void Resume(RunClaim& claim, const Path& file, Checkpoint& saved, Checkpoint fre
   }
   if (claim.options().TextOf("metric") == "auto") fresh.run.settings["metric"] = before["metric"];
   claim.Resume(file, saved.run, fresh.run, "weights");
-  if (!saved.calibration) saved.calibration = fresh.calibration;
+  if (saved.calibration) return;
+  saved.calibration = fresh.calibration;  // It is of version 2, whose models weigh no edge.
+  saved.calibration.value().weighted = false;
 }
 
 // A split that was drawn in another way holds out what those weights were trained on.
@@ -104,6 +109,7 @@ StartingPoint Find(const Job& job, const Task& task, const TrainOptions& options
   }
   if (options.run.init_from.empty()) return {fresh};
   TrainedModel trained = ModelOfRun(options.run.init_from, task, job.graph, !options.run.no_eval);
+  trained.calibration.weighted = task.calibration().weighted;
   fresh.calibration = std::move(trained.calibration);
   return {fresh, [weights = std::move(trained.weights)](int64_t first, std::span<float> values) {
             std::copy_n(weights.begin() + first, values.size(), values.begin());

@@ -1,6 +1,7 @@
 #include "trainer/embed/walk_batches.h"
 
 #include "common/base/log.h"
+#include "common/graph/scan.h"
 
 namespace mqgnn {
 namespace {
@@ -49,6 +50,7 @@ WalkBatches::WalkBatches(const Job& job, const Embedding& embedding, const Embed
       rules_(RulesFor(graph_.graph().info(), options)),
       sampler_(embedding.spec(), embedding.graph(), embedding.slots().On(job.gradients().stream()),
                {options.fanout, MemoryForInputs(job, embedding, options, memory), true}) {
+  if (rules_.by_weight) RequireUsableWeights(graph_.graph());
   if (const int64_t groups = std::max<int64_t>(1, plan_.WalksOf(0) / options.group());
       groups < ranks_) {
     LogWarning("a step has {} of {} walks, so only that many ranks compute; raise --batch-size",

@@ -18,6 +18,9 @@ bool HasSparseFeatures(const GraphInfo& graph) {
   return std::ranges::any_of(graph.columns, &Column::sparse);
 }
 
+// A GPU holds no features of edges.
+bool DrawsOnDevice(const Model& model) { return model.spec().edge_features == 0; }
+
 // More than a sparse row takes on average, as the files have all of them.
 int64_t SparseRowFloats(const GraphInfo& graph) {
   int64_t bytes = 0;
@@ -42,7 +45,8 @@ std::unique_ptr<DeviceLayers> DeviceLayers::Open(const Setup& setup) {
 
 bool DeviceLayers::FindSources(const Setup& setup, int layer, std::span<const NodeId> nodes,
                                NodeBitmap& sources) {
-  if (setup.training == nullptr || !setup.training->edges) return false;
+  if (setup.training == nullptr || !setup.training->edges || !DrawsOnDevice(setup.model))
+    return false;
   const int64_t most =
       std::min(setup.job.SpareDeviceMemory() / 3, kLargestStretchBytes / 8) / kBytesPerEntry;
   const Stretches edges(setup.job.graph, setup.model, layer, nodes, setup.options,
@@ -87,9 +91,10 @@ int64_t DeviceLayers::BytesOf(int layer, int64_t rows, int64_t entries) const {
       graph.WidestFeatures() + SparseRowFloats(graph.info()) + 2 * shape.input_width;
   const int64_t copies =
       layer > 0 ? 0 : (brings ? graph.WidestFeatures() : 0) + (model_.encodes() ? encoded : 0);
-  const int64_t floats =
-      shape.Floats(rows, sources, entries) + rows * shape.output_width + sources * copies;
-  return entries * kBytesPerEntry + 2 * floats * int64_t{sizeof(float)};
+  const int64_t floats = shape.Floats(rows, sources, entries) +
+                         rows * (shape.output_width + shape.summary_width) + sources * copies;
+  return entries * (kBytesPerEntry + shape.EdgeFeatureBytes()) +
+         2 * floats * int64_t{sizeof(float)};
 }
 
 Stretches DeviceLayers::Cut(int layer, std::span<const NodeId> nodes) const {
@@ -139,7 +144,9 @@ int64_t DeviceLayers::PlaceGraph(int64_t spare) {
     spare -= own_.caches_all ? all : 8 * info.nodes();
     if (own_.cache.by_node()) features_ = &own_;
   }
-  if (training != nullptr && training->edges) {
+  if (!DrawsOnDevice(model_)) {
+    edges_ = nullptr;
+  } else if (training != nullptr && training->edges) {
     edges_ = training;
   } else if (pays) {
     own_.edges = DeviceEdges::Place(stream_, graph, spare / 3);
@@ -249,7 +256,10 @@ void DeviceLayers::ComputeLayer(int layer, const Stretches& edges, float* out) {
     LayerRows input = InputOf(layer, work, work.block.nodes, runner);
     if (shape.summed) input.rows.matrix = &work.edges.forward;
     const Range rows = edges.all()[at].positions;
-    runner.Forward(layer, 0, {.rows = rows.size(), .edges = shape.summed ? nullptr : &work.edges},
+    runner.Forward(layer, 0,
+                   {.rows = rows.size(),
+                    .edges = shape.summed ? nullptr : &work.edges,
+                    .summaries = work.edges.summaries.data()},
                    input, out + rows.begin * WidthOf(layer));
     stream_.Finish();  // Before the buffer and the host's arrays go.
   });

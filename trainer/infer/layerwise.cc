@@ -51,24 +51,22 @@ class Group {
   std::span<const NodeId> sources() const { return sources_; }
   int64_t NumberOf(NodeId source) const { return numbers_.NumberOf(source); }
 
-  // Those from some of the sources. The pairs and types come with the first.
-  LayerEdges EdgesOf(int64_t stretch, Range from) {
+  // Those from some of the sources. The layout comes with the first.
+  Stretches::Listed EdgesOf(int64_t stretch, Range from) {
     Stretches::Listed listed;
     if (kept_.empty()) Renumber(listed = all_.List(some_[stretch]));
-    LayerEdges& all = kept_.empty() ? listed.edges : kept_[stretch].edges;
+    Stretches::Listed& all = kept_.empty() ? listed : kept_[stretch];
     if (from.size() == sources_.size()) return std::move(all);
-    LayerEdges some{{SliceColumns(all.forward, from)}};
-    if (from.begin > 0) return some;
-    some.pairs = std::move(all.pairs);
-    some.types = std::move(all.types);
+    Stretches::Listed some{SliceSources(all.edges, from, all_.shape().edge_width)};
+    if (from.begin == 0) some.layout = std::move(all.layout);
     return some;
   }
 
  private:
   void Renumber(Stretches::Listed& listed) const {
     const Array<NodeId> nodes = std::move(listed.nodes);
-    listed.edges.forward.columns = sources_.size();
-    for (auto& entry : listed.edges.forward.entries)
+    listed.picks().columns = sources_.size();
+    for (auto& entry : listed.picks().entries)
       entry.column = static_cast<Row>(numbers_.NumberOf(nodes[Index(entry.column)]));
   }
 
@@ -100,8 +98,9 @@ class Layerwise {
     const int64_t most = work.memory / 8 / kIndexBytesPerNode;
     const bool bounded = most < graph_.info().nodes() && (work.layer == 0 || options_.below);
     const auto kept = [&](const Stretch& each) {
-      return 4 *
-             ShapeOf(work).KeptFloats(each.positions.size(), each.positions.size(), each.entries);
+      const int64_t rows = each.positions.size();
+      return 4 * (ShapeOf(work).KeptFloats(rows, rows, each.entries) +
+                  rows * ShapeOf(work).summary_width);
     };
     for (const auto some :
          GroupsOf(all.all(), std::mem_fn(&Stretch::entries), bounded ? most : INT64_MAX)) {
@@ -124,15 +123,22 @@ class Layerwise {
   // What a source takes, with all that is computed for it.
   int64_t SourceBytes(const LayerWork& work) const {
     const int64_t input = options_.below_in_place ? 0 : WidthOf(work.layer - 1);
-    return 4 * std::max(ShapeOf(work).source_floats, input) + kIndexBytesPerNode;
+    const LayerShape& shape = ShapeOf(work);
+    // With a row for each edge, a source's own is only copied.
+    return 4 * (shape.edge_width > 0 ? input + shape.input_width
+                                     : std::max(shape.source_floats, input)) +
+           kIndexBytesPerNode;
   }
 
   // With `cheap`, listing the edges again is faster than finding memory for them.
   Group GroupOf(const LayerWork& work, const Stretches& all, std::span<const Stretch> some,
                 bool cheap) const {
-    int64_t entries = 0;
-    for (const Stretch& stretch : some) entries += stretch.entries;
-    const int64_t bytes = entries * (ShapeOf(work).typed() ? kBytesPerDrawnEdge : 16);
+    const LayerShape& shape = ShapeOf(work);
+    const int64_t each = (shape.typed() ? kBytesPerDrawnEdge : 16) +
+                         (shape.edge_width > 0 ? shape.EdgeFeatureBytes() : 0);
+    int64_t bytes = 0;
+    for (const auto& [positions, entries] : some)
+      bytes += entries * each + 4 * positions.size() * shape.summary_width;
     return {all, some, graph_.info().nodes(),
             some.size() == 1 || bytes <= std::min(work.memory / 16, cheap ? 32 << 20 : INT64_MAX)};
   }
@@ -176,15 +182,16 @@ class Layerwise {
   void ComputeInPlace(const LayerWork& work, const Stretches& all) {
     const auto prepare = [&](int64_t at) {
       Stretches::Listed listed = all.List(all.all()[at]);
-      return std::pair(std::move(listed.edges.forward), work.layer > 0
-                                                            ? options_.below_in_place(listed.nodes)
-                                                            : features_.Load(listed.nodes));
+      const Array<NodeId> nodes = std::move(listed.nodes);
+      return std::pair(std::move(listed),
+                       work.layer > 0 ? options_.below_in_place(nodes) : features_.Load(nodes));
     };
     InTurn(std::ssize(all.all()), prepare, [&](int64_t at, const auto& made) {
       const Range positions = all.all()[at].positions;
-      const LayerRows input{{&made.first, made.second.types[0].view()}, positions.size()};
-      Emit(work, positions,
-           [&](float* to) { runner_.Forward(work.layer, 0, {positions.size()}, input, to); });
+      const auto& [listed, sources] = made;
+      const LayerRows input{{&listed.edges.forward, sources.types[0].view()}, positions.size()};
+      const Piece piece{.rows = positions.size(), .summaries = listed.layout.summaries.data()};
+      Emit(work, positions, [&](float* to) { runner_.Forward(work.layer, 0, piece, input, to); });
     });
   }
 
@@ -207,21 +214,20 @@ class Layerwise {
   // Takes in the edges from some of the sources. `own` has the rows of the group's destinations.
   void TakeChunk(const LayerWork& work, Group& group, Range chunk, RowsView sources, RowsView own,
                  std::vector<PartialLayer::Sums>& sums) {
-    PartialLayer layer(model_, work.layer, runner_);
+    PartialLayer layer(model_, work.layer, runner_, work.memory / 8);
     layer.SetSources(sources, chunk.size());
     const std::span<const Stretch> stretches = group.stretches();
     const auto prepare = [&](int64_t at) { return group.EdgesOf(at, chunk); };
-    InTurn(std::ssize(stretches), prepare, [&](int64_t at, LayerEdges edges) {
+    InTurn(std::ssize(stretches), prepare, [&](int64_t at, Stretches::Listed listed) {
       const Range positions = stretches[at].positions;
       if (chunk.begin == 0) {
-        sums[at] = {positions.size(),
-                    own.From(positions.begin - stretches[0].positions.begin),
-                    {{}, std::move(edges.pairs), std::move(edges.types)}};
+        sums[at] = {positions.size(), own.From(positions.begin - stretches[0].positions.begin),
+                    std::move(listed.layout)};
       }
       if (chunk.end < std::ssize(group.sources()))
-        return layer.Add(sums[at], std::move(edges.forward));
+        return layer.Add(sums[at], std::move(listed.edges));
       Emit(work, positions, [&](float* to) {
-        layer.Finish(std::exchange(sums[at], {}), std::move(edges.forward), to);
+        layer.Finish(std::exchange(sums[at], {}), std::move(listed.edges), to);
       });
     });
   }
@@ -316,12 +322,11 @@ SampleOptions InferenceOptions::SamplingOf(const Model& model, int layer) const 
     const int most = reach.fanouts.empty() ? kAllNeighbors : reach.fanouts[hop][relation];
     return std::min(asked, most) < 0 ? std::max(asked, most) : std::min(asked, most);
   };
-  SampleOptions options{.fanout = fanout_of(0),
-                        .key = key.With(hop),
-                        .source_degrees = spec.NeedsSourceDegrees(),
-                        .draw = reach.by_weight ? Draw::kByWeight : Draw::kUniform};
-  while (options.by_type.size() < spec.relations.size())
-    options.by_type.push_back(fanout_of(options.by_type.size()));
+  SampleOptions options = model.AllNeighbors();
+  options.fanout = fanout_of(0);
+  options.key = key.With(hop);
+  options.draw = reach.by_weight ? Draw::kByWeight : Draw::kUniform;
+  for (size_t relation = 0; int& fanout : options.by_type) fanout = fanout_of(relation++);
   return options;
 }
 

@@ -34,7 +34,8 @@ std::vector<Block> Neighborhood::Draw() const {
   for (int layer = static_cast<int>(blocks.size()) - 1; layer >= 0; --layer) {
     const LayerShape& shape = model_->shapes()[layer];
     const SampleOptions sampling = options_.SamplingOf(*model_, layer);
-    const int64_t most_edges = room / kBytesPerDrawnEdge;
+    const int64_t edge_bytes = kBytesPerDrawnEdge + shape.EdgeFeatureBytes();
+    const int64_t most_edges = room / edge_bytes;
     const int64_t most = std::min(sampling.MostEdges(), degrees ? degrees->most : INT64_MAX);
     // The graph is asked only if the largest degree leaves a doubt.
     if (most > most_edges / std::ssize(frontier) &&
@@ -45,7 +46,7 @@ std::vector<Block> Neighborhood::Draw() const {
     const bool copies =
         rows == SourceRows::kDistinct || !graph_->features_in_place() || device_ != nullptr;
     const int64_t sources = std::min(block.num_sources(), graph_->info().nodes());
-    room -= block.num_edges() * kBytesPerDrawnEdge +
+    room -= block.num_edges() * edge_bytes +
             4 * shape.Floats(block.num_destinations(), sources, block.num_edges()) +
             (copies ? 4 * sources * shape.input_width : 0);
     if (room < 0) return {};

@@ -1,5 +1,7 @@
 #include "trainer/infer/partial_layer.h"
 
+#include "common/base/chunks.h"
+
 namespace mqgnn {
 
 using enum Operation::Kind;
@@ -7,8 +9,10 @@ using enum Operation::Kind;
 std::vector<Array<float>> PartialLayer::OwnValues(
     const Sums& sums, std::span<const int> operations,
     const std::map<int, std::span<const float>>& given) {
-  return runner_.Values(layer_, operations, {.rows = sums.destinations, .edges = &sums.layout},
-                        {{.rows = sums.own}, sums.destinations}, given);
+  return runner_.Values(
+      layer_, operations,
+      {.rows = sums.destinations, .edges = &sums.layout, .summaries = sums.layout.summaries.data()},
+      {{.rows = sums.own}, sums.destinations}, given);
 }
 
 // It completes the layout, as if the destinations were all the sources.
@@ -36,12 +40,12 @@ void PartialLayer::Begin(Sums& sums) {
 void PartialLayer::SetSources(RowsView sources, int64_t count) {
   sources_ = {{.rows = sources}, count};
   values_.clear();
-  if (!shape_.relations.spreads) return ComputeSources(nullptr);
+  if (!ComputesByEdge()) return ComputeSources(nullptr);
   together_ = std::move(runner_.Values(layer_, std::array{0}, {}, sources_)[0]);
   sources_.rows.rows = {.data = together_.data(), .width = shape_.input_width};
 }
 
-void PartialLayer::ComputeSources(const LayerEdges* spread) {
+void PartialLayer::ComputeSources(const LayerEdges* edges) {
   std::vector<int> wanted;
   for (const Operation& step : steps_) {
     // The input itself is summed in place.
@@ -51,16 +55,26 @@ void PartialLayer::ComputeSources(const LayerEdges* spread) {
   }
   if (wanted.empty()) return;
   for (size_t i = 0;
-       Array<float>& value : runner_.Values(layer_, wanted, {.edges = spread}, sources_))
+       Array<float>& value : runner_.Values(layer_, wanted, {.edges = edges}, sources_))
     values_[wanted[i++]] = std::move(value);
 }
 
-void PartialLayer::Add(Sums& sums, SparseMatrix edges) {
+// A hub's EdgeRows are taken a few at a time.
+void PartialLayer::Add(Sums& sums, LayerEdges edges) {
   if (sums.partials.empty()) Begin(sums);
-  if (shape_.relations.spreads) {
-    const LayerEdges spread{.sources = Spread(edges, sums.layout.pairs)};
-    ComputeSources(&spread);
+  if (shape_.edge_width == 0) return Cross(sums, std::move(edges));
+  const int64_t floats = shape_.source_floats + shape_.relations.spread_floats;
+  for (const Range rows : Chunks(edges.forward.columns, CeilDiv(memory_, 4 * floats))) {
+    LayerEdges some{{SliceColumns(edges.forward, rows)}};
+    some.by_edge = SliceRows(edges.by_edge, rows, shape_.edge_width);
+    if (!some.forward.entries.empty()) Cross(sums, std::move(some));
   }
+}
+
+void PartialLayer::Cross(Sums& sums, LayerEdges given) {
+  SparseMatrix& edges = given.forward;
+  if (shape_.relations.spreads) given.sources = Spread(edges, sums.layout.pairs);
+  if (ComputesByEdge()) ComputeSources(&given);
   for (auto& [at, partial] : sums.partials) {
     const Operation& step = steps_[at];
     const float* values = values_[step.inputs[0]].data();
@@ -77,18 +91,20 @@ void PartialLayer::Add(Sums& sums, SparseMatrix edges) {
                   partial.output.data(), partial.logs.data(), shape_.typed()});
     }
   }
-  if (shape_.relations.spreads) values_.clear();
+  if (ComputesByEdge()) values_.clear();
 }
 
-void PartialLayer::Finish(Sums sums, SparseMatrix last_edges, float* output) {
+void PartialLayer::Finish(Sums sums, LayerEdges last_edges, float* output) {
   const int64_t count = sums.destinations;
+  const Piece piece{.rows = count, .summaries = sums.layout.summaries.data()};
   if (sums.partials.empty() && shape_.summed)  // Its chain sums as it goes.
-    return runner_.Forward(layer_, 0, {count}, {{&last_edges, sources_.rows.rows}, count}, output);
+    return runner_.Forward(layer_, 0, piece, {{&last_edges.forward, sources_.rows.rows}, count},
+                           output);
   Add(sums, std::move(last_edges));
   if (shape_.summed) {
     const Array<float>& all = sums.partials.at(Layer::kSums).output;
     const RowsView rows{.data = all.data(), .width = all.size() / count};
-    return runner_.Forward(layer_, 0, {count}, {{.rows = rows}, count}, output);
+    return runner_.Forward(layer_, 0, piece, {{.rows = rows}, count}, output);
   }
   std::map<int, std::span<const float>> given;
   for (const auto& [at, partial] : sums.partials) given[at] = partial.output;

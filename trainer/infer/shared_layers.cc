@@ -152,8 +152,7 @@ void SharedLayers::Settle(std::span<const NodeId> targets) {
 }
 
 void SharedLayers::KeepFirstSums(int64_t bytes) {
-  if (device_ || nodes_.empty() || setup_.model.input_plan().form != InputPlan::Form::kSummed)
-    return;
+  if (device_ || nodes_.empty() || !setup_.model.starts_from_sums()) return;
   const Model sums = setup_.model.FirstSums();
   const std::span<const NodeId> nodes = nodes_[0]->in_order;
   if (4 * std::ssize(nodes) * sums.shapes()[0].output_width > bytes) return;

@@ -11,9 +11,12 @@ Stretches::Fits Stretches::OnHost(const GraphInfo& graph, const LayerShape& shap
                             ? memory / 4 / ParallelThreads()
                             : std::min(memory / 8 / ParallelThreads(), kLargestBytes);
   return [&shape, limit, nodes = graph.nodes()](int64_t rows, int64_t entries) {
-    const int64_t floats =
-        shape.Floats(rows, rows, 0) + shape.relations.Floats(rows, nodes, entries);
-    return entries * kBytesPerDrawnEdge + 4 * floats <= limit;
+    const int64_t floats = shape.edge_width > 0 ? shape.Floats(rows, rows, entries)
+                                                : shape.Floats(rows, rows, 0) +
+                                                      shape.relations.Floats(rows, nodes, entries);
+    return entries * (kBytesPerDrawnEdge + shape.EdgeFeatureBytes()) +
+               4 * (floats + rows * shape.summary_width) <=
+           limit;
   };
 }
 
@@ -57,19 +60,33 @@ std::span<const NodeId> Stretches::NodesOf(std::span<const Stretch> some) const 
 
 Stretches::Listed Stretches::List(const Stretch& stretch) const {
   Block block = SampleBlock(graph_, NodesOf({&stretch, 1}), sampling_, SourceRows::kPerEdge);
-  return {
-      shape_.typed() ? PairsOf(block, shape_) : LayerEdges{{AggregationMatrix(block, shape_.rule)}},
-      std::move(block.nodes)};
+  Listed listed{.nodes = block.nodes.Share()};
+  EdgeRows& rows = listed.edges.by_edge;
+  if (shape_.edge_width > 0) block = ByEdge(block, shape_.edge_width, rows);
+  if (shape_.typed()) listed.layout = PairsOf(block, shape_);
+  listed.edges.forward = shape_.typed() ? std::exchange(listed.layout.forward, {})
+                                        : AggregationMatrix(block, shape_.rule);
+  if (shape_.summary_width > 0) listed.layout.summaries = SummariesOf(block, shape_);
+  if (shape_.edge_width > 0) {
+    const int64_t count = block.num_destinations();
+    listed.layout.by_edge = {
+        {Identity(count)},
+        Array<float>::CopyOf(rows.features.span().first(count * shape_.edge_width))};
+  }
+  return listed;
 }
 
 void Stretches::FindSources(std::span<const Stretch> some, NodeBitmap& sources,
                             std::vector<Listed>* kept) const {
   if (kept != nullptr) kept->resize(some.size());
+  SampleOptions bare = sampling_;
+  bare.columns = {};
+  bare.weight_use = WeightUse::kNone;
   ParallelFor(std::ssize(some), 1, [&](Range one) {
     if (kept != nullptr) return sources.Add(((*kept)[one.begin] = List(some[one.begin])).nodes);
     const std::span<const NodeId> nodes = NodesOf(Within(some, one));
     sources.Add(nodes);
-    sources.Add(graph_.Sample(nodes, sampling_).sources);
+    sources.Add(graph_.Sample(nodes, bare).sources);
   });
 }
 

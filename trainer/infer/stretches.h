@@ -15,9 +15,15 @@ class Stretches {
     Range positions;
     int64_t entries = 0;  // Edges and destinations.
   };
-  // The columns of the edges stand for the nodes.
   struct Listed {
-    LayerEdges edges;
+    // The matrix whose columns stand for the nodes.
+    SparseMatrix& picks() {
+      SparseMatrix& by_edge = edges.by_edge.sources.forward;
+      return by_edge.offsets.empty() ? edges.forward : by_edge;
+    }
+
+    LayerEdges edges;   // Only the matrix, and any EdgeRows.
+    LayerEdges layout;  // Of the destinations: their pairs, types, summaries and loops' EdgeRows.
     Array<NodeId> nodes;
   };
 
@@ -35,6 +41,7 @@ class Stretches {
       : Stretches(graph, model, layer, nodes, options,
                   OnHost(graph.info(), model.shapes()[layer], memory)) {}
 
+  const LayerShape& shape() const { return shape_; }
   std::span<const Stretch> all() const { return stretches_; }
   std::span<const NodeId> NodesOf(std::span<const Stretch> some) const;
 

@@ -72,6 +72,13 @@ TrainedModel TransferTo(const DistGraph& graph, TrainedModel model) {
     throw InputError("the model's graph had {}; but this one has {}", DescribeTypes(before),
                      DescribeTypes(model.spec));
   }
+  if (before.edge_features != model.spec.edge_features || before.summary != model.spec.summary) {
+    throw InputError(
+        "the model's graph had other features on its edges; partition this one with --like RUN");
+  }
+  model.calibration.weighted &= graph.info().weighted;  // A dataset stores none if all are 1.
+  if (model.calibration.weighted || (model.calibration.reach.by_weight && graph.info().weighted))
+    RequireUsableWeights(graph);
   std::string own_ids = EmbeddedIds(graph, model.spec);
   if (own_ids == model.ids && before.inputs == model.spec.inputs) return model;
   const std::vector<std::string_view> ids = SplitIds(own_ids);

@@ -36,14 +36,14 @@ Estimate EstimateOf(const GraphInfo& graph, const Model& model, double rows,
     const double sources = distinct(rows + edges);
     for (const Operation& step : model.blueprint().layers[layer]) {
       if (step.kind != Operation::Kind::kLinear) continue;
-      const double count = step.on_sources ? sources : rows;
+      const double count = !step.on_sources ? rows : shape.edge_width > 0 ? rows + edges : sources;
       const bool by_pair = step.grouping == Operation::Grouping::kByRelation;
       sum.work +=
           (trains ? 2 : 1) * (by_pair ? std::min(count * relations, edges + rows) : count) *
           static_cast<double>(step.width * model.blueprint().layers[layer][step.inputs[0]].width);
     }
     // Validation keeps sums that do not change.
-    if (trains || shape.source_rows() != SourceRows::kPerEdge) {
+    if (trains || layer > 0 || !model.starts_from_sums()) {
       const double passes = trains && shape.learns_sources ? 2 : 1;
       sum.work += edges * (passes * kWorkPerGatheredFloat * static_cast<double>(shape.input_width) +
                            (all ? 0 : kWorkPerDrawnEdge));

@@ -2,13 +2,16 @@
 
 #include "common/base/kinds.h"
 #include "common/graph/node_types.h"
+#include "common/graph/scan.h"
 #include "trainer/model/history.h"
 
 namespace mqgnn {
 namespace {
 
 void AskForInputs(const Model& model, SamplerOptions& drawing) {
-  drawing.source_degrees = model.spec().NeedsSourceDegrees();
+  const SampleOptions all = model.AllNeighbors();
+  drawing.source_degrees = all.source_degrees;
+  drawing.weight_use = all.weight_use;
   drawing.input_rows = model.shapes()[0].source_rows();
   drawing.summaries = model.spec().timed;
   drawing.edge_features = model.spec().edge_features > 0;
@@ -22,6 +25,7 @@ SamplerOptions DrawingOf(const Job& job, const SamplingOptions& options, bool by
   if (options.by_weight) RefuseTimes(graph, "--by-weight");
   if (options.by_weight && !graph.weighted)
     throw InputError("--by-weight needs edge weights, and the dataset has none");
+  if (options.by_weight) RequireUsableWeights(job.graph);
   SamplerOptions drawing{.fanouts = options.fanout,
                          .memory = job.memory.left(),
                          .by_weight = options.by_weight,
@@ -41,15 +45,16 @@ SamplerOptions DrawingOf(const Job& job, const SamplingOptions& options, bool by
   return drawing;
 }
 
-// A uniform draw stands for all edges. One by weight stands only for itself.
-Reach ReachOf(const Job& job, const ModelSpec& spec, const SamplingOptions& options) {
-  Reach reach{DrawingOf(job, options, true).by_type, options.by_weight};
-  bool limited = options.by_weight || spec.timed;
+// A uniform draw stands for all edges. One by weight does so only in a weighted sum.
+Reach ReachOf(const Job& job, const ModelSpec& spec, bool weighted,
+              const SamplingOptions& options) {
+  Reach reach{DrawingOf(job, options, true).by_type, options.by_weight && !weighted};
+  bool limited = reach.by_weight || spec.timed;
   for (size_t hop = 0; std::vector<int>& fanouts : reach.fanouts) {
     fanouts.resize(std::max<size_t>(spec.relations.size(), 1), options.fanout[hop++]);
     for (int& fanout : fanouts) {
       limited |= fanout == 0;
-      if (fanout > 0 && !options.by_weight && !spec.timed) fanout = kAllNeighbors;
+      if (fanout > 0 && !reach.by_weight && !spec.timed) fanout = kAllNeighbors;
     }
   }
   return limited ? reach : Reach();
@@ -72,6 +77,7 @@ std::unique_ptr<Sampler> SamplerFor(const Job& job, const Model& model,
                                     const SamplingOptions& options) {
   SamplerOptions drawing = DrawingOf(job, options, !model.spec().relations.empty());
   AskForInputs(model, drawing);
+  if (model.calibration().weighted) RequireUsableWeights(job.graph);
   return SamplerNamed(options.sampler, job.graph, drawing);
 }
 

@@ -195,8 +195,9 @@ struct ModelKind {
   Layer::Value (*build)(Layer& layer);
   bool has_heads = false;
   bool has_binary_form = false;
-  bool relational = false;   // Whether `build` goes through the relations itself.
-  bool takes_edges = false;  // Whether it uses `edge_features`. Others get each node's mean.
+  bool relational = false;     // Whether `build` goes through the relations itself.
+  bool takes_edges = false;    // Whether it uses `edge_features`. Others get each node's mean.
+  bool takes_weights = false;  // Whether its rule, a mean or kSymmetric, uses the stored ones.
 };
 
 // What --model chooses from.

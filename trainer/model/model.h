@@ -36,7 +36,11 @@ class Model {
     return model;
   }
 
-  // For one that starts from sums: a model without weights, whose first layer gives just those.
+  // Whether its first layer needs only sums of the features, which no weight changes.
+  bool starts_from_sums() const {
+    return input_plan().form == InputPlan::Form::kSummed && spec_.summary == 0;
+  }
+  // For one that does: a model without weights, whose first layer gives just those.
   Model FirstSums() const {
     Model model = *this;
     model.blueprint_.parameters.clear();
@@ -52,6 +56,18 @@ class Model {
 
   // Whether the rows that its first layer starts from are computed.
   bool encodes() const { return blueprint_.learns_inputs; }
+
+  // For a graph without times: a draw of all neighbours, with all that its layers read of the
+  // edges.
+  SampleOptions AllNeighbors() const {
+    const bool symmetric = spec_.NeedsSourceDegrees();
+    SampleOptions all{.source_degrees = symmetric && !calibration_.weighted,
+                      .by_type = std::vector(spec_.relations.size(), kAllNeighbors)};
+    if (spec_.edge_features > 0)
+      all.columns = {{std::string(kFeatureColumn)}, spec_.edge_features * int64_t{sizeof(float)}};
+    if (calibration_.weighted) all.weight_use = symmetric ? WeightUse::kSum : WeightUse::kMean;
+    return all;
+  }
 
   InputPlan input_plan() const {
     using enum InputPlan::Form;

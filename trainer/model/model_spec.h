@@ -106,6 +106,7 @@ struct Calibration {
   std::vector<float> feature_scaling;
   Reach reach;
   History history;
+  bool weighted = false;  // Whether its layers weigh edges by their stored weights.
 };
 
 }  // namespace mqgnn

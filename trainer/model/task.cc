@@ -206,7 +206,9 @@ Task::Task(const Job& job, Setup setup) : job_(job), setup_(std::move(setup)) {
   WeighClasses();
   if (spec_.binary && FindPacking(info) == nullptr)
     calibration_.feature_scaling = FeatureScaling(job);
-  if (!setup_.full_batch) calibration_.reach = ReachOf(job, spec_, setup_.sampling);
+  calibration_.weighted = info.weighted && !spec_.timed && spec_.kind().takes_weights;
+  if (!setup_.full_batch)
+    calibration_.reach = ReachOf(job, spec_, calibration_.weighted, setup_.sampling);
   calibration_.history = HistoryOf(info, setup_.sampling);
   if (spec_.timed) calibration_.history.ages = FitAges(job, training());
 }
@@ -214,8 +216,10 @@ Task::Task(const Job& job, Setup setup) : job_(job), setup_(std::move(setup)) {
 void Task::Adopt(const Calibration& scales) {
   if (scales.feature_scaling.size() != calibration_.feature_scaling.size())
     throw InputError("the weights to start from have scales for other features");
-  calibration_ = {scales.label_mean, scales.label_scale, scales.feature_scaling, calibration_.reach,
-                  calibration_.history};
+  calibration_ = {scales.label_mean,  scales.label_scale,   scales.feature_scaling,
+                  calibration_.reach, calibration_.history, scales.weighted};
+  if (!setup_.full_batch)
+    calibration_.reach = ReachOf(job_, spec_, scales.weighted, setup_.sampling);
   calibration_.history.ages = scales.history.ages;
   if (spec_.label_kind != LabelKind::kNumber) return;
   labelled_ = Load(Split::kTrain);
@@ -305,8 +309,12 @@ Metric Task::metric() const {
 
 std::string Task::DefaultMetric() const {
   if (spec_.scores_links()) return spec_.timed ? "mrr" : "auc";
-  if (spec_.label_kind != LabelKind::kClass)
-    return spec_.label_kind == LabelKind::kNumber ? "rmse" : "micro-f1";
+  if (spec_.label_kind == LabelKind::kNumber) return "rmse";
+  if (spec_.label_kind == LabelKind::kSeveral) {  // A known benchmark names its own.
+    const Transform* given = FindTransform(job_.graph.info().transforms, kGivenOptions);
+    const bool named = given != nullptr && std::ranges::count(given->names, "metric=auc") > 0;
+    return named && !listed_ ? "auc" : "micro-f1";
+  }
   const int64_t commonest = std::ranges::max(class_counts_);
   if (commonest <= kLargestBalancedShare * labelled_.total || spec_.classes == 1) return "accuracy";
   return spec_.classes == 2 ? "auc" : "macro-f1";

@@ -4,6 +4,7 @@
 
 #include "common/base/error.h"
 #include "common/base/text.h"
+#include "common/graph/edge_data.h"
 #include "common/graph/node_types.h"
 #include "common/graph/packed_features.h"
 #include "common/store/transform_json.h"
@@ -72,6 +73,12 @@ void RequireSameTransforms(const std::vector<Transform>& model,
       throw InputError(
           "the model's graph was prepared {} `mqgnn encode`; partition this one with --like RUN, "
           "and encode it as that one was",
+          difference);
+    }
+    if (transform.kind == kEdgeFeatures || transform.kind == kEdgeOutcomes) {
+      throw InputError(
+          "the model's graph was prepared {} features on its edges; partition this one with --like "
+          "RUN",
           difference);
     }
     throw InputError("the model's graph was prepared {} --{}; partition this one with --like RUN",

@@ -18,6 +18,6 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reach, fanouts, by_weight)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(AgeRange, shortest, longest)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(History, uniform, window, ages)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Calibration, label_mean, label_scale,
-                                                feature_scaling, reach, history)
+                                                feature_scaling, reach, history, weighted)
 
 }  // namespace mqgnn

@@ -97,8 +97,8 @@ void TrainOptions::Resolve(const Options& options) {
 void TrainOptions::FitTo(const GraphInfo& graph, const Options& options) {
   if (strategy.kind != StrategyOptions::Kind::kData) {
     RefuseTimes(graph, "--strategy " + options.TextOf("strategy"));
-    if (task.kind == TaskOptions::Kind::kEdge || graph.edge_feature_width() > 0)
-      throw InputError("labels and features of edges are for --strategy data");
+    if (task.kind == TaskOptions::Kind::kEdge)
+      throw InputError("labels of edges are for --strategy data");
   }
   if (task.metric != "auto" && Metric::Named(task.metric).ranks_all())
     RefuseTimes(graph, Format("--metric {}, which ranks fixed vectors,", task.metric));

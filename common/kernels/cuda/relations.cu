@@ -72,7 +72,8 @@ Block EdgesByPair(Gpu& gpu, const Block& block, std::span<const int64_t> starts,
   Block sorted{.ordinals = gpu.Take<Ordinal>(count),  // Only their number is read.
                .offsets = gpu.Take<int64_t>(count + 1),
                .sources = gpu.Take<Row>(block.num_edges()),
-               .weights = gpu.Take<float>(block.num_edges())};
+               .weights = gpu.Take<float>(block.num_edges()),
+               .weight_use = block.weight_use};
   const int64_t relations = std::ssize(starts) - 1;
   const int64_t* first_edges = block.offsets.data();
   const uint16_t* types = block.types.data();

@@ -18,10 +18,11 @@ struct Hop {
   int64_t most;  // Edges of one destination.
   Ordinal* ordinals;
   uint32_t* degrees;
-  int64_t* rooms;    // Where each destination's draw goes in the next two, and their end.
-  int64_t* chosen;   // A plain draw leaves out the destinations that take all their edges.
-  float* weights;    // Null for a plain draw.
-  int64_t* offsets;  // Those of a plain draw are the rooms.
+  int64_t* rooms;           // Where each destination's draw goes in the next two, and their end.
+  int64_t* chosen;          // A plain draw leaves out the destinations that take all their edges.
+  float* weights;           // Null for a plain draw.
+  int64_t* offsets;         // Those of a plain draw are the rooms.
+  float* weighted_degrees;  // Null unless asked for.
 
   __device__ const PartEdges& PartOf(int64_t d) const { return graph.PartOf(destinations[d]); }
   __device__ int64_t SlotOf(const PartEdges& part, int64_t d) const {
@@ -66,6 +67,17 @@ __global__ void PickEdges(Hop hop, DrawRules rules, EdgePicker::Ranked* ranked) 
                     {hop.chosen + room, hop.weights + room, ranked ? ranked + room : nullptr});
   hop.degrees[d] = picker.Pick(true);
   hop.offsets[d] = picker.count();
+  if (hop.weighted_degrees != nullptr) hop.weighted_degrees[d] = picker.weighted_degree();
+}
+
+__global__ void AddUpWeights(GraphEdges graph, DrawRules rules, const NodeId* nodes, int64_t count,
+                             float* weighted_degrees) {
+  const int64_t i = ThreadInGrid();
+  if (i >= count) return;
+  const PartEdges part = graph.PartOf(nodes[i]);
+  const int64_t slot = Index(nodes[i]) - part.first;
+  weighted_degrees[i] = static_cast<float>(
+      rules.WeightOf(part, slot, {part.offsets[slot], part.offsets[slot + 1]}, 0).total);
 }
 
 // A thread to an edge, and to a destination.
@@ -137,16 +149,21 @@ int64_t AddUpAndWait(WaitingGpu& gpu, Array<int64_t>& counts) {
   return gpu.ReceiveCount(counts.end() - 1);
 }
 
+DrawRules SendRules(WaitingGpu& gpu, const SampleOptions& options) {
+  return DrawRules::Of(options, [&]<class T>(std::span<const T> list) -> std::span<const T> {
+    return gpu.Send(list).span();
+  });
+}
+
 // Fills the rooms of a draw that is not plain, and gives the block offsets of its own. Returns the
 // number of edges.
 int64_t Pick(WaitingGpu& gpu, const SampleOptions& options, int64_t most, Hop& hop, Block& block) {
   block.offsets = gpu.Take<int64_t>(hop.count + 1);
   hop.offsets = block.offsets.data();
   hop.weights = gpu.Take<float>(most).data();
-  const auto send = [&]<class T>(std::span<const T> list) -> std::span<const T> {
-    return gpu.Send(list).span();
-  };
-  LaunchEach(gpu, hop.count + 1, PickEdges, hop, DrawRules::Of(options, send),
+  if (options.weight_use == WeightUse::kSum) block.weighted_degrees = gpu.Take<float>(hop.count);
+  hop.weighted_degrees = block.weighted_degrees.data();
+  LaunchEach(gpu, hop.count + 1, PickEdges, hop, SendRules(gpu, options),
              options.draw == Draw::kUniform ? nullptr : gpu.Take<EdgePicker::Ranked>(most).data());
   return AddUpAndWait(gpu, block.offsets);
 }
@@ -189,7 +206,8 @@ Block SampleBlock(WaitingGpu& gpu, GraphEdges graph, std::span<const NodeId> des
   const int64_t count = std::ssize(destinations);
   Block block{.ordinals = gpu.Take<Ordinal>(count),
               .degrees = gpu.Take<uint32_t>(count),
-              .offsets = gpu.Take<int64_t>(count + 1)};
+              .offsets = gpu.Take<int64_t>(count + 1),
+              .weight_use = options.weight_use};
   Hop hop{.graph = graph,
           .destinations = destinations.data(),
           .count = count,
@@ -224,6 +242,11 @@ Block SampleBlock(WaitingGpu& gpu, GraphEdges graph, std::span<const NodeId> des
                         block.weights.data(), block.types.data(), block.edge_weights.data()});
   if (rows == SourceRows::kDistinct)
     block.nodes = Relabel(gpu, block.nodes, count, block.sources.data());
+  if (options.weight_use == WeightUse::kSum) {
+    block.source_weighted_degrees = gpu.Take<float>(block.num_sources());
+    LaunchEach(gpu, block.num_sources(), AddUpWeights, graph, SendRules(gpu, options),
+               block.nodes.data(), block.num_sources(), block.source_weighted_degrees.data());
+  }
   return block;
 }
 

@@ -1,5 +1,6 @@
 // FastGCN (Chen, Ma and Xiao, 2018) and LADIES (Zou et al., 2019). Both draw columns of GCN's
 // matrix A' = D^-1/2 (A + I) D^-1/2, among those with an entry in the rows that a layer needs.
+// The chances go by the entries that it would have without weights.
 
 #include "common/sampling/kinds/layer_sampler.h"
 
@@ -97,33 +98,44 @@ class LayerSampler final : public Sampler {
   }
 
   Block SampleLayer(std::span<const NodeId> rows, RandomKey key, const HiddenEdges& hidden) const {
-    Block whole = SampleBlock(graph_, rows, {.memory = options_.memory, .hidden = hidden},
-                              SourceRows::kDistinct);
+    SampleOptions all{
+        .memory = options_.memory, .hidden = hidden, .weight_use = options_.weight_use};
+    if (options_.edge_features) all.columns = EdgeColumnList::Of(graph_.info(), {kFeatureColumn});
+    Block whole = SampleBlock(graph_, rows, all, SourceRows::kDistinct);
+    const bool weighted = whole.weight_use != WeightUse::kNone;
     const Neighbors candidates = graph_.Sample(whole.nodes, {.fanout = 0, .hidden = hidden});
     const auto [drawn, weights] =
         DrawColumns(Probabilities(whole, candidates.degrees), candidates.ordinals, key);
 
     const int64_t most = whole.num_edges() + whole.num_destinations();
     Block block{.nodes = Array<NodeId>(std::ssize(drawn)),
-                .ordinals = std::move(whole.ordinals),
+                .ordinals = whole.ordinals.Share(),
                 .degrees = std::move(whole.degrees),
                 .offsets = Array<int64_t>(std::ssize(rows) + 1, 0),
                 .own_rows = false,
-                .remote_bytes = whole.remote_bytes + candidates.remote_bytes};
+                .remote_bytes = whole.remote_bytes + candidates.remote_bytes,
+                .summaries = MeansOfEdges(whole, all.columns.bytes / 4, all.columns.bytes / 4),
+                .weight_use = whole.weight_use,
+                .weighted_degrees = std::move(whole.weighted_degrees),
+                .source_weighted_degrees = Array<float>(weighted ? std::ssize(drawn) : 0)};
     Array<int32_t> row_of(whole.num_sources(), -1);
     for (int32_t row = 0; const int64_t j : drawn) {
       block.nodes[row] = whole.nodes[j];
+      if (weighted) block.source_weighted_degrees[row] = whole.source_weighted_degrees[j];
       row_of[j] = row++;
     }
     Array<Row> sources(most);
+    Array<float> factors(most);
     int64_t next = 0;
-    const auto keep = [&](int64_t j) {
-      if (row_of[j] >= 0) sources[next++] = Row{row_of[j]};
+    const auto keep = [&](int64_t j, float factor) {
+      if (row_of[j] < 0) return;
+      factors[next] = factor;
+      sources[next++] = Row{row_of[j]};
     };
     for (int64_t d = 0; d < std::ssize(rows); ++d) {
-      keep(d);
+      keep(d, 1);
       for (int64_t e = whole.offsets[d]; e < whole.offsets[d + 1]; ++e)
-        keep(Index(whole.sources[e]));
+        keep(Index(whole.sources[e]), weighted ? whole.weights[e] : 1);
       block.offsets[d + 1] = next;
     }
     block.sources = Array<Row>::CopyOf(sources.span().first(next));
@@ -131,7 +143,7 @@ class LayerSampler final : public Sampler {
     block.weights = Array<float>(next);
     for (int64_t e = 0; e < next; ++e) {
       block.source_degrees[e] = candidates.degrees[drawn[Index(sources[e])]];
-      block.weights[e] = static_cast<float>(weights[Index(sources[e])]);
+      block.weights[e] = factors[e] * static_cast<float>(weights[Index(sources[e])]);
     }
     return block;
   }

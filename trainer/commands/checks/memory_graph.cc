@@ -13,6 +13,7 @@ struct Arrays {
   std::vector<uint32_t> sources;
   std::vector<uint16_t> types;
   std::vector<float> weights;
+  std::vector<float> edge_features;
   std::vector<float> features;
   std::vector<Float16> halves;
   std::vector<int32_t> labels;
@@ -32,6 +33,8 @@ void AddNode(const MemoryGraphShape& shape, int64_t node, Arrays& arrays) {
     arrays.sources.push_back(skewed(e, shape.nodes));
     if (shape.relations > 1) arrays.types.push_back(e * shape.relations / degree);
     if (shape.weighted) arrays.weights.push_back(static_cast<float>(key.With(0).Below(5, e)) / 3);
+    for (int64_t c = 0; c < shape.edge_features; ++c)
+      arrays.edge_features.push_back(static_cast<float>(2 * key.With(1 + c).Uniform(e) - 1));
   }
   arrays.offsets.push_back(std::ssize(arrays.sources));
   arrays.ordinals.push_back(Ordinal{shape.nodes - 1 - node});
@@ -64,19 +67,24 @@ MemoryGraph::MemoryGraph(const MemoryGraphShape& shape) {
                       .items = {shape.nodes}}},
            .edge_types = std::vector<EdgeType>(shape.relations),
            .weighted = shape.weighted};
-  const StoredPart part{
-      .ids = {0, shape.nodes},
-      .ordinals = arrays->ordinals,
-      .offsets = arrays->offsets,
-      .slots = arrays->sources.data(),
-      .edge_types = arrays->types,
-      .edge_weights = arrays->weights,
-      .columns = {{info_.columns[0].name,
-                   {shape.halves ? std::as_bytes(std::span(arrays->halves))
-                                 : std::as_bytes(std::span(arrays->features))}},
-                  {info_.columns[1].name, {std::as_bytes(std::span(arrays->labels))}}},
-      .splits = {{{arrays->items, arrays->indices}}},
-      .owner = arrays};
+  StoredPart part{.ids = {0, shape.nodes},
+                  .ordinals = arrays->ordinals,
+                  .offsets = arrays->offsets,
+                  .slots = arrays->sources.data(),
+                  .edge_types = arrays->types,
+                  .edge_weights = arrays->weights,
+                  .columns = {{info_.columns[0].name,
+                               {shape.halves ? std::as_bytes(std::span(arrays->halves))
+                                             : std::as_bytes(std::span(arrays->features))}},
+                              {info_.columns[1].name, {std::as_bytes(std::span(arrays->labels))}}},
+                  .splits = {{{arrays->items, arrays->indices}}},
+                  .owner = arrays};
+  if (shape.edge_features > 0) {
+    const Column& column = info_.edge_columns.emplace_back(std::string(kFeatureColumn),
+                                                           DType::Of<float>(), shape.edge_features);
+    part.edge_columns[column.name] = {std::as_bytes(std::span(arrays->edge_features)).data(),
+                                      column.row_bytes()};
+  }
   part_ = std::make_shared<MappedPart>(info_, std::vector{part});
 }
 

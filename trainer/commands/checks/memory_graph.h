@@ -12,6 +12,7 @@ struct MemoryGraphShape {
   int64_t relations = 0;
   bool weighted = false;  // A fifth of the weights are 0.
   bool halves = false;    // Whether the features are float16. They are then cut to its precision.
+  int64_t edge_features = 0;
 };
 
 // A random directed graph of one part, which needs no file. Its degrees are skewed both ways: node

@@ -45,17 +45,27 @@ Value Rgcn(Layer& layer) {
 
 }  // namespace
 
-ModelKind SageKind() { return {"sage", AggregationRule::kSelfAndMean, Sage}; }
+ModelKind SageKind() {
+  return {
+      .name = "sage", .rule = AggregationRule::kSelfAndMean, .build = Sage, .takes_weights = true};
+}
 ModelKind SageMaxKind() { return {"sage-max", AggregationRule::kMean, SageMax}; }
 ModelKind GinKind() {
   return {.name = "gin", .rule = AggregationRule::kSelfPlusSum, .build = Gin, .takes_edges = true};
 }
 ModelKind GcnKind() {
-  return {
-      .name = "gcn", .rule = AggregationRule::kSymmetric, .build = Gcn, .has_binary_form = true};
+  return {.name = "gcn",
+          .rule = AggregationRule::kSymmetric,
+          .build = Gcn,
+          .has_binary_form = true,
+          .takes_weights = true};
 }
 ModelKind RgcnKind() {
-  return {.name = "rgcn", .rule = AggregationRule::kMean, .build = Rgcn, .relational = true};
+  return {.name = "rgcn",
+          .rule = AggregationRule::kMean,
+          .build = Rgcn,
+          .relational = true,
+          .takes_weights = true};
 }
 
 }  // namespace mqgnn

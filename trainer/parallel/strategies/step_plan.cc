@@ -16,6 +16,7 @@ std::shared_ptr<Cut> MakeCut(const DistGraph& graph, const Model& model, Range l
     piece.num_edges = block.num_edges();
     if (shape.summed) {
       reads.push_back(AggregationMatrix(block, shape.rule));
+      if (shape.summary_width > 0) piece.summaries = SummariesOf(block, shape);
     } else {
       reads.push_back(Identity(block.num_sources()));
       piece.edges = std::move(PlanAggregations({&block, 1}, {&shape, 1})[0]);

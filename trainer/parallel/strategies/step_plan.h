@@ -15,10 +15,12 @@ struct Cut {
     Array<Ordinal> ordinals;
     Array<Ordinal> source_ordinals;
     std::optional<LayerEdges> edges;
+    Array<float> summaries;  // Of a layer without those.
     int64_t num_edges = 0;
 
     Piece view() const {
-      return {ordinals.size(), ordinals, source_ordinals, edges ? &*edges : nullptr};
+      return {ordinals.size(), ordinals, source_ordinals, edges ? &*edges : nullptr,
+              (edges ? edges->summaries : summaries).data()};
     }
   };
 
@@ -94,6 +96,7 @@ void ForEachArray(StepPlan& plan, Visit visit) {
     for (Cut::Arrays& piece : cut.pieces) {
       visit(piece.ordinals);
       visit(piece.source_ordinals);
+      visit(piece.summaries);
       if (piece.edges) ForEachArray(*piece.edges, visit);
     }
   }

@@ -27,7 +27,8 @@ void RequireRoomAtLeast(const Job& job, const Model& model, std::span<const Node
   int64_t floats = 0;
   for (const LayerShape& shape : model.shapes())
     floats += shape.KeptFloats(std::ssize(nodes), std::ssize(nodes), edges);
-  RequireRoom(job, std::ssize(nodes), edges * kBytesPerReadEdge, false);
+  RequireRoom(job, std::ssize(nodes),
+              edges * (kBytesPerReadEdge + model.shapes()[0].EdgeFeatureBytes()), false);
   RequireRoom(job, std::ssize(nodes), edges * kBytesPerKeptEdge + floats * int64_t{sizeof(float)},
               job.resources.gpu != nullptr);
 }
@@ -100,9 +101,8 @@ std::shared_ptr<StepPlan> LayOutNodes(const Job& job, const Model& model,
                                       const HiddenEdges& hidden, Precision wire) {
   RequireRoomAtLeast(job, model, nodes);
   const ModelSpec& spec = model.spec();
-  const SampleOptions all{.source_degrees = spec.NeedsSourceDegrees(),
-                          .by_type = std::vector(spec.relations.size(), kAllNeighbors),
-                          .hidden = hidden};
+  SampleOptions all = model.AllNeighbors();
+  all.hidden = hidden;
   const auto plan = std::make_shared<StepPlan>();
   std::vector<Block> blocks;
   std::vector<std::span<const NodeId>> sources;
