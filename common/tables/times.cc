@@ -84,7 +84,7 @@ double ParseTime(std::string_view cell, double per_second) {
   const std::optional<absl::Time> date = ParseDate(cell);
   if (!date) {
     throw InputError(
-        "the time \"{:.60}\" is no number, and no date that has only one reading; write dates as "
+        "the time \"{:.60}\" is no number, and no date that starts with its year; write dates as "
         "2024-01-31 or 2024-01-31T09:30:00Z",
         cell);
   }

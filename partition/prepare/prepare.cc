@@ -140,7 +140,7 @@ void AddEdges(const Context& context, InputGraph& graph) {
 void CheckResult(const Context& context, const InputGraph& graph) {
   const auto& [read, recipe, workspace, starts, timeline, examples] = context;
   const bool timed_examples = examples && read.edges[examples->index].list.values.times;
-  if (!recipe.split_at.empty() && !timed_examples &&
+  if (!recipe.split_at.empty() && !recipe.like && !timed_examples &&
       std::ranges::none_of(read.nodes, HasTimedLabels)) {
     throw InputError(
         "--split-at divides labelled nodes that have times, or one type of timed edge; label some, "
