@@ -124,7 +124,7 @@ void DescribeEdgeValues(const GraphInfo& info, Line line) {
   }
   std::array<std::string, 2> starts;
   for (size_t i = 0; i < starts.size(); ++i) {
-    if (const Transform* split = FindPair(info, kEdgeSplit))
+    if (const Transform* split = FindPair(info, kEdgeSplit); split != nullptr && counts[i + 1] > 0)
       starts[i] = " from " + DescribeTime(split->values[i], Clock::Of(info));
   }
   line("edge split",
