@@ -23,7 +23,7 @@ add_executable(unit_tests
   common/base/cgroup_test.cc common/base/files_test.cc common/base/ordered_queue_test.cc
   common/base/values_test.cc common/comm/nccl_test.cc common/graph/paged_test.cc
   common/graph/sampling_test.cc common/sampling/weights_test.cc
-  common/sampling/samplers_test.cc common/kernels/binary_test.cc trainer/model/metrics_test.cc
+  common/sampling/event_code_test.cc common/sampling/samplers_test.cc common/kernels/binary_test.cc trainer/model/metrics_test.cc
   trainer/parallel/optimizer_test.cc trainer/parallel/mapping_test.cc
   common/kernels/pair_loss_test.cc trainer/parallel/key_plan_test.cc
   trainer/parallel/table_test.cc
