@@ -108,7 +108,7 @@ class EdgeRows::Writer {
     if (!examples_.label) return;
     const LabelKind kind = examples_.label->label_kind();
     if (kind == LabelKind::kClass) label_.Set(blank_.data(), kNoLabel);
-    if (kind == LabelKind::kNumber) label_.Set(blank_.data(), float{NAN});
+    if (kind == LabelKind::kNumber) label_.Set(blank_.data(), NAN);
     if (kind == LabelKind::kSeveral)
       std::fill_n(&blank_[label_.offset], label_.bytes, std::byte{kUnknownLabel});
   }

@@ -150,7 +150,7 @@ void CheckResult(const Context& context, const InputGraph& graph) {
     return std::ranges::any_of(
         graph.columns, [&](const NodeColumn& each) { return each.column.name.ends_with(name); });
   };
-  if (recipe.split && !recipe.like && !has(kLabelColumn) && !(examples && !recipe.link_split))
+  if (recipe.split && !recipe.like && !has(kLabelColumn) && (!examples || recipe.link_split))
     throw InputError("--split divides the labelled nodes, and the input has none");
   if (!read.unread_split.empty() && !recipe.split &&
       std::ranges::count(graph.info.transforms, kDrawnSplit, &Transform::kind) > 0) {

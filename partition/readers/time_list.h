@@ -40,7 +40,7 @@ class TimeList {
   void Read(int64_t first, std::span<double> out, double per_second) const;
 
  private:
-  void Convert(std::span<double> times, double per_second) const;
+  void Convert(std::span<double> times, double wanted) const;
 
   std::string origin_;
   std::shared_ptr<Spool> times_;
