@@ -33,16 +33,14 @@ class TimedLists {
 
   int64_t width() const { return width_; }
 
-  void RequestList(int64_t slot, PageRequests& pages) const {
-    constexpr int64_t kLongestList = 4096;
+  // A search waits for one line after another, so it is quicker to ask for all of a short list's.
+  void RequestList(int64_t slot, bool by_source, PageRequests& pages) const {
     const Range list{part_->offsets[slot], part_->offsets[slot + 1]};
-    __builtin_prefetch(reversed_ + list.begin);
-    for (const int64_t quarter : {1, 2, 3})
-      __builtin_prefetch(times_ + list.begin + list.size() * quarter / 4);
     part_->RequestTypes(slot);
-    if (!part_->paged || list.size() > kLongestList) return;
-    pages.Add(reversed_ + list.begin, list.size());
-    pages.Add(times_ + list.begin, list.size());
+    Request(reversed_ + list.begin, list.size(), pages);
+    if (!by_source) return Request(times_ + list.begin, list.size(), pages);
+    Request(by_source_ + list.begin, list.size(), pages);
+    Request(part_->SlotBytes(list.begin), list.size() * part_->slot_bytes, pages);
   }
 
   // Passes each type and direction that has visible events to `visit`, with where they are.
@@ -75,23 +73,30 @@ class TimedLists {
     }
   }
 
-  void RequestEvent(int64_t edge) const {
-    __builtin_prefetch(part_->SlotBytes(edge));
-    __builtin_prefetch(features_ + edge * width_);
+  void RequestEvents(Range edges, PageRequests& pages) const {
+    Request(part_->SlotBytes(edges.begin), edges.size() * part_->slot_bytes, pages);
+    Request(features_ + edges.begin * width_, edges.size() * width_, pages);
   }
 
-  // Writes an event, but gives its source as a slot.
-  void Read(int64_t edge, int64_t to, Events& out) const {
-    const int64_t slot = part_->Slot(edge);
-    __builtin_prefetch(part_->halo_nodes.data() + std::max<int64_t>(slot - part_->ids.size(), 0));
-    out.sources[to] = NodeId{slot};
-    out.times[to] = times_[edge];
-    for (int64_t i = 0; i < width_; ++i)
-      out.features[to * width_ + i] = features_[edge * width_ + i];
+  void Read(const Found& found, std::span<const int64_t> places, int64_t to, Events& out) const {
+    float* features = out.features.data() + to * width_;
+    for (const int64_t place : places) {
+      const int64_t edge = found.EdgeAt(found.last - place);
+      out.sources[to] = part_->NodeAt(part_->Slot(edge));
+      out.times[to++] = times_[edge];
+      for (const float value : std::span(features_ + edge * width_, width_)) *features++ = value;
+    }
   }
-  NodeId NodeAt(NodeId slot) const { return part_->NodeAt(Index(slot)); }
 
  private:
+  template <class T>
+  void Request(const T* values, int64_t count, PageRequests& pages) const {
+    const std::span bytes = std::as_bytes(std::span(values, count));
+    if (part_->paged && bytes.size() <= 32 << 10) pages.Add(values, count);
+    for (size_t at = 0; bytes.size() <= 2 << 10 && at < bytes.size(); at += 64)
+      __builtin_prefetch(&bytes[at]);
+  }
+
   template <class T>
   const T* Values(std::string_view column) const {
     const auto found = part_->edge_columns.find(column);
@@ -120,22 +125,23 @@ class TimedLists {
 };
 
 void ReadEvents(std::span<const TimedLists::Found> found, const EventOptions& options,
-                Events& out) {
-  constexpr size_t kAhead = 8;
+                int64_t at_once, Events& out) {
   std::vector<int64_t> places;
-  int64_t to = 0;
-  for (size_t run = 0; run < found.size(); ++run) {
-    if (run + kAhead < found.size() && found[run + kAhead].list < 0)
-      found[run + kAhead].lists->RequestEvent(found[run + kAhead].last);
-    const TimedLists::Found& own = found[run];
-    places.resize(out.runs[run].drawn);
-    options.Draw(own.time, out.runs[run].visible, places);
-    for (const int64_t place : places) own.lists->Read(own.EdgeAt(own.last - place), to++, out);
-  }
-  NodeId* source = out.sources.data();
-  for (size_t run = 0; run < found.size(); ++run) {
-    for (uint32_t i = 0; i < out.runs[run].drawn; ++i, ++source)
-      *source = found[run].lists->NodeAt(*source);
+  PageRequests pages;
+  for (int64_t to = 0; const Range some : Chunks(std::ssize(found), at_once)) {
+    for (int64_t run = some.begin; run < some.end; ++run) {
+      const int64_t end = found[run].last + 1;
+      const EventRun counts = out.runs[run];
+      if (found[run].list < 0)
+        found[run].lists->RequestEvents(
+            {end - (options.uniform ? counts.visible : counts.drawn), end}, pages);
+    }
+    pages.Send();
+    for (int64_t run = some.begin; run < some.end; to += out.runs[run++].drawn) {
+      places.resize(out.runs[run].drawn);
+      options.Draw(found[run].time, out.runs[run].visible, places);
+      found[run].lists->Read(found[run], places, to, out);
+    }
   }
 }
 
@@ -159,9 +165,10 @@ Events MappedPart::RecallNow(std::span<const EventQuery> queries,
   found.reserve(2 * count);
   int64_t events = 0;
   // Each stage asks for the memory of many queries before the next waits for any.
+  const int64_t at_once = paged_ ? 2048 : 8;
   std::vector<Place> places;
   PageRequests pages;
-  for (const Range some : Chunks(count, paged_ ? 2048 : 32)) {
+  for (const Range some : Chunks(count, at_once)) {
     places.clear();
     for (const EventQuery& query : Within(queries, some)) {
       const auto [part, slot] = places.emplace_back(PlaceOf(query.node));
@@ -170,7 +177,8 @@ Events MappedPart::RecallNow(std::span<const EventQuery> queries,
       if (paged_) pages.Add(&part->offsets[slot], 2);
     }
     pages.Send();
-    for (const auto [part, slot] : places) lists[part - held_.data()].RequestList(slot, pages);
+    for (int64_t at = some.begin; const auto [part, slot] : places)
+      lists[part - held_.data()].RequestList(slot, queries[at++].source != kAnySource, pages);
     pages.Send();
     for (int64_t at = some.begin; const auto [part, slot] : places) {
       lists[part - held_.data()].Find(slot, queries[at], options,
@@ -190,7 +198,7 @@ Events MappedPart::RecallNow(std::span<const EventQuery> queries,
   out.sources = Array<NodeId>(events);
   out.times = Array<double>(events);
   out.features = Array<float>(events * width);
-  ReadEvents(found, options, out);
+  ReadEvents(found, options, at_once, out);
   return out;
 }
 

@@ -35,6 +35,28 @@ void SummarizeFields(const float* rows, int64_t stride, int64_t events, int64_t 
   }
 }
 
+// A histogram of freshness, in which a value is shared by the two bins that it lies between.
+class AgeBins {
+ public:
+  static constexpr int kCount = 7;
+
+  void Add(float freshness) {
+    const float place = std::min(freshness, 1.0F) * (kCount - 1);
+    for (size_t bin = 0; bin < sums_.size(); ++bin) {
+      const float share = 1 - std::abs(place - static_cast<float>(bin));
+      sums_[bin] += (share + std::abs(share)) / 2;
+    }
+  }
+  std::span<const float> sums() const { return std::span(sums_).first(kCount); }
+
+ private:
+  std::array<float, kCount + 1> sums_{};  // As many as fill a vector.
+};
+
+constexpr int kRankedAges = 5;  // Of the latest event, the 2nd, 4th, 8th and 16th.
+constexpr int kTimeValues = 2 + kRankedAges + AgeBins::kCount;
+constexpr int kValuesPerField = 5;
+
 }  // namespace
 
 EventCode::EventCode(const GraphInfo& graph, AgeRange ages)
@@ -52,30 +74,25 @@ EventCode::EventCode(const GraphInfo& graph, AgeRange ages)
   }
 }
 
+int64_t EventCode::event_width() const { return width_ + 3 + AgeBins::kCount; }
+
 float EventCode::Freshness(double age) const {
   return std::max(0.0F, 1 - Octaves(age * per_shortest_) * per_octave_);
 }
 
-// An age is shared by the two bins that it lies between.
-void EventCode::AddToBins(float freshness, float* bins) {
-  const float place = std::min(freshness, 1.0F) * (kAgeBins - 1);
-  const int below = std::min(static_cast<int>(place), kAgeBins - 2);
-  bins[below] += static_cast<float>(below + 1) - place;
-  bins[below + 1] += place - static_cast<float>(below);
-}
-
 void EventCode::SummarizeRun(EventRun run, const EventList& events, float* row) const {
   float* ranked = row + 2;
-  float* bins = ranked + kRankedAges;
+  AgeBins bins;
   int64_t unknown = 0;
   for (uint32_t event = 0; event < run.drawn; ++event) {
     const float freshness = Freshness(events.now - events.times[event]);
-    AddToBins(freshness, bins);
+    bins.Add(freshness);
     if (std::has_single_bit(event + 1) && event < 1U << (kRankedAges - 1))
       ranked[std::countr_zero(event + 1)] = 2 * freshness;
     unknown += IsKnown(events.times[event], events.now) ? 0 : 1;
   }
-  for (float& bin : std::span(bins, kAgeBins)) bin = Octaves(bin) / 2;
+  std::ranges::transform(bins.sums(), ranked + kRankedAges,
+                         [](float sum) { return Octaves(sum) / 2; });
   row[0] = Octaves(run.visible) / 4;
   row[1] = unknown < run.drawn ? 1 : 0;
   const auto [features, outcomes] = fields_[run.type];
@@ -115,7 +132,9 @@ void EventCode::Describe(const EventList& events, float* rows) const {
       rest[0] = IsKnown(events.times[event], events.now) ? 1 : 0;
       rest[1] = run.reversed;
       rest[2] = Freshness(events.now - events.times[event]);
-      AddToBins(rest[2], rest + 3);
+      AgeBins bins;
+      bins.Add(rest[2]);
+      std::ranges::copy(bins.sums(), rest + 3);
     }
   }
 }

@@ -34,20 +34,14 @@ class EventCode {
   void Summarize(const EventList& events, float* row) const;
 
   // For each event: its stored row, whether its outcomes are known, its direction and its age.
-  int64_t event_width() const { return width_ + 3 + kAgeBins; }
+  int64_t event_width() const;
   void Describe(const EventList& events, float* rows) const;
 
   // Only the stored rows.
   void CopyKnown(const EventList& events, float* rows, int64_t stride) const;
 
  private:
-  static constexpr int kAgeBins = 7;
-  static constexpr int kRankedAges = 5;  // Of the latest event, the 2nd, 4th, 8th and 16th.
-  static constexpr int kTimeValues = 2 + kRankedAges + kAgeBins;
-  static constexpr int kValuesPerField = 5;
-
   float Freshness(double age) const;  // From 1 for no age to 0 for the longest.
-  static void AddToBins(float freshness, float* bins);
   bool IsKnown(double time, double now) const { return time + delay_ < now; }
   void SummarizeRun(EventRun run, const EventList& events, float* row) const;
 

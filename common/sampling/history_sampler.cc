@@ -1,5 +1,6 @@
 #include "common/sampling/history_sampler.h"
 
+#include <bitset>
 #include <numeric>
 
 #include "common/base/chunks.h"
@@ -22,6 +23,9 @@ struct Recalled {
     return {Within(events.runs, {events.offsets[query], events.offsets[query + 1]}),
             events.times.data() + starts[query], events.features.data() + starts[query] * width,
             queries[query].time};
+  }
+  std::span<const NodeId> SourcesOf(Row query) const {
+    return Within(events.sources, {starts[Index(query)], starts[Index(query) + 1]});
   }
   uint32_t Degree(int64_t query) const {
     uint32_t degree = 0;
@@ -73,35 +77,24 @@ void NumberSources(std::span<const NodeId> destinations, std::span<const NodeId>
   block.times.Truncate(rows);
 }
 
-// How many of the drawn neighbours of two queries are the same nodes.
-class SharedNeighbors {
- public:
-  explicit SharedNeighbors(const Recalled& drawn)
-      : drawn_(drawn),
-        index_(drawn.events.sources.size()),
-        numbers_(drawn.events.sources.size()),
-        marks_(numbers_.size(), -1) {
-    index_.Insert(drawn.events.sources, numbers_.span());
+// How many distinct nodes are in both. Most pairs share none, which a set of bits shows at once.
+int64_t CountShared(std::span<const NodeId> one, std::span<const NodeId> other) {
+  std::bitset<4096> seen;
+  const auto bit_of = [](NodeId node) { return Index(node) * uint64_t{0x9E3779B97F4A7C15} >> 52; };
+  for (const NodeId node : one) seen[bit_of(node)] = true;
+  std::vector<NodeId> likely;
+  for (const NodeId node : other) {
+    if (seen[bit_of(node)]) likely.push_back(node);
   }
-
-  int64_t Count(int64_t one, int64_t other) {
-    const int64_t mark = next_mark_++;
-    for (const Row node : Of(one)) marks_[Index(node)] = mark;
-    return std::ranges::count_if(
-        Of(other), [&](Row node) { return std::exchange(marks_[Index(node)], -1) == mark; });
+  std::ranges::sort(likely);
+  likely.erase(std::ranges::unique(likely).begin(), likely.end());
+  std::vector<bool> found(likely.size());
+  for (size_t at = 0; at < one.size() && !likely.empty(); ++at) {
+    const auto place = std::ranges::lower_bound(likely, one[at]);
+    if (place != likely.end() && *place == one[at]) found[place - likely.begin()] = true;
   }
-
- private:
-  std::span<const Row> Of(int64_t query) const {
-    return Within(numbers_, {drawn_.starts[query], drawn_.starts[query + 1]});
-  }
-
-  const Recalled& drawn_;
-  NodeIndex index_;
-  Array<Row> numbers_;
-  Array<int64_t> marks_;
-  int64_t next_mark_ = 0;
-};
+  return std::ranges::count(found, true);
+}
 
 }  // namespace
 
@@ -260,15 +253,14 @@ void HistorySampler::DescribePairs(const Recalled& hop, std::span<const Row> pai
   latest.uniform = false;
   const Recalled between(graph_, std::move(queries), latest);
   block.remote_bytes += between.events.remote_bytes;
-  SharedNeighbors shared(hop);
   const int64_t width = code_.summary_width();
   block.pair_rows = Array<float>(count * (asked * width + kSharedValues));
   float* row = block.pair_rows.data();
   for (int64_t pair = 0; pair < count; ++pair) {
     for (int64_t i = 0; i < asked; ++i, row += width)
       code_.Summarize(between[pair * asked + i], row);
-    const auto both =
-        static_cast<float>(shared.Count(Index(pairs[2 * pair]), Index(pairs[2 * pair + 1])));
+    const auto both = static_cast<float>(
+        CountShared(hop.SourcesOf(pairs[2 * pair]), hop.SourcesOf(pairs[2 * pair + 1])));
     *row++ = std::sqrt(both) / 2;
     *row++ = std::min(both, 1.0F);
   }

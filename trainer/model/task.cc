@@ -233,17 +233,11 @@ const Examples& Task::training() const {
 }
 
 Labelled Task::Load(Split split) const {
-  const bool links = spec_.scores_links();
-  Labelled examples =
-      listed_         ? listed_->Own(split)
-      : spec_.pools() ? OwnLabelledGraphs(job_, split)
-      : spec_.takes_pairs()
-          ? OwnEdges(job_,
-                     {split, !links, spec_.own_features > 0,
-                      links && split != Split::kTrain
-                          ? kMostScoredPairs / (1 + EvalNegatives(setup_.task, metric(), true))
-                          : INT64_MAX})
-          : OwnLabelledNodes(job_, target_type_, split);
+  Labelled examples = listed_         ? listed_->Own(split)
+                      : spec_.pools() ? OwnLabelledGraphs(job_, split)
+                      : spec_.takes_pairs()
+                          ? OwnEdges(job_, {split, spec_.labels_edges, spec_.own_features > 0})
+                          : OwnLabelledNodes(job_, target_type_, split);
   examples.batch_size = setup_.per_step();
   examples.mean_pool = spec_.head == Head::kMeanPool;
   return examples;
@@ -327,8 +321,7 @@ Seeds Task::HeldOut(Split split, const Metric& metric) const {
   if (next_links_) {
     const NextLinks links(job_.graph, std::move(examples),
                           EvalNegatives(setup_.task, metric, true));
-    return links.Take(
-        EveryItem(links.items(), {.sampling_key = RandomKey::For(Purpose::kEvaluation, 0)}));
+    return links.Sample(kMostScoredPairs);
   }
   if (spec_.label_kind == LabelKind::kNumber) ScaleNumbers(examples);
   return examples.All();

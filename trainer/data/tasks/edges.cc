@@ -127,33 +127,24 @@ EdgeTarget::EdgeTarget(const GraphInfo& graph) {
 Labelled OwnEdges(const Job& job, const EdgeSelection& selection) {
   const GraphInfo& info = job.graph.info();
   const EdgeRecords records(info, selection);
-  RowRanks rows(2 * info.edges());
-  int64_t count = 0;
-  ScanEdges(job, selection, records, [&](const std::byte* record, NodeId, NodeId) {
-    rows.Add(EdgeRecords::Read<int64_t>(record + EdgeRecords::kRow));
-    ++count;
-  });
-  const int64_t total = rows.Count(job.comm);
-  const int64_t stride = std::max<int64_t>(1, CeilDiv(total, selection.most));
   const int64_t width = selection.features ? EdgeFields(info, EdgeTarget(info).type).features : 0;
+  RowRanks rows(2 * info.edges());
   Labelled own{};
-  own.total = CeilDiv(total, stride);
   own.pairs = true;
-  own.indices.reserve(count /= stride);
-  own.nodes.reserve(2 * count);
-  own.times.reserve(info.timed() ? count : 0);
   std::vector<std::byte> labels;
   ScanEdges(job, selection, records, [&](const std::byte* record, NodeId source, NodeId target) {
-    const int64_t place = rows.PlaceOf(EdgeRecords::Read<int64_t>(record + EdgeRecords::kRow));
-    if (place % stride != 0) return;
-    own.indices.push_back(place / stride);
-    own.nodes.insert(own.nodes.end(), {source, target});
+    own.indices.push_back(EdgeRecords::Read<int64_t>(record + EdgeRecords::kRow));
+    own.nodes.push_back(source);
+    own.nodes.push_back(target);
     if (info.timed()) own.times.push_back(EdgeRecords::Read<double>(record + EdgeRecords::kTime));
     labels.insert(labels.end(), record + records.label, record + records.features);
     for (int64_t i = 0; i < width; ++i)
       own.features.push_back(EdgeRecords::Read<float>(record + records.features + 4 * i));
   });
   if (selection.labelled) own.TakeLabels(*info.FindEdgeColumn(kLabelColumn), labels);
+  for (const int64_t row : own.indices) rows.Add(row);
+  own.total = rows.Count(job.comm);
+  for (int64_t& index : own.indices) index = rows.PlaceOf(index);
   if (OnAnyRank(job.comm, std::ranges::count(own.times, kAlways) > 0)) {
     throw InputError(
         "the graph has times, and the edges to predict have none, so their future is not known; "
@@ -215,6 +206,16 @@ NodeId NextLinks::DrawTarget(int64_t link, RandomKey key) const {
     if (node != links_.nodes[2 * link] && node != links_.nodes[2 * link + 1]) return node;
   }
   return links_.nodes[2 * link + 1];
+}
+
+Seeds NextLinks::Sample(int64_t most) const {
+  const int64_t stride = std::max<int64_t>(1, CeilDiv(links_.total * (1 + negatives_), most));
+  BatchPlan::Step step{.global_size = CeilDiv(links_.total, stride),
+                       .sampling_key = RandomKey::For(Purpose::kEvaluation, 0)};
+  for (int64_t link = 0; link < links_.size(); ++link) {
+    if (links_.indices[link] % stride == 0) step.items.push_back(link);
+  }
+  return Take(step);
 }
 
 Seeds NextLinks::Take(const BatchPlan::Step& step) const {

@@ -18,7 +18,6 @@ struct EdgeSelection {
   std::optional<Split> split;  // Without one it takes all.
   bool labelled = false;       // Whether to take just those with a label, and their labels.
   bool features = false;       // Whether to read their own.
-  int64_t most = INT64_MAX;    // Of all ranks. Those that it takes are evenly spaced.
 };
 
 // A collective: this rank's share of those edges, as pairs. Their indices follow the input.
@@ -34,6 +33,9 @@ class NextLinks final : public Examples {
   Items items() const override { return links_.items(); }
   int64_t bytes() const override { return links_.bytes() + 16 * std::ssize(targets_); }
   Seeds Take(const BatchPlan::Step& step) const override;
+
+  // To score a model on: evenly spaced links, of which all ranks have about `most` pairs or fewer.
+  Seeds Sample(int64_t most) const;
 
  private:
   // For each link: the distinct ones among a sample of its source's events, but for its target.
