@@ -31,6 +31,8 @@ inline constexpr std::string_view kBySourceColumn = "by_source";
 // then its outcomes, then zeros.
 inline constexpr std::string_view kEdgeFeatures = "edge-features";
 inline constexpr std::string_view kEdgeOutcomes = "edge-outcomes";
+// The column of the transform kFillMissing of an edge type's features is this and the type's name.
+inline constexpr std::string_view kFilledEdges = "edges:";
 
 // How many of each an edge type has, or the type whose reverse it is.
 struct EdgeFields {

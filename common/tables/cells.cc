@@ -118,6 +118,13 @@ std::optional<std::string> WholeNumberIn(std::string_view cell) {
   return std::to_string(static_cast<int64_t>(*number));
 }
 
+std::optional<Split> SplitNamed(std::string_view word) {
+  const std::string lower = ToLower(word.substr(0, 12));
+  if (lower == "train" || lower == "training") return Split::kTrain;
+  if (lower == "valid" || lower == "val" || lower == "validation") return Split::kValid;
+  return lower == "test" || lower == "testing" ? std::optional(Split::kTest) : std::nullopt;
+}
+
 std::string_view DamageOf(std::string_view id) {
   if (id.empty()) return "is empty";
   if (IsMissing(id)) return "is a mark for a missing value";

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "common/graph/graph_info.h"
+
 // What the text of a table's cell may mean.
 namespace mqgnn {
 
@@ -33,6 +35,8 @@ bool IsSparseVector(std::string_view cell);
 // The integer that floating point has made 2.0 or 1e+05 of, as its digits. Nothing for any other
 // text, and for a number that has lost digits.
 std::optional<std::string> WholeNumberIn(std::string_view cell);
+
+std::optional<Split> SplitNamed(std::string_view word);  // train, val and so on.
 
 // What shows that an export has spoilt this id. Empty for a sound one.
 std::string_view DamageOf(std::string_view id);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "common/graph/edge_data.h"
 #include "common/graph/graph_info.h"
 #include "common/tables/labels.h"
 #include "common/tables/workspace.h"
@@ -14,8 +15,6 @@ namespace mqgnn {
 
 using SplitShares = std::array<double, 3>;
 
-// The column of the transform kFillMissing of an edge type's features is this and the type's name.
-inline constexpr std::string_view kFilledEdges = "edges:";
 // Among kGivenOptions, before the name of a column of features that a timed graph lacks. A model
 // counts a constant in its place.
 inline constexpr std::string_view kLacks = "lacks=";

@@ -6,13 +6,6 @@
 
 namespace mqgnn {
 
-std::optional<Split> SplitNamed(std::string_view word) {
-  const std::string lower = ToLower(word.substr(0, 12));
-  if (lower == "train" || lower == "training") return Split::kTrain;
-  if (lower == "valid" || lower == "val" || lower == "validation") return Split::kValid;
-  return lower == "test" || lower == "testing" ? std::optional(Split::kTest) : std::nullopt;
-}
-
 SplitColumns SplitColumns::Find(const Table& table, const ColumnQuery& query) {
   if (query.given == "none") return {};
   SplitColumns found{.names = table.Find(query)};

@@ -4,11 +4,10 @@
 #include <optional>
 
 #include "common/graph/graph_info.h"
+#include "common/tables/cells.h"
 #include "common/tables/table.h"
 
 namespace mqgnn {
-
-std::optional<Split> SplitNamed(std::string_view word);  // train, val and so on.
 
 // The columns that say which split a row is in, in a table of nodes or of edges.
 struct SplitColumns {

@@ -43,8 +43,13 @@ class Edges:
         keys: Array = target.astype(np.int64) * sources + source
         return keys
 
+    def time_name(self) -> str | None:
+        return next((name for name in ("edge_time", "time") if name in self.data), None)
+
     def unstored(self) -> list[str]:
         """The data that a dataset has no place for."""
+        if time := self.time_name():
+            return [name for name in self.data if name not in (time, "edge_attr")]
         return [name for name, each in self.data.items() if name != "edge_weight" or each.ndim > 1]
 
     def differing_repeats(self, sources: int) -> list[str]:
@@ -114,6 +119,10 @@ class _Files:
         keys: dict[str, object] = {
             "file": self.save(name, "edge_index", edges.index.astype(np.int64, copy=False))
         }
+        if time := edges.time_name():
+            keys["edge-times"] = self.save(name, time, edges.data[time])
+            if (features := edges.data.get("edge_attr")) is not None:
+                keys["edge-features"] = self.save(name, "edge_attr", features)
         weights = edges.data.get("edge_weight")
         if weights is not None and weights.ndim == 1:
             keys["weights"] = self.save(name, "edge_weight", weights)
@@ -144,6 +153,11 @@ def _check(nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) -> None:
         for name, array in each.data.items():
             if len(array) != index.shape[1]:
                 raise InputError(f"{name} has {len(array)} rows, for {index.shape[1]} edges")
+        if each.time_name() and (others := each.unstored()):
+            raise InputError(
+                f"edges with times keep only edge_attr, so {others[0]} would be lost; make it a "
+                f"column of that, or rename {each.time_name()} to sample without regard to time"
+            )
         for name in each.differing_repeats(nodes[source].count if source in nodes else 0):
             raise InputError(
                 f"edges with the same ends differ in {name}, and a dataset keeps one of them; "
@@ -246,7 +260,9 @@ def _attach(graph: Graph, nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) 
         about.shapes = {name: array.shape[1:] for name, array in nodes[about.name].data.items()}
     for index, key in enumerate(graph.edge_types or [("", "", "")]):
         own = edges.get(key)
-        if own is None or not (own.unstored() or (own.data and not graph.info.weighted)):
+        if own is None or own.time_name():
+            continue
+        if not (own.unstored() or (own.data and not graph.info.weighted)):
             continue
         sources, count = nodes[key[0]].count, own.index.shape[1]
         keys = own.keys(sources)
@@ -271,9 +287,8 @@ def open_in_memory(
     if ranks.world_size() > 1:
         ranks.agree("conversion of a graph", _digests(nodes, edges))
     given_directed = any(own.directed for own in edges.values())
-    added = (
-        _pair_reverses(nodes, edges, options.get("link_type")) if "link_split" in options else []
-    )
+    held_out = "link_split" in options and not any(own.time_name() for own in edges.values())
+    added = _pair_reverses(nodes, edges, options.get("link_type")) if held_out else []
     written = {key: own for key, own in edges.items() if key not in added}
     hosts = ranks.gather(os.uname().nodename)
     writer = 0 if options.get("output") else hosts.index(hosts[ranks.rank()])

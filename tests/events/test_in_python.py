@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from torch_geometric.data import Data
 from torch_geometric.nn import TransformerConv
 
 import mqgnn
@@ -145,6 +146,17 @@ def test_another_future_moves_no_bit_of_a_trainers_output(graph, folder):
     ]
     assert torch.equal(*outputs[0])
     assert not torch.equal(*outputs[1])
+
+
+def test_a_graph_in_memory_keeps_its_times_and_parallel_edges():
+    index, times = torch.tensor([[1, 1, 2, 1], [0, 0, 0, 0]]), torch.tensor([30, 10, 20, 40])
+    data = Data(edge_index=index, edge_time=times, edge_attr=times[:, None] / 10, num_nodes=3)
+    (batch,) = mqgnn.Loader(data, [5], [0], input_time=40)
+    assert batch.edge_time.tolist() == [30, 20, 10]
+    assert batch.edge_attr.tolist() == [[3], [2], [1]]
+    data.edge_color = times
+    with pytest.raises(mqgnn.InputError, match="edge_color would be lost"):
+        mqgnn.from_pyg(data)
 
 
 def test_times_that_cannot_be_honoured_are_refused(graph, datasets):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.commands import mqgnn, mqgnn_json, refusal
-from support.events import COLUMNS, JOB, answers, dataset_of, examples, payments, write
+from support.commands import mqgnn, mqgnn_json, predict, refusal
+from support.events import COLUMNS, JOB, answers, dataset_of, examples, payments, scores, write
 
 FUTURE = "would see each example's future"
 
@@ -94,6 +94,17 @@ def test_questions_name_their_line_and_what_they_lack(graph, run, tmp_path):
     assert FUTURE in refusal("predict", run, graph, "--embeddings", "-o", tmp_path / "o.npy")
     plain = dataset_of(payments(), tmp_path / "plain", "--time-column", "none")
     assert "had times" in refusal("predict", run, plain, "-o", tmp_path / "o.csv")
+
+
+def test_a_listed_edge_is_read_as_the_dataset_read_its_own(tmp_path):
+    rows, run = payments(), tmp_path / "run"
+    for at, row in enumerate(rows):
+        row |= {"place": f"[{at % 7}, {at % 5}]", "amount": row["amount"] if at % 9 else ""}
+    columns = ["--edge-feature-columns", "amount,place,channel", "--edge-label-column", "label"]
+    graph = dataset_of(rows, tmp_path / "graph", *columns, "--fill-missing", "mean")
+    mqgnn("train", graph, "-o", run, *JOB, "--task", "edge")
+    stored = [float(row["score"]) for row in predict(run, graph)]
+    assert scores(run, graph, rows) == stored
 
 
 def test_questions_have_their_times_under_the_datasets_own_name(tmp_path):

@@ -121,8 +121,10 @@ bool HasOnlyResultColumns(std::string_view text) {
   if (!std::all_of(numbered, names.end(), is_numbered)) return false;
   const std::string start = Join(std::vector(names.begin(), numbered), ",");
   if (start == "id" || start == "id,type") return numbered != names.end() && *numbered == "d0";
-  return start == "id,prediction" || start == "id,prediction,score" ||
-         start == "source,target,score" || start == "source,target,rank,score";
+  const bool pairs = start.starts_with("source,target,");
+  const std::string rest = start.substr(pairs ? 14 : start.starts_with("id,") ? 3 : start.size());
+  return rest == "prediction" || rest == "prediction,score" ||
+         (pairs && (rest == "score" || rest == "rank,score"));
 }
 
 std::unique_ptr<ResultFile> CreateParquetFile(const Path& file, const ResultShape& shape) {

@@ -7,19 +7,30 @@
 namespace mqgnn {
 
 EdgeEncoder::EdgeEncoder(const GraphInfo& graph, int type) {
+  const Column* labels = graph.FindEdgeColumn(kLabelColumn);
+  several_labels_ = labels != nullptr && labels->label_kind() == LabelKind::kSeveral;
+  const std::string type_name = graph.edge_types.empty() ? "" : graph.edge_types[type].name;
   for (const auto& [kind, fields] :
        {std::pair(kEdgeFeatures, &features_), std::pair(kEdgeOutcomes, &outcomes_)}) {
-    const Transform* found = FindTransform(
-        graph.transforms, kind, graph.edge_types.empty() ? "" : graph.edge_types[type].name);
+    const Transform* found = FindTransform(graph.transforms, kind, type_name);
     for (size_t i = 0; found != nullptr && i < found->names.size(); ++i) {
       const std::string& name = found->names[i];
-      const size_t equals = name.find('=');
-      fields->push_back(
-          {name.substr(0, equals),
-           equals == name.npos ? std::nullopt : std::optional(name.substr(equals + 1)),
-           found->values.at(2 * i), found->values.at(2 * i + 1)});
+      Field field{
+          .column = name, .mean = found->values.at(2 * i), .scale = found->values.at(2 * i + 1)};
+      if (const size_t equals = name.find('='); equals != name.npos) {
+        field.category = name.substr(equals + 1);
+        field.column.resize(equals);
+      } else if (const size_t open = name.rfind('['); open != name.npos && name.ends_with(']')) {
+        field.item = ParseInteger(name.substr(open + 1, name.size() - open - 2));
+        if (field.item) field.column.resize(open);
+      }
+      fields->push_back(std::move(field));
     }
   }
+  const Transform* fills =
+      FindTransform(graph.transforms, kFillMissing, std::string(kFilledEdges) + type_name);
+  for (size_t i = 0; fills != nullptr && i < features_.size(); ++i)
+    features_[i].fill = fills->values.at(i);
 }
 
 std::vector<std::string> EdgeEncoder::ColumnsOf(const std::vector<Field>& fields) {
@@ -30,16 +41,32 @@ std::vector<std::string> EdgeEncoder::ColumnsOf(const std::vector<Field>& fields
   return columns;
 }
 
+// JSON spells truth in its own way, and floating point adds a fraction.
+bool EdgeEncoder::IsCategory(std::string_view cell, const std::string& category) const {
+  const auto is_it = [&](std::string_view text) {
+    return text == category || WholeNumberIn(text) == category ||
+           ((text == "true" || text == "false") && text == ToLower(category));
+  };
+  return is_it(cell) || (several_labels_ && std::ranges::any_of(SplitList(cell, ",;|"), is_it));
+}
+
 std::optional<float> EdgeEncoder::ValueOf(const Field& field,
-                                          const std::optional<std::string>& cell) {
-  if (!cell) return std::nullopt;
-  const std::string_view text = Trim(*cell);
-  if (field.category)
-    return text == field.category || WholeNumberIn(text) == field.category ? 1 : 0;
-  if (IsMissing(text)) return std::nullopt;
-  const auto number = static_cast<float>(ParseCell(text, false).value_or(NAN));
-  if (std::isfinite(number)) return static_cast<float>((number - field.mean) / field.scale);
-  throw InputError(R"("{}" is "{:.60}"; expected a finite number such as 1.5)", field.column, text);
+                                          const std::optional<std::string>& cell) const {
+  if (!cell && !field.fill) return std::nullopt;
+  const std::string_view text = cell ? Trim(*cell) : "";
+  if (field.category) return IsCategory(text, *field.category) ? 1 : 0;
+  std::optional<double> raw = field.fill;
+  if (!IsMissing(text)) {
+    std::vector<float> items;
+    const bool listed = field.item && ParseList(text, items) && *field.item < items.size();
+    raw = listed ? items[*field.item]
+                 : static_cast<float>(field.item ? NAN : ParseCell(text, false).value_or(NAN));
+  }
+  if (!raw) return std::nullopt;
+  const auto value = static_cast<float>((*raw - field.mean) / field.scale);
+  if (std::isfinite(value)) return value;
+  throw InputError(R"("{}" is "{:.60}"; expected {} such as 1.5)", field.column, text,
+                   field.item ? "a whole list of numbers" : "a finite number");
 }
 
 void EdgeEncoder::AppendFeatures(const Cells& cells, std::vector<float>& row) const {

@@ -22,7 +22,7 @@ class EdgeEncoder {
   std::vector<std::string> outcome_columns() const { return ColumnsOf(outcomes_); }
 
   // Both append. They throw InputError, without a place, for a cell that is no number and for a
-  // feature that is missing. A missing outcome is not known yet.
+  // feature that is missing and has no fill. A missing outcome is not known yet.
   void AppendFeatures(const Cells& cells, std::vector<float>& row) const;
   void AppendOutcomes(const Cells& cells, std::vector<float>& row) const;
 
@@ -30,13 +30,17 @@ class EdgeEncoder {
   struct Field {
     std::string column;
     std::optional<std::string> category;
+    std::optional<size_t> item;  // Of a list.
     double mean = 0;
     double scale = 1;
+    std::optional<double> fill;
   };
 
   static std::vector<std::string> ColumnsOf(const std::vector<Field>& fields);
-  static std::optional<float> ValueOf(const Field& field, const std::optional<std::string>& cell);
+  bool IsCategory(std::string_view cell, const std::string& category) const;
+  std::optional<float> ValueOf(const Field& field, const std::optional<std::string>& cell) const;
 
+  bool several_labels_;
   std::vector<Field> features_;
   std::vector<Field> outcomes_;
 };

@@ -2,7 +2,6 @@
 
 #include <unordered_map>
 
-#include "common/base/text.h"
 #include "common/tables/cells.h"
 #include "common/tables/labels.h"
 #include "trainer/data/tasks/node_list.h"
@@ -24,13 +23,6 @@ EncodedLabels LabelsIn(const ListedRows& rows, const ExampleFile& table,
       std::nullopt, workspace);
   if (!labels) throw InputError("no row of {} has a label", table.file);
   return std::move(*labels);
-}
-
-std::optional<Split> SplitNamed(std::string_view word) {
-  const std::string lower = ToLower(word.substr(0, 12));
-  if (lower == "train" || lower == "training") return Split::kTrain;
-  if (lower == "valid" || lower == "val" || lower == "validation") return Split::kValid;
-  return lower == "test" || lower == "testing" ? std::optional(Split::kTest) : std::nullopt;
 }
 
 Splits GivenSplits(const ListedRows& rows, const std::vector<std::string>& words) {
