@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.commands import mqgnn_json, partition, predict
+from support.commands import mqgnn, mqgnn_json, partition, predict
 from support.graphs import accuracy_of
 from support.scripts import real_data
 from support.tiers import slow
@@ -138,3 +138,19 @@ def test_other_models_and_tasks_reach_their_targets_under_racom(tmp_path, target
     print(f"{target}: {runs[0]['metric']} {test:.1f}, and {valid:.1f} in validation")
     print("by seed:", [round(100 * run["test"], 1) for run in runs])
     assert test >= least
+
+
+@pytest.mark.slow
+def test_the_defaults_predict_the_solubility_of_molecules(tmp_path):
+    """OGB publishes an RMSE of 1.11 for GCN, and 1.17 for GIN."""
+    source, dataset, run = real_data("ogbg-molesol"), tmp_path / "set", tmp_path / "run"
+    mqgnn("partition", source, "-o", dataset)
+    labels = np.loadtxt(source / "raw/graph-label.csv.gz")
+    test = np.loadtxt(source / "split/scaffold/test.csv.gz", int)
+    errors = []
+    for seed in range(3):
+        mqgnn("train", dataset, "-o", run, "--task", "graph", "--seed", seed, "--overwrite")
+        found = {int(row["id"]): float(row["prediction"]) for row in predict(run, dataset)}
+        errors.append(np.sqrt(np.mean([(found[graph] - labels[graph]) ** 2 for graph in test])))
+    print(f"ogbg-molesol: RMSE {np.mean(errors):.3f} of {np.round(errors, 3)}")
+    assert np.mean(errors) <= 1.15

@@ -47,7 +47,7 @@ def assert_same(run, summary, baseline, expected):
     ("make", "options"),
     [
         (typed, ["--model", "rgcn"]),
-        (lambda folder: cut(folder, many_graphs(60)), ["--task", "graph", "--model", "gin"]),
+        (lambda folder: cut(folder, many_graphs(60)), ["--task", "graph", "--layers", 2]),
         slow(lambda folder: cut(folder, with_labels("several", 200), "--float16"), []),
         slow(lambda folder: cut(folder, community_graph(200)), ["--class-weights", "1,2,3,4"]),
         slow(lambda folder: cut(folder, community_graph(200), "--binary"), ["--binary"]),

@@ -10,7 +10,8 @@ void ModelOptions::Declare(Options& options) {
   options.Group("Model", Options::Scope::kJob);
   options
       .Choice("--model", name, NamesOf(ModelKinds()),
-              "The kind of layer; gcn by default with --binary, fastgcn and ladies")
+              "The kind of layer; gcn by default with --binary, fastgcn and ladies; gin or gatv2 "
+              "with --task graph")
       .Usual();
   options.Integer("--hidden", hidden, 1, 65536, "Width of the hidden layers").Usual();
   options.Number("--dropout", dropout, 0, 0.999, "Share of values dropped between layers").Usual();

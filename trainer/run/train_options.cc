@@ -1,5 +1,7 @@
 #include "trainer/run/train_options.h"
 
+#include <bit>
+
 #include "common/base/error.h"
 #include "common/graph/edge_data.h"
 
@@ -41,6 +43,35 @@ void RefuseIdleOptions(const TrainOptions& train, const Options& options) {
   }
 }
 
+// Sets of graphs are often small, and need more steps than a batch of nodes would give them.
+void PreferForGraphs(const GraphInfo& graph, const Options& options, TrainOptions& train) {
+  constexpr uint64_t kNodesPerSeed = 4096;
+  ModelOptions& model = train.model;
+  SamplingOptions& sampling = train.sampling;
+  if (!options.Given("model") && !sampling.layer_wise()) {
+    // Attention makes the most of edges' features, and a sum can count where there are none.
+    if (!graph.weighted) model.name = graph.edge_feature_width() > 0 ? "gatv2" : "gin";
+    if (!options.Given("residual")) model.residual = true;
+    if (!options.Given("layer-norm")) model.layer_norm = true;
+  }
+  if (!options.Given("fanout") && !sampling.layers && sampling.edge_fanout.empty() &&
+      train.run.eval_fanout.empty())
+    sampling.fanout.push_back(sampling.fanout.back());
+  if (!options.Given("hidden") && 64 % model.heads.value_or(1) == 0) model.hidden = 64;
+  if (!options.Given("dropout")) model.dropout = 0.1;
+  if (!options.Given("lr")) train.update.learning_rate = 0.002;
+  if (!options.Given("weight-decay")) {
+    train.update.weight_decay = 0;
+    if (!options.Given("embedding-decay")) train.update.embedding_decay = 0;
+  }
+  if (!options.Given("patience")) train.run.patience = 50;
+  if (!options.Given("batch-size") && !train.strategy.full_batch()) {
+    sampling.batch_size = std::clamp<int64_t>(
+        static_cast<int64_t>(std::bit_floor(graph.items(Split::kTrain) / kNodesPerSeed)), 32,
+        sampling.batch_size);
+  }
+}
+
 }  // namespace
 
 void TrainOptions::Declare(Options& options) {
@@ -51,7 +82,7 @@ void TrainOptions::Declare(Options& options) {
   DeclareUpdates(options, update);
   run.Declare(options, "100 (500 with --strategy full, 1000 with --binary)");
   options.Find("patience")->help +=
-      ". The default is 50 with --strategy full, and 200 with --binary";
+      ". The default is 50 with --strategy full or --task graph, and 200 with --binary";
   strategy.Declare(options);
   sync.Declare(options);
   loading.Declare(options);
@@ -102,6 +133,8 @@ void TrainOptions::FitTo(const GraphInfo& graph, const Options& options) {
   }
   if (task.metric != "auto" && Metric::Named(task.metric).ranks_all())
     RefuseTimes(graph, Format("--metric {}, which ranks fixed vectors,", task.metric));
+  if (task.kind == TaskOptions::Kind::kGraph && !model.binary)
+    PreferForGraphs(graph, options, *this);
   if (!graph.timed()) return;
   const auto prefer = [&](const char* option, auto& setting, auto value) {
     if (!options.Given(option)) setting = value;
