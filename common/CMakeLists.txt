@@ -14,19 +14,21 @@ set_property(SOURCE base/log.cc PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 set_property(SOURCE base/program.cc PROPERTY COMPILE_DEFINITIONS MQGNN_VERSION="${PROJECT_VERSION}")
 
 mqgnn_library(graph
-  SOURCES graph/dist_graph.cc graph/draw.cc graph/edge_data.cc graph/events.cc graph/mapped_events.cc graph/feature_cache.cc
-          graph/graph_info.cc graph/mapped_draws.cc graph/mapped_part.cc graph/scan.cc
+  SOURCES graph/dist_graph.cc graph/draw.cc graph/edge_data.cc graph/events.cc
+          graph/feature_cache.cc graph/graph_info.cc graph/mapped_draws.cc graph/mapped_events.cc
+          graph/mapped_part.cc graph/merge_neighbors.cc graph/scan.cc
   PUBLIC mqgnn_base)
 
 file(GLOB sampler_kinds CONFIGURE_DEPENDS sampling/kinds/*.cc)
 mqgnn_library(sampling
-  SOURCES sampling/block.cc sampling/event_code.cc sampling/history_sampler.cc sampling/neighbor_sampler.cc sampling/sampler.cc ${sampler_kinds}
+  SOURCES sampling/block.cc sampling/event_code.cc sampling/history_sampler.cc
+          sampling/neighbor_sampler.cc sampling/sampler.cc ${sampler_kinds}
   PUBLIC mqgnn_graph)
 
 mqgnn_library(kernels
   SOURCES kernels/aggregation.cc kernels/attention.cc kernels/binary.cc kernels/chain.cc
-          kernels/columns.cc kernels/edge_inputs.cc kernels/embedding/kernels.cc kernels/plain.cc kernels/relations.cc
-          kernels/sparse_matrix.cc kernels/weight_update.cc
+          kernels/columns.cc kernels/edge_inputs.cc kernels/embedding/kernels.cc
+          kernels/plain.cc kernels/relations.cc kernels/sparse_matrix.cc kernels/weight_update.cc
   PUBLIC mqgnn_sampling)
 # Vectorised, but without fused multiply-adds: replicas on different processors keep the same bits.
 set_property(SOURCE kernels/weight_update.cc PROPERTY COMPILE_OPTIONS -fno-math-errno

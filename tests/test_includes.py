@@ -8,8 +8,8 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 COMMON = [
     "base",
-    "tables",
     "graph",
+    "tables",
     "store",
     "sampling",
     "kernels",

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "common/base/error.h"
+#include "common/graph/merge_neighbors.h"
 #include "common/graph/node_index.h"
 #include "common/graph/node_types.h"
 #include "common/graph/sparse_rows.h"
@@ -145,46 +146,7 @@ Neighbors DistGraph::Sample(std::span<const NodeId> nodes, const SampleOptions& 
   for (const Request& request : routes.requests) {
     futures.push_back(request.holder->Sample(request.nodes, options));
   }
-  const std::vector<Neighbors> answers = Collect(std::move(futures));
-
-  Neighbors out{.ordinals = Array<Ordinal>(count),
-                .degrees = Array<uint32_t>(count),
-                .offsets = Array<int64_t>(count + 1, 0)};
-  if (options.weight_use == WeightUse::kSum) out.weighted_degrees = Array<float>(count);
-  for (size_t r = 0; r < answers.size(); ++r) {
-    const Neighbors& answer = answers[r];
-    for (int64_t i = 0; const int64_t at : routes.requests[r].positions) {
-      out.ordinals[at] = answer.ordinals[i];
-      out.degrees[at] = answer.degrees[i];
-      if (!out.weighted_degrees.empty()) out.weighted_degrees[at] = answer.weighted_degrees[i];
-      out.offsets[at + 1] = answer.offsets[i + 1] - answer.offsets[i];
-      ++i;
-    }
-    out.remote_bytes += answer.remote_bytes;
-  }
-  std::partial_sum(out.offsets.begin(), out.offsets.end(), out.offsets.begin());
-  out.sources = Array<NodeId>(out.offsets[count]);
-  if (options.source_degrees) out.source_degrees = Array<uint32_t>(out.offsets[count]);
-  if (!options.by_type.empty()) out.types = Array<uint16_t>(out.offsets[count]);
-  if (!options.plain()) out.weights = Array<float>(out.offsets[count]);
-  if (options.edge_weights) out.edge_weights = Array<float>(out.offsets[count]);
-  const int64_t bytes = options.columns.bytes;
-  if (bytes > 0) out.edge_data = Array<std::byte>(out.offsets[count] * bytes);
-  for (size_t r = 0; r < answers.size(); ++r) {
-    for (int64_t from = 0; const int64_t at : routes.requests[r].positions) {
-      std::copy_n(answers[r].edge_data.data() + from * bytes,
-                  (out.offsets[at + 1] - out.offsets[at]) * bytes,
-                  out.edge_data.data() + out.offsets[at] * bytes);
-      for (int64_t to = out.offsets[at]; to < out.offsets[at + 1]; ++to, ++from) {
-        out.sources[to] = answers[r].sources[from];
-        if (options.source_degrees) out.source_degrees[to] = answers[r].source_degrees[from];
-        if (!out.types.empty()) out.types[to] = answers[r].types[from];
-        if (!out.weights.empty()) out.weights[to] = answers[r].weights[from];
-        if (options.edge_weights) out.edge_weights[to] = answers[r].edge_weights[from];
-      }
-    }
-  }
-  return out;
+  return MergeNeighbors(Collect(std::move(futures)), routes.positions, options);
 }
 
 template <class Query, class Send>

@@ -9,7 +9,7 @@
 
 namespace mqgnn {
 
-inline constexpr uint32_t kProtocolVersion = 2;
+inline constexpr uint32_t kProtocolVersion = 3;
 inline constexpr int64_t kMaxHeaderBytes = 4096;                // Of a request.
 inline constexpr int64_t kMaxRequestBytes = int64_t{96} << 20;  // Fits kMaxRequestNodes sums.
 inline constexpr int64_t kFilePieceBytes = int64_t{8} << 20;

@@ -29,6 +29,7 @@ def run(graph):
         ("train --task link --metric recall@5", FUTURE),
         ("embed", FUTURE),
         ("train", "pass --task edge"),
+        ("train --task edge --precision bf16", "this model has only one"),
         ("train --task edge --window 0", "longer than 0"),
         ("train --task edge --window 3d", "--window"),
     ],
@@ -36,6 +37,19 @@ def run(graph):
 def test_on_a_graph_with_times(graph, words, cause, tmp_path):
     command, *options = words.split()
     assert cause in refusal(command, graph, "-o", tmp_path / "run", *options)
+
+
+def test_a_run_that_is_continued_is_not_scored_on_what_it_trained_on(graph, run, tmp_path):
+    job = ["-o", tmp_path / "run", "--overwrite", *JOB, "--task", "edge", "--init-from", run]
+    mqgnn("train", graph, *job)
+    earlier = dataset_of(payments(), tmp_path / "earlier", "--split-at", "10,20", "--like", run)
+    assert "a later --split-at" in refusal("train", earlier, *job)
+    mqgnn("train", earlier, *job, "--no-eval")
+
+
+def test_the_fanout_of_evaluation_may_set_the_depth(graph, tmp_path):
+    job = ["--task", "edge", "--epochs", 1, "--eval-fanout", "4,4"]
+    assert "2 layers" in mqgnn("train", graph, "-o", tmp_path / "run", *job).stderr
 
 
 def test_on_a_graph_without(datasets, tmp_path):
@@ -87,6 +101,13 @@ def test_questions_name_their_line_and_what_they_lack(graph, run, tmp_path):
     for rows, cause in [
         ([edge, edge | {"time": "3/4/2021"}], "pairs.csv:3"),
         ([edge, edge | {"amount": ""}], 'pairs.csv:3: the edge\'s feature "amount" is missing'),
+        (
+            [
+                {"made" if key == "time" else key: edge[key] for key in edge}
+                | {"made": "2024-01-05"}
+            ],
+            '"made" seems to have times',
+        ),
         ([{"source": "n1", "target": "n2"}], 'has no column "amount"'),
     ]:
         pairs = write(tmp_path / "pairs.csv", rows)

@@ -21,7 +21,7 @@ SEEDS = {
         struct.pack("<2f", 1, 2),
     ],
     "file": [header(wire.FILE, field(2, b"edge.slots.npy") + field(3, 8))],
-    "reply": [field(1, 2) + field(2, 1), ids(0), bytes(4), ids(0, 1), ids(1), b""],
+    "reply": [field(1, 3) + field(2, 1), ids(0), bytes(4), ids(0, 1), ids(1), b""],
 }
 
 for name, frames in SEEDS.items():

@@ -4,7 +4,7 @@ import socket
 import struct
 
 # As in proto/rpc.proto.
-HELLO, PROBE, SAMPLE, READ, LIST, SUM, FILE = 4, 5, 6, 7, 8, 9, 11
+HELLO, PROBE, SAMPLE, READ, LIST, SUM, FILE, RECALL = 4, 5, 6, 7, 8, 9, 11, 14
 OK, BAD_REQUEST, WRONG_VERSION, WRONG_DATASET, FAILED, TOO_LARGE, BUSY, DRAINING = range(8)
 
 
@@ -18,7 +18,7 @@ def field(number, value):
     return varint(number << 3 | 2) + varint(len(value)) + value
 
 
-def header(call, body=b"", *, number=1, fingerprint="", version=2):
+def header(call, body=b"", *, number=1, fingerprint="", version=3):
     return field(1, version) + field(2, number) + field(3, fingerprint.encode()) + field(call, body)
 
 

@@ -73,6 +73,23 @@ void RequireSameSplit(const Path& run, const TrainedModel& trained, const Task& 
                         : "give it a split that keeps those examples in training");
 }
 
+// The events of a period that those weights were trained on cannot score them.
+void RequireLaterSplit(const Path& run, const TrainedModel& trained, const GraphInfo& graph) {
+  const auto times = [](std::span<const Transform> transforms, std::string_view kind) {
+    const auto found = std::ranges::find(transforms, kind, &Transform::kind);
+    return found == transforms.end() ? std::vector<double>() : found->values;
+  };
+  const std::vector<double> theirs = times(trained.transforms, kEdgeSplit);
+  const std::vector<double> ours = times(graph.transforms, kEdgeSplit);
+  if (theirs.empty() || ours.empty() || ours[0] >= theirs[0]) return;
+  if (times(graph.transforms, kTimeSpan).at(1) < times(trained.transforms, kTimeSpan).at(0)) return;
+  throw InputError(
+      "this dataset's validation starts before the training events of {} end, so its scores could "
+      "be taken on what that run was trained on; partition it with a later --split-at, or pass "
+      "--no-eval",
+      run.string());
+}
+
 TrainedModel ModelOfRun(const Path& run, const Task& task, const DistGraph& graph, bool scored) {
   TrainedModel trained = LoadModel(ModelFileOf(run));
   if (trained.spec.inputs.empty() && trained.spec.relations.empty())
@@ -86,6 +103,7 @@ TrainedModel ModelOfRun(const Path& run, const Task& task, const DistGraph& grap
                      ours - labels.begin() + 1, *theirs, run.string(), *ours);
   }
   if (scored) RequireSameSplit(run, trained, task, graph.info());
+  if (scored && task.spec().takes_pairs()) RequireLaterSplit(run, trained, graph.info());
   return trained;
 }
 

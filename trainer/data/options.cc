@@ -36,7 +36,7 @@ void SamplingOptions::Declare(Options& options) {
   options
       .Integers("--fanout", fanout, -1,
                 "Neighbours drawn per node and layer, from the seeds outward; its length is the "
-                "number of layers, and -1 takes all")
+                "number of layers, and -1 takes all. With times, the default is 32 and then 8")
       .Usual();
   options.AutoInteger("--layers", layers, 1, 64, "How many, where no --fanout says so")
       .For(Options::Scope::kRank);

@@ -14,7 +14,10 @@ void ModelOptions::Declare(Options& options) {
               "with --task graph")
       .Usual();
   options.Integer("--hidden", hidden, 1, 65536, "Width of the hidden layers").Usual();
-  options.Number("--dropout", dropout, 0, 0.999, "Share of values dropped between layers").Usual();
+  options
+      .Number("--dropout", dropout, 0, 0.999,
+              "Share of values dropped between layers; 0.1 by default with times or --task graph")
+      .Usual();
   options.AutoInteger("--heads", heads, 1, 65536, "Of attention, sharing --hidden; auto is 4");
   options.Flag("--residual", residual, "Add each hidden layer's input to its output");
   options.Flag("--layer-norm", layer_norm, "Normalise each hidden layer's output");
@@ -98,10 +101,12 @@ void TaskOptions::Declare(Options& options) {
   options.Choice(
       "--decoder", decoder, {{"dot", Head::kDot}, {"mlp", Head::kMlp}, {"pair", Head::kPair}},
       "Scores a link from its ends; with times, pair is the default and sees their own past");
-  options.Integer("--negatives", negatives, 1, 1000, "Random pairs for each training link");
+  options.Integer("--negatives", negatives, 1, 1000,
+                  "Random pairs for each training link; 4 by default with times");
   options
       .AutoInteger("--eval-negatives", eval_negatives, 1, 100'000,
-                   "Non-edges for each held-out link; auto is 100 for mrr and hits@K, and else 1")
+                   "Non-edges for each held-out link; auto is 100 for mrr and hits@K (20 with "
+                   "times), and else 1")
       .Fixed("picked its best model");
   options.Choice("--pooling", pooling, {{"mean", Head::kMeanPool}, {"sum", Head::kSumPool}},
                  "Of a graph's nodes");

@@ -52,8 +52,9 @@ void DeclareUpdates(Options& options, OptimizerOptions& update) {
   using enum Schedule;
   options.Group("Updates", Options::Scope::kJob);
   options
-      .Number("--lr", update.learning_rate, 0, 1e38,
-              "The learning rate; 0.001 by default with --binary")
+      .Number(
+          "--lr", update.learning_rate, 0, 1e38,
+          "The learning rate; by default 0.001 with --binary, and 0.002 with times or --task graph")
       .Usual();
   options.Number("--weight-decay", update.weight_decay, 0, 1e6,
                  "L2 penalty, added to the gradient; adamw takes it off the weights");

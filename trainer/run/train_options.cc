@@ -43,6 +43,12 @@ void RefuseIdleOptions(const TrainOptions& train, const Options& options) {
   }
 }
 
+// Whether no option says how many layers there are.
+bool LeavesDepthOpen(const Options& options, const TrainOptions& train) {
+  return !options.Given("fanout") && !train.sampling.layers && train.sampling.edge_fanout.empty() &&
+         train.run.eval_fanout.empty();
+}
+
 // Sets of graphs are often small, and need more steps than a batch of nodes would give them.
 void PreferForGraphs(const GraphInfo& graph, const Options& options, TrainOptions& train) {
   constexpr uint64_t kNodesPerSeed = 4096;
@@ -54,9 +60,7 @@ void PreferForGraphs(const GraphInfo& graph, const Options& options, TrainOption
     if (!options.Given("residual")) model.residual = true;
     if (!options.Given("layer-norm")) model.layer_norm = true;
   }
-  if (!options.Given("fanout") && !sampling.layers && sampling.edge_fanout.empty() &&
-      train.run.eval_fanout.empty())
-    sampling.fanout.push_back(sampling.fanout.back());
+  if (LeavesDepthOpen(options, train)) sampling.fanout.push_back(sampling.fanout.back());
   if (!options.Given("hidden") && 64 % model.heads.value_or(1) == 0) model.hidden = 64;
   if (!options.Given("dropout")) model.dropout = 0.1;
   if (!options.Given("lr")) train.update.learning_rate = 0.002;
@@ -70,6 +74,24 @@ void PreferForGraphs(const GraphInfo& graph, const Options& options, TrainOption
         static_cast<int64_t>(std::bit_floor(graph.items(Split::kTrain) / kNodesPerSeed)), 32,
         sampling.batch_size);
   }
+}
+
+void PreferForEvents(const Options& options, TrainOptions& train) {
+  std::vector<int>& fanout = train.sampling.fanout;
+  // A pair's decoder already looks a hop further, at the neighbours that its ends share.
+  if (train.task.kind != TaskOptions::Kind::kNode && LeavesDepthOpen(options, train)) {
+    fanout.resize(1);
+    train.model.Resolve(options, train.sampling, true);
+  }
+  if (!options.Given("fanout")) {
+    std::ranges::fill(fanout, 8);
+    fanout[0] = 32;
+  }
+  if (!options.Given("dropout")) train.model.dropout = 0.1;
+  if (!options.Given("lr")) train.update.learning_rate = 0.002;
+  if (train.task.kind != TaskOptions::Kind::kLink) return;
+  if (!options.Given("decoder")) train.task.decoder = Head::kPair;
+  if (!options.Given("negatives")) train.task.negatives = 4;
 }
 
 }  // namespace
@@ -135,21 +157,7 @@ void TrainOptions::FitTo(const GraphInfo& graph, const Options& options) {
     RefuseTimes(graph, Format("--metric {}, which ranks fixed vectors,", task.metric));
   if (task.kind == TaskOptions::Kind::kGraph && !model.binary)
     PreferForGraphs(graph, options, *this);
-  if (!graph.timed()) return;
-  const auto prefer = [&](const char* option, auto& setting, auto value) {
-    if (!options.Given(option)) setting = value;
-  };
-  const bool pairs = task.kind != TaskOptions::Kind::kNode;
-  if (!options.Given("fanout")) {
-    sampling.fanout.assign(sampling.layers.value_or(pairs ? 1 : 2), 8);
-    sampling.fanout[0] = 32;
-  }
-  prefer("dropout", model.dropout, 0.1);
-  prefer("lr", update.learning_rate, 0.002);
-  if (task.kind == TaskOptions::Kind::kLink) {
-    prefer("decoder", task.decoder, Head::kPair);
-    prefer("negatives", task.negatives, 4);
-  }
+  if (graph.timed()) PreferForEvents(options, *this);
 }
 
 }  // namespace mqgnn

@@ -33,6 +33,26 @@ std::optional<size_t> TimeColumnOf(const Table& table, const NodeListFile& list,
   return FindTimeColumn(table, TimeNamesOf(graph)[0], /*required=*/false);
 }
 
+// A list without a known column of times sees all events, which is wrong if it has another.
+void RefuseUnreadTimes(const Table& table, const TableBlock& block, int64_t row,
+                       const std::vector<size_t>& taken) {
+  std::string scratch;
+  for (size_t column = 0; column < table.columns().size(); ++column) {
+    const std::string_view cell = block.Cell(row, column, scratch);
+    if (std::ranges::count(taken, column) > 0) continue;
+    const std::optional<double> number = ParseNumber(cell);
+    const bool like_date = !number && cell.size() >= 8 && ParseInteger(cell.substr(0, 2)) &&
+                           std::ranges::count_if(cell.substr(0, 10), [](char c) {
+                             return c == '-' || c == '/' || c == '.';
+                           }) == 2;
+    if (!like_date && !(number && UnixUnitOf(*number) > 0)) continue;
+    throw InputError(
+        "{}: {} seems to have times, such as {:.40}; call it time if the rows are as of those, and "
+        "else leave it out",
+        table.name(), table.Describe(column), cell);
+  }
+}
+
 // The names of the columns that it found and an empty text; then each row's line, ids and cells.
 std::string PackRows(const NodeListFile& list, const GraphInfo& graph, std::span<const int> types,
                      const std::vector<std::string>& wanted) {
@@ -52,10 +72,17 @@ std::string PackRows(const NodeListFile& list, const GraphInfo& graph, std::span
     columns.push_back(*column);
   };
   if (graph.timed() || !wanted.empty()) keep(kTimeColumn, TimeColumnOf(*table, list, graph));
+  const bool doubted = graph.timed() && columns.empty() && list.time_column.empty();
   for (const std::string& name : wanted) keep(name, table->Find({.usual = {name}}));
   Pack("", packed);
   size_t ids = 0;
   const IdVisitor add = [&](std::string_view id, const TableBlock& block, int64_t row) {
+    if (ids == 0 && doubted) {
+      std::vector<size_t> taken = columns;
+      if (types.size() == 1) taken.push_back(table->Find(IdQuery(list.id_column)).value_or(0));
+      if (types.size() == 2) std::ranges::copy(FindEnds(*table, ends), std::back_inserter(taken));
+      RefuseUnreadTimes(*table, block, row, taken);
+    }
     if (ids++ % types.size() == 0) Pack(std::to_string(block.line(row)), packed);
     Pack(id, packed);
     std::string scratch;
