@@ -73,6 +73,7 @@ void RequireEdgeKeys(const json& edge, const GraphInfo& graph, const EdgeEncoder
     if (graph.weighted) add({"weight"});
     add(encoder->feature_columns());
     add(encoder->outcome_columns());
+    if (!graph.timed() && encoder->label_column()) add({*encoder->label_column()});
   }
   for (const auto& item : edge.items()) {
     if (std::ranges::count(known, ToLower(item.key()), ToLower) == 0) {

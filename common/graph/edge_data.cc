@@ -50,15 +50,21 @@ double AfterAllEvents(const GraphInfo& graph) {
   return std::nextafter(TwoValuesOf(graph, kTimeSpan)[1], INFINITY);
 }
 
-std::vector<std::string> TimeNamesOf(const GraphInfo& graph) {
-  constexpr std::string_view kKey = "time-column=";
-  std::vector<std::string> names = {"time", "timestamp", "ts", "date"};
+std::optional<std::string> GivenColumn(const GraphInfo& graph, std::string_view option) {
+  const std::string key = Format("{}=", option);
   const Transform* given = FindTransform(graph.transforms, kGivenOptions);
-  for (const std::string& option : given != nullptr ? given->names : std::vector<std::string>()) {
+  for (const std::string& each : given != nullptr ? given->names : std::vector<std::string>()) {
     // A number is a place in another table.
-    if (option.starts_with(kKey) && graph.timed() && !ParseInteger(option.substr(kKey.size())))
-      names.insert(names.begin(), option.substr(kKey.size()));
+    if (each.starts_with(key) && !ParseInteger(each.substr(key.size())))
+      return each.substr(key.size());
   }
+  return std::nullopt;
+}
+
+std::vector<std::string> TimeNamesOf(const GraphInfo& graph) {
+  std::vector<std::string> names = {"time", "timestamp", "ts", "date"};
+  const std::optional<std::string> given = GivenColumn(graph, "time-column");
+  if (given && graph.timed()) names.insert(names.begin(), *given);
   return names;
 }
 

@@ -59,6 +59,9 @@ struct Clock {
 // The first moment at which all of a timed dataset's edges and nodes are visible.
 double AfterAllEvents(const GraphInfo& graph);
 
+// The name that an option of `partition`, such as time-column, gave to a column.
+std::optional<std::string> GivenColumn(const GraphInfo& graph, std::string_view option);
+
 // What a column of times may be called: as --time-column said, and then by the usual names.
 std::vector<std::string> TimeNamesOf(const GraphInfo& graph);
 

@@ -1,5 +1,6 @@
 #include "common/tables/times.h"
 
+#include <absl/time/civil_time.h>
 #include <absl/time/time.h>
 
 #include <cmath>
@@ -50,9 +51,11 @@ void RequireUnixTime(double number, std::string_view cell, double per_second) {
     throw InputError("the time {:.60} seems to count {} since 1970, and the dataset counts {}",
                      cell, NameOfUnit(unit), NameOfUnit(per_second));
   }
-  if ((number >= 1900 && number < 2200) || (number >= 1900e4 && number < 2200e4)) {
-    throw InputError("the time {:.60} may be a date or {} since 1970; write a date as 2024-01-31",
-                     cell, NameOfUnit(per_second));
+  if (std::abs(number) < 2200e4) {
+    throw InputError(
+        "the time {:.60} may be a year, a count of days, or {} since 1970; write a date as "
+        "2024-01-31",
+        cell, NameOfUnit(per_second));
   }
 }
 
@@ -67,6 +70,33 @@ std::optional<size_t> FindTimeColumn(const Table& table, const std::string& give
   return table.Find(TimeQuery(given, required));
 }
 
+bool SeemsTimes(const TableColumn& column, std::string_view cell) {
+  if (const std::optional<double> number = ParseNumber(cell)) {
+    const std::string name = ToLower(column.name);
+    const auto has = [&](std::string_view part) { return name.find(part) != name.npos; };
+    return (UnixUnitOf(*number) > 0 || CompactDate(*number)) &&
+           std::ranges::any_of(std::array{"time", "date", "_at", "_ts", "as_of", "created"}, has);
+  }
+  const auto is_mark = [](char c) { return c == '-' || c == '/' || c == '.'; };
+  const auto is_digit = [](char c) { return c >= '0' && c <= '9'; };
+  const std::string_view day = cell.substr(0, cell.find_first_of("T "));
+  return day.size() >= 6 && day.size() <= 10 && std::ranges::count_if(day, is_mark) == 2 &&
+         std::ranges::count_if(day, is_digit) + 2 == std::ssize(day);
+}
+
+std::optional<double> CompactDate(double number) {
+  if (!(number >= 1900e4 && number < 2200e10) || number != std::floor(number)) return std::nullopt;
+  auto digits = static_cast<int64_t>(number);
+  while (digits < 220'000'000'000) digits *= 100;
+  std::array<int64_t, 6> parts{};
+  for (size_t at = 5; at > 0; --at, digits /= 100) parts[at] = digits % 100;
+  const absl::CivilSecond date(digits, parts[1], parts[2], parts[3], parts[4], parts[5]);
+  if (digits < 1900 || digits >= 2200 || date.month() != parts[1] || date.day() != parts[2] ||
+      date.hour() != parts[3] || date.minute() != parts[4] || date.second() != parts[5])
+    return std::nullopt;
+  return static_cast<double>(date - absl::CivilSecond(1970));
+}
+
 double UnixUnitOf(double number) {
   for (const double unit : {1.0, 1e3, 1e6, 1e9}) {
     if (number >= 3e8 * unit && number < 4.2e9 * unit) return unit;
@@ -77,8 +107,11 @@ double UnixUnitOf(double number) {
 double ParseTime(std::string_view cell, double per_second) {
   cell = Trim(cell);
   if (const std::optional<double> number = ParseNumber(cell); number && std::isfinite(*number)) {
-    if (per_second != 0) RequireUnixTime(*number, cell, per_second);
-    return *number + 0.0;
+    if (per_second == 0) return *number + 0.0;
+    const std::optional<double> date = CompactDate(*number);
+    if (date && UnixUnitOf(*number) == 0) return *date * per_second;
+    RequireUnixTime(*number, cell, per_second);
+    return *number;
   }
   if (IsMissing(cell) || cell == "NaT") throw InputError("the time is missing");
   const std::optional<absl::Time> date = ParseDate(cell);

@@ -16,6 +16,12 @@ ColumnQuery TimeQuery(const std::string& given, bool required = true);
 std::optional<size_t> FindTimeColumn(const Table& table, const std::string& given,
                                      bool required = true);
 
+// Whether a column that has this cell seems to hold times, though its name is not a usual one.
+bool SeemsTimes(const TableColumn& column, std::string_view cell);
+
+// The seconds since 1970 of a number that spells a date, as 20240131 and 20240131093000 do.
+std::optional<double> CompactDate(double number);
+
 // The time that a cell means to a dataset that counts `per_second` units since 1970, or plain
 // numbers if that is 0. Throws InputError, with the cause but without the place, for a cell that is
 // empty, no time, open to two readings, a date beside plain numbers, or a Unix time in another

@@ -81,6 +81,7 @@ class EdgeRoleFinder {
     found_.decimal_comma = found_.features.numbers.decimal_comma =
         found_.outcomes.numbers.decimal_comma = survey.decimal_comma;
     for (const ColumnSurvey& column : survey.columns) AddField(column);
+    if (found_.label && !found_.time && !spec_.model) RefuseLeaksToLabels();
     Report();
   }
 
@@ -209,6 +210,29 @@ class EdgeRoleFinder {
              : fields.numbers.columns.push_back(survey);
   }
 
+  // Without times, nothing keeps an edge's weight, or a later edge, from its own example.
+  void RefuseLeaksToLabels() {
+    if (found_.weight && spec_.weight_column.empty()) {
+      throw InputError(
+          "{}: {} may give an edge's label away; name it in --weight-column or "
+          "--edge-feature-columns if it is known before the label, or pass --weight-column none",
+          table_.name(), table_.Describe(*found_.weight));
+    }
+    if (!spec_.time_column.empty() || roles_.size() == table_.columns().size()) return;
+    table_.Scan([&](const TableBlock& block) -> InOrder {
+      std::string scratch;
+      for (size_t at = 0; at < table_.columns().size() && block.rows() > 0; ++at) {
+        if (roles_.contains(at) || !SeemsTimes(table_.columns()[at], block.Cell(0, at, scratch)))
+          continue;
+        throw InputError(
+            "{}: {} seems to have times, without which each labelled edge would see its future; "
+            "name it in --time-column, or pass --time-column none",
+            table_.name(), table_.Describe(at));
+      }
+      return [] {};
+    });
+  }
+
   void Report() const {
     const auto describe = [&](const std::vector<size_t>& columns) {
       std::vector<std::string> names;
@@ -232,6 +256,8 @@ class EdgeRoleFinder {
       if (!roles_.contains(column)) unused.push_back(column);
     }
     if (!unused.empty()) report += "\n  not used: " + describe(unused);
+    if (!unused.empty() && !found_.time && spec_.time_column.empty())
+      report += "; if one has the edges' times, name it in --time-column";
     LogInfo("{} ({}):\n  {}", table_.name(), table_.form(), report);
   }
 

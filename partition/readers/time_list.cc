@@ -38,6 +38,7 @@ void TimeList::Add(Cell cell, const TableBlock& block, int64_t row, size_t colum
 }
 
 void TimeList::Add(double number) {
+  compact_ = compact_ && !dates_ && CompactDate(number);
   least_ = std::min(least_, number);
   most_ = std::max(most_, number);
   times_->Append(std::array{number + 0.0});
@@ -56,6 +57,13 @@ TimeList TimeList::Picked(std::span<const Vertex> rows, const Path& folder) cons
 double TimeList::per_second() const {
   if (dates_) return 1;
   const double first = UnixUnitOf(least_);
+  if (compact_ && first != 0) {
+    throw InputError(
+        "{}: times such as {:.0f} may be dates with an hour, or Unix times; write a date as "
+        "2024-01-31T09:00",
+        origin_, least_);
+  }
+  if (compact_ && size() > 0) return 1;
   const double last = UnixUnitOf(most_);
   if (first == last || first == 0 || last == 0) return std::min(first, last);
   throw InputError(
@@ -65,7 +73,11 @@ double TimeList::per_second() const {
 
 void TimeList::Convert(std::span<double> times, double wanted) const {
   const double own = per_second();
-  if (own == wanted || own == 0 || wanted == 0) return;
+  if (own == 0 || wanted == 0) return;
+  if (compact_) {
+    for (double& time : times) time = CompactDate(time).value_or(time);
+  }
+  if (own == wanted) return;
   for (double& time : times) {
     time = wanted > own ? time * (wanted / own) : time / (own / wanted);
     // So that a date with milliseconds equals the same moment written as their count.

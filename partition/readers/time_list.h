@@ -32,7 +32,7 @@ class TimeList {
 
   const std::string& origin() const { return origin_; }
   int64_t size() const { return times_->size() / int64_t{sizeof(double)}; }
-  bool has_dates() const { return dates_; }
+  bool has_dates() const { return dates_ || compact_; }
   double per_second() const;  // As in a Clock. Throws for Unix times in several units.
 
   // These convert to a Clock's unit, unless either is 0.
@@ -45,6 +45,7 @@ class TimeList {
   std::string origin_;
   std::shared_ptr<Spool> times_;
   bool dates_ = false;
+  bool compact_ = true;  // Whether all are numbers that spell dates.
   double least_ = INFINITY;
   double most_ = -INFINITY;
 };

@@ -197,6 +197,7 @@ void BindDelivery(nb::module_& module) {
       .def("examples", [](Self batch) { return ViewOf(batch->examples); })
       .def("links", [](Self batch) { return PairsView(batch->links); })
       .def("labels", [](Self batch) { return ViewOf(batch->labels); })
+      .def("shifts", [](Self batch) { return ViewOf(batch->shifts); })
       .def("own_features", [](Self batch) { return ViewOf(batch->own_features); })
       .def("targets", [](Self batch) { return ViewOf(batch->targets); })
       .def("ordinals",

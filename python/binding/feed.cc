@@ -70,6 +70,7 @@ std::optional<Delivery> Feed::Draw(const Examples& examples, const BatchPlan::St
                .labels = std::move(seeds.labels),
                .own_features = std::move(seeds.features),
                .targets = std::move(seeds.targets),
+               .shifts = std::move(seeds.shifts),
                .count = seeds.count,
                .global_count = seeds.global_count,
                .seeds = seeds.nodes.size(),

@@ -29,9 +29,10 @@ struct Delivery {
   std::shared_ptr<const OpenGraph> graph;  // For rows that are read in place.
   Array<int64_t> examples;                 // Their indices.
   Array<int64_t> links;   // Among the seeds: the rows of all sources, and then of all targets.
-  Array<int64_t> labels;  // This and the next four as in Seeds.
+  Array<int64_t> labels;  // This and the next five as in Seeds.
   Array<float> own_features;
   Array<float> targets;
+  Array<float> shifts;
   int64_t count = 0;
   int64_t global_count = 0;
   int64_t seeds = 0;

@@ -263,6 +263,8 @@ class Assembler:
         }
         if self.graph.info.timed:
             pairs["edge_label_time"] = rows.times[links[0]]
+        if len(shifts := delivery.shifts()):
+            pairs["edge_label_shift"] = shifts
         if len(features := delivery.own_features()):
             pairs["edge_label_attr"] = features.reshape(own, -1)
         return pairs

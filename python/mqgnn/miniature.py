@@ -82,6 +82,9 @@ class _Delivery:
     def labels(self) -> Array:
         return np.zeros(0, np.int64)
 
+    def shifts(self) -> Array:
+        return np.zeros(0, np.float32)
+
     def own_features(self) -> Array:
         return np.zeros(0, np.float32)
 

@@ -117,6 +117,7 @@ def test_a_links_negatives_are_strangers_and_earlier_partners_in_turn(graph):
         assert not partners or partners & set(others)
         known += [other in partners for other in others]
     assert 0.5 < np.mean(known) < 0.85
+    assert (batch.edge_label_shift.view(-1, 3)[:, 1:] < 0).flatten().tolist() == known
 
 
 class Attending(torch.nn.Module):

@@ -1,9 +1,21 @@
 """What cannot honour time is refused, and so are bad questions."""
 
+import tomllib
+
 import pytest
 
 from support.commands import mqgnn, mqgnn_json, predict, refusal
-from support.events import COLUMNS, JOB, answers, dataset_of, examples, payments, scores, write
+from support.events import (
+    COLUMNS,
+    JOB,
+    TYPES,
+    answers,
+    dataset_of,
+    examples,
+    payments,
+    scores,
+    write,
+)
 
 FUTURE = "would see each example's future"
 
@@ -49,7 +61,8 @@ def test_a_run_that_is_continued_is_not_scored_on_what_it_trained_on(graph, run,
 
 def test_the_fanout_of_evaluation_may_set_the_depth(graph, tmp_path):
     job = ["--task", "edge", "--epochs", 1, "--eval-fanout", "4,4"]
-    assert "2 layers" in mqgnn("train", graph, "-o", tmp_path / "run", *job).stderr
+    mqgnn("train", graph, "-o", tmp_path / "run", *job)
+    assert tomllib.loads((tmp_path / "run/config.toml").read_text())["fanout"] == "32,8"
 
 
 def test_on_a_graph_without(datasets, tmp_path):
@@ -126,6 +139,25 @@ def test_a_listed_edge_is_read_as_the_dataset_read_its_own(tmp_path):
     mqgnn("train", graph, "-o", run, *JOB, "--task", "edge")
     stored = [float(row["score"]) for row in predict(run, graph)]
     assert scores(run, graph, rows) == stored
+
+
+def test_questions_are_read_as_the_table_of_a_dataset_with_dates_was(tmp_path):
+    rows = [
+        {
+            "payer": row["source"],
+            "shop": row["target"],
+            "date": f"2024-01-{1 + row['time'] % 28:02}",
+        }
+        for row in payments()
+    ]
+    ends, run = ["--source-column", "payer", "--target-column", "shop", *TYPES], tmp_path / "run"
+    graph = dataset_of(rows, tmp_path / "graph", *ends)
+    mqgnn("train", graph, "-o", run, *JOB, "--task", "link")
+    asked = [{"shop": "n2", "payer": "n1", "date": date} for date in ("2024-01-09", 20240109)]
+    usual = [{"source": "n1", "target": "n2", "time": "2024-01-09"}]
+    assert scores(run, graph, asked) == scores(run, graph, usual) * 2
+    serial = write(tmp_path / "pairs.csv", [asked[0] | {"date": 45300}])
+    assert "count of days" in refusal("predict", run, graph, "--pairs", serial, "-o", run / "o.csv")
 
 
 def test_questions_have_their_times_under_the_datasets_own_name(tmp_path):

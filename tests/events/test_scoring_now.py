@@ -115,6 +115,7 @@ def test_bad_edges_are_refused_with_the_cause(trained, processes):
         ({"edges": [without("amount")]}, 400, 'feature "amount" is missing'),
         ({"edges": [edge | {"amount": "lots"}]}, 400, '"amount" is "lots"'),
         ({"edges": [edge | {"amuont": 1}]}, 400, 'unknown key "amuont"'),
+        ({"edges": [edge | {"label": "banana"}]}, 400, 'its label is "banana"'),
         ({"edges": [["n1", "n2"]]}, 400, 'an object with a "source"'),
         ({"time": "01/02/2024"}, 400, "01/02/2024"),
         ({"time": None}, 400, "a number or a string"),

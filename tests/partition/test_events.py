@@ -64,6 +64,10 @@ def test_lists_lie_by_direction_time_and_row(folder, parts):
         ("2023-12-31 19:00:00 -0500", NEW_YEAR, 1),
         ("2024-01-01 00:00:07 UTC", NEW_YEAR + 7, 1),
         ("20240101T000007Z", NEW_YEAR + 7, 1),
+        (20240101, NEW_YEAR, 1),
+        (202401010102, NEW_YEAR + 3720, 1),
+        (20240101000007, NEW_YEAR + 7, 1),
+        (20240132, 20240132, 0),
         ("1969-12-31T23:59:58.5", -1.5, 1),
         (NEW_YEAR * 1000, NEW_YEAR * 1000, 1000),
         (2017, 2017, 0),
@@ -91,6 +95,25 @@ def test_a_doubtful_or_missing_time_is_refused_with_its_line(folder, cell):
     refusal = folder.write(log_of(["2024-01-01", cell])).refusal("e.csv")
     assert "e.csv:3" in refusal
     assert "--time-column" in refusal
+
+
+def test_dates_with_an_hour_that_could_be_unix_times_are_refused(folder):
+    assert "dates with an hour" in folder.write(log_of([2024010100, 2024020123])).refusal("e.csv")
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "option"),
+    [
+        ("created", "2024-01-05 10:00", "--time-column"),
+        ("paid_at", NEW_YEAR, "--time-column"),
+        ("weight", -3, "--weight-column"),
+    ],
+)
+def test_labels_of_edges_are_not_left_beside_what_gives_them_away(folder, column, cell, option):
+    folder.write({"e.csv": f"src,dst,{column},y\na,b,{cell},yes\nb,c,{cell},no\n"})
+    assert option in folder.refusal("e.csv", "--edge-label-column", "y")
+    for answer in column, "none":
+        folder.cut("e.csv", "--edge-label-column", "y", option, answer)
 
 
 def test_without_times_the_graph_is_the_plain_one(folder):

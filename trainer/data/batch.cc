@@ -5,6 +5,7 @@ namespace mqgnn {
 Targets Targets::TakeFrom(Seeds& seeds) {
   Targets targets{.labels = std::move(seeds.labels),
                   .values = std::move(seeds.targets),
+                  .shifts = std::move(seeds.shifts),
                   .readout = {.forward = std::move(seeds.readout)},
                   .count = seeds.count,
                   .global_count = seeds.global_count,

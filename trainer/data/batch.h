@@ -24,6 +24,7 @@ struct Targets {
 
   Array<int64_t> labels;
   Array<float> values;
+  Array<float> shifts;
   Aggregation readout;
   int64_t count = 0;
   int64_t global_count = 0;
@@ -34,6 +35,7 @@ template <class Visit>
 void ForEachArray(Targets& targets, Visit visit) {
   visit(targets.labels);
   visit(targets.values);
+  visit(targets.shifts);
   visit(targets.known);
   ForEachArray(targets.readout, visit);
 }

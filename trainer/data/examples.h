@@ -19,6 +19,7 @@ struct Seeds {
   // The outputs wanted of each, with NaN for one that is not known. With labels: each one's weight,
   // or empty if all are 1.
   Array<float> targets;
+  Array<float> shifts;  // Added to each link's logit in the loss, unless it is empty.
 
   int64_t global_count = 0;  // In a step: on all ranks together.
   HiddenEdges hidden;

@@ -81,6 +81,11 @@ void RequireSameTransforms(const std::vector<Transform>& model,
           "RUN",
           difference);
     }
+    if (transform.kind == kTimes) {
+      throw InputError(
+          "the model's graph had times in another unit, or another --label-delay; partition this "
+          "one with --like RUN");
+    }
     throw InputError("the model's graph was prepared {} --{}; partition this one with --like RUN",
                      difference, transform.kind);
   };

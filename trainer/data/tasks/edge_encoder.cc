@@ -9,6 +9,10 @@ namespace mqgnn {
 EdgeEncoder::EdgeEncoder(const GraphInfo& graph, int type) {
   const Column* labels = graph.FindEdgeColumn(kLabelColumn);
   several_labels_ = labels != nullptr && labels->label_kind() == LabelKind::kSeveral;
+  if (labels != nullptr && SplitEdgeType(graph) == type) {
+    label_column_ = GivenColumn(graph, "edge-label-column");
+    if (labels->label_kind() == LabelKind::kClass) classes_ = labels->categories;
+  }
   const std::string type_name = graph.edge_types.empty() ? "" : graph.edge_types[type].name;
   for (const auto& [kind, fields] :
        {std::pair(kEdgeFeatures, &features_), std::pair(kEdgeOutcomes, &outcomes_)}) {
@@ -78,6 +82,12 @@ void EdgeEncoder::AppendFeatures(const Cells& cells, std::vector<float>& row) co
 }
 
 void EdgeEncoder::AppendOutcomes(const Cells& cells, std::vector<float>& row) const {
+  const std::string label = label_column_ ? cells(*label_column_).value_or("") : "";
+  const auto is_it = [&](const std::string& name) { return IsCategory(Trim(label), name); };
+  if (!classes_.empty() && !IsMissing(Trim(label)) && std::ranges::none_of(classes_, is_it)) {
+    throw InputError("its label is \"{:.60}\"; expected one of {:.400}, or none", label,
+                     Join(classes_, ", "));
+  }
   for (const Field& field : outcomes_)
     row.push_back(ValueOf(field, cells(field.column)).value_or(0));
 }

@@ -20,9 +20,10 @@ class EdgeEncoder {
   // The input's columns that its features come from, and those of its outcomes.
   std::vector<std::string> feature_columns() const { return ColumnsOf(features_); }
   std::vector<std::string> outcome_columns() const { return ColumnsOf(outcomes_); }
+  const std::optional<std::string>& label_column() const { return label_column_; }
 
-  // Both append. They throw InputError, without a place, for a cell that is no number and for a
-  // feature that is missing and has no fill. A missing outcome is not known yet.
+  // Both append. They throw InputError, without a place, for a cell that is no number, an unknown
+  // class, and a feature that is missing and has no fill. A missing outcome is not known yet.
   void AppendFeatures(const Cells& cells, std::vector<float>& row) const;
   void AppendOutcomes(const Cells& cells, std::vector<float>& row) const;
 
@@ -41,6 +42,8 @@ class EdgeEncoder {
   std::optional<float> ValueOf(const Field& field, const std::optional<std::string>& cell) const;
 
   bool several_labels_;
+  std::optional<std::string> label_column_;
+  std::vector<std::string> classes_;
   std::vector<Field> features_;
   std::vector<Field> outcomes_;
 };

@@ -109,6 +109,16 @@ class RowRanks {
   std::vector<int64_t> before_;
 };
 
+// A partner is a negative far more often than another node. A model would learn to distrust
+// partners by the logarithm of that ratio, so the loss takes it off their logits, as a sampled
+// softmax does.
+float ShiftOfPartners(int64_t partners, int64_t nodes, int64_t negatives) {
+  const double share =
+      std::min(0.5, static_cast<double>(partners) / static_cast<double>(negatives));
+  const double each = share / static_cast<double>(std::max<int64_t>(partners, 1));
+  return static_cast<float>(-std::log1p(each * static_cast<double>(nodes) / (1 - share)));
+}
+
 }  // namespace
 
 EdgeTarget::EdgeTarget(const GraphInfo& graph) {
@@ -171,7 +181,7 @@ NextLinks::NextLinks(const DistGraph& graph, Labelled links, int64_t negatives)
   }
 }
 
-std::vector<std::vector<NodeId>> NextLinks::PartnersOf(const BatchPlan::Step& step) const {
+std::vector<NextLinks::Partners> NextLinks::PartnersOf(const BatchPlan::Step& step) const {
   const GraphInfo& info = graph_.info();
   EventOptions options{std::vector<int>(std::max<size_t>(info.edge_types.size(), 1)), true,
                        step.sampling_key.With(-2)};
@@ -182,25 +192,31 @@ std::vector<std::vector<NodeId>> NextLinks::PartnersOf(const BatchPlan::Step& st
     queries.push_back({links_.nodes[2 * link], links_.times[link]});
   const Events events = graph_.Recall(queries, options);
   const Array<int64_t> starts = events.Starts();
-  std::vector<std::vector<NodeId>> partners(queries.size());
-  for (int64_t i = 0; std::vector<NodeId>& own : partners) {
+  std::vector<Partners> partners(queries.size());
+  for (int64_t i = 0; Partners& own : partners) {
     // In the order drawn, since that of the internal ids follows the partition.
     NodeIndex index(2 + starts[i + 1] - starts[i]);
     for (const int end : {0, 1}) index.Insert(links_.nodes[2 * step.items[i] + end]);
     const size_t ends = index.nodes().size();
-    for (const NodeId node : Within(events.sources, {starts[i], starts[i + 1]})) index.Insert(node);
-    own.assign(index.nodes().begin() + static_cast<int64_t>(ends), index.nodes().end());
+    for (const NodeId node : Within(events.sources, {starts[i], starts[i + 1]})) {
+      index.Insert(node);
+      own.has_target |= node == links_.nodes[2 * step.items[i] + 1];
+    }
+    own.others.assign(index.nodes().begin() + static_cast<int64_t>(ends), index.nodes().end());
     ++i;
   }
   return partners;
 }
 
+int64_t NextLinks::CountTargets(int64_t link) const {
+  return starts_.empty() ? std::ssize(targets_)
+                         : std::ranges::lower_bound(starts_, links_.times[link]) - starts_.begin();
+}
+
 // The link's own target, if no other turns up.
 NodeId NextLinks::DrawTarget(int64_t link, RandomKey key) const {
   constexpr int kAttempts = 16;
-  const int64_t existing =
-      starts_.empty() ? std::ssize(targets_)
-                      : std::ranges::lower_bound(starts_, links_.times[link]) - starts_.begin();
+  const int64_t existing = CountTargets(link);
   for (int attempt = 0; attempt < kAttempts && existing > 0; ++attempt) {
     const NodeId node = targets_[key.Below(existing, attempt)];
     if (node != links_.nodes[2 * link] && node != links_.nodes[2 * link + 1]) return node;
@@ -219,27 +235,37 @@ Seeds NextLinks::Sample(int64_t most) const {
 }
 
 Seeds NextLinks::Take(const BatchPlan::Step& step) const {
-  std::vector<std::vector<NodeId>> partners = PartnersOf(step);
+  std::vector<Partners> partners = PartnersOf(step);
   std::vector<NodeId> ends;
   std::vector<double> times;
+  std::vector<float> shifts;
   for (auto own = partners.begin(); const int64_t link : step.items) {
     const RandomKey key = step.sampling_key.With(-1).With(links_.indices[link]);
     const NodeId source = links_.nodes[2 * link];
-    ends.insert(ends.end(), {source, links_.nodes[2 * link + 1]});
+    std::vector<NodeId>& others = own->others;
+    const float shift = ShiftOfPartners(std::ssize(others) + (own->has_target ? 1 : 0),
+                                        CountTargets(link), negatives_);
+    const auto add = [&](NodeId target, bool partner) {
+      ends.insert(ends.end(), {source, target});
+      shifts.push_back(partner ? shift : 0);
+    };
+    add(links_.nodes[2 * link + 1], own->has_target);
     // With just one negative, half of the links get each kind.
-    for (int64_t i = 0, turn = key.Below(2, -1); i < negatives_; ++i, ++turn) {
-      if (turn % 2 == 0 || own->empty()) {
-        ends.insert(ends.end(), {source, DrawTarget(link, key.With(i))});
+    for (int64_t i = 0, left = std::ssize(others), turn = key.Below(2, -1); i < negatives_;
+         ++i, ++turn) {
+      if (turn % 2 == 0 || left == 0) {
+        const NodeId target = DrawTarget(link, key.With(i));
+        add(target, std::ranges::count(others, target) > 0);
       } else {
-        std::swap((*own)[key.Below(std::ssize(*own), i)], own->back());
-        ends.insert(ends.end(), {source, own->back()});
-        own->pop_back();
+        std::swap(others[key.Below(left, i)], others[left - 1]);
+        add(others[--left], true);
       }
     }
     times.insert(times.end(), 1 + negatives_, links_.times[link]);
     ++own;
   }
   Seeds seeds = SeedsOfPairs(ends, times);
+  seeds.shifts = Array<float>::CopyOf(shifts);
   seeds.targets = Array<float>(seeds.count, 0);
   for (int64_t at = 0; at < seeds.count; at += 1 + negatives_) seeds.targets[at] = 1;
   seeds.global_count = step.global_size * (1 + negatives_);

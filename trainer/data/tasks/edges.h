@@ -38,8 +38,14 @@ class NextLinks final : public Examples {
   Seeds Sample(int64_t most) const;
 
  private:
-  // For each link: the distinct ones among a sample of its source's events, but for its target.
-  std::vector<std::vector<NodeId>> PartnersOf(const BatchPlan::Step& step) const;
+  // The distinct ones among a sample of the events of a link's source.
+  struct Partners {
+    std::vector<NodeId> others;  // Than its target.
+    bool has_target = false;
+  };
+
+  std::vector<Partners> PartnersOf(const BatchPlan::Step& step) const;
+  int64_t CountTargets(int64_t link) const;  // That exist at its time.
   NodeId DrawTarget(int64_t link, RandomKey key) const;
 
   const DistGraph& graph_;

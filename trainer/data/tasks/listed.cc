@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "common/base/log.h"
 #include "common/tables/cells.h"
 #include "common/tables/labels.h"
 #include "trainer/data/tasks/node_list.h"
@@ -42,6 +43,11 @@ Splits SplitsByTime(const std::vector<double>& times, const std::vector<bool>& l
     if (labelled[row]) sorted.push_back(times[row]);
   }
   std::ranges::sort(sorted);
+  if (sorted[(sorted.size() - 1) * 70 / 100] == sorted.back()) {
+    LogWarning(
+        "the examples have too few distinct times to hold the latest out; give them a column "
+        "called split");
+  }
   const double last_trained = sorted[(sorted.size() - 1) * 70 / 100];
   const double last_validated = sorted[(sorted.size() - 1) * 85 / 100];
   Splits splits;

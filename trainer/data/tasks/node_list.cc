@@ -39,13 +39,8 @@ void RefuseUnreadTimes(const Table& table, const TableBlock& block, int64_t row,
   std::string scratch;
   for (size_t column = 0; column < table.columns().size(); ++column) {
     const std::string_view cell = block.Cell(row, column, scratch);
-    if (std::ranges::count(taken, column) > 0) continue;
-    const std::optional<double> number = ParseNumber(cell);
-    const bool like_date = !number && cell.size() >= 8 && ParseInteger(cell.substr(0, 2)) &&
-                           std::ranges::count_if(cell.substr(0, 10), [](char c) {
-                             return c == '-' || c == '/' || c == '.';
-                           }) == 2;
-    if (!like_date && !(number && UnixUnitOf(*number) > 0)) continue;
+    if (std::ranges::count(taken, column) > 0 || !SeemsTimes(table.columns()[column], cell))
+      continue;
     throw InputError(
         "{}: {} seems to have times, such as {:.40}; call it time if the rows are as of those, and "
         "else leave it out",
@@ -59,6 +54,12 @@ std::string PackRows(const NodeListFile& list, const GraphInfo& graph, std::span
   const Workspace workspace{
       .folder = list.scratch, .stream = {.encoding = list.encoding}, .open_arrow = LoadArrowTable};
   EndQueries ends(list.source_column, list.target_column);
+  for (ColumnQuery& end : ends.ends) {  // They may be called as in the dataset's own table.
+    const std::optional<std::string> own = GivenColumn(graph, end.option.substr(2));
+    if (!own || !end.given.empty()) continue;
+    end.given = *own;
+    end.required = false;
+  }
   if (types.front() != types.back())
     ends.types = {graph.node_types[types[0]], graph.node_types[types[1]]};
   const std::unique_ptr<Table> table =

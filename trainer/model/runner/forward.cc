@@ -26,8 +26,12 @@ at::Tensor Loss(const Place& place, LabelKind kind, const at::Tensor& outputs,
   }
   const at::Tensor targets = place.View(wanted.values.data(), outputs.sizes());
   if (kind == LabelKind::kNumber) return outputs.sub(targets).square().sum();
-  if (outputs.size(1) == 1)
-    return at::binary_cross_entropy_with_logits(outputs, targets, {}, {}, at::Reduction::Sum);
+  if (outputs.size(1) == 1) {
+    const at::Tensor logits = wanted.shifts.empty()
+                                  ? outputs
+                                  : outputs.add(place.View(wanted.shifts.data(), outputs.sizes()));
+    return at::binary_cross_entropy_with_logits(logits, targets, {}, {}, at::Reduction::Sum);
+  }
   const at::Tensor known = targets.eq(targets).to(at::kFloat);
   return at::binary_cross_entropy_with_logits(outputs, targets.nan_to_num(), known, {},
                                               at::Reduction::Sum)
