@@ -3,8 +3,8 @@
     temporal_peer LOG.npz FANOUT
 
 The model is like ours: GraphSAGE that also gets the mean of each node's events, with their amounts,
-labels, directions and ages, and an MLP on the pair. Its layers are trimmed, and use sparse products.
-It is spared our look-up of the pair's own past.
+labels, directions and ages, and an MLP on the pair. Its layers are trimmed, and use sparse
+products. It is spared our look-up of the pair's own past.
 """
 
 import json
@@ -98,7 +98,7 @@ def main() -> None:
     for batch in islice(loader, STEPS):
         outputs = model(batch, trained["amount"][batch.input_id])
         optimizer.zero_grad()
-        nn.functional.cross_entropy(outputs, batch.edge_label).backward()  # type: ignore[no-untyped-call]
+        nn.functional.cross_entropy(outputs, batch.edge_label).backward()
         optimizer.step()
         ends.append(time.perf_counter())
     steps = [end - start for start, end in pairwise(ends[WARM_UP - 1 :])]

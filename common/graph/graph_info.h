@@ -141,8 +141,8 @@ struct GraphInfo {
   double train_imbalance() const;  // Training nodes of the largest part over the mean.
   int64_t feature_width() const;   // 0 without features.
   int64_t edge_feature_width() const;
-  bool timed() const;  // If so, a node's edges lie by type, direction, time and row.
-  int64_t classes() const;         // 0 unless each node has one class.
+  bool timed() const;       // If so, a node's edges lie by type, direction, time and row.
+  int64_t classes() const;  // 0 unless each node has one class.
 
   const Column* FindColumn(std::string_view name) const;  // Null if absent.
   const Column& GetColumn(std::string_view name) const;   // Throws if absent.

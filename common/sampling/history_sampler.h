@@ -27,8 +27,8 @@ class HistorySampler final : public Sampler {
   enum class Sources : uint8_t { kEdges, kNodes, kNodesAtTimes };
 
   EventOptions DrawAt(int hop, const BatchKeys& keys) const;
-  Block Draw(std::span<const NodeId> destinations, int hop, const BatchKeys& keys, Sources sources,
-             bool inputs) const;
+  Block Draw(std::span<const NodeId> destinations, int hop_number, const BatchKeys& keys,
+             Sources rows, bool inputs) const;
   void ListEdges(const Recalled& hop, bool inputs, Block& block, Array<NodeId>& sources) const;
   void CountDegrees(const Recalled& hop, std::span<const NodeId> sources, Block& block) const;
   void DescribePairs(const Recalled& hop, std::span<const Row> pairs, Block& block) const;

@@ -7,10 +7,10 @@
 
 #include "common/base/checksum.h"
 #include "common/base/error.h"
+#include "common/graph/edge_data.h"
 #include "common/graph/packed_features.h"
 #include "common/store/layout.h"
 #include "proto/manifest.pb.h"
-#include "common/graph/edge_data.h"
 
 namespace mqgnn {
 namespace {

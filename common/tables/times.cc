@@ -85,7 +85,7 @@ bool SeemsTimes(const TableColumn& column, std::string_view cell) {
 }
 
 std::optional<double> CompactDate(double number) {
-  if (!(number >= 1900e4 && number < 2200e10) || number != std::floor(number)) return std::nullopt;
+  if (number < 1900e4 || number >= 2200e10 || number != std::floor(number)) return std::nullopt;
   auto digits = static_cast<int64_t>(number);
   while (digits < 220'000'000'000) digits *= 100;
   std::array<int64_t, 6> parts{};

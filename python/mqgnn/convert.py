@@ -66,8 +66,8 @@ def from_arrays(
 
     `edge_index` is 2 x E, and gets reverse edges unless `directed`. A split is a mask or positions.
     `node_data` and `edge_data` are further arrays by name, or for `text` and `path` lists of
-    strings. Edge data called `edge_time` makes it a graph with times. With `output`, the dataset stays in that folder. The other options are those of `Graph`
-    and of `mqgnn partition`.
+    strings. Edge data called `edge_time` makes it a graph with times. With `output`, the dataset
+    stays in that folder. The other options are those of `Graph` and of `mqgnn partition`.
     """
     data = {"x": features, "y": labels, **(node_data or {})}
     data = {name: value for name, value in data.items() if value is not None}

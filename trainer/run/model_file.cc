@@ -115,7 +115,7 @@ void TrainedModel::CheckFits(const GraphInfo& graph) const {
         spec.timed ? "times, and this one has none" : "no times, and this one has some");
   }
   RequireSameTransforms(transforms, graph.transforms);
-  if (CountFeatures(graph) != spec.features && !(spec.timed && spec.features == 1)) {
+  if (CountFeatures(graph) != spec.features && (!spec.timed || spec.features != 1)) {
     throw InputError("the model takes {}, but the graph has {}; partition it with --like RUN",
                      FormatCount(spec.features, "feature"), CountFeatures(graph));
   }

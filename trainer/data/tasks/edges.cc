@@ -188,6 +188,7 @@ std::vector<NextLinks::Partners> NextLinks::PartnersOf(const BatchPlan::Step& st
   const int type = ReverseOf(info, type_.type).value_or(type_.type);
   options.fanouts[type] = kPartnersDrawn;
   std::vector<EventQuery> queries;
+  queries.reserve(step.items.size());
   for (const int64_t link : step.items)
     queries.push_back({links_.nodes[2 * link], links_.times[link]});
   const Events events = graph_.Recall(queries, options);

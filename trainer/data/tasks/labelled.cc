@@ -26,6 +26,7 @@ bool ReadTimes(const DistGraph& graph, int node_type, Labelled& out) {
     return true;
   }
   std::vector<EventQuery> queries;
+  queries.reserve(out.nodes.size());
   for (const NodeId node : out.nodes) queries.push_back({node, AfterAllEvents(graph.info())});
   const Events latest = graph.Recall(queries, {.fanouts = {1}});
   const Array<int64_t> starts = latest.Starts();
@@ -51,7 +52,8 @@ void ThrowIfAny(Communicator& comm, const std::string& message) {
 void Labelled::TakeLabels(const Column& column, std::span<const std::byte> rows) {
   const auto take = [&]<class T>(T /*stored*/, auto& to) {
     const auto* first = reinterpret_cast<const T*>(rows.data());
-    to.assign(first, first + rows.size() / sizeof(T));
+    const std::span values(first, rows.size() / sizeof(T));
+    to.assign(values.begin(), values.end());
   };
   if (column.label_kind() == LabelKind::kClass) return take(int32_t{}, labels);
   if (column.label_kind() == LabelKind::kNumber) return take(float{}, targets);
