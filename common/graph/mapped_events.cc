@@ -8,21 +8,6 @@
 namespace mqgnn {
 namespace {
 
-// As Bisect, but it tests several places at a time, so that their loads from memory overlap.
-template <int kWays>
-int64_t Search(Range range, auto before) {
-  while (range.size() >= kWays) {
-    const int64_t step = range.size() / kWays;
-    int64_t passed = 0;
-    for (int64_t way = 1; way < kWays; ++way) passed += before(range.begin + way * step) ? 1 : 0;
-    if (passed + 1 < kWays) range.end = range.begin + (passed + 1) * step;
-    range.begin += passed * step + (passed > 0 ? 1 : 0);
-  }
-  int64_t past = range.begin;
-  for (int64_t at = range.begin; at < range.end; ++at) past += before(at) ? 1 : 0;
-  return past;
-}
-
 // A timed part's lists. A *rank* is an edge's number, or its place in the order by source.
 class TimedLists {
  public:
@@ -68,12 +53,13 @@ class TimedLists {
       const auto alike = [&](int64_t e) {
         return reversed_[e] == reversed && part_->TypeOf(e) == type;
       };
-      end = alike(list.end - 1) ? list.end : Search<8>({begin + 1, list.end}, alike);
+      end = alike(list.end - 1) ? list.end : Bisect(begin + 1, list.end, alike);
       Found found{this, 0, query.source == kAnySource ? -1 : list.begin, query.time};
       const Range ranks =
           found.list < 0 ? Range{begin, end} : From(query.source, {begin, end}, found);
       const auto first_at = [&](double time) {
-        return Search<8>(ranks, [&](int64_t rank) { return times_[found.EdgeAt(rank)] < time; });
+        return Bisect(ranks.begin, ranks.end,
+                      [&](int64_t rank) { return times_[found.EdgeAt(rank)] < time; });
       };
       const int64_t past = first_at(query.time);
       const bool ends = options.window < INFINITY && past > ranks.begin &&
@@ -89,7 +75,6 @@ class TimedLists {
 
   void RequestEvents(Range edges, PageRequests& pages) const {
     Request(part_->SlotBytes(edges.begin), edges.size() * part_->slot_bytes, pages);
-    Request(times_ + edges.begin, edges.size(), pages);
     Request(features_ + edges.begin * width_, edges.size() * width_, pages);
   }
 
@@ -123,7 +108,8 @@ class TimedLists {
     const auto source_at = [&](int64_t rank) {
       return edges_->OrdinalAt(edges_->Slot(order.EdgeAt(rank)));
     };
-    const int64_t first = Search<4>(ranks, [&](int64_t rank) { return source_at(rank) < source; });
+    const int64_t first =
+        Bisect(ranks.begin, ranks.end, [&](int64_t rank) { return source_at(rank) < source; });
     if (first == ranks.end || source_at(first) != source) return {first, first};
     return {first,
             Bisect(first, ranks.end, [&](int64_t rank) { return source_at(rank) <= source; })};
