@@ -137,12 +137,15 @@ TEST(Walks, AHubDrawsByWeightWithinOneTypeAndNeverAWeightOfZero) {
   std::map<Trail, double> chances;
   for (uint32_t node = 2; node < 152; ++node) {
     const auto weight = static_cast<float>(node % 5);
-    edges.insert(edges.end(), {{1, 0, node, 9}, {1, 1, node, weight}, {1, 2, node, -1}});
+    edges.insert(edges.end(), {{1, 0, node, 9}, {1, 1, node, weight}, {1, 2, node, 0}});
     chances[{1, node}] = weight / 300;
   }
   const DistGraph graph = GraphOf(152, edges);
   ExpectChances(TrailsFrom(graph, NodeId{1}, {.length = 2, .by_weight = true}, 60'000, 1), chances);
   ExpectChances(TrailsFrom(graph, NodeId{1}, {.length = 2, .by_weight = true}, 10, 2), {{{1}, 1}});
+  edges.push_back({1, 2, 0, -1});
+  EXPECT_THROW(TrailsFrom(GraphOf(152, edges), NodeId{1}, {.length = 2, .by_weight = true}, 10, 1),
+               InputError);
 }
 
 TEST(Walks, TheLikelyNodesAtAHubKeepTheirChancesAndTakeFewDraws) {
