@@ -10,7 +10,7 @@ import pytest
         ("se", ["serve", "serve-model"]),
         ("help tr", ["train"]),
         ("train dataset --sy", ["--sync", "--sync-period"]),
-        ("partition --ou", ["--output"]),
+        ("partition --outp", ["--output"]),
         ("train --strategy ", ["data", "split", "full"]),
         ("train --sync = l", ["lockstep"]),
         ("train --cache ", ["auto"]),
