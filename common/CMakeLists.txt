@@ -16,7 +16,7 @@ set_property(SOURCE base/program.cc PROPERTY COMPILE_DEFINITIONS MQGNN_VERSION="
 mqgnn_library(graph
   SOURCES graph/dist_graph.cc graph/draw.cc graph/edge_data.cc graph/events.cc
           graph/feature_cache.cc graph/graph_info.cc graph/mapped_draws.cc graph/mapped_events.cc
-          graph/mapped_part.cc graph/merge_neighbors.cc graph/scan.cc
+          graph/mapped_part.cc graph/mapped_places.cc graph/merge_neighbors.cc graph/scan.cc
   PUBLIC mqgnn_base)
 
 file(GLOB sampler_kinds CONFIGURE_DEPENDS sampling/kinds/*.cc)

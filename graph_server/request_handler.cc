@@ -27,8 +27,10 @@ Array<EventQuery> EventQueriesOf(const Frames& arrays) {
   return FromFrame<EventQuery>(arrays[0]);
 }
 
-// A request only names its columns.
-SampleOptions WithSizes(const GraphInfo& info, SampleOptions options) {
+// A request's header only names its columns, and has no occasions.
+SampleOptions Completed(const GraphInfo& info, SampleOptions options, const Frames& arrays) {
+  if (options.placed && arrays.size() > 1)
+    options.occasions = std::make_shared<Array<Occasion>>(FromFrame<Occasion>(arrays[1]));
   const std::vector<std::string> names = std::move(options.columns.names);
   options.columns = EdgeColumnList::Of(info, {names.begin(), names.end()});
   if (options.columns.names != names) throw InputError("the edges have no such column");
@@ -112,7 +114,7 @@ int64_t RequestHandler::Cost(const RequestHeader& request, const Frames& arrays)
   try {
     switch (request.call) {
       case Call::kSample:
-        return CostOfSample(arrays, WithSizes(info_, request.sample));
+        return CostOfSample(arrays, Completed(info_, request.sample, arrays));
       case Call::kRecall:
         return CostOfRecall(arrays, request.recall);
       case Call::kRead: {
@@ -188,7 +190,8 @@ Array<std::byte> RequestHandler::ReadPiece(const FilePiece& piece) const {
 Frames RequestHandler::Arrays(const RequestHeader& request, const Frames& arrays) {
   switch (request.call) {
     case Call::kSample:
-      return ToFrames(parts_.Sample(NodesOf(arrays), WithSizes(info_, request.sample)).get());
+      return ToFrames(
+          parts_.Sample(NodesOf(arrays), Completed(info_, request.sample, arrays)).get());
     case Call::kRecall:
       return ToFrames(parts_.Recall(EventQueriesOf(arrays), request.recall).get());
     case Call::kRead:

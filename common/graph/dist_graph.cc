@@ -144,7 +144,14 @@ Neighbors DistGraph::Sample(std::span<const NodeId> nodes, const SampleOptions& 
   std::vector<std::future<Neighbors>> futures;
   futures.reserve(routes.requests.size());
   for (const Request& request : routes.requests) {
-    futures.push_back(request.holder->Sample(request.nodes, options));
+    SampleOptions own = options;
+    if (options.occasions) {
+      Array<Occasion> some(std::ssize(request.positions));
+      for (int64_t i = 0; const int64_t at : request.positions)
+        some[i++] = (*options.occasions)[at];
+      own.occasions = std::make_shared<Array<Occasion>>(std::move(some));
+    }
+    futures.push_back(request.holder->Sample(request.nodes, own));
   }
   return MergeNeighbors(Collect(std::move(futures)), routes.positions, options);
 }

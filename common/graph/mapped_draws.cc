@@ -279,7 +279,7 @@ void MappedPart::RequireRoomForEdges(int64_t edges, int64_t bytes_each, int64_t 
 
 Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const {
   if (options.fanout < kAllNeighbors) throw InputError("fan-out {} is negative", options.fanout);
-  const int64_t fanout = options.MostEdges();
+  const auto most_of = options.MostEdgesByDegree();
   const Array<Place> places = Locate(nodes);
   const int64_t count = places.size();
   Neighbors out{.ordinals = Array<Ordinal>(count),
@@ -303,15 +303,16 @@ Neighbors MappedPart::SampleNow(std::span<const NodeId> nodes, const SampleOptio
     out.ordinals[i] = part->ordinals[slot];
     first_edges[i] = part->offsets[slot];
     out.degrees[i] = part->DegreeAt(slot);
-    out.offsets[i + 1] = out.offsets[i] + std::min<int64_t>(fanout, out.degrees[i]);
+    out.offsets[i + 1] = out.offsets[i] + most_of(out.degrees[i]);
   }
   CheckReplySize(out.offsets[count] * (int64_t{sizeof(NodeId)} + options.columns.bytes));
   RequireRoomForEdges(out.offsets[count], kBytesPerDrawnEdge + options.columns.bytes,
                       options.memory);
   out.sources = Array<NodeId>(out.offsets[count]);
   if (options.source_degrees) out.source_degrees = Array<uint32_t>(out.offsets[count]);
-  options.plain() ? DrawUniformly(places, first_edges, options, out)
-                  : PickEdges(places, options, out);
+  options.plain()  ? DrawUniformly(places, first_edges, options, out)
+  : options.placed ? DrawPlaces(places, first_edges, options, out)
+                   : PickEdges(places, options, out);
   return out;
 }
 

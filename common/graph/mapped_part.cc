@@ -153,11 +153,13 @@ Array<const float*> MappedPart::Addresses(std::span<const NodeId> nodes,
 MappedPart::EdgeCount MappedPart::CountEdges(std::span<const NodeId> nodes,
                                              const SampleOptions& options) const {
   EdgeCount count;
+  const auto most_of = options.MostEdgesByDegree();
   for (const NodeId node : nodes) {
     const auto [part, slot] = PlaceOf(node);
     const int64_t degree = part->DegreeAt(slot);
-    const int64_t edges = std::min(options.MostEdges(), degree);
-    count = {count.total + edges, std::max(count.most, options.plain() ? edges : degree)};
+    const int64_t edges = most_of(degree);
+    count = {count.total + edges,
+             std::max(count.most, options.plain() ? edges : std::max(edges, degree))};
   }
   return count;
 }

@@ -55,6 +55,8 @@ class MappedPart : public Part {
   void PickEdges(std::span<const Place> places, const SampleOptions& options, Neighbors& out) const;
   void DrawUniformly(std::span<const Place> places, std::span<const int64_t> first_edges,
                      const SampleOptions& options, Neighbors& out) const;
+  void DrawPlaces(std::span<const Place> places, std::span<const int64_t> first_edges,
+                  const SampleOptions& options, Neighbors& out) const;
   Neighbors SampleNow(std::span<const NodeId> nodes, const SampleOptions& options) const;
   Events RecallNow(std::span<const EventQuery> queries, const EventOptions& options) const;
   Rows ReadNow(std::span<const NodeId> nodes, const Column& column) const;

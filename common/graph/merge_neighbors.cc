@@ -29,7 +29,8 @@ Neighbors MergeNeighbors(std::span<const Neighbors> answers, std::span<const int
   out.sources = Array<NodeId>(edges);
   if (options.source_degrees) out.source_degrees = Array<uint32_t>(edges);
   if (!options.by_type.empty()) out.types = Array<uint16_t>(edges);
-  if (!options.plain()) out.weights = Array<float>(edges);
+  if (options.placed) out.places = Array<uint32_t>(edges);
+  if (!options.plain() && !options.placed) out.weights = Array<float>(edges);
   if (options.edge_weights) out.edge_weights = Array<float>(edges);
   if (bytes > 0) out.edge_data = Array<std::byte>(edges * bytes);
   for (size_t next = 0; const Neighbors& answer : answers) {
@@ -44,6 +45,7 @@ Neighbors MergeNeighbors(std::span<const Neighbors> answers, std::span<const int
       copy(answer.sources, out.sources);
       copy(answer.source_degrees, out.source_degrees);
       copy(answer.types, out.types);
+      copy(answer.places, out.places);
       copy(answer.weights, out.weights);
       copy(answer.edge_weights, out.edge_weights);
       copy(answer.edge_data, out.edge_data, bytes);

@@ -41,6 +41,7 @@ struct Neighbors {
   Array<float> edge_weights;   // As stored; empty unless asked for.
   Array<std::byte> edge_data;  // By edge: its values of the EdgeColumnList asked for, side by side.
   Array<float> weighted_degrees;  // By node, for WeightUse::kSum: the sum of its edges' weights.
+  Array<uint32_t> places;  // By edge, if `placed`: among its target's edges, or those of its type.
 };
 
 // One column's values for some nodes, in the order asked.

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "common/base/array.h"
 #include "common/base/ids.h"
 #include "common/base/random.h"
 #include "common/graph/graph_info.h"
@@ -16,7 +19,7 @@ namespace mqgnn {
 
 inline constexpr int kAllNeighbors = -1;
 
-// How a node picks among its in-neighbours, always without replacement. The values go on the wire.
+// How a node picks among its in-neighbours. The values go on the wire.
 enum class Draw : uint8_t {
   kUniform = 0,
   kByWeight = 1,  // One after another, in proportion to the edges' weights; never one of 0.
@@ -74,6 +77,12 @@ struct EdgeColumnList {
   int64_t bytes = 0;  // For one edge.
 };
 
+// One asking of a node. It goes on the wire as it is.
+struct Occasion {
+  int64_t salt = 0;        // Draws of one node with different salts are independent.
+  double time = INFINITY;  // On a timed graph, only earlier edges count.
+};
+
 struct SampleOptions {
   int fanout = kAllNeighbors;  // 0 asks only for the nodes' ordinals and degrees.
   RandomKey key;
@@ -87,10 +96,17 @@ struct SampleOptions {
   EdgeColumnList columns;
   WeightUse weight_use = WeightUse::kNone;
 
-  // Any other draw gives weights.
+  // A placed draw says which edges it took, and gives no weights. It is PyTorch Geometric's: by
+  // weight, edges of weight 0 come last. The next three are for it alone.
+  bool placed = false;
+  bool replace = false;
+  bool latest = false;  // Whether only so many of the latest edges count as the fan-out says.
+  std::shared_ptr<const Array<Occasion>> occasions;  // Null, or one for each node.
+
+  // Any other draw gives weights or places.
   bool plain() const {
-    return draw == Draw::kUniform && by_type.empty() && hidden.hidden.empty() && !edge_weights &&
-           columns.names.empty() && weight_use == WeightUse::kNone;
+    return !placed && draw == Draw::kUniform && by_type.empty() && hidden.hidden.empty() &&
+           !edge_weights && columns.names.empty() && weight_use == WeightUse::kNone;
   }
   bool needs_weights() const { return draw == Draw::kByWeight || weight_use != WeightUse::kNone; }
 
@@ -102,6 +118,15 @@ struct SampleOptions {
       most += count == 1 && draw >= Draw::kCachedFirst ? 2 : count;
     }
     return most;
+  }
+  // That, for each node's degree.
+  auto MostEdgesByDegree() const {
+    int64_t repeats = 0;
+    for (const int count : by_type.empty() ? std::span(&fanout, 1) : std::span(by_type))
+      repeats += replace ? std::max(count, 0) : 0;
+    return [most = MostEdges(), repeats](int64_t degree) {
+      return std::min(most, degree > 0 ? degree + repeats : 0);
+    };
   }
 };
 

@@ -85,6 +85,9 @@ void Encode(const SampleOptions& options, proto::Request::Sample& sample) {
   for (const int fanout : options.by_type) sample.add_fanout_by_type(fanout);
   sample.set_edge_weights(options.edge_weights);
   sample.set_weight_use(Index(options.weight_use));
+  sample.set_placed(options.placed);
+  sample.set_replace(options.replace);
+  sample.set_latest(options.latest);
   for (const std::string& name : options.columns.names) sample.add_columns(name);
   proto::Request::Hidden& hidden = *sample.mutable_hidden();
   hidden.set_key(options.hidden.key.value);
@@ -110,7 +113,10 @@ SampleOptions Decode(const proto::Request::Sample& sample) {
                      .mirrors = {hidden.mirror_types().begin(), hidden.mirror_types().end()}},
           .edge_weights = sample.edge_weights(),
           .columns = {{sample.columns().begin(), sample.columns().end()}},
-          .weight_use = static_cast<WeightUse>(sample.weight_use())};
+          .weight_use = static_cast<WeightUse>(sample.weight_use()),
+          .placed = sample.placed(),
+          .replace = sample.replace(),
+          .latest = sample.latest()};
 }
 
 void Encode(const EventOptions& options, proto::Request::Recall& recall) {
@@ -244,6 +250,7 @@ Frames ToFrames(const Neighbors& neighbors) {
   if (!neighbors.edge_data.empty()) frames.push_back(neighbors.edge_data.ShareBytes());
   if (!neighbors.weighted_degrees.empty())
     frames.push_back(neighbors.weighted_degrees.ShareBytes());
+  if (!neighbors.places.empty()) frames.push_back(neighbors.places.ShareBytes());
   return frames;
 }
 
@@ -318,11 +325,12 @@ Neighbors NeighborsFromFrames(const Frames& frames, int64_t count, const SampleO
     Require(values.size() == size);
   };
   const int64_t edges = out.sources.size();
-  take(!options.plain(), edges, out.weights);
+  take(!options.plain() && !options.placed, edges, out.weights);
   take(!options.by_type.empty(), edges, out.types);
   take(options.edge_weights, edges, out.edge_weights);
   take(true, edges * options.columns.bytes, out.edge_data);
   take(options.weight_use == WeightUse::kSum, count, out.weighted_degrees);
+  take(options.placed, edges, out.places);
   RequireOffsets(out.offsets, count, out.sources.size());
   RequireNodes(out.sources, ranges);
   return out;

@@ -9,7 +9,7 @@
 
 namespace mqgnn {
 
-inline constexpr uint32_t kProtocolVersion = 3;
+inline constexpr uint32_t kProtocolVersion = 4;
 inline constexpr int64_t kMaxHeaderBytes = 4096;                // Of a request.
 inline constexpr int64_t kMaxRequestBytes = int64_t{96} << 20;  // Fits kMaxRequestNodes sums.
 inline constexpr int64_t kFilePieceBytes = int64_t{8} << 20;
@@ -23,7 +23,7 @@ enum class Call : uint8_t {
   kUnknown,
   kHello,   // none -> the manifest's text
   kProbe,   // ids of requests -> those of them that the server does not have
-  kSample,  // nodes -> ordinals, degrees, offsets, sources, source degrees; the rest if any
+  kSample,  // nodes, any occasions -> ordinals, degrees, offsets, sources, and the rest if any
             // stored weights and columns
   kRead,    // nodes -> data, offsets
   kList,    // none -> nodes, indices

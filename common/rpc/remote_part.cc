@@ -19,7 +19,9 @@ auto RemotePart::Request(RequestHeader header, Frames arrays, Decode decode) {
 
 std::future<Neighbors> RemotePart::Sample(std::span<const NodeId> nodes,
                                           const SampleOptions& options) {
-  return Request({.call = Call::kSample, .sample = options}, FramesOf(Array<NodeId>::CopyOf(nodes)),
+  Frames arrays = FramesOf(Array<NodeId>::CopyOf(nodes));
+  if (options.occasions) arrays.push_back(options.occasions->ShareBytes());
+  return Request({.call = Call::kSample, .sample = options}, std::move(arrays),
                  [this, count = std::ssize(nodes), options](const Frames& frames) {
                    return NeighborsFromFrames(frames, count, options, ranges_);
                  });

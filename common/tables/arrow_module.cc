@@ -6,9 +6,13 @@
 
 namespace mqgnn {
 
+Path& ModuleFolder() {
+  static Path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  return folder;
+}
+
 void* FunctionOfArrowModule(const char* name) {
-  const Path module =
-      std::filesystem::read_symlink("/proc/self/exe").parent_path() / "mqgnn-parquet.so";
+  const Path module = ModuleFolder() / "mqgnn-parquet.so";
   void* loaded = dlopen(module.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* function = loaded == nullptr ? nullptr : dlsym(loaded, name);
   if (function == nullptr) {

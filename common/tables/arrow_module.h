@@ -8,7 +8,10 @@
 
 namespace mqgnn {
 
-// A module beside the program has all that uses Arrow, so that only such use needs that library.
+// That of the program, unless it is set.
+Path& ModuleFolder();
+
+// A module in that folder has all that uses Arrow, so that only such use needs that library.
 void* FunctionOfArrowModule(const char* name);
 
 // By way of that module.

@@ -18,7 +18,7 @@ def field(number, value):
     return varint(number << 3 | 2) + varint(len(value)) + value
 
 
-def header(call, body=b"", *, number=1, fingerprint="", version=3):
+def header(call, body=b"", *, number=1, fingerprint="", version=4):
     return field(1, version) + field(2, number) + field(3, fingerprint.encode()) + field(call, body)
 
 
