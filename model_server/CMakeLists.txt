@@ -1,7 +1,7 @@
 mqgnn_library(model_server
   SOURCES access.cc answer_text.cc batcher.cc deployment.cc extension.cc given_edges.cc given_features.cc keeper.cc
           new_events.cc
-          node_directory.cc query_queue.cc question.cc recommender.cc service.cc
+          node_directory.cc query_queue.cc question.cc recommender.cc script.cc service.cc
   PUBLIC mqgnn_daemon mqgnn_embed mqgnn_explain)
 mqgnn_texts(mqgnn_model_server kOpenApi openapi.json)
 

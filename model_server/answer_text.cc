@@ -5,7 +5,7 @@
 
 #include "common/graph/node_types.h"
 #include "model_server/extension.h"
-#include "trainer/infer/prediction.h"
+#include "trainer/infer/results/prediction.h"
 
 namespace mqgnn {
 namespace {

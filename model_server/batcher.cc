@@ -97,6 +97,30 @@ Seeds JoinInTime(const QueryQueue::Group& queries) {
   return all;
 }
 
+std::vector<Array<float>> RowsOfEach(const QueryQueue::Group& queries, std::span<const float> all,
+                                     int64_t width) {
+  std::vector<Array<float>> answers;
+  for (int64_t end = 0; const auto& each : queries) {
+    const int64_t begin = std::exchange(end, end + each->query.seeds.count * width);
+    answers.push_back(Array<float>::CopyOf(Within(all, {begin, end})));
+  }
+  return answers;
+}
+
+std::vector<Array<float>> AskScript(const QueryQueue::Group& queries) {
+  const Query& first = queries[0]->query;
+  const Deployment& deployment = *first.deployment;
+  std::vector<const Seeds*> seeds;
+  for (const auto& each : queries) seeds.push_back(&each->query.seeds);
+  const bool vectors = first.layers || first.recommendations;
+  const ModelSpec& spec = deployment.trained()->spec;
+  const int64_t width = vectors ? spec.hidden : spec.classes;
+  return RowsOfEach(
+      queries,
+      deployment.script()->Compute(deployment.version(), first.graph(), seeds, vectors, width),
+      width);
+}
+
 }  // namespace
 
 Batcher::Batcher(const Options& options)
@@ -118,6 +142,7 @@ Batcher::Work Batcher::Sample(QueryQueue::Group queries) const {
   Work work{std::move(queries)};
   if (work.queries.empty() || CountExamples(work.queries) == 0) return work;
   const Query& first = work.queries[0]->query;
+  if (first.deployment->script() != nullptr) return work;
   Attempt(work.failure, first, [&] {
     if (first.graph().info().timed()) {
       const InferenceInTime inference(first.graph(), *first.deployment->model(), OptionsOf(first));
@@ -171,18 +196,14 @@ std::vector<Array<float>> Batcher::ComputeInTime(Work& work) const {
                std::copy(some.data, some.row(some.rows), &all[examples.begin * width]);
              });
   }
-  std::vector<Array<float>> answers;
-  for (int64_t end = 0; const auto& each : work.queries) {
-    const int64_t begin = std::exchange(end, end + each->query.seeds.count * width);
-    answers.push_back(Array<float>::CopyOf(Within(all, {begin, end})));
-  }
-  return answers;
+  return RowsOfEach(work.queries, all, width);
 }
 
 std::vector<Array<float>> Batcher::ComputeAnswers(Work& work) const {
   const Query& first = work.queries[0]->query;
   std::vector<Array<float>> answers;
   if (CountExamples(work.queries) == 0) return std::vector<Array<float>>(work.queries.size());
+  if (first.deployment->script() != nullptr) return AskScript(work.queries);
   if (first.graph().info().timed()) return ComputeInTime(work);
   const Deployment& deployment = *first.deployment;
   const Array<float> all =

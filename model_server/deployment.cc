@@ -17,6 +17,10 @@ Deployment::Deployment(const JobOptions& options, const Deployment* earlier, boo
 
 Deployment::Deployment(const Source& source, const Path& model_file, const Deployment* earlier)
     : Deployment(source.job, earlier, source.exact) {
+  if (source.script) {
+    AdoptScript(source.script, earlier != nullptr);
+    return;
+  }
   embedding_ = source.load_embedding(job_, model_file);
   if (embedding_) {
     RefuseTimes(graph().info(), "a model of `embed`");
@@ -32,6 +36,10 @@ Deployment::Deployment(const Source& source, const Path& model_file, const Deplo
 
 Deployment::Deployment(const Source& source, const Deployment& earlier)
     : Deployment(source.job, &earlier, source.exact) {
+  if (source.script) {
+    AdoptScript(source.script, false);
+    return;
+  }
   version_ = earlier.version_;
   table_file_ = earlier.table_file_;
   if (!table_file_) {
@@ -59,6 +67,18 @@ void Deployment::Adopt(TrainedModel trained) {
       LogWarning("{}", error.what());
     }
   }
+  FindGraphs();
+}
+
+void Deployment::AdoptScript(const std::shared_ptr<Script>& script, bool again) {
+  Script::Loaded loaded = script->Load(graph().info(), again);
+  script_ = script;
+  trained_ = std::move(loaded.model);
+  version_ = std::move(loaded.version);
+  FindGraphs();
+}
+
+void Deployment::FindGraphs() {
   if (!trained_.spec.pools()) return;
   Graphs all = GraphsToPredict(job_, trained_.spec);
   graphs_ = std::move(all.members);

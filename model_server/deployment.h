@@ -6,6 +6,7 @@
 
 #include "model_server/node_directory.h"
 #include "model_server/recommender.h"
+#include "model_server/script.h"
 #include "trainer/data/tasks/labelled.h"
 #include "trainer/infer/neighborhood.h"
 #include "trainer/run/model_file.h"
@@ -30,7 +31,8 @@ class Deployment {
     std::shared_ptr<Accelerator> gpu;
     // Nothing unless the file is a model of `embed`.
     std::function<std::optional<ServedEmbedding>(Job&, const Path&)> load_embedding;
-    bool exact = false;  // Whether to recommend without an index.
+    bool exact = false;              // Whether to recommend without an index.
+    std::shared_ptr<Script> script;  // If the model is its, and in no file.
   };
 
   // If `earlier` has the same dataset, its directory is shared.
@@ -44,8 +46,9 @@ class Deployment {
   const NodeDirectory& directory() const { return *directory_; }
   const std::string& version() const { return version_; }  // The model file's checksum.
 
-  // Either the first two are null, or the third.
-  const TrainedModel* trained() const { return model_ ? &trained_ : nullptr; }
+  // The first goes with the second or the third. Or there is only the fourth.
+  const TrainedModel* trained() const { return embedding_ ? nullptr : &trained_; }
+  Script* script() const { return script_.get(); }
   const Model* model() const { return model_ ? &*model_ : nullptr; }
   const ServedEmbedding* embedding() const { return embedding_ ? &*embedding_ : nullptr; }
 
@@ -67,6 +70,8 @@ class Deployment {
  private:
   Deployment(const JobOptions& options, const Deployment* earlier, bool exact);
   void Adopt(TrainedModel trained);
+  void AdoptScript(const std::shared_ptr<Script>& script, bool again);
+  void FindGraphs();
   void UseGpu(const std::shared_ptr<Accelerator>& gpu, const Deployment* earlier);
 
   std::unique_ptr<Communicator> comm_;
@@ -75,6 +80,7 @@ class Deployment {
   std::string version_;
   TrainedModel trained_;
   std::optional<Model> model_;
+  std::shared_ptr<Script> script_;
   std::optional<ServedEmbedding> embedding_;
   std::shared_ptr<const FileReader> table_file_;  // Its file, whatever becomes of the name.
   Labelled graphs_;

@@ -55,7 +55,8 @@ void DeploymentKeeper::Install(std::shared_ptr<const Deployment> next) {
 void DeploymentKeeper::Load() {
   SetParallelThreads(1);  // The cores are for the queries.
   tried_stamp_ = Stamp();
-  Install(std::make_shared<const Deployment>(source_, ModelFileOf(run_), Current().get()));
+  const Path file = source_.script ? Path() : ModelFileOf(run_);
+  Install(std::make_shared<const Deployment>(source_, file, Current().get()));
 }
 
 void DeploymentKeeper::Reload() {

@@ -1,5 +1,7 @@
 // `mqgnn serve-model`: answers queries about a trained model over HTTP.
 
+#include <sys/prctl.h>
+
 #include <nlohmann/json.hpp>
 
 #include "common/base/host.h"
@@ -47,6 +49,7 @@ struct ServeModelOptions {
     job.DeclareDevice(options);
     job.DeclareDeviceMemory(options);
     job.DeclareAccess(options);
+    options.Integer("--script", script, 0, INT32_MAX, "").saved = false;
   }
 
   std::string run;
@@ -63,6 +66,7 @@ struct ServeModelOptions {
   std::optional<int64_t> body_bytes;
   double drain_seconds = 20;
   std::string log_format = "text";
+  int64_t script = 0;  // Set by mqgnn.serve: the socket at which it computes.
 };
 
 std::optional<ServedEmbedding> LoadEmbedding(const TableSettings& table, Job& job,
@@ -115,7 +119,9 @@ int ServeModel(const Arguments& arguments) {
                                .patience_seconds = 60,
                                .memory = serve.limits.queries * serve.limits.body_bytes};
   serve.access.Resolve(address, speaking);
-  ModelFileOf(serve.run);
+  const auto script = serve.script > 0 ? std::make_shared<Script>(serve.script) : nullptr;
+  if (!script) ModelFileOf(serve.run);
+  if (script) prctl(PR_SET_PDEATHSIG, SIGTERM);
   StartLog(serve.log_format);
 
   const sigset_t all = SetOf({SIGINT, SIGTERM, SIGHUP});
@@ -133,7 +139,7 @@ int ServeModel(const Arguments& arguments) {
   // waits.
   auto loading = std::async(std::launch::async, [&] {
     Deployment::Source source{serve.job, OpenAccelerator(*alone, 0, serve.job),
-                              std::bind_front(LoadEmbedding, serve.table), serve.exact};
+                              std::bind_front(LoadEmbedding, serve.table), serve.exact, script};
     source.job.device = JobOptions::Processor::kCpu;
     keeper.emplace(std::move(source), serve.run, serve.watch);
   });

@@ -68,6 +68,9 @@ class QuestionReader {
 
   void ReadEmbeddings() {
     Begin({"ids", "node", "type"});
+    if (deployment_.script() != nullptr && trained_->spec.hidden == 0)
+      throw InputError(
+          "a model in Python has embeddings only if it gives rows to a pair's decoder");
     if (trained_ != nullptr) query_.layers = LayersOfVectors(trained_->spec);
     ReadNodes(TypeIn("type", 0));
   }
@@ -87,6 +90,9 @@ class QuestionReader {
     if (info_.timed() && time_ < AfterAllEvents(info_))
       throw InputError(
           "the targets' vectors are as of the dataset's last event, so \"time\" must be later");
+    if (deployment_.script() != nullptr && trained_->spec.head != Head::kDot)
+      throw InputError(
+          "a model in Python recommends only if its links are scored without a decoder");
     const auto text = [&](const char* key) {
       return body_.contains(key) ? IdText(body_[key], key) : "";
     };
@@ -118,6 +124,7 @@ class QuestionReader {
 
   void ReadExplanation() {
     if (trained_ == nullptr) throw InputError("a model of `embed` has no prediction to explain");
+    if (deployment_.script() != nullptr) throw InputError("a model in Python is not explained");
     RequireExplainable(trained_->spec);
     const bool pairs = trained_->spec.takes_pairs();
     Begin(pairs ? Keys{"pairs", "top"} : Keys{"id", "ids", "top"});
@@ -156,6 +163,10 @@ class QuestionReader {
   void Begin(Keys keys) {
     keys.insert(keys.end(), {"fanout", "edges", "time"});
     RequireKeys(body_, "the body", keys);
+    for (const char* key : {"fanout", "edges"}) {
+      if (deployment_.script() != nullptr && body_.contains(key))
+        throw InputError("a model in Python takes no \"{}\"", key);
+    }
     if (info_.timed()) time_ = AfterAllEvents(info_);
     if (body_.contains("edges") && !ListIn(body_["edges"], "edges", 2).empty()) {
       if (trained_ == nullptr) throw InputError("a model of `embed` cannot take new edges");
@@ -299,6 +310,7 @@ class QuestionReader {
   void ReadNewNode(const json& given, int type) {
     RequireKeys(given, "\"node\"", {"id", "features", "neighbors"});
     if (trained_ == nullptr) throw InputError("a model of `embed` has no vector for a new node");
+    if (deployment_.script() != nullptr) throw InputError("a model in Python takes no new node");
     if (GivenOption(info_, kTablesOption) ||
         std::ranges::count(info_.transforms, kHashedColumns, &Transform::kind) > 0) {
       throw InputError(

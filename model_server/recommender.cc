@@ -18,6 +18,11 @@ Recommender::Recommender(const Deployment& deployment, const Job& job, bool exac
 
 Array<float> Recommender::VectorsOf(std::span<const Ordinal> nodes) const {
   const Model* model = deployment_.model();
+  if (Script* script = deployment_.script()) {
+    const Seeds seeds = SeedsOfNodes(NodesOf(by_ordinal_, nodes), {});
+    return script->Compute(deployment_.version(), job_.graph, std::array{&seeds}, true,
+                           deployment_.trained()->spec.hidden);
+  }
   if (model == nullptr) return deployment_.embedding()->vectors(nodes, {});
   const std::span<const float> weights = deployment_.trained()->weights;
   const InferenceOptions options{.key = RandomKey::For(Purpose::kEvaluation, 0),
@@ -33,8 +38,8 @@ const Recommender::Targets& Recommender::TargetsOf(int type) {
   if (targets_.contains(type)) return *targets_[type];
   const Model* model = deployment_.model();
   const Range all = OrdinalsOfType(job_.graph.info(), type);
-  const int64_t dim =
-      model != nullptr ? model->spec().vector_width() : deployment_.embedding()->dim;
+  const int64_t dim = deployment_.trained() != nullptr ? deployment_.trained()->spec.vector_width()
+                                                       : deployment_.embedding()->dim;
   const int64_t bytes = all.size() * 4 * dim;
   if (bytes > room_) {
     throw InputError(

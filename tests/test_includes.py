@@ -28,7 +28,7 @@ WRAPPERS = {
     r"zmq": r"common/rpc/socket\.cc",
     r"google/protobuf/|proto/": r"\w+/(rpc/codec|store/manifest|run/report/event_file)\.cc",
     r"sodium": r"common/rpc/keys\.cc|partition/download/unpack\.cc",
-    r"arrow/|parquet/": r"common/tables/arrow_table\.cc|trainer/infer/parquet_file\.cc",
+    r"arrow/|parquet/": r"common/tables/arrow_table\.cc|trainer/infer/results/parquet_file\.cc",
     r"zip\.h": r"partition/readers/zip_file\.cc",
     r"zlib\.h": r"common/base/input_stream\.cc",
     r"unicode/": r"common/base/text_decoder\.cc",

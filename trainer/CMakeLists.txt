@@ -72,7 +72,7 @@ mqgnn_library(run COLD
   SOURCES run/checkpoint.cc run/checkpoint_folder.cc run/link_defaults.cc run/model_file.cc run/outcome.cc
           run/report/bottleneck.cc run/report/event_file.cc run/report/page.cc
           run/report/run_report.cc run/report/timeline.cc run/run_claim.cc
-          run/run_folder.cc run/signal_watch.cc run/step_meter.cc run/run_options.cc run/run_state.cc run/tensor_file.cc
+          run/run_folder.cc run/scripted_model.cc run/signal_watch.cc run/step_meter.cc run/run_options.cc run/run_state.cc run/tensor_file.cc
           run/training_run.cc run/train_options.cc
   PUBLIC mqgnn_parallel
   PRIVATE absl::crc32c mqgnn_events_proto)
@@ -80,15 +80,18 @@ mqgnn_texts(mqgnn_run kReportPage run/report/page.html kReportStyle run/report/p
             kReportCharts run/report/charts.js kModelScript run/report/model.js
             kReportScript run/report/page.js kExplanationScript run/report/explanation.js)
 
+mqgnn_library(results
+  SOURCES infer/results/prediction.cc infer/results/prediction_table.cc infer/results/result_file.cc
+  PUBLIC mqgnn_run)
+
 mqgnn_library(infer
   SOURCES infer/answers.cc infer/communities.cc infer/device_layers.cc
           infer/filtered_ranking.cc infer/in_time.cc infer/known_links.cc
           infer/layer_store.cc infer/layerwise.cc infer/link_ranking.cc infer/listed_pairs.cc infer/matching.cc
           infer/neighborhood.cc infer/node_vectors.cc infer/outputs.cc infer/partial_layer.cc
-          infer/prediction.cc infer/prediction_table.cc infer/questions.cc infer/ranking.cc
-          infer/result_file.cc infer/transfer.cc infer/vector_results.cc
+          infer/questions.cc infer/ranking.cc infer/transfer.cc infer/vector_results.cc
           infer/shared_layers.cc infer/stretches.cc infer/target_index.cc infer/validation.cc
-  PUBLIC mqgnn_run
+  PUBLIC mqgnn_results
   PRIVATE faiss::faiss)
 
 mqgnn_library(explain
@@ -96,7 +99,7 @@ mqgnn_library(explain
           explain/node_effects.cc explain/score_sheet.cc explain/surroundings.cc
   PUBLIC mqgnn_infer)
 
-add_library(mqgnn-parquet MODULE infer/parquet_file.cc)
+add_library(mqgnn-parquet MODULE infer/results/parquet_file.cc)
 set_target_properties(mqgnn-parquet PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 target_link_libraries(mqgnn-parquet PRIVATE mqgnn_arrow_table Parquet::parquet_shared)
 

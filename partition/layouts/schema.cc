@@ -152,6 +152,8 @@ EdgeSpec EdgesOf(const Section& section, const Path& folder) {
       edges.target_type = setting.value;
     } else if (setting.key == "directed") {
       edges.directed = Truth(setting);
+    } else if (setting.key == "relation") {
+      edges.is_relation = Truth(setting);
     } else if (setting.key == "label-kind") {
       edges.label_kind = LabelKindOf(setting);
     } else if (setting.key == "no-label") {

@@ -22,7 +22,17 @@ def make_certificate(stem):
 class Service:
     def __init__(self, processes, run, graph, *options, token=None, trusted=None, **how):
         words = ["serve-model", run, graph, "--listen", "127.0.0.1:0", "--json", *options]
-        self.process = processes.start(*words, **how)
+        self._attach(processes.start(*words, **how), token, trusted)
+
+    @classmethod
+    def of(cls, process, token=None):
+        """One that a script serves."""
+        service = cls.__new__(cls)
+        service._attach(process, token, None)
+        return service
+
+    def _attach(self, process, token, trusted):
+        self.process = process
         ready = self.process.stdout.readline()
         assert ready, self.process.messages()
         self.address = json.loads(ready)["address"]

@@ -207,15 +207,9 @@ class PredictCommand final : public Command {
   }
 
   void CheckOutput() const {
-    if (!std::filesystem::exists(output_)) return;
-    if (!std::filesystem::is_regular_file(output_)) {
-      throw InputError("{} exists and is not a plain file; choose another name", output_);
-    }
-    if (!overwrite_) {
-      throw InputError("{} already exists; choose another name or pass --overwrite", output_);
-    }
+    RequireReplaceable(output_, overwrite_);
     std::error_code no_list;
-    if (std::filesystem::equivalent(output_, nodes_ + pairs_, no_list) || !MayBeReplaced(output_))
+    if (std::filesystem::equivalent(output_, nodes_ + pairs_, no_list))
       throw InputError("{} is an input, or no result of mqgnn; choose another name", output_);
   }
 

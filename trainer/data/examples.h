@@ -40,6 +40,7 @@ struct Seeds {
   SparseMatrix relations;  // Picks that of each link, if they have any.
   int64_t group = 1;       // So many consecutive pairs are a link and its own negatives.
   Rivals rivals;
+  Array<int64_t> salts;  // For a placed draw: that of each node's Occasion.
 
   BatchKeys KeysAt(RandomKey step, RandomKey epoch) const {
     return {step, epoch, hidden, times, pairs, features};

@@ -7,7 +7,7 @@
 #include "common/kernels/softmax.h"
 #include "common/store/description.h"
 #include "trainer/explain/effects.h"
-#include "trainer/infer/prediction.h"
+#include "trainer/infer/results/prediction.h"
 
 namespace mqgnn {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "common/base/chunks.h"
 #include "common/kernels/softmax.h"
-#include "trainer/infer/prediction.h"
+#include "trainer/infer/results/prediction.h"
 
 namespace mqgnn {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "trainer/infer/prediction_table.h"
 #include "trainer/infer/questions.h"
+#include "trainer/infer/results/prediction_table.h"
 #include "trainer/parallel/table/row_store.h"
 
 namespace mqgnn {

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "common/device/device.h"
 #include "common/graph/dist_graph.h"
 #include "trainer/data/examples.h"
 #include "trainer/model/model.h"

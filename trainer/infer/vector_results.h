@@ -2,7 +2,7 @@
 
 #include "trainer/data/tasks/node_list.h"
 #include "trainer/infer/ranking.h"
-#include "trainer/infer/result_file.h"
+#include "trainer/infer/results/result_file.h"
 
 namespace mqgnn {
 

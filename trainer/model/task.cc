@@ -161,8 +161,7 @@ void Task::ShapeLinks() {
   spec_.link_relations = RelationsOfLinks(graph);
   if (!spec_.link_relations.empty() && !spec_.has_relation_rows())
     throw InputError(
-        "the links have relations, which only --decoder complex and distmult of `mqgnn train` tell "
-        "apart");
+        "the links have relations, which only --decoder complex and distmult tell apart");
   if (spec_.head == Head::kComplex && spec_.hidden % 2 != 0)
     throw InputError("--decoder complex takes the values in pairs, so --hidden must be even");
   const bool trends = graph.timed() && !spec_.kind().reads_edges;

@@ -75,6 +75,7 @@ Seeds Labelled::Take(const BatchPlan::Step& step) const {
   seeds.labels = pick(labels);
   seeds.targets = pick(targets);
   seeds.features = pick(features);
+  if (!relations.empty()) seeds.relations = Picking(pick(relations), INT32_MAX);
   seeds.global_count = step.global_size;
   if (offsets.empty() && !pairs) seeds.nodes = pick(nodes);
   if (offsets.empty()) return seeds;

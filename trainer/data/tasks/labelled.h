@@ -31,6 +31,7 @@ class Labelled final : public Examples {
   bool pairs = false;           // Whether each has two of the nodes.
   std::vector<double> times;    // On a timed graph: one for each.
   std::vector<float> features;  // As in Seeds.
+  std::vector<Row> relations;   // Of pairs, if they have any.
 };
 
 // Both are collectives, which give this rank's share of a split.

@@ -1,4 +1,4 @@
-#include "trainer/infer/result_file.h"
+#include "trainer/infer/results/result_file.h"
 
 #include <algorithm>
 #include <array>
@@ -133,6 +133,28 @@ std::unique_ptr<ResultFile> CreateParquetFile(const Path& file, const ResultShap
       reinterpret_cast<decltype(&MqgnnCreateParquetFile)>(create)(file, shape));
 }
 
+bool MayBeReplaced(const Path& file) {
+  const MappedFile mapped(file);
+  const std::string_view text = mapped.text();
+  if (text.empty()) return true;
+  const ResultFormat format = FormatOfResult(file, ResultKind::kVectors);
+  if (format == ResultFormat::kNpy) return IsResultArray(text);
+  if (format == ResultFormat::kCsv) return HasOnlyResultColumns(text);
+  if (format == ResultFormat::kWord2vec) {
+    const std::vector<std::string> lines = SplitText(text.substr(0, 1 << 20), '\n');
+    const std::vector<std::string> sizes = SplitText(lines.empty() ? "" : lines[0], ' ');
+    return lines.size() > 1 && sizes.size() == 2 &&
+           ParseInteger(sizes[0]) == std::ranges::count(text, '\n') - 1 &&
+           ParseInteger(sizes[1]) == std::ranges::count(lines[1], ' ');
+  }
+  // Parquet ends with its footer, the footer's length, and four letters. The schema comes first.
+  uint32_t footer = 0;
+  if (text.size() >= 8) std::memcpy(&footer, &text[text.size() - 8], sizeof(footer));
+  return footer + size_t{8} <= text.size() &&
+         text.substr(text.size() - 8 - footer, 64).find(kParquetSchemaName) !=
+             std::string_view::npos;
+}
+
 }  // namespace
 
 ResultFormat FormatOfResult(const Path& output, ResultKind kind) {
@@ -157,26 +179,14 @@ std::unique_ptr<ResultFile> CreateResultFile(ResultFormat format, const Path& fi
   return std::make_unique<TextResults>(file, shape, format == ResultFormat::kCsv);
 }
 
-bool MayBeReplaced(const Path& file) {
-  const MappedFile mapped(file);
-  const std::string_view text = mapped.text();
-  if (text.empty()) return true;
-  const ResultFormat format = FormatOfResult(file, ResultKind::kVectors);
-  if (format == ResultFormat::kNpy) return IsResultArray(text);
-  if (format == ResultFormat::kCsv) return HasOnlyResultColumns(text);
-  if (format == ResultFormat::kWord2vec) {
-    const std::vector<std::string> lines = SplitText(text.substr(0, 1 << 20), '\n');
-    const std::vector<std::string> sizes = SplitText(lines.empty() ? "" : lines[0], ' ');
-    return lines.size() > 1 && sizes.size() == 2 &&
-           ParseInteger(sizes[0]) == std::ranges::count(text, '\n') - 1 &&
-           ParseInteger(sizes[1]) == std::ranges::count(lines[1], ' ');
-  }
-  // Parquet ends with its footer, the footer's length, and four letters. The schema comes first.
-  uint32_t footer = 0;
-  if (text.size() >= 8) std::memcpy(&footer, &text[text.size() - 8], sizeof(footer));
-  return footer + size_t{8} <= text.size() &&
-         text.substr(text.size() - 8 - footer, 64).find(kParquetSchemaName) !=
-             std::string_view::npos;
+void RequireReplaceable(const Path& file, bool overwrite) {
+  if (!std::filesystem::exists(file)) return;
+  if (!std::filesystem::is_regular_file(file))
+    throw InputError("{} exists and is not a plain file; choose another name", file.string());
+  if (!overwrite)
+    throw InputError("{} already exists; choose another name or pass --overwrite", file.string());
+  if (!MayBeReplaced(file))
+    throw InputError("{} is an input, or no result of mqgnn; choose another name", file.string());
 }
 
 }  // namespace mqgnn

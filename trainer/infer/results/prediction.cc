@@ -1,4 +1,4 @@
-#include "trainer/infer/prediction.h"
+#include "trainer/infer/results/prediction.h"
 
 #include <algorithm>
 #include <cmath>

@@ -6,7 +6,7 @@
 #include "common/base/text.h"
 #include "common/tables/arrow_module.h"
 #include "common/tables/arrow_table.h"
-#include "trainer/infer/result_file.h"
+#include "trainer/infer/results/result_file.h"
 
 namespace mqgnn {
 namespace {

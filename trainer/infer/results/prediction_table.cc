@@ -1,9 +1,9 @@
-#include "trainer/infer/prediction_table.h"
+#include "trainer/infer/results/prediction_table.h"
 
 #include "common/base/error.h"
 #include "common/base/format.h"
 #include "common/base/parallel.h"
-#include "trainer/infer/prediction.h"
+#include "trainer/infer/results/prediction.h"
 
 namespace mqgnn {
 

@@ -54,8 +54,9 @@ std::unique_ptr<ResultFile> CreateResultFile(ResultFormat format, const Path& fi
 // Defined by the module of arrow_module.h.
 extern "C" ResultFile* MqgnnCreateParquetFile(const Path& file, const ResultShape& shape);
 
-// Whether the file is empty, or bears the marks of a result in the format of its name.
-bool MayBeReplaced(const Path& file);
+// Throws InputError if the file is there, unless it may be overwritten and is empty or bears the
+// marks of a result in the format of its name.
+void RequireReplaceable(const Path& file, bool overwrite);
 inline constexpr const char* kParquetSchemaName = "mqgnn-result";
 
 }  // namespace mqgnn

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "trainer/infer/result_file.h"
+#include "trainer/infer/results/result_file.h"
 #include "trainer/run/model_file.h"
 
 namespace mqgnn {
