@@ -68,6 +68,7 @@ PARTS: dict[str, Callable[[Workbench], None]] = {
     "smoothing": embeddings.smoothing,
     "relay": embeddings.relay,
     "python": package.against_peer_and_command,
+    "loaders": package.neighbor_loaders,
     "batching": serving.batching,
     "overload": serving.overload,
     "crowd": serving.crowd,

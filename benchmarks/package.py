@@ -1,6 +1,8 @@
 """The Python package, against PyTorch Geometric and against `mqgnn train`."""
 
+import sys
 from collections.abc import Sequence
+from itertools import product
 
 from benchmarks.workbench import ROOT, Words, Workbench, median, reference_job, run
 
@@ -39,3 +41,24 @@ def against_peer_and_command(bench: Workbench) -> None:
         ratio = fused[f"mqgnn-{name}"] / fused["command"]
         bench.at_most(f"mqgnn.nn, {name}: time over that of mqgnn train", ratio, 1.25)
     return None
+
+
+def neighbor_loaders(bench: Workbench) -> None:
+    runner, arrays = ROOT / "benchmarks/peers/neighbor_loaders.py", bench.arrays("products-like")
+    peer = bench.peer("pyg", runner.stem)
+    for case in product(("nodes", "links"), ("plain", "typed", "timed", "both")):
+        name = ", ".join(case)
+        commands: dict[str, Words] = {
+            f"{name}: mqgnn": [sys.executable, runner, "mqgnn", 0, *case, arrays],
+            f"{name}: the peer": [*peer, "pyg", 0, *case, arrays],
+            f"{name}: the peer with 2 workers": [*peer, "pyg", 2, *case, arrays],
+        }
+        results = bench.alternate(commands)
+        ours, *theirs = results.values()
+        for each, runs in results.items():
+            bench.show(f"{each}: nodes", median(runs, "nodes"))
+            bench.show(f"{each}: seconds to start", median(runs, "start_seconds"))
+        # On several threads, pyg-lib draws far fewer nodes from a typed graph than it should.
+        alike = [r for r in theirs if abs(median(r, "nodes") / median(ours, "nodes") - 1) < 0.03]
+        best = min(median(runs, "step_seconds") for runs in alike)
+        bench.at_least(f"{name}: times the faster peer", best / median(ours, "step_seconds"), 4)

@@ -14,11 +14,12 @@ endif()
 nanobind_add_module(_core STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   binding/batch_stream.cc binding/bind_batches.cc binding/bind_graph.cc binding/bind_layers.cc
   binding/bind_run.cc binding/bind_sharing.cc binding/example_sets.cc binding/feed.cc
-  binding/bind_gpu.cc binding/layer_graph.cc binding/script_gpu.cc
+  binding/bind_examples.cc binding/bind_placed.cc binding/bind_results.cc binding/by_type.cc binding/edge_lists.cc
+  binding/placed_subgraph.cc binding/bind_gpu.cc binding/layer_graph.cc binding/script_gpu.cc
   binding/module.cc binding/open_graph.cc binding/scripted_ranks.cc binding/subgraph.cc
   binding/waiting.cc binding/watched_world.cc $<TARGET_OBJECTS:mqgnn_own_log>)
 target_link_libraries(_core PRIVATE
-  $<LINK_LIBRARY:WHOLE_ARCHIVE,${MQGNN_STATIC_PROTOBUF}> ${cuda} mqgnn_mpi mqgnn_run
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,${MQGNN_STATIC_PROTOBUF}> ${cuda} mqgnn_mpi mqgnn_results
   fmt::fmt ${CMAKE_DL_LIBS})
 target_link_options(_core PRIVATE -static-libstdc++ LINKER:--exclude-libs,ALL)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
@@ -40,7 +41,7 @@ install(DIRECTORY mqgnn/ DESTINATION ${installed} PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY _mqgnn_command DESTINATION ${site} PATTERN __pycache__ EXCLUDE)
 install(CODE "file(CREATE_LINK ../../../../bin \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${installed}/bin\" SYMBOLIC)")
 
-file(GLOB members CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/mqgnn mqgnn/*.py mqgnn/nn)
+file(GLOB members CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/mqgnn mqgnn/*.py mqgnn/geometric mqgnn/nn)
 file(MAKE_DIRECTORY ${package})
 foreach(member ${members})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/mqgnn/${member} ${package}/${member} SYMBOLIC)

@@ -22,7 +22,14 @@ BatchStream::BatchStream(std::shared_ptr<const Feed> feed, ExampleSet examples, 
       [this](Delivery& batch) { feed_->Gather(batch); });
 }
 
+void BatchStream::Stop() {
+  const std::scoped_lock lock(stopping_);
+  pipeline_.reset();
+}
+
 Delivery BatchStream::Next() {
+  const std::scoped_lock lock(stopping_);
+  if (!pipeline_) throw Error("the stream has been stopped");
   const double used_for = since_delivery_.Restart();
   Delivery batch = pipeline_->Next();
   const double waited = since_delivery_.Restart();

@@ -15,6 +15,9 @@ class BatchStream {
               BatchPlan::Order order);
 
   Delivery Next();
+  // Waits for its threads, after which nothing reads what the feed was lent. Any thread may call
+  // it.
+  void Stop();
   int64_t depth() const { return depth_; }
   StageTimes times() const { return pipeline_ ? pipeline_->times() : StageTimes(); }
 
@@ -26,6 +29,7 @@ class BatchStream {
   int64_t most_depth_ = 0;
   DepthController controller_;
   Stopwatch since_delivery_;
+  std::mutex stopping_;
   std::optional<PipelineOf<Delivery>> pipeline_;
 };
 

@@ -1,6 +1,5 @@
 #include <numeric>
 
-#include "common/tables/times.h"
 #include "python/binding/batch_stream.h"
 #include "python/binding/bindings.h"
 #include "python/binding/column_view.h"
@@ -11,94 +10,8 @@ namespace {
 
 using HeldGraph = Held<OpenGraph>;
 using HeldExamples = Held<const Examples>;
-using HeldTask = Held<OpenTask>;
 using HeldFeed = Held<const Feed>;
 using HeldBatch = Held<Delivery>;
-
-template <class Make>
-HeldExamples MakeExamples(Make make) {
-  return {Interruptibly(std::move(make))};
-}
-
-template <bool kPairs>
-HeldExamples List(const HeldGraph& graph, const Given<int64_t>& ordinals,
-                  const Given<double>& times, int64_t batch_size, bool shared) {
-  const ExampleList list{{ordinals.data(), ordinals.data() + ordinals.size()},
-                         kPairs,
-                         {times.data(), times.data() + times.size()},
-                         batch_size,
-                         shared};
-  return MakeExamples([=] { return Listed(*graph.shared, list); });
-}
-
-void BindExamples(nb::module_& module) {
-  nb::class_<HeldExamples>(module, "Examples")
-      .def_prop_ro("total", [](const HeldExamples& set) { return set->items().total; })
-      .def_prop_ro("own", [](const HeldExamples& set) { return set->items().indices.size(); })
-      .def_prop_ro("per_step", [](const HeldExamples& set) { return set->items().per_step; });
-  module.def("split_nodes", [](const HeldGraph& graph, int type, size_t split, int64_t batch_size) {
-    return MakeExamples(
-        [=] { return NodesOfSplit(*graph.shared, type, kSplits.at(split), batch_size); });
-  });
-  module.def("listed_nodes", List<false>);
-  module.def("listed_links", List<true>);
-  module.def("split_edges", [](const HeldGraph& graph, size_t split, int64_t batch_size) {
-    return MakeExamples([=] { return EdgesOfSplit(*graph.shared, kSplits.at(split), batch_size); });
-  });
-  module.def("ends_of_split_edges", [](const HeldGraph& graph) {
-    const EdgeTarget edges(graph->job.graph.info());
-    return std::vector{edges.source_type, edges.target_type};
-  });
-  module.def("parse_time", [](const HeldGraph& graph, const std::string& text) {
-    return ParseTime(text, Clock::Of(graph->job.graph.info()).per_second);
-  });
-  module.def("own_ordinals", [](const HeldGraph& graph, const HeldExamples& set) {
-    return ViewOf(Interruptibly([=] {
-      const Rows rows =
-          graph->job.graph.Read(set->Take(EveryItem(set->items())).nodes, kOrdinalColumn);
-      return Array<int64_t>::CopyOf(rows.As<int64_t>());
-    }));
-  });
-}
-
-void BindTask(nb::module_& module) {
-  module.def("open_task", [](const HeldGraph& graph, const Settings& settings, bool own_loss) {
-    TrainOptions options = settings.train;
-    options.task.scripted = true;
-    options.task.own_loss = own_loss;
-    return HeldTask{Interruptibly(
-        [graph, options] { return std::make_shared<OpenTask>(graph.shared, options); })};
-  });
-  nb::class_<HeldTask>(module, "Task")
-      .def_prop_ro("seed_types", [](const HeldTask& open) { return open->task.seed_types(); })
-      .def_prop_ro("metric", [](const HeldTask& open) { return open->task.metric().name; })
-      .def_prop_ro("description", [](const HeldTask& open) { return open->task.Describe(); })
-      .def("require_metric",
-           [](const HeldTask& open, const std::string& name, uint8_t kind) {
-             ModelSpec spec = open->task.spec();
-             spec.label_kind = static_cast<LabelKind>(kind);
-             Metric::Named(name).RequireFits(spec);
-             if (Metric::Named(name).ranks_all())
-               throw InputError(
-                   "--metric {} ranks all nodes by their vectors, and is for `mqgnn train`", name);
-           })
-      .def("link_baseline",
-           [](const HeldTask& open, size_t split) {
-             return Interruptibly([=, metric = open->task.metric()] {
-               return open->task.BaselineScore(open->task.HeldOut(kSplits.at(split), metric),
-                                               metric);
-             });
-           })
-      .def("training",
-           [](const HeldTask& open) {
-             return HeldExamples{ExampleSet(open.shared, &open->task.training())};
-           })
-      .def("held_out_links", [](const HeldTask& open, size_t split) {
-        return MakeExamples([=, metric = open->task.metric()] {
-          return LinksOfSplit(*open.shared, kSplits.at(split), metric);
-        });
-      });
-}
 
 HeldBatch Deliver(Delivery batch) {
   if (batch.buffer) batch.buffer->HandOver();
@@ -136,7 +49,8 @@ void BindFeed(nb::module_& module) {
       .def_rw("edge_weights", &BatchForm::edge_weights)
       .def_rw("columns", &BatchForm::columns)
       .def_rw("seed_columns", &BatchForm::seed_columns)
-      .def_rw("gpu", &BatchForm::gpu);
+      .def_rw("gpu", &BatchForm::gpu)
+      .def_rw("placed", &BatchForm::placed);
   module.def("open_feed",
              [](const HeldGraph& graph, const Settings& settings, const BatchForm& form) {
                return HeldFeed{Interruptibly([=, options = settings.train] {
@@ -160,9 +74,13 @@ void BindFeed(nb::module_& module) {
                                           : shuffled ? kShuffled
                                                      : kByIndex))};
       });
-  nb::class_<Stream>(module, "Stream").def("next", [](const Stream& stream) {
-    return Deliver(Interruptibly([stream] { return stream->Next(); }));
-  });
+  nb::class_<Stream>(module, "Stream")
+      .def_prop_ro("depth", [](const Stream& stream) { return stream->depth(); })
+      .def(
+          "stop", [](const Stream& stream) { stream->Stop(); }, WithoutGil())
+      .def("next", [](const Stream& stream) {
+        return Deliver(Interruptibly([stream] { return stream->Next(); }));
+      });
 }
 
 nb::dict ColumnsOf(const HeldBatch& batch) {
@@ -198,6 +116,8 @@ void BindDelivery(nb::module_& module) {
       .def_prop_ro("everywhere", [](Self batch) { return batch->global_count; })
       .def("examples", [](Self batch) { return ViewOf(batch->examples); })
       .def("links", [](Self batch) { return PairsView(batch->links); })
+      .def("relations", [](Self batch) { return ViewOf(batch->relations); })
+      .def("members", [](Self batch) { return ViewOf(batch->members); })
       .def("labels", [](Self batch) { return ViewOf(batch->labels); })
       .def("shifts", [](Self batch) { return ViewOf(batch->shifts); })
       .def("own_features", [](Self batch) { return ViewOf(batch->own_features); })
@@ -238,8 +158,6 @@ void BindDelivery(nb::module_& module) {
 }  // namespace
 
 void BindBatches(nb::module_& module) {
-  BindExamples(module);
-  BindTask(module);
   BindDelivery(module);
   BindFeed(module);
 }

@@ -1,4 +1,6 @@
+#include "common/graph/edge_data.h"
 #include "common/graph/hashed_columns.h"
+#include "common/graph/held_out_links.h"
 #include "common/graph/node_types.h"
 #include "common/graph/packed_features.h"
 #include "python/binding/bindings.h"
@@ -63,6 +65,10 @@ void BindDescription(nb::module_& module) {
       .def_ro("fingerprint", &GraphInfo::fingerprint)
       .def_prop_ro("identity", &GraphInfo::identity)
       .def_ro("columns", &GraphInfo::columns, nb::rv_policy::copy)
+      .def_ro("edge_columns", &GraphInfo::edge_columns, nb::rv_policy::copy)
+      .def_prop_ro("relations", RelationsOfLinks)
+      .def("edge_features_of",
+           [](const GraphInfo& info, int type) { return EdgeFields(info, type).features; })
       .def_ro("node_types", &GraphInfo::node_types)
       .def_ro("edge_types", &GraphInfo::edge_types, nb::rv_policy::copy)
       .def_ro("weighted", &GraphInfo::weighted)
@@ -103,6 +109,13 @@ void BindGraph(nb::module_& module) {
       .def_prop_ro("memory", [](const Graph& graph) { return graph->job.memory.left(); })
       .def_prop_ro("local_rank", [](const Graph& graph) { return graph->job.resources.local_rank; })
       .def("read", ReadByOrdinal)
+      .def("ids",
+           [](const Graph& graph, const std::string& column, const Given<int64_t>& given) {
+             return Interruptibly(
+                 [=, ordinals = std::vector(given.data(), given.data() + given.size())] {
+                   return graph->job.graph.UserIds(graph->Find(ordinals), column);
+                 });
+           })
       .def("parts", PartsByOrdinal);
 }
 

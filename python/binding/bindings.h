@@ -30,7 +30,10 @@ double WorldTimeout();
 
 void BindWorld(nb::module_& module);
 void BindGraph(nb::module_& module);
+void BindExamples(nb::module_& module);
 void BindBatches(nb::module_& module);
+void BindPlaced(nb::module_& module);
+void BindResults(nb::module_& module);
 void BindLayers(nb::module_& module);
 void BindGpu(nb::module_& module);
 void BindSharing(nb::module_& module);

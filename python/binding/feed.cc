@@ -2,6 +2,7 @@
 
 #include "common/base/kinds.h"
 #include "common/graph/node_types.h"
+#include "python/binding/copy_rows.h"
 #include "trainer/data/caches/caches.h"
 #include "trainer/model/drawing.h"
 
@@ -27,6 +28,12 @@ Array<int64_t> RowsOfLinks(const SparseMatrix& readout) {
   return rows;
 }
 
+Array<int64_t> ColumnsOf(const SparseMatrix& picks) {
+  Array<int64_t> columns(picks.entries.size());
+  for (int64_t i = 0; i < columns.size(); ++i) columns[i] = Index(picks.entries[i].column);
+  return columns;
+}
+
 }  // namespace
 
 Feed::Feed(std::shared_ptr<OpenGraph> graph, const TrainOptions& options, BatchForm form)
@@ -37,6 +44,11 @@ Feed::Feed(std::shared_ptr<OpenGraph> graph, const TrainOptions& options, BatchF
       device_(DeviceOf(*graph_, form_.gpu)),
       buffers_(device_ != nullptr ? std::make_shared<BatchBuffers>(device_->computing) : nullptr),
       rows_(graph_->job.graph, {}, {.device = device_}) {
+  if (form_.placed) {
+    graph_->by_ordinal();
+    graph_->edge_numbers();
+    return;
+  }
   const Job& job = graph_->job;
   const SamplerKind& kind = KindNamed(SamplerKinds(), sampling_.sampler, "sampler");
   if (kind.layer_wise) {
@@ -63,10 +75,17 @@ std::optional<Delivery> Feed::Draw(const Examples& examples, const BatchPlan::St
   const DistGraph& graph = graph_->job.graph;
   const bool there = buffer && device_->edges && loading_.sample_on != SampleOn::kHost;
   Seeds seeds = examples.Take(step);
+  if (form_.placed) {
+    Subgraph subgraph = SamplePlaced(graph, *form_.placed, seeds, step.sampling_key);
+    const int64_t bytes = 2 * subgraph.edges.bytes() + subgraph.edge_data.bytes();
+    return Delivery{.graph = graph_, .subgraph = std::move(subgraph), .bytes = bytes};
+  }
   const BatchKeys keys = seeds.KeysAt(step.sampling_key, step.epoch_key);
   Delivery out{.graph = graph_,
                .examples = Array<int64_t>(std::ssize(step.items)),
                .links = RowsOfLinks(seeds.readout),
+               .relations = ColumnsOf(seeds.relations),
+               .members = std::move(seeds.readout.offsets),
                .labels = std::move(seeds.labels),
                .own_features = std::move(seeds.features),
                .targets = std::move(seeds.targets),
@@ -117,12 +136,28 @@ std::optional<Delivery> Feed::Draw(const Examples& examples, const BatchPlan::St
 void Feed::Gather(Delivery& out) const {
   if (form_.in_place) LoadInPlace(out);
   ReadColumns(out);
+  if (form_.placed) SortByType(out);
   if (!out.buffer) return;
   for (size_t layer = 0; form_.rule && layer < out.layers.size(); ++layer) {
     out.layers[layer]->MatrixOn(*form_.gpu, *form_.rule, layer > 0 || !form_.in_place);
     out.layers[layer]->OrdinalsOn(*form_.gpu);
   }
   out.buffer->Seal();
+}
+
+void Feed::SortByType(Delivery& out) const {
+  out.by_type = {graph_->job.graph.info(), graph_->edge_numbers(), out.subgraph, out.ordinals.data};
+  out.subgraph = {};
+  for (const LentRows& rows : form_.lent) {
+    const Array<int64_t>& numbers = rows.of_edges ? out.by_type.edges.at(rows.type).numbers
+                                                  : out.by_type.nodes.at(rows.type).numbers;
+    if (!numbers.empty() && std::ranges::max(numbers) >= rows.count)
+      throw InputError("an attribute has {} rows, which is too few", rows.count);
+    out.lent.push_back(CopyRows(numbers.size(), rows.row_bytes, [&](int64_t i) {
+      return rows.data + numbers[i] * rows.row_bytes;
+    }));
+    out.bytes += out.lent.back().bytes();
+  }
 }
 
 void Feed::LoadInPlace(Delivery& out) const {

@@ -4,11 +4,23 @@
 #include <optional>
 
 #include "common/sampling/sampler.h"
+#include "python/binding/by_type.h"
 #include "python/binding/example_sets.h"
 #include "python/binding/layer_graph.h"
+#include "python/binding/placed_subgraph.h"
 #include "python/binding/subgraph.h"
 
 namespace mqgnn {
+
+// An array of a script's, with a row for each node or edge of one type. The script keeps it until
+// its streams have stopped, as none of our threads may take the GIL to let go of it.
+struct LentRows {
+  bool of_edges = false;
+  int type = 0;
+  const std::byte* data = nullptr;
+  int64_t count = 0;
+  int64_t row_bytes = 0;
+};
 
 // What a model is to get.
 struct BatchForm {
@@ -22,14 +34,18 @@ struct BatchForm {
   std::vector<std::string> columns;       // Of all nodes.
   std::vector<std::string> seed_columns;  // Of the seeds only.
   ScriptGpu* gpu = nullptr;               // If set, it gets the features and the edges.
+  std::optional<PlacedRules> placed;  // In place of the sampler. The subgraph then comes by type,
+  std::vector<LentRows> lent;         // with its rows of these.
 };
 
 // One rank's share of a step, for a model in Python.
 struct Delivery {
   std::shared_ptr<const OpenGraph> graph;  // For rows that are read in place.
   Array<int64_t> examples;                 // Their indices.
-  Array<int64_t> links;   // Among the seeds: the rows of all sources, and then of all targets.
-  Array<int64_t> labels;  // This and the next five as in Seeds.
+  Array<int64_t> links;      // Among the seeds: the rows of all sources, and then of all targets.
+  Array<int64_t> relations;  // Of those links, if they have any.
+  Array<int64_t> members;    // For whole graphs: where each one's seeds start, and one more.
+  Array<int64_t> labels;     // This and the next five as in Seeds.
   Array<float> own_features;
   Array<float> targets;
   Array<float> shifts;
@@ -48,6 +64,8 @@ struct Delivery {
   std::map<std::string, Rows> columns;  // Each of the nodes of its type, in the batch's order.
   int64_t bytes = 0;
   Traffic traffic;
+  SubgraphByType by_type;
+  std::vector<Array<std::byte>> lent;
 };
 
 // The two preparing stages, for a model in Python. Safe to call from many threads.
@@ -77,6 +95,7 @@ class Feed {
   void LoadInPlace(Delivery& out) const;
   Inputs LoadForGpu(Delivery& out, std::span<const NodeId> nodes, const Column& column) const;
   void ReadColumns(Delivery& out) const;
+  void SortByType(Delivery& out) const;
 
   std::shared_ptr<OpenGraph> graph_;
   SamplingOptions sampling_;

@@ -93,7 +93,10 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   mqgnn::BindWorld(module);
   mqgnn::BindGraph(module);
   mqgnn::BindLayers(module);
+  mqgnn::BindExamples(module);
   mqgnn::BindBatches(module);
+  mqgnn::BindPlaced(module);
+  mqgnn::BindResults(module);
   mqgnn::BindGpu(module);
   mqgnn::BindSharing(module);
   mqgnn::BindRun(module);

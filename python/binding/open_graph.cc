@@ -1,11 +1,10 @@
 #include "python/binding/open_graph.h"
 
-#include <cstring>
-
 #include "common/base/chunks.h"
 #include "common/graph/node_types.h"
 #include "common/graph/scan.h"
 #include "common/graph/stored_part.h"
+#include "python/binding/copy_rows.h"
 
 namespace mqgnn {
 namespace {
@@ -13,19 +12,9 @@ namespace {
 // Rows of any length may be whole files, and a server's answer is bounded.
 constexpr int64_t kFilesAtOnce = 64;
 
-// Requests each row well before it is copied, so that many wait for memory at once.
-template <class Address>
-Array<std::byte> CopyRows(const Array<Address>& rows, int64_t row_bytes) {
-  constexpr int64_t kAhead = 12;
-  constexpr int64_t kLine = 64;
-  Array<std::byte> out(rows.size() * row_bytes);
-  for (int64_t i = 0; i < rows.size(); ++i) {
-    const auto* later = reinterpret_cast<const char*>(rows[std::min(i + kAhead, rows.size() - 1)]);
-    for (int64_t at = 0; at < std::min(row_bytes, 8 * kLine); at += kLine)
-      __builtin_prefetch(later + at);
-    std::memcpy(&out[i * row_bytes], rows[i], row_bytes);
-  }
-  return out;
+Communicator& Alone() {
+  static Communicator* const alone = MakeLoneCommunicator().release();
+  return *alone;
 }
 
 Rows ReadMapped(const DistGraph& graph, std::span<const NodeId> nodes, const Column& column) {
@@ -39,7 +28,7 @@ Rows ReadMapped(const DistGraph& graph, std::span<const NodeId> nodes, const Col
     const auto [data, first] = starts[graph.ranges().Owner(node)];
     rows[i++] = data + (Index(node) - first) * column.row_bytes();
   }
-  return {.data = CopyRows(rows, column.row_bytes())};
+  return {.data = CopyRows(rows.size(), column.row_bytes(), [&](int64_t i) { return rows[i]; })};
 }
 
 Rows ReadFiles(const DistGraph& graph, std::span<const NodeId> nodes, const std::string& name) {
@@ -66,8 +55,30 @@ Settings::Settings(const std::map<std::string, std::string>& given) {
   toml = options.ToToml();
 }
 
+OpenGraph::OpenGraph(ListedGraph listed, Resources resources)
+    : job{Alone(), std::move(resources), std::move(listed.graph), {0}},
+      edge_numbers_(std::move(listed.numbers)),
+      listed_(true) {}
+
+std::span<const NodeId> OpenGraph::by_ordinal() {
+  std::call_once(scanned_, [this] {
+    by_ordinal_ = listed_ ? NodesIn(job.graph.ranges().range(0)) : NodesByOrdinal(job.graph);
+  });
+  return by_ordinal_;
+}
+
+const std::vector<EdgeNumbers>& OpenGraph::edge_numbers() {
+  std::call_once(numbered_, [this] {
+    if (listed_) return;
+    std::vector<EdgeNumbers> all(EdgeTypesOf(job.graph.info()).size());
+    for (int type = 0; EdgeNumbers& own : all) own = NumberEdges(job.graph, by_ordinal(), type++);
+    edge_numbers_ = std::move(all);
+  });
+  return edge_numbers_;
+}
+
 std::vector<NodeId> OpenGraph::Find(std::span<const int64_t> ordinals) {
-  std::call_once(scanned_, [this] { by_ordinal_ = NodesByOrdinal(job.graph); });
+  by_ordinal();
   std::vector<NodeId> nodes;
   for (const int64_t ordinal : ordinals) {
     if (ordinal < 0 || ordinal >= by_ordinal_.size())
@@ -81,11 +92,14 @@ Rows OpenGraph::ReadFeatures(const RowSource& source, std::span<const NodeId> no
                              const RowRequest& request) const {
   const std::shared_lock lock(cache_use);
   const Inputs found = source.Load(nodes, request);
-  return {.data = CopyRows(found.types[0].addresses, found.types[0].width * 4)};
+  const InputRows& rows = found.types[0];
+  return {.data = CopyRows(rows.addresses.size(), rows.width * 4,
+                           [&](int64_t i) { return rows.addresses[i]; })};
 }
 
 Rows OpenGraph::Read(std::span<const NodeId> nodes, const std::string& name) const {
   const DistGraph& graph = job.graph;
+  if (listed_) return {.data = Array<std::byte>::CopyOf(std::as_bytes(nodes))};  // The ordinals.
   const Column& column = graph.info().GetColumn(name);
   if (HoldsFeatures(graph.info(), column)) return ReadFeatures({graph, {}}, nodes, {});
   if (column.ragged)

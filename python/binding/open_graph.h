@@ -4,6 +4,7 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "python/binding/edge_lists.h"
 #include "trainer/data/row_source.h"
 #include "trainer/job/job.h"
 #include "trainer/run/train_options.h"
@@ -26,7 +27,15 @@ class OpenGraph {
     job.served.reset();  // A graph that is all mapped needs no thread, and so outlives a fork.
   }
 
-  // The nodes with these ordinals. The first call reads all ordinals, and keeps 8 bytes for each.
+  // One that this process has for itself.
+  OpenGraph(ListedGraph listed, Resources resources);
+
+  // The first call of each scans the graph. They keep 8 bytes for each node, and for each target of
+  // each edge type.
+  std::span<const NodeId> by_ordinal();
+  const std::vector<EdgeNumbers>& edge_numbers();
+
+  // The nodes with these ordinals.
   std::vector<NodeId> Find(std::span<const int64_t> ordinals);
 
   // A copy of a column's values. Features come as float32, by way of the cache.
@@ -49,6 +58,9 @@ class OpenGraph {
  private:
   std::once_flag scanned_;
   Array<NodeId> by_ordinal_;
+  std::once_flag numbered_;
+  std::vector<EdgeNumbers> edge_numbers_;
+  bool listed_ = false;
 };
 
 }  // namespace mqgnn

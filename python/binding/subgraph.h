@@ -21,6 +21,9 @@ struct Subgraph {
   Array<double> times;
   Array<double> edge_times;
   Array<uint8_t> reversed;
+  Array<uint32_t> places;  // This and the next as in Neighbors.
+  Array<std::byte> edge_data;
+  Array<int64_t> trees;  // By node: the seed whose own subgraph it is in.
 };
 
 // Nothing if it would have over `most_edges`, which is known before they are drawn.

@@ -18,7 +18,12 @@ if TYPE_CHECKING:
     from mqgnn.encoders import ImageEncoder, TextEncoder
     from mqgnn.encoding import encode
     from mqgnn.end_to_end import EndToEnd
+    from mqgnn.geometric.links import LinkNeighborLoader
+    from mqgnn.geometric.nodes import NeighborLoader
+    from mqgnn.geometric.stores import FeatureStore, GraphStore
+    from mqgnn.geometric.subgraphs import ClusterLoader, GraphSAINTRandomWalkSampler
     from mqgnn.racom import RaCoM
+    from mqgnn.serving import serve
     from mqgnn.trainer import Trainer
     from mqgnn.weights import load_run
 
@@ -28,12 +33,18 @@ __all__ = [
     "Batch",
     "Block",
     "Callback",
+    "ClusterLoader",
     "EndToEnd",
     "Error",
+    "FeatureStore",
     "Graph",
+    "GraphSAINTRandomWalkSampler",
+    "GraphStore",
     "ImageEncoder",
     "InputError",
+    "LinkNeighborLoader",
     "Loader",
+    "NeighborLoader",
     "RaCoM",
     "TextEncoder",
     "Trainer",
@@ -45,6 +56,7 @@ __all__ = [
     "nn",
     "partition",
     "rank",
+    "serve",
     "sum_over_ranks",
     "world_size",
 ]
@@ -52,13 +64,20 @@ __all__ = [
 # These import PyTorch, which users of NumPy and JAX need not have.
 _HOMES = {
     "Callback": "callbacks",
+    "ClusterLoader": "geometric.subgraphs",
     "EndToEnd": "end_to_end",
+    "FeatureStore": "geometric.stores",
+    "GraphSAINTRandomWalkSampler": "geometric.subgraphs",
+    "GraphStore": "geometric.stores",
     "ImageEncoder": "encoders",
+    "LinkNeighborLoader": "geometric.links",
+    "NeighborLoader": "geometric.nodes",
     "RaCoM": "racom",
     "TextEncoder": "encoders",
     "Trainer": "trainer",
     "encode": "encoding",
     "load_run": "weights",
+    "serve": "serving",
 }
 
 if not TYPE_CHECKING:
@@ -68,4 +87,5 @@ if not TYPE_CHECKING:
             return require("mqgnn.nn", "torch")
         if name not in _HOMES:
             raise AttributeError(f"module 'mqgnn' has no attribute {name!r}")
-        return getattr(require(f"mqgnn.{_HOMES[name]}", "torch"), name)
+        extra = "pyg" if _HOMES[name].startswith("geometric") else "torch"
+        return getattr(require(f"mqgnn.{_HOMES[name]}", extra), name)

@@ -29,6 +29,8 @@ class Form:
     rule: _core.Rule | None = None  # This and the next are as in the core's Form.
     in_place: bool = False
     pad: bool = False
+    graphs: bool = False  # Whether the seeds are the nodes of whole graphs.
+    by_edge_type: bool = True  # Whether one type of node gets a store for each type of edge too.
 
     @property
     def layered(self) -> bool:
@@ -102,9 +104,10 @@ class Assembler:
         self.feed = _core.open_feed(graph.core, settings.core, core)
 
     def _wanted(self, index: int) -> Iterator[tuple[str, _core.Column]]:
-        for name, column in self.graph.types[index].columns.items():
-            usual = not column.ragged and name not in ("id", "label", "graph")
-            if (usual or name in self.form.columns) and not (self.form.in_place and name == "x"):
+        about = self.graph.types[index]
+        asked = {*about.usual_columns(), *self.form.columns}
+        for name, column in about.columns.items():
+            if name in asked and not (self.form.in_place and name == "x"):
                 yield name, column
 
     def _core_form(self) -> _core.Form:
@@ -128,14 +131,15 @@ class Assembler:
         batch = Batch(delivery, batch_size=delivery.own, share=share)
         nodes = self._nodes(delivery, rows)
         index = None if self.form.layered else self._edge_index(delivery)
-        edges = [] if self.form.layered else self._by_type(delivery, index, rows)
+        apart = self.form.by_edge_type or not rows.single
+        edges = [] if self.form.layered or not apart else self._by_type(delivery, index, rows)
         if graph.node_types:
             batch.stores.update(zip(graph.node_types, nodes, strict=True))
             batch.stores.update(zip(graph.edge_types, edges, strict=False))
         if rows.single:
             vars(batch).update(vars(nodes[0]) | vars(batch))
-            if edges:
-                whole = self._edges(delivery, index, rows) if edges[1:] else edges[0]
+            if not self.form.layered:
+                whole = edges[0] if len(edges) == 1 else self._edges(delivery, index, rows)
                 vars(batch).update(vars(whole))
         self._examples(batch, nodes, rows)
         if self.form.pad:
@@ -238,6 +242,8 @@ class Assembler:
 
     def _examples(self, batch: Batch, nodes: list[Store], rows: _Rows) -> None:
         delivery = batch.delivery
+        if self.form.graphs:
+            return self._graphs(batch)
         if len(self.seed_types) == 1:
             seeds = nodes[self.seed_types[0]]
             seeds.batch_size = delivery.own
@@ -254,13 +260,22 @@ class Assembler:
                 vars(store).update(pairs)
         batch.input_id = delivery.examples()
 
+    def _graphs(self, batch: Batch) -> None:
+        delivery, starts = batch.delivery, batch.delivery.members()
+        if starts[-1] < batch.num_nodes:
+            raise InputError("an edge joins two graphs, so neither can be taken whole")
+        batch.batch = np.repeat(np.arange(delivery.own), np.diff(starts))
+        batch.ptr, batch.num_graphs, batch.input_id = starts, delivery.own, delivery.examples()
+        if "label" in self.graph.types[0].columns:  # Each node has its graph's `y`.
+            batch.y = batch.y[starts[:-1]]
+        else:
+            batch.y = _labels_of(delivery)
+
     def _pairs(self, delivery: _core.Delivery, rows: _Rows) -> dict[str, Array]:
         links, own = delivery.links(), delivery.own
-        labels = delivery.labels() if len(delivery.labels()) else delivery.targets()
-        pairs = {
-            "edge_label_index": rows.within(links),
-            "edge_label": labels.reshape(own, -1) if len(labels) > own else labels,
-        }
+        pairs = {"edge_label_index": rows.within(links), "edge_label": _labels_of(delivery)}
+        if len(relations := delivery.relations()):
+            pairs["edge_label_type"] = relations
         if self.graph.info.timed:
             pairs["edge_label_time"] = rows.times[links[0]]
         if len(shifts := delivery.shifts()):
@@ -308,6 +323,11 @@ class Assembler:
                     if hasattr(own[name], "shape") and len(own[name]) >= count:
                         side[kind].data[_DGL_NAMES.get(name, name)] = tensor(own[name])[:count]
         return made
+
+
+def _labels_of(delivery: _core.Delivery) -> Array:
+    labels = delivery.labels() if len(delivery.labels()) else delivery.targets()
+    return labels.reshape(delivery.own, -1) if len(labels) > delivery.own else labels
 
 
 _DGL_NAMES = {"x": "feat", "y": "label", "n_id": "_ID", "e_id": "_ID", "edge_weight": "weight"}

@@ -9,6 +9,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
+from mqgnn import adjacency
 from mqgnn.assembly import Form
 from mqgnn.batch import Batch, Store
 from mqgnn.errors import InputError
@@ -26,7 +27,7 @@ _BY_HOP = {
     "num_sampled_edges_per_hop": "num_sampled_edges",
 }
 
-_OF_LINKS = ("edge_label_index", "edge_label", "edge_label_time")
+_OF_LINKS = tuple(f"edge_label{end}" for end in ("", "_index", "_time", "_type", "_attr"))
 
 Alter = Callable[[Tensor, int], Tensor]  # Changes the inputs of the nodes of one type.
 
@@ -62,6 +63,7 @@ class Caller:
         form: str | None = None,
         columns: Sequence[str] = (),
         in_place: bool | None = None,
+        graphs: bool = False,
     ) -> None:
         self.graph = graph
         # An EndToEnd makes the inputs of the model within it.
@@ -69,7 +71,10 @@ class Caller:
         self._model: torch.nn.Module = self._encoding.gnn if self._encoding else model
         plain = getattr(self._model, "_orig_mod", self._model)
         self._read_signature(plain)
-        self._trimmed_layers = _layers_to_trim(plain)
+        self._plain: torch.nn.Module = plain
+        self._compiled = plain is not self._model or plain._compiled_call_impl is not None
+        # The lists that trim are constants to a compiler, and differ in every batch.
+        self._trimmed_layers = 0 if graphs or self._compiled else _layers_to_trim(plain)
         _refuse_cached_edges(plain)
         self._require_edge_data(plain)
         typed = len(graph.edge_types) > 1 and "edge_type" not in self._further
@@ -79,6 +84,10 @@ class Caller:
         known = [name for name in asked if any(name in each.columns for each in graph.types)]
         columns = [*columns, *known, *(self._encoding.columns if self._encoding else ())]
         self.form = Form(form or self._form_of(plain), columns, seed_labels="y" not in asked)
+        self.form.graphs = graphs
+        self.form.by_edge_type = self.typed or self._leading == 1 or self.form.name != "subgraph"
+        if graphs and (self.form.name != "subgraph" or self.typed):
+            raise InputError("whole graphs are for forward(x, edge_index, batch), without types")
         ours = [each for each in plain.modules() if isinstance(each, Conv)]
         if self.form.name == "blocks" and ours:
             self.typed = False
@@ -107,6 +116,7 @@ class Caller:
         alone = self._first in _WHOLE or len(names) == 1
         self._leading = 1 if alone else 2
         self._further = names[self._leading :]
+        self._takes_matrix = not alone and names[1:2] in (["adj_t"], ["adj_t_dict"])
 
     def _require_edge_data(self, model: torch.nn.Module) -> None:
         """Refuses a model that would run without the edge data that it was made for."""
@@ -148,9 +158,25 @@ class Caller:
             return "blocks"
         return "dgl-graph" if self._first in _GRAPH else "dgl"
 
+    def takes(self, name: str) -> bool:
+        return name in self._further
+
     @property
     def scores_links(self) -> bool:
-        return "edge_label_index" in self._further
+        return self.takes("edge_label_index")
+
+    @property
+    def usual_layers(self) -> list[torch.nn.Module]:
+        """Those that the model names as PyTorch Geometric's own do, perhaps in a part of it."""
+        lists = [each for name, each in self._plain.named_modules() if name.endswith("convs")]
+        return [layer for each in lists for layer in each.children()]
+
+    def on_nodes(self, batch: Batch) -> Any:
+        """Calls it on a batch around nodes, even if it scores links."""
+        if "edge_label_index" not in batch:
+            batch.edge_label_index = batch.edge_index[:, :0]
+            batch.edge_label_type = batch.n_id[:0]
+        return self(batch)
 
     @property
     def takes_batch(self) -> bool:
@@ -178,8 +204,25 @@ class Caller:
         elif self.form.layered:
             leading = [x, batch.blocks]
         else:
-            leading = [x, batch.edge_index_dict if self.typed else batch.edge_index]
-        return self._model(*leading[: self._leading], **dict(self._arguments(batch)))
+            leading = [x, self._edges(batch)]
+        leading, further = leading[: self._leading], dict(self._arguments(batch))
+        if not self._compiled:
+            return self._model(*leading, **further)
+        if not self._model.training:  # Its batches have all sorts of shapes, and are few.
+            return self._plain._call_impl(*leading, **further)
+        _mark_varying({"x": x, **further, **vars(batch)})
+        return self._model(*leading, **further)
+
+    def _edges(self, batch: Batch) -> Any:
+        def of(edges: Store, sources: Store, targets: Store) -> Any:
+            if not self._takes_matrix:
+                return edges.edge_index
+            sizes = targets.num_nodes, sources.num_nodes
+            return adjacency.matrix_of(edges.edge_index, edges.edge_weight, *sizes)
+
+        if not self.typed:
+            return of(batch, batch, batch)
+        return {k: of(batch[k], batch[k[0]], batch[k[2]]) for k in self.graph.edge_types}
 
     def _with_inputs(self, batch: Batch, x: Any) -> Batch:
         for store, rows in [(batch[k], x[k]) for k in x] if self.typed else [(batch, x)]:
@@ -187,6 +230,7 @@ class Caller:
         return batch
 
     def _arguments(self, batch: Batch) -> Iterator[tuple[str, Any]]:
+        unpassed = () if self.form.graphs else _NOT_PASSED
         weighs = "edge_weight" in batch and "edge_attr" in batch
         trims = self._trimmed_layers == len(batch.delivery.edges_per_hop())
         for name in self._further:
@@ -196,13 +240,24 @@ class Caller:
             by_type = getattr(batch, source.removesuffix("_dict") + "_dict") if self.typed else None
             if by_type and name not in (*_NOT_PASSED, *_OF_LINKS):
                 yield name, by_type
-            elif source in batch and (name not in _NOT_PASSED or name in self._required):
+            elif source in batch and (name not in unpassed or name in self._required):
                 yield name, batch[source]
             elif name in self._required:
                 raise InputError(
                     f"the model's forward needs {name}, and a batch has only "
                     f"{', '.join(batch.keys())}"
                 )
+
+
+def _mark_varying(values: Any, name: str = "") -> None:
+    """Tells the compiler which sizes differ between batches, so that one graph serves all."""
+    if isinstance(values, Store):
+        _mark_varying(vars(values))
+    elif isinstance(values, dict):
+        for key, each in values.items():
+            _mark_varying(each, key if isinstance(key, str) and "index" in key else name)
+    elif isinstance(values, Tensor) and values.layout == torch.strided and values.ndim > 0:
+        torch._dynamo.maybe_mark_dynamic(values, values.ndim - 1 if "index" in name else 0)
 
 
 @contextmanager

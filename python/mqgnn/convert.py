@@ -1,13 +1,14 @@
 """Graphs from arrays, from PyTorch Geometric and from DGL."""
 
+import copy
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from mqgnn.backends import to_numpy
-from mqgnn.errors import InputError
+from mqgnn.backends import Array, to_numpy
+from mqgnn.errors import InputError, require
 from mqgnn.graph import EdgeKey, Graph
 from mqgnn.memory_graph import Edges, Nodes, open_in_memory
 
@@ -113,6 +114,61 @@ def _require_plain_owners(data: Any, named: Collection[str]) -> None:
             )
 
 
+def _as_facts(edges: Edges, nodes: int) -> dict[EdgeKey, Edges]:
+    """The same, as relations to hold links out of. The partitioner adds their reverses."""
+    relations, seen = _by_relation(edges), {}
+    for key, own in relations.items():
+        own.directed, own.is_relation = False, True
+        seen[np.unique(own.keys(nodes)).tobytes()] = key[1]
+    for key, own in relations.items():
+        if seen.get(np.unique(own.keys(nodes, flipped=True)).tobytes(), key[1]) != key[1]:
+            raise InputError(
+                f"relation {key[1]} is the reverse of another, and would give its held-out links "
+                "away; list each fact once, as the reverses are added"
+            )
+    return relations
+
+
+def holds_graphs(given: Any) -> bool:
+    """Whether it is a dataset or a list of PyTorch Geometric's graphs, or three of those."""
+    if isinstance(given, str | bytes) or not hasattr(given, "__getitem__"):
+        return False
+    first = next(iter(given), None) if hasattr(given, "__len__") else None
+    return hasattr(first, "edge_stores") or (first is not None and holds_graphs(first))
+
+
+def _joined(graphs: Any) -> tuple[Any, Array]:
+    """One `Data`, in which each node has its graph's label; and each node's graph."""
+    peer = require("torch_geometric.data", "pyg")
+    parts = [graphs] if hasattr(graphs[0], "edge_stores") else list(graphs)
+    if len(parts) > 1 and len(parts) != len(_SPLITS):
+        raise InputError("give one list of graphs, or three: to train, validate and test on")
+    every = [each for part in parts for each in part]
+    if any(hasattr(each, "edge_items") or not each.num_nodes for each in every):
+        raise InputError("each graph of a set must be a Data with at least one node")
+    whole = peer.Batch.from_data_list(every).to_dict()
+    which = to_numpy(whole.pop("batch"))
+    data = peer.Data(**{k: v for k, v in whole.items() if k != "ptr"} | {"num_nodes": len(which)})
+    if data.y is not None and (len(data.y) != len(which) or len(which) == len(every)):
+        data.y = (data.y if len(data.y) == len(every) else data.y.view(len(every), -1))[which]
+    splits = np.repeat(np.arange(len(parts)), [len(part) for part in parts])[which]
+    for at, name in enumerate(("train", "val", "test") if len(parts) > 1 else ()):
+        data[f"{name}_mask"] = splits == at
+    return data, which
+
+
+def _with_edge_index(data: Any) -> Any:
+    """In place of any `adj_t`, whose values become weights."""
+    plain = copy.copy(data)
+    for store in plain.edge_stores:
+        if "adj_t" in store and "edge_index" not in store:
+            store.edge_index, values = require("mqgnn.adjacency", "torch").edges_of(store.adj_t)
+            if values is not None and not (values == 1).all():
+                store["edge_weight" if values.ndim == 1 else "edge_attr"] = values
+        store.pop("adj_t", None)
+    return plain
+
+
 def from_pyg(
     data: Any, *, edge_attrs: Collection[str] = (), node_attrs: Collection[str] = (), **options: Any
 ) -> Graph:
@@ -120,17 +176,22 @@ def from_pyg(
 
     Where there are as many nodes as edges, and attributes' names do not tell which they follow,
     list all those of edges in `edge_attrs`, or else those of nodes in `node_attrs`. The options
-    are as for `from_arrays`.
+    are as for `from_arrays`. A dataset or list of `Data` becomes a set of graphs, and three of
+    those its splits.
     """
+    graphs = None
     if not hasattr(data, "edge_stores"):
-        raise InputError(f"from_pyg takes a Data or HeteroData, and got {type(data).__name__}")
+        if not holds_graphs(data):
+            raise InputError(f"from_pyg takes a Data or HeteroData, and got {type(data).__name__}")
+        data, graphs = _joined(data)
+    data = _with_edge_index(data)
     typed = hasattr(data, "edge_items")
     if not (typed or edge_attrs) and "edge_index" in data and data.num_nodes == data.num_edges:
         _require_plain_owners(data, node_attrs)
     nodes, edges = {}, {}
     for key, store in data.edge_items() if typed else [(("", "", ""), data.edge_stores[0])]:
         if "edge_index" not in store:
-            raise InputError("the graph has no edge_index; from_pyg does not read adj_t")
+            raise InputError("the graph has no edge_index or adj_t")
         if "edge_label_index" in store and "link_split" in options:
             raise InputError(
                 "the graph has links of its own to predict, in edge_label_index; give link_split "
@@ -151,7 +212,12 @@ def from_pyg(
         names += [name for name in node_attrs if name in store]
         nodes[key] = _nodes_from({name: store[name] for name in names}, store.num_nodes, store)
     has_kinds = not typed and "edge_type" in edges["", "", ""].data
-    if has_kinds and (
+    if graphs is not None:
+        nodes[""].graphs = graphs
+    if options.get("link_type") == "all" and has_kinds:
+        del options["link_type"]
+        nodes, edges = {"node": nodes[""]}, _as_facts(edges["", "", ""], nodes[""].count)
+    elif has_kinds and (
         options.get("output") or "edge_type" in edges["", "", ""].differing_repeats(nodes[""].count)
     ):
         nodes, edges = {"node": nodes[""]}, _by_relation(edges["", "", ""])

@@ -15,7 +15,6 @@ from mqgnn.backends import Array, to_numpy
 from mqgnn.calling import in_mode
 from mqgnn.encoders import Encoder
 from mqgnn.errors import Error, InputError
-from mqgnn.evaluation import joined
 from mqgnn.graph import RESERVED_COLUMNS, Graph, NodeType
 from mqgnn.learner import choose_device
 from mqgnn.loader import as_graph
@@ -100,7 +99,7 @@ class _Encoding:
         while done < count:
             end = min(count, done + size * _GROUPS_PER_ROUND * self.encoder.batch_size)
             own = self.rows(np.array_split(np.arange(done, end), size)[ranks.rank()])
-            rows = joined(ranks.gather_arrays(own))
+            rows = ranks.join_arrays(own)
             if file:
                 file.append(rows)
             done = end

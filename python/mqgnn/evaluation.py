@@ -1,6 +1,10 @@
-"""A model's outputs for many examples, in pieces that fit the memory, and their scores."""
+"""A model's outputs for many examples, and their scores."""
 
+import os
+import tempfile
 from collections.abc import Iterator
+from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,122 +16,132 @@ from mqgnn.backends import Array, to_numpy
 from mqgnn.batch import Batch
 from mqgnn.calling import in_mode
 from mqgnn.errors import InputError
-from mqgnn.graph import NUMBER, SEVERAL
-from mqgnn.nn.operations import gpu_for, has_kernels
+from mqgnn.examples import Listing
+from mqgnn.graph import NUMBER, SEVERAL, Graph
+from mqgnn.layerwise import KeptLayers
 from mqgnn.objective import Objective
 from mqgnn.options import Settings
+from mqgnn.pieces import Pieces, drawing_of, fanouts_of
 
-_MOST_BYTES = 4 << 30  # Larger pieces gain little.
-_COPIES_OF_A_MESSAGE = 3
-_BYTES_PER_FUSED_EDGE = 96
-_BYTES_PER_GPU_EDGE = 384  # Nothing of a piece is freed before its end, and two may be there.
-_MANY_PIECES = 64
+_AT_ONCE = 1 << 16  # Examples whose outputs the ranks hand each other together.
 _WIDE_SPREAD = 0.5  # Logits that vary so much are not all between 0 and 1.
 _AT_A_THRESHOLD = ("accuracy", "micro-f1", "macro-f1")
 
 
-def joined(pieces: list[Array]) -> Array:
-    """Of which those of ranks without examples have any shape."""
-    filled = [each for each in pieces if len(each) > 0]
-    return np.concatenate(filled) if filled else np.zeros(0, np.float32)
+def _joined(pieces: list[Array]) -> Array:
+    return np.concatenate(pieces) if pieces else np.zeros(0, np.float32)
 
 
-def _drawing(settings: Settings, hops: int, timed: bool) -> dict[str, Any]:
-    """All neighbours or the `eval_fanout`, but none that training cannot draw."""
-    asked = settings.numbers("eval_fanout") or [-1] * hops
+def _in_order(rows: Array, indices: Array) -> Array:
+    """A collective: those of all ranks."""
+    ordered: Array = ranks.join_arrays(rows)[np.argsort(ranks.join_arrays(indices))]
+    return ordered
 
-    def within(trained: list[int]) -> list[int]:
-        limits = [n if n == 0 or timed or settings["by_weight"] else -1 for n in trained]
-        limits += limits[-1:] * len(asked)
-        return [
-            min(a, n) if min(a, n) >= 0 else max(a, n) for a, n in zip(asked, limits, strict=False)
-        ]
 
-    pairs = (each.rpartition("=") for each in (settings["edge_fanout"] or "").split(";") if each)
-    by_type = {name: within([int(n) for n in text.split(",")]) for name, _, text in pairs}
-    drawing = {"fanout": within(settings.numbers("fanout")), "edge_fanout": by_type or None}
-    kept = ("by_weight", "seed", "sample_on", "history", "window")
-    return drawing | {name: settings[name] for name in kept}
+def _room_for(shape: tuple[int, ...], dtype: Any, memory: int) -> Array:
+    """In a file without a name, if it would take more than `memory`."""
+    if np.prod(shape) * dtype.itemsize <= memory:
+        return np.empty(shape, dtype)
+    with tempfile.TemporaryFile() as file:
+        os.posix_fallocate(file.fileno(), 0, int(np.prod(shape)) * dtype.itemsize)
+        return np.memmap(file, dtype, "r+", shape=shape)
 
 
 class Evaluator:
-    """With all neighbours for so many `hops`, unless the settings have an `eval_fanout`."""
+    """With all neighbours for so many `hops`, unless the settings have an `eval_fanout`.
+
+    With the `layers` that the model calls, it goes one layer at a time where that is less work.
+    """
 
     def __init__(
         self,
         model: torch.nn.Module,
         objective: Objective,
         settings: Settings,
-        seed_types: list[int],
+        seeds: tuple[Graph, list[int]],
         device: torch.device,
-        hops: int,
+        reach: tuple[int, list[torch.nn.Module]],
     ) -> None:
-        call = objective.call
-        self._model, self._objective, self._device = model, objective, device
-        self._node_type = call.graph.types[seed_types[0]].name
-        drawing = _drawing(settings, hops, call.graph.info.timed)
-        own, fanout = Settings(drawing), drawing["fanout"]
-        fanout = fanout + [n for each in (drawing["edge_fanout"] or {}).values() for n in each]
-        self._assemble = Assembler(call.graph, own, call.form, seed_types, device=device)
-        self._bounded = min(fanout) >= 0
-        self._piece = settings["batch_size"] if self._bounded else 1 << 20
+        (self._graph, types), (hops, self._layers) = seeds, reach
+        self._model, self._objective = model, objective
+        self._node_type = self._graph.types[types[0]].name
 
-    def _most_edges(self) -> int:
-        """A layer holds a few rows for each edge, unless our kernels compute it."""
-        graph = self._assemble.graph
-        tables = {id(m.weight) for m in self._model.modules() if isinstance(m, torch.nn.Embedding)}
-        shaped = [each for each in self._model.parameters() if not torch.nn.parameter.is_lazy(each)]
-        widths = [max(each.shape) for each in shaped if each.ndim == 2 and id(each) not in tables]
-        widths += [each.columns["x"].width for each in graph.types if "x" in each.columns]
-        per_row = 4 * _COPIES_OF_A_MESSAGE * max(widths, default=1)
-        budget = min(graph.core.memory // 2, _MOST_BYTES)
-        if self._device.type == "cuda":
-            budget = min(budget, torch.cuda.mem_get_info(self._device)[0] // 2)
-        gpu = gpu_for(*shaped)
-        fused = self._assemble.form.rule is not None and (gpu or has_kernels(*shaped))
-        if fused and graph.num_nodes * per_row < budget:
-            return budget // (_BYTES_PER_GPU_EDGE if gpu else _BYTES_PER_FUSED_EDGE)
-        return budget // per_row
+        def pieces(hops: int, types: list[int]) -> Pieces:
+            drawing = drawing_of(settings, hops, self._graph.info.timed)
+            form, whole = objective.call.form, objective.task.name == "graph"
+            assemble = Assembler(self._graph, Settings(drawing), form, types, device=device)
+            bounded = whole or min(fanouts_of(drawing)) >= 0
+            return Pieces(model, assemble, settings["batch_size"] if bounded else None)
+
+        self._deep = pieces(hops, types)
+        if max(fanouts_of(drawing_of(settings, hops, self._graph.info.timed))) >= 0:
+            self._layers = []
+        if self._layers:
+            self._shallow, self._nodes = pieces(1, types), pieces(1, types[:1])
 
     def batches(self, examples: _core.Examples) -> Iterator[Batch]:
-        most_edges = None if self._bounded else self._most_edges()
-        first = 0
-        while first < examples.own:
-            count = min(self._piece, examples.own - first)
-            limit = most_edges if count > 1 else None
-            if (delivery := self._assemble.feed.piece(examples, first, count, limit)) is None:
-                self._piece = count // 2
-                continue
-            if not self._bounded and examples.own > _MANY_PIECES * self._piece:
-                ranks.warn_once(
-                    "with all neighbours, only a few examples fit the memory at once, so "
-                    "evaluation is slow; pass eval_fanout to sample them"
-                )
-            first += count
-            yield self._assemble(delivery)
-            del delivery
+        return self._deep.batches(examples)
 
-    def _outputs(self, examples: _core.Examples, labelled: bool) -> tuple[Array, Array]:
-        """This rank's, with their labels or else their indices."""
-        outputs, others = [], []
+    def _keep_layers(self, examples: _core.Examples, total: int) -> KeptLayers | None:
+        """A collective, for so many examples like these."""
+        if not self._layers:
+            return None
+        own = self._deep.count_edges(examples, -(-total // ranks.world_size()))
+        if sum(ranks.gather(own)) <= self._graph.num_edges:
+            return None
         with in_mode(self._model, False):
-            for batch in self.batches(examples):
-                outputs.append(to_numpy(self._objective.outputs(batch, self._node_type)[0]).copy())
-                others.append(
-                    to_numpy(self._objective.wanted(batch) if labelled else batch.input_id)
-                )
-                del batch
-        self._assemble.feed.free_idle_buffers()
-        return joined(outputs), joined(others)
+            return KeptLayers(self._layers, self._for_all_nodes)
 
-    def predict(self, examples: _core.Examples) -> torch.Tensor:
-        """A collective: the outputs of all ranks' examples, in their order."""
-        outputs, indices = (joined(ranks.gather_arrays(a)) for a in self._outputs(examples, False))
-        return torch.from_numpy(outputs[np.argsort(indices)])
+    def _for_all_nodes(self, kept: KeptLayers) -> Array:
+        """A collective: each rank computes some of the next layer's rows, and gets all."""
+        graph, whole = self._graph, np.zeros(0)
+        for first in range(0, graph.num_nodes, _AT_ONCE):
+            nodes = np.arange(first, min(first + _AT_ONCE, graph.num_nodes))
+            rows, indices = [], []
+            for batch in self._nodes.batches(Listing(nodes).open(graph)):
+                run = partial(self._objective.call.on_nodes, batch)
+                rows.append(kept.next_rows(to_numpy(batch.n_id), batch.batch_size, run))
+                indices.append(to_numpy(batch.input_id))
+                del batch, run
+            some = _in_order(_joined(rows), _joined(indices))
+            if first == 0:
+                memory = graph.core.memory // 4 // len(self._layers)
+                whole = _room_for((graph.num_nodes, *some.shape[1:]), some.dtype, memory)
+            whole[nodes] = some
+        return whole
+
+    def _outputs(
+        self, examples: _core.Examples, kept: KeptLayers | None, labelled: bool
+    ) -> tuple[Array, Array]:
+        """This rank's, with their labels or else their indices."""
+        objective, outputs, others = self._objective, [], []
+        with in_mode(self._model, False):
+            for batch in (self._shallow if kept else self._deep).batches(examples):
+                with kept.in_use(to_numpy(batch.n_id)) if kept else nullcontext():
+                    outputs.append(to_numpy(objective.outputs(batch, self._node_type)[0]).copy())
+                others.append(to_numpy(objective.wanted(batch) if labelled else batch.input_id))
+                del batch
+        return _joined(outputs), _joined(others)
+
+    def stream(self, listing: Listing) -> Iterator[tuple[Listing, torch.Tensor]]:
+        """A collective: some examples after others, with their outputs, on every rank."""
+        kept = None
+        for first in range(0, len(listing), _AT_ONCE):
+            some = listing.pick(np.arange(first, min(first + _AT_ONCE, len(listing))))
+            distinct, places = some.distinct()
+            examples = distinct.open(self._graph)
+            if first == 0:
+                kept = self._keep_layers(examples, len(listing) * len(distinct) // len(some))
+            yield some, torch.from_numpy(_in_order(*self._outputs(examples, kept, False))[places])
+
+    def predict(self, listing: Listing) -> torch.Tensor:
+        """A collective."""
+        return torch.cat([outputs for _, outputs in self.stream(listing)] or [torch.zeros(0)])
 
     def score(self, examples: _core.Examples, metrics: list[str]) -> list[tuple[float, float]]:
         """A collective: each metric's value, and the usual loss."""
-        outputs, labels = (each.astype(np.float32) for each in self._outputs(examples, True))
+        own = self._outputs(examples, self._keep_layers(examples, examples.total), True)
+        outputs, labels = (each.astype(np.float32) for each in own)
         objective = self._objective
         kind, width = objective.kind, objective.width
         doubted = (

@@ -13,8 +13,8 @@ from mqgnn.calling import in_mode, single_rows_allowed
 from mqgnn.errors import Error
 from mqgnn.heap import Heap
 from mqgnn.judging import judge
-from mqgnn.learner import Learner
 from mqgnn.options import SHARING, Settings
+from mqgnn.predictor import Predictor
 from mqgnn.racom import RaCoM
 from mqgnn.run_state import Run, RunState
 from mqgnn.sharing import Losses
@@ -26,7 +26,7 @@ class Fit:
 
     def __init__(
         self,
-        trainer: Learner,
+        trainer: Predictor,
         settings: Settings,
         run: Run,
         state: RunState,
@@ -202,7 +202,8 @@ class Fit:
         state, trainer, score = self._state, self._trainer, None
         self._require_finite_weights()
         if self._validates:
-            (score,) = trainer.evaluator().score(trainer.examples("valid"), [trainer.metric])
+            evaluator = trainer.evaluator(split="valid")
+            (score,) = evaluator.score(trainer.examples("valid"), [trainer.metric])
         with self._keeping_the_best():
             is_best = self._core.review(score)
         state.since_best = self._core.since_best

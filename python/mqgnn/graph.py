@@ -36,6 +36,11 @@ class NodeType:
     labels: _core.Column | None
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # Of a row, where known.
 
+    def usual_columns(self) -> dict[str, _core.Column]:
+        """Those that a batch has without being asked."""
+        named = self.columns.items()
+        return {k: c for k, c in named if not c.ragged and k not in ("id", "label", "graph")}
+
     def values(self, name: str, read: Array | list[bytes]) -> Any:
         """A column as its users get it."""
         if isinstance(read, list):
@@ -70,10 +75,10 @@ def _fingerprint(folder: str) -> str | None:
         return None
 
 
-def _relation(name: str, source: str, target: str) -> str:
+def relation_of(name: str, source: str, target: str) -> str:
     """Undoes what the converters do to a name that several edge types share."""
     if name.startswith(f"rev_{target}__") and name.endswith(f"__{source}"):
-        return "rev_" + _relation(name.removeprefix("rev_"), target, source)
+        return "rev_" + relation_of(name.removeprefix("rev_"), target, source)
     if name.startswith(f"{source}__") and name.endswith(f"__{target}"):
         return name.removeprefix(f"{source}__").removesuffix(f"__{target}")
     return name
@@ -98,14 +103,17 @@ class Graph:
         self.settings = Settings(options, self.source)
         ranks.join(self.settings["timeout"], self.settings["interface"] or "")
         ranks.agree("Graph")
+        self.address = self.source if "://" in self.source else os.path.abspath(self.source)
         self.core = self._open(launched if source is not None else "")
         self.info = self.core.info
         self.types = self._node_types()
         self.edge_types: list[EdgeKey] = [
-            (source, _relation(edges.name, source, target), target)
+            (source, relation_of(edges.name, source, target), target)
             for edges in self.info.edge_types
             for source, target in [(self.types[edges.source].name, self.types[edges.target].name)]
         ]
+        # For one whose folder is gone: the descriptors of its files, unless they are too many.
+        self.unlinked: dict[str, int] | None = None
         self.edge_data: dict[int, EdgeData] = {}
         # For one that a Loader or a Trainer has converted: raises if its source has changed.
         self.require_current: Callable[[], None] = lambda: None
@@ -118,6 +126,7 @@ class Graph:
             if not known:
                 _core.log(f"no rank has {self.source}, so the graph is that of {launched}")
             if served.info.fingerprint in known or not known:
+                self.address = launched
                 return served
         return _core.open_graph(self.settings.core)
 

@@ -7,25 +7,15 @@ from typing import Any
 import numpy as np
 
 from mqgnn import _core, ranks
-from mqgnn.backends import Array
 from mqgnn.graph import CLASS, NUMBER
 from mqgnn.learner import Learner
-from mqgnn.loader import split_index
-
-
-def _own_labels(trainer: Learner, split: str) -> Array:
-    graph, about = trainer.graph, trainer.graph.types[trainer.task.seed_types[0]]
-    ordinals = _core.own_ordinals(graph.core, trainer.examples(split))
-    column = about.columns["y"]
-    labels: Array = about.values("y", graph.core.read(column.name, ordinals))
-    return labels.reshape(len(ordinals), column.width).astype(np.float32)
 
 
 def _baseline_score(trainer: Learner, split: str) -> float:
     """A collective."""
-    if trainer.objective.links:
-        return trainer.task.link_baseline(split_index(split))
-    kind, training = trainer.objective.kind, _own_labels(trainer, "train")
+    if trainer.task.name == "link":
+        return trainer.task.link_baseline(split, trainer.metric)
+    kind, training = trainer.objective.kind, trainer.task.own_labels("train")
     if kind == CLASS:
         counts = np.bincount(training.astype(np.int64).ravel(), minlength=trainer.objective.width)
         row = np.log1p(ranks.sum_over_ranks(counts))
@@ -33,7 +23,7 @@ def _baseline_score(trainer: Learner, split: str) -> float:
         sums = ranks.sum_over_ranks(np.nansum(training, 0, np.float64))
         row = sums / np.maximum(ranks.sum_over_ranks((training == training).sum(0)), 1)
         row -= 0 if kind == NUMBER else 0.5
-    labels = _own_labels(trainer, split)
+    labels = trainer.task.own_labels(split)
     rows = np.tile(row.astype(np.float32), (len(labels), 1))
     rows = rows.reshape(-1, 1) if kind == NUMBER else rows
     return _core.score(trainer.metric, kind, rows, labels.ravel())[0]
@@ -51,7 +41,7 @@ def judge(
         return math.nan if score is None else score, _baseline_score(trainer, split), total
 
     name = "the mean" if trainer.objective.kind == NUMBER else "the commonest class"
-    if trainer.objective.links:
-        name = "the latest contact" if trainer.graph.info.timed else "popularity"
+    if trainer.task.name == "link":
+        name = trainer.task.link_baseline_name
     summary = run.summarize((trainer.metric, name), (of("valid"), of("test")), json.dumps(figures))
     return dict(json.loads(summary))

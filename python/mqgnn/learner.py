@@ -1,38 +1,30 @@
-"""Sets a model of PyTorch up for a graph, evaluates it and applies it."""
+"""Sets a model of PyTorch up for a graph and a task."""
 
-import math
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from mqgnn import _core, ranks
 from mqgnn import options as names
 from mqgnn.assembly import Assembler
-from mqgnn.backends import to_numpy
 from mqgnn.callbacks import Callback, EpochFunction
 from mqgnn.calling import Caller, in_mode
 from mqgnn.errors import InputError
 from mqgnn.evaluation import Evaluator
+from mqgnn.given_links import GivenLinks, LinkSplits, are_link_splits
 from mqgnn.gpus import make_current
 from mqgnn.graph import NUMBER
-from mqgnn.loader import (
-    as_graph,
-    fanout_options,
-    link_examples,
-    node_examples,
-    open_task,
-    split_index,
-)
+from mqgnn.loader import as_graph, fanout_options
 from mqgnn.objective import Decoder, Loss, Objective, default_optimizer
 from mqgnn.options import Settings, require_known, text_of
 from mqgnn.programs import PathLike
 from mqgnn.racom import equalize
 from mqgnn.run_state import Run, RunState
 from mqgnn.survey import Survey
+from mqgnn.tasks import Task
 
 OPTIONS = [name for name in names.NAMES if name not in names.GRAPH]
 _EACH_RANKS_OWN = ("queue_depth", "cache", "server_sums", "checkpoint_seconds", *names.GPU_USE)
@@ -52,7 +44,7 @@ def choose_device(model: torch.nn.Module, given: Any, local_rank: int) -> torch.
 
 
 class Learner:
-    """A model with its graph, task and optimiser: all of a Trainer but its loop."""
+    """A model with its graph, task and optimiser: what training and inference share."""
 
     def __init__(
         self,
@@ -64,6 +56,7 @@ class Learner:
         schedule_by: str = "epoch",
         loss: Loss | None = None,
         decoder: Decoder | None = None,
+        layers: Sequence[torch.nn.Module] = (),
         callbacks: Sequence[Callback | EpochFunction] = (),
         output: PathLike | None = None,
         resume: bool = False,
@@ -80,15 +73,21 @@ class Learner:
         _check_arguments(model, optimizer, output, resume, options)
         if schedule_by not in ("epoch", "step"):
             raise InputError(f"schedule_by is {schedule_by!r}; expected epoch or step")
-        self.model, self.graph = model, as_graph(graph)
-        self.local_batch_norm = local_batch_norm
-        self._open_task(options, output if resume else None, loss is not None)
-        call = Caller(model, self.graph, form=form, columns=columns, in_place=in_place)
-        self.objective = Objective(call, self.task.seed_types, loss, decoder)
+        splits = LinkSplits(graph) if are_link_splits(graph) else None
+        self.model, self.graph = model, splits.graphs[0] if splits else as_graph(graph)
+        self.output, self.local_batch_norm, self._layers = output, local_batch_norm, list(layers)
+        self._settle_options(options, output if resume else None)
+        given = self._settings, loss is not None
+        self.task = GivenLinks(splits, *given) if splits else Task(self.graph, *given)
+        graphs = self.task.name == "graph"
+        call = Caller(
+            model, self.graph, form=form, columns=columns, in_place=in_place, graphs=graphs
+        )
+        self.objective = Objective(call, self.task, loss, decoder)
         parts = _with_weights({"decoder": decoder, "loss": loss})
         self.trained = torch.nn.ModuleDict({"model": model, **parts}) if parts else model
         self._place(device, (self.trained, loss, decoder))
-        self._examples: dict[int, _core.Examples] = {0: self.task.training()}
+        self.examples("train")
         self._evaluators: dict[tuple[int, ...], Evaluator] = {}
         self._fit_to_model()
         self.equalize()
@@ -99,19 +98,20 @@ class Learner:
         self._run = Run(output, resume or overwrite, self._fixed_settings())
         self._state, self._resume = RunState(), resume
 
-    def _open_task(self, options: dict[str, Any], resumed: PathLike | None, own_loss: bool) -> None:
+    def _settle_options(self, options: dict[str, Any], resumed: PathLike | None) -> None:
         """A collective."""
         options = {name: each for name, each in options.items() if each is not None}
         usual = {"seed": torch.initial_seed() % (1 << 63)}
         ranks.agree("Trainer")
         options = ranks.gather(usual | _settings_of_run(resumed, options))[0] | options
+        if options.get("task") == "graph":
+            options = _for_whole_graphs(options, self.graph.num_nodes)
         self._has_fanout = "fanout" in options
         self._options = options | fanout_options(self.graph, options.get("fanout"))
         if not self._has_fanout and "eval_fanout" in options:
             self._use_hops(len(text_of(options["eval_fanout"]).split(",")))
         self._settings = Settings(self._options)
         self._agree("Trainer", self._settings)
-        self.task = open_task(self.graph, self._settings, own_loss)
 
     def _use_hops(self, hops: int) -> None:
         usual = Settings({}).numbers("fanout")
@@ -128,7 +128,7 @@ class Learner:
         if not self._has_fanout and (depth := ranks.gather(survey.depth("pass fanout"))[0]):
             self._use_hops(depth)
         with in_mode(self.trained, False):
-            self.objective.settle(survey.example(len(self._settings.numbers("fanout"))))
+            self.objective.settle(survey.example(self.hops))
         form = self.objective.call.form
         self.assemble = Assembler(self.graph, self._settings, form, types, device=self.device)
         self.metric: str = self.task.metric
@@ -163,7 +163,7 @@ class Learner:
     def _fixed_settings(self) -> dict[str, Any]:
         """What a resumed run must have in common with its checkpoint."""
         fixed = {name: self._settings[name] for name in ("batch_size", "seed", "task")}
-        fixed |= {"dataset": self.graph.info.identity, "metric": self.metric}
+        fixed |= {"dataset": self.graph.info.identity + self.task.digest, "metric": self.metric}
         return fixed | {"optimiser": type(self.optimizer).__name__}
 
     @staticmethod
@@ -180,31 +180,48 @@ class Learner:
 
     @property
     def steps_per_epoch(self) -> int:
-        return -(-self._examples[0].total // self._examples[0].per_step)
+        training = self.examples("train")
+        return -(-training.total // training.per_step)
+
+    @property
+    def hops(self) -> int:
+        return len(self._settings.numbers("fanout"))
 
     def examples(self, split: str) -> _core.Examples:
         """A collective the first time."""
-        index = split_index(split)
-        if index not in self._examples:
-            self._examples[index] = (
-                link_examples(self.task, split)
-                if self.objective.links
-                else node_examples(self.graph, split, self.task.seed_types[0], 1)
-            )
-        return self._examples[index]
+        return self.task.examples(split)
 
-    def evaluator(self, seed_types: list[int] | None = None) -> Evaluator:
-        """A collective the first time."""
-        self.graph.require_current()
-        types = seed_types or self.task.seed_types
-        if tuple(types) not in self._evaluators:
-            hops = len(self._settings.numbers("fanout"))
-            sampled = self._settings["eval_fanout"] or self.graph.info.timed
-            if not (self.objective.call.form.layered or sampled):
-                hops = max(ranks.gather(self._survey(types).reach()))
-            made = Evaluator(self.trained, self.objective, self._settings, types, self.device, hops)
-            self._evaluators[tuple(types)] = made
-        return self._evaluators[tuple(types)]
+    def evaluator(self, seed_types: list[int] | None = None, split: str = "test") -> Evaluator:
+        """On that split's graph. A collective the first time."""
+        graph, types = self.task.graph_of(split), seed_types or self.task.seed_types
+        graph.require_current()
+        if (key := (id(graph), *types)) not in self._evaluators:
+            self._evaluators[key] = Evaluator(
+                self.trained,
+                self.objective,
+                self._settings,
+                (graph, types),
+                self.device,
+                self._reach(types),
+            )
+        return self._evaluators[key]
+
+    def _reach(self, seed_types: list[int]) -> tuple[int, list[torch.nn.Module]]:
+        """A collective: the hops that evaluation takes, and any layers that it can take in turn."""
+        call = self.objective.call
+        sampled = self._settings["eval_fanout"] or self.graph.info.timed
+        surveyed = not (call.form.layered or call.form.graphs or sampled)
+        hops = max(ranks.gather(self._survey(seed_types).reach())) if surveyed else self.hops
+        layers, named = [], self._layers or call.usual_layers
+        if surveyed and named and call.form.name == "subgraph" and len(self.graph.types) == 1:
+            layers = self._survey(seed_types).layers_in_turn(named)
+        if not all(ranks.gather(bool(layers))) and self._layers:
+            raise InputError(
+                "the model's outputs differ when its layers are run one at a time; name every module "
+                "that reads edges, each of which must look one hop far and return a tensor. It is "
+                "for forward(x, edge_index) on one type of node, without times or eval_fanout"
+            )
+        return hops, layers if all(ranks.gather(bool(layers))) else []
 
     @property
     def steppers(self) -> dict[str, Any]:
@@ -213,67 +230,13 @@ class Learner:
             {"scheduler": self.scheduler} if self.scheduler else {}
         )
 
-    def evaluate(
-        self, split: Any = "test", metric: str | Sequence[str] | None = None
-    ) -> dict[str, float | None]:
-        """The score on a split, or on some labelled nodes, by the metric's name; None if they do
-        not define it.
 
-        Every rank gets the same result.
-        """
-        metrics = [metric] if isinstance(metric, str) else list(metric or [self.metric])
-        ranks.agree(
-            "evaluate", {"split": split if isinstance(split, str) else "", "metric": metrics}
-        )
-        for name in metrics:
-            self.task.require_metric(name, self.objective.kind)
-        if self.objective.links and not (isinstance(split, str) and split_index(split) > 0):
-            raise InputError("links are evaluated on the split valid or test")
-        if self.graph.info.timed and not isinstance(split, str):
-            raise InputError("on a graph with times, evaluate a split, whose examples have theirs")
-        examples = self._nodes(split, self.task.seed_types[0])
-        if examples.total == 0:
-            raise InputError(f"there is nothing to evaluate in {split}")
-        scores = self.evaluator().score(examples, metrics)
-        values = [None if math.isnan(value) else value for value, _ in scores]
-        return dict(zip(metrics, values, strict=True))
-
-    def _nodes(self, nodes: Any, type_index: int, time: Any = None) -> _core.Examples:
-        if isinstance(nodes, str) and type_index == self.task.seed_types[0] and time is None:
-            return self.examples(nodes)
-        return node_examples(self.graph, nodes, type_index, 1, time)
-
-    def predict(
-        self,
-        nodes: Any = None,
-        *,
-        node_type: str | None = None,
-        links: Any = None,
-        time: Any = None,
-    ) -> torch.Tensor:
-        """The model's outputs, on every rank.
-
-        They are those of all nodes, a split's, a mask's, or some numbers', in that order; or the
-        scores of `links`, which are 2 x E. On a graph with times, a split's nodes are seen as of
-        their own, and all else as of `time`, or after all events.
-        """
-        ranks.agree("predict")
-        types = self.task.seed_types
-        if links is None:
-            if self.objective.links and (
-                isinstance(nodes, str) or self.objective.call.scores_links
-            ):
-                raise InputError("this model scores links; pass them as links=")
-            index = types[0] if node_type is None else self.graph.type_index(node_type)
-            return self.evaluator([index]).predict(self._nodes(nodes, index, time))
-        pairs = to_numpy(links)
-        if not self.objective.links or pairs.ndim != 2 or len(pairs) != 2:
-            raise InputError("links are 2 x E numbers of nodes, for a model of task='link'")
-        ends = np.stack([self.graph.ordinals(*each) for each in zip(pairs, types, strict=True)], 1)
-        times = self.graph.times(time, len(ends))
-        return self.evaluator().predict(
-            _core.listed_links(self.graph.core, ends.reshape(-1), times, 1, True)
-        )
+def _for_whole_graphs(options: dict[str, Any], nodes: int) -> dict[str, Any]:
+    """The batch size is that of `mqgnn train`."""
+    if options.get("eval_fanout") or text_of(options.get("fanout", -1)) != "-1":
+        raise InputError("a model of whole graphs sees all their edges, and so takes no fan-out")
+    size = 1 << max((nodes // 4096).bit_length() - 1, 0)
+    return {"batch_size": min(max(size, 32), 1024)} | options | {"fanout": [-1]}
 
 
 def _settings_of_run(output: PathLike | None, given: dict[str, Any]) -> dict[str, Any]:

@@ -5,25 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from typing import Any
 
-import numpy as np
-
-from mqgnn import _core, ranks
+from mqgnn import ranks
 from mqgnn.assembly import Assembler, Form
 from mqgnn.backends import Backend
 from mqgnn.batch import Batch
-from mqgnn.convert import from_dgl, from_pyg
+from mqgnn.convert import from_dgl, from_pyg, holds_graphs
 from mqgnn.errors import InputError, require
+from mqgnn.examples import node_examples
 from mqgnn.graph import Graph
 from mqgnn.options import BATCHES, DRAWING, TASK, Settings, require_known
 from mqgnn.sharing import Shares
+from mqgnn.tasks import Task
 from mqgnn.unshared import UnsharedWatch
-
-SPLITS = ("train", "valid", "test")
 
 # NeighborLoader's means to be faster, for which there are threads here.
 _NEEDLESS = ("num_workers", "persistent_workers", "prefetch_factor", "pin_memory", "is_sorted")
 _SEEDS = count()  # Without PyTorch: so that a new loader has a new order.
-_OWN_LINK_DATA = ("edge_label", "train_mask", "val_mask", "test_mask")
 _CACHE_EPOCHS = 10  # That a loader is taken to serve.
 
 
@@ -62,62 +59,9 @@ def as_graph(graph: Any) -> Graph:
         converted = from_pyg(graph)
         converted.require_current = _watch(graph)
         return converted
-    return from_dgl(graph) if hasattr(graph, "canonical_etypes") else Graph(graph)
-
-
-def split_index(split: str) -> int:
-    name = "valid" if split in ("val", "validation") else split
-    if name not in SPLITS:
-        raise InputError(f"the split is {split!r}; expected train, valid or test")
-    return SPLITS.index(name)
-
-
-def node_examples(
-    graph: Graph, nodes: Any, type_index: int, batch_size: int, time: Any = None
-) -> _core.Examples:
-    """A collective. `nodes` are a split's name, numbers, a mask, or None for all."""
-    if isinstance(nodes, str):
-        if time is not None:
-            raise InputError("a split's examples have times of their own")
-        split = split_index(nodes)
-        if graph.types[type_index].labels is None:
-            raise InputError("the nodes have no labels, and so no splits; give their numbers")
-        return _core.split_nodes(graph.core, type_index, split, batch_size)
-    ordinals = graph.ordinals(nodes, type_index)
-    times = graph.times(time, len(ordinals))
-    digest = _core.checksum(ordinals.tobytes() + times.tobytes())
-    ranks.agree("list of nodes", {"digest of the nodes": digest})
-    distinct, uses = np.unique(ordinals, return_counts=True)
-    if len(distinct) < len(ordinals) and not graph.info.timed:
-        twice = distinct[uses > 1][0] - graph.types[type_index].start
-        raise InputError(f"node {twice} is listed twice")
-    return _core.listed_nodes(graph.core, ordinals, times, batch_size, True)
-
-
-def open_task(graph: Graph, settings: Settings, own_loss: bool) -> _core.Task:
-    """A collective."""
-    if settings["task"] == "graph":
-        raise InputError("the task must be node or link; whole graphs are for `mqgnn train`")
-    if settings["task"] == "edge":
-        raise InputError("the task must be node or link; labels of edges are for a Loader")
-    splits_links = graph.info.timed or any(each.name == "test_links" for each in graph.info.columns)
-    if settings["task"] == "link" and not splits_links:
-        raise InputError(
-            "the graph holds no links out; pass link_split=[0.85, 0.05, 0.1] to from_pyg, "
-            "from_dgl, from_arrays or partition, with all of its edges"
-        )
-    for data in graph.edge_data.values() if settings["task"] == "link" else ():
-        for name in data.arrays.keys() & _OWN_LINK_DATA:
-            raise InputError(
-                f"the edges have {name}, and task='link' predicts only whether an edge exists, in "
-                "a split of its own; remove or rename that data"
-            )
-    return _core.open_task(graph.core, settings.core, own_loss)
-
-
-def link_examples(task: _core.Task, split: str) -> _core.Examples:
-    index = split_index(split)
-    return task.held_out_links(index) if index > 0 else task.training()
+    if hasattr(graph, "canonical_etypes"):
+        return from_dgl(graph)
+    return from_pyg(graph) if holds_graphs(graph) else Graph(graph)
 
 
 def fanout_options(graph: Graph, fanout: Any) -> dict[str, Any]:
@@ -132,7 +76,7 @@ def fanout_options(graph: Graph, fanout: Any) -> dict[str, Any]:
 
 
 class Loader:
-    """A stand-in for PyTorch Geometric's `NeighborLoader`, fed by the pipeline.
+    """Batches from the pipeline, as subgraphs or blocks, for any array library.
 
     `batch_size` counts the seeds of all ranks, and each rank gets its part of every batch, which
     may be empty. `input_nodes` are a split's name, numbers, a mask or None for all; with types, a
@@ -169,13 +113,11 @@ class Loader:
         ranks.agree("Loader", {name: settings[name] for name in (*DRAWING, *TASK, "batch_size")})
         if settings["task"] != "node" and input_time is not None:
             raise InputError("input_time is for nodes; a split's edges have times of their own")
-        if settings["task"] == "edge":
-            split = split_index(input_nodes or "train")
-            self._examples = _core.split_edges(graph.core, split, settings["batch_size"])
-            types = _core.ends_of_split_edges(graph.core)
-        elif settings["task"] != "node":
-            task = open_task(graph, settings, own_loss=True)
-            types, self._examples = task.seed_types, link_examples(task, input_nodes or "train")
+        if settings["task"] == "graph":
+            raise InputError("whole graphs are for a Trainer")
+        if settings["task"] != "node":
+            task = Task(graph, settings, own_loss=True)
+            types, self._examples = task.seed_types, task.examples(input_nodes or "train")
         else:
             node_type = settings["target_type"]
             if isinstance(input_nodes, tuple) and isinstance(input_nodes[0], str):

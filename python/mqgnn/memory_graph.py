@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import tempfile
+import weakref
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ from mqgnn.programs import run_partition
 
 # Node data of these names is left out. The partitioner itself refuses the names of links.
 _TAKEN = (RESERVED_COLUMNS - LINK_COLUMNS) | {"features", "n_id"}
+_MOST_OPEN_FILES = 64
 
 
 @dataclass
@@ -30,6 +32,7 @@ class Nodes:
     data: dict[str, Any]
     texts: dict[str, Sequence[str]] = field(default_factory=dict)
     splits: dict[str, Array] = field(default_factory=dict)
+    graphs: Array | None = None  # That of each, in a set of graphs.
 
 
 @dataclass
@@ -37,6 +40,7 @@ class Edges:
     index: Array
     data: dict[str, Array]
     directed: bool
+    is_relation: bool = False  # Whether links are held out of it and of all that are.
 
     def keys(self, sources: int, flipped: bool = False) -> Array:
         source, target = self.index[::-1] if flipped else self.index
@@ -111,6 +115,8 @@ class _Files:
                 f"{split}-nodes": self.save(name, split, each)
                 for split, each in nodes.splits.items()
             }
+        if nodes.graphs is not None:
+            keys["graph-ids"] = self.save(name, "graph", nodes.graphs)
         if nodes.texts or not (keys or name):
             return keys | self.table(name, nodes)
         return keys or {"count": nodes.count}
@@ -244,6 +250,7 @@ def _describe(
     for key, name in _edge_names(edges).items():
         own = edges[key]
         ends = {"source": key[0], "target": key[2], "directed": own.directed}
+        ends |= {"relation": True} if own.is_relation else {}
         sections[f"edges.{json.dumps(name)}"] = files.edges(name, own) | ends
         if options.get("link_type") == key:
             options["link_type"] = name
@@ -273,6 +280,15 @@ def _attach(graph: Graph, nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) 
         graph.edge_data[index] = EdgeData(keys[order], order % max(count, 1), sources, data)
 
 
+def _keep_open(graph: Graph, folder: Path) -> None:
+    """So that a service can still open it."""
+    files = [each for each in folder.rglob("*") if each.is_file()]
+    graph.unlinked = {}
+    for file in files if len(files) <= _MOST_OPEN_FILES else ():
+        graph.unlinked[str(file.relative_to(folder))] = opened = os.open(file, os.O_RDONLY)
+        weakref.finalize(graph, os.close, opened)
+
+
 def open_in_memory(
     nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges], options: dict[str, Any]
 ) -> Graph:
@@ -287,7 +303,9 @@ def open_in_memory(
     if ranks.world_size() > 1:
         ranks.agree("conversion of a graph", _digests(nodes, edges))
     given_directed = any(own.directed for own in edges.values())
-    held_out = "link_split" in options and not any(own.time_name() for own in edges.values())
+    held_out = "link_split" in options and not any(
+        own.time_name() or own.is_relation for own in edges.values()
+    )
     added = _pair_reverses(nodes, edges, options.get("link_type")) if held_out else []
     written = {key: own for key, own in edges.items() if key not in added}
     hosts = ranks.gather(os.uname().nodename)
@@ -303,6 +321,8 @@ def open_in_memory(
 
         ranks.on_ranks(ranks.rank() == writer, write)
         graph = Graph(output, **{"no_verify": True} | opening)
+        if not options.get("output"):
+            _keep_open(graph, Path(output))
         ranks.agree("mapping of a graph")
     _attach(graph, nodes, edges)
     return graph

@@ -6,6 +6,7 @@ import numpy as np
 
 from mqgnn import _core
 from mqgnn.backends import Array
+from mqgnn.examples import Listing
 from mqgnn.graph import Graph
 from mqgnn.options import Settings
 
@@ -29,7 +30,7 @@ class _Delivery:
         self._ordinals = np.array([tree.ordinals[row] for row in rows])
         place = {row: at for at, row in enumerate(rows)}
         self._ends = [[place[e.source] for e in edges], [place[e.target] for e in edges]]
-        self._edges = edges
+        self._edges, self._own_features = edges, tree.own_features
         self.own = self.everywhere = 1 if len(tree.seed_types) == 2 else seeds
         self.rows = rows
 
@@ -79,6 +80,9 @@ class _Delivery:
     def links(self) -> Array:
         return np.array([[0], [self._seeds - 1]])
 
+    def relations(self) -> Array:
+        return np.zeros(1, np.int64)
+
     def labels(self) -> Array:
         return np.zeros(0, np.int64)
 
@@ -86,7 +90,7 @@ class _Delivery:
         return np.zeros(0, np.float32)
 
     def own_features(self) -> Array:
-        return np.zeros(0, np.float32)
+        return np.zeros(self._own_features, np.float32)
 
     def targets(self) -> Array:
         return np.ones(1, np.float32)
@@ -101,6 +105,7 @@ class Miniature:
 
     def __init__(self, graph: Graph, seed_types: list[int], column_names: list[str]) -> None:
         self.graph, self.seed_types, self.column_names = graph, seed_types, column_names
+        self.own_features = 0  # Of a pair.
         form = _core.Form()
         form.edge_weights = graph.info.weighted
         self._feed = _core.open_feed(graph.core, Settings({"fanout": [-1]}).core, form)
@@ -116,7 +121,7 @@ class Miniature:
     def _in_edges(self, ordinals: list[int]) -> list[_Edge]:
         """Between ordinals. Of a hub's, a few of each type, and those from the tree's nodes."""
         distinct = np.unique(ordinals)
-        nodes = _core.listed_nodes(self.graph.core, distinct, np.zeros(0), 1, False)
+        nodes = Listing(distinct).open(self.graph, shared=False)
         piece = self._feed.piece(nodes, 0, len(distinct), None)
         assert piece
         sources, targets = piece.ordinals()[piece.edges()]

@@ -11,34 +11,39 @@ from mqgnn import ranks, reductions
 from mqgnn.batch import Batch
 from mqgnn.calling import Alter, Caller
 from mqgnn.errors import InputError
-from mqgnn.graph import CLASS, NUMBER, SEVERAL
+from mqgnn.graph import CLASS, NUMBER
+from mqgnn.tasks import Task
 
 Loss = Callable[[Any, Any], Tensor]
-Decoder = Callable[[Tensor, Tensor], Tensor]
+Decoder = Callable[..., Tensor]
 
 _OF_NUMBERS = ("mse", "l1", "smoothl1", "huber", "poissonnll")
 
 
 class Objective:
-    """`seed_types` are the type of the seeds, or those of a link's two ends."""
-
     def __init__(
-        self, call: Caller, seed_types: list[int], loss: Loss | None, decoder: Decoder | None
+        self, call: Caller, task: Task, loss: Loss | None, decoder: Decoder | None
     ) -> None:
-        self.call, self._loss, self._decoder = call, loss, decoder
-        self._types = [call.graph.types[index] for index in seed_types]
-        self.links = len(seed_types) == 2
-        labels = self._types[0].labels
-        self.kind = SEVERAL if self.links or labels is None else labels.label_kind
+        self.call, self.task, self._loss, self._decoder = call, task, loss, decoder
+        self._types = [call.graph.types[index] for index in task.seed_types]
+        self.kind = task.label_kind
         plain = getattr(loss, "func", loss)
         of_torch = getattr(plain, "__module__", "").startswith("torch.nn")
         name = getattr(plain, "__name__", type(plain).__name__) if of_torch else ""
         self._torch_loss = name.lower().replace("_", "").removesuffix("loss")
         self.width = 1  # Of an example's outputs.
+        self.row_width = 0  # Of the nodes' rows that a pair's outputs are made of, if it has any.
         self._squashing: str | None = None
         self._weighs_classes: bool | None = None  # Known from the first step on.
-        if decoder is not None and (not self.links or call.scores_links):
-            raise InputError("a decoder is for task='link', and a model that gives rows of nodes")
+        if decoder is not None and (not task.pairs or call.scores_links):
+            raise InputError(
+                "a decoder is for task='link' or 'edge', and a model that gives rows of nodes"
+            )
+        if task.relations and not (decoder or call.takes_batch or call.takes("edge_label_type")):
+            raise InputError(
+                "the links have relations, which nothing would tell apart; pass a decoder(sources, "
+                "targets, relations), or give the model an argument edge_label_type"
+            )
 
     def _rows(self, batch: Batch, result: Any, name: str, needed: int) -> Tensor:
         """Those of one type of node."""
@@ -60,6 +65,7 @@ class Objective:
         return rows
 
     def _scores(self, batch: Batch, result: Any) -> Tensor:
+        count, labels = batch.batch_size, self.task.name == "edge"
         scored = self.call.scores_links or (
             self.call.takes_batch and isinstance(result, Tensor) and result.shape[1:] in ((), (1,))
         )
@@ -68,11 +74,30 @@ class Objective:
                 self._rows(batch, result, about.name, int(index.max()) + 1).index_select(0, index)
                 for about, index in zip(self._types, batch.edge_label_index, strict=True)
             ]
-            result = self._decoder(*ends) if self._decoder else (ends[0] * ends[1]).sum(-1)
-        if not isinstance(result, Tensor) or result.numel() != batch.batch_size:
+            self.row_width = ends[0][0].numel() if ends[0].shape == ends[1].shape else 0
+            relations = [batch.edge_label_type] if self.task.relations else []
+            decoder = self._decoder
+            result = decoder(*ends, *relations) if decoder else (ends[0] * ends[1]).sum(-1)
+        if isinstance(result, Tensor) and result.numel() == count:
+            return result.reshape(-1)
+        if labels and isinstance(result, Tensor) and result.ndim == 2 and len(result) == count:
+            return result
+        found = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
+        wanted = "a row" if labels else "one score"
+        raise InputError(f"expected {wanted} for each of {count} links: {found}")
+
+    @staticmethod
+    def _pooled(batch: Batch, result: Any) -> Tensor:
+        count = batch.batch_size
+        if isinstance(result, Tensor) and count == 1 and result.ndim < 2:  # As after a squeeze.
+            return result.reshape(1, -1).squeeze(1)
+        if not isinstance(result, Tensor) or result.ndim == 0 or len(result) != count:
             found = tuple(result.shape) if isinstance(result, Tensor) else type(result).__name__
-            raise InputError(f"expected one score for each of {batch.batch_size} links: {found}")
-        return result.reshape(-1)
+            raise InputError(
+                f"the model must return a row for each of {count} graphs, and returned {found}; "
+                "pool the nodes by its argument batch"
+            )
+        return result
 
     def outputs(
         self, batch: Batch, node_type: str | None = None, alter: Alter | None = None
@@ -82,12 +107,14 @@ class Objective:
         result, *rest = result if isinstance(result, tuple) else (result,)
         if "edge_label_index" in batch:
             return self._scores(batch, result), tuple(rest)
+        if self.task.name == "graph":
+            return self._pooled(batch, result), tuple(rest)
         name = self._types[0].name if node_type is None else node_type
         return self._rows(batch, result, name, batch.batch_size)[: batch.batch_size], tuple(rest)
 
     def wanted(self, batch: Batch) -> Tensor:
-        seeds = batch[self._types[0].name] if self.call.typed and not self.links else batch
-        labels: Tensor = seeds.edge_label if self.links else seeds.y[: batch.batch_size]
+        seeds = batch[self._types[0].name] if self.call.typed and not self.task.pairs else batch
+        labels: Tensor = seeds.edge_label if self.task.pairs else seeds.y[: batch.batch_size]
         return labels
 
     def settle(self, example: Batch) -> None:
@@ -98,34 +125,12 @@ class Objective:
         self._squashing = reductions.squashing_of(outputs)
         if self._torch_loss in ("bce", "binarycrossentropy"):
             self._squashing = self._squashing or "sigmoid"
-        about = self._types[0]
-        if self.links or about.labels is None:
-            return
-        labels_wide = about.columns["y"].width
-        many = len(about.labels.categories) > 2 and self._loss is not None
-        counts = self._torch_loss in _OF_NUMBERS or (self.kind == CLASS and many)
-        if self.width == labels_wide and counts:
-            if self.kind == CLASS:
-                self._require_numbers()
-            self.kind = NUMBER
-        elif labels_wide == 1 and self.kind != SEVERAL:
-            # One output for two classes is a logit.
-            self.kind = CLASS if self.width > 1 else SEVERAL if self.kind == CLASS else NUMBER
+        counts = self._torch_loss in _OF_NUMBERS
+        self.kind = self.task.kind_for(self.width, counts, self._loss is not None)
 
-    def _require_numbers(self) -> None:
-        """Of labels that were stored as classes."""
-        about, graph = self._types[0], self.call.graph
-        names = about.labels.categories if about.labels else []
-        own = "label" in about.columns
-        if (
-            graph.read("y", None, about.name or None).min() < 0
-            if own
-            else (names != [str(place) for place in range(len(names))])
-        ):
-            raise InputError(
-                "the model predicts a number, and the labels were read as classes, with negative "
-                "ones as none; pass label_kind='number', or give labels of floating point"
-            )
+    @property
+    def scores_by_products(self) -> bool:
+        return self.row_width > 0 and self._decoder is None
 
     @property
     def knows_units(self) -> bool:
@@ -162,6 +167,8 @@ class Objective:
         return value
 
     def _own_loss(self, batch: Batch) -> Tensor:
+        if self.task.pairs and self.kind == CLASS:
+            batch.edge_label = batch.edge_label.long()
         outputs, rest = self.outputs(batch)
         given = self._loss
         if given is None:

@@ -15,7 +15,7 @@ from mqgnn.options import text_of
 PathLike = str | os.PathLike[str]
 
 
-def _words_of(options: Mapping[str, object]) -> list[str]:
+def words_of(options: Mapping[str, object]) -> list[str]:
     """A command line. None and False leave an option out."""
     return [
         f"--{name.replace('_', '-')}" + ("" if value is True else f"={text_of(value)}")
@@ -33,7 +33,7 @@ def run_partition(source: PathLike | None, scratch: str, **options: object) -> d
         options["no_standardize"] = True
     if isinstance(columns := options.get("columns"), dict):
         options["columns"] = [f"{name}={text_of(file)}" for name, file in columns.items()]
-    line = [PROGRAM, "partition", "--json", *_words_of(options)]
+    line = [PROGRAM, "partition", "--json", *words_of(options)]
     line += ["--", os.fspath(source)] if source else []
     pipe = subprocess.PIPE
     with subprocess.Popen(line, stdout=pipe, stderr=pipe, env=environment()) as child:

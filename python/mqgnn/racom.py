@@ -12,7 +12,7 @@ from mqgnn.backends import Array
 from mqgnn.errors import InputError
 from mqgnn.gpus import gpu_of
 from mqgnn.reductions import require_mean
-from mqgnn.sharing import Losses, Sharing
+from mqgnn.sharing import Losses, Shares, Sharing
 
 
 def _bytes_of(tensor: Tensor) -> bytes:
@@ -165,7 +165,7 @@ class RaCoM(Sharing):
             self._unchecked = None
         if isinstance(loss, Tensor):
             require_mean(loss, getattr(share, "batch_size", None))
-        own = self._share(share)
+        own, Shares.stepped = self._share(share), self
         self._weight += own
         self._follow_stream()
         self._fill(self.core.gradient(), own)
@@ -181,7 +181,7 @@ class RaCoM(Sharing):
 
     def drain(self) -> Losses:
         self._follow_stream()
-        losses = super().drain()
+        losses, Shares.stepped = super().drain(), None
         if self.core and self._model is not None:
             equalize(dict(self._model.named_buffers()), self._weight)
             self._weight = 0

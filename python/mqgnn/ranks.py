@@ -126,6 +126,12 @@ def gather_arrays(mine: np.ndarray[Any, Any]) -> list[np.ndarray[Any, Any]]:
     ]
 
 
+def join_arrays(mine: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """Every rank's rows in turn. A rank without any may give any shape."""
+    filled = [each for each in gather_arrays(mine) if len(each) > 0]
+    return np.concatenate(filled) if filled else mine
+
+
 def sum_over_ranks(value: Any) -> Any:
     """The sum of every rank's number or array, as a number or a NumPy array."""
     total = np.sum(gather_arrays(to_numpy(value)), axis=0)

@@ -25,6 +25,13 @@ class Shares:
 
     latest: ClassVar[float | None] = None  # This rank's share of the last batch of any loader.
     taken: ClassVar[bool] = False  # Whether anything shares gradients.
+    stepped: ClassVar["Sharing | None"] = None  # The last that took a step, until it is drained.
+
+    @classmethod
+    def settle(cls) -> None:
+        """A collective: gives all ranks the same weights, if steps were taken."""
+        if cls.stepped is not None:
+            cls.stepped.drain()
 
 
 class Sharing(ABC):

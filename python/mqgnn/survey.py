@@ -1,18 +1,21 @@
 """Runs a model on a few nodes, to learn which batches it needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mqgnn import _core
 from mqgnn.assembly import Assembler
+from mqgnn.backends import Array
 from mqgnn.batch import Batch
 from mqgnn.calling import in_mode
 from mqgnn.errors import InputError
+from mqgnn.examples import Listing
+from mqgnn.layerwise import KeptLayers, calls_of
 from mqgnn.miniature import Miniature
 from mqgnn.objective import Objective
 from mqgnn.options import Settings
@@ -45,6 +48,7 @@ class Survey:
         self._call, self._types = objective.call, seed_types
         self._assemble = self._assembler([1])
         self._tree = Miniature(self._call.graph, seed_types, self._assemble.column_names)
+        self._tree.own_features = objective.task.own_features
 
     def _assembler(self, fanout: list[int]) -> Assembler:
         call, settings = self._call, Settings({"fanout": fanout})
@@ -52,9 +56,14 @@ class Survey:
 
     def example(self, hops: int) -> Batch:
         """A small batch from the pipeline, the same on every rank."""
-        assemble, graph = self._assembler([2] * min(hops, 2) + [1] * (hops - 2)), self._call.graph
-        listed = _core.listed_links if len(self._types) == 2 else _core.listed_nodes
-        examples = listed(graph.core, np.array(self._tree.roots), np.zeros(0), 1, False)
+        task, roots = self._objective.task, np.array(self._tree.roots)
+        fanout, listing = [2] * min(hops, 2) + [1] * (hops - 2), Listing(roots)
+        if len(self._types) == 2:
+            features, relations = np.zeros((1, task.own_features)), np.zeros(1)
+            listing = Listing(roots[None], features=features, relations=relations)
+        elif task.name == "graph":
+            fanout, listing = [0], Listing(roots, np.arange(1, len(roots) + 1))
+        assemble, examples = self._assembler(fanout), listing.open(self._call.graph, shared=False)
         delivery = assemble.feed.piece(examples, 0, examples.own, None)
         assert delivery
         return assemble(delivery).to(self._device)
@@ -152,3 +161,24 @@ class Survey:
             "a node's output depends on edges that leave it, and a batch has only those that lead "
             f"to its nodes; add the reverse edges, as a type of their own, or {remedy}"
         )
+
+    def layers_in_turn(self, named: Sequence[torch.nn.Module]) -> list[torch.nn.Module]:
+        """The calls of those, if running them one at a time gives the model's outputs."""
+        tree = self._tree
+
+        def for_all_rows(kept: KeptLayers) -> Array:
+            rows, found = list(range(len(tree.ordinals))), dict[int, Array]()
+            for seeds in (rows[::2], rows[1::2]):
+                piece = tree.around(seeds, 1)
+                run = partial(self._call.on_nodes, self._assemble(piece).to(self._device))
+                found |= dict(zip(seeds, kept.next_rows(piece.rows, len(seeds), run), strict=True))
+            return np.stack([found[row] for row in rows])
+
+        with self._probing(), suppress(Exception):
+            calls = calls_of(named, lambda: self._outputs(self._whole()))
+            tree.grow(len(calls) + 2)
+            near = tree.around(list(range(len(tree.roots))), 1)
+            with KeptLayers(calls, for_all_rows).in_use(near.rows):
+                outputs = self._outputs(near)
+            return calls if _agree(self._outputs(self._whole()), outputs, 1e-4) else []
+        return []

@@ -5,13 +5,14 @@ from typing import Any
 from mqgnn import _core, ranks
 from mqgnn import options as names
 from mqgnn.fitting import Fit
-from mqgnn.learner import OPTIONS, Learner
+from mqgnn.learner import OPTIONS
 from mqgnn.options import Settings, require_known
+from mqgnn.predictor import Predictor
 
 _OF_FIT = ("epochs", "steps", "patience", "eval_every", "no_eval", *names.CHECKPOINTS)
 
 
-class Trainer(Learner):
+class Trainer(Predictor):
     """Trains `model`, which has `forward(x, edge_index)` or `forward(blocks, x)`.
 
     Every rank makes the same calls. `loss(output, batch)` gets a row for each example, and returns

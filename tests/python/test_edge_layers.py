@@ -94,13 +94,5 @@ def test_outputs_and_gradients_are_the_peers(dataset, tmp_path, kind):
     loss.backward()
     for name, each in weights.items():
         np.testing.assert_allclose(before[name] - after[name], each.grad, 1e-5, 1e-5, err_msg=name)
-    with pytest.raises(mqgnn.InputError, match="has features on edges"):
-        mqgnn.load_run(tmp_path / "start")
-
-
-def test_load_run_refuses_a_model_that_weighs_its_edges(tmp_path):
-    arrays = {name: each for name, each in ARRAYS.items() if name != "edge_attr"}
-    dataset = partition(write_arrays(tmp_path / "in", arrays), tmp_path / "set", 1, "--directed")
-    command("train", dataset, "-o", tmp_path / "run", "--steps", 1, "--no-eval")
-    with pytest.raises(mqgnn.InputError, match="has edge weights"):
-        mqgnn.load_run(tmp_path / "run")
+    loaded = mqgnn.load_run(tmp_path / "start").double()(X, EDGES, WEIGHT, ATTR)
+    torch.testing.assert_close(loaded, logits)

@@ -218,3 +218,36 @@ def test_a_rank_that_leaves_is_named_to_one_that_waits_in_nccl(tmp_path, monkeyp
         done = run(*mpirun(2), sys.executable, script_of(leave_early, tmp_path), status=None)
     assert done.returncode != 0
     assert "rank 0 has left the script, and rank 1 waits for it" in done.stderr
+
+
+def train_each_task(device):
+    from support.gpus import device_in_script
+
+    device = device_in_script(device)
+    import torch
+    import torch_geometric.nn as peer
+
+    import mqgnn
+    from support import python_models as made
+
+    torch.manual_seed(0)
+    facts = mqgnn.from_pyg(made.facts(), link_split=[0.8, 0.1, 0.1], link_type="all", memory="2M")
+    data = made.facts()
+    plain = mqgnn.from_arrays(data.edge_index, data.x, link_split=[0.8, 0.1, 0.1], memory="2M")
+    relational, decoder = made.Relational(4), made.Bilinear()
+    jobs = [
+        (made.Pooling(), made.molecules(60), {"task": "graph"}),
+        (relational, facts, {"task": "link", "decoder": decoder, "layers": [relational.conv]}),
+        (peer.GCN(6, 256, 2), plain, {"task": "link"}),
+    ]
+    results = []
+    for model, graph, options in jobs:
+        trainer = mqgnn.Trainer(model, graph, device=device, **options)
+        results.append([trainer.fit(steps=3)["test"], *trainer.predict()[:9, 0].tolist()])
+    return results
+
+
+def test_a_gpu_gives_the_cpus_graphs_relations_and_layers(device, tmp_path):
+    pytest.importorskip("torch_geometric")
+    found, wanted = (results_of(train_each_task, tmp_path, each) for each in (device, "cpu"))
+    np.testing.assert_allclose(found, wanted, rtol=2e-3, atol=2e-3)

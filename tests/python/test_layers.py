@@ -94,7 +94,7 @@ def test_numbers_come_in_the_labels_units_and_other_models_are_refused(tmp_path)
             mqgnn.load_run(run, model)
     command("train", dataset, "-o", run, "--epochs", 1, "--residual", "--overwrite")
     with pytest.raises(mqgnn.InputError, match="has --residual"):
-        mqgnn.load_run(run)
+        mqgnn.load_run(run, peer.GraphSAGE(12, 128, 2, 1))
 
 
 @pytest.mark.parametrize(("kind", "name"), [("sage", "GraphSAGE"), ("gcn", "GCN")])

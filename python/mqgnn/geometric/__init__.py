@@ -1,0 +1,1 @@
+"""PyTorch Geometric's loaders and stores, on our samplers, pipeline and servers."""
