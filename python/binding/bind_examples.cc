@@ -96,8 +96,6 @@ void BindTask(nb::module_& module) {
       options.task.decoder = Head::kDistMult;  // It stands for the script's.
       if (!options.task.eval_negatives && options.task.metric == "auto")
         options.task.metric = "auc";
-      if (!options.task.eval_negatives)
-        options.task.eval_negatives = Metric::Named(options.task.metric).ranks_links() ? 100 : 1;
     }
     return HeldTask{Interruptibly(
         [graph, options] { return std::make_shared<OpenTask>(graph.shared, options); })};
@@ -131,8 +129,8 @@ void BindTask(nb::module_& module) {
            [](const HeldTask& open) {
              return HeldExamples{ExampleSet(open.shared, &open->task.training())};
            })
-      .def("held_out_links", [](const HeldTask& open, size_t split) {
-        return MakeExamples([=, metric = open->task.metric()] {
+      .def("held_out_links", [](const HeldTask& open, size_t split, const std::string& name) {
+        return MakeExamples([=, metric = open->task.MetricNamed(name)] {
           return LinksOfSplit(*open.shared, kSplits.at(split), metric);
         });
       });

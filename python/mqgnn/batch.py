@@ -112,10 +112,31 @@ class Block(Store):
 
 
 class Batch(Store):
-    """One rank's part of a step. docs/python.md lists its attributes.
+    """One rank's part of a step.
+
+    - `x`, `y`, `n_id` and each numeric column have a row for each node, seeds first. A loader's
+      `columns=["text", "id"]` adds those.
+    - `batch_size`, `share` and `input_id` are the number of this rank's examples, their share of
+      the whole batch, and their places in the list.
+    - `edge_index` has the drawn edges hop by hop, as `num_sampled_nodes` and `num_sampled_edges`
+      count them, with any `edge_weight`, `edge_attr`, `edge_type`, or other edge data and `e_id`.
+    - `edge_label_index` has the rows of each pair's ends. `edge_label` is 1 or 0 with
+      `task="link"`, and the edge's label with `task="edge"`.
+    - `blocks` replaces the edges under `form="blocks"`, with a `Block` for each layer, input layer
+      first. Under `form="dgl"` they are DGL's.
+    - `seed_mask` comes with `pad=True`, which rounds the nodes and edges up to powers of two.
 
     With types, `batch["paper"]` and `batch["author", "writes", "paper"]` have those of one type,
     and `batch.x_dict` and the like have one attribute of all types.
+
+    With times, a row is a node at a time, so a node may have several:
+
+    - `as_of` is the time of each row.
+    - `edge_time`, `edge_age` and `edge_reversed` are each edge's time, its age as float32 (0
+      without a time), and whether it is an added reverse.
+    - `edge_attr` has its features and then its outcomes, which are zero until they are known.
+    - `edge_label_time` is each pair's time, and with `task="edge"`, `edge_label_attr` has its own
+      features. The training negatives of links are all random nodes.
     """
 
     def __init__(self, delivery: _core.Delivery, **values: Any) -> None:

@@ -5,7 +5,10 @@ from typing import Any
 
 
 class Callback:
-    """Is told how training goes, on each rank that has it. Returning True ends the training."""
+    """Is told how training goes. Returning True on any rank ends the training.
+
+    Freeze or thaw weights in `on_epoch`, on all ranks.
+    """
 
     def on_step(self, trainer: Any, step: int, loss: float) -> bool | None:
         """With the loss of the whole batch, once its sum has arrived. Steps count from 1."""

@@ -65,10 +65,21 @@ def from_arrays(
 ) -> Graph:
     """A graph from arrays of any library, which every rank gives alike.
 
-    `edge_index` is 2 x E, and gets reverse edges unless `directed`. A split is a mask or positions.
-    `node_data` and `edge_data` are further arrays by name, or for `text` and `path` lists of
-    strings. Edge data called `edge_time` makes it a graph with times. With `output`, the dataset
-    stays in that folder. The other options are those of `Graph` and of `mqgnn partition`.
+    `edge_index` is 2 x E, and gets reverse edges unless `directed`. A split is a mask or positions,
+    and without any it is random. `node_data` and `edge_data` are further arrays by name, or for
+    `text` and `path` lists of strings. Edge data called `edge_time` or `time` gives the graph
+    times. Features are not standardised. The other options are those of `Graph` and of `mqgnn
+    partition`, such as `link_split`.
+
+    The graph is a copy, which goes through a temporary folder on each host. With `output`, it is a
+    dataset that servers can hold. What would be lost or changed is refused:
+
+    - Edge data other than one weight, with `output`. Without it, such data stays in this process.
+    - Edges with times and other data than `edge_attr`.
+    - Repeated edges that differ in other data than a weight or a time. Give them edge types of
+      their own.
+    - A tensor that requires a gradient. Make it a weight of the model.
+    - A name such as `my_train_set`, if no split is found.
     """
     data = {"x": features, "y": labels, **(node_data or {})}
     data = {name: value for name, value in data.items() if value is not None}
@@ -174,10 +185,17 @@ def from_pyg(
 ) -> Graph:
     """A graph from a `Data` or `HeteroData`, with its edges as they are.
 
+    An `adj_t` gives the edges, and its values their weights. Masks or lists such as `train_mask` or
+    `test_idx` give the splits, and other node data become columns. A dataset or list of `Data`
+    becomes a set of graphs, and three of those its splits. The options and refusals are those of
+    `from_arrays`. A loader or trainer that was given a `Data` stops if that changes.
+
     Where there are as many nodes as edges, and attributes' names do not tell which they follow,
-    list all those of edges in `edge_attrs`, or else those of nodes in `node_attrs`. The options
-    are as for `from_arrays`. A dataset or list of `Data` becomes a set of graphs, and three of
-    those its splits.
+    list all those of edges in `edge_attrs`, or else those of nodes in `node_attrs`.
+
+    With `link_split` and `link_type="all"`, each value of `edge_type` is a relation whose links are
+    held out. List each fact once. The reverses are added, so a batch's `edge_type` is 2r for
+    relation r, and 2r + 1 for its reverse.
     """
     graphs = None
     if not hasattr(data, "edge_stores"):

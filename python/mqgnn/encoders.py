@@ -106,7 +106,13 @@ class Encoder(torch.nn.Module, ABC):
 class TextEncoder(Encoder):
     """For BERT, ERNIE, sentence-transformers, the text half of CLIP, and their like.
 
-    `pooling` is `mean`, `cls`, or `auto`: what the model's own files say, and else the mean.
+    `source` is a name on Hugging Face or a folder, with safetensors weights; none of its own code
+    is run. `pooling` is `mean`, `cls`, or `auto`: what the model's own files say, and else the
+    mean. The pooling, dense and normalising modules of sentence-transformers are applied, and any
+    other is refused.
+
+    When it is trained, `recompute` encodes each node again in the backward pass, to hold the
+    activations of only `batch_size` nodes at a time. The default optimiser gives it its own `lr`.
     """
 
     def __init__(
@@ -162,9 +168,10 @@ class TextEncoder(Encoder):
 
 
 class ImageEncoder(Encoder):
-    """For ResNet, ViT, the image half of CLIP, and their like.
+    """For ResNet, Swin, ViT, the image half of CLIP, and their like.
 
-    An item is the bytes of a file, or its path below `root`.
+    An item is the bytes of a file, or its path below `root`. The vector is the mean over the image,
+    ViT's first token, or CLIP's projection. The other arguments are as for `TextEncoder`.
     """
 
     def __init__(

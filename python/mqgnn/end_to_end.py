@@ -15,8 +15,9 @@ from mqgnn.graph import Graph, NodeType
 class EndToEnd(torch.nn.Module):
     """Gives `gnn` each node's features, text vector, image vector and id embedding, side by side.
 
-    A node gets those that its type has. `embeddings` is the width of the last. A
-    batch holds each node once, so each is encoded once.
+    So the encoders are trained with the GNN, as in ERNIESage. A node gets the inputs that its type
+    has, and is encoded once in a batch. `embeddings` is the width of the last; those are ordinary
+    weights on every rank, so they suit up to a few million nodes.
     """
 
     def __init__(

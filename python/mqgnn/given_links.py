@@ -43,6 +43,11 @@ def _pairs_and_labels(store: Any) -> tuple[Array, Array]:
     )
 
 
+def _end_types(store: Any) -> tuple[str | None, ...]:
+    key = getattr(store, "_key", None)
+    return tuple(key[::2]) if key else (None, None)
+
+
 def _without_labels(data: Any) -> Any:
     plain = copy.copy(data)
     for store in plain.edge_stores:
@@ -57,6 +62,7 @@ class LinkSplits:
     def __init__(self, splits: Sequence[Any]) -> None:
         if len(splits) != len(SPLITS):
             raise InputError("give three graphs, to train, validate and test on")
+        self.given = splits
         self.graphs: list[Graph] = []
         self.stores = [_labelled_store(*each) for each in zip(splits, SPLITS, strict=True)]
         plain = [_without_labels(each) for each in splits]
@@ -86,8 +92,7 @@ class GivenLinks(Task):
         keys = {getattr(store, "_key", None) for store in self._splits.stores}
         if len(keys) > 1:
             raise InputError("the three graphs must have labels on the same type of edge")
-        ends = key[::2] if (key := keys.pop()) else (None, None)
-        self.seed_types = [self.graph.type_index(each) for each in ends]
+        self.seed_types = [self.graph.type_index(t) for t in _end_types(self._splits.stores[0])]
         self._listings = [self._listing(at) for at in range(len(SPLITS))]
         for each in self._listings:
             each.require_same_on_all_ranks("split of links")
@@ -147,17 +152,26 @@ class GivenLinks(Task):
         for at, listing in enumerate(held_out, 1):
             if len(listing) > 0 and listing.targets.all():
                 raise InputError(f"the {SPLITS[at]} graph needs pairs whose edge_label is 0")
-            store = self._splits.stores[at]
-            if "edge_index" not in store or listing.times.size or listing.relations.size:
-                continue
-            pairs, edges = _pairs_and_labels(store)[0], to_numpy(store.edge_index)
-            keys = [each[0] * self.graph.num_nodes + each[1] for each in (pairs, edges)]
-            # Repeated edges leave a few in any split.
-            if len(listing) > 0 and np.isin(keys[0][listing.targets.ravel() == 1], keys[1]).all():
-                raise InputError(
-                    f"the {SPLITS[at]} graph has its own links in edge_index, so a model would see "
-                    "the answers; take them out"
-                )
+            if len(listing) > 0 and not (listing.times.size or listing.relations.size):
+                self._refuse_seen_links(at)
+
+    def _refuse_seen_links(self, at: int) -> None:
+        """In either direction, and in any type of edge. Repeated edges leave a few in any split."""
+        own, count = self._splits.stores[at], self.graph.num_nodes
+        pairs, labels = _pairs_and_labels(own)
+        links = pairs[:, labels.ravel() == 1]
+        for store in self._splits.given[at].edge_stores:
+            for way in (1, -1):
+                if "edge_index" not in store or _end_types(store)[::way] != _end_types(own):
+                    continue
+                edges = to_numpy(store.edge_index)[::way]
+                seen = np.isin(links[0] * count + links[1], edges[0] * count + edges[1])
+                if 2 * seen.sum() > len(seen):
+                    raise InputError(
+                        f"the {SPLITS[at]} graph has most of its links, or their reverses, among "
+                        "its edges, so a model would see the answers; take them out, as "
+                        "RandomLinkSplit does with is_undirected=True or rev_edge_types"
+                    )
 
     def graph_of(self, split: str) -> Graph:
         return self._splits.graphs[split_index(split)]
@@ -166,6 +180,9 @@ class GivenLinks(Task):
         if name == "mrr" or "@" in name:
             raise InputError(f"the metric {name} needs link_split; your own is scored by auc or ap")
         _core.require_metric_of_labels(name, kind)
+
+    def held_out_links(self, split: str, metric: str) -> _core.Examples:
+        return self.examples(split)
 
     def _load(self, split: str) -> _core.Examples:
         at = split_index(split)

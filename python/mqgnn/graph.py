@@ -35,6 +35,7 @@ class NodeType:
     columns: dict[str, _core.Column]  # By their names in a batch.
     labels: _core.Column | None
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)  # Of a row, where known.
+    splits: dict[str, Array] = field(default_factory=dict)  # Masks or lists that a script gave.
 
     def usual_columns(self) -> dict[str, _core.Column]:
         """Those that a batch has without being asked."""
@@ -91,7 +92,9 @@ class Graph:
     options are `map`, `threads`, `memory`, `timeout`, `interface`, `key`, `server_key` and
     `no_verify`, as for `mqgnn train`.
 
-    Nodes are numbered by their position in the input, within their type.
+    A node's number is its position in the input, within its type, and `read("id")` gives your own
+    ids. A graph has `num_nodes`, `num_edges`, `num_features`, `num_classes`, `classes`,
+    `node_types`, `edge_types` and `metadata()`.
     """
 
     def __init__(self, source: PathLike | Sequence[str] | None = None, **options: object) -> None:

@@ -81,8 +81,17 @@ class Loader:
     `batch_size` counts the seeds of all ranks, and each rank gets its part of every batch, which
     may be empty. `input_nodes` are a split's name, numbers, a mask or None for all; with types, a
     type's name or a pair of one and any of those. With `task="link"` or `"edge"`, they are a split.
-    On a graph with times, listed nodes are seen as of `input_time`, or else after all events.
-    With a `device` of PyTorch, the batches are made there.
+    On a graph with times, listed nodes are seen as of `input_time`, or else after all events. The
+    options of sampling are those of `Trainer`.
+
+    A shuffled order follows from `seed`, which by default is drawn from PyTorch's generator, and
+    from the attribute `epoch`, which counts the passes. With a `device` of PyTorch, the batches are
+    made there. `backend` is `"torch"`, `"numpy"`, `"jax"`, or any function of a NumPy array. Arrays
+    cross by DLPack without copies, but that JAX narrows 64-bit integers.
+
+    On several ranks, a pass raises an error at its end if the ranks' weights have drifted apart;
+    without PyTorch, the third shuffled pass without RaCoM does. If you share gradients in another
+    way, pass `own_sharing=True`.
     """
 
     def __init__(

@@ -166,28 +166,19 @@ def _check(nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) -> None:
             )
         for name in each.differing_repeats(nodes[source].count if source in nodes else 0):
             raise InputError(
-                f"edges with the same ends differ in {name}, and a dataset keeps one of them; "
+                f"edges with the same ends differ in {name}, and that is looked up by the ends; "
                 "merge them first, or give them edge types of their own"
             )
 
 
-def _require_kept(
-    nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges], options: dict[str, Any]
-) -> None:
-    """Refuses edge data that the dataset would lose or change."""
-    for (source, _, _), each in edges.items():
-        if options.get("output") and (lost := each.unstored()):
+def _require_kept(edges: dict[EdgeKey, Edges]) -> None:
+    """Refuses edge data that a dataset on disk would lose."""
+    for each in edges.values():
+        if lost := each.unstored():
             raise InputError(
                 f"a dataset stores only one weight for each edge, so {lost[0]} would be lost to "
                 "other jobs; leave out output=, or that data"
             )
-        if each.directed and "edge_weight" in each.data and not options.get("merge_weights"):
-            keys = each.keys(nodes[source].count)
-            if len(np.unique(keys)) < len(keys):
-                raise InputError(
-                    "a dataset keeps one of the edges with the same ends, and these have weights; "
-                    "pass merge_weights='sum', as a layer would add them, or 'max'"
-                )
 
 
 def _edge_names(edges: dict[EdgeKey, Edges]) -> dict[EdgeKey, str]:
@@ -265,6 +256,7 @@ def _attach(graph: Graph, nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) 
     """Gives the graph what a dataset does not store."""
     for about in graph.types:
         about.shapes = {name: array.shape[1:] for name, array in nodes[about.name].data.items()}
+        about.splits = {k: v.copy() for k, v in nodes[about.name].splits.items() if v.ndim == 1}
     for index, key in enumerate(graph.edge_types or [("", "", "")]):
         own = edges.get(key)
         if own is None or own.time_name():
@@ -299,10 +291,15 @@ def open_in_memory(
     ranks.join(settings["timeout"], settings["interface"] or "")
     ranks.agree("conversion of a graph")
     _check(nodes, edges)
-    _require_kept(nodes, edges, options)
+    if options.get("output"):
+        _require_kept(edges)
     if ranks.world_size() > 1:
         ranks.agree("conversion of a graph", _digests(nodes, edges))
-    given_directed = any(own.directed for own in edges.values())
+    if any(own.directed for own in edges.values()) and not options.keys() & {
+        "merge_weights",
+        "like",
+    }:
+        options.setdefault("repeats", "keep")
     held_out = "link_split" in options and not any(
         own.time_name() or own.is_relation for own in edges.values()
     )
@@ -315,9 +312,7 @@ def open_in_memory(
 
         def write() -> None:
             given = _describe(Path(scratch), nodes, written, options | {"output": output})
-            report = run_partition(None, scratch, **given)
-            if report["repeated_edges"] > 0 and given_directed:
-                _core.warn(f"merged {report['repeated_edges']} repeated edges")
+            run_partition(None, scratch, **given)
 
         ranks.on_ranks(ranks.rank() == writer, write)
         graph = Graph(output, **{"no_verify": True} | opening)

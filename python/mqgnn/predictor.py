@@ -10,7 +10,7 @@ import torch
 from mqgnn import ranks
 from mqgnn.backends import to_numpy
 from mqgnn.errors import InputError
-from mqgnn.examples import Listing, node_examples, node_listing, split_index, whole_listing
+from mqgnn.examples import SPLITS, Listing, node_examples, node_listing, split_index, whole_listing
 from mqgnn.learner import Learner
 from mqgnn.meaning import Meaning
 from mqgnn.programs import PathLike
@@ -23,10 +23,21 @@ class Predictor(Learner):
     def evaluate(
         self, split: Any = "test", metric: str | Sequence[str] | None = None
     ) -> dict[str, float | None]:
-        """The score on a split, or on some labelled nodes, by the metric's name; None if they do
-        not define it.
+        """The score on a split, or on some labelled nodes, by the metric's name, on every rank.
 
-        Every rank gets the same result.
+        A score is None if those examples do not define it. Links have only the metrics on drawn
+        pairs, and your own split of links only `auc` and `ap`.
+
+        Each node gets its output on the whole graph. The trainer finds how many hops that takes by
+        running the model on a few nodes, and checks them against a wider neighbourhood. It refuses
+        a model that normalises over all nodes, or that reads outgoing edges without a reverse. With
+        `eval_fanout` it samples instead, and refuses none.
+
+        Where the examples' neighbourhoods have more edges than the graph, it goes layer by layer:
+        the ranks divide each layer's nodes, and compute each once. Every rank keeps a layer's rows
+        for all nodes, in a file in `TMPDIR` if they exceed a quarter of `memory`. That needs one
+        type of node, no times, and `convs` or `layers` that each look one hop far. Any other model
+        goes by batches, which is slow on a large graph.
         """
         task, named = self.task, isinstance(split, str)
         metrics = [metric] if isinstance(metric, str) else list(metric or [self.metric])
@@ -43,7 +54,11 @@ class Predictor(Learner):
         examples = self.examples(split) if named else node_examples(self.graph, split, types[0], 1)
         if examples.total == 0:
             raise InputError(f"there is nothing to evaluate in {split}")
-        scores = self.evaluator(split=split if named else "test").score(examples, metrics)
+        score = self.evaluator(split=split if named else "test").score
+        if task.name == "link":
+            scores = [score(task.held_out_links(split, name), [name])[0] for name in metrics]
+        else:
+            scores = score(examples, metrics)
         values = [None if math.isnan(value) else value for value, _ in scores]
         return dict(zip(metrics, values, strict=True))
 
@@ -60,12 +75,17 @@ class Predictor(Learner):
         probabilities: bool = False,
         exact_text: bool = False,
     ) -> torch.Tensor | None:
-        """The model's outputs, on every rank. With `output`, it writes them as `mqgnn predict` does,
-        a few at a time, and returns nothing.
+        """The model's outputs on every rank, with a column for each of `graph.classes`.
 
-        They are those of all nodes or graphs, a split's, a mask's, or some numbers', in that order;
-        or those of `links`, which are 2 x E, with any `relations`. On a graph with times, a split's
-        examples are seen as of their own, and all else as of `time`, or after all events.
+        The rows are those of all nodes or graphs, or of a split, a mask or some numbers; or those
+        of `links`, which are 2 x E, with any `relations`. A split has the order that your script
+        gave it; that of a dataset has its labelled examples, in the order of the input. On a graph
+        with times, a split's examples are seen as of their own, and all else as of `time`, or after
+        all events.
+
+        With `output`, it writes the table of `mqgnn predict` instead, with your ids and label
+        names, and holds only 65,536 rows at a time. For the nodes of a model of links, it writes
+        their vectors.
         """
         ranks.agree("predict")
         task, split = self.task, nodes if isinstance(nodes, str) else "test"
@@ -97,6 +117,8 @@ class Predictor(Learner):
         """With the types of their seeds."""
         task = self.task
         index = task.seed_types[0] if node_type is None else self.graph.type_index(node_type)
+        if isinstance(nodes, str) and not (task.pairs or self.graph.info.timed):
+            nodes = self._as_given(nodes, index)
         if isinstance(nodes, str) and task.name in ("edge", "graph") and time is None:
             listing = whole_listing(task.graph_of(nodes), self.examples(nodes), task.pairs)
             return listing, task.seed_types
@@ -113,6 +135,20 @@ class Predictor(Learner):
         except IndexError as error:
             raise InputError(f"expected the numbers of some of {len(graphs)} graphs") from error
         return graphs.pick(chosen), [index]
+
+    def _as_given(self, split: str, type_index: int) -> Any:
+        """The split as the script listed it, if it did. A dataset sorts it, and drops the examples
+        without a label."""
+        about = self.graph.types[type_index]
+        given = about.splits.get(SPLITS[split_index(split)])
+        if given is None:
+            return split
+        if given.dtype == np.uint8 and len(given) == about.count:
+            given = given.astype(bool)
+        if self.task.name != "graph":
+            return given
+        graphs = self.task.all_graphs()
+        return np.isin(graphs.ordinals[graphs.ends - 1], self.graph.ordinals(given, type_index))
 
     def _listed_links(self, links: Any, relations: Any, time: Any) -> Listing:
         task, pairs = self.task, to_numpy(links)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -41,7 +42,8 @@ def run_partition(source: PathLike | None, scratch: str, **options: object) -> d
         problem = ""
         try:
             for raw in child.stderr:
-                text = os.fsdecode(raw).replace(f"{scratch}/", "") if scratch else os.fsdecode(raw)
+                text = os.fsdecode(raw)
+                text = re.sub(f"{re.escape(scratch)}/(?!,)", "", text) if scratch else text
                 if problem or text.startswith("error: "):
                     problem += text
                 else:

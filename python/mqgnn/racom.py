@@ -62,8 +62,13 @@ class RaCoM(Sharing):
     """Wraps an optimiser, so that its steps follow the gradients of all ranks.
 
     All ranks start from the first's weights. With `model`, its buffers and frozen weights are kept
-    equal too. `clip` bounds the norm of the summed gradient. The options are `sync`, `staleness`,
-    `sync_period`, `lockstep_start` and `collectives`, as for `mqgnn train`.
+    equal too; give it the model itself, and no `DistributedDataParallel`. `clip` bounds the norm of
+    the summed gradient, which `clip_grad_norm_` on one rank's part would not. The options are
+    `sync`, `staleness`, `sync_period`, `lockstep_start` and `collectives`, as for `mqgnn train`. It
+    sums in float32, and refuses weights of float64.
+
+    Build schedulers on its attribute `optimizer`. Until `drain`, the weights are provisional, so
+    change them only in a step hook of that optimiser.
     """
 
     def __init__(
@@ -76,6 +81,7 @@ class RaCoM(Sharing):
         **options: Any,
     ) -> None:
         self.optimizer, self._model, self._clip = optimizer, model, clip
+        Shares.optimizers.add(optimizer)
         self._weight = 0.0  # The shares that have gone into the buffers since they were equal.
         self._requests = (False, False)
         self._trained = self._trainable()
@@ -144,11 +150,12 @@ class RaCoM(Sharing):
         self.optimizer.zero_grad(set_to_none)
 
     def step(self, loss: Tensor | float = 0, share: Any = None) -> Losses:
-        """Call it after `backward` of the mean loss over this rank's part of a batch.
+        """Call it on every rank, after `backward` of the mean loss over its part of a batch.
 
-        `share` is that batch, or this rank's share of its seeds; by default that of the last batch
-        of a `Loader`. Returns the steps whose sums have arrived, each with the loss of the whole
-        batch.
+        Given the `loss`, it refuses a sum or a mean with class weights, whose gradients would not
+        add up to the batch's. `share` is that batch, or this rank's share of its seeds; by default
+        that of the last batch of any loader. Returns the steps whose sums have arrived, each with
+        the loss of the whole batch.
         """
         self.steps += 1
         value = float(loss.detach() if isinstance(loss, Tensor) else loss)

@@ -147,6 +147,11 @@ def agree(call: str, settings: dict[str, Any] | None = None) -> None:
                 raise InputError(
                     f"every rank must make the same calls to mqgnn, and the {name} is "
                     f"{everyone[0].get(name)} on rank 0 and {theirs.get(name)} on rank {other}"
+                    + (
+                        "; seed Python's random, NumPy and PyTorch alike"
+                        if name.startswith("digest")
+                        else ""
+                    )
                 )
 
 

@@ -146,10 +146,16 @@ def _passing_signals(program: subprocess.Popen[bytes]) -> Iterator[None]:
 def serve(
     trainer: Learner, listen: str = "127.0.0.1:8080", *, run: PathLike | None = None, **options: Any
 ) -> None:
-    """Answers the routes of `mqgnn serve-model` with a Trainer's model, until Ctrl-C or SIGTERM.
+    """Answers the routes of `mqgnn serve-model` with a Trainer's model, in one process.
 
-    It starts with the weights of `run`, or else with those that the model has. A reload reads that
-    run, or the Trainer's own. The options are those of the command, such as `token_file`.
+    It returns once Ctrl-C or SIGTERM has drained it. The options are those of the command, such as
+    `token_file`. It starts with the weights of `run`, or else with those that the model has. A
+    reload reads that run, or the Trainer's `output`. No pickle is loaded.
+
+    The answers are those of `Trainer.predict`. Under `eval_fanout` they are sampled, and depend on
+    which queries share a batch. A model of pairs has embeddings if it returns nodes' rows, and
+    recommends if it has no decoder. New nodes and edges, `fanout`, `/v1/explain` and a reload onto
+    another dataset are refused. From the wheel, it needs a PyTorch that the commands run with.
     """
     require_known(options, _OPTIONS, "serve")
     if ranks.world_size() > 1:

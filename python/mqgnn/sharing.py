@@ -9,6 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any, ClassVar
+from weakref import WeakSet
 
 import numpy as np
 
@@ -25,6 +26,7 @@ class Shares:
 
     latest: ClassVar[float | None] = None  # This rank's share of the last batch of any loader.
     taken: ClassVar[bool] = False  # Whether anything shares gradients.
+    optimizers: ClassVar[WeakSet[Any]] = WeakSet()  # Those of PyTorch that a RaCoM wraps.
     stepped: ClassVar["Sharing | None"] = None  # The last that took a step, until it is drained.
 
     @classmethod

@@ -70,10 +70,16 @@ class Task:
             self._examples[index] = self._load(split)
         return self._examples[index]
 
+    def held_out_links(self, split: str, metric: str) -> _core.Examples:
+        """With as many negatives as that metric takes. A collective."""
+        if metric == self.metric:
+            return self.examples(split)
+        return self._core.held_out_links(split_index(split), metric)
+
     def _load(self, split: str) -> _core.Examples:
         index = split_index(split)
         if self.name == "link":
-            return self._core.held_out_links(index) if index > 0 else self._core.training()
+            return self._core.held_out_links(index, self.metric) if index else self._core.training()
         if self.name == "node":
             return node_examples(self.graph, split, self.seed_types[0], self._batch_size)
         load = _core.split_edges if self.name == "edge" else _core.split_graphs

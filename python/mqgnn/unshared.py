@@ -10,9 +10,8 @@ from mqgnn.errors import InputError
 from mqgnn.sharing import Shares
 
 _SHUFFLED_PASSES = count(1)
-_PASSES_TO_LOOK = (
-    2  # Without PyTorch nothing shows training, and more shuffled passes stand for it.
-)
+# Without PyTorch nothing shows training, and more shuffled passes stand for it.
+_PASSES_TO_LOOK = 2
 
 
 class UnsharedWatch:
@@ -21,7 +20,8 @@ class UnsharedWatch:
     def __init__(self, shuffled: bool, vouched: bool) -> None:
         self._shuffled = shuffled
         self._watches = ranks.world_size() > 1 and not vouched
-        self._optimizer: Any = None
+        self._optimizer: Any = None  # The last that stepped without RaCoM.
+        self._stepped = False
         self._hook: Any = None
 
     def __enter__(self) -> "UnsharedWatch":
@@ -34,18 +34,30 @@ class UnsharedWatch:
             self._hook.remove()
 
     def _on_step(self, optimizer: Any, *_: object) -> None:
-        self._optimizer = optimizer
+        self._stepped = True
+        if optimizer not in Shares.optimizers:
+            self._optimizer = optimizer
+
+    def require_steps(self) -> None:
+        """After a pass that was divided among the ranks because gradients were on."""
+        if self._watches and not (self._stepped or Shares.stepped):
+            raise InputError(
+                "gradients were on, so each rank got only a part of every batch, but no optimiser "
+                "took a step; to evaluate, put the whole loop under torch.no_grad(), or to keep "
+                "the parts, pass own_sharing=True to the loader"
+            )
 
     def finish(self) -> None:
         """After the pass. A collective if the ranks have taken steps without RaCoM."""
-        if not self._watches or Shares.taken:
+        if not self._watches:
             return
         if self._optimizer is not None:
             weights = [each for group in self._optimizer.param_groups for each in group["params"]]
             digests = [_core.checksum(to_numpy(each).tobytes()) for each in weights]
             apart = any(theirs != digests for theirs in ranks.gather(digests))
         else:
-            apart = not self._hook and self._shuffled and next(_SHUFFLED_PASSES) > _PASSES_TO_LOOK
+            blind = self._shuffled and not (self._hook or Shares.taken)
+            apart = blind and next(_SHUFFLED_PASSES) > _PASSES_TO_LOOK
         if apart:
             raise InputError(
                 "each rank gets a part of every batch, and no gradients are shared, so each trains "

@@ -1,5 +1,6 @@
 """Loads the model of a run folder into PyTorch."""
 
+import copy
 import json
 import os
 from pathlib import Path
@@ -45,6 +46,25 @@ def _stock_model(spec: dict[str, Any]) -> torch.nn.Module | None:
     return model
 
 
+@torch.no_grad()
+def _require_same_outputs(
+    run: str, spec: dict[str, Any], weights: Weights, stock: torch.nn.Module
+) -> None:
+    """A stock model has options that no weight shows, such as its activation."""
+    random = torch.Generator().manual_seed(0)
+    x = torch.randn(16, spec["features"], generator=random)
+    edges = torch.randint(16, (2, 48), generator=random)
+    unscaled = spec | {"label_mean": 0, "label_scale": 1}
+    with torch.random.fork_rng([]):
+        wanted = require("mqgnn.run_model", "pyg").RunModel(unscaled, weights).eval()(x, edges)
+    found = copy.deepcopy(stock).cpu().float().eval()(x, edges)
+    if found.shape != wanted.shape or (found - wanted).norm() > 0.02 * wanted.norm():
+        raise InputError(
+            f"with the weights of {run}, the model computes something else, as another activation "
+            "or a normalisation would; pass no model"
+        )
+
+
 def _fill_stack(run: str, spec: dict[str, Any], weights: Weights, model: torch.nn.Module) -> None:
     kind = spec["name"]
     convs = [each for each in model.modules() if type(each).__name__ == CONVS[kind]]
@@ -55,6 +75,8 @@ def _fill_stack(run: str, spec: dict[str, Any], weights: Weights, model: torch.n
             raise InputError(f"{run} is of --model {kind}, and the model aggregates otherwise")
         own = translated(kind, below(weights, f"layers.{index}."), conv)
         stored.restore(conv, dict(conv.named_buffers()) | dict(own), f"layer {index} of {run}")
+    if type(model).__module__.startswith("torch_geometric."):
+        _require_same_outputs(run, spec, weights, model)
     mean, scale = spec["label_mean"], spec["label_scale"]
     if (mean, scale) != (0, 1):  # `mqgnn train` learns standardised numbers.
         model.register_forward_hook(lambda _model, _inputs, rows: mean + scale * rows)
@@ -90,8 +112,17 @@ def load_run(
 ) -> torch.nn.Module:
     """Gives `model`, and any `decoder`, the best weights of a run, and returns it in eval mode.
 
-    The run is a Trainer's, or that of `mqgnn train`. For the second, the matching model is made,
-    unless `model` is a stack of the same layers of PyTorch Geometric or `mqgnn.nn`.
+    For a run of `mqgnn train`, leave the model out, and get one of PyTorch Geometric's layers that
+    computes the same. That covers all models but those with times, `--binary` or `--by-weight`.
+    Give it the features as the dataset stores them, such as `graph.read("x")`, since `partition`
+    may have scaled them. Predicted numbers come in the labels' units.
+
+    A plain stack of layers is a stock model where there is one, and can also be loaded into your
+    own of the same layers, or into one of `mqgnn.nn`. Any other has `forward(x, edge_index,
+    edge_weight, edge_attr, batch)`, which with types takes and returns dictionaries. Nodes without
+    features are given by their numbers in the training graph. A model of pairs returns the nodes'
+    rows, and its `decode(sources, targets)` scores them, with the relations' numbers or the edges'
+    own features as a third argument.
     """
     file = Path(run) / "model.safetensors"
     if not (file.is_file() and _core.is_from_python(os.fsencode(file))):

@@ -143,10 +143,10 @@ def test_edge_data_is_kept_or_refused(tmp_path):
         mqgnn.Trainer(peer.GCN(12, 8, 2, 4), data).predict()
 
 
-def test_weights_stay_as_they_are_or_are_refused():
+def test_weights_stay_as_they_are():
     repeated = Data(X[:2], torch.tensor([[1, 1], [0, 0]]), edge_weight=torch.tensor([1.0, 2.0]))
-    with pytest.raises(mqgnn.InputError, match="merge_weights"):
-        mqgnn.from_pyg(repeated)
+    (batch,) = mqgnn.Loader(mqgnn.from_pyg(repeated), [-1], [0])
+    assert batch.edge_weight.tolist() == [1, 2]
     data = Data(X, EDGES, edge_weight=EDGES[1] + 1.0)
     for options in ({}, {"link_split": LINKS}):
         (batch,) = mqgnn.Loader(mqgnn.from_pyg(data, **options), [-1], batch_size=600)

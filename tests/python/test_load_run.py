@@ -101,3 +101,12 @@ def test_a_model_of_events_is_refused(tmp_path):
     dataset = events.dataset_of(events.payments(), tmp_path / "log", *events.COLUMNS)
     with pytest.raises(mqgnn.InputError, match="has times, which .* cannot express"):
         trained(dataset, tmp_path / "run", "--task", "edge")
+
+
+def test_a_stock_model_that_computes_something_else_is_refused(datasets, tmp_path):
+    made = trained(datasets[1], tmp_path / "run")
+    sizes = (made.in_channels, 8, 2, made.out_channels)
+    assert mqgnn.load_run(tmp_path / "run", type(made)(*sizes, dropout=0.5))
+    for options in ({"act": "tanh"}, {"normalize": True}):
+        with pytest.raises(mqgnn.InputError, match="computes something else"):
+            mqgnn.load_run(tmp_path / "run", type(made)(*sizes, **options))

@@ -237,7 +237,17 @@ def sharing_job():
     with torch.no_grad():
         seen = [batch.e_id.tolist() for batch in loader]
         alone = mqgnn.rank() == 0 and len(list(mqgnn.NeighborLoader(data, [1])))
-    return {"taken": taken, "seen": seen, "alone": alone, "weights": model.lin_l.weight.tolist()}
+    other, refusals = SAGEConv(3, 4), []
+    for plain in (None, torch.optim.SGD(other.parameters(), 0.1)):
+        try:
+            for batch in loader:
+                if plain:
+                    other(batch.x, batch.edge_index).mean().backward()
+                    plain.step()
+        except mqgnn.InputError as refused:
+            refusals.append(str(refused))
+    weights = model.lin_l.weight.tolist()
+    return {"taken": taken, "seen": seen, "alone": alone, "weights": weights, "refusals": refusals}
 
 
 def test_ranks_share_a_pass_with_gradients_and_each_makes_all_of_one_without(tmp_path):
@@ -248,3 +258,6 @@ def test_ranks_share_a_pass_with_gradients_and_each_makes_all_of_one_without(tmp
     assert first["weights"] == second["weights"]
     np.testing.assert_allclose(first["weights"], alone["weights"], atol=1e-6)
     assert first["seen"] == second["seen"] and first["alone"] == 23
+    without_steps, unshared = first["refusals"]
+    assert "under torch.no_grad()" in without_steps and "a model of its own" in unshared
+    assert not alone["refusals"]

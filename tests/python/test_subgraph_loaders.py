@@ -56,7 +56,10 @@ def turns_job(dataset):
     import mqgnn
     from mqgnn.sharing import Shares
 
-    loaders = mqgnn.ClusterLoader(dataset), mqgnn.GraphSAINTRandomWalkSampler(dataset, 9, 2, 3)
+    loaders = (
+        mqgnn.ClusterLoader(dataset, own_sharing=True),
+        mqgnn.GraphSAINTRandomWalkSampler(dataset, 9, 2, 3, own_sharing=True),
+    )
     return [[len(each), *((b.n_id.tolist(), Shares.latest) for b in each)] for each in loaders]
 
 

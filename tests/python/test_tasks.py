@@ -42,7 +42,43 @@ def test_whole_graphs_learn_and_are_predicted_as_the_peer_batches_them():
             peer.GIN(1, 4, 1),
             [Data(torch.ones(3, 1), g.edge_index[:, :1], y=g.y) for g in graphs],
             task="graph",
+        ).fit(1)
+
+
+def test_a_split_is_predicted_as_it_was_given():
+    test, labels, model = torch.tensor([500, 3, 77, 9]), LABELS.clone(), peer.GraphSAGE(12, 4, 1)
+    labels[77] = -1
+    data = Data(DATA.x, DATA.edge_index, y=labels, train_idx=torch.arange(10, 70), test_idx=test)
+    wanted = model(data.x, data.edge_index)[test].detach()
+    torch.testing.assert_close(mqgnn.Trainer(model, data).predict("test"), wanted)
+
+
+def test_graphs_keep_their_parallel_edges_and_their_rows_without_labels():
+    graphs, model = made.molecules(40), made.Pooling().eval()
+    for each in graphs:
+        each.edge_index, each.edge_attr = (
+            each.edge_index.repeat(1, 2),
+            torch.cat([each.edge_attr] * 2),
         )
+    graphs[32].y = graphs[32].y * torch.nan
+    trainer = mqgnn.Trainer(model, (graphs[:20], graphs[20:30], graphs[30:]), task="graph")
+    test = Batch.from_data_list(graphs[30:])
+    wanted = model(test.x, test.edge_index, test.edge_attr, test.batch).detach()
+    torch.testing.assert_close(trainer.predict("test"), wanted)
+
+
+@pytest.mark.parametrize("relations", [False, True])
+def test_random_links_score_by_chance_under_any_metric_though_each_is_there_twice(relations):
+    edges, options = torch.randint(600, (2, 3000)).repeat(1, 2), {}
+    data, model = Data(torch.randn(600, 6), edges), peer.GraphSAGE(6, 8, 2)
+    if relations:
+        data.edge_type, options = torch.randint(2, (3000,)).repeat(2), {"link_type": "all"}
+    graph = mqgnn.from_pyg(data, link_split=[0.7, 0.1, 0.2], **options)
+    decoder = (lambda sources, targets, _: (sources * targets).sum(1)) if relations else None
+    model = made.Relational(4) if relations else model
+    trainer = mqgnn.Trainer(model, graph, task="link", decoder=decoder)
+    scores = trainer.evaluate("test", ["auc", "hits@10", "mrr"])
+    assert scores == pytest.approx({"auc": 0.5, "hits@10": 0.1, "mrr": 0.05}, abs=0.06)
 
 
 def split_ratings():
@@ -109,6 +145,8 @@ def test_a_split_that_cannot_be_scored_is_refused():
     splits[2].edge_index = DATA.edge_index
     with pytest.raises(mqgnn.InputError, match="would see the answers"):
         mqgnn.Trainer(model, splits, task="link")
+    with pytest.raises(mqgnn.InputError, match="is_undirected=True"):
+        mqgnn.Trainer(model, RandomLinkSplit()(DATA), task="link")
     with pytest.raises(mqgnn.InputError, match="needs pairs whose edge_label is 0"):
         mqgnn.Trainer(model, RandomLinkSplit(neg_sampling_ratio=0)(DATA), task="link")
 

@@ -341,12 +341,12 @@ std::string Task::Describe() const {
 
 Seeds Task::HeldOut(Split split, const Metric& metric) const {
   if (metric.among_all) throw InputError("links are ranked among all nodes by `mqgnn train` only");
-  if (links_)
-    return links_->HeldOut(split, EvalNegatives(setup_.task, metric), metric.ranks_links());
+  const int64_t negatives = EvalNegatives(setup_.task, metric, next_links_ != nullptr);
+  if (!metric.listed) RequireRankable(metric, negatives);
+  if (links_) return links_->HeldOut(split, negatives, metric.ranks_links());
   Labelled examples = Load(split);
   if (next_links_) {
-    const NextLinks links(job_.graph, std::move(examples),
-                          {EvalNegatives(setup_.task, metric, true)});
+    const NextLinks links(job_.graph, std::move(examples), {negatives});
     return links.Sample(kMostScoredPairs);
   }
   if (spec_.label_kind == LabelKind::kNumber) ScaleNumbers(examples);

@@ -25,8 +25,9 @@ Metric Task::MetricNamed(const std::string& name) const {
                     metric.kind == (own ? Metric::Kind::kMrr : Metric::Kind::kAuc);
     if (metric.listed) return metric;
   }
-  metric.among_all = negatives ? negatives == TaskOptions::kAllNodes
-                               : metric.ranks_links() && !spec_.link_relations.empty();
+  metric.among_all =
+      negatives ? negatives == TaskOptions::kAllNodes
+                : metric.ranks_links() && !spec_.link_relations.empty() && !setup_.task.scripted;
   if (metric.among_all)
     RefuseTimes(job_.graph.info(), Format("{} among all nodes, which ranks fixed vectors,", name));
   if (spec_.timed && metric.recommends() && !PeriodOf(job_.graph.info(), Split::kTrain))

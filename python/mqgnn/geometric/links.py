@@ -64,8 +64,8 @@ def _type_and_links(source: Source, given: Any) -> tuple[Key, Any]:
 class LinkNeighborLoader(NeighborPasses, peer.LinkNeighborLoader):  # type: ignore[misc]
     """PyTorch Geometric's `LinkNeighborLoader`, with its arguments and their meanings.
 
-    `data` may also be a `Graph`, a dataset folder or server addresses. While gradients are on, each
-    rank gets a part of every batch.
+    All that is said of `NeighborLoader` holds for it. As in PyTorch Geometric, a link sees the
+    edges up to and including its `edge_label_time`, so give it a time just before its own.
     """
 
     def __init__(

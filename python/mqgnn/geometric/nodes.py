@@ -35,8 +35,33 @@ def _type_and_nodes(source: Source, given: Any) -> tuple[Key, Any]:
 class NeighborLoader(NeighborPasses, peer.NeighborLoader):  # type: ignore[misc]
     """PyTorch Geometric's `NeighborLoader`, with its arguments and their meanings.
 
-    `data` may also be a `Graph`, a dataset folder or server addresses, and `input_nodes` then a
-    split's name. While gradients are on, each rank gets a part of every batch.
+    `data` is one of these:
+
+    - A `Data` or `HeteroData`, with `edge_index` or `adj_t`. Its edges are copied once. Its
+      attributes are not copied, and may be on a GPU or require a gradient.
+    - A `Graph`, a dataset folder, server addresses, or our stores. `input_nodes` may then be a
+      split's name, and `weight_attr` is `"edge_weight"`. A dataset with times needs
+      `time_attr="time"`, and its `edge_attr` leaves out labels and outcomes.
+    - Any other `(FeatureStore, GraphStore)`. Its edges are fetched once, and its attributes for
+      each batch.
+
+    It differs from its namesake in these ways:
+
+    - `neighbor_sampler` is refused, as it would draw in place of ours.
+    - Threads do the work, so `num_workers`, `prefetch_factor`, `persistent_workers`,
+      `worker_init_fn`, `filter_per_worker` and `is_sorted` change nothing. Transforms run in your
+      thread, and draws on the CPU.
+    - Within a hop, nodes and edges come in another order. The draws are others with the same
+      distribution, and `torch.manual_seed` repeats them.
+    - Where a seed is repeated in a batch that is not disjoint, edges from that node start at its
+      first row.
+    - Times may be of floating point, weights go with times, and `replace=True` copes with a node
+      without edges.
+
+    While gradients are on, each rank gets a part of every batch, and all ranks get a batch that has
+    fewer seeds than ranks. Such a pass raises an error if the ranks' examples differ, if their
+    weights drift apart, or if no optimiser takes a step; `own_sharing=True` allows the last two.
+    Under `torch.no_grad()`, each rank gets every batch whole.
     """
 
     def __init__(

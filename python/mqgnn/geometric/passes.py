@@ -143,6 +143,7 @@ class Passes(DataLoader[Any]):
                 Shares.latest = share
                 yield batch
             watch.finish()
+            watch.require_steps()
         Shares.settle()
 
     def _form(self) -> _core.Form:

@@ -64,9 +64,10 @@ class FeatureStore(peer.FeatureStore):  # type: ignore[misc]
 
 
 class GraphStore(peer.GraphStore):  # type: ignore[misc]
-    """A graph's edges, by their targets. A batch's `e_id` is an edge's position here.
+    """A graph's edges, by their targets, and read-only. A batch's `e_id` is a position here.
 
-    Our loaders draw from it on the servers. PyTorch Geometric's own first fetch all its edges.
+    Our loaders draw from it on the servers. PyTorch Geometric's own first fetch all its edges, and
+    are refused a graph with times.
     """
 
     def __init__(self, graph: Any) -> None:

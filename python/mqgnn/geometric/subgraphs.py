@@ -1,6 +1,8 @@
 """Batches that are whole subgraphs, with a loss on all their nodes."""
 
+import io
 from collections.abc import Iterator
+from contextlib import redirect_stderr
 from itertools import islice
 from typing import Any
 
@@ -39,8 +41,10 @@ class _Induced(Passes):
 class ClusterLoader(_Induced):
     """Cluster-GCN (Chiang et al., 2019): a batch is `batch_size` parts, with the edges among them.
 
-    The parts are a dataset's own. A `Data` is cut into `num_parts` by METIS. The other arguments
-    are those of a `DataLoader`, and `transform`.
+    The parts are a dataset's own, so partition it into many more parts than servers; its batches
+    also have `train_mask`, `val_mask` and `test_mask`. A `Data` is cut into `num_parts` by METIS.
+    The ranks take turns at whole batches. The other arguments are those of a `DataLoader`, and
+    `transform`.
     """
 
     def __init__(self, data: Any, num_parts: int | None = None, **kwargs: Any) -> None:
@@ -67,15 +71,17 @@ def _cut(source: Source, parts: int) -> _core.Graph:
         ends = zip(key[::2] if key else (None, None), to_numpy(source.edge_index(key)), strict=True)
         indices.append(np.stack([source.ordinals(*each) for each in ends]))
     count = sum(source.counts.values())
-    return from_arrays(np.concatenate(indices, 1), num_nodes=count, parts=parts).core
+    with redirect_stderr(io.StringIO()):  # The partitioner would describe a graph of edges alone.
+        return from_arrays(np.concatenate(indices, 1), num_nodes=count, parts=parts).core
 
 
 class GraphSAINTRandomWalkSampler(_Induced):
     """GraphSAINT (Zeng et al., 2020): a batch is the nodes of `batch_size` walks, with their edges.
 
-    A walk goes to the sources of a node's edges. With `sample_coverage`, batches are first drawn
-    until the mean node has come that often. Each later one then has a `node_norm` for the losses
-    and an `edge_norm` for the messages, which make both unbiased.
+    It is for a graph without types, and a walk goes to the sources of a node's edges. With
+    `sample_coverage`, batches are first drawn until the mean node has come that often, which keeps
+    4 bytes for each node and edge. Each later one then has a `node_norm` for the losses and an
+    `edge_norm` for the messages, which make both unbiased. The ranks take turns at whole batches.
     """
 
     def __init__(
