@@ -31,14 +31,18 @@ void ServeOptions::Declare(Options& options) {
   options.Integer("--workers", server.workers, 1, 1024, "Threads that answer requests");
   options.Size("--memory", memory, kLeastMemory,
                "For open requests and their replies; auto is a quarter of what is free, from 256M "
-               "to 4G");
-  options.Integer("--max-clients", server.max_clients, 1, 1 << 20, "Connections at once");
+               "to 4G. Past it, clients wait");
+  options.Integer("--max-clients", server.max_clients, 1, 1 << 20,
+                  "The most connections at once; a rank has one");
   options.Number("--timeout", server.timeout, 0.1, 1e6,
-                 "Seconds for which a client may leave its replies unread");
+                 "Seconds for which a client may leave its replies unread before it is cut off; 2 "
+                 "while others lack memory");
   options.Number("--work-timeout", server.work_timeout, 0.1, 1e6,
-                 "Seconds of work on one request, after which the server counts as stuck");
-  options.Number("--drain-seconds", server.drain_seconds, 0, 1e6,
-                 "How long it may finish open requests after SIGTERM");
+                 "Seconds of work on one request, after which the server counts as stuck: it falls "
+                 "silent, fails /healthz and stops feeding systemd's watchdog");
+  options.Number(
+      "--drain-seconds", server.drain_seconds, 0, 1e6,
+      "How long it may finish open requests after SIGTERM; a second signal ends it at once");
   options.Number("--linger-seconds", server.linger_seconds, 0, 1e6,
                  "How long it may first go on serving after SIGTERM, while it has clients");
   options.Text("--http", "HOST:PORT", http, "Serve /healthz and /metrics there, to anyone");

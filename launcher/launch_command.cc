@@ -151,9 +151,9 @@ int RunLaunch(const Arguments& arguments) {
   Options options(
       "launch",
       "Start graph servers and trainers, on this host or several, and stop them together. After "
-      "the options comes train, embed or predict with its own options, or -- and any program, "
-      "which finds "
-      "the servers in MQGNN_SERVERS.",
+      "the options comes train, embed, predict or evaluate with its own options, or -- and any "
+      "program, which finds the servers in MQGNN_SERVERS, their keys in MQGNN_KEY and "
+      "MQGNN_SERVER_KEY, and its number of restarts in MQGNN_RESTARTS.",
       "  mqgnn launch --servers 2 --trainers 4 train dataset -o run\n"
       "  mqgnn launch --hosts a:2,b:2 --send-parts /scratch/dataset train dataset -o run\n"
       "  mqgnn launch --servers 2 --trainers 2 --dataset dataset -- python job.py");

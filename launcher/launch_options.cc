@@ -14,17 +14,20 @@ void LaunchOptions::Declare(Options& options) {
   options.Text("--dataset", "DIR", dataset, "What to serve to a program after --");
   options.Text("--hosts", "HOST[:SLOTS],...", hosts,
                "Where to run (default: the Slurm allocation, or else this host)");
-  options.Text("--hostfile", "FILE", hostfile, "The same, with one HOST [slots=N] on each line");
+  options.Text("--hostfile", "FILE", hostfile,
+               "Where to run, with one HOST [slots=N] on each line");
   options.Text("--interface", "NAME", interface,
                "The network of the servers, MPI and NCCL, such as eth1");
-  options.Text(
-      "--send-parts", "DIR", send_parts,
-      "Copy each server's parts from the dataset here into DIR on its host, and keep them");
+  options.Text("--send-parts", "DIR", send_parts,
+               "Copy each server's parts from the dataset here into DIR on its host. They stay "
+               "there, and the next job sends only what is missing or damaged");
   options.Integer("--port", port, 1, 65535,
-                  "The port of each host's first server (default: any that is free)");
+                  "The port of each host's first server, for a firewall; MPI still picks its own "
+                  "(default: any that is free)");
   options.Integer(
       "--max-restarts", max_restarts, 0, 1'000'000,
-      "How often to start a failed job again; train and embed go on from their checkpoint");
+      "How often to start a failed job again, after a pause that doubles from 1 s to 30 s; train "
+      "and embed go on from their checkpoint, and are not restarted after bad input");
   options.Choice("--starter", starter, {"auto", "mpirun", "srun"},
                  "What starts processes; auto is srun where Slurm has PMIx and several hosts");
   options.Text("--mpirun", "PROGRAM", mpirun, "Open MPI's launcher");

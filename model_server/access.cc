@@ -33,7 +33,7 @@ void ServiceAccess::Declare(Options& options) {
   options.Text("--token-file", "FILE", token_file_,
                "The bearer token that clients must send (default: MQGNN_TOKEN)");
   options.Text("--tls-cert", "FILE", certificate_file_, "The certificate and its chain, as PEM");
-  options.Text("--tls-key", "FILE", key_file_, "Its secret key");
+  options.Text("--tls-key", "FILE", key_file_, "The certificate's secret key");
   options.Flag("--insecure", insecure_,
                "Beyond loopback, speak plain HTTP. On loopback without a token, serve all users");
 }

@@ -34,18 +34,21 @@ struct ServeModelOptions {
     options.Integer("--queue-depth", depth, 0, 16,
                     "Batches prepared ahead in each queue; 0 runs the stages in turn");
     options.Integer("--max-queue", limits.queries, 1, 4096,
-                    "Open queries, past which the reply is 503");
+                    "Open queries, past which the reply is 503; as it is once they have 8 times "
+                    "--max-ids between them");
     options.Number("--max-wait", most_wait, 0.001, 1e6,
-                   "Seconds that a query may wait for a batch, likewise");
-    options.Integer("--max-ids", limits.ids, 1, 1 << 24, "Ids in one query");
-    options.Size("--max-body", body_bytes, 64, "Of one request; auto is 1M");
+                   "Seconds that a query may wait for a batch, after which the reply is 503");
+    options.Integer(
+        "--max-ids", limits.ids, 1, 1 << 24,
+        "The most ids in one query. An edge counts as two, and each recommended target as one");
+    options.Size("--max-body", body_bytes, 64, "The largest body of a request; auto is 1M");
     options.Number("--drain-seconds", drain_seconds, 0, 1e6,
                    "How long SIGTERM waits for open queries");
     DeclareLogFormat(options, log_format);
     options.Size("--table-memory", table.memory, 1 << 10,
                  "For the table of a run of `embed`; auto is half of --memory");
     options.Text("--tmp-dir", "DIR", table.tmp_dir,
-                 "For the rest of it (default: TMPDIR, or /tmp)");
+                 "For the rest of that table (default: TMPDIR, or /tmp)");
     job.DeclareDevice(options);
     job.DeclareDeviceMemory(options);
     job.DeclareAccess(options);

@@ -91,7 +91,9 @@ std::string VerifyAndUnpack(const DownloadJob& job, const OgbSet& set, const Pat
 int RunDownload(const Arguments& arguments) {
   DownloadJob job;
   Options options("download",
-                  "Download a data set of the Open Graph Benchmark, for `mqgnn partition`.",
+                  "Download a data set of the Open Graph Benchmark, for `mqgnn partition`. After a "
+                  "break, the same command goes on where it was. It checks each file's CRC and the "
+                  "release number, and refuses links and paths that leave the folder.",
                   "  mqgnn download ogbn-arxiv -o arxiv");
   options.Text("NAME", "NAME", job.name, "One of " + SetNames()).required = true;
   options.Text("-o,--output", "DIR", job.output, "The folder to write").required = true;

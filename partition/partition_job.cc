@@ -104,11 +104,12 @@ void DrawLinksAnew(const Options& options, const Recipe& recipe, bool by_layout,
 
 void PartitionJob::Declare(Options& options) {
   options.Group("Cutting");
-  options.Text("INPUT", "PATH", input,
-               "A file, a folder or a glob in any format of docs/data.md, or a dataset to cut "
-               "again. The plainest is a "
-               "folder with edge_index.npy, and any of features.npy, labels.npy, train_idx.npy, "
-               "valid_idx.npy and test_idx.npy");
+  options
+      .Text("INPUT", "PATH", input,
+            "A file, a folder or a quoted glob in any format of docs/data.md, or a dataset to cut "
+            "again. The plainest is a folder with edge_index.npy, and any of features.npy, "
+            "labels.npy, train_idx.npy, valid_idx.npy and test_idx.npy")
+      .Usual();
   options.Text("-o,--output", "DIR", output, "The dataset folder to write").Usual().required = true;
   options.Flag("--overwrite", overwrite, "Replace a dataset that is already there");
   options.Integer("--parts", parts, 1, kMostParts, "How many parts to cut the graph into").Usual();
@@ -116,21 +117,26 @@ void PartitionJob::Declare(Options& options) {
   methods.insert(methods.begin(), "auto");
   options.Choice(
       "--method", method, methods,
-      "How nodes are assigned to parts; auto is metis for a small graph, and else stream");
+      "How nodes are assigned to parts. metis and stream cut few edges and balance the training "
+      "nodes; stream keeps the edges on disk. hash is random, and range follows the input's order. "
+      "auto is metis up to 4 million stored edges, and else stream");
   options.Text("--assignment", "FILE", assignment,
-               "Take each node's part from another tool's result");
-  options.Text(
-      "--keep-parts", "DATASET", keep_parts,
-      "Leave the nodes that an earlier dataset has in their parts, where the balance allows");
-  options.Flag(
-      "--presample", presample,
-      "Weigh nodes and edges by how often sampling meets them, for train --strategy split");
-  options.Integers("--fanout", sampled.fanout, -1, "For that: the job's fan-outs");
+               "Take each node's part from another tool: a part on each line, as gpmetis writes, "
+               "or a table with id and part");
+  options.Text("--keep-parts", "DATASET", keep_parts,
+               "Leave the nodes that an earlier dataset has in their parts, where the balance "
+               "allows. A new node joins the part with most of its neighbours");
+  options.Flag("--presample", presample,
+               "Cut for train --strategy split, weighing nodes and edges by how often sampling "
+               "meets them. Every 64 steps take a pass over the edges for each hop");
+  options.Integers("--fanout", sampled.fanout, -1, "For --presample: the job's fan-outs");
   options.Integer("--batch-size", sampled.batch_size, 1, INT32_MAX,
-                  "For that: the job's batch size");
-  options.AutoInteger("--presample-epochs", sampled.epochs, 1, 1'000'000,
-                      "For that: how many to sample; auto is 3, or as many as make 128 steps");
-  options.Integer("--seed", recipe.seed, 0, kLargestInteger, "For the random split and the method");
+                  "For --presample: the job's batch size");
+  options.AutoInteger(
+      "--presample-epochs", sampled.epochs, 1, 1'000'000,
+      "For --presample: how many epochs to sample; auto is 3, or as many as make 128 steps");
+  options.Integer("--seed", recipe.seed, 0, kLargestInteger,
+                  "Decides the random split and the cut");
   options.Size("--memory", memory, int64_t{64} << 20,
                "The most memory to use; auto is three quarters of what is free");
   options.Text("--tmp-dir", "DIR", tmp_dir,
@@ -155,11 +161,13 @@ void PartitionJob::DeclareInput(Options& options) {
   declare(kNodeFields, nodes);
   options.Text("--schema", "FILE", schema,
                "A TOML file with the files and columns of each type of node and edge");
-  options.Text("--columns", "NAME=FILE,...", columns,
-               "Arrays with a row for each node, to keep under these names; features=FILE replaces "
-               "the features");
+  options.Text(
+      "--columns", "NAME=FILE,...", columns,
+      "Binary arrays in C order with a row for each node, which Python's batches get under these "
+      "names; with types, TYPE.NAME. features=FILE replaces the features, untransformed");
   options.Text("--store-files", "DIR", store_files,
-               "Keep the file at each node's path below DIR, such as its image, in the dataset");
+               "Keep the file at each node's path below DIR, such as its image, in the dataset. "
+               "Each may have 16 MiB");
   options.Choice("--label-kind", nodes.label_kind, {kLabelKinds.begin(), kLabelKinds.end()},
                  "Whether a node or edge has a class, several classes, or a number");
   options.Choice("--unknown-nodes", reading.unknown_nodes, {"error", "drop", "add"},
@@ -178,7 +186,7 @@ void PartitionJob::DeclareInput(Options& options) {
   options.Choice("--decimal", reading.decimal, {"auto", "point", "comma"},
                  "The decimal mark in tables");
   options.Text("--encoding", "NAME", stream.encoding,
-               "Of text that is not UTF-8 or UTF-16, such as windows-1252");
+               "The encoding of text that is not UTF-8 or UTF-16, such as windows-1252");
   options.Integer("--split-index", reading.split_index, 0, kLargestInteger,
                   "Which split to take, where masks hold several");
   options.Integer("--max-expansion", stream.most_expansion, 1, 1'000'000,
@@ -203,7 +211,8 @@ void PartitionJob::DeclareTransforms(Options& options) {
                  "keep theirs by default");
   options.Choice(
       "--merge-weights", merge_weights, {"none", "max", "sum"},
-      "Merge repeated edges, with this of their weights; none keeps them apart if those differ");
+      "Merge repeated edges into one with the largest weight or their sum; without --directed, an "
+      "edge and its reverse count as repeats. none keeps them apart if their weights differ");
   options.Choice("--fill-missing", recipe.fill_missing, {"none", "mean", "zero"},
                  "What an empty or NaN feature becomes; none refuses it");
   options.Flag(
@@ -220,7 +229,7 @@ void PartitionJob::DeclareTransforms(Options& options) {
       "Split the edges into train, valid and test, at random or by time, for train --task link",
       recipe.link_split, ParseLinkShares));
   options.Text("--link-type", "NAME", recipe.link_type,
-               "The type of edge that it splits, if there are several");
+               "The type of edge that --link-split splits, if there are several");
   options.Text("--like", "RUN", like,
                "Prepare the graph as that run's was, with its columns, scaling, categories, label "
                "names and splits");

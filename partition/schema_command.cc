@@ -115,7 +115,7 @@ struct SchemaJob {
     options.Choice("--decimal", reading.decimal, {"auto", "point", "comma"},
                    "The decimal mark in the tables");
     options.Text("--encoding", "NAME", stream.encoding,
-                 "Of text that is not UTF-8 or UTF-16, such as windows-1252");
+                 "The encoding of text that is not UTF-8 or UTF-16, such as windows-1252");
     options.Size("--memory", memory, int64_t{64} << 20,
                  "The most memory to use; auto is three quarters of what is free");
   }

@@ -28,7 +28,7 @@ int64_t MakeRoomFor(int64_t clients) {
 }
 
 void DeclareLogFormat(Options& options, std::string& format) {
-  options.Choice("--log-format", format, {"text", "json"}, "Of the lines on standard error");
+  options.Choice("--log-format", format, {"text", "json"}, "The form of the log on standard error");
 }
 
 void StartLog(const std::string& format) {

@@ -31,7 +31,7 @@ class EvaluateCommand final : public Command {
                     "auto is the test; or all of --examples, if they have no split and the run has "
                     "not learned from them");
     DeclareMetric(options_, train_.task.metric, "");
-    options_.Find("metric")->help = "As for train; auto is the run's";
+    options_.Find("metric")->help = "One of train's metrics; auto is the run's";
     options_.Text("-o,--output", "FILE", output_, "Also write a report, as an .html page");
     options_.Flag("--overwrite", overwrite_, "Replace a page that is already there");
     train_.job.DeclareResources(options_);

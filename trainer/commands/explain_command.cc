@@ -65,7 +65,7 @@ class ExplainCommand final : public Command {
     options_.Text("RUN", "DIR", run_, "The run folder of a trained model").required = true;
     job_.DeclareGraph(options_);
     options_.Group("The prediction");
-    options_.Text("--id", "ID", id_, "Of the node, or of the graph");
+    options_.Text("--id", "ID", id_, "The id of the node, or of the graph");
     options_.Text("--time", "TIME", time_,
                   "As of when that node is asked about (default: after all events)");
     options_.Text("--pairs", "FILE", list_.file,

@@ -38,7 +38,7 @@ void SamplingOptions::Declare(Options& options) {
                 "Neighbours drawn per node and layer, from the seeds outward; its length is the "
                 "number of layers, and -1 takes all. With times, the default is 32 and then 8")
       .Usual();
-  options.AutoInteger("--layers", layers, 1, 64, "How many, where no --fanout says so")
+  options.AutoInteger("--layers", layers, 1, 64, "How many layers, where no --fanout says so")
       .For(Options::Scope::kRank);
   options.Integer("--batch-size", batch_size, 1, INT32_MAX, "Seeds per step, over all ranks")
       .Fixed("decides the batches")
@@ -48,24 +48,29 @@ void SamplingOptions::Declare(Options& options) {
   options.Choice("--sampler", sampler, NamesOf(SamplerKinds()), "How a batch's nodes are drawn");
   options.Add({.name = "--edge-fanout",
                .placeholder = "'TYPE=N,N;...'",
-               .help = "In place of --fanout, for these edge types",
+               .help = "A fan-out for each named edge type, such as 'buys=10,5;follows=0,-1'; "
+                       "--fanout counts for each of the others",
                .set = [this](const std::string& text) { edge_fanout = ParseEdgeFanouts(text); },
                .get = [this] { return EdgeFanoutText(edge_fanout); }});
-  options.Flag("--by-weight", by_weight, "Draw neighbours in proportion to the edges' weights");
+  options.Flag(
+      "--by-weight", by_weight,
+      "Draw neighbours in proportion to the edges' weights, and never an edge of weight 0");
   options.Choice("--history", uniform_history, {{"latest", false}, {"uniform", true}},
                  "With times: which of a node's earlier edges are drawn");
   options.Text("--window", "TIME", window, "With times: see no edge that is older, such as 30d");
-  options.Number("--gns-share", gns_share, 0, 1, "Of the nodes, in each epoch's cache under gns");
+  options.Number("--gns-share", gns_share, 0, 1,
+                 "For --sampler gns: the share of the nodes in each epoch's cache");
   options.Integer("--layer-size", layer_size, 1, INT32_MAX,
                   "Nodes per layer and rank, for fastgcn and ladies");
-  options.Flag("--flat", flat, "For those: draw by the square root of their scores");
-  options.Flag("--debias", debias, "For those: weigh what is drawn so that sums are unbiased");
+  options.Flag("--flat", flat, "For fastgcn and ladies: draw by the square root of the scores");
+  options.Flag("--debias", debias,
+               "For fastgcn and ladies: weigh what is drawn so that sums are unbiased");
   options.Integer("--reuse-epochs", reuse_epochs, 1, INT32_MAX,
                   "Epochs in a row that have the same batches and samples");
   options
       .Size("--reuse-memory", reuse_memory, 0,
-            "Per rank, for keeping those samples; auto is a quarter of --memory, and the rest "
-            "are drawn again")
+            "Memory per rank for the samples of --reuse-epochs; auto is a quarter of --memory, and "
+            "the rest are drawn again, with the same result")
       .For(Options::Scope::kRank);
 }
 
@@ -114,9 +119,9 @@ void SamplingOptions::Resolve(const Options& options, bool full_batch) {
 void DeclareSampleOn(Options& options, SampleOn& place) {
   using enum SampleOn;
   options
-      .Choice(
-          "--sample-on", place, {{"auto", kAuto}, {"host", kHost}, {"device", kDevice}},
-          "Where a GPU job samples; auto is the GPU, if all parts are mapped and their edges fit")
+      .Choice("--sample-on", place, {{"auto", kAuto}, {"host", kHost}, {"device", kDevice}},
+              "Where a GPU job samples; auto is the GPU if all parts are mapped, the sampler draws "
+              "node by node, no fan-out is over 128, and the edges fit. Both give the same sample")
       .For(Options::Scope::kRank);
 }
 
@@ -134,11 +139,12 @@ void LoadingOptions::Declare(Options& options) {
       .ForBenchmarks();
   options
       .Choice("--wire", wire, {{"fp32", Precision::kFloat32}, {"bf16", Precision::kBfloat16}},
-              "Precision of the features that servers send for training")
+              "Precision of the features that servers send for training. bf16 halves their bytes, "
+              "and makes the losses depend slightly on which rows are remote")
       .For(Options::Scope::kJob);
   options.Size("--device-cache", device_cache, 0,
-               "GPU memory per rank for the most used features; auto is most of what is left, and "
-               "0 is none");
+               "GPU memory per rank for the most used features; auto is all of them if they are "
+               "mapped and fit, or else three quarters of what is left, and 0 is none");
   options
       .Choice("--shard-cache", shard_cache, {{"auto", true}, {"off", false}},
               "Spread one device cache over a host's GPUs, if they can read each other's memory")

@@ -22,8 +22,8 @@ void DeclareWalks(Options& options, EmbedOptions& embed) {
   options.Text(
       "--metapath", "A-B,...", embed.metapath,
       "Edge types to take in turn, such as u2i-i2u (default: each type, and back if it can)");
-  options.Integer("--walks", embed.walks, 1, 1'000'000, "From each start, in an epoch");
-  options.Integer("--walk-length", embed.length, 2, 10'000, "In nodes; 4 with a tower");
+  options.Integer("--walks", embed.walks, 1, 1'000'000, "Walks from each start, in an epoch");
+  options.Integer("--walk-length", embed.length, 2, 10'000, "The nodes of a walk; 4 with a tower");
   options.Integer("--window", embed.window, 1, 1000,
                   "How many steps apart the nodes of a pair may be; 2 with a tower");
   options.Number("--p", embed.p, 0.01, 100, "For node2vec: above 1, walks seldom turn back");
@@ -42,18 +42,19 @@ void DeclareVectors(Options& options, EmbedOptions& embed) {
                  "Plain rows, or a tower of that convolution for each edge type");
   options.Integer("--dim", embed.dim, 1, 4096, "The width of a vector");
   options.Choice("--context", embed.own_context, {{"shared", false}, {"own", true}},
-                 "With own, a node has a second vector as a destination, as in word2vec");
+                 "With own, a node has a second vector as a destination, as in word2vec. That is "
+                 "not exported, so links cannot be ranked");
   options.Choice("--similarity", embed.cosine, {{"dot", false}, {"cosine", true}},
-                 "Of two vectors");
+                 "How two vectors are scored");
   options.Text("--slots", "all|none|NAME,...", embed.slots, "The discrete attributes to embed");
   options
       .Size("--slot-device-memory", embed.slot_device_memory, 0,
-            "GPU memory per rank for them; auto is a quarter of what the edges leave")
+            "GPU memory per rank for slots; auto is a quarter of what the edges leave")
       .For(Options::Scope::kRank);
   options.Integers(
       "--fanout", embed.fanout, -1,
       "For a tower: neighbours per node, edge type and layer; -1 takes all (default: 10)");
-  options.Integer("--heads", embed.heads, 1, 4096, "Of attention, sharing --dim");
+  options.Integer("--heads", embed.heads, 1, 4096, "Attention heads, which divide --dim");
   options.Number("--alpha", embed.alpha, 0, 0.999, "For a tower: a node's own share of each layer");
   for (const char* key :
        {"model", "dim", "context", "similarity", "slots", "fanout", "heads", "alpha"})
@@ -67,31 +68,38 @@ void DeclareLearning(Options& options, EmbedOptions& embed) {
                  {{"softmax", PairLoss::kSoftmax},
                   {"sigmoid", PairLoss::kSigmoid},
                   {"hinge", PairLoss::kHinge}},
-                 "Of a pair and its negatives");
+                 "The loss on a pair's score s and its negatives' n: cross entropy; softplus(-s) + "
+                 "sum softplus(n); or sum max(0, margin - s + n)");
   options.Integer("--negatives", embed.negatives, 1, 4095,
-                  "For each pair, from other walks of the batch");
+                  "Negatives for each pair, from other walks of the batch");
   options.Number("--temperature", embed.temperature, 1e-3, 1e3,
                  "Divides the similarities; 0.25 for the cosine");
-  options.Number("--margin", embed.margin, 0, 1e3, "Of the hinge");
+  options.Number("--margin", embed.margin, 0, 1e3, "The margin of --loss hinge");
   options.Number("--popularity", embed.popularity, 0, 1,
                  "How far scores follow a node's degree; the batch's negatives alone cancel it");
   options
-      .Choice("--optimizer", embed.optimizer,
-              {{"adagrad", SparseRule::kAdagrad},
-               {"adam", SparseRule::kAdam},
-               {"shared-adam", SparseRule::kSharedAdam}},
-              "Of the table")
+      .Choice(
+          "--optimizer", embed.optimizer,
+          {{"adagrad", SparseRule::kAdagrad},
+           {"adam", SparseRule::kAdam},
+           {"shared-adam", SparseRule::kSharedAdam}},
+          "The optimiser of the table. Beside a row's d weights it keeps 1 float for adagrad, 2 d "
+          "+ 1 for adam, and 3 for shared-adam, which has one mean and one mean square for the row")
       .Fixed("has a state of its own");
-  options.Number("--lr", embed.learning_rate, 0, 1e30, "Of the table; 0.01 for the two Adams")
+  options
+      .Number("--lr", embed.learning_rate, 0, 1e30,
+              "The learning rate of the table; 0.01 for the two Adams")
       .Usual();
-  options.Number("--tower-lr", embed.tower_rate, 0, 1e30, "Of Adam, on a tower's weights");
-  options.Number("--weight-decay", embed.weight_decay, 0, 1e6, "On the rows that a step uses");
+  options.Number("--tower-lr", embed.tower_rate, 0, 1e30,
+                 "The learning rate of Adam on a tower's weights");
+  options.Number("--weight-decay", embed.weight_decay, 0, 1e6,
+                 "The decay of the rows that a step uses");
   options
       .Integer("--batch-size", embed.batch_size, 2, 1 << 24,
                "Walks per step, on all ranks together")
       .Fixed("decides the walks")
       .Usual();
-  options.Integer("--seed", embed.seed, 0, kLargestInteger, "Of all that is random")
+  options.Integer("--seed", embed.seed, 0, kLargestInteger, "Decides all that is random")
       .Fixed("decides the walks");
   DeclareMetric(options, embed.metric, "recall@K or ndcg@K, on held-out links");
 }

@@ -12,7 +12,8 @@ void JobOptions::DeclareGraph(Options& options) {
 void JobOptions::DeclareDevice(Options& options) {
   options.Choice("--device", device,
                  {{"auto", Processor::kAuto}, {"cpu", Processor::kCpu}, {"cuda", Processor::kCuda}},
-                 "Where the model computes; auto takes the GPUs if every rank has one");
+                 "Where the model computes; auto takes the GPUs if every rank has one. Local rank "
+                 "i takes the i-th of CUDA_VISIBLE_DEVICES");
 }
 
 void JobOptions::DeclareGpuUse(Options& options) {
@@ -23,7 +24,8 @@ void JobOptions::DeclareGpuUse(Options& options) {
 
 void JobOptions::DeclareDeviceMemory(Options& options) {
   options.Size("--device-memory", device_memory, 1 << 10,
-               "GPU memory per rank; auto divides what a GPU has free among its ranks");
+               "GPU memory per rank; auto divides 90% of what a GPU has free among its ranks. A "
+               "step that would not fit is refused");
 }
 
 void JobOptions::DeclareTimeout(Options& options) {
@@ -40,10 +42,11 @@ void JobOptions::DeclareAccess(Options& options) {
                  "Which served parts a rank maps instead of asking for: all on its host, only its "
                  "home parts, or none");
   options.AutoInteger("--threads", threads, 1, 4096,
-                      "Computing threads per rank; auto divides a host's cores among its ranks");
-  options.Size(
-      "--memory", memory, 1 << 20,
-      "Memory per rank for batches, the cache and inference; auto divides what a host has free");
+                      "Computing threads per rank; auto divides a host's cores among its ranks, "
+                      "and leaves one in eight to samplers and servers");
+  options.Size("--memory", memory, 1 << 20,
+               "Memory per rank for the model, the examples, the cache, batches and inference; "
+               "auto divides 90% of what a host has free. Libraries and mapped files come on top");
   DeclareTimeout(options);
   ClientKeys::Declare(options, key, server_key);
   options.Flag("--no-verify", no_verify, "Skip reading a dataset folder to compare its checksums");

@@ -18,14 +18,16 @@ void ModelOptions::Declare(Options& options) {
       .Number("--dropout", dropout, 0, 0.999,
               "Share of values dropped between layers; 0.1 by default with times or --task graph")
       .Usual();
-  options.AutoInteger("--heads", heads, 1, 65536, "Of attention, sharing --hidden; auto is 4");
+  options.AutoInteger("--heads", heads, 1, 65536,
+                      "Attention heads, which divide --hidden; auto is 4");
   options.Flag("--residual", residual, "Add each hidden layer's input to its output");
   options.Flag("--layer-norm", layer_norm, "Normalise each hidden layer's output");
   options.Flag("--binary", binary, "Multiply the signs of inputs and weights, as packed bits");
   options.Choice("--precision", precision,
                  {{"fp32", kFloat32}, {"tf32", kTf32}, {"bf16", kBfloat16}},
-                 "Of the factors in products: tf32 in all, on a GPU; bf16 in the hidden layers' "
-                 "forward ones. Sums and weights stay fp32");
+                 "tf32 rounds the factors of all products, on a GPU. bf16 rounds those of the "
+                 "hidden layers, and is slower than fp32 on a processor without bf16 products. "
+                 "Sums, weights and evaluation stay fp32");
 }
 
 void ModelOptions::Resolve(const Options& options, const SamplingOptions& sampling,
@@ -97,7 +99,8 @@ void TaskOptions::Declare(Options& options) {
   DeclareMetric(
       options, metric,
       "auto, accuracy, micro-f1, macro-f1, auc, ap, rmse, mrr, hits@K, recall@K or ndcg@K");
-  options.Text("--class-weights", "balanced|X,X...", class_weights, "Of each class in the loss");
+  options.Text("--class-weights", "balanced|X,X...", class_weights,
+               "The weight of each class in the loss, in the order of `mqgnn info`");
   options.Choice("--decoder", decoder,
                  {{"dot", Head::kDot},
                   {"mlp", Head::kMlp},
@@ -109,16 +112,19 @@ void TaskOptions::Declare(Options& options) {
   options.Choice(
       "--loss", loss,
       {{"sigmoid", LinkLoss::kSigmoid}, {"softmax", LinkLoss::kSoftmax}, {"bpr", LinkLoss::kBpr}},
-      "Of a link and its negatives; softmax by default for relations, two types and --model none");
+      "The loss on a link and its negatives; softmax by default for relations, two types and "
+      "--model none");
   options.Integer("--negatives", negatives, 1, 1'000'000,
                   "Random pairs for each training link, 4 by default with times; under softmax and "
                   "bpr, nodes that a step's links share, 1,024 by default");
   options
       .Text("--negative-pairs", "FILE", negative_pairs,
-            "Pairs that are known to be no links, which give half of their source's negatives")
+            "Pairs that are known to be no links, in the form of predict's --pairs. They give half "
+            "of their source's negatives, and no negatives are then shared")
       .For(Options::Scope::kKept);
   options.Number("--penalty", penalty, 0, 1e6,
-                 "On the cubes of a link's factors; see docs/links.md for the defaults");
+                 "Adds this times the cubes of a link's factors to the loss; see docs/links.md for "
+                 "the defaults");
   options.AutoInteger(
       "--eval-negatives", eval_negatives, 1, 100'000,
       "Non-edges for each held-out link, or all, which is the default for relations; else auto is "
@@ -132,7 +138,7 @@ void TaskOptions::Declare(Options& options) {
     return eval_negatives == kAllNodes ? Options::Value("all") : get();
   };
   options.Choice("--pooling", pooling, {{"mean", Head::kMeanPool}, {"sum", Head::kSumPool}},
-                 "Of a graph's nodes");
+                 "How --task graph pools a graph's nodes");
 }
 
 void TaskOptions::Check(const Options& options) const {

@@ -10,13 +10,14 @@ void StrategyOptions::Declare(Options& options) {
                  "shared batch; or by the nodes of the whole graph, without sampling");
   options
       .AutoInteger("--pieces", pieces, 1, 1024,
-                   "For full: in how many a rank computes each layer, while their rows travel; "
-                   "1 overlaps nothing")
+                   "For --strategy full: in how many pieces a rank computes each layer, while rows "
+                   "travel; 1 overlaps nothing, and auto is up to 16")
       .For(Options::Scope::kRank)
       .ForBenchmarks();
   options
       .Choice("--mapping", measures, {{"measured", true}, {"fixed", false}},
-              "For full: whether parts go to ranks by the time that the model takes on each")
+              "For --strategy full: measured groups the parts by the time that the model takes on "
+              "each; fixed gives each rank equally many, and repeats bit for bit")
       .ForBenchmarks();
 }
 
@@ -59,20 +60,20 @@ void DeclareUpdates(Options& options, OptimizerOptions& update) {
   options.Number("--weight-decay", update.weight_decay, 0, 1e6,
                  "L2 penalty, added to the gradient; adamw takes it off the weights");
   options.Number("--embedding-decay", update.embedding_decay, 0, 1e6,
-                 "In its place, for the learned embeddings of nodes without features; by default a "
-                 "tenth of it, except for links");
+                 "The weight decay of the learned embeddings of nodes without features; by default "
+                 "a tenth of --weight-decay, except for links");
   options
       .Choice("--optimizer", update.rule, {{"adam", kAdam}, {"adamw", kAdamW}, {"sgd", kSgd}},
-              "As in PyTorch")
+              "The optimiser, as in PyTorch")
       .Fixed("has a state of its own");
-  options.Number("--momentum", update.momentum, 0, 0.9999, "Of sgd");
+  options.Number("--momentum", update.momentum, 0, 0.9999, "The momentum of sgd");
   options.Number("--clip", update.clip, 0, 1e30,
                  "The largest norm of a step's gradient; 0 is no limit");
   options.Choice("--schedule", update.schedule,
                  {{"constant", kConstant}, {"linear", kLinear}, {"cosine", kCosine}},
                  "How the learning rate falls to 0 at the last step");
   options.Integer("--warmup", update.warmup, 0, int64_t{1} << 50,
-                  "First steps, over which it rises from 0");
+                  "First steps, over which the learning rate rises from 0");
 }
 
 }  // namespace mqgnn

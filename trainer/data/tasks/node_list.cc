@@ -142,13 +142,18 @@ void LookUpIds(const Job& job, int type, std::map<std::string, Found>& wanted) {
 }  // namespace
 
 void NodeListFile::Declare(Options& options) {
-  options.Text("--id-column", "NAME", id_column, "Of --nodes, if not id");
-  options.Text("--source-column", "NAME", source_column, "Of --pairs, if not source, src or from");
-  options.Text("--target-column", "NAME", target_column, "Of --pairs, if not target, dst or to");
+  options.Text("--id-column", "NAME", id_column,
+               "The column of ids in --nodes, if it is not called id");
+  options.Text("--source-column", "NAME", source_column,
+               "The column of sources in --pairs, if it is not called source, src or from");
+  options.Text("--target-column", "NAME", target_column,
+               "The column of targets in --pairs, if it is not called target, dst or to");
   options.Text("--time-column", "NAME", time_column,
-               "Of either, if not time, timestamp, ts or date");
-  options.Text("--encoding", "NAME", encoding,
-               "Of either, if it is not UTF-8 or UTF-16, such as windows-1252");
+               "The column that says as of when a row asks, if it is not called time, timestamp, "
+               "ts or date");
+  options.Text(
+      "--encoding", "NAME", encoding,
+      "The encoding of --nodes or --pairs, if it is not UTF-8 or UTF-16, such as windows-1252");
 }
 
 NodeId FindNode(const Job& job, int type, const std::string& id) {

@@ -29,10 +29,12 @@ void TableSettings::DeclareTraining(Options& options) {
   options.Size("--table-device-memory", device_memory, 1 << 10,
                "GPU memory per rank for the table; auto is half of what is left");
   options.Text("--links", "FILE", links,
-               "A line for each rank: its host, and its GB/s to every rank (default: detected)");
+               "A line for each rank, such as `a - 50 3`: its host, and its GB/s to every rank "
+               "(default: 25 between GPUs with peer access, 8 within a host, and 3 between hosts)");
   options
       .Choice("--relay", relays, {{"auto", true}, {"off", false}},
-              "Whether rows may go through other ranks, which merge equal keys")
+              "Whether rows may go through other ranks, which merge equal keys, so that a row "
+              "crosses the network once for each host")
       .For(Options::Scope::kJob)
       .ForBenchmarks();
 }
