@@ -7,6 +7,7 @@ from torch import Tensor
 from mqgnn.errors import InputError
 
 _MEAN, _SUM = 1, 2  # As PyTorch's losses record their reduction.
+_IGNORES_NONE = (-100, (1 << 64) - 100)  # The default, which PyTorch may give without its sign.
 _RESHAPING = ("Slice", "View", "Reshape", "Squeeze", "Unsqueeze", "Select", "Index", "Alias")
 _COPYING = ("Clone", "ToCopy", "UnsafeView")
 _ARITHMETIC = ("AddB", "SubB", "NegB", "MulB", "DivB")
@@ -28,7 +29,7 @@ def _divides_by_weights(node: Any) -> bool:
     if not _name(node).startswith("NllLoss") or node._saved_reduction != _MEAN:
         return False
     try:
-        return node._saved_weight is not None or node._saved_ignore_index >= 0
+        return node._saved_weight is not None or node._saved_ignore_index not in _IGNORES_NONE
     except RuntimeError:  # The backward pass has freed the weights, so there were some.
         return True
 

@@ -380,12 +380,16 @@ def gradients_job():
     def weighted(out, labels):
         return F.cross_entropy(out, labels, weights)
 
+    def penalised(out, labels):
+        return F.cross_entropy(out, labels) + out.mean()
+
     cases = {
         "apart": apart,
         "weighted": lambda: error(torch.nn.CrossEntropyLoss(weights)),
         "function": lambda: error(lambda out, batch: weighted(out, batch.y), weighted),
         "sum": lambda: error(torch.nn.CrossEntropyLoss(reduction="sum")),
         "mixed": lambda: error(lambda out, batch: weighted(out, batch.y) + out.mean(), weighted),
+        "plain": lambda: error(lambda out, batch: penalised(out, batch.y), penalised),
         "normed": lambda: error(F.cross_entropy, norm="batch_norm"),
     }
     for name, case in cases.items():
@@ -400,7 +404,7 @@ def gradients_job():
 
 def test_two_ranks_take_the_gradient_of_one_or_refuse(tmp_path):
     for found in results_of(gradients_job, tmp_path, start=mpirun(2)):
-        assert max(found[name] for name in ("weighted", "function", "sum")) < 1e-4
+        assert max(found[name] for name in ("weighted", "function", "sum", "plain")) < 1e-4
         assert "trains a model of its own" in found["apart"] and found["ranks"] == 2
         assert "reduction='none'" in found["mixed"] and "local_batch_norm" in found["normed"]
 
