@@ -59,7 +59,7 @@ class KeptLayers:
     def __init__(
         self, calls: list[torch.nn.Module], for_all_nodes: Callable[["KeptLayers"], Array]
     ) -> None:
-        """`for_all_nodes` joins what `next_rows` gives for batches that have each node as a seed."""
+        """`for_all_nodes` joins the `next_rows` of batches that have each node as a seed."""
         self._calls, self._rows = calls, list[Array]()
         self._degrees: Array | None = None
         for layer in calls:

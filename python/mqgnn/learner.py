@@ -217,9 +217,9 @@ class Learner:
             layers = self._survey(seed_types).layers_in_turn(named)
         if not all(ranks.gather(bool(layers))) and self._layers:
             raise InputError(
-                "the model's outputs differ when its layers are run one at a time; name every module "
-                "that reads edges, each of which must look one hop far and return a tensor. It is "
-                "for forward(x, edge_index) on one type of node, without times or eval_fanout"
+                "the model's outputs differ when its layers are run one at a time; name every "
+                "module that reads edges, each of which must look one hop far and return a tensor. "
+                "It is for forward(x, edge_index) on one type of node, without times or eval_fanout"
             )
         return hops, layers if all(ranks.gather(bool(layers))) else []
 

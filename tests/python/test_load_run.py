@@ -99,7 +99,7 @@ def test_a_model_of_whole_graphs(tmp_path):
 
 def test_a_model_of_events_is_refused(tmp_path):
     dataset = events.dataset_of(events.payments(), tmp_path / "log", *events.COLUMNS)
-    with pytest.raises(mqgnn.InputError, match="has times, which .* cannot express"):
+    with pytest.raises(mqgnn.InputError, match=r"has times, which .* cannot express"):
         trained(dataset, tmp_path / "run", "--task", "edge")
 
 

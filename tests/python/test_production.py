@@ -162,7 +162,8 @@ def test_a_reload_takes_the_runs_new_weights_and_keeps_the_old_ones_from_a_bad_r
             peer.GraphSAGE(12, width, 2, 4), graph, output=tmp_path / "run", overwrite=True
         )
         trainer.fit(1)
-        wanted = trainer.predict([5]).softmax(1) if status == 200 else wanted
+        if status == 200:
+            wanted = trainer.predict([5]).softmax(1)
         assert service.request("/v1/reload", {}).status == status
         found = probabilities_of(service.ask("predict", ids=[5], probabilities=True))
         np.testing.assert_allclose(found, wanted, atol=1e-5)

@@ -21,7 +21,8 @@ KNOWS, RATES = ("user", "knows", "user"), ("user", "rates", "item")
 def graph_of(random, typed, time_of=None, covered=False):
     """With parallel edges, loops, equal times, nodes without edges and several kinds of value.
 
-    pyg-lib cannot draw with replacement for a node without edges, so `covered` gives each an early one.
+    pyg-lib cannot draw with replacement for a node without edges, so `covered` gives each an early
+    one.
     """
 
     def fill_nodes(store, count):

@@ -22,8 +22,8 @@ class OnGraph(Source):
         info = graph.info
         if info.timed and time_attr not in ("time", "edge_time"):
             raise InputError(
-                "the graph has times, and an example would see its future; pass time_attr='time' to "
-                "a NeighborLoader or LinkNeighborLoader, or partition with time_column='none'"
+                "the graph has times, and an example would see its future; pass time_attr='time' "
+                "to a NeighborLoader or LinkNeighborLoader, or partition with time_column='none'"
             )
         if time_attr and not info.timed:
             raise InputError("the graph has no times, so it takes no time_attr")

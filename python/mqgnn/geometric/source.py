@@ -106,7 +106,7 @@ class Source(ABC):
 
     @abstractmethod
     def prepare(self, form: _core.Form, nodes: bool, edges: bool) -> Filler:
-        """Asks for the attributes. `nodes` and `edges` tell if those will stay as they are drawn."""
+        """Asks for the attributes. `nodes` and `edges` tell if those stay as they are drawn."""
 
 
 def exact_times(times: Any) -> Array:
