@@ -74,6 +74,7 @@ PARTS: dict[str, Callable[[Workbench], None]] = {
     "crowd": serving.crowd,
     "predict": serving.predicting,
     "partition": partitioning.against_distdgl,
+    "cuts": partitioning.real_cuts,
     "outofcore": partitioning.within_two_gibibytes,
     "keys": soak.cost_of_keys,
     "soak": soak.soak,

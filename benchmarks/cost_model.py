@@ -1,4 +1,8 @@
-"""A model of the products-like job on many hosts, fitted and checked on this one."""
+"""A model of the products-like job on many hosts, fitted and checked on this one.
+
+A step takes the longer of its time on the cores and on the link. The model assumes that round trips
+are hidden, that a step scales to a host's cores, that no rank is slow, and that no row repeats.
+"""
 
 import math
 import os

@@ -96,6 +96,8 @@ def lightgcn(bench: Workbench) -> None:
 
 
 def tiers(bench: Workbench) -> None:
+    """The table's file stays in the system's cache, so this is the cost of the tier's own work. A
+    disk that must be read is slower, and so is a cache without huge pages."""
     dataset, job = power_law_graph(bench, 4_000_000), ["--walks", 1, "--steps", 8000]
     # The same walks with rows of 8 bytes, to tell the libraries and the graph from the table.
     bare = figures_of(*embed(bench, dataset, *job, "--dim", 1))
@@ -125,6 +127,7 @@ def tiers(bench: Workbench) -> None:
 
 
 def stores(bench: Workbench) -> None:
+    """One thread reads a thirtieth of a million rows and writes them back, with nothing synced."""
     build, peers = Path(os.environ["MQGNN_BUILD"]), bench.environment("pyg")
     bench.work.mkdir(parents=True, exist_ok=True)
     program = bench.work / "disk_stores"
@@ -161,6 +164,8 @@ def stores(bench: Workbench) -> None:
 
 
 def smoothing(bench: Workbench) -> None:
+    """Starts are shuffled, so any fixed length is as even. Smoothing finds the longest that
+    fits."""
     maker = Path(__file__).with_name("skewed_graph.py")
     dataset = bench.dataset(bench.made("skewed", lambda out: [sys.executable, maker, out]), 1)
     job, limit = ["--dim", 8, "--walks", 1, "--batch-size", 32], 40_000
@@ -196,6 +201,7 @@ def cube_mesh_speed(one: int, other: int) -> float:
 
 
 def relay(bench: Workbench) -> None:
+    """Sixteen ranks exchange real rows, as two hosts of eight GPUs would. Only bytes count."""
     dataset, links = power_law_graph(bench, 1_000_000), bench.work / "two-hosts.txt"
     rows = (
         [f"host{one // 8}", *(cube_mesh_speed(one, other) for other in range(16))]

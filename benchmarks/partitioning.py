@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from statistics import mean
 
 from benchmarks.speed import scaled_arrays
 from benchmarks.workbench import Figures, Words, Workbench, figures_of, median
@@ -44,6 +45,21 @@ def against_distdgl(bench: Workbench) -> None:
     for key, target in {"seconds": 1 / 2, "peak_mib": 1 / 3, "edge_cut": 1.05}.items():
         share = results["mqgnn"][key] / results["DistDGL"][key]
         bench.at_most(f"over DistDGL: {key}", share, target)
+
+
+def real_cuts(bench: Workbench) -> None:
+    """Both methods on graphs that were not generated, as the mean of three seeds."""
+    for name, options in {"gowalla": [], "facebook": ["--label-column", "page_type"]}.items():
+        files = bench.real_graph(name)
+        for parts in (4, 16) if files else ():
+            job = ["mqgnn", "partition", files, *options, "--parts", parts, "--overwrite", "--json"]
+            cuts = {}
+            for method in ("stream", "metis"):
+                words = [*job, "-o", bench.work / "cut", "--method", method, "--seed"]
+                cuts[method] = mean(figures_of(*words, seed)["edge_cut"] for seed in range(3))
+                bench.show(f"{name} in {parts} parts: edges cut by {method}", cuts[method])
+            bench.at_most("stream over metis", cuts["stream"] / cuts["metis"], 1.05)
+    shutil.rmtree(bench.work / "cut", ignore_errors=True)
 
 
 def within_two_gibibytes(bench: Workbench) -> None:

@@ -57,6 +57,8 @@ class Service:
 
 
 def batching(bench: Workbench) -> None:
+    """A batch shares its round trips to a graph server. From a mapped dataset there is little to
+    share, since each query's own neighbourhood must be read and multiplied."""
     service = Service(bench)
     cases: dict[str, tuple[list[object], int]] = {
         "batched, 32 clients": ([], 32),

@@ -127,6 +127,8 @@ def cost_of_keys(bench: Workbench) -> None:
 
 
 def soak(bench: Workbench) -> None:
+    """Clients come, go and are killed, and compare each answer with the files. A server's memory
+    follows its recent load, so the machine must be idle."""
     dataset = bench.dataset(bench.arrays(SHAPE), 2)
     with ExitStack() as stack:
         servers = start_servers(stack, dataset, encrypted=True)

@@ -110,6 +110,8 @@ def full_batch(bench: Workbench) -> None:
 
 
 def mapping(bench: Workbench) -> None:
+    """METIS balances edges as well as nodes, so only a cut by ranges leaves something to even
+    out."""
     maker = Path(__file__).with_name("skewed_graph.py")
     arrays = bench.made("skewed", lambda out: [sys.executable, maker, out])
     commands = {}
@@ -129,6 +131,8 @@ def two_hosts(stack: ExitStack, dataset: Path, round_trip: float) -> Cluster:
 
 
 def overlap(bench: Workbench) -> None:
+    """TCP and the delaying program run on the cores that compute, so part of the hidden wait comes
+    back as computation."""
     dataset, round_trip = bench.dataset(bench.arrays("arxiv-like"), 8), 0.02
     try:
         for _ in range(2):  # Until an exchange that nothing overlaps takes as long as computing.

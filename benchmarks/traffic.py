@@ -21,6 +21,7 @@ def traffic_of(bench: Workbench, commands: dict[str, Words]) -> dict[str, int]:
 
 
 def cache(bench: Workbench) -> None:
+    """Against the best fixed cache of the same size, which a replay of all steps finds."""
     shape, parts = "products-like", 4
     steps = 480  # Most of them unknown to the rehearsal that picks the rows.
     dataset = bench.dataset(bench.arrays(shape), parts)
