@@ -68,13 +68,24 @@ std::vector<float> FeaturesByName(const json& given, const std::vector<std::stri
     const auto spelt = [exact](const std::string& text) { return exact ? text : ToLower(text); };
     const std::string start = spelt(item.key()) + "=";
     bool known = false;
+    bool matched = false;
+    std::string other_case;
     for (size_t i = 0; i < names.size(); ++i) {
       if (!spelt(names[i]).starts_with(start)) continue;
       if (!known) note(names[i].substr(0, item.key().size()));
       if (value.is_structured())
         throw InputError("the node's feature {} must be one value", item.key());
-      row[i] = IsCategory(value, names[i].substr(start.size())) ? 1 : 0;
+      const std::string category = names[i].substr(start.size());
+      row[i] = IsCategory(value, category) ? 1 : 0;
       known = true;
+      matched |= row[i] == 1;
+      if (value.is_string() && ToLower(Trim(value.get<std::string>())) == ToLower(category))
+        other_case = category;
+    }
+    if (!matched && !other_case.empty()) {
+      throw InputError(
+          R"(the node's feature {:.80} is {:.80}, which the dataset writes as "{:.80}"; write it so)",
+          item.key(), value.dump(), other_case);
     }
     if (!known)
       throw InputError("the model has no feature \"{:.80}\"; GET /v1/model lists them", item.key());

@@ -104,6 +104,22 @@ std::string SectionOf(const TableProfile& table, const std::vector<TableProfile>
   return text;
 }
 
+void MarkLoneTables(std::vector<TableProfile>& tables) {
+  std::vector<bool> joined(tables.size(), tables.size() == 1);
+  for (size_t at = 0; at < tables.size(); ++at) {
+    for (const ColumnProfile& column : tables[at].columns) {
+      if (column.refers_to && *column.refers_to != at)
+        joined[at] = joined[*column.refers_to] = true;
+    }
+  }
+  for (size_t at = 0; at < tables.size(); ++at) {
+    if (joined[at]) continue;
+    tables[at].doubts.emplace_back(
+        "No other table is joined to it. If a column has a key under another name, add it to its "
+        "table's references.");
+  }
+}
+
 struct SchemaJob {
   void Declare(Options& options) {
     options
@@ -168,6 +184,7 @@ int RunSchema(const Arguments& arguments) {
   if (tables.empty()) throw InputError("{} has no .csv or .parquet file", job.input);
   FindKeys(tables, workspace);
   FindRoles(tables);
+  MarkLoneTables(tables);
   int64_t references = 0;
   int64_t doubts = 0;
   for (const TableProfile& table : tables) {

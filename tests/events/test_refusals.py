@@ -125,6 +125,7 @@ def test_questions_name_their_line_and_what_they_lack(graph, run, tmp_path):
     edge = payments()[0]
     for rows, cause in [
         ([edge, edge | {"time": "3/4/2021"}], "pairs.csv:3"),
+        ([edge | {"channel": edge["channel"].upper()}], "which the dataset writes as"),
         ([edge, edge | {"amount": ""}], 'pairs.csv:3: the edge\'s feature "amount" is missing'),
         (
             [

@@ -210,6 +210,8 @@ def test_categories_match_as_json_spells_them_and_may_be_left_out(folder, proces
     assert score({"age": 3, "vip": True, "zone": 1.0}) == score(ones("vip=True", "zone=1"))
     assert score({"age": 3, "zone": 2}) == score(ones("zone=2")) != score(ones())
     assert score({"age": " 3", "vip": "True ", "zone": "2.0"}) == score(ones("vip=True", "zone=2"))
+    other_case = {"node": {"features": {"age": 3, "vip": "TRUE"}, "neighbors": []}}
+    assert 'writes as "True"' in service.request("/v1/predict", other_case).json["error"]
     for twice in ({"age": 3, "Age": 4}, {"age": 3, "zone": 1, "ZONE": 2}):
         reply = service.request("/v1/predict", {"node": {"features": twice, "neighbors": []}})
         assert "is given twice" in reply.json["error"]

@@ -95,6 +95,15 @@ def test_a_time_that_could_be_misread_is_kept_for_partition_to_refuse(tmp_path):
     assert "orders.csv:2: the time" in refusal("partition", tmp_path, "-o", tmp_path / "graph")
 
 
+def test_a_table_that_nothing_is_joined_to_is_marked(tmp_path):
+    tables = shop()
+    for order in tables["orders"]:
+        order["buyer"] = order.pop("customer_id")
+    schema = draft(tmp_path, tables)
+    assert "No other table is joined" in checks_in(schema, "customers")
+    assert "No other table is joined" not in checks_in(schema, "orders")
+
+
 def test_a_table_that_extends_another_refers_to_it_by_its_key(tmp_path):
     tables = shop()
     tables["order_reviews"] = [

@@ -56,6 +56,8 @@ class LinkDefaults {
     const bool recommends = plain() || (metric_ ? metric_->recommends()
                                                 : !task_.eval_negatives && LinksAreChoices(graph_));
     Usually("decoder", task_.decoder, recommends ? Head::kDot : Head::kPair);
+    if (!recommends && two_types() && !metric_ && !options_.Given("decoder"))
+      LogInfo("learning the next event, repeats included; --metric ndcg@10 learns a recommender");
     if (!recommends || !IsBilinear(task_.decoder)) return;
     Usually("loss", task_.loss, LinkLoss::kSoftmax);
     // Layers on events have no learned rows, and so know nothing of a source's taste.

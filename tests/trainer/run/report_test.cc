@@ -28,6 +28,7 @@ TEST(Bottleneck, NamesTheLongestWaitAndAnOptionForItsCause) {
               AllOf(HasSubstr("60%"), HasSubstr("`--sync racom`")));
   EXPECT_THAT(name({waiting, {1, {9, 0, 0, 0, 1}, 9}}), HasSubstr("rank 1 works 1.5 times"));
   EXPECT_THAT(name({{1, {8, 1, 0, 0, 1}, 8}}), HasSubstr("Computing is the bottleneck, at 80%"));
+  EXPECT_THAT(name({{1, {8, 1, 0, 0, 1}, 8}}, {{"model", "none"}}), HasSubstr("`--hidden`"));
   EXPECT_EQ(name({{}}), "");
 }
 

@@ -58,7 +58,18 @@ std::optional<float> EdgeEncoder::ValueOf(const Field& field,
                                           const std::optional<std::string>& cell) const {
   if (!cell && !field.fill) return std::nullopt;
   const std::string_view text = cell ? Trim(*cell) : "";
-  if (field.category) return IsCategory(text, *field.category) ? 1 : 0;
+  if (field.category) {
+    if (IsCategory(text, *field.category)) return 1;
+    const auto has_it = [&](const Field& other) {
+      return other.column == field.column && other.category == text;
+    };
+    if (text.size() == field.category->size() && ToLower(text) == ToLower(*field.category) &&
+        std::ranges::none_of(features_, has_it) && std::ranges::none_of(outcomes_, has_it)) {
+      throw InputError(R"("{}" is "{:.60}", which the dataset writes as "{:.60}"; write it so)",
+                       field.column, text, *field.category);
+    }
+    return 0;
+  }
   std::optional<double> raw = field.fill;
   if (!IsMissing(text)) {
     std::vector<float> items;

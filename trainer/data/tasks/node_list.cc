@@ -209,8 +209,9 @@ ListedRows::ListedRows(const Job& job, const NodeListFile& list, std::span<const
     if (found[at].nodes == 0) {
       const bool pairs = types.size() == 2;
       const std::string hint = Format(
-          "; if the file has a header, name its {}",
-          pairs ? "columns with --source-column and --target-column" : "column with --id-column");
+          "; if the file has a header, call its {}",
+          pairs ? "columns source and target, or give predict --source-column and --target-column"
+                : "column id, or give predict --id-column");
       throw InputError(
           "{}:{}: {} \"{:.100}\" is not in the graph ({}){}", list.file, line,
           !pairs        ? "node"

@@ -46,7 +46,7 @@ class Diagnosis {
   }
 
   std::string_view SizeOfStep() const {
-    if (Is("strategy", "full")) return "--hidden";
+    if (Is("strategy", "full") || Is("model", "none")) return "--hidden";
     return Is("sampler", "fastgcn") || Is("sampler", "ladies") ? "--layer-size" : "--fanout";
   }
 
