@@ -98,12 +98,20 @@ void AwaitStop(DeploymentKeeper& keeper, Batcher& batcher, ServiceManager& manag
   }
 }
 
-void LogDevice(const Deployment& deployment, const JobOptions& job) {
+// Null if no script has started the service. Otherwise the service ends with it.
+std::shared_ptr<Script> JoinScript(int64_t socket) {
+  if (socket == 0) return nullptr;
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  return std::make_shared<Script>(socket);
+}
+
+void LogStart(const std::string& state, const Deployment& deployment, const JobOptions& job) {
   if (deployment.device() != nullptr) {
     LogInfo("computing on the GPU");
   } else if (job.device == JobOptions::Processor::kCuda) {
     LogWarning("the vectors of `embed` are computed on the CPU, also with --device cuda");
   }
+  LogInfo("{}", state);
 }
 
 int ServeModel(const Arguments& arguments) {
@@ -122,9 +130,8 @@ int ServeModel(const Arguments& arguments) {
                                .patience_seconds = 60,
                                .memory = serve.limits.queries * serve.limits.body_bytes};
   serve.access.Resolve(address, speaking);
-  const auto script = serve.script > 0 ? std::make_shared<Script>(serve.script) : nullptr;
+  const std::shared_ptr<Script> script = JoinScript(serve.script);
   if (!script) ModelFileOf(serve.run);
-  if (script) prctl(PR_SET_PDEATHSIG, SIGTERM);
   StartLog(serve.log_format);
 
   const sigset_t all = SetOf({SIGINT, SIGTERM, SIGHUP});
@@ -158,8 +165,7 @@ int ServeModel(const Arguments& arguments) {
   const std::string state = Format("serving model {} of {} on {} at {}://{}", first->version(),
                                    serve.run, FormatCount(first->graph().info().nodes(), "node"),
                                    speaking.key.empty() ? "http" : "https", http->address());
-  LogDevice(*first, serve.job);
-  LogInfo("{}", state);
+  LogStart(state, *first, serve.job);
   if (options.json())
     PrintLine(
         nlohmann::ordered_json{{"address", http->address()}, {"model", first->version()}}.dump());
