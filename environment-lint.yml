@@ -1,4 +1,4 @@
-# Added to the toolchain by the first scripts/lint or scripts/fuzz.
+# Added to the toolchain by the first scripts/lint, scripts/docs or scripts/fuzz.
 dependencies:
   - clang-tools=22.1
   - clang-22  # For the fuzzers, and the compiler headers that clang-tidy needs.
@@ -7,3 +7,4 @@ dependencies:
   - mypy=1.20
   - shellcheck=0.11
   - actionlint
+  - mkdocs=1.6

@@ -71,7 +71,7 @@ def test_the_defaults_give_a_good_model(name, dataset, tmp_path):
     assert score >= REFERENCE[name]["sage"] - 3
 
 
-ACM_SCHEMA = Path(__file__).parents[2] / "docs/acm.toml"
+ACM_SCHEMA = Path(__file__).parents[2] / "docs/examples/acm.toml"
 CORA = "--lr 0.01 --fanout -1,-1 --batch-size 64 --epochs 40"
 # The source, how it is cut, how it is trained on, the seeds, and the least mean score.
 TARGETS = {

@@ -1,8 +1,5 @@
 """What the emulation counts of whole jobs: the host's work, a step's cost, and the memory."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -60,13 +57,18 @@ def test_the_hosts_work_is_seen_where_it_has_some(tmp_path):
     assert min(counts["host_kernels"], counts["host_edges"]) > 0
 
 
-def test_a_steady_step_costs_no_more_than_the_manual_says(datasets, tmp_path):
+def test_a_steady_step_costs_no_more_calls_and_copies_than_it_needs(datasets, tmp_path):
     job = ["train", datasets[1], "-o", tmp_path / "run", "--overwrite", "--no-eval"]
     job += ["--fanout", "3,2,2", "--batch-size", 32, "--hidden", 8, "--queue-depth", 0, "--steps"]
     (short,), (long,) = (counts_of(mqgnn, tmp_path, *job, steps)[0] for steps in (10, 30))
-    manual = (Path(__file__).parents[2] / "docs/gpu.md").read_text()
-    stated = re.findall(r"^\| `(\w+)` \|.*\| ([\d,]+) \|$", manual, re.MULTILINE)
-    stated = {name: int(count.replace(",", "")) for name, count in stated}
+    stated = {
+        "launches": 52,  # Our kernels, calls of CUB, and fills.
+        "torch_operations": 24,  # But for views and allocations.
+        "copies": 9,
+        "waits": 7,  # The sampling thread has five, and the others are for earlier steps.
+        "bytes_to_device": 504,  # The seeds, their labels, and RaCoM's figures.
+        "bytes_to_host": 68,  # The sizes of the hops, and the loss with those figures.
+    }
     steady = {name: round((long[name] - short[name]) / 20) for name in short}
     others = {"peak_bytes", "most_queued", "host_kernels", "host_edges"}
     assert stated.keys() == steady.keys() - others, steady
