@@ -38,6 +38,10 @@ class Listing:
     def __len__(self) -> int:
         return len(self.ends) or len(self.ordinals)
 
+    def naming_nodes(self) -> Array:
+        """The ordinals that have each example's id and label: its own, or one of a graph's."""
+        return self.ordinals[self.ends - 1] if len(self.ends) else self.ordinals
+
     def pick(self, chosen: Array) -> "Listing":
         names = ("times", "targets", "features", "relations")
         rows = {name: vars(self)[name][chosen] for name in names if vars(self)[name].size}
@@ -51,8 +55,7 @@ class Listing:
         """Each node or graph once, as a batch without times needs it; and the place of each."""
         if self.ordinals.ndim == 2 or self.times.size:
             return self, np.arange(len(self))
-        keys = self.ordinals[self.ends - 1] if len(self.ends) else self.ordinals
-        _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+        _, first, places = np.unique(self.naming_nodes(), return_index=True, return_inverse=True)
         return self.pick(first), places
 
     def open(

@@ -21,7 +21,7 @@ from mqgnn.unshared import UnsharedWatch
 # NeighborLoader's means to be faster, for which there are threads here.
 _NEEDLESS = ("num_workers", "persistent_workers", "prefetch_factor", "pin_memory", "is_sorted")
 _SEEDS = count()  # Without PyTorch: so that a new loader has a new order.
-_CACHE_EPOCHS = 10  # That a loader is taken to serve.
+CACHE_EPOCHS = 10  # That a loader is taken to serve.
 
 
 def _watch(data: Any) -> Callable[[], None]:
@@ -148,7 +148,7 @@ class Loader:
         self._per_epoch = -(-self._examples.total // self._examples.per_step)
         self.epoch = 0  # That of the next pass. It decides the order and the samples.
         if (shuffle or device is not None) and self._per_epoch > 0:
-            self._assemble.feed.fill_cache(self._examples, 0, _CACHE_EPOCHS * self._per_epoch)
+            self._assemble.feed.fill_cache(self._examples, 0, CACHE_EPOCHS * self._per_epoch)
 
     def __len__(self) -> int:
         whole = self._examples.total // self._examples.per_step

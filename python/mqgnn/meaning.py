@@ -8,7 +8,7 @@ from mqgnn.errors import InputError
 from mqgnn.graph import CLASS, NUMBER, SEVERAL
 from mqgnn.objective import Objective
 
-_NODES, _DOT, _POOL, _PAIR, _RELATIONS = 0, 1, 3, 5, 7  # The core's heads.
+NO_HEAD, DOT, MLP, MEAN_POOL, SUM_POOL, PAIR, COMPLEX, DISTMULT = range(8)  # The core's heads.
 
 
 class Meaning:
@@ -21,15 +21,15 @@ class Meaning:
         kind, width = (CLASS, 2) if self._of_two else (kind, width)
         names = task.classes if task.stored_as_places else []
         names = [*names, *map(str, range(len(names), width))][:width]
-        head = _POOL if task.name == "graph" else _PAIR if task.pairs else _NODES
+        head = MEAN_POOL if task.name == "graph" else PAIR if task.pairs else NO_HEAD
         if task.name == "link" and not task.graph.info.timed and objective.scores_by_products:
-            head = _DOT
+            head = DOT
         spec = {
             "name": "sage",
             "layers": layers,
             "classes": width,
             "hidden": objective.row_width,
-            "head": _RELATIONS if task.relations else head,
+            "head": DISTMULT if task.relations else head,
             "label_kind": kind,
             "timed": task.graph.info.timed,
             "labels_edges": task.name == "edge",

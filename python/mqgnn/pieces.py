@@ -66,25 +66,27 @@ class Pieces:
             return budget // (_BYTES_PER_GPU_EDGE if gpu else _BYTES_PER_FUSED_EDGE)
         return budget // per_row
 
-    def _take(self, examples: _core.Examples, first: int) -> tuple[_core.Delivery, int]:
+    def _take(
+        self, examples: _core.Examples, first: int, most_edges: int
+    ) -> tuple[_core.Delivery, int]:
         """The longest that fits, and the number of its examples."""
-        most_edges = None if self._bounded else self._most_edges()
         while True:
             count = min(self._size, examples.own - first)
-            limit = most_edges if count > 1 else None
+            limit = most_edges if count > 1 and not self._bounded else None
             if (delivery := self.assemble.feed.piece(examples, first, count, limit)) is not None:
                 return delivery, count
             self._size = count // 2
 
     def count_edges(self, examples: _core.Examples, total: int) -> int:
         """About how many the batches of so many such examples have. 0 if they are just one."""
-        size = self._take(examples, 0)[1] if examples.own > 0 else total
-        return 0 if total <= size else total * self._most_edges() // (2 * size)
+        most_edges = self._most_edges()
+        size = self._take(examples, 0, most_edges)[1] if examples.own > 0 else total
+        return 0 if total <= size else total * most_edges // (2 * size)
 
     def batches(self, examples: _core.Examples) -> Iterator[Batch]:
-        first = 0
+        first, most_edges = 0, 0 if self._bounded else self._most_edges()
         while first < examples.own:
-            delivery, count = self._take(examples, first)
+            delivery, count = self._take(examples, first, most_edges)
             far = len(delivery.edges_per_hop()) != 1
             if far and not self._bounded and examples.own > _MANY_PIECES * self._size:
                 ranks.warn_once(

@@ -147,8 +147,9 @@ class Predictor(Learner):
             given = given.astype(bool)
         if self.task.name != "graph":
             return given
-        graphs = self.task.all_graphs()
-        return np.isin(graphs.ordinals[graphs.ends - 1], self.graph.ordinals(given, type_index))
+        return np.isin(
+            self.task.all_graphs().naming_nodes(), self.graph.ordinals(given, type_index)
+        )
 
     def _listed_links(self, links: Any, relations: Any, time: Any) -> Listing:
         task, pairs = self.task, to_numpy(links)

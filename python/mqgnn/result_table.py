@@ -69,8 +69,7 @@ class ResultTable:
 
     def _append(self, table: _core.Table | None, listing: Listing, outputs: Tensor) -> None:
         assert table
-        nodes = listing.ordinals[listing.ends - 1] if len(listing.ends) else listing.ordinals
-        ids = self._graph.core.ids(self._id_column(listing), nodes.ravel())
+        ids = self._graph.core.ids(self._id_column(listing), listing.naming_nodes().ravel())
         texts = [np.array(ids, object).reshape(len(listing), -1)]
         if listing.relations.size:
             texts.append(np.array(self._relations, object)[listing.relations, None])

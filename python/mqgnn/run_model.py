@@ -11,9 +11,9 @@ from torch_geometric.utils import scatter
 
 from mqgnn.errors import InputError
 from mqgnn.graph import relation_of
+from mqgnn.meaning import COMPLEX, MEAN_POOL, MLP, PAIR, SUM_POOL
 from mqgnn.run_layers import Weights, below, conv_of, linear_of
 
-_DOT, _MLP, _MEAN_POOL, _SUM_POOL, _PAIR, _COMPLEX, _DISTMULT = range(1, 8)  # The core's heads.
 _OF_THE_LAYER = ("edges.", "residual.", "norm.", "root.")
 
 Rows = dict[str, Tensor]  # By type of node, which is "" if there is one.
@@ -182,9 +182,9 @@ class RunModel(Module):
         for at, layer in enumerate(self.layers):
             rows = layer({name: each.relu() if at else each for name, each in rows.items()}, edges)
         head = self._spec["head"]
-        if head in (_MEAN_POOL, _SUM_POOL):
+        if head in (MEAN_POOL, SUM_POOL):
             batch = rows[""].new_zeros(len(rows[""]), dtype=torch.long) if batch is None else batch
-            pooled = scatter(rows[""].relu(), batch, reduce="mean" if head == _MEAN_POOL else "sum")
+            pooled = scatter(rows[""].relu(), batch, reduce="mean" if head == MEAN_POOL else "sum")
             return self._in_units(self.head(pooled))
         rows = rows if head else {name: self._in_units(each) for name, each in rows.items()}
         if not single:
@@ -202,17 +202,17 @@ class RunModel(Module):
         spec = self._spec
         if (further is None) == bool(spec["link_relations"] or spec["own_features"]):
             raise InputError("decode takes a third argument for relations or edge features only")
-        if spec["head"] == _PAIR:
+        if spec["head"] == PAIR:
             ends = [sources.relu(), targets.relu()]
             own = [] if further is None else [further]
             outputs = self._in_units(self.head(torch.cat([*ends, ends[0] * ends[1], *own], 1)))
             return outputs if spec["labels_edges"] else outputs[:, 0]
-        if spec["head"] == _MLP:
+        if spec["head"] == MLP:
             scores: Tensor = self.head(sources * targets)[:, 0]
             return scores
         if self.relations is not None:
             own_rows = self.relations[0 if further is None else further]
-            if spec["head"] == _COMPLEX:
+            if spec["head"] == COMPLEX:
                 rows = (torch.complex(*each.chunk(2, -1)) for each in (sources, own_rows, targets))
                 return (next(rows) * next(rows) * next(rows).conj()).real.sum(1)
             sources = sources * own_rows

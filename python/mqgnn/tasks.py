@@ -91,8 +91,7 @@ class Task:
         labels = own.targets
         if not self.stored_as_places:
             about = self.graph.types[self.seed_types[0]]
-            nodes = own.ordinals[own.ends - 1] if len(own.ends) else own.ordinals
-            labels = self.graph.read("y", nodes - about.start, about.name or None)
+            labels = self.graph.read("y", own.naming_nodes() - about.start, about.name or None)
         return labels.reshape(len(own), self.label_width).astype(np.float32)
 
     @property

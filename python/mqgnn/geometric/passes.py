@@ -20,12 +20,10 @@ from mqgnn.geometric.in_memory import InMemory, InStores
 from mqgnn.geometric.on_graph import OnGraph
 from mqgnn.geometric.source import Drawn, Filler, Source
 from mqgnn.geometric.stores import graph_behind
-from mqgnn.loader import as_graph
+from mqgnn.loader import CACHE_EPOCHS, as_graph
 from mqgnn.options import Settings
 from mqgnn.sharing import Shares
 from mqgnn.unshared import UnsharedWatch
-
-_CACHE_EPOCHS = 10  # That a loader is taken to serve.
 
 # A batch's examples, this rank's part of them, and that part's weight in the gradient.
 Step = tuple[Array, slice, float]
@@ -161,7 +159,7 @@ class Passes(DataLoader[Any]):
         self._has_cache = True
         if len(nodes := self._cached_nodes()) > 0:
             examples = Listing(nodes).open(self.source.graph, self.batch_size or 1024)
-            steps = _CACHE_EPOCHS * -(-examples.total // examples.per_step)
+            steps = CACHE_EPOCHS * -(-examples.total // examples.per_step)
             self._feed(self._form(), seed).fill_cache(examples, 0, steps)
 
     def _deliveries(
