@@ -163,7 +163,7 @@ class Objective:
             return value * (own / total / float(batch.share)) if own else torch.zeros(())
         if reductions.is_sum(value, batch.batch_size):
             return value / float(batch.share)
-        reductions.require_mean(value, batch.batch_size)
+        reductions.require_mean(value.grad_fn, batch.batch_size)
         return value
 
     def _own_loss(self, batch: Batch) -> Tensor:

@@ -1,6 +1,7 @@
 """RaCoM for the optimisers of PyTorch."""
 
 import copy
+import weakref
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,9 @@ from torch import Tensor
 
 from mqgnn import _core, ranks, stored
 from mqgnn.backends import Array
+from mqgnn.backward_watch import BackwardWatch
 from mqgnn.errors import InputError
 from mqgnn.gpus import gpu_of
-from mqgnn.reductions import require_mean
 from mqgnn.sharing import Losses, Shares, Sharing
 
 
@@ -63,9 +64,8 @@ class RaCoM(Sharing):
 
     All ranks start from the first's weights. With `model`, its buffers and frozen weights are kept
     equal too; give it the model itself, and no `DistributedDataParallel`. `clip` bounds the norm of
-    the summed gradient, which `clip_grad_norm_` on one rank's part would not. The options are
-    `sync`, `staleness`, `sync_period`, `lockstep_start` and `collectives`, as for `mqgnn train`. It
-    sums in float32, and refuses weights of float64.
+    the summed gradient. The options are `sync`, `staleness`, `sync_period`, `lockstep_start` and
+    `collectives`, as for `mqgnn train`. It sums in float32, and refuses weights of float64.
 
     Build schedulers on its attribute `optimizer`. Until `drain`, the weights are provisional, so
     change them only in a step hook of that optimiser.
@@ -90,6 +90,8 @@ class RaCoM(Sharing):
             self._check()
         self._unchecked = None if local_batch_norm else model  # Until it takes a step.
         self._shared = self._trained if several else []
+        self.watch = BackwardWatch(self._shared)
+        weakref.finalize(self, self.watch.close)
         devices = {each.device for each in self._trained}
         gpu = gpu_of(devices.pop()) if len(devices) == 1 else None
         ranks.agree("RaCoM")
@@ -152,10 +154,10 @@ class RaCoM(Sharing):
     def step(self, loss: Tensor | float = 0, share: Any = None) -> Losses:
         """Call it on every rank, after `backward` of the mean loss over its part of a batch.
 
-        Given the `loss`, it refuses a sum or a mean with class weights, whose gradients would not
-        add up to the batch's. `share` is that batch, or this rank's share of its seeds; by default
-        that of the last batch of any loader. Returns the steps whose sums have arrived, each with
-        the loss of the whole batch.
+        On several ranks it refuses what would not add up to the batch's gradient: a sum, a mean
+        with class weights, and gradients that were changed since, as by `clip_grad_norm_`. `share`
+        is that batch, or this rank's share of its seeds; by default that of the last batch of any
+        loader. Returns the steps whose sums have arrived, each with the whole batch's `loss`.
         """
         self.steps += 1
         value = float(loss.detach() if isinstance(loss, Tensor) else loss)
@@ -170,8 +172,7 @@ class RaCoM(Sharing):
         if self._unchecked is not None:
             refuse_batch_statistics(self._unchecked)
             self._unchecked = None
-        if isinstance(loss, Tensor):
-            require_mean(loss, getattr(share, "batch_size", None))
+        self.watch.require_plain()
         own, Shares.stepped = self._share(share), self
         self._weight += own
         self._follow_stream()

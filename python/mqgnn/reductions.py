@@ -35,9 +35,13 @@ def _divides_by_weights(node: Any) -> bool:
 
 
 def _sums(node: Any, examples: int | None) -> bool:
-    if _name(node) == "SumBackward0":
-        return bool(node._saved_self_sym_sizes[:1] == (examples,))
-    return getattr(node, "_saved_reduction", None) == _SUM
+    """Where the number of examples is unknown, any sum counts but one of stacked losses."""
+    if _name(node) != "SumBackward0":
+        return getattr(node, "_saved_reduction", None) == _SUM
+    rows = node._saved_self_sym_sizes[:1]
+    if examples is None:
+        return bool(rows) and not _name(node.next_functions[0][0]).startswith("Stack")
+    return bool(rows == (examples,))
 
 
 def _hides_one(node: Any, examples: int | None, scaled: bool = False) -> bool:
@@ -63,9 +67,9 @@ def is_sum(loss: Tensor, examples: int) -> bool:
     return _sums(_last(loss), examples)
 
 
-def require_mean(loss: Tensor, examples: int | None = None) -> None:
-    """For a rank among several."""
-    if _hides_one(loss.grad_fn, examples):
+def require_mean(operation: Any, examples: int | None = None) -> None:
+    """For a rank among several, with the `grad_fn` of its loss."""
+    if _hides_one(operation, examples):
         raise InputError(
             "the loss has a sum, or a mean with class weights, over this rank's examples, so the "
             "ranks' gradients would not add up to the batch's; take a value for each example, "

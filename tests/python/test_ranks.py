@@ -156,7 +156,7 @@ def racom_job():
     table = torch.nn.Embedding(4, 1, sparse=True)
     sparse = mqgnn.RaCoM(torch.optim.SparseAdam(table.parameters(), 1), **options)
     before = table.weight.detach().clone()
-    table(torch.tensor([rank])).sum().backward()
+    table(torch.tensor([rank])).mean().backward()
     sparse.step()
     sparse.drain()
     results["sparse"] = (table.weight - before).round().flatten().tolist()
