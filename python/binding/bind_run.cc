@@ -6,6 +6,7 @@
 
 #include "common/base/checksum.h"
 #include "common/base/options.h"
+#include "common/comm/world.h"
 #include "python/binding/bindings.h"
 #include "python/binding/open_graph.h"
 #include "trainer/model/metrics.h"
@@ -37,6 +38,7 @@ void BindFolder(nb::module_& module) {
   nb::class_<RunFolder>(module, "RunFolder")
       .def(nb::init<std::string, bool, std::string>())
       .def("continue_from", &RunFolder::ContinueFrom)
+      .def("resume_from_start", &RunFolder::ResumeFromStart)
       .def("sync_metrics", &RunFolder::SyncMetrics, WithoutGil())
       .def("write_model",
            [](const RunFolder& folder, const Content& content) {
@@ -171,7 +173,7 @@ std::optional<std::map<std::string, std::string>> ParseCommand(
     const std::tuple<std::string, std::string, std::string>& about,
     const std::vector<
         std::tuple<std::string, std::string, std::optional<std::string>, std::string>>& declared,
-    const Arguments& arguments, bool silent) {
+    const Arguments& arguments) {
   auto options = std::make_from_tuple<Options>(about);
   std::map<std::string, std::string> values;
   for (const auto& [name, placeholder, preset, help] : declared) {
@@ -190,7 +192,7 @@ std::optional<std::map<std::string, std::string>> ParseCommand(
                      },
                  .get = [] { return Options::Value(); }});
   }
-  if (!options.Parse(arguments, silent)) return std::nullopt;
+  if (!options.Parse(arguments, LaunchedRank() != 0)) return std::nullopt;
   values["json"] = options.json() ? "true" : "";
   return values;
 }

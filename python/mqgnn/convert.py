@@ -65,11 +65,11 @@ def from_arrays(
 ) -> Graph:
     """A graph from arrays of any library, which every rank gives alike.
 
-    `edge_index` is 2 x E, and gets reverse edges unless `directed`. A split is a mask or positions,
-    and without any it is random. `node_data` and `edge_data` are further arrays by name, or for
-    `text` and `path` lists of strings. Edge data called `edge_time` or `time` gives the graph
-    times. Features are not standardised. The other options are those of `Graph` and of `mqgnn
-    partition`, such as `link_split`.
+    `edge_index` is 2 x E, and gets reverse edges unless `directed`. A split is a mask or positions.
+    Without any, node data such as `train_mask` gives it, or else it is random. `node_data` and
+    `edge_data` are further arrays by name, or for `text` and `path` lists of strings. Edge data
+    called `edge_time` or `time` gives the graph times. Features are not standardised. The other
+    options are those of `Graph` and of `mqgnn partition`, such as `link_split`.
 
     The graph is a copy, which goes through a temporary folder on each host. With `output`, it is a
     dataset that servers can hold. What would be lost or changed is refused:
@@ -92,9 +92,9 @@ def from_arrays(
     if num_nodes is None:
         counts = [len(value) for value in (data | arrays).values()]
         num_nodes = counts[0] if counts else int(np.max(edges.index, initial=-1)) + 1
-    nodes = _nodes_from(data | arrays, num_nodes, {})
     given = {"train": train, "valid": valid, "test": test}
-    nodes.splits = {split: to_numpy(each) for split, each in given.items() if each is not None}
+    splits = {split: each for split, each in given.items() if each is not None}
+    nodes = _nodes_from(data | arrays, num_nodes, splits | arrays | splits)  # Those come first.
     return open_in_memory({"": nodes}, {("", "", ""): edges}, options)
 
 

@@ -1,7 +1,6 @@
 """`mqgnn encode`."""
 
 import json
-import os
 from typing import Any
 
 from mqgnn import _core, ranks
@@ -60,14 +59,23 @@ def _wants_images(graph: Graph, given: dict[str, Any]) -> bool:
     return "path" in names
 
 
+def _refuse_idle(given: dict[str, Any], images: bool) -> None:
+    if images and (given["pooling"] != "auto" or given["max-length"]):
+        raise InputError("--pooling and --max-length are for text")
+    if given["images"] and not images:
+        raise InputError("--images cannot go with --content text")
+    if given["output"].endswith(".npy") and (given["replace"] or given["column"] != "features"):
+        raise InputError("--replace and --column are for a new dataset, and not for a .npy file")
+
+
 def run(arguments: list[str]) -> None:
-    silent = os.environ.get("OMPI_COMM_WORLD_RANK", "0") != "0"
-    parsed = _core.parse_command(_ABOUT, _OPTIONS, arguments, silent)
+    parsed = _core.parse_command(_ABOUT, _OPTIONS, arguments)
     if parsed is None:
         return
     given = _checked(parsed)
     names = ("threads", "timeout", "key", "server-key")
     graph = Graph(given["graph"], **{name.replace("-", "_"): given[name] for name in names})
+    _refuse_idle(given, images := _wants_images(graph, given))
     require("torch", "encoders")
     require("transformers", "encoders").logging.disable_progress_bar()
     from mqgnn.encoders import Encoder, ImageEncoder, TextEncoder
@@ -76,7 +84,7 @@ def run(arguments: list[str]) -> None:
     model, size = given["model"], given["batch-size"]
     encoder: Encoder = (
         ImageEncoder(model, root=given["images"] or ".", batch_size=size)
-        if _wants_images(graph, given)
+        if images
         else TextEncoder(
             model, pooling=given["pooling"], max_length=given["max-length"], batch_size=size
         )

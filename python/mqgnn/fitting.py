@@ -10,7 +10,7 @@ import torch
 from mqgnn import _core, ranks, stored
 from mqgnn.callbacks import Callback, EpochFunction
 from mqgnn.calling import in_mode, single_rows_allowed
-from mqgnn.errors import Error
+from mqgnn.errors import Error, InputError
 from mqgnn.heap import Heap
 from mqgnn.judging import judge
 from mqgnn.options import SHARING, Settings
@@ -37,6 +37,10 @@ class Fit:
         self._first, self._last, self._callbacks = state.step, last, callbacks
         self._model, self._per_epoch = trainer.trained, trainer.steps_per_epoch
         self._validates = not settings["no_eval"] and trainer.examples("valid").total > 0
+        if isinstance(trainer.scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau) and (
+            trainer.schedule_by == "step" or not self._validates
+        ):
+            raise InputError("ReduceLROnPlateau needs validations, and schedule_by='epoch'")
         self._is_watched = any(ranks.gather(len(callbacks) > 0 or bool(trainer.scheduler)))
         self._racom = self._start_racom()
         hops, gpu = len(settings.numbers("fanout")), self._racom.gpu
@@ -59,6 +63,7 @@ class Fit:
         sharing: dict[str, Any] = {name: settings.given.get(name) for name in SHARING}
         sharing |= {"clip": settings["clip"], "local_batch_norm": self._trainer.local_batch_norm}
         racom = RaCoM(self._trainer.optimizer, self._model, **sharing)
+        racom.watch.close()  # The objective makes any loss add up, or refuses it.
         racom.steps = state.step
         if racom.core and state.step > 0:
             racom.core.restore(state.step, tuple(state.control or racom.core.control))

@@ -87,7 +87,7 @@ class GivenLinks(Task):
     def _open(self, settings: Settings, own_loss: bool) -> None:
         if self.name not in ("link", "edge"):
             raise InputError("graphs with edge_label_index are for task='link' or task='edge'")
-        if settings.given.get("eval_negatives"):
+        if settings["eval_negatives"] != "auto":
             raise InputError("eval_negatives has no effect, as the splits list their own")
         keys = {getattr(store, "_key", None) for store in self._splits.stores}
         if len(keys) > 1:
@@ -147,7 +147,7 @@ class GivenLinks(Task):
         training, *held_out = self._listings
         if training.targets.all():
             self._negatives = settings["negatives"]
-        elif "negatives" in settings.given:
+        elif settings["negatives"] != Settings({})["negatives"]:
             raise InputError("negatives has no effect, as the training graph lists its own")
         for at, listing in enumerate(held_out, 1):
             if len(listing) > 0 and listing.targets.all():

@@ -85,6 +85,18 @@ def relation_of(name: str, source: str, target: str) -> str:
     return name
 
 
+def node_numbers(numbers: Array, count: int, noun: str = "node") -> Array:
+    """Checks those of some among `count` nodes, and copies them."""
+    if numbers.ndim != 1 or (numbers.size > 0 and numbers.dtype.kind not in "iu"):
+        raise InputError(
+            f"expected the numbers of nodes, or a mask of {count}; got {numbers.dtype} of shape "
+            f"{numbers.shape}"
+        )
+    if (outside := numbers[(numbers < 0) | (numbers >= count)]).size > 0:
+        raise InputError(f"there is no {noun} {outside[0]} among {count}")
+    return numbers.astype(np.int64)
+
+
 class Graph:
     """A dataset folder, or server addresses. Every rank must open it.
 
@@ -221,14 +233,7 @@ class Graph:
         numbers = np.arange(about.count) if nodes is None else to_numpy(nodes)
         if numbers.dtype == bool and numbers.shape == (about.count,):
             numbers = np.flatnonzero(numbers)
-        if numbers.ndim != 1 or (numbers.size > 0 and numbers.dtype.kind not in "iu"):
-            raise InputError(
-                f"expected the numbers of nodes, or a mask of {about.count}; got {numbers.dtype} "
-                f"of shape {numbers.shape}"
-            )
-        if (outside := numbers[(numbers < 0) | (numbers >= about.count)]).size > 0:
-            raise InputError(f"there is no node {outside[0]} among {about.count}")
-        return numbers.astype(np.int64) + about.start
+        return node_numbers(numbers, about.count) + about.start
 
     def times(self, given: Any, count: int) -> Array:
         """One for each of so many examples, from one or from as many; none if none is given.

@@ -92,10 +92,12 @@ class Learner:
         self._fit_to_model()
         self.equalize()
         self._take_optimizer(optimizer, parts)
+        if scheduler is not None and scheduler.optimizer is not self.optimizer:
+            raise InputError("the scheduler is of another optimiser; pass that one as optimizer")
         self.scheduler, self.schedule_by = scheduler, schedule_by
         self._callbacks = list(callbacks) if isinstance(callbacks, Sequence) else [callbacks]
         self.keeps_memory = keep_memory and self.device.type == "cpu"
-        self._run = Run(output, resume or overwrite, self._fixed_settings())
+        self._run = Run(output, self._fixed_settings(), resume=resume, overwrite=overwrite)
         self._state, self._resume = RunState(), resume
 
     def _settle_options(self, options: dict[str, Any], resumed: PathLike | None) -> None:
@@ -232,7 +234,7 @@ class Learner:
 
 
 def _for_whole_graphs(options: dict[str, Any], nodes: int) -> dict[str, Any]:
-    """The batch size is that of `mqgnn train`."""
+    """Sets of graphs are often small, and need more steps than batches of 1,024 give them."""
     if options.get("eval_fanout") or text_of(options.get("fanout", -1)) != "-1":
         raise InputError("a model of whole graphs sees all their edges, and so takes no fan-out")
     size = 1 << max((nodes // 4096).bit_length() - 1, 0)
@@ -276,5 +278,9 @@ def _check_arguments(
         raise InputError(f"the optimizer must be one of torch.optim, and is {optimizer!r}")
     if optimizer is not None and options.keys() & {"lr", "weight_decay"}:
         raise InputError("lr and weight_decay are for the default optimiser; give them to yours")
+    require_folder(output, options, resume)
+
+
+def require_folder(output: object, options: dict[str, Any], resume: bool = False) -> None:
     if output is None and (resume or options.keys() & set(names.CHECKPOINTS)):
         raise InputError("checkpoints need a run folder; pass output")

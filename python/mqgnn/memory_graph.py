@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import tempfile
 import weakref
 from collections import Counter
@@ -24,6 +25,7 @@ from mqgnn.programs import run_partition
 # Node data of these names is left out. The partitioner itself refuses the names of links.
 _TAKEN = (RESERVED_COLUMNS - LINK_COLUMNS) | {"features", "n_id"}
 _MOST_OPEN_FILES = 64
+_SEEMS_TIME = re.compile(r"(edge_)?(t|ts|timestamps?|date|datetime|\w+_at)")
 
 
 @dataclass
@@ -171,6 +173,21 @@ def _check(nodes: dict[str, Nodes], edges: dict[EdgeKey, Edges]) -> None:
             )
 
 
+def _check_options(edges: dict[EdgeKey, Edges], options: dict[str, Any]) -> None:
+    for name in options.keys() & {"directed", "columns", "schema"}:
+        raise InputError(f"{name} follows from the graph itself; leave that option out")
+    for each in edges.values():
+        if options.get("self_loops") == "add" and each.unstored():
+            raise InputError(f"added loops would have no {each.unstored()[0]}; add them yourself")
+        for name in filter(_SEEMS_TIME.fullmatch, each.data if "link_split" in options else ()):
+            raise InputError(
+                f"{name} seems to hold times, and a random split would show the future; call it "
+                "edge_time to split by time, or give it another name if it holds none"
+            )
+    if options.get("output"):
+        _require_kept(edges)
+
+
 def _require_kept(edges: dict[EdgeKey, Edges]) -> None:
     """Refuses edge data that a dataset on disk would lose."""
     for each in edges.values():
@@ -291,8 +308,7 @@ def open_in_memory(
     ranks.join(settings["timeout"], settings["interface"] or "")
     ranks.agree("conversion of a graph")
     _check(nodes, edges)
-    if options.get("output"):
-        _require_kept(edges)
+    _check_options(edges, options)
     if ranks.world_size() > 1:
         ranks.agree("conversion of a graph", _digests(nodes, edges))
     if any(own.directed for own in edges.values()) and not options.keys() & {

@@ -36,7 +36,7 @@ def from_core(message: bytes, status: int) -> Error:
 
     def keyword(match: re.Match[str]) -> str:
         name = match[1].replace("-", "_")
-        return name if name in NAMES else match[0]
+        return name if name in (*NAMES, "overwrite") else match[0]
 
     text = os.fsdecode(message)  # It may name any file.
     error = (InputError if status == 2 else Error)(re.sub(r"--([a-z-]+)", keyword, text))
@@ -68,7 +68,7 @@ class Settings:
         texts = {
             name.replace("_", "-"): str(bool(value)).lower() if name in FLAGS else text_of(value)
             for name, value in self.given.items()
-            if value is not False
+            if value is not False or name not in FLAGS
         }
         self.core = _core.Settings(texts | {"graph": graph})
         self._values = tomllib.loads(self.core.toml)

@@ -41,11 +41,13 @@ class Run:
     `fixed` are the settings that a resumed run must share with its checkpoint.
     """
 
-    def __init__(self, output: PathLike | None, replace: bool, fixed: dict[str, Any]) -> None:
-        self.output, self._fixed = output, fixed
+    def __init__(
+        self, output: PathLike | None, fixed: dict[str, Any], *, resume: bool, overwrite: bool
+    ) -> None:
+        self.output, self._fixed, self._overwrite = output, fixed, overwrite
         self.kept = ranks.gather(output is not None)[0]
         self.folder: _core.RunFolder | None = None
-        self._replace = replace
+        self._replace = resume or overwrite
         self._end: tuple[int, int] | None = None  # Its steps, and the bytes of their metrics.
 
     def open(self, config: str) -> None:
@@ -84,8 +86,11 @@ class Run:
         return stored.encode("checkpoint", about, tensors)
 
     def _newest(self) -> tuple[str, dict[str, Any], dict[str, Any]] | None:
-        file = self.folder.newest_checkpoint() if self.folder else None
-        return (file, *stored.load("checkpoint", file)) if file else None
+        assert self.folder
+        if file := self.folder.newest_checkpoint():
+            return file, *stored.load("checkpoint", file)
+        self.folder.resume_from_start(self._overwrite)
+        return None
 
     def resume(self, model: torch.nn.Module, parts: dict[str, Any]) -> RunState:
         """A collective: loads the newest whole checkpoint, if there is one."""

@@ -5,7 +5,7 @@ from typing import Any
 from mqgnn import _core, ranks
 from mqgnn import options as names
 from mqgnn.fitting import Fit
-from mqgnn.learner import OPTIONS
+from mqgnn.learner import OPTIONS, require_folder
 from mqgnn.options import Settings, require_known
 from mqgnn.predictor import Predictor
 
@@ -49,7 +49,7 @@ class Trainer(Predictor):
       list called `convs`.
     - `callbacks`: each is a `Callback`, or a function like its `on_epoch`.
     - `output`, `overwrite`, `resume`: a run folder, with checkpoints and the report. Without it
-      nothing is written. A resumed run keeps the options that you leave out.
+      nothing is written. A resumed run keeps the options that you leave out, but for its length.
     - `device`: by default the rank's GPU if there is one, also for a model on the first GPU. It
       becomes PyTorch's current one.
     - `columns`: columns of text, or `id`, that the loss needs.
@@ -61,14 +61,15 @@ class Trainer(Predictor):
     - `local_batch_norm`: on several ranks, batch normalisation would see only one rank's rows, and
       is refused without this. Buffers are averaged before each validation and checkpoint.
 
-    These options are those of `mqgnn train`, with its defaults: `task`, `target_type`, `metric`,
+    These options are those of `mqgnn train`: `task`, `target_type`, `metric`,
     `negatives`, `eval_negatives`, `fanout`, `edge_fanout`, `sampler` (`neighbor`, `labor` or
     `gns`), `by_weight`, `gns_share`, `history`, `window`, `batch_size`, `seed`, `lr`,
     `weight_decay`, `clip`, `epochs`, `steps`, `patience`, `eval_every`, `eval_fanout`, `no_eval`,
     `sync`, `staleness`, `sync_period`, `lockstep_start`, `collectives`, `queue_depth`, `cache`,
     `server_sums`, `device_cache`, `sample_on`, and with an `output`, `checkpoint_every`,
-    `checkpoint_seconds` and `trace`. The default `seed` is that of `torch.manual_seed`, and the
-    default fan-out has as many hops as the model is found to read.
+    `checkpoint_seconds` and `trace`. They keep their plain defaults for any task and graph, where
+    the command adapts some to times or whole graphs. The default `seed` is that of
+    `torch.manual_seed`, and the default fan-out has as many hops as the model is found to read.
 
     Outputs are scored as logits, or as probabilities if the model ends in a sigmoid or softmax, or
     the loss is `BCELoss`. With several outputs the labels are classes; with one output and a loss
@@ -93,6 +94,7 @@ class Trainer(Predictor):
         given = {
             name: each for name, each in (options | {"epochs": epochs}).items() if each is not None
         }
+        require_folder(self.output, given)
         settings = Settings(self._options | given)
         self._agree("fit", settings)
         self.graph.require_current()

@@ -125,11 +125,15 @@ def load_run(
     own features as a third argument.
     """
     file = Path(run) / "model.safetensors"
-    if not (file.is_file() and _core.is_from_python(os.fsencode(file))):
+    from_python = file.is_file() and _core.is_from_python(os.fsencode(file))
+    state = stored.load("model", str(file))[1] if from_python else {}
+    has_decoder = any(name.startswith("decoder.") for name in state)
+    if decoder is not None and decoder.state_dict() and not has_decoder:
+        raise InputError(f"{run} has no weights of a Trainer's decoder; leave the decoder out")
+    if not from_python:
         return _load_trained(os.fspath(run), model).eval()
     if model is None:
         raise InputError(f"{run} is from a Trainer, and has only weights; pass the model too")
-    state = stored.load("model", str(file))[1]
     if set(state) != set(model.state_dict()) and any(
         k.startswith(("decoder.", "loss.")) for k in state
     ):

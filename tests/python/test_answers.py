@@ -1,5 +1,7 @@
 """What a model or a graph of PyTorch says is honoured, or refused."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -244,3 +246,44 @@ def test_embeddings_do_not_decay_and_a_resumed_run_keeps_its_settings(graph, tmp
     assert moved.tolist() == sorted(ARRAYS["train_idx"])
     resumed = mqgnn.Trainer(Table(600, 4), graph, output=tmp_path, resume=True)
     assert resumed.fit(2)["steps"] == 6 and "lr = 0.25" in (tmp_path / "config.toml").read_text()
+
+
+def test_masks_among_the_node_data_are_the_split():
+    masks = {"train_mask": np.arange(600) < 7, "test_mask": np.arange(600) > 596}
+    graph = mqgnn.from_arrays(EDGES, X, Y, node_data=masks, test=[20, 21])
+    for split, nodes in {"train": range(7), "test": [20, 21]}.items():
+        (batch,) = mqgnn.Loader(graph, [0], split)
+        assert sorted(batch.n_id.tolist()) == list(nodes)
+
+
+def test_what_a_converter_would_ignore_or_get_wrong_is_refused():
+    values = torch.arange(ONE_WAY.shape[1])
+    for data, options, cause in [
+        ({"timestamp": values}, {"link_split": LINKS}, "would show the future"),
+        ({"edge_attr": values}, {"self_loops": "add"}, "loops would have no edge_attr"),
+        ({}, {"directed": False}, "follows from the graph"),
+    ]:
+        with pytest.raises(mqgnn.InputError, match=cause):
+            mqgnn.from_pyg(Data(X, ONE_WAY, **data), **options)
+
+
+def test_so_is_what_a_trainer_would(tmp_path):
+    graph, model = mqgnn.from_arrays(EDGES, X, Y), peer.GraphSAGE(12, 8, 1, 4)
+    optimizer = torch.optim.SGD(model.parameters())
+    plateau = {"scheduler": torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer)}
+    for options, of_fit, cause in [
+        (plateau, {}, "another optimiser"),
+        (plateau | {"optimizer": optimizer}, {"no_eval": True}, "needs validations"),
+        ({"cache": False}, {}, "cache"),
+        ({}, {"trace": True}, "need a run folder"),
+    ]:
+        with pytest.raises(mqgnn.InputError, match=cause):
+            mqgnn.Trainer(model, graph, **options).fit(1, **of_fit)
+
+    mqgnn.Trainer(model, graph, output=tmp_path).fit(1)
+    with pytest.raises(mqgnn.InputError, match="no weights of a Trainer's decoder"):
+        mqgnn.load_run(tmp_path, model, torch.nn.Bilinear(4, 4, 1))
+    shutil.rmtree(tmp_path / "checkpoints")
+    with pytest.raises(mqgnn.InputError, match="finished run without checkpoints; pass overwrite"):
+        mqgnn.Trainer(model, graph, output=tmp_path, resume=True).fit(1)
+    assert (tmp_path / "model.safetensors").exists()

@@ -243,3 +243,11 @@ def test_each_task_gives_the_same_scores_on_two_ranks(tmp_path):
     (alone,) = results_of(tasks_job, tmp_path)
     for each in results_of(tasks_job, tmp_path, start=mpirun(2)):
         np.testing.assert_allclose(each, alone, rtol=1e-3)
+
+
+def test_a_run_on_ones_own_split_of_links_is_resumed(tmp_path):
+    splits = RandomLinkSplit(0.1, 0.1, is_undirected=True)(DATA)
+    options = {"task": "link", "output": tmp_path, "resume": True, "batch_size": 10**6}
+    for epochs in (1, 2):
+        summary = mqgnn.Trainer(peer.GraphSAGE(12, 16, 1), splits, **options).fit(epochs)
+    assert summary["epochs"] == 2

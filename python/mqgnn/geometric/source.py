@@ -14,6 +14,7 @@ from torch_geometric.sampler import HeteroSamplerOutput, SamplerOutput
 from mqgnn import _core
 from mqgnn.backends import Array, to_numpy
 from mqgnn.errors import InputError
+from mqgnn.graph import node_numbers
 
 # A graph without types has one of nodes and one of edges, each with the key None.
 Key = Any
@@ -71,15 +72,7 @@ class Source(ABC):
         return numbers + self._starts[key]
 
     def numbers(self, key: Key, given: Any) -> Array:
-        """Checks those of some nodes, and copies them."""
-        numbers, count = to_numpy(given), self.counts[key]
-        if numbers.ndim != 1 or (numbers.size > 0 and numbers.dtype.kind not in "iu"):
-            raise InputError(
-                f"expected the numbers of nodes, and got {numbers.dtype} of shape {numbers.shape}"
-            )
-        if (outside := numbers[(numbers < 0) | (numbers >= count)]).size > 0:
-            raise InputError(f"there is no {key or 'node'} {outside[0]} among {count}")
-        return numbers.astype(np.int64)
+        return node_numbers(to_numpy(given), self.counts[key], key or "node")
 
     def edge_type(self, given: Any, may_be_new: bool) -> Key:
         """From its three names, those of its ends, or its own."""
