@@ -42,7 +42,7 @@ mqgnn_library(prepare
 
 add_executable(mqgnn-partition
   main.cc download_command.cc download/transfer.cc download/unpack.cc generate_command.cc
-  partition_command.cc partition_job.cc schema_command.cc)
+  partition_command.cc partition_job.cc partition_options.cc schema_command.cc)
 target_compile_options(mqgnn-partition PRIVATE ${MQGNN_COLD_CODE})
 target_link_libraries(mqgnn-partition PRIVATE
   mqgnn_draft mqgnn_layouts mqgnn_prepare curl::curl sodium::sodium)

@@ -101,12 +101,14 @@ class Sorter {
     return kept;
   }
 
-  // Moves those of `added` that `given` lacks to its front, and returns their end.
-  static Entry* WithoutGiven(std::span<const Entry> given, std::span<Entry> added) {
+  // Drops those of `added` that yield to one of `given`, and returns the end of the rest. Where
+  // weights are merged, only the node's added loop yields.
+  Entry* WithoutGiven(int64_t node, std::span<const Entry> given, std::span<Entry> added) const {
     Entry* end = added.data() + added.size();
     if constexpr (std::is_same_v<Entry, PlainEntry>) return end;
     return std::remove_if(added.data(), end, [&](const Entry& entry) {
-      return std::ranges::binary_search(given, entry.key(), {}, &Entry::key);
+      return (options_.repeats == Repeats::kOwn || entry.source == node) &&
+             std::ranges::binary_search(given, entry.key(), {}, &Entry::key);
     });
   }
 
@@ -132,8 +134,7 @@ class Sorter {
           ++found;
           if (it[0] < it[1]) Dispute({it->source, static_cast<Vertex>(lists.nodes.begin + node)});
         }
-        if (options_.repeats == Repeats::kOwn)
-          end = WithoutGiven({given, reversed}, {reversed, end});
+        end = WithoutGiven(lists.nodes.begin + node, {given, reversed}, {reversed, end});
         merged.resize(end - given);
         std::merge(given, reversed, reversed, end, merged.begin());
         degrees[node] = Collapse(merged, given);

@@ -198,10 +198,12 @@ int RunPartition(const Arguments& arguments) {
     if (job.merge_weights != "none" && !options.Inherited("merge-weights") &&
         std::ranges::none_of(read.edges, has_weights))
       throw InputError("--merge-weights is for edges with weights, and these have none");
+    options.RefuseUnless(reading.has_masks || options.Inherited("split-index"),
+                         "--split-index picks among masks, and the input has none");
     RequireDiskSpace(FolderAbove(job.output),
                      job.recipe.binary ? FeatureCount(read) / 8
                                        : FeatureCount(read) * (job.recipe.float16 ? 2 : 4),
-                     "that is for the features alone, which are stored densely");
+                     "that is for the features alone");
     CutAndWrite(job, Prepare(read, job.recipe, workspace),
                 job.recipe.self_loops == "drop" ? Loops::kDrop : Loops::kKeep, workspace,
                 options.json());

@@ -7,13 +7,12 @@
 #include "common/tables/input_files.h"
 #include "partition/layouts/layouts.h"
 #include "partition/layouts/spec_fields.h"
-#include "partition/methods/method.h"
-#include "partition/prepare/links.h"
-#include "partition/prepare/splits.h"
 #include "partition/readers/edge_columns.h"
 
 namespace mqgnn {
 namespace {
+
+constexpr std::string_view kFollowsRun = "cannot go with --like, which takes that from the run";
 
 void RefuseGiven(const Options& options, std::initializer_list<std::string_view> keys,
                  std::string_view reason) {
@@ -43,16 +42,6 @@ std::vector<std::string> LastingOptions() {
   return keys;
 }
 
-Options::Option SharesOption(std::string name, std::string help, std::optional<SplitShares>& shares,
-                             SplitShares (*parse)(const std::string&)) {
-  return {
-      .name = std::move(name),
-      .placeholder = "X,X,X",
-      .help = std::move(help),
-      .set = [&shares, parse](const std::string& text) { shares = parse(text); },
-      .get = [&shares] { return shares ? Options::Value(Join(*shares, ",")) : Options::Value(); }};
-}
-
 bool HasRelations(const EdgeSpec& edges) {
   return !(edges.relation_column + edges.relations).empty() && edges.relation_column != "none";
 }
@@ -75,10 +64,8 @@ void FollowModel(const Fitted& model, GraphSpec& spec) {
   }
   for (EdgeSpec& edges : spec.edges) {
     const auto names = [&](std::string_view kind) {
-      const auto any = std::ranges::find(model.transforms, kind, &Transform::kind);
-      const Transform* fields = HasRelations(edges) && any != model.transforms.end()
-                                    ? &*any
-                                    : model.Find(kind, edges.name);
+      const Transform* fields =
+          HasRelations(edges) ? FirstOfKind(model.transforms, kind) : model.Find(kind, edges.name);
       return fields != nullptr ? fields->names : std::vector<std::string>();
     };
     edges.model = {names(kEdgeFeatures), names(kEdgeOutcomes),
@@ -101,139 +88,6 @@ void DrawLinksAnew(const Options& options, const Recipe& recipe, bool by_layout,
 }
 
 }  // namespace
-
-void PartitionJob::Declare(Options& options) {
-  options.Group("Cutting");
-  options
-      .Text("INPUT", "PATH", input,
-            "A file, a folder or a quoted glob in any format of docs/data.md, or a dataset to cut "
-            "again. The plainest is a folder with edge_index.npy, and any of features.npy, "
-            "labels.npy, train_idx.npy, valid_idx.npy and test_idx.npy")
-      .Usual();
-  options.Text("-o,--output", "DIR", output, "The dataset folder to write").Usual().required = true;
-  options.Flag("--overwrite", overwrite, "Replace a dataset that is already there");
-  options.Integer("--parts", parts, 1, kMostParts, "How many parts to cut the graph into").Usual();
-  std::vector<std::string> methods = MethodNames();
-  methods.insert(methods.begin(), "auto");
-  options.Choice(
-      "--method", method, methods,
-      "How nodes are assigned to parts. metis and stream cut few edges and balance the training "
-      "nodes; stream keeps the edges on disk. hash is random, and range follows the input's order. "
-      "auto is metis up to 4 million stored edges, and else stream");
-  options.Text("--assignment", "FILE", assignment,
-               "Take each node's part from another tool: a part on each line, as gpmetis writes, "
-               "or a table with id and part");
-  options.Text("--keep-parts", "DATASET", keep_parts,
-               "Leave the nodes that an earlier dataset has in their parts, where the balance "
-               "allows. A new node joins the part with most of its neighbours");
-  options.Flag("--presample", presample,
-               "Cut for train --strategy split, weighing nodes and edges by how often sampling "
-               "meets them. Every 64 steps take a pass over the edges for each hop");
-  options.Integers("--fanout", sampled.fanout, -1, "For --presample: the job's fan-outs");
-  options.Integer("--batch-size", sampled.batch_size, 1, INT32_MAX,
-                  "For --presample: the job's batch size");
-  options.AutoInteger(
-      "--presample-epochs", sampled.epochs, 1, 1'000'000,
-      "For --presample: how many epochs to sample; auto is 3, or as many as make 128 steps");
-  options.Integer("--seed", recipe.seed, 0, kLargestInteger,
-                  "Decides the random split and the cut");
-  options.Size("--memory", memory, int64_t{64} << 20,
-               "The most memory to use; auto is three quarters of what is free");
-  options.Text("--tmp-dir", "DIR", tmp_dir,
-               "Where to keep what does not fit (default: beside the output)");
-  options.AutoInteger("--threads", threads, 1, 4096, "How many cores to use");
-  DeclareInput(options);
-  DeclareTransforms(options);
-  for (const char* key : {"overwrite", "nodes", "label-column", "feature-columns", "schema",
-                          "split", "link-split", "directed", "like", "memory"})
-    options.Find(key)->Usual();
-}
-
-void PartitionJob::DeclareInput(Options& options) {
-  options.Group("Input");
-  const auto declare = [&](const auto& fields, auto& spec) {
-    for (const auto& field : fields) {
-      options.Text(Format("--{}", field.option), std::string(field.placeholder), spec.*field.member,
-                   std::string(field.help));
-    }
-  };
-  declare(kEdgeFields, edges);
-  declare(kNodeFields, nodes);
-  options.Text("--schema", "FILE", schema,
-               "A TOML file with the files and columns of each type of node and edge");
-  options.Text(
-      "--columns", "NAME=FILE,...", columns,
-      "Binary arrays in C order with a row for each node, which Python's batches get under these "
-      "names; with types, TYPE.NAME. features=FILE replaces the features, untransformed");
-  options.Text("--store-files", "DIR", store_files,
-               "Keep the file at each node's path below DIR, such as its image, in the dataset. "
-               "Each may have 16 MiB");
-  options.Choice("--label-kind", nodes.label_kind, {kLabelKinds.begin(), kLabelKinds.end()},
-                 "Whether a node or edge has a class, several classes, or a number");
-  options.Choice("--unknown-nodes", reading.unknown_nodes, {"error", "drop", "add"},
-                 "For an edge whose node is not in --nodes: stop, drop the edge, or add the node");
-  options.Choice(
-      "--damaged-ids", reading.damaged_ids, {"error", "drop", "keep"},
-      "For an id such as NULL or 1.29403E+18: stop, drop its row, or take it as written");
-  options.Choice(
-      "--float-ids", reading.float_ids, {"error", "join", "keep"},
-      "For an id such as 2.0 beside 2: stop, make them one node, or take each as written");
-  options.Choice("--negative-edges", reading.negative_edges, {"error", "drop", "keep"},
-                 "For an edge whose column label is 0 or -1: stop, drop it, or take it as an edge");
-  options.Text("--encoded-by", "TEXT", encoded_by, "");
-  options.Choice("--header", header, {"auto", "yes", "no"},
-                 "Whether tables start with their columns' names");
-  options.Choice("--decimal", reading.decimal, {"auto", "point", "comma"},
-                 "The decimal mark in tables");
-  options.Text("--encoding", "NAME", stream.encoding,
-               "The encoding of text that is not UTF-8 or UTF-16, such as windows-1252");
-  options.Integer("--split-index", reading.split_index, 0, kLargestInteger,
-                  "Which split to take, where masks hold several");
-  options.Integer("--max-expansion", stream.most_expansion, 1, 1'000'000,
-                  "How many times its size a compressed file may unpack to");
-}
-
-void PartitionJob::DeclareTransforms(Options& options) {
-  options.Group("Preparing");
-  options.Add(SharesOption(
-      "--split",
-      "Split the labelled nodes or edges into train, valid and test, at random or by time "
-      "(default: the input's split; or 0.8,0.1,0.1, and by time 0.7,0.15,0.15)",
-      recipe.split, ParseSplitShares));
-  options.Text("--split-at", "T1,T2", recipe.split_at,
-               "Split by time: validation starts at T1, and the test at T2");
-  options.Text("--label-delay", "TIME", recipe.label_delay,
-               "How long after an edge its label and outcomes become known, such as 30d");
-  options.Flag("--directed", recipe.directed,
-               "Add no reverse edges; messages flow from source to target");
-  options.Choice("--self-loops", recipe.self_loops, {"drop", "keep", "add"},
-                 "Drop them, keep the input's, or give every node one; edges with times or labels "
-                 "keep theirs by default");
-  options.Choice(
-      "--merge-weights", merge_weights, {"none", "max", "sum"},
-      "Merge repeated edges into one with the largest weight or their sum; without --directed, an "
-      "edge and its reverse count as repeats. none keeps them apart if their weights differ");
-  options.Choice("--fill-missing", recipe.fill_missing, {"none", "mean", "zero"},
-                 "What an empty or NaN feature becomes; none refuses it");
-  options.Flag(
-      "--standardize", standardize,
-      "Scale each feature to mean 0 and standard deviation 1, as tables' columns are by default");
-  options.Flag("--no-standardize", no_standardize, "Scale no feature");
-  options.Flag("--normalize-rows", recipe.normalize_rows,
-               "Scale each node's features so that their sizes add up to 1");
-  options.Flag("--float16", recipe.float16, "Store features in 16 bits");
-  options.Flag("--binary", recipe.binary,
-               "Standardise the features and store only their signs, for train --binary");
-  options.Add(SharesOption(
-      "--link-split",
-      "Split the edges into train, valid and test, at random or by time, for train --task link",
-      recipe.link_split, ParseLinkShares));
-  options.Text("--link-type", "NAME", recipe.link_type,
-               "The type of edge that --link-split splits, if there are several");
-  options.Text("--like", "RUN", like,
-               "Prepare the graph as that run's was, with its columns, scaling, categories, label "
-               "names and splits");
-}
 
 void PartitionJob::CheckMethod(const Options& options) const {
   if (!keep_parts.empty())
@@ -265,26 +119,21 @@ bool PartitionJob::Repartitions(const Options& options) const {
 }
 
 void PartitionJob::FollowRun(Options& options, const Workspace& workspace) {
-  constexpr std::string_view kReason = "cannot go with --like, which takes that from the run";
   RefuseGiven(options,
               {"self-loops", "standardize", "no-standardize", "normalize-rows", "float16", "binary",
                "categorical-columns", "edge-feature-columns", "outcome-columns", "label-delay"},
-              kReason);
+              kFollowsRun);
   Fitted model = Fitted::Read(like, workspace);
   if (model.Find(kTimes) == nullptr && edges.time_column != "none")
     RefuseGiven(options, {"time-column", "edge-times"}, "cannot go with a run that had no times");
-  // With types, each type of edge may have a direction of its own.
-  if (model.features.size() == 1) {
-    RefuseGiven(options, {"directed"}, kReason);
-    recipe.directed = model.directed;
-  }
   const bool lists_links = options.Given("valid-edges") || options.Given("test-edges");
+  const bool lists_nodes = !(nodes.train + nodes.valid + nodes.test).empty();
   const bool gives_shares = options.Given("split") || options.Given("link-split");
   const bool gives_starts = options.Given("split-at");
   const Transform* given = model.Find(kGivenOptions);
   for (const std::string& option : given != nullptr ? given->names : std::vector<std::string>()) {
     const std::string key = option.substr(0, option.find('='));
-    const bool replaced = (key == "link-split" && lists_links) ||
+    const bool replaced = (key == "link-split" && lists_links) || (key == "split" && lists_nodes) ||
                           (key == "split-at" && (lists_links || gives_shares)) ||
                           ((key == "split" || key == "link-split") && gives_starts);
     if (!replaced && (key == "self-loops" || std::ranges::count(LastingOptions(), key) > 0))
@@ -307,6 +156,9 @@ void PartitionJob::CompleteRecipe(const Options& options) {
   if (!recipe.split_at.empty())
     RefuseGiven(options, {"split", "link-split", "valid-edges", "test-edges"},
                 "cannot go with --split-at; give either");
+  if (recipe.split)
+    RefuseGiven(options, {"train-nodes", "valid-nodes", "test-nodes"},
+                "cannot go with --split; give either");
   if (!edges.repeats.empty()) RequireRepeats(edges.repeats, "--repeats");
   reading.gaps_allowed = recipe.fill_missing != "none";
   for (const std::string& key : LastingOptions()) {
@@ -345,7 +197,8 @@ void PartitionJob::OverrideTypes(const Options& options, GraphSpec& spec) const 
   const bool one = schema.empty() && spec.edges.size() == 1;
   for (const auto& field : kEdgeFields) {
     const std::string& value = edges.*field.member;
-    const bool for_all = field.option == "repeats" || (field.on_values && value == "none");
+    const bool for_all = field.option == "repeats" ||
+                         ((field.on_values || field.option == "weight-column") && value == "none");
     if (spec.edges.empty() && field.option != "time-column")
       RefuseGiven(options, {field.option}, "is for files of edges, and the schema has none");
     if (value.empty() || !(for_all || (one && field.on_values))) {
@@ -379,6 +232,10 @@ GraphSpec PartitionJob::Resolve(Options& options, const Workspace& workspace) {
                    : input.empty() ? GraphSpec{.nodes = {{}}, .edges = {{}}}
                                    : Recognize(input, workspace);
   if (spec.nodes[0].name.empty()) {
+    if (recipe.like) {  // With types, each type of edge may have a direction of its own.
+      RefuseGiven(options, {"directed"}, kFollowsRun);
+      recipe.directed = recipe.like->directed;
+    }
     Override(options, spec, workspace);
     EdgeSpec& own = spec.edges[0];
     const bool holds_out = recipe.link_split || !(own.valid + own.test).empty();

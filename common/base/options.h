@@ -116,6 +116,11 @@ class Options {
   const std::vector<Option>& all() const { return options_; }
   bool Given(const std::string& key) const;
   bool Inherited(const std::string& key) const;
+  // A default that depends on other settings, or on the data.
+  template <class T>
+  void Usually(const std::string& key, T& value, const std::type_identity_t<T>& usual) const {
+    if (!Given(key)) value = usual;
+  }
   std::string TextOf(const std::string& key) const;   // Its value, as it would be typed.
   std::map<std::string, std::string> Shared() const;  // By key: those that ranks must agree on.
 

@@ -51,8 +51,8 @@ double AfterAllEvents(const GraphInfo& graph) {
 }
 
 std::optional<Period> PeriodOf(const GraphInfo& graph, Split split) {
-  const auto found = std::ranges::find(graph.transforms, kEdgeSplit, &Transform::kind);
-  if (found == graph.transforms.end() || found->values.size() != 4) return std::nullopt;
+  const Transform* found = FirstOfKind(graph.transforms, kEdgeSplit);
+  if (found == nullptr || found->values.size() != 4) return std::nullopt;
   return Period{found->values[(Index(split) + 3) % 4], found->values[Index(split)]};
 }
 
@@ -85,8 +85,8 @@ void RefuseTimes(const GraphInfo& graph, std::string_view what) {
 }
 
 std::optional<int> SplitEdgeType(const GraphInfo& graph) {
-  const auto found = std::ranges::find(graph.transforms, kEdgeSplit, &Transform::kind);
-  if (found == graph.transforms.end()) return std::nullopt;
+  const Transform* found = FirstOfKind(graph.transforms, kEdgeSplit);
+  if (found == nullptr) return std::nullopt;
   return found->column.empty() ? 0 : EdgeTypeNamed(graph, found->column);
 }
 

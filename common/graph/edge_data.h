@@ -76,6 +76,8 @@ std::optional<std::string> GivenOption(const GraphInfo& graph, std::string_view 
 
 // It is among those if the graph is made of tables with references.
 inline constexpr std::string_view kTablesOption = "tables";
+// Under --like: the input had weights, but all are 1, so none are stored.
+inline constexpr std::string_view kUnitWeightsOption = "weights";
 
 inline constexpr std::array kUsualTimeNames = {"time", "timestamp", "ts", "date"};
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <map>
@@ -85,14 +86,15 @@ inline constexpr std::string_view kDrawnSplit = "split";
 inline constexpr std::string_view kDrawnLinkSplit = "link-split";
 inline constexpr std::string_view kGivenOptions = "options";
 // Its column is the type of edge that is split. If that is by time, its values are the ends of the
-// three splits, and the first time.
+// three splits, and the first time; or only two ends, if a given split leaves edges out. If it is
+// drawn, its names are the seed and the shares.
 inline constexpr std::string_view kEdgeSplit = "edge-split";
 inline constexpr std::string_view kTimeSpan = "time-span";  // The first and the last time.
 
 // A step by which the input was prepared, with what it learnt from it.
 struct Transform {
   std::string kind;    // The option that asks for it, without the dashes.
-  std::string column;  // Empty for one on edges.
+  std::string column;  // Or the type of edge.
   std::vector<std::string> names;
   std::vector<double> values;
 
@@ -107,6 +109,10 @@ struct Transform {
 // Null if there is none.
 const Transform* FindTransform(std::span<const Transform> transforms, std::string_view kind,
                                std::string_view column = "");
+inline const Transform* FirstOfKind(std::span<const Transform> transforms, std::string_view kind) {
+  const auto found = std::ranges::find(transforms, kind, &Transform::kind);
+  return found != transforms.end() ? &*found : nullptr;
+}
 
 // Of in-edges.
 struct DegreeSummary {

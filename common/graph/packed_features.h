@@ -29,8 +29,7 @@ inline void PackRow(std::span<const float> row, uint32_t* packed) {
 }
 
 inline const Transform* FindPacking(const GraphInfo& graph) {
-  const auto found = std::ranges::find(graph.transforms, kToBinary, &Transform::kind);
-  return found == graph.transforms.end() ? nullptr : &*found;
+  return FirstOfKind(graph.transforms, kToBinary);
 }
 
 // How many features a node has, however they are stored.

@@ -23,8 +23,8 @@ enum class Call : uint8_t {
   kUnknown,
   kHello,   // none -> the manifest's text
   kProbe,   // ids of requests -> those of them that the server does not have
-  kSample,  // nodes, any occasions -> ordinals, degrees, offsets, sources, and the rest if any
-            // stored weights and columns
+  kSample,  // nodes, any occasions -> ordinals, degrees, offsets, sources, and those that are
+            // asked for of the weights and columns
   kRead,    // nodes -> data, offsets
   kList,    // none -> nodes, indices
   kSum,     // offsets, nodes, weights -> a row of features for each sum

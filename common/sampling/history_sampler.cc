@@ -56,8 +56,7 @@ struct HostHistory : HostLoops {
 EventOptions DrawOfHop(const SamplerOptions& options, int hop, RandomKey step) {
   const History& history = options.history;
   return {options.by_type.empty() ? std::vector{options.fanouts[hop]} : options.by_type[hop],
-          history.uniform, HopKey(step, hop), history.window > 0 ? history.window : INFINITY,
-          options.memory};
+          history.uniform, HopKey(step, hop), history.reach(), options.memory};
 }
 
 HistorySampler::HistorySampler(const DistGraph& graph, SamplerOptions options)

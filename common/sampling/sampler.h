@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <span>
@@ -56,6 +57,8 @@ struct History {
   bool uniform = false;  // Or the latest.
   double window = 0;     // The greatest age that counts, or 0 for any.
   AgeRange ages;
+
+  double reach() const { return window > 0 ? window : INFINITY; }
 };
 
 struct SamplerOptions {

@@ -84,10 +84,10 @@ std::string DescribeTimes(const GraphInfo& info, const Transform& span) {
   return text;
 }
 
-// Null unless it has two values.
+// Null unless it has two values or more.
 const Transform* FindPair(const GraphInfo& info, std::string_view kind) {
-  const auto found = std::ranges::find(info.transforms, kind, &Transform::kind);
-  return found != info.transforms.end() && found->values.size() == 2 ? &*found : nullptr;
+  const Transform* found = FirstOfKind(info.transforms, kind);
+  return found != nullptr && found->values.size() >= 2 ? found : nullptr;
 }
 
 // By Split. Empty unless edges are split.
@@ -183,7 +183,8 @@ void AddEdgeValues(const GraphInfo& info, ordered_json& report) {
     report["edge_label_counts"] = LabelCounts(labels);
   for (size_t split = 0; const int64_t count : EdgeSplitCounts(info))
     report[Format("{}_edges", kSplitNames[split++])] = count;
-  if (const Transform* split = FindPair(info, kEdgeSplit)) report["split_at"] = split->values;
+  if (const Transform* split = FindPair(info, kEdgeSplit))
+    report["split_at"] = {split->values[0], split->values[1]};
 }
 
 void AddTypes(const GraphInfo& info, ordered_json& report) {

@@ -160,8 +160,8 @@ EdgeSpec EdgesOf(const Section& section, const Path& folder) {
       edges.no_label = setting.value;
     } else {
       if (setting.key == "repeats") RequireRepeats(setting.value, setting.where + ": repeats");
-      SetField(setting, kEdgeFields, "source, target, directed, label-kind, no-label", folder,
-               edges);
+      SetField(setting, kEdgeFields, "source, target, directed, relation, label-kind, no-label",
+               folder, edges);
     }
   }
   if (edges.file.empty() || edges.source_type.empty() || edges.target_type.empty()) {

@@ -13,10 +13,7 @@ namespace mqgnn {
 namespace {
 
 constexpr int64_t kRowsAtOnce = 1 << 15;
-
-bool HoldsOut(const ReadEdges& edges) {
-  return edges.held_out[Index(Split::kValid)] || edges.held_out[Index(Split::kTest)];
-}
+constexpr double kLatest = std::numeric_limits<double>::max();
 
 std::optional<size_t> FindExampleType(const ReadGraph& read, const Recipe& recipe, bool timed) {
   std::vector<size_t> found;
@@ -55,7 +52,7 @@ std::optional<size_t> FindExampleType(const ReadGraph& read, const Recipe& recip
     });
     return found.empty() ? std::nullopt : std::optional(found[0]);
   }
-  if (std::ranges::any_of(read.edges, HoldsOut)) return std::nullopt;
+  if (std::ranges::any_of(read.edges, &ReadEdges::holds_out)) return std::nullopt;
   const bool given =
       find([](const EdgeValues& values, const EdgeType&) { return values.splits != nullptr; });
   if (!given) find([](const EdgeValues& values, const EdgeType&) { return values.events; });
@@ -181,9 +178,12 @@ class ExampleBuilder {
         last[split] = std::max(last[split], time);
       }
     }
-    if (values_.times && last[0] < first[1] && last[1] < first[2] && first[1] < first[2] &&
-        std::isfinite(first[2]))
-      transform_.values = {first[1], first[2]};
+    if (!values_.times || last[0] >= first[1] || last[1] >= first[2] || first[1] >= first[2] ||
+        !std::isfinite(first[2]))
+      return;
+    transform_.values = {first[1], first[2]};
+    if (counts_[0] > 0 && counts_[0] + counts_[1] + counts_[2] == count())
+      transform_.values.insert(transform_.values.end(), {kLatest, first[0]});
   }
 
   // The shares are of the labelled edges, if there are labels.
@@ -203,7 +203,6 @@ class ExampleBuilder {
     for (const Range rows : Chunks(count(), kRowsAtOnce)) {
       for (const double time : TimesOf(rows)) Add(split.Of(time));
     }
-    constexpr double kLatest = std::numeric_limits<double>::max();
     double first = kLatest;
     scan([&](std::span<const double> times) {
       for (const double time : times) first = std::min(first, time);
@@ -213,6 +212,7 @@ class ExampleBuilder {
 
   void SplitByHash(const SplitShares& shares) {
     const std::function<double(Edge)> draw_of = LinkDraws(read_, recipe_.seed);
+    transform_.names = {std::to_string(recipe_.seed), Join(shares, ",")};
     const double all = shares[0] + shares[1] + shares[2];
     const std::array ends = {shares[1], shares[1] + shares[2], all > 1 - 1e-6 ? 1 : all};
     constexpr std::array<int8_t, 4> kInTurn = {Index(Split::kValid), Index(Split::kTest),
@@ -244,7 +244,7 @@ std::optional<EdgeExamples> EdgeExamples::Of(const ReadGraph& read,
   const std::optional<size_t> index = FindExampleType(read, recipe, timeline.has_value());
   if (!index) return std::nullopt;
   for (const ReadEdges& edges : read.edges) {
-    if (!HoldsOut(edges)) continue;
+    if (!edges.holds_out()) continue;
     throw InputError(
         "one type of edge is split, and both {} and {} would be; take the held-out links or the "
         "split from the first, or pass --time-column none",

@@ -68,7 +68,7 @@ std::vector<int64_t> CommonestClasses(const EdgeExamples& examples) {
 
 EdgeFieldSet::EdgeFieldSet(std::string_view kind, std::vector<FeatureBlock> blocks,
                            const ReadEdges& edges, const EdgeExamples* examples,
-                           const Recipe& recipe)
+                           const LeftOut& left_out, const Recipe& recipe)
     : blocks_(std::move(blocks)),
       rows_(blocks_, edges.list.count()),
       transform_{std::string(kind), edges.type.name} {
@@ -86,7 +86,7 @@ EdgeFieldSet::EdgeFieldSet(std::string_view kind, std::vector<FeatureBlock> bloc
     fill_ = {std::string(kFillMissing),
              std::string(kFilledEdges) + edges.type.name,
              {recipe.fill_missing}};
-  if (!recipe.like) Fit(examples, recipe);
+  if (!recipe.like) Fit(examples, left_out(), recipe);
   if (!recipe.like || !fill_) return;
   for (size_t at = 0; at < transform_.names.size(); ++at)
     fill_->values.push_back(recipe.fill_missing == "zero" ? 0 : transform_.values[2 * at]);
@@ -116,14 +116,17 @@ void EdgeFieldSet::Check(const EdgeExamples* examples, const Recipe& recipe) con
   leaks.Finish();
 }
 
-void EdgeFieldSet::Fit(const EdgeExamples* examples, const Recipe& recipe) {
+void EdgeFieldSet::Fit(const EdgeExamples* examples, const std::vector<bool>& left_out,
+                       const Recipe& recipe) {
   Progress activity("measuring the edges' values", rows_.count());
   std::vector<Moments> moments(width());
   const bool zeros = fill_ && recipe.fill_missing == "zero";
   rows_.Scan([&](Range edges, std::span<float> values) {
     activity.Reach(edges.end);
     for (int64_t row = 0; const int8_t split : SplitsOf(examples, edges)) {
-      for (int64_t at = 0; at < width() && split == Index(Split::kTrain); ++at) {
+      const bool trains =
+          split == Index(Split::kTrain) && (left_out.empty() || !left_out[edges.begin + row]);
+      for (int64_t at = 0; at < width() && trains; ++at) {
         const float value = values[row * width() + at];
         if (!std::isnan(value) || zeros) moments[at].Add(std::isnan(value) ? 0 : value);
       }

@@ -9,9 +9,10 @@ namespace mqgnn {
 class EdgeFieldSet {
  public:
   // `kind` is kEdgeFeatures or kEdgeOutcomes. It checks every value, and fits the scaling and the
-  // categories on the training edges of `examples`, or on all edges if that is null.
+  // categories on the training edges of any `examples`, but for those that are `left_out`.
+  using LeftOut = std::function<std::vector<bool>()>;  // By edge, or empty for none.
   EdgeFieldSet(std::string_view kind, std::vector<FeatureBlock> blocks, const ReadEdges& edges,
-               const EdgeExamples* examples, const Recipe& recipe);
+               const EdgeExamples* examples, const LeftOut& left_out, const Recipe& recipe);
   EdgeFieldSet(const EdgeFieldSet&) = delete;
   EdgeFieldSet& operator=(const EdgeFieldSet&) = delete;
 
@@ -23,7 +24,7 @@ class EdgeFieldSet {
 
  private:
   void Check(const EdgeExamples* examples, const Recipe& recipe) const;
-  void Fit(const EdgeExamples* examples, const Recipe& recipe);
+  void Fit(const EdgeExamples* examples, const std::vector<bool>& left_out, const Recipe& recipe);
 
   std::vector<FeatureBlock> blocks_;
   FeatureRows rows_;

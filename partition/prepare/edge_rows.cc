@@ -7,6 +7,7 @@
 #include "common/base/log.h"
 #include "partition/edge_row.h"
 #include "partition/prepare/edge_fields.h"
+#include "partition/prepare/links.h"
 
 namespace mqgnn {
 
@@ -39,8 +40,21 @@ std::string_view KindOfWeights(const ReadEdges& edges, bool as_features, const R
   return as_features ? kEdgeFeatures : "";
 }
 
+// For each of those edges, whether it comes at `end` or after it. Empty if they have no times.
+std::vector<bool> LaterThan(const ReadEdges& edges, double end, const Clock& clock) {
+  std::vector<bool> later;
+  const std::optional<TimeList>& all = edges.list.values.times;
+  if (!all) return later;
+  for (const Range rows : Chunks(edges.list.count(), kBlockBytes / 8)) {
+    std::vector<double> times(rows.size());
+    all->Read(rows.begin, times, clock.per_second);
+    for (const double time : times) later.push_back(time >= end);
+  }
+  return later;
+}
+
 TypeValues Fit(const ReadEdges& edges, bool timed, bool signs, const EdgeExamples* examples,
-               const Recipe& recipe) {
+               const EdgeFieldSet::LeftOut& left_out, const Recipe& recipe) {
   const EdgeValues& values = edges.list.values;
   std::vector<FeatureBlock> features = values.features;
   std::vector<FeatureBlock> outcomes = values.outcomes;
@@ -53,9 +67,9 @@ TypeValues Fit(const ReadEdges& edges, bool timed, bool signs, const EdgeExample
           .keeps_weights = weights.empty() && !timed,
           .is_examples = examples != nullptr,
           .features = std::make_unique<EdgeFieldSet>(kEdgeFeatures, std::move(features), edges,
-                                                     examples, recipe),
+                                                     examples, left_out, recipe),
           .outcomes = std::make_unique<EdgeFieldSet>(kEdgeOutcomes, std::move(outcomes), edges,
-                                                     examples, recipe)};
+                                                     examples, left_out, recipe)};
 }
 
 template <class T>
@@ -189,8 +203,13 @@ EdgeRows::EdgeRows(const ReadGraph& read, const std::optional<Timeline>& timelin
   std::vector<TypeValues> types;
   for (int64_t rows = 0; const ReadEdges& edges : read.edges) {
     const bool own = examples && examples->index == types.size();
+    const auto left_out = [&, index = types.size()] {
+      if (!examples) return DrawnOut(read, recipe, index);
+      if (own || !timeline || !examples->training_end) return std::vector<bool>();
+      return LaterThan(edges, *examples->training_end, timeline->clock);
+    };
     TypeValues& type = types.emplace_back(
-        Fit(edges, timeline.has_value(), signs, own ? &*examples : nullptr, recipe));
+        Fit(edges, timeline.has_value(), signs, own ? &*examples : nullptr, left_out, recipe));
     type.first_row = std::exchange(rows, rows + edges.list.count());
     for (const EdgeFieldSet* fields : {type.features.get(), type.outcomes.get()}) {
       std::ranges::copy(fields->transforms(), std::back_inserter(info.transforms));

@@ -179,7 +179,7 @@ std::vector<size_t> FindLinkSets(const ReadGraph& read, const Recipe& recipe) {
   bool any_given = false;
   for (size_t i = 0; i < read.edges.size(); ++i) {
     const ReadEdges& edges = read.edges[i];
-    const bool given = edges.held_out[Index(Split::kValid)] || edges.held_out[Index(Split::kTest)];
+    const bool given = edges.holds_out();
     if (given && recipe.link_split)
       throw InputError("give either --link-split, or --valid-edges and --test-edges");
     any_given |= given;
@@ -191,8 +191,8 @@ std::vector<size_t> FindLinkSets(const ReadGraph& read, const Recipe& recipe) {
   const bool of_relations = !found.empty() && std::ranges::includes(relations, found);
   if (of_relations && recipe.link_type.empty()) return relations;
   if (found.size() == 1 || (names.empty() && recipe.link_type.empty())) return found;
-  if (names.empty()) throw InputError("--link-type goes with --link-split");
-  if (names[0].empty()) throw InputError("--link-type needs a graph with types");
+  if (names.empty() && !recipe.link_split) throw InputError("--link-type goes with --link-split");
+  if (names.empty() || names[0].empty()) throw InputError("--link-type needs a graph with types");
   throw InputError("{}--link-type must name one of {:.600}",
                    any_given ? "links can be held out of one type of edge only, so " : "",
                    Join(names, ", "));
@@ -256,6 +256,16 @@ SplitShares ParseLinkShares(const std::string& text) {
 
 std::function<double(Edge)> LinkDraws(const ReadGraph& read, int64_t seed) {
   return DrawsOf(HashOfIds(read), seed);
+}
+
+std::vector<bool> DrawnOut(const ReadGraph& read, const Recipe& recipe, size_t index) {
+  if (!recipe.link_split || std::ranges::count(FindLinkSets(read, recipe), index) == 0) return {};
+  const SplitOf split_of = ByHash(HashOfIds(read), *recipe.link_split, recipe.seed);
+  std::vector<bool> out;
+  read.edges[index].AsSet(FirstNodes(read)).scan([&](std::span<const Edge> edges, auto) {
+    for (const Edge edge : edges) out.push_back(split_of(edge) != Split::kTrain);
+  });
+  return out;
 }
 
 void HoldOutLinks(const ReadGraph& read, const Recipe& recipe, const Workspace& workspace,

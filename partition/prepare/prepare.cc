@@ -209,6 +209,9 @@ InputGraph Prepare(const ReadGraph& read, const Recipe& recipe, const Workspace&
     if (context.timeline && std::ranges::none_of(graph.columns, is_it))
       options.push_back(std::string(kLacks) + name);
   }
+  if (recipe.like && std::ranges::none_of(graph.edges, &EdgeSet::weighted) &&
+      std::ranges::any_of(read.edges, [](const ReadEdges& set) { return set.list.has_weights(); }))
+    options.push_back(Format("{}=ones", kUnitWeightsOption));
   if (!read.metric.empty()) options.push_back("metric=" + read.metric);
   transforms.push_back({.kind = std::string(kGivenOptions), .names = options});
   CheckResult(context, graph);

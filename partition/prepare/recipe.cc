@@ -99,7 +99,10 @@ void Recipe::Follow(Fitted model) {
     if (transform.kind == kSelfLoops) {
       self_loops = Join(transform.names, ",");
     } else if (transform.kind == kFillMissing) {
-      fill_missing = Join(transform.names, ",");
+      const std::string own = Join(transform.names, ",");
+      if (fill_missing != "none" && fill_missing != own)
+        throw InputError("{} was trained with --fill-missing {}; leave it out", model.run, own);
+      fill_missing = own;
     } else if (transform.kind == kNormalizeRows) {
       normalize_rows = true;
     } else if (transform.kind == kToFloat16) {

@@ -32,6 +32,11 @@ void EdgeList::Append(std::span<const SparseEntry> entries) {
   Append(edges, weights);
 }
 
+void EdgeList::DropWeights(const Path& folder) {
+  weights_ = std::make_shared<Spool>(folder);
+  has_weights_ = has_negative_weights_ = false;
+}
+
 FeatureBlock EdgeList::WeightsAsBlock() const {
   const auto read = [weights = weights_](Range rows, float* out) {
     std::fill_n(out, rows.size(), 1.0F);

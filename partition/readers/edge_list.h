@@ -40,6 +40,7 @@ class EdgeList {
 
   bool has_negative_weights() const { return has_negative_weights_; }
   FeatureBlock WeightsAsBlock() const;
+  void DropWeights(const Path& folder);
 
   Edge At(int64_t row) const;
 

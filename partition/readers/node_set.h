@@ -28,6 +28,7 @@ struct Reading {
   const Workspace& workspace;
   ReadOptions options;
   int64_t nodes = 0;  // Of all types, so far.
+  bool has_masks = false;
 };
 
 inline constexpr int64_t kMostFeatures = int64_t{1} << 20;
@@ -46,6 +47,7 @@ struct FeatureBlock {
   bool from_table = false;     // Whether its columns may each have a unit of their own.
   std::vector<bool> constant;  // By column, if known from before they were rounded to 32 bits.
   bool open_ended = false;     // Whether the width is merely that of the largest index seen.
+  bool sparse = false;         // Whether the input leaves out its zeros.
 };
 
 // A column of hashed_columns.h.

@@ -81,7 +81,7 @@ LabelTexts ReadLabelArray(const InputArray& array, const NodeSpec& spec,
   RequireWidth(array.columns(), array.name());
   LabelTexts labels{array.name(), std::make_shared<TextSpool>(workspace.folder), spec.label_kind};
   bool fractions = false;
-  bool signs = spec.label_kind == "auto";  // Whether the classes are -1 and 1.
+  bool signs = true;  // Whether the classes are -1 and 1.
   bool gaps = false;
   array.ForEachRow([&](int64_t, std::span<const double> row) {
     const auto missing = std::ranges::count_if(row, [](double value) { return std::isnan(value); });
@@ -92,10 +92,10 @@ LabelTexts ReadLabelArray(const InputArray& array, const NodeSpec& spec,
   // Other negative numbers than one mark would be lost as classes, so they are judged as in text.
   std::set<double> negatives;
   array.ForEachRow([&](int64_t, std::span<const double> row) {
-    if (row[0] < 0 && negatives.size() < 3) negatives.insert(row[0]);
+    if (row[0] < 0 && negatives.size() < 2) negatives.insert(row[0]);
   });
-  const bool marks = spec.label_kind == "class" ||
-                     (spec.label_kind == "auto" && !fractions && !signs && negatives.size() < 3);
+  const bool marks = !signs && negatives.size() < 2 &&
+                     (spec.label_kind == "class" || (spec.label_kind == "auto" && !fractions));
   LogInfo("{}: labels, with {}", array.name(),
           array.columns() > 1 ? "a column for each class"
           : marks             ? "a negative number or NaN for none"

@@ -37,15 +37,16 @@ ListsByRelation ReadEdgeFile(const EdgeSpec& spec, const std::string& node_sizes
   }
   const auto named = [](const std::string& columns) { return columns == "none" ? "" : columns; };
   if (!table && spec.inherited.empty() &&
-      !(spec.source_column + spec.target_column + spec.weight_column + spec.label_column +
-        named(spec.relation_column) + named(spec.time_column) + named(spec.feature_columns) +
-        named(spec.outcome_columns))
+      !(spec.source_column + spec.target_column + named(spec.weight_column) + spec.label_column +
+        named(spec.split_column) + named(spec.relation_column) + named(spec.time_column) +
+        named(spec.feature_columns) + named(spec.outcome_columns))
            .empty()) {
     throw InputError("{} is not a table, so it has no columns to name", spec.file);
   }
   if (table) return ReadEdgeTable(spec, reading, sources, targets);
-  const EdgeList list = matrix ? ReadEdgeMatrix(*matrix, reading, sources, targets)
-                               : ReadEdgeArray(spec, node_sizes, reading, sources, targets);
+  EdgeList list = matrix ? ReadEdgeMatrix(*matrix, reading, sources, targets)
+                         : ReadEdgeArray(spec, node_sizes, reading, sources, targets);
+  if (spec.weight_column == "none") list.DropWeights(reading.workspace.folder);
   if (spec.relations.empty() || spec.relation_column == "none") return {{"", {list}}};
   return SortByRelation(list, spec.relations, reading.workspace);
 }
@@ -188,7 +189,7 @@ int64_t FeatureCount(const ReadGraph& graph) {
   int64_t count = 0;
   for (const NodeSet& nodes : graph.nodes) {
     for (const FeatureBlock& block : nodes.features) {
-      const int64_t width = block.category_of.empty() ? block.width : 1;  // Most are zeros.
+      const int64_t width = block.category_of.empty() && !block.sparse ? block.width : 1;
       count = std::min(count + nodes.count() * width, int64_t{1} << 60);
     }
   }

@@ -15,6 +15,8 @@ struct ReadEdges {
   bool is_relation = false;  // Whether links are held out of it together with the others that are.
   bool of_rows = false;      // Whether they lead from each node to itself, for a date of its row.
 
+  bool holds_out() const { return held_out[Index(Split::kValid)] || held_out[Index(Split::kTest)]; }
+
   // `starts` has the first node of each type.
   EdgeSet AsSet(std::span<const int64_t> starts) const {
     return list.AsSet(
@@ -44,7 +46,8 @@ std::vector<int64_t> FirstNodes(const ReadGraph& graph);
 // Whether any nodes have times, or any edges but those `of_rows`.
 bool HasTimes(const ReadGraph& graph);
 
-// Of all nodes together, up to 2^60. A small file may describe far more than any disk holds.
+// Of all nodes together, up to 2^60, where a block of mostly zeros counts as one. A small file may
+// describe far more than any disk holds.
 int64_t FeatureCount(const ReadGraph& graph);
 
 // Edge types that do not say otherwise are `directed`.

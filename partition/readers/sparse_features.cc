@@ -18,6 +18,12 @@ namespace {
 // Each "edge" goes from a node to one of its features.
 FeatureBlock GroupByNode(const EdgeList& entries, FeatureBlock block, bool sum,
                          const Reading& reading) {
+  constexpr double kMostValues = 1e12;
+  if (static_cast<double>(block.rows) * static_cast<double>(block.width) > kMostValues) {
+    throw InputError("{} has {} of {}; the most is 10^12 values, zeros included", block.origin,
+                     FormatCount(block.rows, "row"), FormatCount(block.width, "feature"));
+  }
+  block.sparse = true;
   EdgeSet set = entries.AsSet({0, 0});
   set.weighted |= sum;
   set.scan = [scan = set.scan](const EdgeVisitor& visit) {

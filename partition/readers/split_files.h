@@ -7,6 +7,6 @@ namespace mqgnn {
 
 // Reads the files of the three splits. An array is a mask, a matrix of masks, or positions; text
 // lists ids.
-void ReadSplitFiles(const NodeSpec& spec, const Reading& reading, NodeSet& nodes);
+void ReadSplitFiles(const NodeSpec& spec, Reading& reading, NodeSet& nodes);
 
 }  // namespace mqgnn

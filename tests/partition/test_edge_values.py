@@ -110,3 +110,41 @@ def test_ogbs_proteins_get_the_means_of_their_edges(folder):
     ogb(folder, sizes | {"edge": "0,1\n1,2\n", "edge-feat": "0.5,1\n0.25,0\n"})
     assert folder.column("features") == [[0.5, 1], [0.375, 0.5], [0.25, 0], [0, 0]]
     assert "metric=auc" in read_manifest(folder.dataset)["transforms"][-1]["names"]
+
+
+def test_the_weights_of_arrays_and_matrices_can_be_left_out(folder):
+    matrix = "%%MatrixMarket matrix coordinate real general\n2 2 1\n1 2 -3.5\n"
+    arrays = {"in/edge_index.npy": np.array([[0], [1]]), "in/edge_weight.npy": np.float32([2])}
+    folder.write(arrays | {"m.mtx": matrix})
+    for source in ("in", "m.mtx"):
+        assert not folder.cut(source, "--weight-column", "none")["weighted"]
+        assert not list(folder.dataset.glob("part-0/edge.column.*"))
+
+
+def test_an_added_loop_adds_nothing_to_a_nodes_own(folder):
+    folder.write({"e.csv": "src,dst,weight\na,a,0.5\na,b,2\nb,a,3\n"})
+    folder.cut("e.csv", "--self-loops", "add", "--merge-weights", "sum")
+    assert folder.edges("weight") == [(0, 0, 0.5), (0, 1, 5), (1, 0, 5), (1, 1, 1)]
+
+
+def test_held_out_links_have_no_part_in_the_scales(folder):
+    links = {"src": range(100), "dst": range(100, 200), "x": np.arange(100) ** 2}
+    folder.write({"e.csv": csv_of(links)})
+    folder.cut("e.csv", "--edge-feature-columns", "x", "--link-split", "0.5,0.25,0.25")
+    values = [value for *_, (value,) in folder.edges("features")]
+    assert len(values) < 150 and [np.mean(values), np.std(values)] == pytest.approx(
+        [0, 1], abs=1e-5
+    )
+
+
+def test_nor_have_later_events_of_another_type(folder):
+    types = "".join(
+        f'[edges.{name}]\nfile = "{name}.csv"\nsource = "n"\ntarget = "n"\n'
+        'edge-feature-columns = "x"\n'
+        for name in ("a", "b")
+    )
+    log = csv_of({"src": [1] * 4, "dst": [2] * 4, "time": [1, 2, 3, 4], "x": [2, 4, 50, 90]})
+    folder.write({"s.toml": f"[nodes.n]\n{types}", "a.csv": log, "b.csv": log})
+    folder.cut("--schema", "s.toml", "--link-type", "a", "--split-at", "3,4")
+    scales = [t for t in read_manifest(folder.dataset)["transforms"] if t.get("names") == ["x"]]
+    assert [each["values"] for each in scales] == [[3, 1], [3, 1]]

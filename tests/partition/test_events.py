@@ -174,6 +174,13 @@ def test_events_are_split_by_time_and_stay_in_the_graph(folder, times, words, sp
     assert not list(folder.dataset.glob("part-0/*_links*"))
 
 
+def test_a_column_that_follows_the_times_gives_the_periods_of_split_at(folder):
+    folder.write(log_of([1, 2, 3, 4], split=["train", "train", "valid", "test"])).cut("e.csv")
+    given = transform(folder, "edge-split")
+    assert folder.cut("e.csv", "--split-at", "3,4")["split_at"] == [3, 4]
+    assert transform(folder, "edge-split") == given
+
+
 def test_events_take_the_split_of_a_column_or_of_files(folder):
     folder.write(log_of([1, 2, 3, 4], split=["train", "", "valid", "test"]))
     assert folder.cut("e.csv")["split_at"] == [3, 4]

@@ -94,3 +94,17 @@ def test_arrays_of_a_split_are_used_under_their_plain_names_or_refused(folder):
     assert folder.splits() == {0: "train", 1: "train", 2: "test", 3: "valid"}
     np.savez(folder.path / "g.npz", **arrays, my_test_set=[2])
     assert "my_test_set" in folder.refusal("g.npz")
+
+
+@pytest.mark.parametrize(
+    ("given", "classes"),
+    [
+        ([-2, -1, 0, 1], ["-2", "-1", "0", "1"]),
+        ([-1, 1], ["-1", "1"]),
+        ([-1, 0, 1], [None, "0", "1"]),
+    ],
+)
+def test_only_a_single_negative_class_of_an_array_marks_no_label(folder, given, classes):
+    folder.write({"in/edge_index.npy": np.array([[0], [1]]), "in/y.npy": np.array(given * 9)})
+    folder.cut("in", "--label-kind", "class")
+    assert folder.labels() == classes * 9

@@ -99,7 +99,7 @@ def test_deep_yaml_is_refused(folder):
     assert "in/meta.yaml" in folder.refusal("in", **capped(256))
 
 
-def test_features_that_no_disk_would_hold_are_refused_at_once(folder):
+def test_features_that_would_take_days_are_refused_at_once(folder):
     folder.write({"x": MATRIX + b"9000000 1000000 0\n", "e.csv": "0,1\n"})
-    message = folder.refusal("--edges", "e.csv", "--features", "x", "--memory", "1G", status=1)
-    assert "for the features alone" in message
+    message = folder.refusal("--edges", "e.csv", "--features", "x", "--memory", "1G")
+    assert "the most is 10^12 values" in message
