@@ -5,9 +5,10 @@ namespace {
 
 // By Call, and by Status.
 constexpr std::array kCallNames = {"unknown", "hello", "probe", "sample", "read",
-                                   "list",    "sum",   "file",  "ask"};
+                                   "list",    "sum",   "file",  "ask",    "recall"};
 constexpr std::array kStatusNames = {"ok",     "bad_request", "wrong_version", "wrong_dataset",
                                      "failed", "too_large",   "busy",          "draining"};
+static_assert(kCallNames.size() == static_cast<size_t>(Call::kRecall) + 1);
 
 }  // namespace
 

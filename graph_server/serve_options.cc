@@ -15,7 +15,6 @@ constexpr int64_t kMostAutomaticMemory = int64_t{4} << 30;
 
 void ServeOptions::Declare(Options& options) {
   server.address = "tcp://127.0.0.1:5601";
-  server.workers = std::clamp<int64_t>(UsableCores(), 2, 32);
   options.Text("DATASET", "DIR", dataset, "A folder written by `mqgnn partition`").required = true;
   options.Integers("--parts", parts, 0, "The parts to serve (default: all)");
   options.Text("--listen", "ADDRESS", server.address,
@@ -28,7 +27,8 @@ void ServeOptions::Declare(Options& options) {
   options.Flag("--insecure", insecure,
                "Serve anyone who can reach the address, without keys: other users, and beyond "
                "loopback other hosts");
-  options.Integer("--workers", server.workers, 1, 1024, "Threads that answer requests");
+  options.AutoInteger("--workers", workers, 1, 1024,
+                      "Threads that answer requests; auto is one for each core, from 2 to 32");
   options.Size("--memory", memory, kLeastMemory,
                "For open requests and their replies; auto is a quarter of what is free, from 256M "
                "to 4G. Past it, clients wait");
@@ -73,6 +73,7 @@ void ServeOptions::Resolve() {
   if (server.allowed && server.allowed->empty()) {
     LogWarning("{} lists no key, so no client is admitted yet", allow);
   }
+  server.workers = workers.value_or(std::clamp<int64_t>(UsableCores(), 2, 32));
   server.memory =
       memory.value_or(std::clamp(AvailableMemory() / 4, kLeastMemory, kMostAutomaticMemory));
 }

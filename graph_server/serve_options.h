@@ -13,6 +13,7 @@ namespace mqgnn {
 struct ServeOptions {
   std::string dataset;
   std::vector<int> parts;
+  std::optional<int64_t> workers;
   std::optional<int64_t> memory;
   std::string key;
   std::string allow;

@@ -1,7 +1,7 @@
 # Two ranks that train on the servers of servers.yaml. It needs Kubeflow's MPI Operator, the claim
 # mqgnn-runs, and:
 #   kubectl create secret generic mqgnn-user --from-file=user.key --from-file=server.pub
-# For GPUs, take the CUDA image, and add nvidia.com/gpu to the workers' limits, one for each slot.
+# For GPUs, add nvidia.com/gpu to the workers' limits, one for each slot.
 apiVersion: kubeflow.org/v2beta1
 kind: MPIJob
 metadata:

@@ -14,7 +14,7 @@ from urllib.error import HTTPError
 import numpy as np
 import pytest
 
-from support import wire
+from support import events, wire
 from support.commands import mqgnn, mqgnn_json, refusal, wait_until
 from support.graphs import read_part
 from support.wire import RawClient, field, header, ids
@@ -198,3 +198,11 @@ def test_only_its_own_user_is_served_unless_it_is_told_otherwise(datasets, proce
             assert client.ask(read_features(server), ids(0))[0] == status
         server.terminate()
         server.wait(30)
+
+
+def test_the_metrics_count_requests_for_events(processes, tmp_path):
+    graph = events.dataset_of(events.payments(), tmp_path / "log", *events.COLUMNS)
+    server = processes.serve(graph, 0, more=HTTP)
+    job = ["-o", tmp_path / "run", "--task", "edge", "--map", "none", "--steps", 1, "--no-eval"]
+    mqgnn("train", server.address, *job)
+    assert scrape(server)['mqgnn_requests_total{call="recall",status="ok"}'] > 0
