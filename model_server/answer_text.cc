@@ -133,7 +133,7 @@ std::string DescriptionOf(const Deployment& deployment) {
       {"model", deployment.version()},
       {"task", task},
       {"layers", deployment.layers()},
-      {"dim", trained != nullptr ? trained->spec.hidden : deployment.embedding()->dim},
+      {"dim", trained != nullptr ? trained->spec.vector_width() : deployment.embedding()->dim},
       {"labels", trained != nullptr ? trained->label_names : std::vector<std::string>()},
       {"features", features},
       {"dataset", graph.fingerprint},

@@ -44,6 +44,14 @@ double TimeIn(const json& time, const GraphInfo& graph) {
                    Clock::Of(graph).per_second);
 }
 
+float WeightOf(const json& edge) {
+  const auto weight =
+      static_cast<float>(ParseCell(CellsOf(edge)("weight").value_or(""), false).value_or(NAN));
+  if (!(weight >= 0) || std::isinf(weight))
+    throw InputError("an edge needs a \"weight\", which is a number of 0 or more");
+  return weight;
+}
+
 std::optional<double> OwnTimeOf(const json& edge, const GraphInfo& graph) {
   for (const std::string& name : TimeNamesOf(graph)) {
     if (const std::optional<std::string> cell = CellsOf(edge)(name)) return TimeIn(*cell, graph);
@@ -152,11 +160,7 @@ NewEdge GivenEdges::Read(const json& edge) const {
     read.time = *time;
   }
   const EdgeEncoder::Cells cells = CellsOf(edge);
-  if (info_.weighted) {
-    read.weight = static_cast<float>(ParseCell(cells("weight").value_or(""), false).value_or(NAN));
-    if (!(read.weight >= 0) || std::isinf(read.weight))
-      throw InputError("it needs a \"weight\", which is a number of 0 or more");
-  }
+  if (info_.weighted) read.weight = WeightOf(edge);
   encoder.AppendFeatures(cells, read.features);
   encoder.AppendOutcomes(cells, read.features);
   read.features.resize(info_.edge_feature_width());

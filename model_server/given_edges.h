@@ -19,6 +19,8 @@ std::optional<double> OwnTimeOf(const nlohmann::json& edge, const GraphInfo& gra
 // The members of an object, whose names match in any letter case.
 EdgeEncoder::Cells CellsOf(const nlohmann::json& edge);
 
+float WeightOf(const nlohmann::json& edge);  // Throws InputError if it has none.
+
 // Throws InputError for a member that would be ignored, which is most likely misspelt. Without an
 // encoder, only the ends and the time count.
 void RequireEdgeKeys(const nlohmann::json& edge, const GraphInfo& graph,

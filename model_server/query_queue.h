@@ -11,8 +11,8 @@
 
 namespace mqgnn {
 
-// Where queries wait to be merged into batches. None waits for company: a batch is whatever has
-// come while the pipeline was full. Safe to call from many threads.
+// Where queries wait to be merged into batches. A query is never delayed to fill a batch, which is
+// whatever has come while the pipeline was full. Safe to call from many threads.
 class QueryQueue {
  public:
   // Gets a row for each example, or a failure. It must be quick.

@@ -80,6 +80,7 @@ class QuestionReader {
     Begin(labels ? Keys{"pairs", "probabilities"} : Keys{"pairs", "source_type", "target_type"});
     if (trained_ != nullptr && !trained_->spec.takes_pairs())
       throw InputError("this model was not trained with --task link; ask /v1/predict");
+    RequireRanking();
     if (labels) ReadProbabilities();
     ReadPairs();
   }
@@ -98,8 +99,7 @@ class QuestionReader {
     };
     NamedEnds ends{text("source_type"), text("target_type"), text("relation")};
     ends.FitTo(trained_);
-    if (trained_ == nullptr && !deployment_.embedding()->ranks)
-      throw InputError("a model of `embed --context own` cannot recommend");
+    RequireRanking();
     const json k = body_.value("k", json(kUsualTargets));
     if (!k.is_number_integer() || k.get<double>() < 1 || k.get<double>() > kMostTargets)
       throw InputError("\"k\" must be a whole number from 1 to {}", kMostTargets);
@@ -175,6 +175,11 @@ class QuestionReader {
         time_ = std::max(time_, std::nextafter(edge.time, INFINITY));
     }
     if (body_.contains("time")) time_ = mqgnn::TimeIn(body_["time"], info_);
+  }
+
+  void RequireRanking() const {
+    if (trained_ == nullptr && !deployment_.embedding()->ranks)
+      throw InputError("a model of `embed --context own` cannot recommend, nor score links");
   }
 
   void ReadProbabilities() {
@@ -280,8 +285,7 @@ class QuestionReader {
         question_.ids.push_back(id.dump());
       }
     }
-    query_.seeds = {.count = std::ssize(nodes), .nodes = Array<NodeId>::CopyOf(nodes)};
-    if (info_.timed()) query_.seeds.times = Array<double>(std::ssize(nodes), time_);
+    query_.seeds = SeedsOfNodes(nodes, std::vector(info_.timed() ? nodes.size() : 0, time_));
   }
 
   void ReadGraphs() {
@@ -307,6 +311,23 @@ class QuestionReader {
     query_.seeds = deployment_.graphs().Take(chosen);
   }
 
+  // To the new node.
+  NewEdge EdgeFrom(const json& neighbor, int node_type, int edge_type) const {
+    const Calibration& model = trained_->calibration;
+    NewEdge edge{.target = NodeId{info_.nodes()}, .type = edge_type};
+    const bool weighed = info_.weighted && neighbor.is_object();
+    if (weighed) {
+      RequireKeys(neighbor, "a neighbour", {"id", "weight"});
+      edge.weight = WeightOf(neighbor);
+    } else if (model.weighted || (model.reach.by_weight && info_.weighted)) {
+      throw InputError(
+          R"(the model weighs edges, so each of "neighbors" must be like {{"id": 7, "weight": 2}})");
+    }
+    edge.source =
+        Find(weighed ? Member(neighbor, "id", "a neighbour") : neighbor, node_type, "neighbors");
+    return edge;
+  }
+
   void ReadNewNode(const json& given, int type) {
     RequireKeys(given, "\"node\"", {"id", "features", "neighbors"});
     if (trained_ == nullptr) throw InputError("a model of `embed` has no vector for a new node");
@@ -328,10 +349,10 @@ class QuestionReader {
     std::set<std::pair<NodeId, int>> seen;
     const auto add = [&](const json& ids, int edge_type) {
       const int source = info_.edge_types.empty() ? 0 : info_.edge_types[edge_type].source;
-      for (const json& id : ListIn(ids, "neighbors")) {
-        const NodeId neighbor = Find(id, source, "neighbors");
-        if (seen.emplace(neighbor, edge_type).second)
-          extension.edges.push_back({neighbor, NodeId{info_.nodes()}, edge_type});
+      for (const json& neighbor : ListIn(ids, "neighbors")) {
+        const NewEdge edge = EdgeFrom(neighbor, source, edge_type);
+        if (seen.emplace(edge.source, edge_type).second || neighbor.is_object())
+          extension.edges.push_back(edge);
       }
     };
     std::vector<std::string_view> incoming;

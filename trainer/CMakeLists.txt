@@ -64,7 +64,7 @@ mqgnn_library(checks COLD
 mqgnn_library(commands COLD
   SOURCES commands/doctor_command.cc commands/embedding_checks.cc commands/evaluate_command.cc
           commands/evaluation.cc commands/explain_command.cc
-          commands/predict_command.cc commands/run_commands.cc commands/starting_point.cc
+          commands/held_out.cc commands/predict_command.cc commands/run_commands.cc commands/starting_point.cc
           commands/training.cc commands/training_checks.cc
   PUBLIC mqgnn_checks mqgnn_embed mqgnn_explain mqgnn_mpi)
 

@@ -158,3 +158,18 @@ def test_a_fanout_only_gives_the_layers_and_a_sampled_run_does_not_go_on(dataset
     assert "made with --strategy full, which decides the batches" in refusal(
         *job, 4, "--strategy", "data"
     )
+
+
+def test_gcns_degrees_leave_out_the_links_that_a_step_predicts(tmp_path):
+    """With weights, each source's edges are summed apart, and so tell what is right."""
+    arrays = community_graph(200)
+    edges = arrays["edge_index"] = np.unique(np.sort(arrays["edge_index"], 0), axis=1)
+    nearly_ones = {"edge_weight": np.full(edges.shape[1], 1 + 1e-6)}
+    job = [*FULL, "--task", "link", "--model", "gcn", "--steps", 4, "--no-eval", "--pieces", 2]
+    losses = []
+    for name, given in {"plain": arrays, "weighted": arrays | nearly_ones}.items():
+        files = write_arrays(tmp_path / name, given)
+        dataset = partition(files, tmp_path / f"{name}-set", 4, "--link-split", "0.8,0.1,0.1")
+        mqgnn("train", dataset, "-o", tmp_path / f"{name}-run", *job, ranks=2)
+        losses.append(metrics(tmp_path / f"{name}-run", "loss"))
+    assert losses[0] == pytest.approx(losses[1], rel=1e-4)

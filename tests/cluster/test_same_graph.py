@@ -95,3 +95,35 @@ def test_a_model_of_embeddings_alone_refuses_a_graph_of_strangers(folder):
     folder.write({"e.csv": "src,dst\n1.0,2.0\n"}).cut("e.csv")
     job = ["predict", folder.path / "run", folder.dataset, "-o", folder.path / "out.csv"]
     assert "no id in common" in refusal(*job)
+
+
+def test_a_model_that_weighs_edges_refuses_a_graph_without_weights(tmp_path):
+    arrays, run = community_graph(100), tmp_path / "run"
+    ones = np.ones(arrays["edge_index"].shape[1])
+    weighted = cut(tmp_path / "a", arrays | {"edge_weight": ones.cumsum()})
+    mqgnn("train", weighted, "-o", run, "--steps", 1)
+    plain = cut(tmp_path / "b", arrays, "--like", run)
+    assert "has no weights" in refusal("predict", run, plain, "-o", tmp_path / "out.csv")
+    assert (
+        len(predict(run, cut(tmp_path / "c", arrays | {"edge_weight": ones}, "--like", run))) == 100
+    )
+    mqgnn("train", plain, "-o", tmp_path / "warm", "--init-from", run, "--steps", 1)
+
+
+def test_like_keeps_the_direction_of_each_type_of_edge(folder):
+    ends = 'file = "e.csv"\nsource = "n"\ntarget = "n"\n'
+    schema = f'[nodes.n]\nfile = "n.csv"\n[edges.a]\n{ends}directed = true\n[edges.b]\n{ends}'
+    nodes = "id,x,label\n" + "".join(f"n{i},{i % 7},{i % 2}\n" for i in range(40))
+    folder.write({"s.toml": schema, "e.csv": "src,dst\nn0,n1\n", "n.csv": nodes})
+    assert folder.cut("--schema", "s.toml")["edges"] == 3
+    mqgnn("train", folder.dataset, "-o", folder.path / "run", "--steps", 1)
+    assert folder.cut("--schema", "s.toml", "--like", "run")["edges"] == 3
+
+
+def test_a_source_that_embed_never_saw_gets_the_most_popular_targets(folder):
+    edges = "src,dst\n" + "".join(f"n{i},hub\nn{i},n{i + 1}\n" for i in range(20))
+    folder.write({"e.csv": edges, "new.txt": "new\n"}).cut("e.csv")
+    mqgnn("embed", folder.dataset, "-o", folder.path / "run", "--steps", 1)
+    folder.write({"e.csv": edges + "new,n7\n"}).cut("e.csv")
+    asked = ["--top-k", 1, "--nodes", folder.path / "new.txt"]
+    assert predict(folder.path / "run", folder.dataset, *asked)[0]["target"] == "hub"

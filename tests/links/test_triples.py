@@ -200,6 +200,8 @@ def test_what_would_ignore_the_relations_is_refused(folder, graph, trained, tmp_
         ([*train, "--metric", "accuracy"], "--loss sigmoid"),
         ([*train, "--metric", "auc", "--eval-negatives", "all"], "mrr and hits@K"),
         ([*train, "--model", "none", "--fanout", "5"], "reads no edge"),
+        ([*train, "--model", "none", "--dropout", 0.3], "--dropout acts between layers"),
+        ([*train, "--model", "none", "--window", 3], "--window and --history"),
         ([*train, "--loss", "sigmoid", "--penalty", 1], "shared negatives"),
         (["embed", graph, "-o", tmp_path / "run"], "have relations"),
         ([*asking, "--pairs", plain], "no column called relation"),

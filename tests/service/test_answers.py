@@ -215,3 +215,30 @@ def test_categories_match_as_json_spells_them_and_may_be_left_out(folder, proces
     for twice in ({"age": 3, "Age": 4}, {"age": 3, "zone": 1, "ZONE": 2}):
         reply = service.request("/v1/predict", {"node": {"features": twice, "neighbors": []}})
         assert "is given twice" in reply.json["error"]
+
+
+@pytest.mark.parametrize("model", ["sage", "gcn"])
+def test_a_new_nodes_edges_have_their_weights(processes, folder, model):
+    nodes = "id,x,label\n" + "".join(f"n{i},{i % 7},{i % 2}\n" for i in range(40))
+    edges = "src,dst,weight\n" + "".join(f"n{i},n{(3 * i + 1) % 40},{i + 1}\n" for i in range(40))
+    files = ["--edges", "e.csv", "--nodes", "n.csv"]
+    folder.write({"e.csv": edges, "n.csv": nodes}).cut(*files)
+    old = folder.dataset.rename(folder.path / "old")
+    run = trained(old, folder.path, "--model", model)
+    folder.write({"e.csv": edges + "n3,new,50\nn6,new,0.5\n", "n.csv": nodes + "new,2,\n"})
+    folder.cut(*files, "--like", run)
+    service = Service(processes, run, old)
+    neighbors = [{"id": "n3", "weight": 50}, {"id": "n6", "weight": 0.5}]
+    node = {"id": "new", "features": {"x": 2}, "neighbors": neighbors}
+    answers = service.ask("predict", node=node, probabilities=True)
+    assert_as_predicted(answers, predict(run, folder.dataset, "--probabilities")[-1:])
+    reply = service.request("/v1/predict", {"node": node | {"neighbors": ["n3"]}})
+    assert reply.status == 400 and "the model weighs edges" in reply.text
+
+
+def test_vectors_that_were_trained_against_contexts_score_no_links(processes, datasets, tmp_path):
+    mqgnn("embed", datasets[1], "-o", tmp_path / "run", "--context", "own", "--steps", 1)
+    reply = Service(processes, tmp_path / "run", datasets[1]).request(
+        "/v1/links", {"pairs": [[0, 1]]}
+    )
+    assert reply.status == 400 and "nor score links" in reply.text

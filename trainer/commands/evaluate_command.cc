@@ -4,8 +4,10 @@
 #include "common/base/log.h"
 #include "common/base/program.h"
 #include "common/base/staged_output.h"
+#include "common/graph/edge_data.h"
 #include "trainer/commands/command.h"
 #include "trainer/commands/evaluation.h"
+#include "trainer/commands/held_out.h"
 #include "trainer/infer/transfer.h"
 #include "trainer/model/runner/runtime.h"
 #include "trainer/run/report/page.h"
@@ -57,6 +59,7 @@ class EvaluateCommand final : public Command {
     trained = TransferTo(job.graph, std::move(trained));
     const Task task(job, train_.ForTask(),
                     {trained.spec, trained.calibration, trained.label_names});
+    RequireUnseen(trained, task, job.graph.info());
     const Metric metric = task.metric();
     metric.RequireFits(task.spec());
     const Model model = Model(trained.spec, trained.calibration).On(job.graph.info());
@@ -68,10 +71,10 @@ class EvaluateCommand final : public Command {
                               : std::nullopt;
     if (!score) {
       throw InputError("{} has nothing in the {} split; {}",
-                       task.lists_examples() ? train_.task.examples.file : "the dataset",
+                       task.listed() != nullptr ? train_.task.examples.file : "the dataset",
                        kSplitNames[Index(split)],
-                       task.lists_examples() ? "pass --split all to score every row"
-                                             : "partition it with --like RUN and a split");
+                       task.listed() != nullptr ? "pass --split all to score every row"
+                                                : "partition it with --like RUN and a split");
     }
     if (!std::isfinite(score->loss))
       throw Error("the model's output is not finite; check the scale of the features");
@@ -84,6 +87,15 @@ class EvaluateCommand final : public Command {
   }
 
  private:
+  // Unless all labels are asked for.
+  void RequireUnseen(const TrainedModel& trained, const Task& task, const GraphInfo& graph) const {
+    const bool listed = task.listed() != nullptr;
+    if (listed ? split_ == "all" : GivenOption(graph, "split") == "0,0,1") return;
+    RequireHeldOut(run_, trained, task, graph,
+                   listed ? "pass --split all"
+                          : "to score all labels, partition it with --like RUN --split 0,0,1");
+  }
+
   // Scores as the run did.
   void FollowRun(Communicator& comm, const TrainedModel& trained) {
     using enum TaskOptions::Kind;
@@ -95,6 +107,8 @@ class EvaluateCommand final : public Command {
                                     : kNode;
     if (task.kind != kNode && !task.examples.file.empty())
       throw InputError("--examples is for a model of nodes; put these labels in the dataset");
+    if (task.examples.file.empty() && !trained.calibration.learned.empty())
+      throw InputError("the model learned the labels of a table; pass such a one in --examples");
     task.target_type = task.kind == kNode ? trained.target_types[0] : "";
     task.examples.whole = split_ == "auto" ? std::nullopt : std::optional(split_ == "all");
     train_.run.output = std::filesystem::temp_directory_path() / "evaluation";
@@ -109,13 +123,15 @@ class EvaluateCommand final : public Command {
         settings["metric"] = *metric;
     }
     settings = Json::parse(BroadcastString(comm, JsonText(settings)));
-    for (const char* key : {"metric", "seed", "eval-negatives", "eval-users", "no-label"}) {
+    for (const char* key :
+         {"metric", "seed", "eval-negatives", "eval-users", "no-label", "by-weight"}) {
       if (settings.contains(key)) saved.Inherit(key, settings[key], run_);
     }
     if (task.metric == "auto") task.metric = earlier.task.metric;
     if (!options_.Given("no-label")) task.examples.no_label = earlier.task.examples.no_label;
     task.eval_negatives = earlier.task.eval_negatives;
     train_.sampling.seed = earlier.sampling.seed;
+    train_.sampling.by_weight = earlier.sampling.by_weight;
     train_.run.eval_users = earlier.run.eval_users;
   }
 

@@ -45,7 +45,7 @@ class Evaluation {
  private:
   const Seeds& SeedsOf(Split split);
   void Schedule();
-  // Null if the strategy evaluates by itself, or the graph has times.
+  // Null if the strategy evaluates by itself, or the layers depend on the time.
   std::unique_ptr<SharedLayers> Plan(std::span<const Split> splits, const std::vector<int>& fanouts,
                                      const Strategy* strategy);
   std::optional<Score> ScoreOf(Split split, Strategy* strategy, SharedLayers* layers,

@@ -73,7 +73,8 @@ class ExplainCommand final : public Command {
     options_.Integer("--top", most_, 1, kMostReasons, "How many edges, columns and nodes to list");
     options_.Text("-o,--output", "FILE", output_, "Also draw the neighbourhood, on an .html page");
     options_.Flag("--overwrite", overwrite_, "Replace a page that is already there");
-    job_.DeclareResources(options_);
+    options_.Group("Machine and network");
+    job_.DeclareAccess(options_);
     if (!options_.Parse(arguments, silent)) return nullptr;
     if (id_.empty() == list_.file.empty()) throw InputError("pass either --id or --pairs");
     if (!time_.empty() && id_.empty())

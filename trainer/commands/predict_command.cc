@@ -3,6 +3,7 @@
 #include "common/base/log.h"
 #include "common/base/staged_output.h"
 #include "trainer/commands/command.h"
+#include "trainer/commands/held_out.h"
 #include "trainer/embed/predict_vectors.h"
 #include "trainer/infer/answers.h"
 #include "trainer/infer/layerwise.h"
@@ -65,6 +66,9 @@ class PredictCommand final : public Command {
     }
     TrainedModel trained = LoadTrained(comm, run_, "predict");
     InferenceOptions::RequireFanouts(fanout_, trained.spec.layers, "--eval-fanout");
+    if (!list_.time_column.empty() && (!trained.spec.timed || list_.file.empty()))
+      throw InputError("--time-column describes --nodes or --pairs, for a dataset with times");
+    options_.RefuseUnless(false, "--table-memory is for a run of `embed`");
     if (!wants_vectors()) CheckQuestion(trained);
     const Job job = OpenJob(comm, job_);
     trained = TransferTo(job.graph, std::move(trained));
@@ -72,7 +76,9 @@ class PredictCommand final : public Command {
     if (trained.spec.labels_edges && request_.top_k > 0)
       throw InputError("--top-k needs a model of links, and this one labels edges");
     return WriteVectors(job, [&](const Path* file) {
-      return PredictVectors(job, trained, source, request_, file);
+      VectorResults results = PredictVectors(job, trained, source, request_, file);
+      if (request_.top_k > 0 && HoldsOutLearnedLinks(trained, job.graph.info())) results.DropTest();
+      return results;
     });
   }
 
@@ -202,8 +208,6 @@ class PredictCommand final : public Command {
                        : spec.labels_edges ? "edges"
                                            : "links");
     }
-    if (!list_.time_column.empty() && (!spec.timed || list_.file.empty()))
-      throw InputError("--time-column describes --nodes or --pairs, for a dataset with times");
   }
 
   void CheckOutput() const {

@@ -1,6 +1,6 @@
 #include "trainer/commands/starting_point.h"
 
-#include "common/graph/node_types.h"
+#include "trainer/commands/held_out.h"
 #include "trainer/infer/transfer.h"
 
 namespace mqgnn {
@@ -55,47 +55,11 @@ void Resume(RunClaim& claim, const Path& file, Checkpoint& saved, Checkpoint fre
   saved.calibration.value().weighted = false;
 }
 
-// A split that was drawn in another way holds out what those weights were trained on.
-void RequireSameSplit(const Path& run, const TrainedModel& trained, const Task& task,
-                      const GraphInfo& graph) {
-  const bool links = task.spec().scores_links();
-  const std::string_view kind = links ? kDrawnLinkSplit : kDrawnSplit;
-  const std::string column = links ? "" : ColumnNameOf(graph, task.target_type(), kLabelColumn);
-  const Transform* theirs = FindTransform(trained.transforms, kind, column);
-  const Transform* ours = FindTransform(graph.transforms, kind, column);
-  const bool recorded = FindTransform(trained.transforms, kGivenOptions) != nullptr;
-  // Links have always been drawn by their ids, also where that is not recorded.
-  if (ours == nullptr || (theirs != nullptr ? *theirs == *ours : links && !recorded)) return;
-  throw InputError(
-      "this dataset's split was drawn at random, and not as that of {}, so its scores would be "
-      "taken on "
-      "what that run was trained on; {}, or pass --no-eval",
-      run.string(),
-      theirs != nullptr ? "partition it with --like RUN"
-                        : "give it a split that keeps those examples in training");
-}
-
-// The events of a period that those weights were trained on cannot score them.
-void RequireLaterSplit(const Path& run, const TrainedModel& trained, const GraphInfo& graph) {
-  const auto times = [](std::span<const Transform> transforms, std::string_view kind) {
-    const auto found = std::ranges::find(transforms, kind, &Transform::kind);
-    return found == transforms.end() ? std::vector<double>() : found->values;
-  };
-  const std::vector<double> theirs = times(trained.transforms, kEdgeSplit);
-  const std::vector<double> ours = times(graph.transforms, kEdgeSplit);
-  if (theirs.empty() || ours.empty() || ours[0] >= theirs[0]) return;
-  if (times(graph.transforms, kTimeSpan).at(1) < times(trained.transforms, kTimeSpan).at(0)) return;
-  throw InputError(
-      "this dataset's validation starts before the training events of {} end, so its scores could "
-      "be taken on what that run was trained on; partition it with a later --split-at, or pass "
-      "--no-eval",
-      run.string());
-}
-
 TrainedModel ModelOfRun(const Path& run, const Task& task, const DistGraph& graph, bool scored) {
   TrainedModel trained = LoadModel(ModelFileOf(run));
   if (trained.spec.inputs.empty() && trained.spec.relations.empty())
     RequireSameModel(run / kModelFile, trained.spec, task.spec());
+  trained.calibration.weighted = task.calibration().weighted;
   trained = TransferTo(graph, std::move(trained));
   RequireSameModel(run / kModelFile, trained.spec, task.spec());
   const std::vector<std::string> labels = task.label_names();
@@ -104,13 +68,13 @@ TrainedModel ModelOfRun(const Path& run, const Task& task, const DistGraph& grap
     throw InputError(R"(class {} is "{}" in {}, but "{}" in this dataset)",
                      ours - labels.begin() + 1, *theirs, run.string(), *ours);
   }
-  if (scored) RequireSameSplit(run, trained, task, graph.info());
-  if (scored && task.spec().takes_pairs()) RequireLaterSplit(run, trained, graph.info());
+  if (scored) RequireHeldOut(run, trained, task, graph.info(), "pass --no-eval");
   return trained;
 }
 
 StartingPoint Find(const Job& job, const Task& task, const TrainOptions& options, RunClaim& claim) {
   Checkpoint fresh{claim.FreshState(job), task.spec(), task.calibration()};
+  if (task.listed() != nullptr) fresh.run.dataset += task.listed()->digest();
   fresh.run.settings["metric"] = task.metric().name;
   if (options.strategy.full_batch()) fresh.run.settings["batch-size"] = "all";
   if (options.run.resume) {
@@ -129,7 +93,6 @@ StartingPoint Find(const Job& job, const Task& task, const TrainOptions& options
   }
   if (options.run.init_from.empty()) return {fresh};
   TrainedModel trained = ModelOfRun(options.run.init_from, task, job.graph, !options.run.no_eval);
-  trained.calibration.weighted = task.calibration().weighted;
   fresh.calibration = std::move(trained.calibration);
   return {fresh, [weights = std::move(trained.weights)](int64_t first, std::span<float> values) {
             std::copy_n(weights.begin() + first, values.size(), values.begin());

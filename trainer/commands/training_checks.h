@@ -15,8 +15,8 @@ struct BriefRun {
   int64_t queue_depth = 0;
 };
 
-// A collective: `options.steps` steps of the real pipeline, model and RaCoM, without evaluation or
-// a run folder. `after_step` is called once each is queued.
+// A collective: `options.run.steps` steps of the real pipeline, model and RaCoM, without evaluation
+// or a run folder. `after_step` is called once each is queued.
 BriefRun TrainBriefly(Communicator& comm, const Resources& resources, DistGraph graph,
                       const TrainOptions& options,
                       const std::function<void(const StepWork&)>& after_step = nullptr);

@@ -164,35 +164,31 @@ void EmbedOptions::Declare(Options& options) {
 }
 
 void EmbedOptions::Resolve(const Options& options) {
-  const auto usually = [&]<class T>(const char* key, T& value,
-                                    const std::type_identity_t<T>& usual) {
-    if (!options.Given(key)) value = usual;
-  };
-  if (!metapath.empty()) usually("method", method, kMetapath);
-  if (p != 1 || q != 1) usually("method", method, kNode2vec);
+  if (!metapath.empty()) options.Usually("method", method, kMetapath);
+  if (p != 1 || q != 1) options.Usually("method", method, kNode2vec);
   const bool recommends = method == kLightGcn;
-  if (recommends) usually("model", model, "lightgcn");
+  if (recommends) options.Usually("model", model, "lightgcn");
   if (model != "skipgram") {
-    usually("walk-length", length, 4);
-    usually("window", window, 2);
+    options.Usually("walk-length", length, 4);
+    options.Usually("window", window, 2);
     if (fanout.empty()) fanout = {10};
   }
   if (recommends) {
     const bool small = options.Given("batch-size") && batch_size < 64;
-    usually("walk-length", length, 10);
-    usually("window", window, 1);
-    usually("negatives", negatives, small ? batch_size - 1 : 63);
-    usually("popularity", popularity, 1);
-    usually("batch-size", batch_size, 1024);
+    options.Usually("walk-length", length, 10);
+    options.Usually("window", window, 1);
+    options.Usually("negatives", negatives, small ? batch_size - 1 : 63);
+    options.Usually("popularity", popularity, 1);
+    options.Usually("batch-size", batch_size, 1024);
     run.usual_epochs = 10;
-    if (model != "skipgram") usually("alpha", alpha, 0.3);
-    usually("lr", learning_rate, 0.15);
-    usually("weight-decay", weight_decay, 0.02);
+    if (model != "skipgram") options.Usually("alpha", alpha, 0.3);
+    options.Usually("lr", learning_rate, 0.15);
+    options.Usually("weight-decay", weight_decay, 0.02);
   }
-  usually("window", window, std::min(window, length - 1));
-  usually("batch-size", batch_size, std::max(batch_size, negatives + 1));
-  if (cosine) usually("temperature", temperature, 0.25);
-  if (optimizer != SparseRule::kAdagrad) usually("lr", learning_rate, 0.01);
+  options.Usually("window", window, std::min(window, length - 1));
+  options.Usually("batch-size", batch_size, std::max(batch_size, negatives + 1));
+  if (cosine) options.Usually("temperature", temperature, 0.25);
+  if (optimizer != SparseRule::kAdagrad) options.Usually("lr", learning_rate, 0.01);
   CheckCombination(*this, options);
 }
 

@@ -32,7 +32,21 @@ std::optional<EmbeddingFile> NewestCheckpoint(RunClaim& claim, RunFolder& folder
   return file;
 }
 
+constexpr std::string_view kNoDraw = "no --link-split";
+
+std::string LinkSplitOf(const GraphInfo& graph) {
+  const Transform* split = FindTransform(graph.transforms, kDrawnLinkSplit);
+  if (split == nullptr) return std::string(kNoDraw);
+  return Format("--link-split {} --seed {}", Join(split->values, ","), Join(split->names, ""));
+}
+
 }  // namespace
+
+bool HoldsOutLearnedLinks(const RunState& run, const GraphInfo& graph) {
+  const auto theirs = run.settings.find("link-split");
+  const std::string ours = LinkSplitOf(graph);
+  return theirs != run.settings.end() && ours != kNoDraw && theirs->second != ours;
+}
 
 EmbeddingState StartEmbedding(const Job& job, Embedding& embedding, const EmbedOptions& options,
                               RunClaim& claim) {
@@ -43,9 +57,7 @@ EmbeddingState StartEmbedding(const Job& job, Embedding& embedding, const EmbedO
                        .tower = InitialValues(embedding.tower().parameters,
                                               RandomKey::For(Purpose::kWeights, options.seed))};
   state.tower.resize(3 * state.tower.size());
-  if (const Transform* split = FindTransform(job.graph.info().transforms, kDrawnLinkSplit))
-    state.run.settings["link-split"] =
-        Format("--link-split {} --seed {}", Join(split->values, ","), Join(split->names, ""));
+  state.run.settings["link-split"] = LinkSplitOf(job.graph.info());
   std::optional<EmbeddingFile> file;
   if (RunFolder* folder = options.run.resume ? claim.Folder(job.comm) : nullptr)
     file = NewestCheckpoint(claim, *folder, state.run, options);
@@ -67,14 +79,11 @@ EmbeddingState StartEmbedding(const Job& job, Embedding& embedding, const EmbedO
   }
   if (fresh == state.table.keys)
     throw InputError("the dataset has no id in common with that of {}", options.run.init_from);
-  if (const auto theirs = saved.run.settings.find("link-split"),
-      ours = state.run.settings.find("link-split");
-      !options.run.no_eval && theirs != saved.run.settings.end() &&
-      ours != state.run.settings.end() && theirs->second != ours->second) {
+  if (!options.run.no_eval && HoldsOutLearnedLinks(saved.run, job.graph.info())) {
     throw InputError(
         "{} was trained on links that this dataset holds out; partition it with {}, or pass "
         "--no-eval",
-        options.run.init_from, theirs->second);
+        options.run.init_from, saved.run.settings["link-split"]);
   }
   LogInfo("took {} from {}, and {} start afresh", FormatCount(state.table.keys - fresh, "row"),
           options.run.init_from, FormatCount(fresh));

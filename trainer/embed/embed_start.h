@@ -6,6 +6,9 @@
 
 namespace mqgnn {
 
+// Whether the graph's test links were drawn in another way than for that run, if it records that.
+bool HoldsOutLearnedLinks(const RunState& run, const GraphInfo& graph);
+
 // A collective: fills the table from the newest checkpoint or from --init-from, if either applies,
 // and returns the state to go on from.
 EmbeddingState StartEmbedding(const Job& job, Embedding& embedding, const EmbedOptions& options,

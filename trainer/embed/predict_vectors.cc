@@ -2,6 +2,7 @@
 
 #include "common/base/log.h"
 #include "common/graph/scan.h"
+#include "trainer/embed/embed_start.h"
 #include "trainer/infer/in_time.h"
 #include "trainer/infer/shared_layers.h"
 
@@ -44,7 +45,10 @@ VectorResults PredictVectors(Job& job, const VectorSource& source, const VectorR
   const auto of = [&](std::span<const Ordinal> nodes) {
     return loaded.table->Vectors(nodes, state.tower, source.fanout);
   };
-  return WriteVectorResults(job, loaded.table->by_ordinal(), {state.spec.dim, of}, request, file);
+  VectorResults results =
+      WriteVectorResults(job, loaded.table->by_ordinal(), {state.spec.dim, of}, request, file);
+  if (HoldsOutLearnedLinks(state.run, job.graph.info())) results.DropTest();
+  return results;
 }
 
 VectorResults PredictVectors(const Job& job, const TrainedModel& trained,

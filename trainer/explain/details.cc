@@ -22,7 +22,8 @@ std::vector<int64_t> RowsOf(const Seeds& seeds, int64_t example) {
 }
 
 // As the model sees them, and so as of their times.
-std::vector<uint32_t> DegreesOf(const DistGraph& graph, const Seeds& seeds) {
+std::vector<uint32_t> DegreesOf(const DistGraph& graph, const Seeds& seeds,
+                                const History& history) {
   if (seeds.count == 0) return {};
   if (seeds.times.empty()) {
     const Array<uint32_t> degrees = graph.Sample(seeds.nodes, {.fanout = 0}).degrees;
@@ -32,7 +33,7 @@ std::vector<uint32_t> DegreesOf(const DistGraph& graph, const Seeds& seeds) {
   queries.reserve(seeds.nodes.size());
   for (int64_t at = 0; at < seeds.nodes.size(); ++at)
     queries.push_back({seeds.nodes[at], seeds.times[at]});
-  const Events events = graph.Recall(queries, {.fanouts = {0}});
+  const Events events = graph.Recall(queries, {.fanouts = {0}, .window = history.reach()});
   std::vector<uint32_t> degrees(queries.size());
   for (size_t at = 0; at < degrees.size(); ++at) {
     for (const EventRun run : Within(events.runs, {events.offsets[at], events.offsets[at + 1]}))
@@ -77,7 +78,7 @@ void Details::Add(int64_t example, std::span<const float> outputs) {
 nlohmann::ordered_json Details::Finish(const Model& model, std::span<const float> weights) const {
   const ModelSpec& spec = task_.spec();
   const Seeds some = PickExamples(seeds_, kept_);
-  const std::vector<uint32_t> degrees = DegreesOf(job_.graph, some);
+  const std::vector<uint32_t> degrees = DegreesOf(job_.graph, some, task_.calibration().history);
   ScoreSheet sheet{spec, task_.calibration(), metric_, task_.label_names()};
   std::vector<ScoreSheet::Example> examples;
   std::vector<float> targets;

@@ -150,6 +150,8 @@ Json Explain(const ExplanationRequest& request) {
     };
     wording.Name(end(0), "source", "source_type", out);
     wording.Name(end(1), "target", "target_type", out);
+    if (const std::vector<std::string>& names = trained.spec.link_relations; !names.empty())
+      out["relation"] = names[Index(example.relations.entries[0].column)];
   } else if (trained.spec.pools()) {
     out["graph"] = graph.UserIds(example.nodes.span().first(1), kGraphColumn)[0];
   } else {

@@ -213,7 +213,7 @@ class SheetReader {
       return std::span(labels).first(std::min(most, labels.size()));
     };
     for (const std::string name : {"accuracy", "macro-f1", "auc", "ap"}) {
-      if (labels.size() <= kMostConfused || name.size() > 3)
+      if (labels.size() <= kMostConfused || (name != "auc" && name != "ap"))
         out["scores"][name] = ScoreOf(Metric::Named(name), all_);
     }
     for (const int64_t label : first(kMostListed)) {

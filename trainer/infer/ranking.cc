@@ -160,6 +160,8 @@ Ranker::Matches Ranker::Best(std::vector<Source> sources, std::span<const float>
                              const Search& search, const std::function<void(double)>& show) const {
   const int64_t k = std::min(search.k, targets_.size());
   const int64_t dim = vectors_.dim;
+  for (int64_t i = 0; i < std::ssize(sources); ++i)  // Such as a node that the model never saw.
+    sources[i].has_vector &= std::ranges::count(rows.subspan(i * dim, dim), 0.0F) < dim;
   Matches best(sources.size());
   // Gives those that are `due` what `find` makes of their vectors and their known targets.
   const auto fill = [&](auto due, auto find) {

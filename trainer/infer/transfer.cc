@@ -4,6 +4,7 @@
 
 #include "common/base/chunks.h"
 #include "common/base/log.h"
+#include "common/graph/edge_data.h"
 #include "common/graph/node_types.h"
 #include "common/graph/scan.h"
 #include "trainer/model/task.h"
@@ -87,7 +88,13 @@ TrainedModel TransferTo(const DistGraph& graph, TrainedModel model) {
         "the model's graph had other features on its edges; partition this one with --like RUN");
   }
   for (const std::string& name : model.spec.link_relations) EdgeTypeNamed(graph.info(), name);
-  model.calibration.weighted &= graph.info().weighted;  // A dataset stores none if all are 1.
+  if (model.calibration.weighted && !graph.info().weighted &&
+      !GivenOption(graph.info(), kUnitWeightsOption)) {
+    throw InputError(
+        "the model weighs edges, and this graph has no weights; partition it with them, and with "
+        "--like RUN");
+  }
+  model.calibration.weighted &= graph.info().weighted;
   if (model.calibration.weighted || (model.calibration.reach.by_weight && graph.info().weighted))
     RequireUsableWeights(graph);
   std::string own_ids = EmbeddedIds(graph, model.spec);

@@ -5,7 +5,7 @@
 
 namespace mqgnn {
 
-// Those that such a TrainedModel has.
+// The ids of the nodes that have learned rows, as a TrainedModel lists them.
 std::string EmbeddedIds(const DistGraph& graph, const ModelSpec& spec);
 
 // The model as it applies to `graph`, which may be a newer one. Embeddings follow their nodes' ids,

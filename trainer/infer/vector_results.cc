@@ -144,6 +144,11 @@ class VectorWriter {
 
 }  // namespace
 
+void VectorResults::DropTest() {
+  if (std::exchange(test, {}).sources > 0)
+    LogInfo("the model has learned links that this dataset holds out, so they are not scored");
+}
+
 double MomentOf(const Job& job, const VectorRequest& request) {
   const GraphInfo& info = job.graph.info();
   if (request.nodes.file.empty()) return AfterAllEvents(info);

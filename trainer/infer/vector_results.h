@@ -19,6 +19,8 @@ struct VectorRequest {
 };
 
 struct VectorResults {
+  void DropTest();  // For a model that has learned the test links.
+
   int64_t nodes = 0;
   RankScores test;
   std::optional<double> index_recall;

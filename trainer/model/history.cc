@@ -21,7 +21,7 @@ History HistoryOf(const GraphInfo& graph, const SamplingOptions& options) {
   return history;
 }
 
-AgeRange FitAges(const Job& job, const Examples& training) {
+AgeRange FitAges(const Job& job, const Examples& training, const History& history) {
   constexpr int64_t kExamples = 2048;
   constexpr int kOctaves = 128;  // To each side of 1.
   const Examples::Items items = training.items();
@@ -36,7 +36,7 @@ AgeRange FitAges(const Job& job, const Examples& training) {
     const int64_t row = seeds.pairs.empty() ? i : Index(seeds.pairs[i]);
     queries.push_back({seeds.nodes[row], seeds.times[row]});
   }
-  const Events events = job.graph.Recall(queries, {.fanouts = {16}});
+  const Events events = job.graph.Recall(queries, {.fanouts = {16}, .window = history.reach()});
   const Array<int64_t> starts = events.Starts();
   std::vector<int64_t> counts(2L * kOctaves + 1);
   for (int64_t i = 0; const EventQuery& query : queries) {

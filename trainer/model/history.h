@@ -12,6 +12,6 @@ History HistoryOf(const GraphInfo& graph, const SamplingOptions& options);
 
 // A collective: the range of the ages that some of the training examples see, since the unit of
 // time may be any.
-AgeRange FitAges(const Job& job, const Examples& training);
+AgeRange FitAges(const Job& job, const Examples& training, const History& history);
 
 }  // namespace mqgnn

@@ -98,7 +98,6 @@ struct ModelSpec {
   void RequirePlausible(int64_t most_tensors) const;
 
   Blueprint LayOut() const;
-  std::vector<LayerShape> Shapes() const { return LayOut().shapes; }
   std::vector<Parameter> Parameters() const { return LayOut().parameters; }
   std::vector<float> InitialWeights(RandomKey key) const {
     return InitialValues(Parameters(), key);

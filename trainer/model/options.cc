@@ -16,7 +16,7 @@ void ModelOptions::Declare(Options& options) {
   options.Integer("--hidden", hidden, 1, 65536, "Width of the hidden layers").Usual();
   options
       .Number("--dropout", dropout, 0, 0.999,
-              "Share of values dropped between layers; 0.1 by default with times or --task graph")
+              "Share of values dropped between layers; 0.1 by default for events or --task graph")
       .Usual();
   options.AutoInteger("--heads", heads, 1, 65536,
                       "Attention heads, which divide --hidden; auto is 4");

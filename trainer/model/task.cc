@@ -92,8 +92,8 @@ int64_t EvalNegatives(const TaskOptions& options, const Metric& metric, bool tim
 
 void RequireRankable(const Metric& metric, int64_t negatives) {
   if (metric.ranks_links() && metric.top > negatives) {
-    throw InputError("--metric {} is always 1 among {}; raise --eval-negatives", metric.name,
-                     FormatCount(negatives, "negative"));
+    throw InputError("--metric {} is always 1 among {}; train with more --eval-negatives",
+                     metric.name, FormatCount(negatives, "negative"));
   }
 }
 
@@ -163,7 +163,9 @@ void Task::ShapeLinks() {
     throw InputError(
         "the links have relations, which only --decoder complex and distmult tell apart");
   if (spec_.head == Head::kComplex && spec_.hidden % 2 != 0)
-    throw InputError("--decoder complex takes the values in pairs, so --hidden must be even");
+    throw InputError(
+        "--decoder complex takes the values in pairs, so --hidden must be even; or pass "
+        "--decoder dot, which has no direction");
   const bool trends = graph.timed() && !spec_.kind().reads_edges;
   const bool shares = task.shares_negatives() && (trends || !graph.timed());
   if (graph.timed() && !task.negative_pairs.empty())
@@ -249,7 +251,8 @@ Task::Task(const Job& job, Setup setup) : job_(job), setup_(std::move(setup)) {
     calibration_.reach = ReachOf(job, spec_, calibration_.weighted, setup_.sampling);
   if (listed_) calibration_.learned = listed_->learned();
   calibration_.history = HistoryOf(info, setup_.sampling);
-  if (spec_.timed && !spec_.follows_trends()) calibration_.history.ages = FitAges(job, training());
+  if (spec_.timed && !spec_.follows_trends())
+    calibration_.history.ages = FitAges(job, training(), calibration_.history);
 }
 
 void Task::Adopt(const Calibration& scales) {
@@ -262,6 +265,12 @@ void Task::Adopt(const Calibration& scales) {
   if (!setup_.full_batch)
     calibration_.reach = ReachOf(job_, spec_, scales.weighted, setup_.sampling);
   calibration_.history.ages = scales.history.ages;
+  if (listed_) {
+    calibration_.learned.clear();
+    std::ranges::set_union(listed_->learned(), scales.learned,
+                           std::back_inserter(calibration_.learned));
+    calibration_.learned.resize(std::min(calibration_.learned.size(), ListedExamples::kSample));
+  }
   if (spec_.label_kind != LabelKind::kNumber) return;
   labelled_ = Load(Split::kTrain);
   ScaleNumbers(labelled_);

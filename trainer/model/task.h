@@ -38,7 +38,7 @@ class Task {
   };
   Task(const Job& job, Setup setup, const Trained& trained);
 
-  bool lists_examples() const { return listed_.has_value(); }
+  const ListedExamples* listed() const { return listed_ ? &*listed_ : nullptr; }
   const ModelSpec& spec() const { return spec_; }
   const Calibration& calibration() const { return calibration_; }
   const Examples& training() const;

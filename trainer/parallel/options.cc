@@ -55,7 +55,8 @@ void DeclareUpdates(Options& options, OptimizerOptions& update) {
   options
       .Number(
           "--lr", update.learning_rate, 0, 1e38,
-          "The learning rate; by default 0.001 with --binary, and 0.002 with times or --task graph")
+          "The learning rate; by default 0.001 for related tables or --binary, 0.002 for events or "
+          "--task graph, and 0.02 for links by --model none")
       .Usual();
   options.Number("--weight-decay", update.weight_decay, 0, 1e6,
                  "L2 penalty, added to the gradient; adamw takes it off the weights");

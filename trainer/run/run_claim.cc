@@ -69,7 +69,8 @@ void RunClaim::Resume(const Path& file, RunState& saved, const RunState& fresh,
                       std::string_view learned) {
   if (saved.dataset != fresh.dataset) {
     throw InputError(
-        "{} is of another graph, or other features or splits; to take only its {}, use --init-from",
+        "{} is of another graph, or other features, labels or splits; to take only its {}, use "
+        "--init-from",
         file.string(), learned);
   }
   std::vector<std::string> changes;

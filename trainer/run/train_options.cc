@@ -53,18 +53,18 @@ void PreferForGraphs(const GraphInfo& graph, const Options& options, TrainOption
   if (!options.Given("model") && !sampling.layer_wise()) {
     // Attention makes the most of edges' features, and a sum can count where there are none.
     if (!graph.weighted) model.name = graph.edge_feature_width() > 0 ? "gatv2" : "gin";
-    if (!options.Given("residual")) model.residual = true;
-    if (!options.Given("layer-norm")) model.layer_norm = true;
+    options.Usually("residual", model.residual, true);
+    options.Usually("layer-norm", model.layer_norm, true);
   }
   if (train.LeavesDepthOpen(options)) sampling.fanout.push_back(sampling.fanout.back());
   if (!options.Given("hidden") && 64 % model.heads.value_or(1) == 0) model.hidden = 64;
-  if (!options.Given("dropout")) model.dropout = 0.1;
-  if (!options.Given("lr")) train.update.learning_rate = 0.002;
+  if (sampling.fanout.size() > 1) options.Usually("dropout", model.dropout, 0.1);
+  options.Usually("lr", train.update.learning_rate, 0.002);
   if (!options.Given("weight-decay")) {
     train.update.weight_decay = 0;
-    if (!options.Given("embedding-decay")) train.update.embedding_decay = 0;
+    options.Usually("embedding-decay", train.update.embedding_decay, 0);
   }
-  if (!options.Given("patience")) train.run.patience = 50;
+  options.Usually("patience", train.run.patience, 50);
   if (!options.Given("batch-size") && !train.strategy.full_batch()) {
     sampling.batch_size = std::clamp<int64_t>(
         static_cast<int64_t>(std::bit_floor(graph.items(Split::kTrain) / kNodesPerSeed)), 32,
@@ -83,15 +83,15 @@ void PreferForEvents(const Options& options, TrainOptions& train) {
     std::ranges::fill(fanout, 8);
     fanout[0] = 32;
   }
-  if (!options.Given("dropout")) train.model.dropout = 0.1;
-  if (!options.Given("lr")) train.update.learning_rate = 0.002;
+  if (fanout.size() > 1) options.Usually("dropout", train.model.dropout, 0.1);
+  options.Usually("lr", train.update.learning_rate, 0.002);
 }
 
 // The same few rows come up at many times, so a model soon learns them by heart.
 void PreferForTables(const Options& options, TrainOptions& train) {
-  if (!options.Given("batch-size")) train.sampling.batch_size = 256;
-  if (!options.Given("dropout")) train.model.dropout = 0.5;
-  if (!options.Given("lr")) train.update.learning_rate = 0.001;
+  options.Usually("batch-size", train.sampling.batch_size, 256);
+  options.Usually("dropout", train.model.dropout, 0.5);
+  options.Usually("lr", train.update.learning_rate, 0.001);
 }
 
 void DrawNoEdges(const Options& options, TrainOptions& train) {
@@ -103,6 +103,7 @@ void DrawNoEdges(const Options& options, TrainOptions& train) {
         "--model {} reads no edge, so it takes no fan-out, layers, sampler or --strategy full",
         train.model.name);
   }
+  options.RefuseUnless(false, "--window and --history are for layers, and --model none has none");
   sampling.fanout = {0};
   train.model.Resolve(options, sampling, train.task.kind != TaskOptions::Kind::kNode);
 }
@@ -115,7 +116,8 @@ void TrainOptions::Declare(Options& options) {
   task.Declare(options);
   sampling.Declare(options);
   DeclareUpdates(options, update);
-  run.Declare(options, "100 (500 with --strategy full, 1000 with --binary)");
+  run.Declare(options,
+              "100 (500 with --strategy full, 1000 with --binary, 30 for links by --model none)");
   options.Find("patience")->help +=
       ". The default is 50 with --strategy full or --task graph, and 200 with --binary";
   strategy.Declare(options);
@@ -136,13 +138,13 @@ void TrainOptions::Declare(Options& options) {
 void TrainOptions::Resolve(const Options& options) {
   if (strategy.full_batch()) {  // An epoch is one step, beside which its reduction is brief.
     run.usual_epochs = 500;
-    if (!options.Given("patience")) run.patience = 50;
+    options.Usually("patience", run.patience, 50);
     if (!options.Given("sync") && !sync.staleness && !sync.period) sync.lockstep = true;
   }
   if (model.binary) {  // Signs flip slowly at first, and without end at a high rate.
     run.usual_epochs = 1000;
-    if (!options.Given("lr")) update.learning_rate = 0.001;
-    if (!options.Given("patience")) run.patience = 200;
+    options.Usually("lr", update.learning_rate, 0.001);
+    options.Usually("patience", run.patience, 200);
   }
   // Every node has links to learn from. Few have labels, and the others' rows would stay noise.
   if (!options.Given("embedding-decay") && task.kind != TaskOptions::Kind::kLink)
@@ -175,10 +177,16 @@ void TrainOptions::FitTo(const DistGraph& whole, const Options& options) {
   if (task.kind == TaskOptions::Kind::kGraph && !model.binary)
     PreferForGraphs(graph, options, *this);
   if (task.kind == TaskOptions::Kind::kLink) PreferForLinks(whole, options, *this);
-  if (!KindNamed(ModelKinds(), model.name, "model").reads_edges) return DrawNoEdges(options, *this);
-  if (graph.timed()) PreferForEvents(options, *this);
-  if (graph.timed() && task.kind == TaskOptions::Kind::kNode && GivenOption(graph, kTablesOption))
-    PreferForTables(options, *this);
+  if (!KindNamed(ModelKinds(), model.name, "model").reads_edges) {
+    DrawNoEdges(options, *this);
+  } else if (graph.timed()) {
+    PreferForEvents(options, *this);
+    if (task.kind == TaskOptions::Kind::kNode && GivenOption(graph, kTablesOption))
+      PreferForTables(options, *this);
+  }
+  options.RefuseUnless(sampling.fanout.size() > 1 || model.binary || model.dropout == 0 ||
+                           options.Inherited("dropout"),
+                       "--dropout acts between layers, and this model has one");
 }
 
 }  // namespace mqgnn

@@ -129,8 +129,8 @@ ListedExamples::ListedExamples(const Job& job, const ExampleFile& table, int nod
   const std::vector<std::string>* words = rows.Find("split");
   const bool spread = has_times && std::ranges::min(times_) < std::ranges::max(times_);
   const std::vector<std::string> ids = job.graph.UserIds(nodes_);
-  const std::vector<uint64_t> hashes = HashesOf(ids, times_);
-  const bool seen = std::ranges::find_first_of(hashes, table.learned) != hashes.end();
+  hashes_ = HashesOf(ids, times_);
+  const bool seen = std::ranges::find_first_of(hashes_, table.learned) != hashes_.end();
   const bool whole = table.known && table.whole.value_or(words == nullptr && !seen);
   if (table.known && seen && (whole || words == nullptr)) {
     LogInfo("the model has learned from rows of {}; {}", table.file,
@@ -140,14 +140,31 @@ ListedExamples::ListedExamples(const Job& job, const ExampleFile& table, int nod
             : words != nullptr ? GivenSplits(rows, *words)
             : spread           ? SplitsByTime(times_, labels.labelled)
                                : SplitsById(ids, seed);
-  constexpr size_t kSample = 64;
   std::set<uint64_t> least;
   for (int64_t row = 0; row < rows.size(); ++row) {
     if (!labels.labelled[row]) splits_[row].reset();
-    if (splits_[row] && splits_[row] != Split::kTest) least.insert(hashes[row]);
+    if (splits_[row] && splits_[row] != Split::kTest) least.insert(hashes_[row]);
     if (least.size() > kSample) least.erase(std::prev(least.end()));
   }
   learned_.assign(least.begin(), least.end());
+}
+
+bool ListedExamples::Tests(std::span<const uint64_t> learned) const {
+  for (size_t row = 0; row < hashes_.size(); ++row) {
+    if (splits_[row] == Split::kTest && std::ranges::binary_search(learned, hashes_[row]))
+      return true;
+  }
+  return false;
+}
+
+std::string ListedExamples::digest() const {
+  std::string text = Join(column_.categories, "\n");
+  for (const std::optional<Split> split : splits_) text += split ? "012"[Index(*split)] : '-';
+  return Checksum()
+      .Add(std::as_bytes(std::span(hashes_)))
+      .Add(labels_)
+      .Add(std::as_bytes(std::span(text)))
+      .hex();
 }
 
 Labelled ListedExamples::Own(Split split) const {

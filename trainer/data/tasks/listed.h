@@ -23,6 +23,8 @@ struct ExampleFile {
 // it has no times by a hash of each id.
 class ListedExamples {
  public:
+  static constexpr size_t kSample = 64;
+
   // A collective. The job must outlive it.
   ListedExamples(const Job& job, const ExampleFile& table, int node_type, int64_t seed);
 
@@ -30,12 +32,15 @@ class ListedExamples {
   Labelled Own(Split split) const;  // This rank's share.
   // A sample of those for training and validation, as hashes of their ids and times.
   const std::vector<uint64_t>& learned() const { return learned_; }
+  bool Tests(std::span<const uint64_t> learned) const;  // Whether any of such are for the test.
+  std::string digest() const;                           // Of the rows, their labels and splits.
 
  private:
   const Job& job_;
   Column column_;
   std::vector<uint64_t> learned_;
   std::vector<std::byte> labels_;  // This and the rest are by row.
+  std::vector<uint64_t> hashes_;
   std::vector<NodeId> nodes_;
   std::vector<double> times_;
   std::vector<std::optional<Split>> splits_;

@@ -22,7 +22,7 @@ class PredictionTable {
   // The model must outlive it.
   PredictionTable(const TrainedModel& model, const Options& options, const Path& file);
 
-  // `ids` has two for each link, and one for anything else.
+  // `ids` has two for each link, or three with its relation, and one for anything else.
   void Append(std::span<const std::string> ids, RowsView outputs, int64_t rows);
 
   // Leaves it whole, and on the disk.

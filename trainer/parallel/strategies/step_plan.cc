@@ -6,6 +6,19 @@
 
 namespace mqgnn {
 
+void TakeSourceDegrees(Communicator& comm, const Routes& routes, std::span<const uint32_t> own,
+                       std::span<Block> blocks) {
+  const Rows halo{
+      FetchHalo(comm, routes.crossing, sizeof(uint32_t), [&](int64_t row) { return &own[row]; })};
+  for (size_t reader = 0; Block& block : blocks) {
+    const Array<Row>& rows = routes.rows[reader++];
+    for (int64_t e = 0; e < block.source_degrees.size(); ++e) {
+      const size_t row = Index(rows[Index(block.sources[e])]);
+      block.source_degrees[e] = row < own.size() ? own[row] : halo.As<uint32_t>()[row - own.size()];
+    }
+  }
+}
+
 std::shared_ptr<Cut> MakeCut(const DistGraph& graph, const Model& model, Range layers,
                              std::span<Block> blocks, Routes routes) {
   const LayerShape& shape = model.shapes()[layers.end - 1];

@@ -48,6 +48,12 @@ struct StepPlan {
   }
 };
 
+// A collective: gives the blocks, one for each of the routes' readers, the degrees that their
+// sources' owners have for their `own` rows. A degree that counted a hidden edge would give it
+// away, and only the owner has seen which are hidden.
+void TakeSourceDegrees(Communicator& comm, const Routes& routes, std::span<const uint32_t> own,
+                       std::span<Block> blocks);
+
 // Makes a cut of some blocks, one for each of the routes' readers, and empties them. It serves all
 // of `layers`.
 std::shared_ptr<Cut> MakeCut(const DistGraph& graph, const Model& model, Range layers,

@@ -75,7 +75,7 @@ class Diagnosis {
     if (load > kUneven) {
       return Format(", as rank {} works {:.1f} times as long as the mean; try {}",
                     busiest - ranks_.begin(), load,
-                    Is("strategy", "full")    ? "more parts with `--mapping measured`"
+                    Is("strategy", "full")    ? "more parts"
                     : Is("strategy", "split") ? "`partition --presample`"
                                               : "more `--threads` for it");
     }

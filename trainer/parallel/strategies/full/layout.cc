@@ -114,8 +114,14 @@ std::shared_ptr<StepPlan> LayOutNodes(const Job& job, const Model& model,
     sources.emplace_back(block.nodes);
     plan->traffic.remote_bytes += block.remote_bytes;
   }
-  plan->layers.assign(spec.layers, MakeCut(job.graph, model, {0, spec.layers}, blocks,
-                                           PlanRoutes(sources, routes)));
+  Routes planned = PlanRoutes(sources, routes);
+  if (!hidden.hidden.empty() && all.source_degrees) {
+    std::vector<uint32_t> own;
+    for (const Block& block : blocks) std::ranges::copy(block.degrees, std::back_inserter(own));
+    TakeSourceDegrees(job.comm, planned, own, blocks);
+  }
+  plan->layers.assign(spec.layers,
+                      MakeCut(job.graph, model, {0, spec.layers}, blocks, std::move(planned)));
   plan->projects = Runner::GainsByProjecting(model);
   plan->exchanges_inputs = model.encodes();  // Encoded rows are learned.
   plan->top = PlanTop({}, {.writers = routes.writers, .number = routes.number}, true);

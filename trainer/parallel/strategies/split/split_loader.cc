@@ -3,22 +3,6 @@
 #include "common/graph/node_index.h"
 
 namespace mqgnn {
-namespace {
-
-// A collective. A degree that counted a hidden edge would give it away, and only a source's owner
-// has seen which of its edges are hidden.
-void TakeDegreesFromBelow(Communicator& comm, const Routes& routes, const Block& below,
-                          Block& block) {
-  const int64_t own = below.num_destinations();
-  const Rows halo{FetchHalo(comm, routes.crossing, sizeof(uint32_t),
-                            [&](int64_t row) { return &below.degrees[row]; })};
-  for (int64_t e = 0; e < block.source_degrees.size(); ++e) {
-    const int64_t row = Index(routes.rows[0][Index(block.sources[e])]);
-    block.source_degrees[e] = row < own ? below.degrees[row] : halo.As<uint32_t>()[row - own];
-  }
-}
-
-}  // namespace
 
 std::shared_ptr<StepPlan> SplitLoader::Sample(Communicator& comm, std::span<const NodeId> seeds,
                                               const BatchKeys& keys) const {
@@ -48,7 +32,7 @@ std::shared_ptr<StepPlan> SplitLoader::Sample(Communicator& comm, std::span<cons
     plan->traffic.remote_bytes += blocks[layer].remote_bytes;
     plan->traffic.exchanged_bytes += routes[layer].crossing.sent_rows() * int64_t{sizeof(NodeId)};
     if (hop > 0 && !keys.hidden.hidden.empty() && spec.NeedsSourceDegrees())
-      TakeDegreesFromBelow(comm, routes[layer + 1], blocks[layer], blocks[layer + 1]);
+      TakeSourceDegrees(comm, routes[layer + 1], blocks[layer].degrees, {&blocks[layer + 1], 1});
   }
   for (int layer = 0; layer < spec.layers; ++layer) {
     plan->layers.push_back(
