@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25.2)
-project(mqgnn VERSION 0.1.0 LANGUAGES C CXX)
+project(mqgnn VERSION 0.2.0 LANGUAGES C CXX)
 
 option(BUILD_TESTING "Define the tests" ON)
 option(MQGNN_CUDA "Build for NVIDIA GPUs too, with CUDA and NCCL" OFF)

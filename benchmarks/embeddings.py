@@ -135,6 +135,7 @@ def stores(bench: Workbench) -> None:
         ROOT / "tests/bench/disk_stores.cc",
         ROOT / "trainer/parallel/table/disk_rows.cc",
         build / "common/libmqgnn_base.a",
+        *(f"-l{name}" for name in ("icuuc", "spdlog", "fmt", "xxhash", "z")),
     ]
     theirs = [
         "-DMQGNN_KEPT_STORES",

@@ -1,7 +1,7 @@
 # The conda package, for the CPU. scripts/package builds it with rattler-build.
 package:
   name: mqgnn
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ../..
