@@ -66,17 +66,13 @@ def test_recommendations_are_scored_only_on_links_that_the_model_never_saw(tmp_p
     asked = ["--top-k", 5, "-o", tmp_path / "best.csv", "--overwrite"]
     assert "recall" in mqgnn_json("predict", run, held, *asked)
     assert "recall" not in mqgnn_json("predict", run, other, *asked)
-    mqgnn(
-        *job,
-        partition(arrays, tmp_path / "all", 1),
-        "-o",
-        run,
-        "--steps",
-        1,
-        "--overwrite",
-        "--no-eval",
-    )
-    assert "--no-eval" in refusal(*job, held, "-o", tmp_path / "warm", "--init-from", run)
+
+
+def test_vectors_of_all_links_are_no_start_for_scoring_some(arrays, datasets, tmp_path):
+    mqgnn("embed", datasets[1], "-o", tmp_path / "run", "--steps", 1)
+    held = partition(arrays, tmp_path / "held", 1, "--link-split", "0.8,0.1,0.1")
+    warm = ["embed", held, "-o", tmp_path / "warm", "--init-from", tmp_path / "run"]
+    assert "trained on links that this dataset holds out" in refusal(*warm)
 
 
 def test_a_warm_start_remembers_the_examples_of_the_run_before(datasets, tmp_path):
