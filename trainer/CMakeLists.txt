@@ -64,7 +64,8 @@ mqgnn_library(checks COLD
 mqgnn_library(commands COLD
   SOURCES commands/doctor_command.cc commands/embedding_checks.cc commands/evaluate_command.cc
           commands/evaluation.cc commands/explain_command.cc
-          commands/held_out.cc commands/predict_command.cc commands/run_commands.cc commands/starting_point.cc
+          commands/held_out.cc commands/predict_command.cc commands/run_commands.cc
+          commands/starting_point.cc
           commands/training.cc commands/training_checks.cc
   PUBLIC mqgnn_checks mqgnn_embed mqgnn_explain mqgnn_mpi)
 
@@ -81,7 +82,8 @@ mqgnn_texts(mqgnn_run kReportPage run/report/page.html kReportStyle run/report/p
             kReportScript run/report/page.js kExplanationScript run/report/explanation.js)
 
 mqgnn_library(results
-  SOURCES infer/results/prediction.cc infer/results/prediction_table.cc infer/results/result_file.cc
+  SOURCES infer/results/prediction.cc infer/results/prediction_table.cc infer/results/replacing.cc
+          infer/results/result_file.cc
   PUBLIC mqgnn_run)
 
 mqgnn_library(infer

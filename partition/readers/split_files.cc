@@ -102,7 +102,8 @@ void ReadIds(const std::string& source, const NodeSpec& spec, const Workspace& w
   ScanIdList(source, IdQuery(spec.id_column, false), workspace,
              [&](std::string_view id, const TableBlock& block, int64_t row) {
                bits += id == "0" || id == "1" ? 1 : 0;
-               if (++lines > 2 && bits == lines) {
+               ++lines;
+               if (lines > 2 && bits == lines) {
                  throw InputError(
                      "{} seems to be a mask, and text is read as a list of ids; list those, or "
                      "save the mask with numpy.save",
