@@ -147,7 +147,8 @@ activate_toolchain() {
   export PATH=$root/$build/bin:$prefix/bin:$PATH MQGNN_BUILD=$root/$build
   export CC=$prefix/bin/x86_64-conda-linux-gnu-gcc CXX=$prefix/bin/x86_64-conda-linux-gnu-g++
   export CMAKE_PREFIX_PATH=$prefix
-  ((cuda == 0)) || export CUDACXX=$prefix/bin/nvcc CUDAHOSTCXX=$CXX
+  # CMake first asks nvcc for its folder without naming a compiler, and the host may have no gcc.
+  ((cuda == 0)) || export CUDACXX=$prefix/bin/nvcc CUDAHOSTCXX=$CXX NVCC_CCBIN=$CXX
   export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
   export CCACHE_SLOPPINESS=pch_defines,time_macros # Or it would not cache with precompiled headers.
   export MQGNN_CACHE=$cache
