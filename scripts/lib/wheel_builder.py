@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shutil
+import struct
 import subprocess
 import sys
 import tempfile
@@ -110,6 +111,22 @@ def keep_symbols_apart(library: Path) -> None:
     library.write_bytes(data)
 
 
+def blank_locales(library: Path) -> None:
+    """Zeroes what ICU's data has besides encodings and normal forms: a fifth of the wheel."""
+    data = bytearray(library.read_bytes())
+    elf = ELFFile(io.BytesIO(data))
+    (symbol,) = (s for s in elf.get_section_by_name(".dynsym").iter_symbols() if "icudt" in s.name)
+    (start,) = elf.address_offsets(symbol["st_value"])
+    # After a header come a count, and each item's name and place, as offsets from that count.
+    table = start + struct.unpack_from("<H", data, start)[0]
+    (count,) = struct.unpack_from("<I", data, table)
+    offsets = [table + each for each in struct.unpack_from(f"<{2 * count}I", data, table + 4)]
+    for name, begin, end in zip(offsets[::2], offsets[1::2], offsets[3::2], strict=False):
+        if data[name : data.index(0, name)].endswith((b".res", b".brk", b".dict")):
+            data[begin:end] = bytes(end - begin)
+    library.write_bytes(data)
+
+
 def bundle_libraries(package: Path) -> set[str]:
     """Returns their names. The copies get others, so that no other package's can take their place.
 
@@ -133,6 +150,8 @@ def bundle_libraries(package: Path) -> set[str]:
             if not copy.exists():
                 run("x86_64-conda-linux-gnu-strip", "-o", copy, TOOLCHAIN / "lib" / name)
                 keep_symbols_apart(copy)
+                if name.startswith("libicudata"):
+                    blank_locales(copy)
                 run("patchelf", "--set-soname", copy.name, copy)
                 waiting.add(copy)
                 names.add(name)

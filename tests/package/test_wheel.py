@@ -142,6 +142,16 @@ def test_parquet_goes_through_pyarrows_library(root):
     assert "needs pyarrow 24" in lacking.stderr
 
 
+def test_other_encodings_and_spellings_are_known_without_icus_locales(root):
+    (root.folder / "edges.csv").write_text("source,target\n東京,大阪\n大阪,京都\n", "shift_jis")
+    cut = "mqgnn partition --edges edges.csv --parts 1 --encoding shift_jis -o"
+    root.run(f"{cut} cities", "server")
+    assert "大阪".encode() in b"".join(map(Path.read_bytes, root.folder.glob("cities/*/*")))
+    (root.folder / "kinds.csv").write_text("id,label\n東京,ｶﾅ\n大阪,カナ\n京都,x\n", "shift_jis")
+    twins = root.run(f"{cut} twins --nodes kinds.csv --label-column label", "server", status=2)
+    assert "is also written" in twins.stderr
+
+
 def test_a_server_needs_no_pytorch_and_a_trainer_says_which_it_needs(root):
     root.run(
         "! python -c 'import torch'; python -c \"import mqgnn; mqgnn.Graph('dataset')\"\n"

@@ -101,7 +101,8 @@ class FullBatch final : public Strategy {
   }
 
   void LayOut(const HiddenEdges& hidden) {
-    plan_.reset();  // This waits for the last step, which may still read it.
+    stream_.Finish();  // Until then the last step holds the plan, and no stream can free it.
+    plan_.reset();
     plan_ = LayOutNodes(job_, model_, owners_.NodesOf(job_.comm.rank()), RoutesOver(&job_.comm),
                         hidden, wire_);
     unreported_ = plan_->traffic;
