@@ -122,7 +122,7 @@ std::optional<NodeId> GivenEdges::FindNew(int type, const std::string& id) const
 int GivenEdges::TypeOf(const json& edge) const {
   std::vector<std::string> given;  // The types of the input, without their reverses.
   for (int type = 0; type < std::ssize(info_.edge_types); ++type) {
-    if (type <= ReverseOf(info_, type).value_or(type)) given.push_back(info_.edge_types[type].name);
+    if (type == GivenTypeOf(info_, type)) given.push_back(info_.edge_types[type].name);
   }
   if (given.empty() || (given.size() == 1 && !edge.contains("relation"))) return 0;
   const auto named = edge.find("relation");

@@ -36,7 +36,7 @@ mqgnn_library(prepare
           prepare/feature_rows.cc prepare/features.cc
           prepare/label_leaks.cc prepare/labels.cc prepare/links.cc
           prepare/named_columns.cc prepare/prepare.cc prepare/recipe.cc prepare/splits.cc
-          prepare/text_columns.cc prepare/timeline.cc
+          prepare/stored_files.cc prepare/text_columns.cc prepare/timeline.cc
   PUBLIC mqgnn_readers
   PRIVATE nlohmann_json::nlohmann_json)
 

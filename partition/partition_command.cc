@@ -17,6 +17,7 @@
 #include "partition/partition_job.h"
 #include "partition/prepare/named_columns.h"
 #include "partition/prepare/prepare.h"
+#include "partition/prepare/stored_files.h"
 #include "partition/readers/dataset_input.h"
 #include "partition/readers/stored_ids.h"
 

@@ -98,7 +98,8 @@ mqgnn_library(infer
 
 mqgnn_library(explain
   SOURCES explain/details.cc explain/edge_effects.cc explain/effects.cc explain/explanation.cc
-          explain/node_effects.cc explain/score_sheet.cc explain/surroundings.cc
+          explain/importance.cc explain/node_effects.cc explain/score_sheet.cc
+          explain/surroundings.cc
   PUBLIC mqgnn_infer)
 
 add_library(mqgnn-parquet MODULE infer/results/parquet_file.cc)

@@ -29,7 +29,7 @@ EdgeColumnList EdgeColumnList::Of(const GraphInfo& graph,
 }
 
 EdgeFields::EdgeFields(const GraphInfo& graph, int type) {
-  const int given = std::min(type, ReverseOf(graph, type).value_or(type));
+  const int given = GivenTypeOf(graph, type);
   const auto count = [&](std::string_view kind) {
     const Transform* fields = FindTransform(
         graph.transforms, kind, graph.edge_types.empty() ? "" : graph.edge_types[given].name);

@@ -89,6 +89,8 @@ inline constexpr std::string_view kGivenOptions = "options";
 // three splits, and the first time; or only two ends, if a given split leaves edges out. If it is
 // drawn, its names are the seed and the shares.
 inline constexpr std::string_view kEdgeSplit = "edge-split";
+// Of nodes that are split by time: the first and last time of training, then of the other splits.
+inline constexpr std::string_view kTimeSplit = "time-split";
 inline constexpr std::string_view kTimeSpan = "time-span";  // The first and the last time.
 
 // A step by which the input was prepared, with what it learnt from it.
@@ -102,7 +104,7 @@ struct Transform {
 
   bool changes_inputs() const {
     return kind != kDrawnSplit && kind != kDrawnLinkSplit && kind != kGivenOptions &&
-           kind != kEdgeSplit && kind != kTimeSpan;
+           kind != kEdgeSplit && kind != kTimeSplit && kind != kTimeSpan;
   }
 };
 

@@ -65,4 +65,9 @@ inline std::optional<int> ReverseOf(const GraphInfo& graph, int type) {
   return is_reverse ? type - 1 : EdgeTypeNamed(graph, "rev_" + edges.name);
 }
 
+// Of a type and its reverse, the one that the input had.
+inline int GivenTypeOf(const GraphInfo& graph, int type) {
+  return std::min(type, ReverseOf(graph, type).value_or(type));
+}
+
 }  // namespace mqgnn

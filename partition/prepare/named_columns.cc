@@ -9,6 +9,7 @@
 #include "common/graph/edge_data.h"
 #include "common/graph/hashed_columns.h"
 #include "common/graph/sparse_rows.h"
+#include "partition/prepare/stored_files.h"
 #include "partition/prepare/text_columns.h"
 #include "partition/readers/input_array.h"
 #include "partition/readers/stored_ids.h"
@@ -16,17 +17,9 @@
 namespace mqgnn {
 namespace {
 
-constexpr std::string_view kFileColumn = "file";
-constexpr int64_t kLargestFile = int64_t{16} << 20;
 constexpr auto kOwnNames = std::to_array<std::string_view>(
     {kOrdinalColumn, kIdColumn, kLabelColumn, kTextColumn, kPathColumn, kGraphColumn, kFileColumn,
      "slots", "valid_links", "test_links", "valid_pairs", "test_pairs"});
-
-Range OrdinalsOf(const InputGraph& graph, int type) {
-  if (type == kAllTypes) return {0, graph.nodes};
-  const bool last = type + 1 == std::ssize(graph.type_starts);
-  return {graph.type_starts[type], last ? graph.nodes : graph.type_starts[type + 1]};
-}
 
 // With its name and its type of node.
 Column ColumnCalled(const std::string& name, const GraphInfo& info) {
@@ -107,13 +100,6 @@ NodeColumn ReadNamed(Column column, const std::string& source, const Workspace& 
                   });
 }
 
-void PutColumn(NodeColumn added, InputGraph& graph) {
-  const std::string& name = added.column.name;
-  std::erase_if(graph.columns, [&](const NodeColumn& each) { return each.column.name == name; });
-  std::erase_if(graph.info.transforms, [&](const Transform& each) { return each.column == name; });
-  graph.columns.push_back(std::move(added));
-}
-
 // Hashed columns are too wide for a file with both.
 NodeColumn AppendToSparse(const NodeColumn& sparse, const NodeColumn& dense, const Path& folder) {
   Spool vectors(folder);
@@ -137,16 +123,20 @@ NodeColumn AppendToSparse(const NodeColumn& sparse, const NodeColumn& dense, con
           all->bytes() + 8 * all->size()};
 }
 
-std::string ContentOf(const Path& file) {
-  const FileReader reader(file);
-  if (reader.size() > kLargestFile)
-    throw InputError("{} is over the limit of {}", file.string(), FormatBytes(kLargestFile));
-  std::string content(reader.size(), '\0');
-  reader.Read(0, std::as_writable_bytes(std::span(content)));
-  return content;
+}  // namespace
+
+Range OrdinalsOf(const InputGraph& graph, int type) {
+  if (type == kAllTypes) return {0, graph.nodes};
+  const bool last = type + 1 == std::ssize(graph.type_starts);
+  return {graph.type_starts[type], last ? graph.nodes : graph.type_starts[type + 1]};
 }
 
-}  // namespace
+void PutColumn(NodeColumn added, InputGraph& graph) {
+  const std::string& name = added.column.name;
+  std::erase_if(graph.columns, [&](const NodeColumn& each) { return each.column.name == name; });
+  std::erase_if(graph.info.transforms, [&](const Transform& each) { return each.column == name; });
+  graph.columns.push_back(std::move(added));
+}
 
 void AddNamedColumns(const std::string& list, const Workspace& workspace, InputGraph& graph) {
   std::vector<std::string> names;
@@ -186,34 +176,6 @@ void AddEncodedFeatures(const std::string& entry, const std::string& encoder,
   transforms.push_back(
       {std::string(kEncode), name, {about.begin() + 1, about.end()}, {static_cast<double>(kept)}});
   graph.info.transforms = transforms;
-}
-
-void StoreFiles(const Path& root, InputGraph& graph) {
-  std::vector<NodeColumn> added;
-  for (const NodeColumn& paths : graph.columns) {
-    const std::string& name = paths.column.name;
-    if (SplitText(name, '.').back() != kPathColumn) continue;
-    const int64_t first = OrdinalsOf(graph, paths.column.node_type).begin;
-    const TextScan scan = [=, ids = graph.columns[0]](const auto& visit) {
-      paths.scan([&](const RowBlock& block) {
-        for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
-          std::string content;
-          try {
-            if (!block.text(row).empty()) content = ContentOf(root / block.text(row));
-          } catch (const Error& error) {
-            throw InputError("node \"{:.100}\": {}", IdAt(ids, first + row), error.what());
-          }
-          visit(content);
-        }
-      });
-    };
-    added.push_back(
-        TextColumn(name.substr(0, name.size() - kPathColumn.size()).append(kFileColumn), scan));
-    added.back().column.node_type = paths.column.node_type;
-  }
-  if (added.empty())
-    throw InputError("--store-files needs each node's path; name its column with --path-column");
-  for (NodeColumn& column : added) PutColumn(std::move(column), graph);
 }
 
 }  // namespace mqgnn

@@ -6,6 +6,11 @@
 // Columns that are added to a prepared graph, or to a dataset that is cut again.
 namespace mqgnn {
 
+Range OrdinalsOf(const InputGraph& graph, int type);
+
+// In place of any of that name, and of what was recorded about that.
+void PutColumn(NodeColumn added, InputGraph& graph);
+
 // `list` is NAME=FILE,NAME=FILE. Each array becomes a column, in place of any of that name.
 void AddNamedColumns(const std::string& list, const Workspace& workspace, InputGraph& graph);
 
@@ -14,8 +19,5 @@ void AddNamedColumns(const std::string& list, const Workspace& workspace, InputG
 // between. The dataset records them, beside what it has recorded of the earlier features.
 void AddEncodedFeatures(const std::string& entry, const std::string& encoder,
                         const Workspace& workspace, InputGraph& graph);
-
-// Beside each column of paths, adds one with the bytes of those files, which lie below `root`.
-void StoreFiles(const Path& root, InputGraph& graph);
 
 }  // namespace mqgnn

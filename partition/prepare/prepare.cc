@@ -74,7 +74,7 @@ void AddNodes(const Context& context, int index, InputGraph& graph) {
   const std::vector<int8_t> splits =
       nodes.has_split && !recipe.split && (recipe.split_at.empty() || !by_time)
           ? GivenSplits(nodes, labels)
-      : by_time ? SplitsByTime(times, labels, recipe, timeline.clock)
+      : by_time ? SplitsByTime(times, labels, recipe, timeline.clock, graph.info.transforms)
                 : DrawSplits(nodes, labels, recipe, graph.info.transforms);
   add(PrepareFeatures({nodes, labels, FittedOn(splits, times, context.examples)},
                       name(kFeatureColumn), recipe, workspace, graph.info.transforms));

@@ -192,16 +192,24 @@ std::vector<int8_t> DrawSplits(const NodeSet& nodes, const Labels& labels, const
 }
 
 std::vector<int8_t> SplitsByTime(std::span<const double> times, const Labels& labels,
-                                 const Recipe& recipe, const Clock& clock) {
+                                 const Recipe& recipe, const Clock& clock,
+                                 std::vector<Transform>& transforms) {
   std::vector<double> labelled;
   for (size_t node = 0; node < times.size(); ++node) {
     if (labels.labelled[node]) labelled.push_back(times[node]);
   }
   const TimeSplit split([&](const auto& visit) { visit(labelled); }, recipe.split, recipe, clock);
   std::vector<int8_t> splits(times.size(), kNoSplit);
+  constexpr double kFar = std::numeric_limits<double>::max();  // A model's JSON has no infinity.
+  std::vector spans = {kFar, -kFar, kFar, -kFar};
   for (size_t node = 0; node < times.size(); ++node) {
     if (labels.labelled[node]) splits[node] = split.Of(times[node]);
+    if (splits[node] == kNoSplit) continue;
+    const size_t at = splits[node] == Index(Split::kTrain) ? 0 : 2;
+    spans[at] = std::clamp(times[node], -kFar, spans[at]);
+    spans[at + 1] = std::max(spans[at + 1], times[node]);
   }
+  transforms.push_back({std::string(kTimeSplit), labels.column.value().column.name, {}, spans});
   LogInfo("split the labelled nodes by time");
   return splits;
 }

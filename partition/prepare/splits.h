@@ -19,8 +19,9 @@ std::vector<int8_t> GivenSplits(const NodeSet& nodes, const Labels& labels);
 std::vector<int8_t> DrawSplits(const NodeSet& nodes, const Labels& labels, const Recipe& recipe,
                                std::vector<Transform>& transforms);
 
-// The same by each labelled node's time.
+// The same by each labelled node's time. It appends a kTimeSplit to `transforms`.
 std::vector<int8_t> SplitsByTime(std::span<const double> times, const Labels& labels,
-                                 const Recipe& recipe, const Clock& clock);
+                                 const Recipe& recipe, const Clock& clock,
+                                 std::vector<Transform>& transforms);
 
 }  // namespace mqgnn

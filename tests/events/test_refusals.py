@@ -12,6 +12,7 @@ from support.events import (
     answers,
     dataset_of,
     examples,
+    node_table,
     payments,
     scores,
     write,
@@ -57,6 +58,17 @@ def test_a_run_that_is_continued_is_not_scored_on_what_it_trained_on(graph, run,
     earlier = dataset_of(payments(), tmp_path / "earlier", "--split-at", "10,20", "--like", run)
     assert "a later --split-at" in refusal("train", earlier, *job)
     mqgnn("train", earlier, *job, "--no-eval")
+
+
+def test_nor_is_a_model_of_nodes_that_were_split_by_time(tmp_path):
+    nodes, run = ["--nodes", node_table(tmp_path / "nodes.csv", timed=True)], tmp_path / "run"
+    graph = dataset_of(payments(), tmp_path / "graph", *COLUMNS, *nodes, "--split-at", "150,220")
+    mqgnn("train", graph, "-o", run, *JOB)
+    mqgnn("evaluate", run, graph)
+    like = [*nodes, "--like", run, "--split-at"]
+    mqgnn("evaluate", run, dataset_of(payments(), tmp_path / "later", *like, "180,240"))
+    earlier = dataset_of(payments(), tmp_path / "earlier", *like, "40,80")
+    assert "a later --split-at" in refusal("evaluate", run, earlier)
 
 
 def test_the_fanout_of_evaluation_may_set_the_depth(graph, tmp_path):

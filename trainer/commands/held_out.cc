@@ -37,6 +37,14 @@ bool ScoresTrainingPeriod(const TrainedModel& trained, const GraphInfo& graph) {
          OfKind(trained.transforms, kTimeSpan).values.at(0);
 }
 
+bool ScoresTrainingNodes(const TrainedModel& trained, const GraphInfo& graph, int target_type) {
+  const std::string column = ColumnNameOf(graph, target_type, kLabelColumn);
+  const Transform* theirs = FindTransform(trained.transforms, kTimeSplit, column);
+  const Transform* ours = FindTransform(graph.transforms, kTimeSplit, column);
+  return theirs != nullptr && ours != nullptr && ours->values.at(2) <= theirs->values.at(1) &&
+         ours->values.at(3) >= theirs->values.at(0);
+}
+
 }  // namespace
 
 bool HoldsOutLearnedLinks(const TrainedModel& trained, const GraphInfo& graph) {
@@ -57,8 +65,9 @@ void RequireHeldOut(const Path& run, const TrainedModel& trained, const Task& ta
   if (const std::string_view remedy = RemedyForDraw(trained, graph, task.target_type());
       !remedy.empty())
     refuse("this dataset's split was drawn at random, and not as for that run", remedy);
-  if (trained.spec.takes_pairs() && ScoresTrainingPeriod(trained, graph)) {
-    refuse("this dataset's validation starts before that run's training events end",
+  if (trained.spec.takes_pairs() ? ScoresTrainingPeriod(trained, graph)
+                                 : ScoresTrainingNodes(trained, graph, task.target_type())) {
+    refuse("this dataset's validation starts before that run's training period ends",
            "partition it with a later --split-at");
   }
 }

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "common/comm/lists.h"
-#include "trainer/explain/explanation.h"
+#include "trainer/explain/importance.h"
 #include "trainer/explain/score_sheet.h"
 
 namespace mqgnn {

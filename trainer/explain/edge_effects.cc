@@ -44,12 +44,10 @@ class EdgeEffects {
   }
 
  private:
-  int ForwardType(int type) const { return std::min(type, ReverseOf(info_, type).value_or(type)); }
-
   // The column, if such edges stand for a reference or a date of a table's rows.
   std::optional<std::string> ColumnOf(int type) const {
     if (info_.edge_types.empty() || !GivenOption(info_, kTablesOption)) return std::nullopt;
-    const EdgeType& edges = info_.edge_types[ForwardType(type)];
+    const EdgeType& edges = info_.edge_types[GivenTypeOf(info_, type)];
     const std::string table = info_.node_types[edges.source] + "_";
     return edges.name.starts_with(table) ? std::optional(edges.name.substr(table.size()))
                                          : std::nullopt;
@@ -63,7 +61,7 @@ class EdgeEffects {
     std::vector<std::string>& names = names_[type];
     if (!names.empty()) return names;
     const std::string edges =
-        info_.edge_types.empty() ? "" : info_.edge_types[ForwardType(type)].name;
+        info_.edge_types.empty() ? "" : info_.edge_types[GivenTypeOf(info_, type)].name;
     const std::string whose = edges.empty() ? "edges" : edges;
     for (const std::string_view kind : {kEdgeFeatures, kEdgeOutcomes}) {
       const Transform* fields = FindTransform(info_.transforms, kind, edges);
@@ -87,7 +85,8 @@ class EdgeEffects {
     if (ReverseOf(info_, edge.type)) std::ranges::sort(ends);
     // Each direction of a reference has the time of its source.
     const double time = ColumnOf(edge.type) ? kAlways : edge.time;
-    const auto [known, added] = edges_.try_emplace({ends, ForwardType(edge.type), time}, edge);
+    const auto [known, added] =
+        edges_.try_emplace({ends, GivenTypeOf(info_, edge.type), time}, edge);
     if (!added) known->second.effect += edge.effect;
   }
 

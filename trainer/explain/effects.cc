@@ -1,5 +1,7 @@
 #include "trainer/explain/effects.h"
 
+#include "common/kernels/softmax.h"
+
 namespace mqgnn {
 namespace {
 
@@ -10,6 +12,26 @@ void KeepStrongest(std::vector<FeatureEffect>& all, int64_t most) {
 }
 
 }  // namespace
+
+std::vector<float> DirectionOf(const Model& model, std::span<const float> outputs) {
+  const auto best = std::ranges::max_element(outputs) - outputs.begin();
+  std::vector<float> direction(outputs.size());
+  if (model.spec().label_kind == LabelKind::kClass && outputs.size() > 1) {
+    std::vector<float> others(outputs.begin(), outputs.end());
+    others[best] = std::ranges::min(outputs) - 100;
+    const Softmax softmax(others, direction.data());
+    for (float& share : direction) share /= -static_cast<float>(softmax.total);
+  }
+  direction[best] = static_cast<float>(model.calibration().label_scale);
+  return direction;
+}
+
+int64_t EdgesThatFit(const Model& model, int64_t preferred, int64_t memory) {
+  int64_t floats = 0;
+  for (const LayerShape& shape : model.shapes())
+    floats += 8 * shape.input_width + 2 * shape.Floats(1, 1, 1);
+  return std::clamp<int64_t>(memory / (4 * floats + 256), 1, preferred);
+}
 
 void FeatureEffects::Add(FeatureEffect feature) {
   if (auto other = of_edges.extract({feature.node, feature.name})) feature.effect += other.mapped();

@@ -59,6 +59,12 @@ struct EffectOptions {
   int64_t most_features = 0;
 };
 
+// The gradient of what is explained: a number, or the log-odds of the likeliest class or label.
+std::vector<float> DirectionOf(const Model& model, std::span<const float> outputs);
+
+// As many as `memory` has room for, up to `preferred`.
+int64_t EdgesThatFit(const Model& model, int64_t preferred, int64_t memory);
+
 // On the sum of some examples' outputs, each weighed by `direction`. It runs on the host.
 Effects EffectsOn(const DistGraph& graph, const Model& model, std::span<const float> weights,
                   Seeds seeds, std::span<const float> direction, const EffectOptions& options);

@@ -4,7 +4,6 @@
 #include <nlohmann/json_fwd.hpp>
 
 #include "trainer/data/examples.h"
-#include "trainer/job/job.h"
 #include "trainer/model/model.h"
 #include "trainer/run/model_file.h"
 
@@ -29,11 +28,5 @@ struct ExplanationRequest {
 
 // The edges, neighbours and columns that mattered for one example, as docs/judging.md lists them.
 nlohmann::ordered_json Explain(const ExplanationRequest& request);
-
-// A collective: the share that each column and relation has in the effects on all ranks'
-// `examples`. Null if the graph has no names for any.
-nlohmann::ordered_json WhatMatters(const Job& job, const Model& model,
-                                   std::span<const float> weights, const Seeds& examples,
-                                   std::span<const float> outputs);
 
 }  // namespace mqgnn
