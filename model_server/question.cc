@@ -63,7 +63,7 @@ class QuestionReader {
       throw InputError("this is a model of `embed`; ask /v1/embeddings or /v1/links");
     if (trained_->spec.scores_links()) throw InputError("this model scores links; ask /v1/links");
     ReadProbabilities();
-    pairs ? ReadPairs() : trained_->spec.pools() ? ReadGraphs() : ReadNodes(TypeIn("type", 0));
+    ReadExamples();
   }
 
   void ReadEmbeddings() {
@@ -129,7 +129,7 @@ class QuestionReader {
     const bool pairs = trained_->spec.takes_pairs();
     Begin(pairs ? Keys{"pairs", "top"} : Keys{"id", "ids", "top"});
     if (body_.contains("fanout")) throw InputError("an explanation takes no \"fanout\"");
-    pairs ? ReadPairs() : trained_->spec.pools() ? ReadGraphs() : ReadNodes(TypeIn("type", 0));
+    ReadExamples();
     if (query_.seeds.count != 1)
       throw InputError("an explanation is of one {}", pairs ? "pair" : "id");
     const json top = body_.value("top", json(kUsualReasons));
@@ -175,6 +175,14 @@ class QuestionReader {
         time_ = std::max(time_, std::nextafter(edge.time, INFINITY));
     }
     if (body_.contains("time")) time_ = mqgnn::TimeIn(body_["time"], info_);
+  }
+
+  // Of the kind that the model was trained on.
+  void ReadExamples() {
+    if (trained_->spec.takes_pairs()) return ReadPairs();
+    if (trained_->spec.pools()) return ReadGraphs();
+    ReadNodes(OwnType(0));
+    if (trained_->takes_own_times() && !body_.contains("time")) question_.own_times = OwnType(0);
   }
 
   void RequireRanking() const {

@@ -20,6 +20,7 @@ struct Question {
   Asked asked;
   Query query;
   std::optional<Extension> extension;  // By which the query's graph is still to be extended.
+  std::optional<int> own_times;        // The type of nodes that are still to take their own times.
   std::vector<std::string> ids;        // As JSON, the way they were written. Two for each pair.
   std::vector<std::string> relations;  // Likewise, one for each pair if they have any.
   std::shared_ptr<const Recommendations> recommendations;  // The query's.

@@ -153,8 +153,9 @@ ModelService::Outcome ModelService::Compute(const Call& call) {
     const Question& question =
         call->question.emplace(kAsked, call->request.body, call->deployment, limits_.ids);
     call->room->RaiseTo(std::max(question.query.seeds.nodes.size(), std::ssize(question.ids)));
-    // The ends of new edges are read, perhaps from servers.
-    return OnWorkerIf(question.extension.has_value(), call, [this, call] { return Ask(call); });
+    // The ends of new edges and the nodes' times are read, perhaps from servers.
+    return OnWorkerIf(question.extension || question.own_times, call,
+                      [this, call] { return Ask(call); });
   });
 }
 
@@ -169,6 +170,8 @@ ModelService::Outcome ModelService::Ask(const Call& call) {
   if (question.extension)
     question.query.extended =
         ExtendGraph(call->deployment->graph(), std::move(*question.extension));
+  if (Seeds& seeds = question.query.seeds; question.own_times)
+    TakeOwnTimes(question.query.graph(), *question.own_times, seeds.nodes, seeds.times);
   batcher_->Ask(std::move(question.query), [this, call, reply](Array<float> answer,
                                                                const std::exception_ptr& failure) {
     Advance(*call, [&] {

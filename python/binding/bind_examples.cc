@@ -31,6 +31,7 @@ void BindList(nb::module_& module) {
       .def_rw("pairs", &ExampleList::pairs)
       .def_rw("negatives", &ExampleList::negatives)
       .def_rw("batch_size", &ExampleList::batch_size)
+      .def_rw("own_times", &ExampleList::own_times)
       .def_rw("shared", &ExampleList::shared)
       .def("set_ordinals", Setter(&ExampleList::ordinals))
       .def("set_ends", Setter(&ExampleList::ends))

@@ -119,6 +119,8 @@ ExampleSet Listed(OpenGraph& graph, const ExampleList& list) {
     if (info.timed())
       own.times.push_back(list.times.empty() ? AfterAllEvents(info) : list.times.at(index));
   }
+  if (list.own_times && list.times.empty() && !own.times.empty())
+    TakeOwnTimes(graph.job.graph, graph.job.graph.TypeOf(all[0]), own.nodes, own.times);
   if (list.negatives == 0) return std::make_shared<Labelled>(std::move(own));
   const Range targets = OrdinalsOfType(info, graph.job.graph.TypeOf(all.at(1)));
   return std::make_shared<WithNegatives>(std::move(own), list.negatives,

@@ -31,6 +31,7 @@ struct ExampleList {
   bool pairs = false;         // Each is then a source and its target.
   std::vector<int64_t> ends;  // For whole graphs: where each one's ordinals end.
   std::vector<double> times;  // One for each. On a timed graph, none means after all events.
+  bool own_times = false;     // Or, for nodes, their own.
   // This and the next two are empty, or have a row for each. Pairs without targets are links.
   std::vector<float> targets;
   std::vector<float> features;

@@ -136,6 +136,7 @@ class ExampleList:
     pairs: bool
     negatives: int
     batch_size: int
+    own_times: bool
     shared: bool
     def set_ordinals(self, values: _Buffer, /) -> None: ...
     def set_ends(self, values: _Buffer, /) -> None: ...

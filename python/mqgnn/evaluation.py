@@ -129,7 +129,7 @@ class Evaluator:
         for first in range(0, len(listing), _AT_ONCE):
             some = listing.pick(np.arange(first, min(first + _AT_ONCE, len(listing))))
             distinct, places = some.distinct()
-            examples = distinct.open(self._graph)
+            examples = distinct.open(self._graph, own_times=self._objective.task.name == "node")
             if first == 0:
                 kept = self._keep_layers(examples, len(listing) * len(distinct) // len(some))
             yield some, torch.from_numpy(_in_order(*self._outputs(examples, kept, False))[places])

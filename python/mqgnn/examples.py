@@ -59,12 +59,21 @@ class Listing:
         return self.pick(first), places
 
     def open(
-        self, graph: Graph, batch_size: int = 1, *, shared: bool = True, negatives: int = 0
+        self,
+        graph: Graph,
+        batch_size: int = 1,
+        *,
+        shared: bool = True,
+        negatives: int = 0,
+        own_times: bool = False,
     ) -> _core.Examples:
-        """If they are `shared`, all ranks list the same, and each gets some."""
+        """If they are `shared`, all ranks list the same, and each gets some.
+
+        Nodes that are listed without times are as of their `own_times`, or after all events.
+        """
         core = _core.ExampleList()
         core.pairs, core.negatives = self.ordinals.ndim == 2, negatives
-        core.batch_size, core.shared = batch_size, shared
+        core.batch_size, core.shared, core.own_times = batch_size, shared, own_times
         for fill, values, dtype in (
             (core.set_ordinals, self.ordinals, np.int64),
             (core.set_ends, self.ends, np.int64),
@@ -132,4 +141,4 @@ def node_examples(
     if len(distinct) < len(listing) and not graph.info.timed:
         twice = distinct[uses > 1][0] - graph.types[type_index].start
         raise InputError(f"node {twice} is listed twice")
-    return listing.open(graph, batch_size)
+    return listing.open(graph, batch_size, own_times=graph.types[type_index].labels is not None)

@@ -81,8 +81,9 @@ class Loader:
     `batch_size` counts the seeds of all ranks, and each rank gets its part of every batch, which
     may be empty. `input_nodes` are a split's name, numbers, a mask or None for all; with types, a
     type's name or a pair of one and any of those. With `task="link"` or `"edge"`, they are a split.
-    On a graph with times, listed nodes are seen as of `input_time`, or else after all events. The
-    options of sampling are those of `Trainer`.
+    On a graph with times, listed nodes are seen as of `input_time`. Without it, those of a type
+    with labels are seen as of their own times, and others after all events. The options of sampling
+    are those of `Trainer`.
 
     A shuffled order follows from `seed`, which by default is drawn from PyTorch's generator, and
     from the attribute `epoch`, which counts the passes. With a `device` of PyTorch, the batches are

@@ -80,8 +80,8 @@ class Predictor(Learner):
         The rows are those of all nodes or graphs, or of a split, a mask or some numbers; or those
         of `links`, which are 2 x E, with any `relations`. A split has the order that your script
         gave it; that of a dataset has its labelled examples, in the order of the input. On a graph
-        with times, a split's examples are seen as of their own, and all else as of `time`, or after
-        all events.
+        with times, a split's examples are seen as of their own, and all else as of `time`. Without
+        it, a model of nodes sees each as of its own, and a model of pairs sees all events.
 
         With `output`, it writes the table of `mqgnn predict` instead, with your ids and label
         names, and holds only 65,536 rows at a time. For the nodes of a model of links, it writes

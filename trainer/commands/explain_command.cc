@@ -67,7 +67,7 @@ class ExplainCommand final : public Command {
     options_.Group("The prediction");
     options_.Text("--id", "ID", id_, "The id of the node, or of the graph");
     options_.Text("--time", "TIME", time_,
-                  "As of when that node is asked about (default: after all events)");
+                  "As of when that node is asked about (default: as in predict)");
     options_.Text("--pairs", "FILE", list_.file,
                   "For a model of links or edges: a list with one pair, as for predict");
     options_.Integer("--top", most_, 1, kMostReasons, "How many edges, columns and nodes to list");
@@ -138,12 +138,12 @@ class ExplainCommand final : public Command {
       if (found == ids.end()) throw InputError("graph \"{:.100}\" is not in the dataset", id_);
       return members.Take({.items = {found - ids.begin()}});
     }
-    std::vector<double> times;
-    if (spec.timed)
-      times = {time_.empty() ? AfterAllEvents(info) : ParseTime(time_, Clock::Of(info).per_second)};
     const int type =
         trained.target_types[0].empty() ? 0 : NodeTypeNamed(info, trained.target_types[0]);
-    return SeedsOfNodes(std::array{FindNode(job, type, id_)}, times);
+    const std::array node = {FindNode(job, type, id_)};
+    if (!spec.timed) return SeedsOfNodes(node, {});
+    if (time_.empty()) return SeedsOfNodes(node, UsualTimes(job, trained, node));
+    return SeedsOfNodes(node, std::array{ParseTime(time_, Clock::Of(info).per_second)});
   }
 
   JobOptions job_;

@@ -49,8 +49,7 @@ Questions AboutAllNodes(const Job& job, const TrainedModel& model) {
     const Rows ordinals = job.graph.Read(Within(nodes, some), kOrdinalColumn);
     std::ranges::copy(ordinals.As<int64_t>(), std::back_inserter(questions.positions));
   }
-  if (model.spec.timed)
-    questions.seeds.times = Array<double>(nodes.size(), AfterAllEvents(job.graph.info()));
+  if (model.spec.timed) questions.seeds.times = UsualTimes(job, model, nodes);
   return questions;
 }
 
@@ -95,8 +94,13 @@ Questions AboutRows(const Job& job, const TrainedModel& model, const NodeListFil
   const Range own = ShareOf({0, rows.size()}, job.comm);
   const int64_t each = std::ssize(model.target_types);
   const std::span<const NodeId> nodes = Within(rows.nodes, {each * own.begin, each * own.end});
-  const std::vector<double> all_times = rows.Times(info);
-  const std::span<const double> times = Within(all_times, all_times.empty() ? Range() : own);
+  Array<double> times;
+  if (model.takes_own_times() && rows.Find(kTimeColumn) == nullptr) {
+    times = UsualTimes(job, model, nodes);
+  } else if (info.timed()) {
+    const std::vector<double> all = rows.Times(info);
+    times = Array<double>::CopyOf(Within(all, own));
+  }
   Questions questions{.seeds = each == 2 ? SeedsOfPairs(nodes, times) : SeedsOfNodes(nodes, times),
                       .integer_ids = !info.GetColumn(kIdColumn).ragged,
                       .relation_names = model.spec.link_relations};
@@ -125,6 +129,12 @@ Questions AboutGraphs(const Job& job, const TrainedModel& model) {
 }
 
 }  // namespace
+
+Array<double> UsualTimes(const Job& job, const TrainedModel& model, std::span<const NodeId> nodes) {
+  Array<double> times(std::ssize(nodes), AfterAllEvents(job.graph.info()));
+  if (model.takes_own_times()) TakeOwnTimes(job.graph, TypesOf(job, model)[0], nodes, times);
+  return times;
+}
 
 Graphs GraphsToPredict(const Job& job, const ModelSpec& spec) {
   if (job.graph.info().FindColumn(kGraphColumn) == nullptr)

@@ -24,6 +24,9 @@ struct Questions {
 // A collective. `list` has the pairs for a model of links, or else some nodes if it has a file.
 Questions AskAbout(const Job& job, const TrainedModel& model, const NodeListFile& list);
 
+// As of when a timed model of nodes sees those that are asked about without a time.
+Array<double> UsualTimes(const Job& job, const TrainedModel& model, std::span<const NodeId> nodes);
+
 // This rank's graphs, pooled as the model does. Throws InputError unless the dataset says which
 // graph each node belongs to.
 Graphs GraphsToPredict(const Job& job, const ModelSpec& spec);

@@ -24,6 +24,11 @@ struct TrainedModel {
   // Of the nodes with embeddings, in the order of their rows. Each follows its length and a colon.
   std::string ids;
 
+  // Whether it has seen each node as of that node's own time, and so must by default.
+  bool takes_own_times() const {
+    return spec.timed && spec.head == Head::kNone && calibration.learned.empty();
+  }
+
   // Throws InputError unless `graph` is prepared as the training graph was.
   void CheckFits(const GraphInfo& graph) const;
 };

@@ -17,27 +17,28 @@ void ReadLabels(const DistGraph& graph, int node_type, std::span<const NodeId> n
   out.TakeLabels(graph.info().GetColumn(name), graph.Read(nodes, name).data);
 }
 
-// A node without a time is an event itself if all its edges have the same. Returns false otherwise.
-bool ReadTimes(const DistGraph& graph, int node_type, Labelled& out) {
-  const std::string name = ColumnNameOf(graph.info(), node_type, kTimeColumn);
-  if (graph.info().FindColumn(name) != nullptr) {
-    const Rows rows = graph.Read(out.nodes, name);
-    out.times.assign(rows.As<double>().begin(), rows.As<double>().end());
-    return true;
-  }
+// TakeOwnTimes for nodes that have no column of times.
+bool TakeTimesOfEdges(const DistGraph& graph, std::span<const NodeId> nodes,
+                      std::span<double> times) {
   std::vector<EventQuery> queries;
-  queries.reserve(out.nodes.size());
-  for (const NodeId node : out.nodes) queries.push_back({node, AfterAllEvents(graph.info())});
+  queries.reserve(nodes.size());
+  for (size_t i = 0; i < nodes.size(); ++i) queries.push_back({nodes[i], times[i]});
   const Events latest = graph.Recall(queries, {.fanouts = {1}});
   const Array<int64_t> starts = latest.Starts();
   for (int64_t i = 0; EventQuery& query : queries) {
     const std::span<const double> own = Within(latest.times, {starts[i], starts[i + 1]});
     if (!own.empty()) query.time = std::ranges::max(own);
-    out.times.push_back(query.time);
     ++i;
   }
-  return graph.Recall(queries, {.fanouts = {0}}).runs.empty() &&
-         std::ranges::count(out.times, kAlways) == 0;
+  const Array<int64_t> earlier = graph.Recall(queries, {.fanouts = {1}}).Starts();
+  bool all = true;
+  for (int64_t i = 0; const EventQuery& query : queries) {
+    const bool is_event = earlier[i] == earlier[i + 1] && query.time != kAlways;
+    if (is_event) times[i] = query.time;
+    all &= is_event;
+    ++i;
+  }
+  return all;
 }
 
 // A collective: the first, over all ranks, of some messages.
@@ -48,6 +49,23 @@ void ThrowIfAny(Communicator& comm, const std::string& message) {
 }
 
 }  // namespace
+
+bool TakeOwnTimes(const DistGraph& graph, int node_type, std::span<const NodeId> nodes,
+                  std::span<double> times) {
+  constexpr int64_t kAtOnce = 1 << 16;
+  const std::string name = ColumnNameOf(graph.info(), node_type, kTimeColumn);
+  bool all = true;
+  for (const Range some : Chunks(std::ssize(nodes), kAtOnce)) {
+    const std::span<double> own = times.subspan(some.begin, some.size());
+    if (graph.info().FindColumn(name) == nullptr) {
+      all &= TakeTimesOfEdges(graph, Within(nodes, some), own);
+    } else {
+      const Rows rows = graph.Read(Within(nodes, some), name);
+      std::ranges::copy(rows.As<double>(), own.begin());
+    }
+  }
+  return all;
+}
 
 void Labelled::TakeLabels(const Column& column, std::span<const std::byte> rows) {
   const auto take = [&]<class T>(T /*stored*/, auto& to) {
@@ -125,12 +143,13 @@ Labelled OwnLabelledNodes(const Job& job, int node_type, Split split) {
     own.total = counts[1];
   }
   ReadLabels(job.graph, node_type, own.nodes, own);
-  if (info.timed() && OnAnyRank(job.comm, !ReadTimes(job.graph, node_type, own))) {
+  if (!info.timed()) return own;
+  own.times.assign(own.nodes.size(), AfterAllEvents(info));
+  if (OnAnyRank(job.comm, !TakeOwnTimes(job.graph, node_type, own.nodes, own.times))) {
     throw InputError(
         "the edges have times and the labelled nodes have none, so it is not known which edges "
-        "came "
-        "after a label; give the nodes a column `time`, or list id, time and label in a file for "
-        "--examples; if all edges came before the labels, partition with --time-column none");
+        "came after a label; give the nodes a column `time`, or list id, time and label in a file "
+        "for --examples; if all edges came before the labels, partition with --time-column none");
   }
   return own;
 }

@@ -34,6 +34,11 @@ class Labelled final : public Examples {
   std::vector<Row> relations;   // Of pairs, if they have any.
 };
 
+// Replaces the moment at which each node is asked about by its own time, or else by the one that
+// all its edges before that moment have. Returns false if some node has neither.
+bool TakeOwnTimes(const DistGraph& graph, int node_type, std::span<const NodeId> nodes,
+                  std::span<double> times);
+
 // Both are collectives, which give this rank's share of a split.
 Labelled OwnLabelledNodes(const Job& job, int node_type, Split split);
 Labelled OwnLabelledGraphs(const Job& job, Split split);
