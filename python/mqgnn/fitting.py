@@ -117,6 +117,7 @@ class Fit:
         self._meter.mark(1)
         self._model.zero_grad()
         self._racom.zero_grad()
+        trainer.objective.untrained = state.step == 1
         loss = trainer.objective.loss(batch)
         if loss.requires_grad:
             loss.backward()

@@ -18,6 +18,7 @@ Loss = Callable[[Any, Any], Tensor]
 Decoder = Callable[..., Tensor]
 
 _OF_NUMBERS = ("mse", "l1", "smoothl1", "huber", "poissonnll")
+_LARGE_LABEL = 1000
 
 
 class Objective:
@@ -34,6 +35,7 @@ class Objective:
         self.width = 1  # Of an example's outputs.
         self.row_width = 0  # Of the nodes' rows that a pair's outputs are made of, if it has any.
         self._squashing: str | None = None
+        self.untrained = False  # Whether the next loss is that of a run's first step.
         self._weighs_classes: bool | None = None  # Known from the first step on.
         if decoder is not None and (not task.pairs or call.scores_links):
             raise InputError(
@@ -196,9 +198,22 @@ class Objective:
             raise InputError(f"the model has {width} outputs, and the labels need {needed}")
         wanted = wanted.to(outputs.dtype)
         if self.kind == NUMBER:
+            if self.untrained:
+                _require_within_reach(outputs.detach(), wanted)
             return F.mse_loss(outputs, wanted)
         known = wanted.isnan().logical_not().to(outputs.dtype)
         return F.binary_cross_entropy_with_logits(outputs, wanted.nan_to_num(), known)
+
+
+def _require_within_reach(outputs: Tensor, wanted: Tensor) -> None:
+    """A run ends long before its steps have made the outputs so much larger."""
+    if wanted.abs().mean() > max(_LARGE_LABEL, 100 * float(outputs.abs().mean())):
+        mean, spread = float(wanted.mean()), float(wanted.std(correction=0))
+        raise InputError(
+            f"the labels are around {mean:.0f}, far beyond the model's outputs, and a Trainer does "
+            f"not scale them; end the model with `out * {spread:.0f} + {mean:.0f}`, or pass "
+            "loss=torch.nn.MSELoss() to train it as it is"
+        )
 
 
 def _fitted(wanted: Tensor, outputs: Tensor) -> Tensor:

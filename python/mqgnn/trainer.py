@@ -41,7 +41,8 @@ class Trainer(Predictor):
     - `loss(output, batch)`: gets a row for each of this rank's examples, and returns their mean or
       a value for each. `batch.y` then has only the seeds. A loss of `torch.nn` gets the labels in
       place of the batch. The default follows the labels: cross entropy, binary cross entropy or
-      squared error.
+      squared error. Labels are not scaled, so it refuses those in the thousands unless the model's
+      first outputs are that large too.
     - `decoder(sources, targets)`: scores pairs from their ends' rows, with `relations` as a third
       argument if the links have any. Without it, a link's score is the product of the rows, unless
       the model takes `edge_label_index`.

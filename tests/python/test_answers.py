@@ -1,5 +1,6 @@
 """What a model or a graph of PyTorch says is honoured, or refused."""
 
+import re
 import shutil
 
 import numpy as np
@@ -162,6 +163,25 @@ def test_with_as_many_edges_as_nodes_it_must_be_said_whose_data_is():
     for option, wanted in (("edge_attrs", [12]), ("node_attrs", [12, 1])):
         (batch,) = mqgnn.Loader(mqgnn.from_pyg(data, **{option: ["far"]}), [2], [2])
         assert batch.far.tolist() == wanted
+
+
+def test_numbers_beyond_a_models_reach_are_refused_with_a_scale_that_learns_them():
+    class Scaled(peer.GraphSAGE):
+        def forward(self, x, edge_index):
+            return super().forward(x, edge_index) * self.scale + self.shift
+
+    def fit(scale, shift, **options):
+        model = Scaled(X.shape[1], 16, 1, 1)
+        model.scale, model.shift = scale, shift
+        return mqgnn.Trainer(model, graph, batch_size=64, **options).fit(20)
+
+    prices = 35000 + 9000 * X[:, 0] / X[:, 0].std()
+    graph = mqgnn.from_pyg(Data(x=X, edge_index=EDGES, y=prices), split=[0.6, 0.2, 0.2])
+    with pytest.raises(mqgnn.InputError, match="far beyond the model's outputs") as refused:
+        fit(1, 0)
+    advised = re.search(r"out \* (\d+) \+ (\d+)", str(refused.value)).groups()
+    assert fit(*map(int, advised))["test"] < 5000
+    assert fit(1, 0, loss=torch.nn.MSELoss())["test"] > 30000
 
 
 def test_whole_numbers_under_a_squared_error_are_scored_as_numbers():
