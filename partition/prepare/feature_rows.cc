@@ -70,9 +70,20 @@ void FeatureRows::Follow(const Fitted::Features& model, const std::string& run) 
   }
   as_read_ = false;
   if (offered.empty()) return;
+  std::multimap<std::string, std::string> known;  // By their lower case.
+  for (const std::string& name : wanted) known.emplace(ToLower(name), name);
+  // As in codes, where that is all that tells two apart.
+  const bool case_matters = std::ranges::adjacent_find(known, {}, [](const auto& each) {
+                              return each.first;
+                            }) != known.end();
   std::vector<std::string> unused;
   for (const auto& [key, feature] : offered) {
     unused.push_back(feature.name);
+    if (const auto alike = known.find(ToLower(feature.name));
+        alike != known.end() && !feature.block->category_of.empty() && !case_matters) {
+      throw InputError("{}: the model of {} knows {:.100} as {:.100}; write it so",
+                       feature.block->origin, run, feature.name, alike->second);
+    }
     if (feature.block->category_of.empty() ||
         std::ranges::count(features_, feature.block, &Feature::block) > 0)
       continue;

@@ -22,6 +22,7 @@ def test_evaluate_refuses_a_split_with_another_seed(tmp_path, split, job):
     if not job:
         whole = partition(arrays, tmp_path / "d", 1, "--like", run, "--split", "0,0,1")
         assert mqgnn_json("evaluate", run, whole)["examples"] == 200
+        assert "also any that the model was trained on" in mqgnn("evaluate", run, whole).stderr
 
 
 @pytest.mark.parametrize(

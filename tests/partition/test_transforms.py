@@ -94,10 +94,20 @@ def test_like_prepares_tomorrows_graph_as_the_models_and_predict_refuses_any_oth
         folder.cut(*TABLES, *options)
         assert cause in refusal("predict", run, folder.dataset, "-o", folder.path / "out.csv")
     assert "cannot go with --like" in folder.refusal(*TABLES, "--like", run, "--standardize")
-    folder.write({"n.csv": nodes.lower()})
+    folder.write({"n.csv": nodes.replace("Rome", "ROME")})
+    assert "knows City=ROME as city=Rome; write it so" in folder.refusal(*TABLES, "--like", run)
+    folder.write({"n.csv": nodes.lower().replace("lima", "lim").replace("rome", "rom")})
     assert 'knows no value of the column "city"' in folder.refusal(*TABLES, "--like", run)
     folder.write({"n.csv": nodes.replace(",y,", ",z,")})
     assert 'takes the feature "y"' in folder.refusal(*TABLES, "--like", run)
+
+
+def test_like_takes_a_new_code_where_letter_case_tells_codes_apart(folder):
+    run, nodes = folder.path / "run", TODAY["n.csv"].replace("Lima", "rome")
+    folder.write(TODAY | {"n.csv": nodes}).cut(*TABLES, *FITTED)
+    mqgnn("train", folder.dataset, "-o", run, "--steps", 2)
+    folder.write({"n.csv": nodes.replace("Oslo", "ROME")})
+    assert "not know: city=ROME" in folder.log(*TABLES, "--like", run)
 
 
 def test_like_gives_index_lists_the_models_width(folder):

@@ -90,7 +90,9 @@ class EvaluateCommand final : public Command {
   // Unless all labels are asked for.
   void RequireUnseen(const TrainedModel& trained, const Task& task, const GraphInfo& graph) const {
     const bool listed = task.listed() != nullptr;
-    if (listed ? split_ == "all" : GivenOption(graph, "split") == "0,0,1") return;
+    if (listed && split_ == "all") return;
+    if (!listed && GivenOption(graph, "split") == "0,0,1")
+      return LogWarning("--split 0,0,1 scores all labels, also any that the model was trained on");
     RequireHeldOut(run_, trained, task, graph,
                    listed ? "pass --split all"
                           : "to score all labels, partition it with --like RUN --split 0,0,1");
