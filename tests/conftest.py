@@ -22,6 +22,12 @@ def interruptible_children():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def whole_lines():
+    """Without a buffer, Python prints word by word, and the ranks' lines run together."""
+    os.environ.pop("PYTHONUNBUFFERED", None)
+
+
 @pytest.fixture
 def processes():
     with Processes() as started:

@@ -98,7 +98,8 @@ def test_the_tutorial_runs_to_its_end(root):
     [
         ("python", 1),
         ("mpirun -np 2 --oversubscribe --bind-to none python", 2),
-        ("torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 2", 2),
+        # Its ranks print without a buffer, and --tee keeps their lines apart.
+        ("torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 2 --tee 1", 2),
     ],
     ids=["python", "mpirun", "torchrun"],
 )

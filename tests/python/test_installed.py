@@ -28,7 +28,6 @@ class Environment:
         run(base, "-m", "venv", "--system-site-packages", folder)
         self.python = folder / "bin/python"
         self.variables = outside_the_checkout(folder / "bin") | {"DGLBACKEND": "pytorch"}
-        self.variables.pop("PYTHONUNBUFFERED", None)  # It lets the ranks' lines run together.
 
     def pip(self, *words, scratch):
         """The options only let it reuse the objects of the checkout's build."""
