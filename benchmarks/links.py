@@ -61,8 +61,8 @@ def shop(bench: Workbench, items: int) -> tuple[Path, Path]:
     files = bench.made(f"shop-{items}", lambda out: write_purchases(out, items))
     types = ["--source-type", "user", "--target-type", "item", "--link-split", "1,0,0"]
     dataset = bench.dataset(files, 1, *types)
-    job = ["--task", "link", "--hidden", 64, "--negatives", 256, "--epochs", 4, "--no-eval"]
-    train = ["mqgnn", "train", dataset, *job, "--overwrite", "-o"]
+    job = ["--task", "link", "--loss", "softmax", "--negatives", 256, "--hidden", 64, "--epochs", 4]
+    train = ["mqgnn", "train", dataset, *job, "--no-eval", "--overwrite", "-o"]
     return bench.made(f"shop-{items}-model", lambda out: [*train, out]), dataset
 
 
