@@ -37,7 +37,9 @@ class QueryClient {
   std::string Run() {
     std::array<epoll_event, 256> events{};
     while (clock_.seconds() < load_.seconds + (open_ > 0 ? kLongestWait : 0)) {
-      while (const std::optional<double> due = Due()) Send(*due);
+      // Replies are read in between, or a client that falls behind would only open connections.
+      for (size_t i = 0; i < events.size() / 4; ++i)
+        if (const std::optional<double> due = Due()) Send(*due);
       const int count = epoll_wait(poll_.get(), events.data(), events.size(), 1);
       for (int i = 0; i < count; ++i) Receive(events[i].data.fd);
     }
