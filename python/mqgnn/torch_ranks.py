@@ -57,6 +57,10 @@ class _Lane:
         coming, leaving = torch.from_numpy(buffer).split_with_sizes([sum(received), sum(sent)])
         self._follow(self._group.alltoall_base(coming, leaving, received, sent), done)
 
+    def close(self) -> None:
+        """Waits for the group's threads. One that takes the GIL while Python ends aborts it."""
+        del self._group
+
     def _follow(self, work: Any, done: _Done) -> None:
         def end(future: Any) -> None:
             try:
@@ -77,6 +81,7 @@ class TorchRanks:
 
     def __init__(self, timeout: float) -> None:
         self._timeout, self._groups = timeout, 0
+        self._lanes: list[_Lane] = []
         self._patience = timedelta(seconds=max(timeout, _LEAST_START_UP_SECONDS))
         try:
             if dist.is_initialized():
@@ -119,7 +124,8 @@ class TorchRanks:
         return group
 
     def new_lane(self) -> _Lane:
-        return _Lane(self._new_group(), self._fail_soon)
+        self._lanes.append(_Lane(self._new_group(), self._fail_soon))
+        return self._lanes[-1]
 
     def watch(self, fail: Callable[[str], None]) -> None:
         """From now on, `fail` is told why the job cannot go on."""
@@ -164,7 +170,7 @@ class TorchRanks:
 
     def finish(self) -> None:
         self._closing.set()
-        for thread in self._threads:
+        for thread in [*self._threads, *(_aside(lane.close) for lane in self._lanes)]:
             thread.join(max(self._timeout, 10))
             if thread.is_alive():
                 raise Error("the work is done, but a rank has stopped answering")

@@ -15,11 +15,19 @@ SHOW_EMULATED_GPUS = ["env", "-u", "CUDA_VISIBLE_DEVICES"]
 
 
 def contract_job():
+    import os
+
     import _rank_tests
 
     from mqgnn.torch_ranks import TorchRanks
 
-    assert _rank_tests.run(TorchRanks(30)) > 10
+    ranks = TorchRanks(30)
+    before = set(os.listdir("/proc/self/task"))
+    ranks.new_lane()
+    workers = set(os.listdir("/proc/self/task")) - before
+    assert _rank_tests.run(ranks) > 10
+    # One that outlives the job can abort Python as it ends.
+    assert workers and workers.isdisjoint(os.listdir("/proc/self/task"))
 
 
 def test_torch_distributed_passes_the_tests_of_a_communicator(tmp_path):
