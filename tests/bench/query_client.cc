@@ -19,6 +19,8 @@ namespace {
 
 constexpr double kLongestIdle = 2;  // Less than the service keeps a connection for.
 constexpr double kLongestWait = 60;
+// Replies are read in between, or a client that falls behind would only open connections.
+constexpr int kMostSentAtOnce = 64;
 
 struct Load {
   int64_t port = 0;
@@ -37,9 +39,11 @@ class QueryClient {
   std::string Run() {
     std::array<epoll_event, 256> events{};
     while (clock_.seconds() < load_.seconds + (open_ > 0 ? kLongestWait : 0)) {
-      // Replies are read in between, or a client that falls behind would only open connections.
-      for (size_t i = 0; i < events.size() / 4; ++i)
-        if (const std::optional<double> due = Due()) Send(*due);
+      for (int i = 0; i < kMostSentAtOnce; ++i) {
+        const std::optional<double> due = Due();
+        if (!due) break;
+        Send(*due);
+      }
       const int count = epoll_wait(poll_.get(), events.data(), events.size(), 1);
       for (int i = 0; i < count; ++i) Receive(events[i].data.fd);
     }
