@@ -15,6 +15,9 @@ inline constexpr std::array<std::string_view, 3> kLinkColumns = {"", "valid_link
 // number of the edge type that it would have had above its ordinal.
 inline constexpr int kLinkTypeShift = 47;
 
+constexpr int64_t HeldOutEntry(Ordinal source, int type) {
+  return Index(source) | int64_t{type} << kLinkTypeShift;
+}
 constexpr Ordinal SourceOfLink(int64_t entry) {
   return Ordinal{entry & ((int64_t{1} << kLinkTypeShift) - 1)};
 }

@@ -110,7 +110,7 @@ void ScanLists(const Adjacency& lists, const RowVisitor& visit) {
   lists.Scan("writing links", [&](const ListBlock& block) {
     std::vector<int64_t> ordinals(block.neighbors.begin(), block.neighbors.end());
     for (size_t at = 0; at < block.types.size(); ++at)
-      ordinals[at] |= int64_t{block.types[at]} << kLinkTypeShift;
+      ordinals[at] = HeldOutEntry(Ordinal{ordinals[at]}, block.types[at]);
     std::vector<int64_t> offsets = {0};
     for (int64_t node = block.nodes.begin; node < block.nodes.end; ++node) {
       offsets.push_back(block.span(node).end * int64_t{sizeof(int64_t)});

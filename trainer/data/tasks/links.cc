@@ -38,6 +38,12 @@ RandomKey KeyOf(RandomKey key, std::array<Ordinal, 2> ends, int relation) {
 
 }  // namespace
 
+Links::Packed Links::Packed::Of(Link link) {
+  return {link.target, HeldOutEntry(link.source, link.relation)};
+}
+
+Link Links::Packed::link() const { return {SourceOfLink(rest), target, TypeOfLink(rest)}; }
+
 Links::Links(const Job& job, const Options& options)
     : job_(job),
       options_(options),
@@ -61,18 +67,25 @@ Links::Links(const Job& job, const Options& options)
              .mirrors = types_[0].mirrors};
   for (const LinkType& type : std::span(types_).subspan(1))
     hidden_.mirrors.insert(hidden_.mirrors.end(), {type.type, type.reverse_type});
-  const auto bucket_of = [this](Link link) { return hidden_.BucketOf(link.source, link.target); };
+  const auto bucket_of = [this](Packed packed) {
+    return hidden_.BucketOf(packed.link().source, packed.target);
+  };
   std::vector<int64_t> counts(buckets_.size());
-  for (const Link link : own_) ++counts[bucket_of(link)];
+  for (const Packed link : own_) ++counts[bucket_of(link)];
   global_counts_ = SumOverRanks(job.comm, counts);
   starts_ = {0};
   std::partial_sum(counts.begin(), counts.end(), std::back_inserter(starts_));
-  std::vector<Link> sorted(own_.size());
-  for (const Link link : own_) {
+  std::vector<Packed> sorted(own_.size());
+  for (const Packed link : own_) {
     const int64_t bucket = bucket_of(link);
     sorted[starts_[bucket + 1] - counts[bucket]--] = link;
   }
   own_ = std::move(sorted);
+}
+
+int64_t Links::bytes() const {
+  return std::ssize(std::as_bytes(std::span(own_))) + std::ssize(std::as_bytes(std::span(given_))) +
+         by_ordinal_.bytes();
 }
 
 void Links::AddNegatives(const NodeListFile& list) {
@@ -99,16 +112,16 @@ void Links::AddNegatives(const NodeListFile& list) {
   std::ranges::stable_sort(given_, {}, SourceAndRelation);
 }
 
-std::vector<Link> Links::OwnEdges() const {
+std::vector<Links::Packed> Links::OwnEdges() const {
   Array<Ordinal> ordinal_of(by_ordinal_.size());
   for (int64_t i = 0; i < by_ordinal_.size(); ++i) ordinal_of[Index(by_ordinal_[i])] = Ordinal{i};
-  std::vector<Link> links;
+  std::vector<Packed> links;
   const auto add = [&](auto nodes, const Neighbors& all) {
     for (int64_t i = 0; i < std::ssize(nodes); ++i) {
       for (int64_t e = all.offsets[i]; e < all.offsets[i + 1]; ++e) {
         const int type = all.types.empty() ? 0 : all.types[e];
         if (const auto link = ends_.Of(all.ordinals[i], ordinal_of[Index(all.sources[e])], type))
-          links.push_back(*link);
+          links.push_back(Packed::Of(*link));
       }
     }
   };
@@ -221,8 +234,8 @@ Seeds Links::Take(const BatchPlan::Step& step) const {
   int64_t global_edges = 0;
   for (const int64_t bucket : step.items) {
     global_edges += global_counts_[bucket];
-    std::ranges::copy(Within(own_, {starts_[bucket], starts_[bucket + 1]}),
-                      std::back_inserter(links));
+    std::ranges::transform(Within(own_, {starts_[bucket], starts_[bucket + 1]}),
+                           std::back_inserter(links), &Packed::link);
   }
   const RandomKey key = step.sampling_key.With(-1);
   Seeds seeds = options_.shared ? AgainstShared(links, key) : AgainstOwn(links, key);
@@ -252,8 +265,7 @@ std::vector<bool> Links::AreEdges(std::span<const Link> pairs) const {
     const auto [node, other] = EndsOf(pair);
     const LinkType& type = types_[pair.relation];
     const int64_t i = Index(index.Insert(by_ordinal_[Index(node)]));
-    const int64_t entry = Index(other) | int64_t{type.is_relation ? type.reverse_type : 0}
-                                             << kLinkTypeShift;
+    const int64_t entry = HeldOutEntry(other, type.is_relation ? type.reverse_type : 0);
     found.push_back(node == other || trained.answers[std::ssize(found)].node != kNoNode ||
                     std::ranges::binary_search(HeldOutAt(valid, i), entry) ||
                     std::ranges::binary_search(HeldOutAt(test, i), entry));

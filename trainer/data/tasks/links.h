@@ -30,9 +30,7 @@ class Links final : public Examples {
   void AddNegatives(const NodeListFile& list);
 
   Items items() const override { return {buckets_, std::ssize(buckets_), buckets_per_step_}; }
-  int64_t bytes() const override {
-    return 24 * (std::ssize(own_) + std::ssize(given_)) + by_ordinal_.bytes();
-  }
+  int64_t bytes() const override;
   Seeds Take(const BatchPlan::Step& step) const override;
   int64_t edges() const { return edges_; }  // Of all ranks.
 
@@ -44,7 +42,16 @@ class Links final : public Examples {
   void RequireRoom(int64_t negatives) const;
 
  private:
-  std::vector<Link> OwnEdges() const;
+  // Two thirds the size of a Link, as there is one for every edge.
+  struct Packed {
+    static Packed Of(Link link);
+    Link link() const;
+
+    Ordinal target;
+    int64_t rest;  // The source, with the relation above it as in a held-out link.
+  };
+
+  std::vector<Packed> OwnEdges() const;
   std::vector<bool> AreEdges(std::span<const Link> pairs) const;
   Seeds SeedsOf(std::span<const Link> pairs, std::span<const float> targets) const;
   Seeds AgainstShared(std::span<const Link> links, RandomKey key) const;
@@ -67,7 +74,7 @@ class Links final : public Examples {
   std::vector<int64_t> buckets_;
   std::vector<int64_t> global_counts_;  // By bucket.
   std::vector<int64_t> starts_;         // By bucket, in the next; and one more.
-  std::vector<Link> own_;
+  std::vector<Packed> own_;
   std::vector<Link> given_;  // Negatives, by source and relation.
 };
 
