@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Data, HeteroData
 
-WARM_UP, STEPS = 8, 20
+WARM_UP, STEPS = 8, 80  # Most of an epoch, since one buffer of fresh memory can cost many steps.
 
 
 def graph_of(arrays: Path, typed: bool, timed: bool) -> Any:
