@@ -210,6 +210,7 @@ def test_a_job_ends_with_requests_outstanding(datasets, processes, tmp_path):
 
 @pytest.mark.parametrize(("fault", "status"), [("SIGINT", 130), ("SIGKILL", -9)])
 def test_launch_leaves_nothing_behind(datasets, processes, tmp_path, fault, status):
+    earlier = set(Path("/dev/shm").iterdir())  # Process ids are reused.
     cluster = ["launch", "--servers", 2, "--trainers", 2]
     launcher = processes.start(*cluster, "train", datasets[4], "-o", tmp_path, *ENDLESS)
     wait_for_steps(tmp_path)
@@ -220,5 +221,5 @@ def test_launch_leaves_nothing_behind(datasets, processes, tmp_path, fault, stat
     launcher.send_signal(signal.Signals[fault])
     assert launcher.wait(60) == status
     wait_until(lambda: not any(map(is_running, children)))
-    assert not [file for pid in children for file in Path("/dev/shm").glob(f"*_{pid}_*")]
+    assert {file for pid in children for file in Path("/dev/shm").glob(f"*_{pid}_*")} <= earlier
     assert not key.exists()

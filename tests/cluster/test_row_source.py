@@ -41,7 +41,8 @@ def test_typed_features_are_cached_and_rounded(typed, tmp_path, strategy):
 
 
 def test_the_rows_that_gns_favours_are_kept_by_their_owners_under_split(typed, tmp_path):
-    job = ["--sampler", "gns", "--gns-share", 0.3, "--cache", 0]
+    # A queue would span several of these short epochs, and a late batch may fetch its own anew.
+    job = ["--sampler", "gns", "--gns-share", 0.3, "--cache", 0, "--queue-depth", 0]
     alone = train(typed, tmp_path, *job)
     split = train(typed, tmp_path, *job, "--strategy", "split", ranks=2)
     np.testing.assert_allclose(split["losses"], alone["losses"], rtol=1e-5)
